@@ -1,0 +1,8 @@
+base = declare_dependency(
+  include_directories: includes,
+  link_with: static_library(
+    'base',
+    files('buffer.c', 'io.c', 'log.c', 'memory.c', 'table.c', 'units.c'),
+    include_directories: includes,
+  ),
+)

@@ -1,0 +1,53 @@
+/* A hash table from any 64-bit key to a number or pointer that is not zero. All zeroes is an
+ * empty table. */
+#pragma once
+
+#include "base/memory.h"
+
+struct table_entry {
+    uint64_t key;
+    union {
+        uint64_t number;
+        void *pointer;
+    };
+};
+
+struct table {
+    struct table_entry *entries;
+    size_t capacity; /* zero or a power of two */
+    size_t count;
+};
+
+/* The key's entry, or NULL. Valid until the table changes. */
+struct table_entry *table_find(const struct table *table, uint64_t key);
+
+/* The key's entry. A new one holds zero, and the caller must give it a value at once. */
+struct table_entry *table_insert(struct table *table, uint64_t key);
+
+void table_remove(struct table *table, uint64_t key);
+
+/* Remove the entries that `keep` refuses. It frees what they point at, and may see an entry that
+ * it kept a second time. */
+void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *), void *context);
+
+/* Empty the table and release its memory, though not what its values point at. */
+void table_clear(struct table *table);
+
+static inline uint64_t table_number(const struct table *table, uint64_t key) {
+    const struct table_entry *entry = table_find(table, key);
+    return entry ? entry->number : 0;
+}
+
+static inline void *table_pointer(const struct table *table, uint64_t key) {
+    const struct table_entry *entry = table_find(table, key);
+    return entry ? entry->pointer : NULL;
+}
+
+#define AUTO_TABLE CLEANUP(table_clear) struct table
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TABLE_FOREACH(entry, table)                                      \
+    for (struct table_entry *entry = (table)->entries;                   \
+         entry && entry < (table)->entries + (table)->capacity; entry++) \
+        if (entry->number)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,54 @@
+/* A growable array. All zeroes is an empty one; growing moves the items. */
+#pragma once
+
+#include "base/memory.h"
+
+#define VECTOR(type)     \
+    struct {             \
+        type *items;     \
+        size_t count;    \
+        size_t capacity; \
+    }
+
+/* For a local: `AUTO_VECTOR VECTOR(int) numbers = {0};` */
+#define AUTO_VECTOR AUTO_FREE
+
+/* Make room for `wanted` items in all. */
+#define VECTOR_RESERVE(vector, wanted)                                                        \
+    do {                                                                                      \
+        size_t wanted_ = (wanted);                                                            \
+        if (wanted_ > (vector)->capacity || !(vector)->items) {                               \
+            (vector)->capacity = MAX(wanted_, 2 * (vector)->capacity + 8);                    \
+            (vector)->items =                                                                 \
+                xreallocarray((vector)->items, (vector)->capacity, sizeof(*(vector)->items)); \
+        }                                                                                     \
+    } while (0)
+
+#define VECTOR_PUSH(vector, ...)                          \
+    do {                                                  \
+        typeof(*(vector)->items) pushed_ = (__VA_ARGS__); \
+        VECTOR_RESERVE(vector, (vector)->count + 1);      \
+        (vector)->items[(vector)->count++] = pushed_;     \
+    } while (0)
+
+#define VECTOR_SORT(vector, compare)                                                    \
+    do {                                                                                \
+        if ((vector)->count > 1)                                                        \
+            qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare); \
+    } while (0)
+
+#define VECTOR_FREE(vector)                       \
+    do {                                          \
+        free(MOVE((vector)->items));              \
+        (vector)->count = (vector)->capacity = 0; \
+    } while (0)
+
+/* `item` points at each item in turn. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define VECTOR_FOREACH(item, vector)                     \
+    for (typeof((vector)->items) item = (vector)->items; \
+         item && item < (vector)->items + (vector)->count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* -1, 0 or 1, for qsort's comparisons. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

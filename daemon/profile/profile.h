@@ -1,0 +1,226 @@
+/* A profile in memory: what the daemon builds for a window, what a file holds, and what a query
+ * merges. Everything is interned and named by its index; index 0 is always "none" (the empty
+ * string, no module, the empty stack, no thread). Read the vectors freely and add through the
+ * functions. Times are nanoseconds since the epoch. One thread uses a profile at a time. */
+#pragma once
+
+#include "base/vector.h"
+
+enum kind {
+    KIND_CPU,
+    KIND_OFFCPU,
+    KIND_FAULTS,
+    KIND_COUNT,
+};
+
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+    FRAME_JIT,
+    FRAME_INTERPRETED,
+    FRAME_INLINED,
+    FRAME_MARKER, /* no function: [truncated], [lost], a label of --by */
+};
+
+enum reason {
+    REASON_NONE, /* not a wait */
+    REASON_LOCK,
+    REASON_DISK,
+    REASON_NETWORK,
+    REASON_PIPE,
+    REASON_FAULT,
+    REASON_MEMORY,
+    REASON_STOPPED,
+    REASON_RUNQUEUE,
+    REASON_THROTTLED,
+    REASON_OTHER,
+    REASON_CONDITION, /* from here on, usually idle */
+    REASON_POLL,
+    REASON_SLEEP,
+    REASON_CHILD,
+    REASON_IDLE,
+    REASON_COUNT,
+};
+
+/* How the walk of a user stack ended. All but the first put MARKER_TRUNCATED at its root. */
+enum stack_end {
+    STACK_WHOLE,
+    STACK_TOO_DEEP,
+    STACK_TABLE_PENDING, /* a file's unwind table was not loaded yet */
+    STACK_NO_TABLE,      /* the file could not be read, or its table did not fit */
+    STACK_NO_ROW,        /* code without unwind information or a frame pointer */
+    STACK_UNSUPPORTED,   /* unwind information that no rule expresses */
+    STACK_UNREADABLE,    /* stack memory that was not present */
+    STACK_NO_MAPPING,    /* an address in no executable mapping */
+    STACK_32_BIT,
+    STACK_SKIPPED, /* over the unwinding budget, or a sleeper that was not read in time */
+    STACK_END_COUNT,
+};
+
+#define MARKER_TRUNCATED "[truncated]"
+/* Weight without its stack has this one frame; without its thread too, this process name. */
+#define MARKER_LOST "[lost]"
+/* The process names, with pid 0, of wakers that are no thread in the recording. */
+#define WAKER_TIMER "[timer]"
+#define WAKER_INTERRUPT "[interrupt]"
+#define WAKER_OUTSIDE "[outside]"
+#define SYSCALL_NONE (-1)
+
+struct module {
+    uint32_t path;     /* string: as the process saw it; "[kernel]", "[vdso]", "[ext4]" */
+    uint32_t build_id; /* string: lower-case hexadecimal, or empty */
+};
+
+struct frame {
+    uint64_t address; /* native: the ELF virtual address, inside the call for a caller; else 0 */
+    uint32_t name;    /* string, without a suffix such as _[k] */
+    uint32_t module;
+    uint32_t file; /* string: the source file, where it is known */
+    uint32_t line;
+    uint8_t kind;  /* enum frame_kind */
+    bool nameless; /* the name is a stand-in such as [libfoo.so+0x1a40] */
+};
+
+/* A stack is its leaf's node. A parent's index is below its children's. User frames come before
+ * kernel frames; the process's name and the wait's reason are not in the stack. */
+struct stack {
+    uint32_t parent;
+    uint32_t frame;
+};
+
+/* A thread with one set of labels: after an exec or a rename it is another entry. */
+struct thread {
+    uint32_t pid, tid, uid;
+    /* Strings. */
+    uint32_t comm; /* the process's name */
+    uint32_t name; /* the thread's */
+    uint32_t user;
+    uint32_t cgroup;
+    uint32_t unit;
+    uint32_t container;
+    uint32_t script; /* an interpreter's script or main class */
+    uint32_t hint;   /* what the process needs for better stacks, as a sentence */
+};
+
+/* The stretch of time that weights belong to: a window, a minute of old data, or a whole range. */
+struct span {
+    int64_t start_ns, end_ns;
+};
+
+struct sample {
+    /* Samples that agree in these fields are one. */
+    uint32_t span; /* index into `spans`, where 0 is an ordinary one */
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t waker; /* thread */
+    uint32_t waker_stack;
+    uint32_t owner_tid; /* of the mutex that an unfinished wait was for, or 0 */
+    int16_t syscall;    /* of a wait: its x86-64 number, or SYSCALL_NONE; 0 in other kinds */
+    uint8_t kind;       /* enum kind */
+    uint8_t reason;     /* enum reason */
+    char state;         /* of a wait, as ps shows it: R, S, D, T or I; 0 in other kinds */
+    bool unfinished;    /* the wait went on past the end of its window */
+
+    uint64_t total; /* microseconds; for KIND_FAULTS, faults */
+    uint64_t count; /* samples taken; for waits, an estimate of how many ended */
+    /* The longest wait, whole: it may have begun before the span. */
+    uint64_t longest_us;
+    int64_t longest_start_ns;
+};
+
+/* The scheduler's exact counts for one thread in one span. */
+enum thread_counter {
+    THREAD_USER_US,
+    THREAD_SYSTEM_US,
+    THREAD_RUNNABLE_US,
+    THREAD_BLOCKED_US,
+    THREAD_VOLUNTARY_SWITCHES,
+    THREAD_INVOLUNTARY_SWITCHES,
+    THREAD_MIGRATIONS,
+    THREAD_MINOR_FAULTS,
+    THREAD_MAJOR_FAULTS,
+    THREAD_COUNTER_COUNT,
+};
+
+struct thread_counters {
+    uint32_t span;
+    uint32_t thread;
+    uint64_t values[THREAD_COUNTER_COUNT];
+};
+
+/* Summed over the host's CPUs, whatever the recording's scope. */
+enum host_counter {
+    HOST_USER_US,
+    HOST_SYSTEM_US,
+    HOST_IDLE_US,
+    HOST_IOWAIT_US,
+    HOST_IRQ_US,
+    HOST_SOFTIRQ_US,
+    HOST_STEAL_US,
+    HOST_SWITCHES,
+    HOST_COUNTER_COUNT,
+};
+
+/* The parts of a window, as bits: each kind is 1 << kind. */
+#define PART_COUNTERS (1U << KIND_COUNT)
+#define PARTS_ALL (2 * PART_COUNTERS - 1)
+
+struct window {
+    uint64_t run_id; /* random, one for each start of the daemon */
+    uint64_t sequence;
+    int64_t start_ns, end_ns;
+    uint32_t recorded_parts; /* what the daemon wrote */
+    uint32_t parts;          /* what this profile has of that */
+    uint32_t frequency_hz;
+    uint32_t cpus;
+    uint64_t threshold_us;     /* no wait this long was missed; shorter ones were sampled */
+    uint64_t lost[KIND_COUNT]; /* weight under MARKER_LOST */
+    uint64_t stack_ends[STACK_END_COUNT]; /* user stacks walked */
+    uint64_t host[HOST_COUNTER_COUNT];
+};
+
+struct profile {
+    VECTOR(const char *) strings; /* each stays where it is for the profile's life */
+    VECTOR(struct module) modules;
+    VECTOR(struct frame) frames;
+    VECTOR(struct stack) stacks;
+    VECTOR(struct thread) threads;
+    VECTOR(struct span) spans;
+    VECTOR(struct sample) samples;
+    VECTOR(struct thread_counters) counters;
+    VECTOR(struct window) windows; /* none in a profile read from text */
+    struct profile_lookup *lookup;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+DEFINE_AUTO(profile)
+
+/* Each returns the index of the equal entry, adding one if there is none. */
+
+/* The one place where names are made safe: ';' becomes ':', and control characters and invalid
+ * UTF-8 become '?'. */
+uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_bytes(struct profile *profile, const char *text, size_t length);
+uint32_t profile_add_module(struct profile *profile, const struct module *module);
+uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
+uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
+uint32_t profile_add_thread(struct profile *profile, const struct thread *thread);
+uint32_t profile_add_span(struct profile *profile, const struct span *span);
+
+/* These add to the equal entry's weights. */
+void profile_add_sample(struct profile *profile, const struct sample *sample);
+void profile_add_counters(struct profile *profile, const struct thread_counters *counters);
+
+static inline const char *profile_string(const struct profile *profile, uint32_t string) {
+    return profile->strings.items[string];
+}
+
+/* The names that users see, in lower case. */
+extern const char *const kind_names[KIND_COUNT];
+extern const char *const reason_names[REASON_COUNT];
+extern const char *const stack_end_names[STACK_END_COUNT];
+
+static inline bool reason_is_idle(enum reason reason) {
+    return reason >= REASON_CONDITION;
+}

@@ -1,0 +1,75 @@
+/* The executable files that profiled processes run. Each is opened by a child that can be
+ * abandoned, read by the sandboxed indexer, and cached on disk by its content. Nothing here blocks,
+ * and no descriptor of such a file enters this process. For the event loop's thread alone. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "base/memory.h"
+#include "bpf/unwind_table.h"
+
+struct images;
+struct image;
+
+/* Where a file was seen mapped. The process may be gone by now. */
+struct sighting {
+    uint64_t key; /* changes with the file's content */
+    bool vdso;
+    pid_t tid;
+    pid_t parent_pid;    /* likely to share the process's root, and to outlive it */
+    uint64_t start, end; /* of the mapping */
+    const char *path;    /* from the process's root; just a name for a memfd */
+};
+
+enum image_state {
+    IMAGE_PENDING,
+    IMAGE_READY,
+    IMAGE_UNREACHABLE, /* could not be opened: another sighting may do better */
+    IMAGE_UNREADABLE,  /* no ELF file, damaged, or too much for the indexer */
+};
+
+struct images_options {
+    const char *cache_dir; /* exists; if it cannot be written, indexes are held in memory */
+    uint64_t cache_bytes;  /* the most that it may hold */
+    void *context;
+    /* Called in the child: the key of the file that it has mapped at `address`, or 0. It may use
+     * `key_fd` and no other descriptor of the daemon's. */
+    uint64_t (*key_at)(int key_fd, const void *address);
+    int key_fd;
+    /* Called from the event loop when an image stops being pending. */
+    void (*settled)(void *context, struct image *image);
+};
+
+struct image_function {
+    const char
+        *name; /* demangled; NULL if no symbol covers the offset. Valid until the next call */
+    uint64_t
+        address;    /* the offset as an ELF virtual address; unchanged unless the image is ready */
+    uint64_t start; /* of the function, from its symbol or unwind information; else `address` */
+};
+
+struct images_status {
+    uint64_t known, pending, indexed, from_cache, unreachable, unreadable, abandoned, cache_bytes;
+};
+
+/* Call it before any thread is started. */
+int images_new(sd_event *event, const struct images_options *options, struct images **ret);
+void images_free(struct images *images);
+DEFINE_AUTO(images)
+
+/* The image with the sighting's key. A new or unreachable one becomes pending. */
+struct image *images_sight(struct images *images, const struct sighting *sighting);
+/* Free the image, pending or not. Its cached index stays on disk. */
+void images_forget(struct images *images, struct image *image);
+/* Give back the memory that look-ups have touched. */
+void images_trim(struct images *images);
+struct images_status images_status(const struct images *images);
+
+enum image_state image_state(const struct image *image);
+uint64_t image_key(const struct image *image);
+const char *image_path(const struct image *image);
+/* In hexadecimal; "" without one. */
+const char *image_build_id(const struct image *image);
+/* unwind_table_words() words, borrowed from the image; NULL unless it is ready. */
+const uint32_t *image_unwind_table(const struct image *image, struct unwind_layout *ret_layout);
+struct image_function image_function_at(struct image *image, uint64_t file_offset);
