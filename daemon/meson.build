@@ -7,3 +7,13 @@ subdir('indexer')
 subdir('symbols')
 subdir('capture')
 subdir('record')
+
+# What runs before recording starts.
+startup = declare_dependency(
+  dependencies: base,
+  link_with: static_library(
+    'startup',
+    files('config.c'),
+    dependencies: [base, dependency('inih')],
+  ),
+)

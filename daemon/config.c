@@ -1,0 +1,315 @@
+#include "config.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <ini.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/units.h"
+
+#define DEFAULT_FILE "/etc/lookback.conf"
+#define FILE_SIZE_MAX (64 * KIB)
+#define SECTION "lookbackd"
+#define BLANKS " \t\r"
+
+enum value_type {
+    VALUE_PATH,
+    VALUE_NUMBER,
+    VALUE_DURATION,
+    VALUE_SIZE,
+    VALUE_SWITCH,
+};
+
+/* A flag, and the key of the same name. */
+struct setting {
+    const char *name;
+    const char *placeholder;
+    enum value_type type;
+    size_t offset;
+    const char *initial; /* NULL leaves the field zero */
+    uint64_t least, most;
+    const char *help;
+};
+
+#define FIELD(name) offsetof(struct config, name)
+
+static const struct setting settings[] = {
+    {"state-dir", "DIR", VALUE_PATH, FIELD(state_dir), "/var/lib/lookback", 0, 0,
+     "where profiles are kept"},
+    {"socket", "PATH", VALUE_PATH, FIELD(socket), "/run/lookback/socket", 0, 0,
+     "where lookback connects"},
+    {"cgroup", "PATH", VALUE_PATH, FIELD(cgroup), NULL, 0, 0,
+     "record only this cgroup v2 directory (the whole host)"},
+    {"frequency", "HZ", VALUE_NUMBER, FIELD(frequency_hz), "99", 1, 10000,
+     "CPU samples a second on each CPU"},
+    {"window", "DURATION", VALUE_DURATION, FIELD(window_ns), "10s", NS_PER_S, 5 * NS_PER_MINUTE,
+     "how often counts are written"},
+    {"retain", "DURATION", VALUE_DURATION, FIELD(retain_ns), "7d", NS_PER_S, 3650 * NS_PER_DAY,
+     "how long history is kept"},
+    {"max-size", "SIZE", VALUE_SIZE, FIELD(max_size_bytes), NULL, 64 * KIB, UINT64_MAX,
+     "the most disk to use (64M a CPU, at least 1G)"},
+    {"faults", "yes|no", VALUE_SWITCH, FIELD(faults), "yes", 0, 0, "record page-fault stacks"},
+    {"wait-budget", "N", VALUE_NUMBER, FIELD(wait_budget), "50", 1, 100000,
+     "waits unwound a second on each CPU"},
+    {"count-entries", "N", VALUE_NUMBER, FIELD(count_entries), "0", 0, 1 << 24,
+     "size of the kernel's count maps; 0 suits the CPU count"},
+    {"unwind-size", "SIZE", VALUE_SIZE, FIELD(unwind_size_bytes), "0", 0, 2 * GIB,
+     "memory for unwind tables; 0 suits the CPU count"},
+    {"compact-span", "DURATION", VALUE_DURATION, FIELD(compact_span_ns), "5m", NS_PER_S,
+     NS_PER_HOUR, "windows are gathered into files this long"},
+    {"coarsen-span", "DURATION", VALUE_DURATION, FIELD(coarsen_span_ns), "1h", NS_PER_S, NS_PER_DAY,
+     "old files are gathered into files this long"},
+    {"coarsen-after", "DURATION", VALUE_DURATION, FIELD(coarsen_after_ns), "6h", NS_PER_S,
+     3650 * NS_PER_DAY, "the age at which that happens"},
+};
+
+/* getopt's values for the flags that are not settings; a setting's is FLAG_SETTING + its index. */
+enum {
+    FLAG_HELP = 'h',
+    FLAG_CONFIG = 256,
+    FLAG_CHECK,
+    FLAG_VERSION,
+    FLAG_SETTING,
+};
+
+static const struct option plain_flags[] = {
+    {"config", required_argument, NULL, FLAG_CONFIG},
+    {"check", no_argument, NULL, FLAG_CHECK},
+    {"help", no_argument, NULL, FLAG_HELP},
+    {"version", no_argument, NULL, FLAG_VERSION},
+};
+
+static void help_print(void) {
+    puts("Usage: lookbackd [OPTION]...\n"
+         "Record where every thread spends its time, running or waiting, for lookback(1).\n\n"
+         "  --config FILE             read settings from FILE (" DEFAULT_FILE ")\n"
+         "  --check                   test this host and the settings, then exit\n"
+         "  -h, --help                show this help\n"
+         "  --version                 show the version\n\n"
+         "Settings, with their defaults. Each is also a key in the file; a flag wins.");
+    for (const struct setting *setting = settings; setting < settings + LENGTH(settings);
+         setting++) {
+        printf("  --%s %-*s%s", setting->name, 23 - (int)strlen(setting->name),
+               setting->placeholder, setting->help);
+        if (setting->initial)
+            printf(" (%s)", setting->initial);
+        putchar('\n');
+    }
+}
+
+static const char *switch_parse(const char *text, bool *ret) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (!strcasecmp(text, words[i])) {
+            *ret = i & 1;
+            return NULL;
+        }
+    return "not yes or no";
+}
+
+static struct unit_text bound_text(enum value_type type, uint64_t bound) {
+    if (type == VALUE_DURATION)
+        return duration_text((int64_t)bound);
+    if (type == VALUE_SIZE)
+        return size_text(bound);
+    struct unit_text number;
+    snprintf(number.text, sizeof(number.text), "%" PRIu64, bound);
+    return number;
+}
+
+/* `place` starts the error message: "--" for a flag, "FILE:LINE: " for a key. */
+static int setting_apply(const struct setting *setting, const char *value, const char *place,
+                         struct config *config) {
+    void *field = (char *)config + setting->offset;
+    const char *fault = NULL;
+    switch (setting->type) {
+    case VALUE_PATH:
+        free(*(char **)field);
+        *(char **)field = xstrdup(value);
+        fault = *value ? NULL : "a path is needed";
+        break;
+    case VALUE_NUMBER:
+        fault = number_parse(value, field);
+        break;
+    case VALUE_DURATION:
+        fault = duration_parse(value, field);
+        break;
+    case VALUE_SIZE:
+        fault = size_parse(value, field);
+        break;
+    case VALUE_SWITCH:
+        fault = switch_parse(value, field);
+        break;
+    }
+    if (fault)
+        return log_refusal(-EINVAL, "%s%s \"%s\": %s", place, setting->name, value, fault);
+    if (!setting->most)
+        return 0;
+
+    uint64_t amount = *(uint64_t *)field;
+    if (amount >= setting->least && amount <= setting->most)
+        return 0;
+    bool low = amount < setting->least;
+    return log_refusal(-ERANGE, "%s%s \"%s\": must be at %s %s", place, setting->name, value,
+                       low ? "least" : "most",
+                       bound_text(setting->type, low ? setting->least : setting->most).text);
+}
+
+struct config_file {
+    const char *path;
+    char *rest; /* the text not yet read */
+    unsigned line;
+    bool failed; /* and the reason is logged */
+    struct config *config;
+};
+
+/* Hands inih each line without its indentation, which it would take for a continuation, and without
+ * a # comment, which it knows only at the start of a line. */
+static char *file_read_line(char *line, int size, void *context) {
+    struct config_file *file = context;
+    char *text = file->failed ? NULL : strsep(&file->rest, "\n");
+    if (!text)
+        return NULL;
+    file->line++;
+    text += strspn(text, BLANKS);
+    for (char *at = text; (at = strpbrk(at, "#;")); at++)
+        if (at == text || strchr(BLANKS, at[-1])) {
+            *at = '\0';
+            break;
+        }
+    if (snprintf(line, size, "%s", text) < size)
+        return line;
+    log_error("%s:%u: the line is longer than %d bytes", file->path, file->line, size - 1);
+    file->failed = true;
+    return NULL;
+}
+
+static int file_apply_key(const struct config_file *file, const char *section, const char *key,
+                          const char *value) {
+    AUTO_FREE char *place = xasprintf("%s:%u: ", file->path, file->line);
+    if (*section && strcasecmp(section, SECTION) != 0)
+        return log_refusal(-EINVAL, "%s\"%s\" is in the unknown section [%s]; use [" SECTION "]",
+                           place, key, section);
+
+    size_t length = strlen(value);
+    bool quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
+    AUTO_FREE char *bare = quoted ? xasprintf("%.*s", (int)length - 2, value + 1) : xstrdup(value);
+    AUTO_FREE char *name = xstrdup(key);
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    for (size_t i = 0; i < LENGTH(settings); i++)
+        if (!strcasecmp(name, settings[i].name))
+            return setting_apply(&settings[i], bare, place, file->config);
+    return log_refusal(-EINVAL, "%sunknown key \"%s\" (lookbackd --help lists them)", place, key);
+}
+
+static int file_on_key(void *context, const char *section, const char *key, const char *value) {
+    struct config_file *file = context;
+    file->failed = file_apply_key(file, section, key, value) < 0;
+    return !file->failed;
+}
+
+/* With no `named` file, reads the default one if it exists. */
+static int file_apply(const char *named, struct config *config) {
+    const char *path = named ?: DEFAULT_FILE;
+    AUTO_FCLOSE FILE *stream = fopen(path, "re");
+    if (!stream)
+        return !named && errno == ENOENT ? 0 : log_errno(-errno, "cannot open %s", path);
+    AUTO_BUFFER text = {0};
+    int error = io_read_all(fileno(stream), FILE_SIZE_MAX, &text);
+    if (error == -EFBIG)
+        return log_refusal(error, "%s is larger than %s", path, size_text(FILE_SIZE_MAX).text);
+    if (error < 0)
+        return log_errno(error, "cannot read %s", path);
+    buffer_uint(&text, 0, 1);
+    if (strlen((char *)text.bytes) + 1 < text.size)
+        return log_refusal(-EINVAL, "%s holds NUL bytes: save it as UTF-8 text", path);
+
+    struct config_file file = {.path = path, .rest = (char *)text.bytes, .config = config};
+    int bad_line = ini_parse_stream(file_read_line, &file, file_on_key, &file);
+    if (bad_line && (!file.failed || bad_line < (int)file.line))
+        log_error("%s:%d: expected \"key = value\"", path, bad_line);
+    config->file = xstrdup(path);
+    return bad_line || file.failed ? -EINVAL : 0;
+}
+
+struct flags {
+    const char *file;
+    const char *values[LENGTH(settings)];
+    bool check;
+};
+
+/* Returns what config_parse() does. */
+static int flags_parse(int argc, char **argv, struct flags *flags) {
+    struct option options[LENGTH(settings) + LENGTH(plain_flags) + 1] = {0};
+    for (int i = 0; i < (int)LENGTH(settings); i++)
+        options[i] = (struct option){settings[i].name, required_argument, NULL, FLAG_SETTING + i};
+    memcpy(options + LENGTH(settings), plain_flags, sizeof(plain_flags));
+
+    optind = 0;
+    for (int at = 1, flag; (flag = getopt_long(argc, argv, "+:h", options, NULL)) >= 0; at = optind)
+        switch (flag) {
+        case FLAG_HELP:
+            help_print();
+            return 1;
+        case FLAG_VERSION:
+            puts("lookbackd " LOOKBACK_VERSION);
+            return 1;
+        case FLAG_CONFIG:
+            flags->file = optarg;
+            break;
+        case FLAG_CHECK:
+            flags->check = true;
+            break;
+        case ':':
+            return log_refusal(-EINVAL, "%s needs a value", argv[at]);
+        case '?':
+            return log_refusal(-EINVAL, "unknown option %s (see lookbackd --help)", argv[at]);
+        default:
+            flags->values[flag - FLAG_SETTING] = optarg;
+        }
+    if (optind < argc)
+        return log_refusal(-EINVAL, "unexpected argument \"%s\" (queries go to lookback)",
+                           argv[optind]);
+    return 0;
+}
+
+int config_parse(int argc, char **argv, struct config *ret) {
+    struct flags flags = {0};
+    int result = flags_parse(argc, argv, &flags);
+    if (result)
+        return result;
+
+    AUTO_CONFIG config = {
+        .check = flags.check,
+        .max_size_bytes = MAX(GIB, 64 * MIB * sysconf(_SC_NPROCESSORS_ONLN)),
+    };
+    for (size_t i = 0; i < LENGTH(settings); i++)
+        if (settings[i].initial)
+            setting_apply(&settings[i], settings[i].initial, "default ", &config);
+    result = file_apply(flags.file, &config);
+    for (size_t i = 0; i < LENGTH(settings) && !result; i++)
+        if (flags.values[i])
+            result = setting_apply(&settings[i], flags.values[i], "--", &config);
+    if (result)
+        return result;
+
+    if (config.retain_ns < config.window_ns)
+        return log_refusal(-EINVAL, "retain (%s) is shorter than one window (%s)",
+                           duration_text(config.retain_ns).text,
+                           duration_text(config.window_ns).text);
+    *ret = config;
+    config = (struct config){0};
+    return 0;
+}
+
+void config_clear(struct config *config) {
+    free(config->file);
+    free(config->state_dir);
+    free(config->socket);
+    free(config->cgroup);
+    *config = (struct config){0};
+}

@@ -1,0 +1,34 @@
+/* The daemon's settings: defaults, then the INI file, then flags. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define EXIT_USAGE 2
+
+struct config {
+    char *file; /* the INI file that was read, or NULL */
+    char *state_dir;
+    char *socket;
+    char *cgroup; /* NULL for the whole host */
+    uint64_t frequency_hz;
+    int64_t window_ns;
+    int64_t retain_ns;
+    uint64_t max_size_bytes;
+    bool faults;
+    uint64_t wait_budget;       /* waits unwound a second on each CPU */
+    uint64_t count_entries;     /* 0: choose from the number of CPUs */
+    uint64_t unwind_size_bytes; /* 0: likewise */
+    int64_t compact_span_ns;
+    int64_t coarsen_span_ns;
+    int64_t coarsen_after_ns;
+    bool check; /* --check: test the host and exit */
+};
+
+/* Returns 0 with `ret` filled; 1 after answering --help or --version, when the caller exits with 0;
+ * or -errno after logging the flag or line at fault, when the caller exits with EXIT_USAGE. */
+int config_parse(int argc, char **argv, struct config *ret);
+
+void config_clear(struct config *config);
+
+#define AUTO_CONFIG __attribute__((cleanup(config_clear))) struct config

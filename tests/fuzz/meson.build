@@ -1,0 +1,12 @@
+# Each fuzz_NAME.c, with what it links.
+fuzz_targets = {}
+
+foreach name, dependencies : fuzz_targets
+  source = 'fuzz_' + name + '.c'
+  if get_option('fuzz')
+    executable('fuzz_' + name, source, dependencies: dependencies, link_args: '-fsanitize=fuzzer')
+  else
+    # Compiled all the same, so that the target keeps up with the code and is linted.
+    static_library('fuzz_' + name, source, dependencies: dependencies)
+  endif
+endforeach
