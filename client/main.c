@@ -1,0 +1,120 @@
+/* Finds the command, parses its options and turns its result into an exit code. */
+#include <locale.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "client/command.h"
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_UNAVAILABLE = 3,
+};
+
+#define COMMAND_ADDRESS(name) &name##_command,
+static const struct command *const commands[] = {COMMANDS(COMMAND_ADDRESS)};
+
+static bool wants_help;
+
+static const struct option_spec help_options[] = {
+    {"help", 'h', NULL, option_flag, &wants_help, "show this help"},
+    {0},
+};
+
+static void print_commands(FILE *out) {
+    fputs("Usage: lookback COMMAND [source] [selection] [options]\n\n"
+          "Shows what this host was doing, and waiting for, in any past range.\n\n",
+          out);
+    for (size_t i = 0; i < LENGTH(commands); i++)
+        fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nSee \"lookback COMMAND --help\" and lookback(1).\n", out);
+}
+
+static void print_help(const struct command *command) {
+    printf("Usage: lookback %s [options]%s%s\n\n%s.\n", command->name, command->operand ? " " : "",
+           command->operand ?: "", command->summary);
+    if (command->details)
+        printf("\n%s", command->details);
+    printf("\nOptions:\n");
+    if (command->options)
+        options_print_help(command->options);
+    options_print_help(help_options);
+
+    const char *heading = "";
+    for (const struct option_group *group = shared_option_groups; group->options; group++) {
+        if (!(command->shared & group->bit))
+            continue;
+        if (strcmp(heading, group->heading) != 0)
+            printf("\n%s:\n", heading = group->heading);
+        options_print_help(group->options);
+    }
+}
+
+static int run_command(const struct command *command, int argc, char **argv) {
+    AUTO_VECTOR VECTOR(const struct option_spec *) tables = {0};
+    VECTOR_PUSH(&tables, help_options);
+    if (command->options)
+        VECTOR_PUSH(&tables, command->options);
+    for (const struct option_group *group = shared_option_groups; group->options; group++)
+        if (command->shared & group->bit)
+            VECTOR_PUSH(&tables, group->options);
+    VECTOR_PUSH(&tables, NULL);
+
+    int first = options_parse(tables.items, argc, argv);
+    if (first < 0)
+        return ERROR_USAGE;
+    if (wants_help) {
+        print_help(command);
+        return 0;
+    }
+    int end = first + (command->operand != NULL);
+    if (argc < end)
+        return log_refusal(ERROR_USAGE, "%s needs a %s (see \"lookback %s --help\")", command->name,
+                           command->operand, command->name);
+    if (argc > end)
+        return log_refusal(ERROR_USAGE, "unexpected argument \"%s\" (see \"lookback %s --help\")",
+                           argv[end], command->name);
+
+    const struct query *query = query_from_options();
+    return query ? command->run(query, argv[first]) : ERROR_USAGE;
+}
+
+static int run(int argc, char **argv) {
+    if (argc < 2) {
+        print_commands(stderr);
+        return ERROR_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("lookback " LOOKBACK_VERSION);
+        return 0;
+    }
+    wants_help = !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help");
+    if (wants_help && argc == 2) {
+        print_commands(stdout);
+        return 0;
+    }
+    int position = wants_help ? 2 : 1;
+    for (size_t i = 0; i < LENGTH(commands); i++)
+        if (strcmp(argv[position], commands[i]->name) == 0)
+            return run_command(commands[i], argc - position, argv + position);
+    return log_refusal(ERROR_USAGE, "\"%s\" is no command%s (see \"lookback --help\")",
+                       argv[position], argv[position][0] == '-' ? "; the command comes first" : "");
+}
+
+int main(int argc, char **argv) {
+    /* Names are UTF-8 whatever the user's locale, and are matched and measured as such. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+
+    int result = run(argc, argv);
+    if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        result = log_errno(-errno, "cannot write the output");
+    switch (result) {
+    case 0:
+        return EXIT_SUCCESS;
+    case ERROR_USAGE:
+        return EXIT_USAGE;
+    case ERROR_UNAVAILABLE:
+        return EXIT_UNAVAILABLE;
+    default:
+        return EXIT_FAILURE;
+    }
+}

@@ -1,0 +1,153 @@
+#include "client/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/units.h"
+
+#define HELP_COLUMN 28
+/* getopt's value for an option is this plus its position, which no letter can equal. */
+#define FIRST_LONG_VALUE 256
+
+const char *option_flag(const char *text, void *target) {
+    (void)text;
+    *(bool *)target = true;
+    return NULL;
+}
+
+const char *option_string(const char *text, void *target) {
+    if (!*text)
+        return "must not be empty";
+    *(const char **)target = text;
+    return NULL;
+}
+
+const char *option_strings(const char *text, void *target) {
+    if (!*text)
+        return "must not be empty";
+    VECTOR_PUSH((string_list *)target, text);
+    return NULL;
+}
+
+const char *option_number(const char *text, void *target) {
+    return number_parse(text, target);
+}
+
+const char *option_duration(const char *text, void *target) {
+    const char *problem = duration_parse(text, target);
+    return problem ?: *(int64_t *)target > 0 ? NULL : "must be longer than zero";
+}
+
+int option_word(const char *word, const char *const *words, size_t count, const char **problem) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(word, words[i]) == 0)
+            return (int)i;
+
+    static char message[512];
+    strcpy(message, "choose from");
+    for (size_t i = 0; i < count; i++) {
+        size_t used = strlen(message);
+        snprintf(message + used, sizeof(message) - used, "%s %s", i ? "," : "", words[i]);
+    }
+    *problem = message;
+    return -1;
+}
+
+const char *option_choice(const char *text, void *target) {
+    struct choice *choice = target;
+    size_t count = 0;
+    while (choice->words[count])
+        count++;
+    const char *problem = NULL;
+    choice->index = option_word(text, choice->words, count, &problem);
+    return problem;
+}
+
+const char *option_list(const char *text, const char *(*parse)(const char *, void *),
+                        void *target) {
+    static VECTOR(char *) copies;
+    char *rest = xstrdup(text);
+    VECTOR_PUSH(&copies, rest);
+    for (char *item; (item = strsep(&rest, ","));) {
+        item += strspn(item, " ");
+        const char *problem = *item ? parse(item, target) : "the list has an empty item";
+        if (problem)
+            return problem;
+    }
+    return NULL;
+}
+
+struct parser {
+    VECTOR(const struct option_spec *) specs;
+    VECTOR(struct option) longs;
+    VECTOR(char) letters;
+};
+
+static void parser_clear(struct parser *parser) {
+    VECTOR_FREE(&parser->specs);
+    VECTOR_FREE(&parser->longs);
+    VECTOR_FREE(&parser->letters);
+}
+
+static void parser_add(struct parser *parser, const struct option_spec *spec) {
+    VECTOR_PUSH(&parser->longs, (struct option){
+                                    .name = spec->name,
+                                    .has_arg = spec->value ? required_argument : no_argument,
+                                    .val = FIRST_LONG_VALUE + (int)parser->specs.count,
+                                });
+    VECTOR_PUSH(&parser->specs, spec);
+    if (spec->letter)
+        VECTOR_PUSH(&parser->letters, spec->letter);
+    if (spec->letter && spec->value)
+        VECTOR_PUSH(&parser->letters, ':');
+}
+
+static const struct option_spec *parser_find(const struct parser *parser, int value) {
+    for (size_t i = 0; value && i < parser->specs.count; i++)
+        if (value == FIRST_LONG_VALUE + (int)i || value == parser->specs.items[i]->letter)
+            return parser->specs.items[i];
+    return NULL;
+}
+
+static int refuse_option(const struct parser *parser, char **argv) {
+    const struct option_spec *spec = parser_find(parser, optopt);
+    if (spec && spec->value)
+        return log_refusal(-EINVAL, "--%s needs a value: --%s %s", spec->name, spec->name,
+                           spec->value);
+    if (spec)
+        return log_refusal(-EINVAL, "--%s takes no value", spec->name);
+    const char letter[] = {'-', (char)optopt, '\0'};
+    return log_refusal(-EINVAL, "%s has no option %s (see \"lookback %s --help\")", argv[0],
+                       optopt ? letter : argv[optind - 1], argv[0]);
+}
+
+int options_parse(const struct option_spec *const *tables, int argc, char **argv) {
+    CLEANUP(parser_clear) struct parser parser = {0};
+    VECTOR_PUSH(&parser.letters, ':');
+    for (; *tables; tables++)
+        for (const struct option_spec *spec = *tables; spec->name; spec++)
+            parser_add(&parser, spec);
+    VECTOR_PUSH(&parser.longs, (struct option){0});
+    VECTOR_PUSH(&parser.letters, '\0');
+
+    for (int value;
+         (value = getopt_long(argc, argv, parser.letters.items, parser.longs.items, NULL)) >= 0;) {
+        const struct option_spec *spec = parser_find(&parser, value);
+        if (!spec)
+            return refuse_option(&parser, argv);
+        const char *problem = spec->parse(optarg, spec->target);
+        if (problem)
+            return log_refusal(-EINVAL, "--%s \"%s\": %s", spec->name, optarg ?: "", problem);
+    }
+    return optind;
+}
+
+void options_print_help(const struct option_spec *table) {
+    for (; table->name; table++) {
+        int width = table->letter ? printf("  -%c, ", table->letter) : printf("      ");
+        width += printf("--%s %s", table->name, table->value ?: "");
+        printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", table->help);
+    }
+}
