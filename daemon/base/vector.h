@@ -45,8 +45,8 @@
 
 /* `item` points at each item in turn. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define VECTOR_FOREACH(item, vector)                     \
-    for (typeof((vector)->items) item = (vector)->items; \
+#define VECTOR_FOREACH(item, vector)                       \
+    for (typeof(&*(vector)->items) item = (vector)->items; \
          item && item < (vector)->items + (vector)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
