@@ -1,0 +1,15 @@
+syscall_names = custom_target(
+  output: 'syscall_names.inc',
+  command: [find_program('list-syscalls'), cc.cmd_array()],
+  capture: true,
+)
+
+profile = declare_dependency(
+  dependencies: base,
+  link_with: static_library(
+    'profile',
+    files('profile.c', 'syscalls.c'),
+    syscall_names,
+    dependencies: [base, xxhash],
+  ),
+)

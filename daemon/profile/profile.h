@@ -20,6 +20,7 @@ enum frame_kind {
     FRAME_INTERPRETED,
     FRAME_INLINED,
     FRAME_MARKER, /* no function: [truncated], [lost], a label of --by */
+    FRAME_WAKER,  /* only in what profile_fold() makes */
 };
 
 enum reason {
@@ -163,7 +164,8 @@ enum host_counter {
 
 /* The parts of a window, as bits: each kind is 1 << kind. */
 #define PART_COUNTERS (1U << KIND_COUNT)
-#define PARTS_ALL (2 * PART_COUNTERS - 1)
+#define PART_COUNT (KIND_COUNT + 1)
+#define PARTS_ALL ((1U << PART_COUNT) - 1)
 
 struct window {
     uint64_t run_id; /* random, one for each start of the daemon */
@@ -212,9 +214,15 @@ uint32_t profile_add_span(struct profile *profile, const struct span *span);
 void profile_add_sample(struct profile *profile, const struct sample *sample);
 void profile_add_counters(struct profile *profile, const struct thread_counters *counters);
 
+/* Roughly the memory that the profile holds. */
+size_t profile_bytes(const struct profile *profile);
+
 static inline const char *profile_string(const struct profile *profile, uint32_t string) {
     return profile->strings.items[string];
 }
+
+/* The kernel's name for an x86-64 system call, or NULL. */
+const char *syscall_name(int number);
 
 /* The names that users see, in lower case. */
 extern const char *const kind_names[KIND_COUNT];

@@ -1,0 +1,1 @@
+protocol = declare_dependency(dependencies: [base, json_c])
