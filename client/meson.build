@@ -10,6 +10,9 @@ client_sources += files('commands/folded.c')
 
 client_dependencies = [base, json_c, cc.find_library('m')]
 
+subdir('formats')
+client_dependencies += formats
+
 # All but main(), so that unit tests and fuzzers can link it.
 client = declare_dependency(
   dependencies: client_dependencies,

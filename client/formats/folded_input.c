@@ -1,0 +1,338 @@
+/* Folded text: "process;root;...;leaf COUNT", where a wait ends in ";[wait:REASON]" and perhaps
+ * ";--;leaf;...;root;waker". Some things show only in the whole file (whether it has process names,
+ * what its fractions add up to), so distinct lines are gathered first and become samples last. */
+#include <errno.h>
+#include <math.h>
+#include <xxhash.h>
+
+#include "base/log.h"
+#include "base/table.h"
+#include "client/formats/readers.h"
+
+struct entry {
+    uint32_t first; /* frame: the line's first field */
+    uint32_t stack; /* of the other fields */
+    uint32_t waker, waker_stack;
+    uint8_t reason;
+    long double count; /* holds every 64-bit integer exactly */
+};
+
+struct reader {
+    struct lines *lines;
+    struct profile *profile;
+    VECTOR(struct entry) entries;
+    struct table entry_numbers; /* a line's hash, without its count -> its index + 1 */
+    struct table frames;        /* a field's hash -> its frame */
+    VECTOR(uint32_t) path;      /* frames of the line being read */
+    VECTOR(uint32_t) nodes;     /* the stacks along the line before, which sorted text shares */
+    long double weight;
+    size_t two_counts;     /* entries that end in two numbers */
+    int64_t process_votes; /* below zero if first fields look like functions */
+    bool has_waits;
+};
+
+static const struct {
+    char letter;
+    enum frame_kind kind;
+} suffixes[] = {{'k', FRAME_KERNEL}, {'j', FRAME_JIT}, {'i', FRAME_INLINED}};
+
+/* Where stacks begin. Whatever stands before an outermost frame can only be a process's name. */
+static const struct root {
+    const char *name;
+    bool outermost;
+} roots[] = {
+    {"_start", true},
+    {"clone3", true},
+    {"__clone3", true},
+    {"clone", true},
+    {"__clone", true},
+    {"runtime.goexit", true},
+    {MARKER_TRUNCATED, true},
+    {MARKER_LOST, true},
+    {"[unknown]", false},
+    {"main", false},
+    {"start_thread", false},
+    {"__libc_start_main", false},
+    {"runtime.main", false},
+    {"java/lang/Thread.run", false},
+    {"java.lang.Thread.run", false},
+};
+
+static void reader_clear(struct reader *reader) {
+    VECTOR_FREE(&reader->entries);
+    VECTOR_FREE(&reader->path);
+    VECTOR_FREE(&reader->nodes);
+    table_clear(&reader->entry_numbers);
+    table_clear(&reader->frames);
+}
+
+/* Digits, with perhaps a fraction and an exponent. */
+static bool count_parse(struct text word, long double *ret) {
+    if (text_all(word, is_digit)) {
+        *ret = text_number(word);
+        return true;
+    }
+    char copy[64], *end;
+    if (!word.length || word.length >= sizeof(copy))
+        return false;
+    *(char *)mempcpy(copy, word.at, word.length) = '\0';
+    if (strspn(copy, "0123456789.eE+-") != word.length || copy[0] == '-')
+        return false;
+    *ret = strtold(copy, &end);
+    return *end == '\0';
+}
+
+static uint32_t frame_parse(struct profile *profile, struct text field) {
+    struct frame frame = {.kind = FRAME_NATIVE};
+    for (size_t i = 0; i < LENGTH(suffixes) && frame.kind == FRAME_NATIVE; i++)
+        if (text_strip_end(&field, (char[]){'_', '[', suffixes[i].letter, ']', '\0'}))
+            frame.kind = suffixes[i].kind;
+    if (frame.kind == FRAME_NATIVE &&
+        (text_is(field, MARKER_TRUNCATED) || text_is(field, MARKER_LOST)))
+        frame.kind = FRAME_MARKER;
+    frame.nameless = text_starts(field, "[") && text_ends(field, "]") && text_find(field, "+0x");
+    frame.name = profile_add_bytes(profile, field.at, field.length);
+    return profile_add_frame(profile, &frame);
+}
+
+/* The field is not empty. */
+static uint32_t frame_of(struct reader *reader, struct text field) {
+    struct table_entry *known = table_insert(&reader->frames, XXH3_64bits(field.at, field.length));
+    if (!known->number)
+        known->number = frame_parse(reader->profile, field);
+    return known->number;
+}
+
+/* Fill `path` with the frames of the fields. Empty fields, as after a last ';', are no frames. */
+static int path_read(struct reader *reader, struct text fields, bool of_waker) {
+    reader->path.count = 0;
+    while (fields.length && reader->path.count <= INPUT_DEPTH_MAX) {
+        struct text field = text_take_until(&fields, ';');
+        if (of_waker)
+            text_strip_end(&field, "_[w]");
+        if (field.length)
+            VECTOR_PUSH(&reader->path, frame_of(reader, field));
+    }
+    if (!reader->path.count)
+        return lines_refuse(reader->lines, "no stack before the count");
+    return input_check_limits(reader->lines, reader->profile, reader->entries.count,
+                              reader->path.count, 0);
+}
+
+/* The stack of `path` without its first field. */
+static uint32_t path_stack(struct reader *reader) {
+    struct profile *profile = reader->profile;
+    uint32_t stack = 0;
+    for (size_t i = 0; i + 1 < reader->path.count; i++) {
+        uint32_t frame = reader->path.items[i + 1];
+        if (i < reader->nodes.count && profile->stacks.items[reader->nodes.items[i]].frame != frame)
+            reader->nodes.count = i;
+        if (i == reader->nodes.count)
+            VECTOR_PUSH(&reader->nodes, profile_add_stack(profile, stack, frame));
+        stack = reader->nodes.items[i];
+    }
+    return stack;
+}
+
+static uint32_t process_named(struct profile *profile, uint32_t frame) {
+    const struct frame *named = &profile->frames.items[frame];
+    uint32_t name = named->name;
+    /* A process may have a name that ends like a frame's. */
+    for (size_t i = 0; i < LENGTH(suffixes); i++)
+        if (named->kind == suffixes[i].kind) {
+            AUTO_FREE char *whole =
+                xasprintf("%s_[%c]", profile_string(profile, name), suffixes[i].letter);
+            name = profile_add_string(profile, whole);
+        }
+    return profile_add_thread(profile, &(struct thread){.comm = name, .name = name});
+}
+
+static int waker_read(struct reader *reader, struct text fields, struct entry *entry) {
+    int r = path_read(reader, fields, true);
+    if (r < 0)
+        return r;
+    size_t i = reader->path.count - 1;
+    entry->waker = process_named(reader->profile, reader->path.items[i]);
+    while (i-- > 0)
+        entry->waker_stack =
+            profile_add_stack(reader->profile, entry->waker_stack, reader->path.items[i]);
+    return 0;
+}
+
+/* Take a wait's reason, and the waker after it, off the end of the fields. Other tools' "--" and
+ * "_[w]" follow no reason, and stay the frames that they are to flamegraph.pl. */
+static int wait_read(struct reader *reader, struct text *fields, struct entry *entry) {
+    const char *marker =
+        memchr(fields->at, ':', fields->length) ? text_find(*fields, ";[wait:") : NULL;
+    if (!marker)
+        return 0;
+    struct text rest = text_between(marker + strlen(";[wait:"), text_end(*fields));
+    struct text name = text_take_until(&rest, ';');
+    if (!text_strip_end(&name, "]") || (rest.length && !text_strip_start(&rest, "--;")))
+        return 0;
+    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
+        if (text_is(name, reason_names[reason])) {
+            entry->reason = reason;
+            reader->has_waits = true;
+            fields->length = marker - fields->at;
+            return rest.length ? waker_read(reader, rest, entry) : 0;
+        }
+    return 0;
+}
+
+static const struct root *root_find(const struct profile *profile, uint32_t frame) {
+    const char *name = profile_string(profile, profile->frames.items[frame].name);
+    for (size_t i = 0; i < LENGTH(roots); i++)
+        if (name[0] == roots[i].name[0] && strcmp(name, roots[i].name) == 0)
+            return &roots[i];
+    return NULL;
+}
+
+/* 1 if the line just read begins like a process, -1 if like a function, 0 if there is no sign. */
+static int process_vote(const struct reader *reader, const struct entry *entry) {
+    const struct profile *profile = reader->profile;
+    if (entry->reason)
+        return 1;
+    if (reader->path.count == 1)
+        return -1;
+    const struct root *second = root_find(profile, reader->path.items[1]);
+    if (second && second->outermost)
+        return 1;
+    if (profile->frames.items[entry->first].kind != FRAME_NATIVE ||
+        root_find(profile, entry->first))
+        return -1;
+    return second != NULL;
+}
+
+static int entry_add(struct reader *reader, struct text fields) {
+    struct text before = fields;
+    long double ignored;
+    reader->two_counts += is_digit(text_end(fields)[-1]) &&
+                          count_parse(text_take_last_word(&before), &ignored) && before.length;
+
+    struct entry entry = {0};
+    int r = wait_read(reader, &fields, &entry);
+    if (r == 0)
+        r = path_read(reader, fields, false);
+    if (r < 0)
+        return r;
+    entry.first = reader->path.items[0];
+    entry.stack = path_stack(reader);
+    reader->process_votes += process_vote(reader, &entry);
+    VECTOR_PUSH(&reader->entries, entry);
+    return 0;
+}
+
+static int line_read(struct reader *reader, struct text line) {
+    const char *cr = memchr(line.at, '\r', line.length);
+    if (cr && cr > line.at && is_digit(cr[-1]))
+        return lines_refuse(reader->lines, "lines end in CR alone; convert them: tr '\\r' '\\n'");
+
+    struct text fields = line;
+    long double count;
+    if (!count_parse(text_take_last_word(&fields), &count))
+        return lines_refuse(reader->lines,
+                            "\"%.*s\" does not end in a count (expected folded text, such as "
+                            "\"main;work 12\", or the output of perf script)",
+                            QUOTED(line));
+    fields = text_trim(fields);
+    if (!fields.length)
+        return lines_refuse(reader->lines, "no stack before the count");
+    reader->weight += count;
+    if (reader->weight > INPUT_WEIGHT_MAX)
+        return input_check_limits(reader->lines, reader->profile, 0, 0, UINT64_MAX);
+
+    uint64_t hash = XXH3_64bits(fields.at, fields.length);
+    struct table_entry *known = table_insert(&reader->entry_numbers, hash);
+    if (!known->number) {
+        known->number = reader->entries.count + 1;
+        int r = entry_add(reader, fields);
+        if (r < 0)
+            return r;
+    }
+    reader->entries.items[known->number - 1].count += count;
+    return 0;
+}
+
+/* The entry's stack with its first field as the root. */
+static uint32_t stack_with_first(struct reader *reader, const struct entry *entry) {
+    struct profile *profile = reader->profile;
+    reader->path.count = 0;
+    for (uint32_t at = entry->stack; at; at = profile->stacks.items[at].parent)
+        VECTOR_PUSH(&reader->path, profile->stacks.items[at].frame);
+    uint32_t stack = profile_add_stack(profile, 0, entry->first);
+    while (reader->path.count)
+        stack = profile_add_stack(profile, stack, reader->path.items[--reader->path.count]);
+    return stack;
+}
+
+/* Weights are whole numbers. Rounding would flatten a file of mostly fractions, such as seconds. */
+static long double weight_scale(const struct reader *reader) {
+    size_t weighted = 0;
+    VECTOR_FOREACH(entry, &reader->entries) {
+        weighted += entry->count > 0;
+    }
+    if (reader->weight >= weighted)
+        return 1;
+    log_warning("%s: counts average less than 1, and are multiplied by a million",
+                lines_name(reader->lines));
+    return 1e6;
+}
+
+static void samples_add(struct reader *reader, enum kind kind) {
+    struct profile *profile = reader->profile;
+    bool has_processes = reader->process_votes >= 0;
+    uint32_t span = profile_add_span(profile, &(struct span){0});
+    uint32_t first = 0, thread = 0;
+    long double scale = weight_scale(reader);
+    size_t rounded = 0;
+
+    VECTOR_FOREACH(entry, &reader->entries) {
+        if (entry->count == 0)
+            continue;
+        if (has_processes && entry->first != first)
+            thread = process_named(profile, first = entry->first);
+        uint64_t total = MAX(llroundl(entry->count * scale), 1);
+        rounded += fabsl(total - entry->count * scale) > 1e-6;
+        struct sample sample = {
+            .span = span,
+            .thread = thread,
+            .stack = has_processes ? entry->stack : stack_with_first(reader, entry),
+            .waker = entry->waker,
+            .waker_stack = entry->waker_stack,
+            .kind = entry->reason       ? KIND_OFFCPU
+                    : reader->has_waits ? KIND_CPU
+                                        : kind,
+            .reason = entry->reason,
+            .total = total,
+            .count = total,
+        };
+        if (sample.kind == KIND_OFFCPU)
+            sample.syscall = SYSCALL_NONE;
+        profile_add_sample(profile, &sample);
+    }
+    if (rounded)
+        log_warning("%s: the counts of %zu stacks are rounded to whole numbers",
+                    lines_name(reader->lines), rounded);
+}
+
+int folded_input_read(struct lines *lines, const struct input_options *options,
+                      struct profile *profile) {
+    CLEANUP(reader_clear) struct reader reader = {.lines = lines, .profile = profile};
+    struct text line;
+    int r;
+    while ((r = lines_next(lines, &line)) > 0) {
+        line = text_trim(line);
+        if (line.length && line.at[0] != '#' && (r = line_read(&reader, line)) < 0)
+            break;
+    }
+    if (r < 0)
+        return r;
+    if (reader.two_counts > 1 && reader.two_counts == reader.entries.count)
+        return log_refusal(-EBADMSG,
+                           "%s has two counts on every line, as a differential profile does; give "
+                           "the two profiles to lookback diff instead",
+                           lines_name(lines));
+    samples_add(&reader, options->kind);
+    return 0;
+}

@@ -1,0 +1,44 @@
+#include "client/formats/input.h"
+
+#include "client/formats/readers.h"
+
+int input_check_limits(const struct lines *lines, const struct profile *profile, size_t pending,
+                       size_t depth, uint64_t weight) {
+    if (depth > INPUT_DEPTH_MAX)
+        return lines_refuse(lines, "the stack is deeper than the limit of %d frames",
+                            INPUT_DEPTH_MAX);
+    if (weight > INPUT_WEIGHT_MAX)
+        return lines_refuse(lines, "the counts add up to more than the limit of 10^18");
+    if (profile->stacks.count + profile->frames.count + profile->samples.count + pending >
+        INPUT_ENTRIES_MAX)
+        return lines_refuse(lines, "more than the limit of %d million distinct call paths",
+                            INPUT_ENTRIES_MAX / 1000000);
+    return 0;
+}
+
+static struct text take_line(struct text *text) {
+    struct text line = text_take_until(text, '\n');
+    text_strip_end(&line, "\r");
+    return line;
+}
+
+static bool is_perf_script(struct text start) {
+    /* The header of a large machine can be longer than what we see here. */
+    if (text_starts(start, "# ========") && text_find(start, "\n# captured on"))
+        return true;
+    while (start.length) {
+        struct text line = take_line(&start), content = text_trim(line);
+        if (content.length && !text_starts(content, "#"))
+            return perf_script_recognise(line, take_line(&start));
+    }
+    return false;
+}
+
+int input_read(const char *path, const struct input_options *options, struct profile *profile) {
+    AUTO(lines) *lines = NULL;
+    int r = lines_open(path, &lines);
+    if (r < 0)
+        return r;
+    return is_perf_script(lines_peek(lines)) ? perf_script_read(lines, options, profile)
+                                             : folded_input_read(lines, options, profile);
+}

@@ -1,0 +1,347 @@
+/* The output of `perf script`, read a line at a time. Frames get the names and suffixes that
+ * FlameGraph's `stackcollapse-perf.pl --all` gives them, so that results compare. */
+#include <errno.h>
+#include <xxhash.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "base/table.h"
+#include "client/formats/perf_line.h"
+#include "client/formats/readers.h"
+
+/* Frame lines differ by their offsets, so there are more of them than of frames. */
+#define KNOWN_LINES_MAX (1 << 17)
+#define OTHER_EVENTS_SHOWN 200
+
+struct reader {
+    struct lines *lines;
+    const struct input_options *options;
+    struct profile *profile;
+
+    char *event;        /* the one being read */
+    char *other_events; /* ", a, b": those passed over */
+    enum kind kind;
+    uint64_t weight;
+
+    /* The sample being read. */
+    enum {
+        BETWEEN_SAMPLES,
+        IN_SAMPLE,
+        IN_OTHER_RECORD
+    } state;
+    struct sample sample;
+    bool java;
+    bool frame_from_header;  /* `frames` holds a guess that a call graph overrules */
+    VECTOR(uint32_t) frames; /* leaf first */
+
+    /* A frame line's hash -> its index + 1 in `known_frames`, where a 0 ends its frames. */
+    struct table known_lines;
+    VECTOR(uint32_t) known_frames;
+    struct buffer scratch;
+};
+
+static void reader_clear(struct reader *reader) {
+    free(reader->event);
+    free(reader->other_events);
+    VECTOR_FREE(&reader->frames);
+    VECTOR_FREE(&reader->known_frames);
+    table_clear(&reader->known_lines);
+    buffer_clear(&reader->scratch);
+}
+
+static struct text without_parameters(struct text name) {
+    /* Go's methods look like "net/http.(*Client).Do". */
+    const char *receiver = text_find(name, ".(");
+    if (receiver && text_find(text_between(receiver, text_end(name)), ")."))
+        return name;
+    for (const char *at = name.at; at < text_end(name); at++)
+        if (*at == '(' && !text_starts(text_between(at, text_end(name)), "(anonymous namespace)"))
+            return text_between(name.at, at);
+    return name;
+}
+
+static uint32_t name_add(struct reader *reader, struct text name) {
+    name = without_parameters(name);
+    if (reader->java && text_find(name, "/"))
+        text_strip_start(&name, "L");
+    reader->scratch.size = 0;
+    char *start = buffer_extend(&reader->scratch, name.length + 1), *end = start;
+    for (size_t i = 0; i < name.length; i++)
+        if (name.at[i] != '"' && name.at[i] != '\'')
+            *end++ = name.at[i];
+    return profile_add_bytes(reader->profile, start, end - start);
+}
+
+static uint32_t stand_in_add(struct reader *reader, struct text module) {
+    const char *slash = memrchr(module.at, '/', module.length);
+    if (slash)
+        module = text_between(slash + 1, text_end(module));
+    if (!module.length || text_is(module, "[unknown]"))
+        module = text_of("unknown");
+    AUTO_FREE char *name = xasprintf("[%.*s]", (int)module.length, module.at);
+    return profile_add_string(reader->profile, name);
+}
+
+static bool is_kernel_address(struct text address) {
+    return address.length == 16 && text_starts(address, "ffff");
+}
+
+static enum frame_kind frame_kind_of(const struct perf_frame *parsed) {
+    struct text module = parsed->module;
+    if (!module.length)
+        return is_kernel_address(parsed->address) ? FRAME_KERNEL : FRAME_NATIVE;
+    if ((text_starts(module, "[") || text_ends(module, "vmlinux")) && !text_find(module, "unknown"))
+        return FRAME_KERNEL;
+    return text_find(module, "/tmp/perf-") && text_ends(module, ".map") ? FRAME_JIT : FRAME_NATIVE;
+}
+
+/* Add the line's frames to `known_frames`, leaf first. A JIT's map writes "caller->inlined". */
+static void known_frames_add(struct reader *reader, const struct perf_frame *parsed) {
+    struct profile *profile = reader->profile;
+    struct frame frame = {.kind = frame_kind_of(parsed)};
+    struct text module = parsed->module, symbol = parsed->symbol;
+    if (module.length && !text_is(module, "[unknown]") && !text_is(module, "inlined"))
+        frame.module = profile_add_module(
+            profile,
+            &(struct module){.path = profile_add_bytes(profile, module.at, module.length)});
+
+    size_t first = reader->known_frames.count;
+    do {
+        const char *arrow = text_find(symbol, "->");
+        struct text name = text_between(symbol.at, arrow ?: text_end(symbol));
+        symbol = text_between(arrow ? arrow + 2 : text_end(symbol), text_end(symbol));
+        if (text_strip_end(&name, "_[i]"))
+            frame.kind = FRAME_INLINED;
+        else if (text_strip_end(&name, "_[j]"))
+            frame.kind = FRAME_JIT;
+        frame.nameless = !parsed->symbol.length || text_is(name, "[unknown]");
+        frame.name = frame.nameless ? stand_in_add(reader, module) : name_add(reader, name);
+        if (frame.name)
+            VECTOR_PUSH(&reader->known_frames, profile_add_frame(profile, &frame));
+        frame.kind = FRAME_INLINED;
+    } while (symbol.length && reader->known_frames.count - first <= INPUT_DEPTH_MAX);
+
+    uint32_t *frames = reader->known_frames.items;
+    for (size_t low = first, high = reader->known_frames.count; low + 1 < high; low++, high--) {
+        uint32_t swapped = frames[low];
+        frames[low] = frames[high - 1];
+        frames[high - 1] = swapped;
+    }
+    VECTOR_PUSH(&reader->known_frames, 0);
+}
+
+/* Returns 1, or 0 if the text is no frame, or -errno. */
+static int frame_read(struct reader *reader, struct text text) {
+    uint64_t hash = XXH3_64bits(text.at, text.length) + reader->java;
+    size_t number = table_number(&reader->known_lines, hash);
+    if (!number) {
+        struct perf_frame parsed;
+        if (!perf_frame_parse(text, &parsed))
+            return 0;
+        if (reader->known_frames.count >= 2 * (size_t)KNOWN_LINES_MAX) {
+            table_clear(&reader->known_lines);
+            reader->known_frames.count = 0;
+        }
+        number = table_insert(&reader->known_lines, hash)->number = reader->known_frames.count + 1;
+        known_frames_add(reader, &parsed);
+    }
+    if (reader->frame_from_header)
+        reader->frames.count = 0;
+    reader->frame_from_header = false;
+    for (const uint32_t *frame = reader->known_frames.items + number - 1; *frame; frame++)
+        VECTOR_PUSH(&reader->frames, *frame);
+    if (reader->frames.count > INPUT_DEPTH_MAX)
+        return input_check_limits(reader->lines, reader->profile, 0, reader->frames.count, 0);
+    return 1;
+}
+
+/* "  file.c:12", which -F +srcline prints under each frame. */
+static void source_line_read(struct reader *reader, struct text line) {
+    struct text place = text_take_word(&line);
+    const char *colon = memrchr(place.at, ':', place.length);
+    if (!colon || !reader->frames.count || text_starts(place, "??"))
+        return;
+    struct text number = text_between(colon + 1, text_end(place));
+    if (!text_all(number, is_digit))
+        return;
+    uint32_t *last = &reader->frames.items[reader->frames.count - 1];
+    struct frame frame = reader->profile->frames.items[*last];
+    frame.file = profile_add_bytes(reader->profile, place.at, colon - place.at);
+    frame.line = text_number(number);
+    *last = profile_add_frame(reader->profile, &frame);
+}
+
+static int sample_end(struct reader *reader) {
+    bool wanted = reader->state == IN_SAMPLE;
+    reader->state = BETWEEN_SAMPLES;
+    if (!wanted)
+        return 0;
+    struct sample *sample = &reader->sample;
+    while (reader->frames.count)
+        sample->stack = profile_add_stack(reader->profile, sample->stack,
+                                          reader->frames.items[--reader->frames.count]);
+    profile_add_sample(reader->profile, sample);
+    reader->weight += MIN(sample->total, INPUT_WEIGHT_MAX + 1);
+    return input_check_limits(reader->lines, reader->profile, 0, 0, reader->weight);
+}
+
+/* "cycles" stands for "cycles:u" and "cpu-clock" for "cpu-clock/period=1000/". */
+static bool event_matches(struct text event, const char *wanted) {
+    return text_strip_start(&event, wanted) &&
+           (!event.length || event.at[0] == ':' || event.at[0] == '/');
+}
+
+/* Counts of different events do not add up, so only one is read. */
+static bool event_is_wanted(struct reader *reader, struct text event) {
+    const char *asked = reader->options->event;
+    if (text_starts(event, "PERF_RECORD_"))
+        return false;
+    if (!reader->event && (!asked || event_matches(event, asked))) {
+        reader->event = xasprintf("%.*s", (int)event.length, event.at);
+        reader->kind = text_find(event, "faults") ? KIND_FAULTS : reader->options->kind;
+    }
+    if (reader->event && text_is(event, reader->event))
+        return true;
+
+    const char *others = reader->other_events ?: "";
+    if (strlen(others) < OTHER_EVENTS_SHOWN &&
+        !memmem(others, strlen(others), event.at, event.length)) {
+        char *more = xasprintf("%s, %.*s", others, QUOTED(event));
+        free(reader->other_events);
+        reader->other_events = more;
+    }
+    return false;
+}
+
+static uint32_t thread_add(struct reader *reader, const struct perf_header *header) {
+    reader->scratch.size = 0;
+    char *comm = buffer_extend(&reader->scratch, header->comm.length + 1);
+    memcpy(comm, header->comm.at, header->comm.length);
+    for (size_t i = 0; i < header->comm.length; i++)
+        if (comm[i] == ' ')
+            comm[i] = '_';
+    uint32_t name = profile_add_bytes(reader->profile, comm, header->comm.length);
+    return profile_add_thread(
+        reader->profile,
+        &(struct thread){.pid = header->pid, .tid = header->tid, .comm = name, .name = name});
+}
+
+static uint32_t span_add(struct reader *reader, int64_t time_ns) {
+    int64_t length = reader->options->span_ns;
+    struct span span = {0};
+    if (length && time_ns >= 0)
+        span = (struct span){time_ns - time_ns % length, time_ns - time_ns % length + length};
+    return profile_add_span(reader->profile, &span);
+}
+
+static int sample_begin(struct reader *reader, const struct perf_header *header) {
+    int r = sample_end(reader);
+    reader->state = IN_OTHER_RECORD;
+    if (r < 0 || !event_is_wanted(reader, header->event))
+        return r;
+
+    reader->state = IN_SAMPLE;
+    reader->java = text_starts(header->comm, "java");
+    reader->sample = (struct sample){
+        .span = span_add(reader, header->time_ns),
+        .thread = thread_add(reader, header),
+        .kind = reader->kind,
+        .syscall = reader->kind == KIND_OFFCPU ? SYSCALL_NONE : 0,
+        .total = header->period,
+        .count = 1,
+    };
+    struct text frame;
+    if (perf_header_frame(header, &frame))
+        r = frame_read(reader, frame);
+    reader->frame_from_header = true;
+    return r;
+}
+
+static bool header_is_clear(const struct perf_header *header) {
+    struct text frame;
+    return header->time_ns >= 0 ||
+           (header->event.length && (header->tid || !text_trim(header->rest).length)) ||
+           perf_header_frame(header, &frame);
+}
+
+/* A frame line begins with a tab, unless an editor or a terminal has turned that into spaces. */
+static bool is_frame_line(struct text line) {
+    struct perf_frame frame;
+    if (!line.length || !is_blank(line.at[0]) || !perf_frame_parse(line, &frame))
+        return false;
+    return line.at[0] == '\t' || text_end(frame.address) - line.at > 16 ||
+           (frame.module.length && !text_find(line, ": ") && !perf_header_parse(line).tid);
+}
+
+bool perf_script_recognise(struct text first, struct text second) {
+    if (is_frame_line(second) && !text_find(first, ";"))
+        return true;
+    struct perf_header header = perf_header_parse(first);
+    return header_is_clear(&header) && (!text_find(header.comm, ";") || is_frame_line(second));
+}
+
+/* Anything but a frame under its sample. */
+static int other_line_read(struct reader *reader, struct text line) {
+    struct text content = text_trim(line);
+    if (!content.length)
+        return sample_end(reader);
+    if (is_frame_line(line)) {
+        if (reader->state == IN_OTHER_RECORD)
+            return 0;
+        /* -F ip,sym prints nothing above the frames. */
+        struct perf_header header = perf_header_parse(text_of(""));
+        if (reader->state == BETWEEN_SAMPLES && reader->event && reader->event[0])
+            return lines_refuse(reader->lines, "a frame with no sample's line above it");
+        int r = reader->state == BETWEEN_SAMPLES ? sample_begin(reader, &header) : 0;
+        return r < 0 || reader->state != IN_SAMPLE ? r : frame_read(reader, line);
+    }
+
+    struct perf_header header = perf_header_parse(line);
+    if (line.at[0] == '#' && (header.time_ns < 0 || text_starts(line, "# ")))
+        return 0;
+    bool plain = !reader->event || !reader->event[0]; /* no field marks this file's samples */
+    if (header.time_ns >= 0 || text_starts(header.event, "PERF_RECORD_") ||
+        (header_is_clear(&header) && (header.event.length || plain) &&
+         (header.comm.length || header.tid || reader->state == BETWEEN_SAMPLES)) ||
+        (plain && reader->state == BETWEEN_SAMPLES))
+        return sample_begin(reader, &header);
+
+    /* Other fields print indented lines of their own: source, registers, instructions. */
+    if (is_blank(line.at[0]) || line.at[0] == '|') {
+        if (reader->state == IN_SAMPLE && text_starts(line, "  "))
+            source_line_read(reader, line);
+        return 0;
+    }
+    return lines_refuse(reader->lines, "\"%.*s\" is neither a sample of perf script nor a frame",
+                        QUOTED(content));
+}
+
+static int events_report(const struct reader *reader) {
+    const char *name = lines_name(reader->lines);
+    const char *others = reader->other_events ? reader->other_events + strlen(", ") : NULL;
+    if (reader->options->event && !reader->event)
+        return log_refusal(-ENOENT, "%s has no event \"%s\" (it has: %s)", name,
+                           reader->options->event, others ?: "no named events");
+    if (!reader->options->event && others)
+        log_warning("%s: reading the event %s, and not %s (choose with --event)", name,
+                    reader->event, others);
+    return 0;
+}
+
+int perf_script_read(struct lines *lines, const struct input_options *options,
+                     struct profile *profile) {
+    CLEANUP(reader_clear)
+    struct reader reader = {.lines = lines, .options = options, .profile = profile};
+    struct text line;
+    int r;
+    while ((r = lines_next(lines, &line)) > 0) {
+        r = reader.state == IN_SAMPLE && text_starts(line, "\t") ? frame_read(&reader, line) : 0;
+        if (r == 0)
+            r = other_line_read(&reader, line);
+        if (r < 0)
+            break;
+    }
+    if (r == 0)
+        r = sample_end(&reader);
+    return r < 0 ? r : events_report(&reader);
+}

@@ -1,0 +1,18 @@
+/* The reader of each text format, for input_read() to choose from. */
+#pragma once
+
+#include "client/formats/input.h"
+#include "client/formats/lines.h"
+
+int folded_input_read(struct lines *lines, const struct input_options *options,
+                      struct profile *profile);
+int perf_script_read(struct lines *lines, const struct input_options *options,
+                     struct profile *profile);
+
+/* Whether a text whose first two lines, comments aside, are these comes from `perf script`. */
+bool perf_script_recognise(struct text first, struct text second);
+
+/* Refuse the line last read if a stack's depth, the file's weight so far or the profile, with
+ * `pending` entries still to be added, is past its limit. */
+int input_check_limits(const struct lines *lines, const struct profile *profile, size_t pending,
+                       size_t depth, uint64_t weight);
