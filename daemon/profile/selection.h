@@ -12,7 +12,8 @@ enum detail {
     DETAIL_STACKS = 1 << 2,    /* else every stack is 0 */
     DETAIL_ADDRESSES = 1 << 3, /* else one frame a function, with no address or line */
     DETAIL_WAKERS = 1 << 4,    /* else `waker`, `waker_stack` and `owner_tid` are 0 */
-    DETAIL_ALL = (1 << 5) - 1,
+    DETAIL_SERVICES = 1 << 5,  /* a cheaper DETAIL_THREADS: all labels but pid, tid and name */
+    DETAIL_ALL = (1 << 6) - 1,
 };
 
 enum filter {
@@ -29,6 +30,8 @@ enum filter {
     FILTER_EXCLUDE,
     FILTER_COUNT,
 };
+
+#define SELECTION_MATCHES_MAX 60
 
 /* Start from SELECTION_ALL, or from zeroes and set the first four members. */
 struct selection {
@@ -61,6 +64,9 @@ const char *kind_parse(const char *text, unsigned *ret_parts);
 
 bool selection_has_thread(const struct selection *selection, const struct profile *profile,
                           uint32_t thread);
+
+/* Whether threads of one service may fare differently. */
+bool selection_splits_services(const struct selection *selection);
 
 /* Add to `into` what the selection keeps of `from`, at its detail, and the windows in its range.
  * A profile without windows has no time, and is in every range. Counters pass only the filters

@@ -1,0 +1,260 @@
+#include "profile/merge.h"
+
+#include "profile/folded.h"
+
+#include <string.h>
+
+/* In `threads`, where a thread that is kept has its index plus one. */
+#define THREAD_REFUSED UINT32_MAX
+
+/* The bits of a match. Each of the selection's `matches` has one, from bit 0. */
+#define MATCH_EXCLUDED (UINT64_C(1) << 62)
+#define MATCH_KNOWN (UINT64_C(1) << 63)
+
+#define MAP_RESET(map, size)                                     \
+    do {                                                         \
+        VECTOR_RESERVE(map, size);                               \
+        memset((map)->items, 0, (size) * sizeof(*(map)->items)); \
+    } while (0)
+
+void merge_clear(struct merge *merge) {
+    index_map *maps[] = {&merge->strings, &merge->modules, &merge->frames, &merge->stacks,
+                         &merge->threads, &merge->wakers,  &merge->path};
+    for (size_t i = 0; i < LENGTH(maps); i++)
+        VECTOR_FREE(maps[i]);
+    VECTOR_FREE(&merge->stack_matches);
+    VECTOR_FREE(&merge->frame_matches);
+    VECTOR_FREE(&merge->name_matches);
+}
+
+static bool filters_frames(const struct selection *selection) {
+    return selection->matches.count || selection->excludes.count;
+}
+
+bool merge_needs_stacks(const struct merge *merge) {
+    return (merge->selection->detail & DETAIL_STACKS) || filters_frames(merge->selection);
+}
+
+void merge_from(struct merge *merge, const struct profile *from) {
+    merge->from = from;
+    MAP_RESET(&merge->strings, from->strings.count);
+    MAP_RESET(&merge->modules, from->modules.count);
+    MAP_RESET(&merge->frames, from->frames.count);
+    MAP_RESET(&merge->stacks, from->stacks.count);
+    MAP_RESET(&merge->threads, from->threads.count);
+    MAP_RESET(&merge->wakers, from->threads.count);
+    if (filters_frames(merge->selection)) {
+        MAP_RESET(&merge->stack_matches, from->stacks.count);
+        MAP_RESET(&merge->frame_matches, from->frames.count);
+    }
+}
+
+static uint32_t map_string(struct merge *merge, uint32_t string) {
+    uint32_t *mapped = &merge->strings.items[string];
+    if (string && !*mapped)
+        *mapped = profile_add_string(merge->into, profile_string(merge->from, string));
+    return *mapped;
+}
+
+static uint32_t map_module(struct merge *merge, uint32_t module) {
+    uint32_t *mapped = &merge->modules.items[module];
+    if (module && !*mapped) {
+        struct module copy = merge->from->modules.items[module];
+        copy.path = map_string(merge, copy.path);
+        copy.build_id = map_string(merge, copy.build_id);
+        *mapped = profile_add_module(merge->into, &copy);
+    }
+    return *mapped;
+}
+
+static uint32_t copy_frame(struct merge *merge, uint32_t frame) {
+    struct frame copy = merge->from->frames.items[frame];
+    copy.name = map_string(merge, copy.name);
+    copy.module = map_module(merge, copy.module);
+    copy.file = map_string(merge, copy.file);
+    if (!(merge->selection->detail & DETAIL_ADDRESSES))
+        copy.address = copy.line = 0;
+    return merge->frames.items[frame] = profile_add_frame(merge->into, &copy);
+}
+
+static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
+    const struct stack *stacks = merge->from->stacks.items;
+    uint32_t *mapped = merge->stacks.items;
+    merge->path.count = 0;
+    for (; stack && !mapped[stack]; stack = stacks[stack].parent)
+        VECTOR_PUSH(&merge->path, stack);
+    uint32_t copy = mapped[stack];
+    for (size_t i = merge->path.count; i--;) {
+        uint32_t node = merge->path.items[i], frame = stacks[node].frame;
+        frame = merge->frames.items[frame] ?: copy_frame(merge, frame);
+        copy = mapped[node] = profile_add_stack(merge->into, copy, frame);
+    }
+    return copy;
+}
+
+static uint32_t map_stack(struct merge *merge, uint32_t stack) {
+    if (!stack || !(merge->selection->detail & DETAIL_STACKS))
+        return 0;
+    return merge->stacks.items[stack] ?: copy_stack(merge, stack);
+}
+
+static uint32_t copy_thread(struct merge *merge, uint32_t thread) {
+    struct thread copy = merge->from->threads.items[thread];
+    unsigned detail = merge->selection->detail;
+    if (!(detail & DETAIL_THREADS))
+        copy = detail & DETAIL_SERVICES ? thread_service(copy) : (struct thread){.comm = copy.comm};
+    uint32_t *strings[] = {&copy.comm, &copy.name,      &copy.user,   &copy.cgroup,
+                           &copy.unit, &copy.container, &copy.script, &copy.hint};
+    for (size_t i = 0; i < LENGTH(strings); i++)
+        *strings[i] = map_string(merge, *strings[i]);
+    return profile_add_thread(merge->into, &copy);
+}
+
+static bool map_thread(struct merge *merge, uint32_t *thread) {
+    uint32_t *mapped = &merge->threads.items[*thread];
+    if (!*mapped)
+        *mapped = selection_has_thread(merge->selection, merge->from, *thread)
+                      ? copy_thread(merge, *thread) + 1
+                      : THREAD_REFUSED;
+    *thread = *mapped - 1;
+    return *mapped != THREAD_REFUSED;
+}
+
+static uint32_t map_waker(struct merge *merge, uint32_t waker) {
+    uint32_t *mapped = &merge->wakers.items[waker];
+    if (waker && !*mapped)
+        *mapped = copy_thread(merge, waker);
+    return *mapped;
+}
+
+static uint64_t match_name(struct merge *merge, uint32_t name) {
+    while (merge->name_matches.count <= name)
+        VECTOR_PUSH(&merge->name_matches, 0);
+    uint64_t *bits = &merge->name_matches.items[name];
+    if (*bits)
+        return *bits;
+    const struct selection *selection = merge->selection;
+    const char *text = profile_string(merge->into, name);
+    for (size_t i = 0; i < selection->matches.count; i++)
+        if (regexec(&selection->matches.items[i], text, 0, NULL, 0) == 0)
+            *bits |= UINT64_C(1) << i;
+    VECTOR_FOREACH(regex, &selection->excludes)
+        if (regexec(regex, text, 0, NULL, 0) == 0)
+            *bits |= MATCH_EXCLUDED;
+    return *bits |= MATCH_KNOWN;
+}
+
+/* People write both ^schedule$ and what they saw in folded text. */
+static uint64_t match_frame(struct merge *merge, uint32_t index) {
+    uint64_t *bits = &merge->frame_matches.items[index];
+    if (*bits)
+        return *bits;
+    const struct frame *frame = &merge->from->frames.items[index];
+    *bits = match_name(merge, map_string(merge, frame->name));
+    if (*frame_suffix(frame->kind)) {
+        AUTO_FREE char *shown = folded_frame(profile_string(merge->from, frame->name), frame->kind);
+        *bits |= match_name(merge, profile_add_string(merge->into, shown));
+    }
+    return *bits;
+}
+
+static bool stack_is_selected(struct merge *merge, uint32_t stack) {
+    const struct stack *stacks = merge->from->stacks.items;
+    uint64_t *known = merge->stack_matches.items;
+    merge->path.count = 0;
+    for (; stack && !known[stack]; stack = stacks[stack].parent)
+        VECTOR_PUSH(&merge->path, stack);
+    uint64_t bits = known[stack];
+    for (size_t i = merge->path.count; i--;) {
+        uint32_t node = merge->path.items[i];
+        bits = known[node] = bits | match_frame(merge, stacks[node].frame);
+    }
+    return (bits & ~MATCH_KNOWN) == (UINT64_C(1) << merge->selection->matches.count) - 1;
+}
+
+bool merge_sample(struct merge *merge, struct sample *sample) {
+    const struct selection *selection = merge->selection;
+    if (!(selection->parts & 1U << sample->kind) ||
+        (selection->reasons && !(selection->reasons & 1U << sample->reason)) ||
+        (selection->no_idle && reason_is_idle(sample->reason)) ||
+        !map_thread(merge, &sample->thread) ||
+        (filters_frames(selection) && !stack_is_selected(merge, sample->stack)))
+        return false;
+    sample->stack = map_stack(merge, sample->stack);
+    if (selection->detail & DETAIL_WAKERS) {
+        sample->waker = map_waker(merge, sample->waker);
+        sample->waker_stack = map_stack(merge, sample->waker_stack);
+    } else {
+        sample->waker = sample->waker_stack = sample->owner_tid = 0;
+    }
+    return true;
+}
+
+bool merge_counters(struct merge *merge, struct thread_counters *counters) {
+    return (merge->selection->parts & PART_COUNTERS) && map_thread(merge, &counters->thread);
+}
+
+/* Without DETAIL_SPANS the one span grows to cover each that is merged. */
+static uint32_t widen_only_span(struct profile *into, const struct span *span) {
+    if (!into->spans.count)
+        VECTOR_PUSH(&into->spans, *span);
+    struct span *only = into->spans.items;
+    if (!only->start_ns && !only->end_ns)
+        *only = *span;
+    else if (span->start_ns || span->end_ns)
+        *only = (struct span){MIN(only->start_ns, span->start_ns), MAX(only->end_ns, span->end_ns)};
+    return 0;
+}
+
+#define SPAN_REFUSED UINT32_MAX
+
+/* A source that has no spans is given one. */
+static uint32_t *map_spans(struct profile *into, const struct profile *from,
+                           const struct selection *selection) {
+    uint32_t *mapped = xcalloc(MAX(from->spans.count, 1), sizeof(*mapped));
+    for (size_t i = 0; i < MAX(from->spans.count, 1); i++) {
+        struct span span = from->spans.count ? from->spans.items[i] : (struct span){0};
+        if (from->windows.count && from->spans.count &&
+            !time_overlaps(span.start_ns, span.end_ns, selection->since_ns, selection->until_ns))
+            mapped[i] = SPAN_REFUSED;
+        else if (selection->detail & DETAIL_SPANS)
+            mapped[i] = profile_add_span(into, &span);
+        else
+            mapped[i] = widen_only_span(into, &span);
+    }
+    return mapped;
+}
+
+/* A window goes with its span, which may be longer. */
+static bool window_is_merged(const struct profile *from, const uint32_t *spans,
+                             const struct window *window, const struct selection *selection) {
+    if (time_overlaps(window->start_ns, window->end_ns, selection->since_ns, selection->until_ns))
+        return true;
+    for (size_t i = 0; i < from->spans.count; i++)
+        if (spans[i] != SPAN_REFUSED && from->spans.items[i].start_ns <= window->start_ns &&
+            window->end_ns <= from->spans.items[i].end_ns)
+            return true;
+    return false;
+}
+
+void profile_merge(struct profile *into, const struct profile *from,
+                   const struct selection *selection) {
+    AUTO_FREE uint32_t *spans = map_spans(into, from, selection);
+    AUTO_MERGE merge = {.into = into, .selection = selection};
+    merge_from(&merge, from);
+    VECTOR_FOREACH(original, &from->samples) {
+        struct sample sample = *original;
+        sample.span = spans[sample.span];
+        if (sample.span != SPAN_REFUSED && merge_sample(&merge, &sample))
+            profile_add_sample(into, &sample);
+    }
+    VECTOR_FOREACH(original, &from->counters) {
+        struct thread_counters counters = *original;
+        counters.span = spans[counters.span];
+        if (counters.span != SPAN_REFUSED && merge_counters(&merge, &counters))
+            profile_add_counters(into, &counters);
+    }
+    VECTOR_FOREACH(window, &from->windows)
+        if (window_is_merged(from, spans, window, selection))
+            VECTOR_PUSH(&into->windows, *window);
+}
