@@ -13,7 +13,7 @@ startup = declare_dependency(
   dependencies: base,
   link_with: static_library(
     'startup',
-    files('config.c'),
-    dependencies: [base, dependency('inih')],
+    files('check.c', 'config.c', 'privileges.c'),
+    dependencies: [base, dependency('inih'), dependency('libcap')],
   ),
 )

@@ -3,6 +3,7 @@ cmocka = dependency('cmocka')
 # Each test_NAME.c, with what it links.
 unit_tests = {}
 unit_tests += {'base': [base]}
+unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
 
 foreach name, dependencies : unit_tests

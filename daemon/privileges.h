@@ -1,0 +1,25 @@
+/* The capabilities that the daemon needs, and giving up the rest. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct privilege {
+    const char *name;
+    const char *purpose; /* can follow "needed to" */
+    int capability;
+    bool essential; /* without it nothing is recorded; without the others, less is named */
+};
+
+/* What this host demands. CAP_SYS_ADMIN is among them only where perf_event_paranoid reserves
+ * perf_event_open for it. The array is static. */
+const struct privilege *privileges_needed(size_t *ret_count);
+
+bool privilege_held(int capability);
+
+/* Keep only privileges_needed(), for good, and let no program that this process runs inherit any.
+ * Capabilities belong to threads: call this before starting one. Logs its errors. */
+int privileges_drop(void);
+
+/* The number in /proc/sys/NAME, or `absent`. */
+long sysctl_number(const char *name, long absent);
