@@ -29,8 +29,8 @@ struct setting {
     const char *placeholder;
     enum value_type type;
     size_t offset;
-    const char *initial; /* NULL leaves the field zero */
-    uint64_t least, most;
+    const char *initial;  /* NULL leaves the field zero */
+    uint64_t least, most; /* no bounds if `most` is 0 */
     const char *help;
 };
 
@@ -58,12 +58,16 @@ static const struct setting settings[] = {
      "size of the kernel's count maps; 0 suits the CPU count"},
     {"unwind-size", "SIZE", VALUE_SIZE, FIELD(unwind_size_bytes), "0", 0, 2 * GIB,
      "memory for unwind tables; 0 suits the CPU count"},
-    {"compact-span", "DURATION", VALUE_DURATION, FIELD(compact_span_ns), "5m", NS_PER_S,
-     NS_PER_HOUR, "windows are gathered into files this long"},
-    {"coarsen-span", "DURATION", VALUE_DURATION, FIELD(coarsen_span_ns), "1h", NS_PER_S, NS_PER_DAY,
-     "old files are gathered into files this long"},
-    {"coarsen-after", "DURATION", VALUE_DURATION, FIELD(coarsen_after_ns), "6h", NS_PER_S,
-     3650 * NS_PER_DAY, "the age at which that happens"},
+    {"compact-length", "DURATION", VALUE_DURATION, FIELD(compaction[0].length_ns), "5m", 0,
+     NS_PER_DAY, "windows are gathered into files this long"},
+    {"compact-after", "DURATION", VALUE_DURATION, FIELD(compaction[0].after_ns), "0s", 0, 0,
+     "once they are this old"},
+    {"coarsen-length", "DURATION", VALUE_DURATION, FIELD(compaction[1].length_ns), "1h", 0,
+     NS_PER_DAY, "those are gathered into files this long"},
+    {"coarsen-after", "DURATION", VALUE_DURATION, FIELD(compaction[1].after_ns), "1h", 0, 0,
+     "once they are this old"},
+    {"coarsen-step", "DURATION", VALUE_DURATION, FIELD(compaction[1].resolution_ns), "1m", 0,
+     NS_PER_DAY, "with weights for each step of this length"},
 };
 
 /* getopt's values for the flags that are not settings; a setting's is FLAG_SETTING + its index. */
@@ -85,14 +89,14 @@ static const struct option plain_flags[] = {
 static void help_print(void) {
     puts("Usage: lookbackd [OPTION]...\n"
          "Record where every thread spends its time, running or waiting, for lookback(1).\n\n"
-         "  --config FILE             read settings from FILE (" DEFAULT_FILE ")\n"
-         "  --check                   test this host and the settings, then exit\n"
-         "  -h, --help                show this help\n"
-         "  --version                 show the version\n\n"
+         "  --config FILE               read settings from FILE (" DEFAULT_FILE ")\n"
+         "  --check                     test this host and the settings, then exit\n"
+         "  -h, --help                  show this help\n"
+         "  --version                   show the version\n\n"
          "Settings, with their defaults. Each is also a key in the file; a flag wins.");
     for (const struct setting *setting = settings; setting < settings + LENGTH(settings);
          setting++) {
-        printf("  --%s %-*s%s", setting->name, 23 - (int)strlen(setting->name),
+        printf("  --%s %-*s%s", setting->name, 25 - (int)strlen(setting->name),
                setting->placeholder, setting->help);
         if (setting->initial)
             printf(" (%s)", setting->initial);

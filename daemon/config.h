@@ -1,8 +1,7 @@
 /* The daemon's settings: defaults, then the INI file, then flags. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "store/store.h"
 
 #define EXIT_USAGE 2
 
@@ -19,9 +18,7 @@ struct config {
     uint64_t wait_budget;       /* waits unwound a second on each CPU */
     uint64_t count_entries;     /* 0: choose from the number of CPUs */
     uint64_t unwind_size_bytes; /* 0: likewise */
-    int64_t compact_span_ns;
-    int64_t coarsen_span_ns;
-    int64_t coarsen_after_ns;
+    struct compaction compaction[COMPACTION_STEPS];
     bool check; /* --check: test the host and exit */
 };
 
