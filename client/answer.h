@@ -2,23 +2,25 @@
 #pragma once
 
 #include "base/units.h"
-#include "client/query.h"
 #include "client/render/json.h"
+#include "client/source.h"
 
 struct answer {
     /* Only what was selected, merged over the sources. With --by, its stacks are unchanged. */
     struct profile *profile;
-    /* False for --input, which has no times or units: the rest is then zero. */
+    uint64_t total; /* of all samples */
+    /* False for --input, which has no clock and no unit: the next four are then zero. */
     bool timed;
     struct span asked;        /* the range, resolved */
     struct span covered;      /* from the first window's start to the last one's end */
     int64_t recorded_ns;      /* the time that windows cover: divide by this for a rate */
-    VECTOR(struct span) gaps; /* inside `covered`, in order */
-    uint64_t total;           /* of all samples */
+    struct coverage coverage; /* has the gaps */
+    unsigned detail;
+    struct snapshot *snapshot; /* to read more of the same data */
 };
 
-/* `detail` is what to keep apart, of profile/selection.h's bits; less is faster. Returns 0, also
- * when nothing is selected, or a logged error that a command can return. Prints nothing else. */
+/* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
+ * 0, also when nothing is selected, or a logged error that a command can return. */
 int answer_load(const struct query *query, unsigned detail, struct answer **ret);
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
@@ -26,9 +28,20 @@ DEFINE_AUTO(answer)
 /* On stderr: the range covered, gaps, losses and hints; if nothing was selected, what there is. */
 void answer_describe(const struct answer *answer, const struct query *query);
 
-/* The start of every --json result: {kind, unit, start, end, recorded_s, gaps, total}. */
+/* The start of every --json result: {kind, unit, start, end, start_ns, end_ns, recorded_s, gaps,
+ * total}. */
 struct json_object *answer_json(const struct answer *answer, const struct query *query);
 
-/* A weight of this answer for people: "1.50s", or a plain number for faults and --input. */
+/* Adds start and end, in ISO 8601, and start_ns and end_ns. */
+void json_add_span(struct json_object *object, struct span span);
+
+/* Whether its weights are microseconds, and not faults or the counts of an --input. */
+bool answer_is_time(const struct answer *answer, const struct query *query);
+
+/* A weight of this answer for people: "1.50s", or a plain number. */
 struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
                                     uint64_t weight);
+
+static inline double percent_of(double part, double whole) {
+    return whole > 0 ? 100 * part / whole : 0;
+}

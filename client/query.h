@@ -5,7 +5,8 @@
 #include <errno.h>
 
 #include "client/options.h"
-#include "profile/profile.h"
+#include "profile/folded.h"
+#include "profile/selection.h"
 
 /* Results that have exit codes of their own. */
 #define ERROR_USAGE (-EBADRQC)
@@ -16,6 +17,7 @@ struct source {
     const char *socket;
     string_list dirs;
     string_list inputs;
+    const char *event; /* of perf script text, or NULL */
 };
 
 /* From `since_ns` to `until_ns`. If the end is 0, it is now, or the end of a --dir. If the start is
@@ -30,13 +32,15 @@ struct query {
     struct range range;
     unsigned parts; /* 1 << kind for each kind, and PART_COUNTERS */
     bool kind_given;
+    struct selection filters; /* its range, parts and detail are not used; copies borrow it */
+    struct grouping by;
     bool debuginfo;
     bool json;
 };
 
 enum shared_options {
     OPTIONS_SOURCE = 1 << 0,  /* --socket, --dir */
-    OPTIONS_INPUT = 1 << 1,   /* --input */
+    OPTIONS_INPUT = 1 << 1,   /* --input, --event */
     OPTIONS_RANGE = 1 << 2,   /* --last, --since, --until */
     OPTIONS_KIND = 1 << 3,    /* --kind */
     OPTIONS_THREADS = 1 << 4, /* --pid, --comm, --unit and the like */
@@ -60,3 +64,6 @@ const struct query *query_from_options(void);
 
 /* "cpu", "offcpu", "wall" or "faults". */
 const char *query_kind_name(const struct query *query);
+
+/* Whether anything but the range and the kind narrows the answer. */
+bool query_has_filters(const struct query *query);

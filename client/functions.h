@@ -1,0 +1,52 @@
+/* Weight by function, and trees of callers and callees. A function is the frames that agree in
+ * name, module and kind, whatever their address. A wait's reason counts as its leaf function, as in
+ * folded text. All borrow from the profile. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct function {
+    const char *name;
+    const char *module; /* its path */
+    enum frame_kind kind;
+};
+
+struct functions {
+    const struct profile *profile;
+    VECTOR(struct function) list; /* 0 is none */
+    uint32_t *of_frame;
+    uint32_t of_reason[REASON_COUNT];
+    uint32_t of_empty_stack;
+};
+
+struct functions *functions_new(const struct profile *profile);
+void functions_free(struct functions *functions);
+DEFINE_AUTO(functions)
+
+/* "user", "kernel", "jit", "interpreted", "inlined", or "" for a marker. */
+const char *function_space(const struct function *function);
+/* The module's file name, without its folder. */
+const char *function_module(const struct function *function);
+
+/* The function that best says what a sample was doing: its leaf; for a wait, whose leaf is always
+ * the scheduler, the innermost function outside the kernel and the C library, if there is one. */
+uint32_t functions_telling(const struct functions *functions, const struct sample *sample);
+
+struct function_weight {
+    uint32_t process; /* string: its name */
+    uint32_t function;
+    uint64_t self, total; /* a stack counts once in `total`, however often it recurs */
+    /* The sums of sample_variance(). */
+    double self_variance, total_variance;
+};
+typedef VECTOR(struct function_weight) function_weights;
+
+/* An estimate of how much the sample's total would vary between recordings of the same load. */
+double sample_variance(const struct sample *sample);
+
+/* Append one row for each function in each process name, in no order. */
+void functions_weigh(const struct functions *functions, function_weights *ret);
+
+/* Sort from the heaviest, by self or by total, and keep the first `limit`; 0 keeps all. */
+void function_weights_rank(const struct functions *functions, function_weights *weights,
+                           bool by_total, size_t limit);
