@@ -1,0 +1,46 @@
+# The library that runs the indexer and checks its answers. It links no ELF reader.
+indexer = declare_dependency(
+  dependencies: [base],
+  link_with: static_library(
+    'indexer',
+    files('index.c', 'job.c', 'places.c'),
+    c_args: '-DLOOKBACK_LIBEXECDIR="@0@"'.format(libexecdir),
+    dependencies: [base, xxhash],
+  ),
+)
+
+# What runs inside the sandbox. Tests and fuzzers link it too.
+indexer_reader_sources = files(
+  'program/binary.c',
+  'program/build.c',
+  'program/cfi.c',
+  'program/cfi_program.c',
+  'program/companions.c',
+  'program/demangle.c',
+  'program/functions.c',
+  'program/rows.c',
+  'program/symtab.c',
+)
+indexer_reader_libraries = [
+  dependency('libdw'),
+  dependency('libelf'),
+  dependency('liblzma'),
+  cc.find_library('iberty', static: true),
+  xxhash,
+]
+indexer_readers = declare_dependency(
+  dependencies: [base, indexer_reader_libraries],
+  link_with: static_library(
+    'indexer_readers',
+    indexer_reader_sources,
+    dependencies: [base, indexer_reader_libraries],
+  ),
+)
+
+executable(
+  'lookback-indexer',
+  files('program/main.c', 'program/sandbox.c'),
+  dependencies: [indexer_readers, dependency('libcap'), dependency('libseccomp')],
+  install: true,
+  install_dir: libexecdir,
+)

@@ -88,9 +88,9 @@ static int on_deadline(sd_event_source *source, uint64_t now_us, void *userdata)
 
 static int child_watch(struct child *child, sd_event *event, int64_t deadline_ns) {
     AUTO_CLOSE int pidfd = pidfd_open(child->pid, 0);
-    int error =
-        pidfd < 0 ? -errno
-                  : sd_event_add_io(event, &child->exit, pidfd, EPOLLIN, on_child_exit, child);
+    int error = pidfd < 0
+                    ? -errno
+                    : sd_event_add_io(event, &child->exit, pidfd, EPOLLIN, on_child_exit, child);
     if (error < 0) {
         kill(child->pid, SIGKILL);
         return error;

@@ -6,7 +6,7 @@
 #include <systemd/sd-event.h>
 
 #include "base/memory.h"
-#include "bpf/unwind_table.h"
+#include "indexer/index.h"
 
 struct images;
 struct image;
@@ -31,6 +31,8 @@ enum image_state {
 struct images_options {
     const char *cache_dir; /* exists; if it cannot be written, indexes are held in memory */
     uint64_t cache_bytes;  /* the most that it may hold */
+    /* The names that image_symbol() may be asked for, ended by NULL; or NULL. Borrowed. */
+    const char *const *symbols;
     void *context;
     /* Called in the child: the key of the file that it has mapped at `address`, or 0. It may use
      * `key_fd` and no other descriptor of the daemon's. */
@@ -41,11 +43,9 @@ struct images_options {
 };
 
 struct image_function {
-    const char
-        *name; /* demangled; NULL if no symbol covers the offset. Valid until the next call */
-    uint64_t
-        address;    /* the offset as an ELF virtual address; unchanged unless the image is ready */
-    uint64_t start; /* of the function, from its symbol or unwind information; else `address` */
+    const char *name; /* demangled, borrowed from the image; NULL if no symbol covers the offset */
+    uint64_t address; /* the offset as an ELF virtual address; unchanged unless it is ready */
+    uint64_t start;   /* of the function, from its symbol or unwind information; else `address` */
 };
 
 struct images_status {
@@ -73,3 +73,5 @@ const char *image_build_id(const struct image *image);
 /* unwind_table_words() words, borrowed from the image; NULL unless it is ready. */
 const uint32_t *image_unwind_table(const struct image *image, struct unwind_layout *ret_layout);
 struct image_function image_function_at(struct image *image, uint64_t file_offset);
+/* One of the options' symbols, borrowed from the image; NULL unless it is ready and defines it. */
+const struct index_symbol *image_symbol(const struct image *image, const char *name);

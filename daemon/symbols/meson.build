@@ -1,6 +1,6 @@
-symbols_sources = files('child.c')
+symbols_sources = files('cache.c', 'child.c', 'images.c', 'opener.c')
 
 symbols = declare_dependency(
-  dependencies: [base, libsystemd],
-  link_with: static_library('symbols', symbols_sources, dependencies: [base, libsystemd, xxhash]),
+  dependencies: [indexer, libsystemd],
+  link_with: static_library('symbols', symbols_sources, dependencies: [indexer, libsystemd, xxhash]),
 )

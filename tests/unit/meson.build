@@ -5,6 +5,7 @@ unit_tests = {}
 unit_tests += {'base': [base]}
 unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
+unit_tests += {'images': [symbols]}
 
 foreach name, dependencies : unit_tests
   executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka] + dependencies)

@@ -1,0 +1,47 @@
+/* An x86-64 ELF file. Whatever is returned is borrowed from the binary, and a part that is missing
+ * or damaged comes back empty. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/vector.h"
+#include "indexer/index.h"
+
+struct binary {
+    Elf *elf;
+    int fd;
+    void *memory; /* owned, if the file is not mapped */
+    const uint8_t *bytes;
+    size_t size;
+    GElf_Ehdr header;
+    VECTOR(GElf_Phdr) segments; /* the loaded ones */
+    char build_id[BUILD_ID_TEXT_SIZE];
+};
+
+struct section {
+    uint64_t address;
+    struct cursor bytes; /* decompressed */
+    Elf_Scn *handle;     /* NULL if there is no such section */
+};
+
+struct range {
+    uint64_t start, end;
+};
+
+/* Both take ownership, also when they fail. -ENOEXEC for any other kind of file. */
+int binary_open(int fd, struct binary **ret);
+int binary_from_memory(void *memory, size_t size, struct binary **ret);
+void binary_free(struct binary *binary);
+DEFINE_AUTO(binary)
+
+struct section binary_section(const struct binary *binary, const char *name);
+struct section binary_section_at(const struct binary *binary, size_t number);
+/* False without a program header of that type. */
+bool binary_program_header(const struct binary *binary, uint32_t type, GElf_Phdr *ret);
+
+/* From a virtual address to the end of the segment's bytes in the file. */
+struct cursor binary_bytes_at(const struct binary *binary, uint64_t address);
+/* The executable segment that holds the address, or NULL. */
+const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t address);

@@ -1,0 +1,84 @@
+#include "indexer/program/build.h"
+
+#include <xxhash.h>
+
+#include "indexer/program/cfi.h"
+#include "indexer/program/companions.h"
+#include "indexer/program/symtab.h"
+
+static void rows_gather(struct rows *rows, const struct binary *debug) {
+    const struct binary *binary = rows->binary;
+    cfi_read_eh_frame(rows, binary);
+    cfi_read_debug_frame(rows, binary);
+    if (debug)
+        cfi_read_debug_frame(rows, debug);
+
+    uint64_t entry = binary->header.e_entry;
+    const struct piece *next = rows_piece_from(rows, entry);
+    struct unwind_rule root = rule_of_type(UNWIND_ROOT);
+    if (next && next->start > entry)
+        rows_add_piece(rows, (struct range){entry, MIN(next->start, entry + 80)}, &root);
+    rows_settle(rows);
+}
+
+static uint32_t segments_write(const struct binary *binary, struct buffer *output) {
+    uint32_t count = 0;
+    VECTOR_FOREACH(segment, &binary->segments) {
+        if (!(segment->p_flags & PF_X))
+            continue;
+        struct index_segment record = {segment->p_offset, segment->p_vaddr, segment->p_filesz};
+        buffer_append(output, &record, sizeof(record));
+        count++;
+    }
+    return count;
+}
+
+static uint32_t symbols_write(const struct binary *binary, const struct binary *debug,
+                              const char *const *wanted, struct buffer *output) {
+    uint32_t count = 0;
+    for (; wanted[count]; count++) {
+        struct index_symbol record = {0};
+        struct range found;
+        if (symtab_find(binary, wanted[count], &found) ||
+            (debug && symtab_find(debug, wanted[count], &found))) {
+            struct cursor bytes = binary_bytes_at(binary, found.start);
+            record.address = found.start;
+            record.size = found.end - found.start;
+            record.value = cursor_uint(&bytes, MIN(record.size, sizeof(record.value)));
+        }
+        buffer_append(output, &record, sizeof(record));
+    }
+    return count;
+}
+
+void index_build(const struct binary *binary, const struct binary *debug, const char *const *wanted,
+                 struct buffer *output) {
+    AUTO(binary) *embedded = debug ? NULL : companion_embedded(binary);
+    AUTO_VECTOR struct functions functions = {0};
+    symtab_read_functions(&functions, binary);
+    if (debug || embedded)
+        symtab_read_functions(&functions, debug ?: embedded);
+    symtab_read_stubs(&functions, binary);
+
+    AUTO(rows) *rows = rows_new(binary);
+    rows_gather(rows, debug);
+
+    struct index_header header = {
+        .version = INDEX_VERSION,
+        .lacks_debug_file = !debug && !binary_section(binary, ".symtab").handle,
+    };
+    memcpy(header.build_id, binary->build_id, sizeof(header.build_id));
+    AUTO_BUFFER names = {0};
+    buffer_extend(output, sizeof(header));
+    header.segment_count = segments_write(binary, output);
+    header.function_count = functions_write(&functions, rows, output, &names);
+    header.symbol_count = symbols_write(binary, debug, wanted, output);
+    header.layout = rows_write(rows, output);
+    header.names_size = names.size;
+    buffer_append(output, names.bytes, names.size);
+
+    memcpy(output->bytes, &header, sizeof(header));
+    size_t skipped = sizeof(header.checksum);
+    header.checksum = XXH3_64bits(output->bytes + skipped, output->size - skipped);
+    memcpy(output->bytes, &header.checksum, skipped);
+}

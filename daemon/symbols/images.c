@@ -1,0 +1,385 @@
+#include "symbols/images.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <sys/utsname.h>
+#include <xxhash.h>
+
+#include "base/log.h"
+#include "base/table.h"
+#include "base/units.h"
+#include "base/vector.h"
+#include "indexer/places.h"
+#include "symbols/cache.h"
+#include "symbols/child.h"
+#include "symbols/opener.h"
+
+/* A few children run at a time. One that turns out slow, because its file is huge or its mount is
+ * dead, stops counting towards those few, so that small files do not wait for it. One thread's
+ * files cannot take all the places either. */
+#define FRESH_CHILDREN_MAX 3
+#define CHILDREN_MAX 24
+#define CHILDREN_PER_THREAD_MAX 4
+#define FRESH_NS (40 * NS_PER_MS)
+#define DEADLINE_NS (60 * NS_PER_S)
+/* Cached indexes are checked on the event loop, which gets a turn after this long. */
+#define TURN_NS (5 * NS_PER_MS)
+
+struct image {
+    struct images *images;
+    enum image_state state;
+    struct sighting sighting;
+    struct sighting later; /* seen while pending, to try if the first fails; or without a path */
+    struct index index;
+    bool touched; /* since the last trim */
+
+    /* While pending. */
+    struct image_queue *queue;
+    TAILQ_ENTRY(image) link;
+    struct child *child;
+    int output_fd;
+    int64_t started_ns;
+};
+
+TAILQ_HEAD(image_queue, image);
+
+struct images {
+    sd_event *event;
+    struct images_options options;
+    VECTOR(const char *) arguments; /* the indexer's */
+    uint64_t arguments_hash;
+    struct cache cache;
+    struct table by_key;
+    /* A pending image goes through these in turn. */
+    struct image_queue sighted, uncached, running;
+    sd_event_source *turn;
+    struct images_status status;
+    bool warned_of_indexer;
+};
+
+static void images_schedule(struct images *images, int64_t delay_ns) {
+    sd_event_source_set_time(images->turn, (clock_ns(CLOCK_MONOTONIC) + delay_ns) / NS_PER_US);
+    sd_event_source_set_enabled(images->turn, SD_EVENT_ONESHOT);
+}
+
+/* To the end of a queue, or out of any if that is NULL. */
+static void image_move(struct image *image, struct image_queue *queue) {
+    if (image->queue)
+        TAILQ_REMOVE(image->queue, image, link);
+    if (queue)
+        TAILQ_INSERT_TAIL(queue, image, link);
+    image->images->status.pending += (queue != NULL) - (image->queue != NULL);
+    image->queue = queue;
+}
+
+static void sighting_replace(struct sighting *kept, const struct sighting *sighting) {
+    free((char *)kept->path);
+    *kept = *sighting;
+    kept->path = sighting->path ? xstrdup(sighting->path) : NULL;
+}
+
+static void image_stop(struct image *image) {
+    image_move(image, NULL);
+    child_free(MOVE(image->child));
+    fd_cleanup(&image->output_fd);
+}
+
+/* The callback may free the image. */
+static void image_settle(struct image *image, enum image_state state) {
+    image_stop(image);
+    image->state = state;
+    const struct images_options *options = &image->images->options;
+    image->touched = true;
+    options->settled(options->context, image);
+}
+
+static uint64_t image_cache_name(const struct image *image) {
+    uint64_t name = image->sighting.key ^ image->images->arguments_hash;
+    struct utsname kernel = {0};
+    if (image->sighting.vdso && uname(&kernel) == 0)
+        name = XXH3_64bits_withSeed(&kernel, sizeof(kernel), name);
+    return name;
+}
+
+static bool debug_file_has_appeared(const struct index *index) {
+    if (!index->header->lacks_debug_file)
+        return false;
+    struct debug_query query = {0};
+    memcpy(query.build_id, index->header->build_id, sizeof(query.build_id));
+    AUTO_FREE char *path = debug_place(0, DEBUG_DIRECTORY, "", &query);
+    return path && access(path, F_OK) == 0;
+}
+
+static void image_try_cache(struct image *image) {
+    struct images *images = image->images;
+    if (cache_load(&images->cache, image_cache_name(image), &image->index) == 0 &&
+        !debug_file_has_appeared(&image->index)) {
+        images->status.from_cache++;
+        image_settle(image, IMAGE_READY);
+        return;
+    }
+    index_unmap(&image->index);
+    image_move(image, &images->uncached);
+}
+
+static int image_index_in_child(void *context) {
+    const struct image *image = context;
+    const struct images *images = image->images;
+    int error =
+        opener_index(&image->sighting, &images->options, images->arguments.items, image->output_fd);
+    if (!error)
+        cache_store(&images->cache, image_cache_name(image), image->output_fd);
+    return error;
+}
+
+static int image_take_index(struct image *image) {
+    struct cache *cache = &image->images->cache;
+    /* The cache's copy is the better one to map: the kernel can drop its pages. */
+    if (cache_load(cache, image_cache_name(image), &image->index) < 0)
+        return index_map(image->output_fd, &image->index);
+    cache_grew(cache, image->index.size);
+    return 0;
+}
+
+static void image_fail(struct image *image, int error) {
+    struct images *images = image->images;
+    log_line(LOG_DEBUG, error, "cannot index %s", image->sighting.path);
+    if (error == -ENOPKG && !images->warned_of_indexer) {
+        log_warning("cannot run %s, so user stacks will be short and without names", job_program());
+        images->warned_of_indexer = true;
+    }
+
+    /* Running short of something is no fault of the file's. */
+    bool may_pass =
+        error == OPENER_UNREACHABLE || error == -EAGAIN || error == -EMFILE || error == -ENOMEM;
+    if (may_pass && image->later.path) {
+        image_stop(image);
+        sighting_replace(&image->sighting, &image->later);
+        sighting_replace(&image->later, &(struct sighting){0});
+        image_move(image, &images->uncached);
+        return;
+    }
+    images->status.abandoned += error == -ETIME;
+    images->status.unreachable += may_pass;
+    images->status.unreadable += !may_pass;
+    image_settle(image, may_pass ? IMAGE_UNREACHABLE : IMAGE_UNREADABLE);
+}
+
+static void image_child_ended(void *context, int result) {
+    struct image *image = context;
+    images_schedule(image->images, 0);
+    int error = result ?: image_take_index(image);
+    if (error) {
+        image_fail(image, error);
+        return;
+    }
+    log_debug("indexed %s in %s", image->sighting.path,
+              duration_text(clock_ns(CLOCK_MONOTONIC) - image->started_ns).text);
+    image->images->status.indexed++;
+    image_settle(image, IMAGE_READY);
+}
+
+static int image_start(struct image *image) {
+    struct images *images = image->images;
+    image_move(image, &images->running);
+    image->started_ns = clock_ns(CLOCK_MONOTONIC);
+    image->output_fd = memfd_create("index", MFD_CLOEXEC);
+    if (image->output_fd < 0)
+        return -errno;
+    const int kept_fds[] = {image->output_fd, images->options.key_fd};
+    struct child_options options = {
+        .run = image_index_in_child,
+        .ended = image_child_ended,
+        .context = image,
+        .kept_fds = kept_fds,
+        .kept_count = LENGTH(kept_fds),
+        .deadline_ns = DEADLINE_NS,
+    };
+    return child_start(images->event, &options, &image->child);
+}
+
+static unsigned images_running_for(const struct images *images, pid_t tid) {
+    unsigned count = 0;
+    const struct image *image;
+    TAILQ_FOREACH(image, &images->running, link)
+    count += image->sighting.tid == tid;
+    return count;
+}
+
+/* The image to start now, or NULL. */
+static struct image *images_next(struct images *images) {
+    if (TAILQ_EMPTY(&images->uncached))
+        return NULL;
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    unsigned all = 0, fresh = 0;
+    struct image *image;
+    TAILQ_FOREACH(image, &images->running, link) {
+        all++;
+        fresh += now_ns - image->started_ns < FRESH_NS;
+    }
+    if (fresh >= FRESH_CHILDREN_MAX)
+        images_schedule(images, FRESH_NS / 2);
+    if (fresh >= FRESH_CHILDREN_MAX || all >= CHILDREN_MAX)
+        return NULL;
+    TAILQ_FOREACH(image, &images->uncached, link)
+    if (images_running_for(images, image->sighting.tid) < CHILDREN_PER_THREAD_MAX)
+        break;
+    return image;
+}
+
+static int images_take_turn(sd_event_source *source, uint64_t due_us, void *context) {
+    (void)source, (void)due_us;
+    struct images *images = context;
+    int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+    while (clock_ns(CLOCK_MONOTONIC) < end_ns) {
+        struct image *image = images_next(images);
+        if (image) {
+            int error = image_start(image);
+            if (error)
+                image_fail(image, error);
+        } else if (!TAILQ_EMPTY(&images->sighted)) {
+            image_try_cache(TAILQ_FIRST(&images->sighted));
+        } else {
+            return 0;
+        }
+    }
+    images_schedule(images, 0);
+    return 0;
+}
+
+int images_new(sd_event *event, const struct images_options *options, struct images **ret) {
+    AUTO(images) *images = NEW(struct images);
+    images->event = sd_event_ref(event);
+    images->options = *options;
+    images->cache = (struct cache){xstrdup(options->cache_dir), options->cache_bytes, 0};
+    TAILQ_INIT(&images->sighted);
+    TAILQ_INIT(&images->uncached);
+    TAILQ_INIT(&images->running);
+
+    VECTOR_PUSH(&images->arguments, "index");
+    for (const char *const *name = options->symbols; name && *name; name++) {
+        VECTOR_PUSH(&images->arguments, *name);
+        images->arguments_hash = XXH3_64bits_withSeed(*name, strlen(*name), images->arguments_hash);
+    }
+    VECTOR_PUSH(&images->arguments, NULL);
+
+    int error =
+        sd_event_add_time(event, &images->turn, CLOCK_MONOTONIC, 0, 1, images_take_turn, images);
+    if (error < 0)
+        return error;
+    job_program(); /* found once, and not in every child */
+    cache_prune(&images->cache);
+    *ret = MOVE(images);
+    return 0;
+}
+
+static void image_free(struct image *image) {
+    image_stop(image);
+    index_unmap(&image->index);
+    free((char *)image->sighting.path);
+    free((char *)image->later.path);
+    free(image);
+}
+
+void images_free(struct images *images) {
+    if (!images)
+        return;
+    TABLE_FOREACH(entry, &images->by_key)
+        image_free(entry->pointer);
+    table_clear(&images->by_key);
+    sd_event_source_disable_unref(images->turn);
+    sd_event_unref(images->event);
+    free(images->arguments.items);
+    free(images->cache.directory);
+    free(images);
+}
+
+struct image *images_sight(struct images *images, const struct sighting *sighting) {
+    struct image *image = table_pointer(&images->by_key, sighting->key);
+    if (!image) {
+        image = NEW(struct image);
+        *image = (struct image){.images = images, .state = IMAGE_UNREACHABLE, .output_fd = -1};
+        table_insert(&images->by_key, sighting->key)->pointer = image;
+    }
+
+    if (image->state == IMAGE_UNREACHABLE) {
+        sighting_replace(&image->sighting, sighting);
+        image->state = IMAGE_PENDING;
+        image_move(image, &images->sighted);
+        images_schedule(images, 0);
+    } else if (image->state == IMAGE_PENDING && sighting->tid != image->sighting.tid) {
+        sighting_replace(&image->later, sighting);
+    }
+    return image;
+}
+
+void images_forget(struct images *images, struct image *image) {
+    if (image->child)
+        images_schedule(images, 0);
+    table_remove(&images->by_key, image->sighting.key);
+    image_free(image);
+}
+
+void images_trim(struct images *images) {
+    TABLE_FOREACH(entry, &images->by_key) {
+        struct image *image = entry->pointer;
+        if (image->touched)
+            index_trim(&image->index);
+        image->touched = false;
+    }
+}
+
+struct images_status images_status(const struct images *images) {
+    struct images_status status = images->status;
+    status.known = images->by_key.count;
+    status.cache_bytes = images->cache.bytes;
+    return status;
+}
+
+enum image_state image_state(const struct image *image) {
+    return image->state;
+}
+
+uint64_t image_key(const struct image *image) {
+    return image->sighting.key;
+}
+
+const char *image_path(const struct image *image) {
+    return image->sighting.path;
+}
+
+const char *image_build_id(const struct image *image) {
+    return image->state == IMAGE_READY ? image->index.header->build_id : "";
+}
+
+const uint32_t *image_unwind_table(const struct image *image, struct unwind_layout *ret_layout) {
+    if (image->state != IMAGE_READY)
+        return NULL;
+    *ret_layout = image->index.header->layout;
+    return image->index.unwind_table;
+}
+
+struct image_function image_function_at(struct image *image, uint64_t file_offset) {
+    if (image->state != IMAGE_READY)
+        return (struct image_function){.address = file_offset, .start = file_offset};
+    image->touched = true;
+    uint64_t address = index_address(&image->index, file_offset);
+    const struct index_function *function = index_function_at(&image->index, address);
+    return (struct image_function){
+        .name = function ? index_function_name(&image->index, function) : NULL,
+        .address = address,
+        .start = function ? function->start : address,
+    };
+}
+
+const struct index_symbol *image_symbol(const struct image *image, const char *name) {
+    const char *const *wanted = image->images->options.symbols;
+    if (image->state != IMAGE_READY || !wanted)
+        return NULL;
+    for (uint32_t i = 0; i < image->index.header->symbol_count && wanted[i]; i++)
+        if (strcmp(wanted[i], name) == 0 && image->index.symbols[i].address)
+            return &image->index.symbols[i];
+    return NULL;
+}

@@ -1,0 +1,345 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/units.h"
+#include "symbols/child.h"
+#include "symbols/images.h"
+#include "unit.h"
+
+#define NO_PROCESS 0
+
+const uint32_t planted_value = 0x03b00b1e;
+
+static struct {
+    char folder[32];
+    sd_event *event;
+    struct images *images;
+    uint64_t hanging_key; /* opening this file never ends */
+    uint64_t rewritten_key;
+} rig;
+
+struct mapping {
+    uint64_t start, end, offset, inode;
+    char path[256];
+};
+
+static struct mapping mapping_at(const void *address) {
+    AUTO_FCLOSE FILE *maps = fopen("/proc/self/maps", "re");
+    char line[512];
+    while (fgets(line, sizeof(line), maps)) {
+        struct mapping found = {0};
+        sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %255s", &found.start,
+               &found.end, &found.offset, &found.inode, found.path);
+        if ((uint64_t)address - found.start < found.end - found.start)
+            return found;
+    }
+    return (struct mapping){0};
+}
+
+/* The inode number stands in for the key that BPF computes. */
+static uint64_t key_at(int key_fd, const void *address) {
+    (void)key_fd;
+    static int calls;
+    uint64_t key = mapping_at(address).inode;
+    while (key == rig.hanging_key)
+        pause();
+    return key == rig.rewritten_key ? key + calls++ : key;
+}
+
+static void settled(void *context, struct image *image) {
+    (void)context;
+    assert_int_not_equal(image_state(image), IMAGE_PENDING);
+}
+
+static void images_restart(uint64_t cache_bytes) {
+    static const char *const symbols[] = {"no_such_symbol", "planted_value", NULL};
+    images_free(MOVE(rig.images));
+    struct images_options options = {
+        .cache_dir = rig.folder,
+        .cache_bytes = cache_bytes,
+        .symbols = symbols,
+        .key_at = key_at,
+        .key_fd = -1,
+        .settled = settled,
+    };
+    assert_int_equal(images_new(rig.event, &options, &rig.images), 0);
+}
+
+static int rig_setup(void **state) {
+    (void)state;
+    rig = (typeof(rig)){.folder = "/tmp/lookback-images.XXXXXX"};
+    assert_non_null(mkdtemp(rig.folder));
+    assert_true(sd_event_new(&rig.event) >= 0);
+    images_restart(64 * MIB);
+    return 0;
+}
+
+static int entry_remove(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static int rig_teardown(void **state) {
+    (void)state;
+    images_free(MOVE(rig.images));
+    sd_event_unref(rig.event);
+    nftw(rig.folder, entry_remove, 4, FTW_DEPTH | FTW_PHYS);
+    return 0;
+}
+
+static enum image_state settle(const struct image *image) {
+    while (image_state(image) == IMAGE_PENDING)
+        assert_true(sd_event_run(rig.event, 30000000) > 0);
+    return image_state(image);
+}
+
+static struct image *sight_mapping(const void *address) {
+    struct mapping mapping = mapping_at(address);
+    struct sighting sighting = {
+        .key = mapping.inode,
+        .tid = getpid(),
+        .start = mapping.start,
+        .end = mapping.end,
+        .path = mapping.path,
+    };
+    return images_sight(rig.images, &sighting);
+}
+
+static struct image *sight_path(const char *path) {
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    return images_sight(rig.images,
+                        &(struct sighting){.key = status.st_ino, .tid = NO_PROCESS, .path = path});
+}
+
+static const char *name_at(struct image *image, const void *address) {
+    struct mapping mapping = mapping_at(address);
+    return image_function_at(image, (uint64_t)address - mapping.start + mapping.offset).name;
+}
+
+/* A copy of this program, cut to `size_max` bytes. The caller frees its path. */
+static char *copy_self(const char *name, size_t size_max) {
+    AUTO_CLOSE int from = open("/proc/self/exe", O_RDONLY);
+    AUTO_BUFFER bytes = {0};
+    assert_int_equal(io_read_all(from, GIB, &bytes), 0);
+    char *path = xasprintf("%s/%s", rig.folder, name);
+    AUTO_CLOSE int to = open(path, O_WRONLY | O_CREAT | O_EXCL, 0700);
+    assert_int_equal(io_write_all(to, bytes.bytes, MIN(bytes.size, size_max)), 0);
+    return path;
+}
+
+static size_t count_paths(const char *pattern) {
+    glob_t found;
+    glob(pattern, 0, NULL, &found);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+TEST(test_running_file_is_named_and_has_a_table) {
+    struct image *image = sight_mapping(key_at);
+    assert_int_equal(image_state(image), IMAGE_PENDING);
+    assert_int_equal(settle(image), IMAGE_READY);
+    assert_string_equal(name_at(image, (char *)key_at + 1), "key_at");
+    assert_int_equal(strlen(image_build_id(image)), 40);
+
+    struct unwind_layout layout;
+    assert_non_null(image_unwind_table(image, &layout));
+    assert_true(layout.row_count > 100);
+    images_trim(rig.images);
+    assert_string_equal(name_at(image, settled), "settled");
+
+    assert_null(image_symbol(image, "no_such_symbol"));
+    assert_int_equal(image_symbol(image, "planted_value")->value, planted_value);
+}
+
+TEST(test_vdso_is_indexed_from_our_own) {
+    const void *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+    struct image *image =
+        images_sight(rig.images, &(struct sighting){.key = 1, .vdso = true, .path = "[vdso]"});
+    assert_int_equal(settle(image), IMAGE_READY);
+    struct mapping mapping = mapping_at(vdso);
+    bool found = false;
+    for (uint64_t offset = 0; offset < mapping.end - mapping.start; offset++)
+        found |= strcmp(image_function_at(image, offset).name ?: "", "clock_gettime") == 0;
+    assert_true(found);
+}
+
+TEST(test_deleted_file_is_reached_through_its_mapping_and_not_held) {
+    if (geteuid() != 0)
+        skip(); /* map_files needs a capability */
+    AUTO_FREE char *path = copy_self("deleted", SIZE_MAX);
+    AUTO_CLOSE int fd = open(path, O_RDONLY);
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    unlink(path);
+    size_t descriptors = count_paths("/proc/self/fd/*");
+    struct image *image = sight_mapping(page);
+    assert_int_equal(settle(image), IMAGE_READY);
+    assert_string_equal(name_at(image, key_at), "key_at");
+    assert_int_equal(count_paths("/proc/self/fd/*"), descriptors);
+    munmap(page, 1);
+}
+
+TEST(test_another_file_at_the_path_is_refused_until_a_better_sighting) {
+    AUTO_FREE char *path = copy_self("replaced", SIZE_MAX);
+    struct sighting sighting = {.key = mapping_at(key_at).inode, .tid = NO_PROCESS, .path = path};
+    struct image *image = images_sight(rig.images, &sighting);
+    assert_int_equal(settle(image), IMAGE_UNREACHABLE);
+    assert_null(name_at(image, key_at));
+    assert_ptr_equal(sight_mapping(key_at), image);
+    assert_int_equal(settle(image), IMAGE_READY);
+}
+
+TEST(test_file_rewritten_while_it_is_read_is_not_believed) {
+    AUTO_FREE char *path = copy_self("rewritten", SIZE_MAX);
+    struct image *image = sight_path(path);
+    rig.rewritten_key = image_key(image);
+    assert_int_equal(settle(image), IMAGE_UNREACHABLE);
+}
+
+TEST(test_fifo_is_not_opened) {
+    AUTO_FREE char *path = xasprintf("%s/fifo", rig.folder);
+    assert_int_equal(mkfifo(path, 0600), 0);
+    assert_int_equal(settle(sight_path(path)), IMAGE_UNREACHABLE);
+}
+
+TEST(test_damaged_file_costs_only_its_own_names) {
+    AUTO_FREE char *path = copy_self("cut", 20);
+    struct image *cut = sight_path(path), *whole = sight_mapping(key_at);
+    assert_int_equal(settle(cut), IMAGE_UNREADABLE);
+    assert_int_equal(settle(whole), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).unreadable, 1);
+}
+
+TEST(test_others_go_on_while_a_file_never_answers) {
+    AUTO_FREE char *path = copy_self("hanging", SIZE_MAX);
+    struct stat status;
+    stat(path, &status);
+    rig.hanging_key = status.st_ino;
+    for (uint64_t key = 1; key <= 40; key++)
+        images_sight(rig.images, &(struct sighting){.key = key, .tid = NO_PROCESS, .path = path});
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).pending, 40);
+}
+
+TEST(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again) {
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    images_restart(64 * MIB);
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).from_cache, 1);
+
+    images_restart(64 * MIB);
+    AUTO_FREE char *pattern = xasprintf("%s/*.index", rig.folder);
+    glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    AUTO_CLOSE int fd = open(found.gl_pathv[0], O_WRONLY);
+    globfree(&found);
+    assert_int_equal(pwrite(fd, "damage", 6, 1000), 6);
+    struct image *image = sight_mapping(key_at);
+    assert_int_equal(settle(image), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).indexed, 1);
+    assert_string_equal(name_at(image, key_at), "key_at");
+}
+
+TEST(test_cache_keeps_to_its_size) {
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    uint64_t one = images_status(rig.images).cache_bytes;
+    images_restart(4 * one);
+    for (char name[] = "a"; *name < 'k'; ++*name) {
+        AUTO_FREE char *path = copy_self(name, SIZE_MAX);
+        assert_int_equal(settle(sight_path(path)), IMAGE_READY);
+    }
+    AUTO_FREE char *pattern = xasprintf("%s/*.index", rig.folder);
+    assert_in_range(count_paths(pattern), 3, 4);
+    assert_int_equal(images_status(rig.images).cache_bytes, count_paths(pattern) * one);
+}
+
+TEST(test_index_is_held_in_memory_without_a_cache) {
+    rmdir(rig.folder);
+    struct image *image = sight_mapping(key_at);
+    assert_int_equal(settle(image), IMAGE_READY);
+    assert_string_equal(name_at(image, key_at), "key_at");
+}
+
+struct trial {
+    int fds[2];
+    int result;
+};
+
+static void trial_ended(void *context, int result) {
+    ((struct trial *)context)->result = result;
+}
+
+static int trial_run(int (*run)(void *), int64_t deadline_ns) {
+    struct trial trial = {.result = 1};
+    assert_int_equal(pipe(trial.fds), 0);
+    struct child_options options = {run, trial_ended, &trial, &trial.fds[1], 1, deadline_ns};
+    AUTO(child) *child = NULL;
+    assert_int_equal(child_start(rig.event, &options, &child), 0);
+    while (trial.result > 0)
+        assert_true(sd_event_run(rig.event, 30000000) > 0);
+    close(trial.fds[0]);
+    close(trial.fds[1]);
+    return trial.result;
+}
+
+static int check_descriptors(void *context) {
+    const struct trial *trial = context;
+    return fcntl(trial->fds[0], F_GETFD) < 0 && fcntl(trial->fds[1], F_GETFD) >= 0 ? -EDOM : 0;
+}
+
+static int hang(void *context) {
+    (void)context;
+    return pause();
+}
+
+static int die(void *context) {
+    (void)context;
+    return raise(SIGKILL);
+}
+
+TEST(test_child_keeps_only_its_descriptors_and_reports_its_end) {
+    assert_int_equal(trial_run(check_descriptors, NS_PER_MINUTE), -EDOM);
+    assert_int_equal(trial_run(die, NS_PER_MINUTE), -EOWNERDEAD);
+}
+
+TEST(test_child_past_its_deadline_is_abandoned_and_reaped) {
+    while (waitpid(-1, NULL, 0) > 0) /* those that other tests left */
+        continue;
+    assert_int_equal(trial_run(hang, 10 * NS_PER_MS), -ETIME);
+    assert_true(sd_event_run(rig.event, 30000000) > 0);
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+}
+
+int main(void) {
+    struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_running_file_is_named_and_has_a_table),
+        cmocka_unit_test(test_vdso_is_indexed_from_our_own),
+        cmocka_unit_test(test_deleted_file_is_reached_through_its_mapping_and_not_held),
+        cmocka_unit_test(test_another_file_at_the_path_is_refused_until_a_better_sighting),
+        cmocka_unit_test(test_file_rewritten_while_it_is_read_is_not_believed),
+        cmocka_unit_test(test_fifo_is_not_opened),
+        cmocka_unit_test(test_damaged_file_costs_only_its_own_names),
+        cmocka_unit_test(test_others_go_on_while_a_file_never_answers),
+        cmocka_unit_test(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again),
+        cmocka_unit_test(test_cache_keeps_to_its_size),
+        cmocka_unit_test(test_index_is_held_in_memory_without_a_cache),
+        cmocka_unit_test(test_child_keeps_only_its_descriptors_and_reports_its_end),
+        cmocka_unit_test(test_child_past_its_deadline_is_abandoned_and_reaped),
+    };
+    for (size_t i = 0; i < LENGTH(tests); i++) {
+        tests[i].setup_func = rig_setup;
+        tests[i].teardown_func = rig_teardown;
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
