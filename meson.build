@@ -30,6 +30,8 @@ xxhash = dependency('libxxhash')
 subdir('bpf')
 subdir('daemon')
 subdir('client')
+subdir('docs')
+subdir('systemd')
 if get_option('tests')
   subdir('tests')
 endif

@@ -20,3 +20,5 @@ client = declare_dependency(
 )
 
 executable('lookback', 'main.c', dependencies: client, install: true)
+
+subdir('completion')

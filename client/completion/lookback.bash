@@ -1,0 +1,43 @@
+# Completion for lookback and lookbackd. Commands and options come from their --help.
+# shellcheck shell=bash
+
+_lookback_values() {
+    case $1 in
+    --kind) echo cpu offcpu wall faults ;;
+    --by) echo pid thread user unit container module reason syscall ;;
+    --reason)
+        echo lock disk network pipe fault memory stopped runqueue throttled other \
+            condition poll sleep child idle
+        ;;
+    --count) echo samples ms ;;
+    --format) echo pprof speedscope ;;
+    --faults) echo yes no ;;
+    --last | --against) echo 1m 5m 15m 1h 1d ;;
+    --user) compgen -u ;;
+    --comm) ps -eo comm= ;;
+    -p | --pid) ps -eo pid= ;;
+    -u | --unit) systemctl list-units --type=service,scope --plain --no-legend | cut -d' ' -f1 ;;
+    esac 2>/dev/null
+}
+
+_lookback() {
+    local program=$1 word=$2 previous=$3 help words command=()
+    [[ $program == *lookbackd ]] || ((COMP_CWORD == 1)) || command=("${COMP_WORDS[1]}")
+    help=$("$program" "${command[@]}" --help 2>/dev/null)
+
+    if [[ $program != *lookbackd ]] && ((COMP_CWORD == 1)); then
+        words=$(sed -nE 's/^  ([a-z]+) .*/\1/p' <<<"$help")
+    elif [[ $word == -* ]]; then
+        words=$(sed -nE 's/^ +(-., )?(--[a-z-]+).*/\2/p' <<<"$help")
+    else
+        words=$(_lookback_values "$previous")
+    fi
+    # Not `compgen -W`, which would expand a process name such as $(reboot).
+    local candidate
+    COMPREPLY=()
+    while read -r candidate; do
+        [[ -z $candidate || $candidate != "$word"* ]] || COMPREPLY+=("$(printf %q "$candidate")")
+    done < <(tr -s ' ' '\n' <<<"$words")
+}
+
+complete -o default -F _lookback lookback lookbackd

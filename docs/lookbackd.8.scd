@@ -1,0 +1,177 @@
+lookbackd(8)
+
+# NAME
+
+lookbackd - record where every thread spends its time, running or waiting
+
+# SYNOPSIS
+
+*lookbackd* [*--config* _FILE_] [*--check*] [*--*_SETTING_ _VALUE_]...
+
+# DESCRIPTION
+
+*lookbackd* samples every CPU, the waits of every thread and page faults, unwinds
+their stacks in the kernel, and keeps the counts on disk for *lookback*(1) to query.
+Profiled programs need no frame pointers, flags or restart.
+
+It runs in the foreground and logs to standard error. SIGTERM or SIGINT writes the
+open window and ends it. It needs x86-64 and Linux 6.1.36 or later with BTF, and
+refuses 6.2 and 6.3 before 6.3.10, which BPF can lock up.
+
+# OPTIONS
+
+*--config* _FILE_
+	Read settings from _FILE_ instead of _/etc/lookback.conf_.
+
+*--check*
+	Test the kernel, BTF, namespaces, capabilities, system calls, sysctls,
+	settings and paths, print a line for each with a remedy for what is wrong,
+	and exit. A _note_ or a _warning_ leaves the status 0; _FAILED_ makes it 1.
+	Run it as root. It changes nothing, and may run beside the service.
+
+*-h*, *--help*
+	Show the options and their defaults.
+
+*--version*
+	Show the version.
+
+# SETTINGS
+
+Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, as in
+*90s*, *1h30m* or *7d*. A _SIZE_ is bytes, or has *K*, *M*, *G* or *T*, in powers of 1024.
+
+*--state-dir* _DIR_
+	Where profiles are kept. Default: _/var/lib/lookback_.
+
+*--socket* _PATH_
+	Where *lookback* connects. Default: _/run/lookback/socket_.
+
+*--cgroup* _PATH_
+	Record only the tasks in this cgroup v2 directory or below it. Nothing else
+	is unwound or opened, and a waker from elsewhere is *[outside]*. Default: the
+	whole host.
+
+*--frequency* _HZ_
+	CPU samples a second on each CPU, from 1 to 10000. Default: 99.
+
+*--window* _DURATION_
+	How often counts are written, from 1s to 5m. A query's range widens to whole
+	windows, and a crash loses the open one. Default: 10s.
+
+*--retain* _DURATION_
+	How much history is kept. This is recorded time, so neither a wrong clock nor
+	a host that was off expires anything. Default: 7d.
+
+*--max-size* _SIZE_
+	The most that the state directory may hold, caches included. The oldest
+	history gives way. Default: 64M for each CPU, and at least 1G.
+
+*--faults* *yes*|*no*
+	Record the stacks that cause page faults. Default: yes.
+
+*--wait-budget* _N_
+	Waits unwound a second on each CPU. Beyond it short waits are sampled more
+	thinly; totals stay right, and a wait of a second is never missed. Default: 50.
+
+*--count-entries* _N_
+	Entries in the kernel's count maps. What does not fit in a window is reported
+	as *[lost]*. Default: 0, which suits the number of CPUs.
+
+*--unwind-size* _SIZE_
+	Kernel memory for unwind tables. When it is full the least-used file gives
+	way. Default: 0, which suits the number of CPUs.
+
+*--compact-length* _DURATION_, *--compact-after* _DURATION_
+	Windows are gathered into files of this length once they are this old, and
+	lose no detail. A length of *0s* turns this off. Defaults: 5m, 0s.
+
+*--coarsen-length* _DURATION_, *--coarsen-after* _DURATION_, *--coarsen-step* _DURATION_
+	Those files are gathered into files of this length once they are this old,
+	with one weight for each step. A length of *0s* turns this off. Defaults: 1h,
+	1h, 1m.
+
+# CONFIGURATION FILE
+
+UTF-8 text of at most 64 KiB, with a _key_ *=* _value_ on each line of up to 199 bytes.
+*#* or *;* starts a comment at the start of a line or after a space. A value may be
+quoted, and a *[lookbackd]* heading is optional. An unknown key is an error. The file
+is read once, at the start.
+
+```
+retain = 14d
+max-size = 8G    # /var has room
+```
+
+# THE SERVICE
+
+_lookbackd.service_ runs as the user *lookback*, with no network, a read-only view of
+the system, at most one CPU and 2 GiB. To let someone query it:
+
+```
+adduser NAME lookback
+```
+
+To move the store or change a limit, use *systemctl edit lookbackd*:
+
+```
+[Service]
+# with state-dir = /srv/lookback, which the user lookback owns
+ReadWritePaths=/srv/lookback
+MemoryMax=4G
+```
+
+After *meson install*, rather than the package, start it with:
+
+```
+systemd-sysusers && systemctl enable --now lookbackd
+```
+
+# CAPABILITIES
+
+Once its programs are attached, the daemon keeps only these, and passes none on.
+
+*CAP_BPF*, *CAP_PERFMON*
+	To sample and trace. It does not start without them.
+
+*CAP_SYS_PTRACE*, *CAP_DAC_READ_SEARCH*, *CAP_CHECKPOINT_RESTORE*
+	To open the binaries and read the stacks of other users' processes.
+
+*CAP_SYSLOG*
+	To name kernel functions.
+
+*CAP_SYS_ADMIN*
+	Only while *kernel.perf_event_paranoid* is above 2, as it is by default on
+	Debian and Ubuntu. Set it to 2 and restart, and this one is dropped.
+
+Started as root, it also keeps the capabilities to write and hand over any file.
+
+# EXIT STATUS
+
+*0*
+	Stopped by a signal, or *--check* found nothing that prevents recording.
+
+*1*
+	The host cannot record, or another daemon has the store or the socket.
+
+*2*
+	A bad flag or configuration line, which the message names.
+
+# ENVIRONMENT
+
+*LOOKBACK_DEBUG*
+	If set, log in more detail.
+
+# FILES
+
+_/etc/lookback.conf_
+	Settings. May be absent.
+
+_/var/lib/lookback/profiles/_{cpu,offcpu,faults}_/_\*.folded.zst
+	The history. *zstdcat* of any file prints folded stacks.
+
+_/run/lookback/socket_
+	For queries. It and the history are for root and the group *lookback* alone.
+
+# SEE ALSO
+
+*lookback*(1), *systemd.exec*(5), *capabilities*(7)
