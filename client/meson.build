@@ -13,6 +13,9 @@ client_dependencies = [base, json_c, cc.find_library('m')]
 subdir('formats')
 client_dependencies += formats
 
+subdir('render/flame')
+client_dependencies += flame
+
 # All but main(), so that unit tests and fuzzers can link it.
 client = declare_dependency(
   dependencies: client_dependencies,

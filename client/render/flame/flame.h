@@ -3,17 +3,18 @@
  * stream, for the caller to find when it closes it. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/folded.h"
 
 struct flame_options {
     const char *title;    /* or NULL for one that names the kind */
     const char *subtitle; /* the range and the selection, or NULL */
-    unsigned kinds;       /* 1 << kind of what to draw; the page starts with these */
-    bool counts;          /* weights are plain counts from a text file, not microseconds */
-    bool reverse;         /* merge stacks from their leaves */
-    bool icicle;          /* the root at the top */
-    bool wakers;          /* a wait goes on into the stack that ended it */
-    bool no_idle;         /* leave out idle waits; the page starts without them */
+    unsigned kinds;       /* 1 << kind of what an SVG holds, or what the page starts with */
+    struct grouping by;
+    bool counts;  /* weights are plain counts from a text file, not microseconds */
+    bool reverse; /* merge stacks from their leaves */
+    bool icicle;  /* the root at the top */
+    bool wakers;  /* a wait goes on into the stack that ended it */
+    bool no_idle; /* the page starts without idle waits */
 };
 
 /* Sums of the samples' fields, over every stack through one frame. */

@@ -1,0 +1,185 @@
+#include "client/render/flame/flame.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "client/answer.h"
+#include "client/command.h"
+#include "client/times.h"
+
+#define KINDS_ALL (PARTS_ALL & ~PART_COUNTERS)
+
+enum format {
+    FORMAT_SVG,
+    FORMAT_HTML,
+};
+
+static const char *const format_names[] = {"svg", "html", NULL};
+
+static const char *output;
+static struct choice format = {format_names, -1};
+static struct flame_options options;
+
+static const struct option_spec option_specs[] = {
+    {"output", 'o', "FILE", option_string, &output, "a .svg picture, or a .html page to explore"},
+    {"format", 0, "FORMAT", option_choice, &format, "svg or html, whatever the file is called"},
+    {"title", 0, "TEXT", option_string, &options.title, "the heading"},
+    {"reverse", 0, NULL, option_flag, &options.reverse, "merge stacks from their leaves"},
+    {"icicle", 0, NULL, option_flag, &options.icicle, "put the root at the top"},
+    {"wakers", 0, NULL, option_flag, &options.wakers, "above each wait, the stack that ended it"},
+    {0},
+};
+
+static bool to_stdout(void) {
+    return !output || strcmp(output, "-") == 0;
+}
+
+/* Returns an enum format, or a logged error. */
+static int format_choose(void) {
+    if (!output && isatty(STDOUT_FILENO))
+        return log_refusal(ERROR_USAGE, "name a file to write: -o flame.svg or -o flame.html");
+    if (format.index >= 0)
+        return format.index;
+    const char *suffix = to_stdout() ? ".svg" : strrchr(output, '.') ?: "";
+    if (strcasecmp(suffix, ".svg") == 0)
+        return FORMAT_SVG;
+    if (strcasecmp(suffix, ".html") == 0 || strcasecmp(suffix, ".htm") == 0)
+        return FORMAT_HTML;
+    return log_refusal(ERROR_USAGE, "%s ends in neither .svg nor .html (or give --format)", output);
+}
+
+/* A text file holds what it holds, unless --kind says otherwise. */
+static unsigned kinds_shown(const struct answer *answer, const struct query *query) {
+    unsigned held = 0;
+    if (!answer->timed && !query->kind_given)
+        VECTOR_FOREACH(sample, &answer->profile->samples)
+            held |= 1U << sample->kind;
+    return held & ~(1U << KIND_FAULTS) ?: held ?: query->parts & KINDS_ALL;
+}
+
+static void selection_print(FILE *text, const struct selection *filters) {
+    static const char *const names[FILTER_REASON] = {
+        [FILTER_PID] = "pid",       [FILTER_TID] = "tid",
+        [FILTER_COMM] = "process",  [FILTER_THREAD] = "thread",
+        [FILTER_USER] = "user",     [FILTER_UNIT] = "unit",
+        [FILTER_CGROUP] = "cgroup", [FILTER_CONTAINER] = "container",
+    };
+    for (size_t filter = 0; filter < FILTER_REASON; filter++) {
+        if (filters->lists[filter].count)
+            fprintf(text, " · %s", names[filter]);
+        VECTOR_FOREACH(item, &filters->lists[filter])
+            fprintf(text, "%s %s", item == filters->lists[filter].items ? "" : ",", *item);
+    }
+    const char *before = " · waits for ";
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++)
+        if (filters->reasons & 1U << reason) {
+            fprintf(text, "%s%s", before, reason_names[reason]);
+            before = ", ";
+        }
+    if (filters->no_idle)
+        fputs(" · without idle waits", text);
+    if (filters->matches.count || filters->excludes.count)
+        fputs(" · stacks chosen by their frames", text);
+}
+
+/* A graph outlives the day and the terminal that it was made in, so it says what it shows. */
+static char *subtitle_make(const struct answer *answer, const struct query *query) {
+    char *subtitle = NULL;
+    size_t size;
+    FILE *text = open_memstream(&subtitle, &size);
+    if (!text)
+        return NULL;
+    struct span covered = answer->covered;
+    if (covered.end_ns) {
+        bool one_day = strcmp(time_format(covered.start_ns, "%F").text,
+                              time_format(covered.end_ns, "%F").text) == 0;
+        fprintf(text, "%s to %s", time_format(covered.start_ns, "%F %T").text,
+                time_format(covered.end_ns, one_day ? "%T %Z" : "%F %T %Z").text);
+        if (answer->coverage.gaps.count)
+            fprintf(text, ", of which %s recorded", duration_text(answer->recorded_ns).text);
+    } else if (answer->timed) {
+        fputs("Nothing was recorded in this range", text);
+    }
+    VECTOR_FOREACH(path, &query->source.inputs)
+        fprintf(text, "%s%s", path == query->source.inputs.items ? "" : ", ",
+                strcmp(*path, "-") == 0 ? "standard input" : basename(*path));
+    selection_print(text, &query->filters);
+    fclose(text);
+    return subtitle;
+}
+
+static int graph_write(const struct profile *profile, enum format chosen) {
+    FILE *out = to_stdout() ? stdout : fopen(output, "we");
+    if (!out)
+        return log_errno(-errno, "cannot write %s", output);
+    (chosen == FORMAT_HTML ? flame_write_html : flame_write_svg)(out, profile, &options);
+    if (out == stdout)
+        return 0;
+    bool failed = ferror(out);
+    if (fclose(out) != 0 || failed)
+        return log_errno(-errno, "cannot write %s", output);
+    return 0;
+}
+
+/* The page holds more than it first shows, and the shares on stderr are of what it shows. */
+static void shown_describe(const struct answer *answer, const struct query *query) {
+    struct profile profile = *answer->profile;
+    struct answer shown = *answer;
+    shown.profile = &profile;
+    shown.total = 0;
+    profile.samples = (typeof(profile.samples)){0};
+    VECTOR_FOREACH(sample, &answer->profile->samples)
+        if (options.kinds & 1U << sample->kind &&
+            !(options.no_idle && reason_is_idle(sample->reason))) {
+            VECTOR_PUSH(&profile.samples, *sample);
+            shown.total += sample->total;
+        }
+    answer_describe(&shown, query);
+    VECTOR_FREE(&profile.samples);
+}
+
+static int flame_run(const struct query *query, const char *operand) {
+    (void)operand;
+    int chosen = format_choose();
+    if (chosen < 0)
+        return chosen;
+
+    /* The page has switches for the kind and for idle waits: those options only set them. */
+    struct query held = *query;
+    unsigned detail = DETAIL_STACKS | (options.wakers ? DETAIL_WAKERS : 0);
+    if (chosen == FORMAT_HTML) {
+        held.filters.no_idle = false;
+        if (!query->source.inputs.count) {
+            held.parts = KINDS_ALL;
+            detail |= DETAIL_SPANS;
+        }
+    }
+    AUTO(answer) *answer = NULL;
+    int error = answer_load(&held, detail, &answer);
+    if (error < 0)
+        return error;
+
+    AUTO_FREE char *subtitle = subtitle_make(answer, &held);
+    options.subtitle = subtitle;
+    options.kinds = kinds_shown(answer, query);
+    options.by = query->by;
+    options.counts = !answer->timed;
+    options.no_idle = query->filters.no_idle;
+    error = graph_write(answer->profile, chosen);
+    if (error == 0)
+        shown_describe(answer, query);
+    return error;
+}
+
+const struct command flame_command = {
+    .name = "flame",
+    .summary = "Draw a flame graph: an SVG, or a page with a timeline and a table of functions",
+    .details = "Either is one file, which needs no server and no network.\n"
+               "\n"
+               "  lookback flame --last 15m -o incident.html\n"
+               "  lookback flame --unit postgresql --kind wall --no-idle -o wall.svg\n"
+               "  lookback flame --kind offcpu --reason lock --wakers -o locks.svg\n",
+    .shared = OPTIONS_VIEW,
+    .options = option_specs,
+    .run = flame_run,
+};

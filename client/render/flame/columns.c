@@ -1,0 +1,80 @@
+#include "client/render/flame/columns.h"
+
+#include "base/units.h"
+
+#define COLUMNS_MAX 360
+#define COLUMNS_MIN 30
+/* Every column repeats its stacks' weights. Past this many, wider columns keep the page small. */
+#define WEIGHTS_WANTED 1000000
+/* Windows that follow each other can be this far apart on the wall clock. */
+#define GAP_MIN_NS (NS_PER_S / 2)
+
+#define NO_SPAN UINT32_MAX
+
+/* A span, or a window. */
+struct stretch {
+    struct span time;
+    uint32_t span;
+};
+
+/* A minute of old data comes before the windows inside it. */
+static int stretch_compare(const void *left, const void *right) {
+    const struct span *a = left, *b = right;
+    return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
+                                      : COMPARE(b->end_ns, a->end_ns);
+}
+
+static int64_t column_length_ns(const struct profile *profile) {
+    size_t affordable = WEIGHTS_WANTED * profile->spans.count / MAX(profile->samples.count, 1);
+    int64_t recorded_ns = 0;
+    VECTOR_FOREACH(window, &profile->windows)
+        recorded_ns += window->end_ns - window->start_ns;
+    return recorded_ns / (int64_t)MAX(MIN(affordable, COLUMNS_MAX), COLUMNS_MIN);
+}
+
+static void column_add(struct columns *columns, struct span time, int64_t length_ns) {
+    if (columns->spans.count) {
+        struct span *last = &columns->spans.items[columns->spans.count - 1];
+        if (time.start_ns < last->end_ns + GAP_MIN_NS) {
+            /* A stretch joins the column if its middle is in it, or in the room it has left. The
+             * window just opened is too short to give a rate, and joins it too. */
+            int64_t middle_ns = time.start_ns + (time.end_ns - time.start_ns) / 2;
+            if (middle_ns < MAX(last->end_ns, last->start_ns + length_ns) ||
+                time.end_ns < last->end_ns + GAP_MIN_NS) {
+                last->end_ns = MAX(last->end_ns, time.end_ns);
+                return;
+            }
+            time.start_ns = last->end_ns;
+        }
+    }
+    /* The page keeps whole milliseconds, and divides by a column's length. */
+    time.end_ns = MAX(time.end_ns, time.start_ns + NS_PER_MS);
+    VECTOR_PUSH(&columns->spans, time);
+}
+
+struct columns columns_of(const struct profile *profile) {
+    struct columns columns = {0};
+    if (!profile->windows.count)
+        return columns;
+
+    AUTO_VECTOR VECTOR(struct stretch) stretches = {0};
+    for (uint32_t i = 0; i < profile->spans.count; i++)
+        VECTOR_PUSH(&stretches, (struct stretch){profile->spans.items[i], i});
+    VECTOR_FOREACH(window, &profile->windows)
+        VECTOR_PUSH(&stretches, (struct stretch){{window->start_ns, window->end_ns}, NO_SPAN});
+    VECTOR_SORT(&stretches, stretch_compare);
+
+    int64_t length_ns = column_length_ns(profile);
+    columns.of_span = xcalloc(profile->spans.count + 1, sizeof(*columns.of_span));
+    VECTOR_FOREACH(stretch, &stretches) {
+        column_add(&columns, stretch->time, length_ns);
+        if (stretch->span != NO_SPAN)
+            columns.of_span[stretch->span] = columns.spans.count - 1;
+    }
+    return columns;
+}
+
+void columns_clear(struct columns *columns) {
+    VECTOR_FREE(&columns->spans);
+    free(MOVE(columns->of_span));
+}

@@ -1,0 +1,175 @@
+/* The scene as JSON, written by hand because it holds millions of numbers. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "client/render/flame/scene.h"
+
+/* As Category in web/tree.js. */
+enum category {
+    CATEGORY_CPU,
+    CATEGORY_WAIT,
+    CATEGORY_IDLE_WAIT,
+    CATEGORY_FAULTS,
+};
+
+/* An array of numbers on its way out. */
+struct numbers {
+    FILE *out;
+    bool started;
+    size_t size;
+    char text[16384];
+};
+
+#define NUMBER_TEXT_MAX sizeof(",18446744073709551615")
+
+static void numbers_open(struct numbers *numbers, FILE *out, const char *key) {
+    numbers->out = out;
+    numbers->started = false;
+    numbers->size = 0;
+    fprintf(out, "\"%s\":[", key);
+}
+
+static inline void numbers_add(struct numbers *numbers, uint64_t value) {
+    if (numbers->size + NUMBER_TEXT_MAX > sizeof(numbers->text)) {
+        fwrite(numbers->text, 1, numbers->size, numbers->out);
+        numbers->size = 0;
+    }
+    char *at = numbers->text + numbers->size;
+    *at = ',';
+    at += numbers->started;
+    numbers->started = true;
+    for (uint64_t rest = value; rest >= 10; rest /= 10)
+        at++;
+    numbers->size = at + 1 - numbers->text;
+    do
+        *at-- = (char)('0' + value % 10);
+    while (value /= 10);
+}
+
+static void numbers_close(struct numbers *numbers, const char *after) {
+    fwrite(numbers->text, 1, numbers->size, numbers->out);
+    fprintf(numbers->out, "]%s", after);
+}
+
+/* Nothing in it can end the script element, or mean anything else to HTML or XML. */
+static void string_write(FILE *out, const char *before, const char *text) {
+    fputs(before, out);
+    putc('"', out);
+    for (;; text++) {
+        size_t plain = strcspn(text, "\"\\<>&");
+        fwrite(text, 1, plain, out);
+        text += plain;
+        if (!*text)
+            break;
+        fprintf(out, "\\u%04x", *text);
+    }
+    putc('"', out);
+}
+
+static const char *boolean(bool value) {
+    return value ? "true" : "false";
+}
+
+static void palette_write(FILE *out) {
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        string_write(out, role ? "," : "\"roles\":[", role_names[role]);
+    fputs("],\n\"palette\":{", out);
+    for (enum palette palette = 0; palette < PALETTE_COUNT; palette++) {
+        string_write(out, palette ? "," : "", palette_names[palette]);
+        for (enum role role = 0; role < ROLE_COUNT; role++) {
+            fputs(role ? "]," : ":[", out);
+            for (unsigned shade = 0; shade < SHADE_COUNT; shade++)
+                string_write(out, shade ? "," : "[", palette_color(palette, role, shade).text);
+        }
+        fputs("]]", out);
+    }
+    fputs("},\n", out);
+}
+
+static void tree_write(FILE *out, const struct flame_tree *tree) {
+    struct numbers numbers;
+    for (size_t i = 0; i < tree->functions.count; i++)
+        string_write(out, i ? "," : "\"functions\":{\"name\":[", tree->functions.items[i].name);
+    fputs("],\n", out);
+    numbers_open(&numbers, out, "role");
+    VECTOR_FOREACH(function, &tree->functions)
+        numbers_add(&numbers, function->role);
+    numbers_close(&numbers, ",\n");
+    numbers_open(&numbers, out, "shade");
+    VECTOR_FOREACH(function, &tree->functions)
+        numbers_add(&numbers, function->shade);
+    numbers_close(&numbers, "},\n\"nodes\":{");
+
+    numbers_open(&numbers, out, "depth");
+    VECTOR_FOREACH(node, &tree->nodes)
+        numbers_add(&numbers, node->depth);
+    numbers_close(&numbers, ",\n");
+    numbers_open(&numbers, out, "function");
+    VECTOR_FOREACH(node, &tree->nodes)
+        numbers_add(&numbers, node->function);
+    numbers_close(&numbers, "},\n");
+}
+
+static enum category category_of(const struct sample *sample) {
+    if (sample->kind == KIND_OFFCPU)
+        return reason_is_idle(sample->reason) ? CATEGORY_IDLE_WAIT : CATEGORY_WAIT;
+    return sample->kind == KIND_CPU ? CATEGORY_CPU : CATEGORY_FAULTS;
+}
+
+static void samples_write(FILE *out, const struct scene *scene) {
+    struct numbers numbers;
+    numbers_open(&numbers, out, "samples");
+    VECTOR_FOREACH(sample, &scene->tree->profile->samples) {
+        numbers_add(&numbers, scene->tree->node_of_stack[sample->stack]);
+        numbers_add(&numbers, sample->span);
+        numbers_add(&numbers, category_of(sample));
+        numbers_add(&numbers, sample->total);
+    }
+    numbers_close(&numbers, "");
+}
+
+static void timeline_write(FILE *out, const struct columns *columns) {
+    time_t start = columns->spans.items[0].start_ns / NS_PER_S;
+    struct tm local = {0};
+    localtime_r(&start, &local);
+    fprintf(out, "\"timeline\":{\"utcOffset\":%ld,\"columns\":[", local.tm_gmtoff * 1000);
+    VECTOR_FOREACH(span, &columns->spans)
+        fprintf(out, "%s{\"start\":%" PRId64 ",\"end\":%" PRId64 "}",
+                span == columns->spans.items ? "" : ",", span->start_ns / NS_PER_MS,
+                span->end_ns / NS_PER_MS);
+    fputs("]},\n", out);
+}
+
+static void change_write(FILE *out, const struct change *change, size_t nodes) {
+    fprintf(out, "\"diff\":{\"shares\":%s,\"scales\":[%.17g,%.17g],", boolean(change->shares),
+            change->scales[SIDE_BEFORE], change->scales[SIDE_AFTER]);
+    for (unsigned tone = 0; tone <= TONE_NEW; tone++)
+        string_write(out, tone ? "," : "\"colors\":[", tone_color(tone).text);
+    fputs("],", out);
+    struct numbers numbers;
+    numbers_open(&numbers, out, "tones");
+    for (size_t node = 0; node < nodes; node++)
+        numbers_add(&numbers, change->tones[node]);
+    numbers_close(&numbers, "},\n");
+}
+
+void scene_write_data(FILE *out, const struct scene *scene) {
+    const struct flame_options *options = scene->options;
+    fputs("<script id=\"data\" type=\"application/json\">", out);
+    string_write(out, "{\"title\":", scene->title);
+    string_write(out, ",\"subtitle\":", scene->subtitle);
+    string_write(out, ",\"unit\":", options->counts ? "counts" : "microseconds");
+    string_write(out, ",\"start\":{\"kind\":", scene_kind_name(scene));
+    fprintf(out, ",\"idle\":%s,\"reverse\":%s,\"icicle\":%s},\"reversed\":%s,\"labels\":%zu,\n",
+            boolean(!options->no_idle), boolean(options->reverse), boolean(options->icicle),
+            boolean(scene->reversed), options->by.count);
+    palette_write(out);
+    tree_write(out, scene->tree);
+    if (scene->columns.spans.count)
+        timeline_write(out, &scene->columns);
+    if (scene->change)
+        change_write(out, scene->change, scene->tree->nodes.count);
+    samples_write(out, scene);
+    fputs("}</script>\n", out);
+}

@@ -1,0 +1,46 @@
+/* Colours. The hue tells what the time went on and the role of the frame; the shade follows only
+ * the name, so a function looks the same in every graph. The scripts get these same tables. */
+#pragma once
+
+#include "profile/profile.h"
+
+enum palette {
+    PALETTE_WARM,  /* running */
+    PALETTE_COOL,  /* waiting */
+    PALETTE_GREEN, /* page faults */
+    PALETTE_COUNT,
+};
+
+/* Those before ROLE_PROCESS are functions. */
+enum role {
+    ROLE_USER,
+    ROLE_KERNEL,
+    ROLE_JIT,
+    ROLE_INLINED,
+    ROLE_WAKER,
+    ROLE_PROCESS,
+    ROLE_WAIT,
+    ROLE_MARKER,
+    ROLE_COUNT,
+};
+
+#define SHADE_COUNT 12
+
+/* A differential graph's tones run from 0, vanished, to TONE_NEW. */
+#define TONE_UNCHANGED 10
+#define TONE_NEW (2 * TONE_UNCHANGED)
+
+extern const char *const palette_names[PALETTE_COUNT];
+extern const char *const role_names[ROLE_COUNT];
+
+enum role role_of(const char *name, enum frame_kind kind);
+unsigned shade_of(const char *name);
+unsigned tone_of(double before, double after);
+
+/* "#rrggbb". */
+struct color {
+    char text[8];
+};
+
+struct color palette_color(enum palette palette, enum role role, unsigned shade);
+struct color tone_color(unsigned tone);

@@ -1,0 +1,280 @@
+/* The SVG as it is without its script: a picture for documents and image viewers. In a browser,
+ * web/svg.js draws the frames again by the same rules. */
+#include <math.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "client/render/flame/assets.h"
+#include "client/render/flame/scene.h"
+
+/* In pixels. The scripts have those that they need under the same names. */
+#define WIDTH 1200
+#define MARGIN 12
+#define HEADER_HEIGHT 72
+#define ROW_HEIGHT 18
+#define ROWS_MIN 8
+#define FRAME_WIDTH_MIN 0.5
+#define LABEL_WIDTH_MIN 24
+#define LABEL_PADDING 4
+#define LETTER_WIDTH 6.63
+
+/* A node, or a crowd of siblings that are each too narrow to draw. */
+struct box {
+    uint32_t node;  /* a crowd's first */
+    uint32_t crowd; /* how many, or 0 */
+    double x, total, cold;
+};
+
+struct picture {
+    const struct scene *scene;
+    /* For each node: its width in units of weight, and the part of that spent waiting. */
+    double *totals, *colds;
+    double scale; /* pixels for one of weight */
+    VECTOR(struct box) boxes;
+    unsigned height;
+};
+
+static void picture_clear(struct picture *picture) {
+    free(picture->totals);
+    free(picture->colds);
+    VECTOR_FREE(&picture->boxes);
+}
+
+static void picture_weigh(struct picture *picture) {
+    const struct flame_tree *tree = picture->scene->tree;
+    const struct change *change = picture->scene->change;
+    double *totals = picture->totals = xcalloc(tree->nodes.count, sizeof(double));
+    double *colds = picture->colds = xcalloc(tree->nodes.count, sizeof(double));
+    AUTO_FREE double *befores = xcalloc(change ? tree->nodes.count : 1, sizeof(double));
+    VECTOR_FOREACH(sample, &tree->profile->samples) {
+        if (!change && !scene_has(picture->scene, sample->kind))
+            continue;
+        uint32_t node = tree->node_of_stack[sample->stack];
+        double weight = (double)sample->total * (change ? change->scales[sample->span] : 1);
+        if (change && sample->span == SIDE_BEFORE)
+            befores[node] += weight;
+        else
+            totals[node] += weight;
+        if (!change && sample->kind == KIND_OFFCPU)
+            colds[node] += weight;
+    }
+    for (size_t node = 0; change && node < tree->nodes.count; node++)
+        totals[node] = fmax(totals[node], befores[node]);
+    flame_tree_accumulate(tree, totals);
+    if (scene_has(picture->scene, KIND_OFFCPU))
+        flame_tree_accumulate(tree, colds);
+}
+
+static void box_add(struct picture *picture, struct box box) {
+    if (box.total * picture->scale >= FRAME_WIDTH_MIN)
+        VECTOR_PUSH(&picture->boxes, box);
+}
+
+/* From left to right: those that only ran, those that also waited, those that only waited. */
+static void children_place(struct picture *picture, struct box parent) {
+    const struct flame_node *nodes = picture->scene->tree->nodes.items;
+    struct box crowd = {0};
+    double x = parent.x;
+    for (int coldness = 0; coldness < 3; coldness++)
+        for (uint32_t at = parent.node + 1; at < nodes[parent.node].end; at = nodes[at].end) {
+            struct box box = {at, 0, x, picture->totals[at], picture->colds[at]};
+            if ((box.cold > 0) + (box.cold == box.total) != coldness)
+                continue;
+            x += box.total * picture->scale;
+            if (box.total * picture->scale >= FRAME_WIDTH_MIN) {
+                box_add(picture, crowd);
+                box_add(picture, box);
+                crowd = (struct box){0};
+                continue;
+            }
+            if (!crowd.crowd)
+                crowd = (struct box){.node = at, .x = box.x};
+            crowd.crowd++;
+            crowd.total += box.total;
+            crowd.cold += box.cold;
+        }
+    box_add(picture, crowd);
+}
+
+static void picture_lay_out(struct picture *picture) {
+    unsigned rows = ROWS_MIN;
+    if (picture->totals[0] > 0)
+        picture->scale = (WIDTH - 2 * MARGIN) / picture->totals[0];
+    box_add(picture, (struct box){0, 0, MARGIN, picture->totals[0], picture->colds[0]});
+    for (size_t i = 0; i < picture->boxes.count; i++) {
+        struct box box = picture->boxes.items[i];
+        rows = MAX(rows, picture->scene->tree->nodes.items[box.node].depth + 1);
+        if (!box.crowd)
+            children_place(picture, box);
+    }
+    picture->height = HEADER_HEIGHT + rows * ROW_HEIGHT + MARGIN;
+}
+
+static void text_write(FILE *out, const char *text, size_t length) {
+    for (const char *at = text; at < text + length; at++)
+        if (*at == '<' || *at == '>' || *at == '&')
+            fprintf(out, "&#%d;", *at);
+        else
+            putc_unlocked(*at, out);
+}
+
+/* The bytes in the first letters of UTF-8 text. */
+static size_t letters_length(const char *text, size_t letters) {
+    size_t length = 0;
+    while (text[length] && ((text[length] & 0xc0) == 0x80 || letters-- > 0))
+        length++;
+    return length;
+}
+
+static void label_write(FILE *out, const char *name, double x, unsigned y, double width) {
+    size_t room = (size_t)((width - 2 * LABEL_PADDING) / LETTER_WIDTH);
+    bool cut = name[letters_length(name, room)];
+    fprintf(out, "<text x=\"%.1f\" y=\"%.1f\">", x + LABEL_PADDING, y + 12.5);
+    text_write(out, name, letters_length(name, room - cut));
+    fputs(cut ? "…</text>" : "</text>", out);
+}
+
+static void weight_write(FILE *out, const struct scene *scene, double weight) {
+    const char *per = scene->change ? "/s" : "";
+    if (scene->change && scene->change->shares)
+        fprintf(out, "%.2f%%", 100 * weight);
+    else if (scene_is_faults(scene))
+        fprintf(out, "%.0f faults%s", weight, per);
+    else if (scene->options->counts)
+        fprintf(out, "%.0f%s", weight, per);
+    else
+        fprintf(out, "%s%s", duration_text(llround(weight * NS_PER_US)).text, per);
+}
+
+static void title_write(FILE *out, const struct picture *picture, const struct box *box,
+                        const char *name) {
+    const struct scene *scene = picture->scene;
+    if (box->crowd) {
+        fprintf(out, "<title>%u narrow frames</title>", box->crowd);
+        return;
+    }
+    fputs("<title>", out);
+    text_write(out, name, strlen(name));
+    fputs(" (", out);
+    if (scene->change) {
+        weight_write(out, scene, scene->change->totals[SIDE_BEFORE][box->node]);
+        fputs(" → ", out);
+        weight_write(out, scene, scene->change->totals[SIDE_AFTER][box->node]);
+    } else {
+        weight_write(out, scene, box->total);
+        fprintf(out, ", %.2f%%", 100 * box->total / picture->totals[0]);
+    }
+    fputs(")</title>", out);
+}
+
+static void rect_write(FILE *out, double x, unsigned y, double width, struct color color) {
+    fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\"%s fill=\"%s\"/>", x, y,
+            width, ROW_HEIGHT - 1, width > 6 ? " rx=\"2\"" : "", color.text);
+}
+
+static enum palette running_palette(const struct scene *scene) {
+    return scene_is_faults(scene) ? PALETTE_GREEN : PALETTE_WARM;
+}
+
+static void box_write(FILE *out, const struct picture *picture, const struct box *box) {
+    const struct scene *scene = picture->scene;
+    const struct change *change = scene->change;
+    const struct flame_node *node = &scene->tree->nodes.items[box->node];
+    const struct flame_function *function = &scene->tree->functions.items[node->function];
+    unsigned y = scene->options->icicle ? HEADER_HEIGHT + node->depth * ROW_HEIGHT
+                                        : picture->height - MARGIN - (node->depth + 1) * ROW_HEIGHT;
+    double width = box->total * picture->scale, filled = width > 3 ? width - 1 : width;
+    bool vanished = change && change->totals[SIDE_AFTER][box->node] == 0;
+    enum palette palette = box->cold > 0 ? PALETTE_COOL : running_palette(scene);
+
+    fputs(box->crowd ? "<g class=\"faded\">" : vanished ? "<g class=\"vanished\">" : "<g>", out);
+    title_write(out, picture, box, function->name);
+    rect_write(out, box->x, y, filled,
+               change ? tone_color(change->tones[box->node])
+                      : palette_color(palette, function->role, function->shade));
+    if (box->cold > 0 && box->cold < box->total)
+        rect_write(out, box->x, y, filled * (1 - box->cold / box->total),
+                   palette_color(PALETTE_WARM, function->role, function->shade));
+    if (!box->crowd && width >= LABEL_WIDTH_MIN)
+        label_write(out, function->name, box->x, y, width);
+    fputs("</g>\n", out);
+}
+
+/* Returns where the next entry goes. */
+static size_t legend_entry_write(FILE *out, size_t x, const char *name, const struct color *colors,
+                                 size_t count) {
+    for (size_t i = 0; i < count; i++, x += 12)
+        fprintf(out, "<rect x=\"%zu\" y=\"54\" width=\"10\" height=\"10\" rx=\"2\" fill=\"%s\"/>",
+                x, colors[i].text);
+    fprintf(out, "<text x=\"%zu\" y=\"63\">%s</text>\n", x + 3, name);
+    return x + 7 * strlen(name) + 18;
+}
+
+static void legend_write(FILE *out, const struct scene *scene) {
+    bool wall = scene_has(scene, KIND_CPU) && scene_has(scene, KIND_OFFCPU),
+         present[ROLE_COUNT] = {0};
+    VECTOR_FOREACH(function, &scene->tree->functions)
+        present[function->role] = true;
+    size_t x = MARGIN;
+    for (enum role role = 0; role < ROLE_PROCESS; role++) {
+        struct color colors[2];
+        size_t count = 0;
+        if (!scene_has(scene, KIND_OFFCPU) || (wall && role != ROLE_WAKER))
+            colors[count++] = palette_color(running_palette(scene), role, 0);
+        if (scene_has(scene, KIND_OFFCPU))
+            colors[count++] = palette_color(PALETTE_COOL, role, 0);
+        if (present[role])
+            x = legend_entry_write(out, x, role_names[role], colors, count);
+    }
+    if (wall)
+        legend_entry_write(out, x, "warm is running, cool is waiting", NULL, 0);
+}
+
+static void change_legend_write(FILE *out, const struct change *change) {
+    struct color grew[] = {tone_color(TONE_UNCHANGED + 3), tone_color(TONE_NEW)};
+    struct color shrank[] = {tone_color(TONE_UNCHANGED - 3), tone_color(0)};
+    struct color same = tone_color(TONE_UNCHANGED);
+    size_t x = legend_entry_write(out, MARGIN, "grew, or is new", grew, LENGTH(grew));
+    x = legend_entry_write(out, x, "shrank, or vanished", shrank, LENGTH(shrank));
+    x = legend_entry_write(out, x, "no clear change", &same, 1);
+    legend_entry_write(out, x,
+                       change->shares ? "a stack is as wide as the larger of its two shares"
+                                      : "a stack is as wide as the larger of its two rates",
+                       NULL, 0);
+}
+
+static void header_write(FILE *out, const struct scene *scene) {
+    fprintf(out, "<g id=\"header\">\n<rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n",
+            HEADER_HEIGHT - 2);
+    fprintf(out, "<text id=\"title\" x=\"%d\" y=\"25\">", MARGIN);
+    text_write(out, scene->title, strlen(scene->title));
+    fprintf(out, "</text>\n<text id=\"subtitle\" x=\"%d\" y=\"45\">", MARGIN);
+    text_write(out, scene->subtitle, strlen(scene->subtitle));
+    fputs("</text>\n", out);
+    if (scene->change)
+        change_legend_write(out, scene->change);
+    else
+        legend_write(out, scene);
+    fputs("</g>\n", out);
+}
+
+void scene_write_svg(FILE *out, const struct scene *scene) {
+    CLEANUP(picture_clear) struct picture picture = {.scene = scene};
+    picture_weigh(&picture);
+    picture_lay_out(&picture);
+
+    fprintf(out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" id=\"flame\" width=\"%d\" height=\"%u\" "
+            "viewBox=\"0 0 %d %u\">\n<style>\n%s</style>\n"
+            "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<g id=\"frames\">\n",
+            WIDTH, picture.height, WIDTH, picture.height, asset_svg_css);
+    VECTOR_FOREACH(box, &picture.boxes)
+        box_write(out, &picture, box);
+    fputs("</g>\n", out);
+    if (!picture.boxes.count)
+        fprintf(out, "<text x=\"50%%\" y=\"60%%\" text-anchor=\"middle\">No stacks</text>\n");
+    header_write(out, scene);
+    scene_write_data(out, scene);
+    fprintf(out, "<script><![CDATA[\n\"use strict\";\n%s]]></script>\n</svg>\n", asset_svg_js);
+}

@@ -1,0 +1,180 @@
+// The page's table of functions, and the callers and callees of the one picked.
+
+import { byId, element, percentText } from "./text.js";
+
+/** @import { Graph } from "./graph.js" */
+/** @import { Tree } from "./tree.js" */
+
+const TABLE_ROWS = 100;
+
+/**
+ * Each function's own weight, and its total with recursion counted once.
+ * @param {Tree} tree
+ */
+function weighFunctions(tree) {
+    const count = tree.data.functions.name.length;
+    const [self, total, cold] = [0, 0, 0].map(() => new Float64Array(count));
+    const countedUntil = new Int32Array(count);
+    for (let node = 1; node < tree.size; node = tree.total[node] ? node + 1 : tree.end[node]) {
+        const fn = tree.fn[node];
+        self[fn] += tree.self[node];
+        if (node < countedUntil[fn]) continue;
+        total[fn] += tree.total[node];
+        cold[fn] += tree.cold[node];
+        countedUntil[fn] = tree.end[node];
+    }
+    return { self, total, cold };
+}
+
+/**
+ * The weight of the stacks in which each other function calls this one, or is called by it.
+ * @param {Tree} tree
+ * @param {number} fn
+ * @param {boolean} callers
+ */
+function weighNeighbours(tree, fn, callers) {
+    /** @type {Map<number, {fn: number, total: number, countedUntil: number}>} */
+    const neighbours = new Map();
+    for (let node = 1; node < tree.size; node = tree.total[node] ? node + 1 : tree.end[node]) {
+        const parent = tree.parent[node];
+        if (tree.fn[callers ? node : parent] !== fn || !tree.total[node] || !parent) continue;
+        const other = tree.fn[callers ? parent : node];
+        const neighbour = neighbours.get(other) ?? { fn: other, total: 0, countedUntil: 0 };
+        if (node < neighbour.countedUntil) continue;
+        neighbour.total += tree.total[node];
+        neighbour.countedUntil = tree.end[node];
+        neighbours.set(other, neighbour);
+    }
+    return [...neighbours.values()].sort((a, b) => b.total - a.total);
+}
+
+/**
+ * The functions with the largest weights, without sorting them all.
+ * @param {Float64Array} weights
+ * @param {(fn: number) => boolean} wanted
+ */
+function heaviest(weights, wanted) {
+    /** @type {number[]} */
+    const best = [];
+    for (let fn = 1; fn < weights.length; fn++) {
+        if (!wanted(fn)) continue;
+        let place = best.length;
+        while (place > 0 && weights[best[place - 1]] < weights[fn]) place--;
+        if (place < TABLE_ROWS) best.splice(place, 0, fn);
+        best.length = Math.min(best.length, TABLE_ROWS);
+    }
+    return best;
+}
+
+export class FunctionTable {
+    /** @param {Graph} graph */
+    constructor(graph) {
+        this.graph = graph;
+        /** @type {"self" | "total" | null} null until the reader chooses */
+        this.order = null;
+        /** The function whose callers and callees are shown; 0 for the first in the table. */
+        this.picked = 0;
+        this.weights = weighFunctions(graph.tree);
+
+        for (const order of /** @type {const} */ (["self", "total"]))
+            byId(`by-${order}`, HTMLElement).addEventListener("click", () => {
+                this.order = order;
+                this.draw();
+            });
+        for (const id of ["functions", "callers", "callees"]) this.listen(byId(id, HTMLElement));
+    }
+
+    /** @param {HTMLElement} body */
+    listen(body) {
+        /** @param {Element | null | undefined} row */
+        const pickRow = (row) => {
+            if (!(row instanceof HTMLElement) || !row.dataset.fn) return;
+            this.pick(Number(row.dataset.fn));
+            const again = body.querySelector("[aria-selected=true]") ?? body.firstElementChild;
+            if (again instanceof HTMLElement) again.focus();
+        };
+        /** @param {Event} event */
+        const rowOf = ({ target }) => (target instanceof Element ? target.closest("tr") : null);
+        body.addEventListener("click", (event) => pickRow(rowOf(event)));
+        body.addEventListener("keydown", (event) => {
+            const row = rowOf(event);
+            if (event.key === "Enter") return pickRow(row);
+            if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
+            event.preventDefault();
+            const next =
+                event.key === "ArrowUp" ? row?.previousElementSibling : row?.nextElementSibling;
+            if (body.id === "functions") pickRow(next);
+            else if (next instanceof HTMLElement) next.focus();
+        });
+    }
+
+    weigh() {
+        this.weights = weighFunctions(this.graph.tree);
+    }
+
+    /** @param {number} fn */
+    pick(fn) {
+        this.picked = fn;
+        this.draw();
+    }
+
+    /**
+     * @param {number} weight
+     * @param {number} whole
+     */
+    weightCells(weight, whole) {
+        const share = element("td", { class: "share" }, percentText(weight, whole));
+        share.style.setProperty("--share", `${(100 * weight) / whole}%`);
+        return [element("td", { class: "weight" }, this.graph.weightText(weight)), share];
+    }
+
+    /**
+     * @param {number} fn
+     * @param {HTMLElement[]} cells that come before its name
+     * @param {boolean} reachable by the tab key
+     */
+    row(fn, cells, reachable) {
+        const { graph, weights } = this;
+        const swatch = element("i", { class: "swatch" });
+        swatch.style.background = graph.color(fn, 2 * weights.cold[fn] > weights.total[fn]);
+        const name = element("span", { class: "name" }, graph.name(fn));
+        const role = element("span", { class: "role" }, graph.role(fn));
+        const attributes = { "data-fn": `${fn}`, tabindex: reachable ? "0" : "-1" };
+        const title = graph.name(fn);
+        return element("tr", attributes, ...cells, element("td", { title }, swatch, name, role));
+    }
+
+    draw() {
+        const { tree, root, filter } = this.graph;
+        const { self, total } = this.weights;
+        // All the weight of a wait is its last frame's own, which says little.
+        const waits = filter.kind === "offcpu" || filter.kind === "wall";
+        const order = this.order ?? (waits ? "total" : "self");
+        const shown = heaviest(
+            this.weights[order],
+            (fn) => total[fn] > 0 && tree.matches?.[fn] !== 0,
+        );
+        const picked = this.picked && total[this.picked] ? this.picked : (shown[0] ?? 0);
+        const reachable = shown.includes(picked) ? picked : shown[0];
+        const rows = shown.map((fn) => {
+            const cells = [self, total].flatMap((of) => this.weightCells(of[fn], root.total));
+            const row = this.row(fn, cells, fn === reachable);
+            row.ariaSelected = `${fn === picked}`;
+            return row;
+        });
+        byId("functions", HTMLElement).replaceChildren(...rows);
+        for (const name of ["self", "total"])
+            byId(`by-${name}`, HTMLElement).ariaPressed = `${name === order}`;
+
+        for (const id of ["callers", "callees"]) {
+            const neighbours = picked ? weighNeighbours(tree, picked, id === "callers") : [];
+            const lines = neighbours
+                .slice(0, TABLE_ROWS)
+                .map((other, i) =>
+                    this.row(other.fn, this.weightCells(other.total, total[picked]), i === 0),
+                );
+            byId(id, HTMLElement).replaceChildren(...lines);
+            byId(`${id}-of`, HTMLElement).textContent = picked ? this.graph.name(picked) : "";
+        }
+    }
+}
