@@ -5,6 +5,7 @@
 #include <math.h>
 #include <xxhash.h>
 
+#include "base/buffer.h"
 #include "base/log.h"
 #include "base/table.h"
 #include "client/formats/readers.h"
@@ -25,8 +26,10 @@ struct reader {
     struct table frames;        /* a field's hash -> its frame */
     VECTOR(uint32_t) path;      /* frames of the line being read */
     VECTOR(uint32_t) nodes;     /* the stacks along the line before, which sorted text shares */
+    struct buffer text;         /* that `path` was read from */
+    VECTOR(size_t) ends;        /* where each of its frames ends in that text */
     long double weight;
-    size_t two_counts;     /* entries that end in two numbers */
+    size_t two_counts;     /* leading entries that end in two numbers */
     int64_t process_votes; /* below zero if first fields look like functions */
     bool has_waits;
 };
@@ -62,6 +65,8 @@ static void reader_clear(struct reader *reader) {
     VECTOR_FREE(&reader->entries);
     VECTOR_FREE(&reader->path);
     VECTOR_FREE(&reader->nodes);
+    VECTOR_FREE(&reader->ends);
+    buffer_clear(&reader->text);
     table_clear(&reader->entry_numbers);
     table_clear(&reader->frames);
 }
@@ -103,15 +108,36 @@ static uint32_t frame_of(struct reader *reader, struct text field) {
     return known->number;
 }
 
+/* Sorted lines mostly begin as the one before. Keep those frames, and return the other fields. */
+static struct text path_keep_shared(struct reader *reader, struct text fields) {
+    size_t kept = 0, start = 0, most = MIN(fields.length, reader->text.size);
+    for (; kept < reader->ends.count && reader->ends.items[kept] < most; kept++) {
+        size_t next = reader->ends.items[kept] + 1;
+        if (memcmp(fields.at + start, reader->text.bytes + start, next - start) != 0)
+            break;
+        start = next;
+    }
+    reader->path.count = reader->ends.count = kept;
+    reader->text.size = start;
+    buffer_append(&reader->text, fields.at + start, fields.length - start);
+    return text_between(fields.at + start, text_end(fields));
+}
+
 /* Fill `path` with the frames of the fields. Empty fields, as after a last ';', are no frames. */
 static int path_read(struct reader *reader, struct text fields, bool of_waker) {
-    reader->path.count = 0;
+    const char *line = fields.at;
+    /* A waker's fields lose their suffix, so they share nothing with others. */
+    if (of_waker)
+        reader->ends.count = 0;
+    fields = path_keep_shared(reader, fields);
     while (fields.length && reader->path.count <= INPUT_DEPTH_MAX) {
         struct text field = text_take_until(&fields, ';');
         if (of_waker)
             text_strip_end(&field, "_[w]");
         if (field.length)
             VECTOR_PUSH(&reader->path, frame_of(reader, field));
+        if (field.length && !of_waker)
+            VECTOR_PUSH(&reader->ends, text_end(field) - line);
     }
     if (!reader->path.count)
         return lines_refuse(reader->lines, "no stack before the count");
@@ -207,7 +233,8 @@ static int process_vote(const struct reader *reader, const struct entry *entry) 
 static int entry_add(struct reader *reader, struct text fields) {
     struct text before = fields;
     long double ignored;
-    reader->two_counts += is_digit(text_end(fields)[-1]) &&
+    reader->two_counts += reader->two_counts == reader->entries.count &&
+                          is_digit(text_end(fields)[-1]) &&
                           count_parse(text_take_last_word(&before), &ignored) && before.length;
 
     struct entry entry = {0};
