@@ -17,9 +17,15 @@ indexer_reader_sources = files(
   'program/cfi_program.c',
   'program/companions.c',
   'program/demangle.c',
+  'program/flow.c',
+  'program/frame.c',
   'program/functions.c',
+  'program/gaps.c',
+  'program/golang.c',
+  'program/noreturn.c',
   'program/rows.c',
   'program/symtab.c',
+  'program/x86.c',
 )
 indexer_reader_libraries = [
   dependency('libdw'),

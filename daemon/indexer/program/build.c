@@ -4,21 +4,45 @@
 
 #include "indexer/program/cfi.h"
 #include "indexer/program/companions.h"
+#include "indexer/program/flow.h"
+#include "indexer/program/gaps.h"
+#include "indexer/program/golang.h"
 #include "indexer/program/symtab.h"
+#include "indexer/program/x86.h"
 
-static void rows_gather(struct rows *rows, const struct binary *debug) {
-    const struct binary *binary = rows->binary;
-    cfi_read_eh_frame(rows, binary);
-    cfi_read_debug_frame(rows, binary);
-    if (debug)
-        cfi_read_debug_frame(rows, debug);
+/* Old linkers give libraries an entry point that is merely the start of their code. */
+static bool entry_point_is_real(const struct binary *binary) {
+    GElf_Phdr interpreter;
+    if (binary->header.e_type == ET_EXEC || binary_program_header(binary, PT_INTERP, &interpreter))
+        return true;
+    /* A loader starts by clearing rbp or by handing on the stack's address. */
+    struct cursor code = binary_bytes_at(binary, binary->header.e_entry);
+    struct x86_instruction first;
+    for (int i = 0; i < 2 && x86_decode(code, &first); i++) {
+        if ((first.effect == X86_ZERO && first.destination == X86_BP) ||
+            (first.effect == X86_COPY && first.source == X86_SP && first.destination > X86_BP))
+            return true;
+        if (first.effect != X86_OTHER)
+            break;
+        cursor_bytes(&code, first.length);
+    }
+    return false;
+}
 
-    uint64_t entry = binary->header.e_entry;
-    const struct piece *next = rows_piece_from(rows, entry);
-    struct unwind_rule root = rule_of_type(UNWIND_ROOT);
-    if (next && next->start > entry)
-        rows_add_piece(rows, (struct range){entry, MIN(next->start, entry + 80)}, &root);
-    rows_settle(rows);
+/* In order of trust. */
+static void rows_gather(struct rows *rows, struct functions *functions,
+                        const struct binary *debug) {
+    cfi_read_eh_frame(rows, rows->binary);
+    bool is_go = golang_read(rows, functions);
+    gaps_read_sigreturns(rows);
+    /* Go's repeats its table, less the frame pointer. */
+    if (!is_go)
+        cfi_read_debug_frame(rows, debug ?: rows->binary);
+
+    uint64_t entry_point = entry_point_is_real(rows->binary) ? rows->binary->header.e_entry : 0;
+    const struct unwind_rule root = rule_of_type(UNWIND_ROOT);
+    rows_override(rows, entry_point, &root);
+    flow_read(rows, functions, entry_point);
 }
 
 static uint32_t segments_write(const struct binary *binary, struct buffer *output) {
@@ -61,7 +85,7 @@ void index_build(const struct binary *binary, const struct binary *debug, const 
     symtab_read_stubs(&functions, binary);
 
     AUTO(rows) *rows = rows_new(binary);
-    rows_gather(rows, debug);
+    rows_gather(rows, &functions, debug);
 
     struct index_header header = {
         .version = INDEX_VERSION,

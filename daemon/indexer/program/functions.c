@@ -6,8 +6,6 @@
 
 /* Of aliases, people know "write" better than "__libc_write". */
 static int alias_compare(const char *a, const char *b) {
-    if (!a || !b)
-        return 0;
     return COMPARE(strspn(a, "_"), strspn(b, "_"))
                ?: COMPARE(strcspn(a, "@"), strcspn(b, "@")) ?: strcmp(a, b);
 }
@@ -19,7 +17,8 @@ static int function_compare(const void *left, const void *right) {
                       ?: COMPARE(b->end, a->end) ?: alias_compare(a->name, b->name);
 }
 
-void functions_sort(struct functions *functions) {
+/* By address, keeping the best for each. */
+static void functions_sort(struct functions *functions) {
     VECTOR_SORT(&functions->all, function_compare);
     struct function *items = functions->all.items;
     size_t count = 0;
@@ -78,7 +77,7 @@ static void nameless_write_until(struct record_writer *writer, uint64_t limit) {
 }
 
 static uint32_t name_write(const struct function *function, struct buffer *names) {
-    if (!function->name || names->size > INDEX_BYTES_MAX / 2)
+    if (names->size > INDEX_BYTES_MAX / 2)
         return 0;
     uint32_t offset = names->size;
     demangle(function->name, function->origin == ORIGIN_STUB ? "@plt" : "", names);

@@ -6,11 +6,11 @@
 
 /* Of several names for one address, the lowest origin wins. */
 enum origin {
+    ORIGIN_RUNTIME, /* the name that the program itself would print */
     ORIGIN_EXPORTED,
     ORIGIN_LOCAL,
     ORIGIN_LABEL, /* a symbol without a size: `end` is only the end of its section */
     ORIGIN_STUB,  /* a PLT entry, under its target's name */
-    ORIGIN_NAMELESS,
 };
 
 struct function {
@@ -27,9 +27,6 @@ static inline void functions_add(struct functions *functions, struct function fu
     if (function.start < function.end && function.end - function.start <= UINT32_MAX)
         VECTOR_PUSH(&functions->all, function);
 }
-
-/* Sort them by address, and keep the best for each. */
-void functions_sort(struct functions *functions);
 
 /* Append struct index_function records and their demangled names; return how many. What has no
  * symbol is described by the piece of `rows` that covers it. */

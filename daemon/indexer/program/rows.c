@@ -121,6 +121,12 @@ const struct piece *rows_piece_from(const struct rows *rows, uint64_t address) {
     return low < rows->settled_count ? &rows->pieces.items[low] : NULL;
 }
 
+void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule) {
+    const struct piece *piece = rows_piece_from(rows, start);
+    for (uint32_t i = 0; piece && piece->start == start && i < piece->row_count; i++)
+        rows->rows.items[piece->first_row + i].rule = rule_number(rows, rule);
+}
+
 const struct unwind_rule *rows_rule_at(const struct rows *rows, uint64_t address) {
     const struct piece *piece = rows_piece_from(rows, address);
     if (!piece || address < piece->start)

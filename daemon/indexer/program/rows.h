@@ -38,6 +38,8 @@ void rows_end(struct rows *rows);
 /* A whole piece with one rule. */
 void rows_add_piece(struct rows *rows, struct range range, const struct unwind_rule *rule);
 void rows_settle(struct rows *rows);
+/* If a settled piece starts at the address, give all of it this rule. */
+void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule);
 
 /* The first settled piece that ends after the address, or NULL. */
 const struct piece *rows_piece_from(const struct rows *rows, uint64_t address);
