@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from paths import BUILD
+from paths import BUILD, ROOT
 
 CASE_DECLARATION = re.compile(r"\bcmocka_unit_test\w*\(\s*(\w+)")
 CASE_RESULT = re.compile(r"^\[ *(OK|FAILED|SKIPPED) *\] (\w+)$", re.MULTILINE)
@@ -93,3 +93,9 @@ def pytest_terminal_summary(terminalreporter, config):
     if path := config.getoption("--tally"):
         with open(path, "a") as tally:
             print(count("passed"), count("failed", "error"), count("skipped"), file=tally)
+
+
+@pytest.fixture(scope="session")
+def package():
+    """The Debian package, freshly built."""
+    return ROOT / subprocess.check_output([ROOT / "dev", "deb"], text=True).strip()

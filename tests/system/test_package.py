@@ -1,0 +1,89 @@
+"""What `./dev deb` and `meson install` deliver. tests/vm runs the package under systemd."""
+
+import re
+import subprocess
+
+import pytest
+from paths import BUILD, LOOKBACK, LOOKBACKD, ROOT
+
+pytestmark = pytest.mark.unsanitized
+
+COMPLETION = ROOT / "client/completion"
+PACKAGED = [
+    "etc/lookback.conf",
+    "lib/systemd/system/lookbackd.service",
+    "usr/bin/lookback",
+    "usr/sbin/lookbackd",
+    "usr/libexec/lookback/lookback-indexer",
+    "usr/lib/sysusers.d/lookback.conf",
+    "usr/share/bash-completion/completions/lookback",
+    "usr/share/bash-completion/completions/lookbackd",
+    "usr/share/man/man1/lookback.1.gz",
+    "usr/share/man/man8/lookbackd.8.gz",
+    "usr/share/zsh/vendor-completions/_lookback",
+]
+
+
+def output(*command, **options):
+    return subprocess.check_output(command, text=True, **options)
+
+
+def test_every_setting_is_in_the_manual_and_the_example_with_its_default():
+    settings = output(LOOKBACKD, "--help").partition("Settings")[2]
+    defaults = dict(re.findall(r"^  --([a-z-]+) .*?(?:\((\S+)\))?$", settings, re.MULTILINE))
+    example = (ROOT / "systemd/lookback.conf").read_text()
+    shown = dict(re.findall(r"^#([a-z-]+) = (.*)", example, re.MULTILINE))
+    manual = (ROOT / "docs/lookbackd.8.scd").read_text()
+    assert len(defaults) > 10 and shown.keys() == defaults.keys()
+    for name, default in defaults.items():
+        assert f"*--{name}*" in manual
+        assert default in ("", shown[name])
+
+
+def bash_completions(*words):
+    script = """. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _lookback "$1" "${@: -1}" "${@: -2:1}"; printf '%s\\n' "${COMPREPLY[@]}" """
+    return output("bash", "-c", script, COMPLETION / "lookback.bash", *words).split()
+
+
+def test_bash_completes_commands_options_and_values():
+    assert bash_completions(LOOKBACK, "fol") == ["folded"]
+    assert bash_completions(LOOKBACK, "folded", "--sin") == ["--since"]
+    assert bash_completions(LOOKBACK, "folded", "--kind", "o") == ["offcpu"]
+    assert bash_completions(LOOKBACKD, "--reta") == ["--retain"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "typed, completed",
+    [
+        ("lookback fol", "lookback folded"),
+        ("lookback folded --sin", "lookback folded --since"),
+        ("lookback folded --kind o", "lookback folded --kind offcpu"),
+        ("lookbackd --reta", "lookbackd --retain"),
+    ],
+)
+def test_zsh_completes(typed, completed):
+    # Completion needs a terminal. Ctrl-A then puts `print` before the completed line.
+    setup = f"fpath+={COMPLETION}; path=({LOOKBACK.parent} {LOOKBACKD.parent} $path); bindkey -e"
+    script = """zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell "$1; autoload compinit; compinit -uD; print read''y"
+        zpty -r shell line '*ready*'
+        zpty -w shell "$2"$'\\t\\x01'"print -r go''t "$'\\x05'" en''d"
+        zpty -r shell line '*got*end*'; print -r -- $line"""
+    assert f"got {completed} end" in output("zsh", "-fc", script, "zsh", setup, typed, timeout=60)
+
+
+@pytest.mark.slow
+def test_systemd_rates_the_unit_ok_or_better():
+    unit = BUILD / "systemd/lookbackd.service"
+    rating = output("systemd-analyze", "security", "--offline=true", unit)
+    assert re.search(r"Overall exposure level .* (OK|SAFE|PERFECT)", rating), rating
+
+
+@pytest.mark.slow
+def test_package_is_complete_and_lintian_finds_no_error(package):
+    listing = output("dpkg-deb", "--contents", package)
+    assert [path for path in PACKAGED if f" ./{path}\n" not in listing] == []
+    assert output("dpkg-deb", "--info", package, "conffiles") == "/etc/lookback.conf\n"
+    subprocess.run(["lintian", "--allow-root", "--fail-on", "error", package], check=True)

@@ -1,0 +1,214 @@
+"""The package under systemd, on a system that has nothing of the checkout.
+
+The tests share one installation and run in order, as its life would go.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ALL_TIME = "--since @1 --until @3000000000"
+SPIN = "import os, time\nwhile time.process_time() < {}: os.stat('/')\nprint(time.process_time())"
+CAP_SYS_ADMIN = 21
+OTHER_CAPABILITIES = sum(1 << bit for bit in (2, 19, 34, 38, 39, 40))
+
+
+def sh(command):
+    result = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
+    return result.stdout.strip()
+
+
+def service(name):
+    return sh(f"systemctl show --value -p {name} lookbackd")
+
+
+def capabilities(kind):
+    status = Path(f"/proc/{service('MainPID')}/status").read_text()
+    return int(re.search(rf"Cap{kind}:\s*(\w+)", status)[1], 16)
+
+
+def folded(selection):
+    lines = sh(f"lookback folded {ALL_TIME} {selection}").splitlines()
+    return {stack: int(weight) for stack, weight in (line.rsplit(" ", 1) for line in lines)}
+
+
+def seconds(selection):
+    return sum(folded(selection).values()) / 1e6
+
+
+def spin(name, length=2, prefix=""):
+    """Burn CPU under that name, and return how much."""
+    os.symlink("/usr/bin/python3", f"/tmp/{name}")
+    return float(sh(f'{prefix} /tmp/{name} -c "{SPIN.format(length)}"'))
+
+
+def assert_recorded(name, spent):
+    # An emulated CPU misses timer ticks whenever the host runs something else.
+    assert 0.5 * spent < seconds(f"--comm {name}") < 1.15 * spent
+
+
+def assert_named(stacks):
+    whole = sum(n for stack, n in stacks.items() if ";__libc_start_main;" in stack)
+    assert whole > 0.5 * sum(stacks.values()), stacks
+    assert any(re.search(r";Py_BytesMain;.*;do_syscall_64_\[k\];", stack) for stack in stacks)
+
+
+@pytest.fixture(autouse=True)
+def journal():
+    """pytest shows this beside a failure."""
+    yield
+    print(sh("journalctl --no-pager -n 25 -o cat -u lookbackd"))
+
+
+@pytest.fixture(scope="module")
+def history():
+    """Stacks that are on disk, for the tests that must not harm them."""
+    assert_recorded("early", spin("early"))
+    time.sleep(2.5)
+    return folded("--comm early")
+
+
+def test_installing_starts_the_service_with_debians_sysctls():
+    assert sh("sysctl -n kernel.perf_event_paranoid") == "3"
+    sh("dpkg -i /guest/lookback_*.deb")
+    assert service("ActiveState") == "active"
+    assert sh("systemctl is-enabled lookbackd") == "enabled"
+    assert sh(f"ps -o user= {service('MainPID')}") == "lookback"
+    assert json.loads(sh("lookback status --json"))["recording"]
+    assert capabilities("Prm") == OTHER_CAPABILITIES | 1 << CAP_SYS_ADMIN
+    assert capabilities("Amb") == capabilities("Inh") == 0
+    assert set(re.findall(r"^\S+", sh("lookbackd --check"), re.MULTILINE)) <= {"ok", "note"}
+    assert not re.search("warning|cannot", sh("journalctl -o cat -u lookbackd"))
+
+
+def test_a_bad_setting_stops_the_service_and_is_named():
+    sh("echo 'window = 2' >>/etc/lookback.conf; ! systemctl restart lookbackd")
+    assert service("ExecMainStatus") == "2"
+    assert re.search(r'lookback.conf:\d+: window "2"', sh("journalctl --sync; journalctl -o cat"))
+    sh("sed -i 's/^window = 2$/&s/' /etc/lookback.conf; systemctl restart lookbackd")
+
+
+def test_another_users_program_in_a_home_directory_is_named():
+    sh("useradd -m alice; chmod 700 /home/alice; install -o alice /usr/bin/python3 /home/alice/job")
+    sh(f'systemd-run --wait -u job --uid alice /home/alice/job -c "{SPIN.format(4)}"')
+    stacks = folded("--comm job --user alice --unit job.service")
+    assert_named(stacks)
+    assert stacks == folded("--comm job")
+
+
+def test_a_program_in_its_own_mount_and_pid_namespaces_is_named():
+    Path("/tmp/boxed.sh").write_text(
+        "mount -t tmpfs tmpfs /mnt; cp /usr/bin/python3 /mnt/boxed\n"
+        f'exec setpriv --reuid nobody /mnt/boxed -c "{SPIN.format(4)}"'
+    )
+    sh("systemd-run --wait -u box unshare --mount --pid --fork sh /tmp/boxed.sh")
+    assert not Path("/mnt/boxed").exists()
+    assert_named(folded("--comm boxed --unit box.service"))
+
+
+def test_another_users_sleeper_has_its_user_stack():
+    sh("systemd-run -u nap --uid alice /home/alice/job -c 'import time; time.sleep(999)'")
+    time.sleep(8)
+    stacks = folded("--kind offcpu --unit nap.service --reason sleep")
+    assert ";Py_BytesMain;" in max(stacks, key=stacks.get)
+
+
+@pytest.mark.parametrize("source", ["", "--dir /var/lib/lookback"])
+def test_only_the_group_can_read(source):
+    sh("id member || useradd -G lookback member")
+    assert sh(f"runuser -u member -- lookback folded --comm job {source}")
+    refused = subprocess.run(
+        f"runuser -u alice -- lookback folded {source}", shell=True, capture_output=True, text=True
+    )
+    assert refused.returncode == 3 and not refused.stdout
+    assert "lookback" in refused.stderr and "group" in refused.stderr
+    assert not sh("find /var/lib/lookback /run/lookback -perm /o=rwx")
+
+
+def test_a_killed_daemon_is_restarted_with_its_history(history):
+    os.kill(int(service("MainPID")), signal.SIGKILL)
+    sh("sleep 1; timeout 120 sh -c 'until lookback status; do sleep 1; done'")
+    assert service("NRestarts") == "1"
+    assert folded("--comm early") == history
+    assert json.loads(sh("lookback status --json"))["store"]["gaps"]
+
+
+def test_a_daemon_stopped_for_a_minute_loses_nothing_and_feeds_the_watchdog(history):
+    pid, fed = service("MainPID"), int(service("WatchdogTimestampMonotonic"))
+    os.kill(int(pid), signal.SIGSTOP)
+    spent = spin("unwatched")
+    # systemd asks to hear from it halfway through WatchdogSec.
+    time.sleep(60)
+    os.kill(int(pid), signal.SIGCONT)
+    sh("timeout 120 sh -c 'until lookback status; do sleep 1; done'")
+    assert_recorded("unwatched", spent)
+    assert folded("--comm early") == history
+    sh(
+        "timeout 120 sh -c 'until [ $(systemctl show --value -p WatchdogTimestampMonotonic "
+        f"lookbackd) -gt {fed} ]; do sleep 1; done'"
+    )
+    assert service("MainPID") == pid
+
+
+def test_every_cpu_records_after_a_suspend(history):
+    sh("rtcwake -m mem -s 8")
+    time.sleep(5)
+    for cpu in 0, 1:
+        assert_recorded(f"awake{cpu}", spin(f"awake{cpu}", prefix=f"taskset -c {cpu}"))
+    assert folded("--comm early") == history
+
+
+@pytest.mark.parametrize("step", [-20, -3600, 400 * 86400])
+def test_a_step_of_the_clock_overwrites_and_expires_nothing(history, step):
+    name = f"step{step}"
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + step)
+    try:
+        spent = spin(name, 3)
+        time.sleep(3)
+        recent = sh(f"lookback folded --last 1m --comm {name}")
+    finally:
+        time.clock_settime(time.CLOCK_REALTIME, time.time() - step)
+    time.sleep(3)
+    assert recent
+    assert_recorded(name, spent)
+    assert folded("--comm early") == history
+    # Waits are not stretched by the step: none is longer than the guest has run.
+    assert seconds("--kind offcpu --unit nap.service") < time.monotonic()
+
+
+def test_sys_admin_is_dropped_where_the_sysctl_allows(history):
+    sh("sysctl kernel.perf_event_paranoid=2; systemctl restart lookbackd")
+    assert capabilities("Prm") == OTHER_CAPABILITIES
+    sh("chcpu -d 1; sleep 3; chcpu -e 1; sleep 5")
+    assert_recorded("modest", spin("modest", 4, prefix="taskset -c 1 runuser -u alice --"))
+    assert_named(folded("--comm modest"))
+
+
+def test_upgrading_keeps_the_history_and_the_settings(history):
+    sh("dpkg-deb -R /guest/lookback_*.deb /tmp/next")
+    sh("sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control")
+    sh("dpkg-deb -Znone -b /tmp/next /tmp/next.deb")
+    pid = service("MainPID")
+    spent = spin("latest", 1)
+    sh("dpkg -i /tmp/next.deb")
+    assert service("ActiveState") == "active" and service("MainPID") != pid
+    assert "window = 2s" in Path("/etc/lookback.conf").read_text()
+    assert folded("--comm early") == history
+    assert_recorded("latest", spent)
+
+
+def test_only_a_purge_deletes_the_history(history):
+    shutil.copy("/usr/bin/lookback", "/usr/local/bin")
+    sh("dpkg --remove lookback; ! pgrep -x lookbackd")
+    os.environ["PATH"] += ":/usr/local/bin"
+    assert folded("--dir /var/lib/lookback --comm early") == history
+    sh("dpkg --purge lookback")
+    assert not Path("/var/lib/lookback").exists()
