@@ -125,7 +125,9 @@ def guest_run(
         ]
         if system:
             command += ["-drive", f"file={system},format=raw,if=virtio,snapshot=on"]
-            arguments += " guest.systemd systemd.mask=serial-getty@ttyS0.service systemd.show_status=no"
+            arguments += (
+                " guest.systemd systemd.mask=serial-getty@ttyS0.service systemd.show_status=no"
+            )
         else:
             command += host_root_options(work)
         command += ["-append", arguments]
