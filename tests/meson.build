@@ -1,2 +1,3 @@
 subdir('unit')
 subdir('fuzz')
+subdir('bench')

@@ -72,7 +72,9 @@ def churn(recorder: Recorder, step: int) -> None:
 
 
 def medians(readings: list[Reading]) -> Reading:
-    return Reading(*map(statistics.median, zip(*(vars(r).values() for r in readings))))
+    return Reading(
+        **{key: statistics.median(vars(r)[key] for r in readings) for key in vars(readings[0])}
+    )
 
 
 def main() -> None:

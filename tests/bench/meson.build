@@ -1,0 +1,1 @@
+executable('pingpong', 'pingpong.c', dependencies: [base, threads])

@@ -1,0 +1,112 @@
+"""lookbackd --check, and starting on a host that lacks something."""
+
+import contextlib
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from bench.measure import table
+from paths import LOOKBACKD
+from recorder import Recorder
+
+VERIFIER_LIMIT = 1_000_000
+CAP_SYS_MODULE, CAP_SYS_ADMIN, CAP_BPF = 16, 21, 39
+
+
+@pytest.fixture
+def unstarted():
+    with contextlib.closing(Recorder()) as recorder:
+        yield recorder
+
+
+def run(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def without(capability):
+    return ["setpriv", f"--bounding-set=-{capability}", f"--inh-caps=-{capability}"]
+
+
+def test_check_passes_and_changes_nothing(unstarted):
+    result = run(*unstarted.command, "--check")
+    assert result.returncode == 0, result.stdout
+    for subject in "kernel", "BTF", "capabilities", "sysctls", "settings", "store", "socket":
+        assert re.search(rf"^(ok|note|warning) +{subject} ", result.stdout, re.MULTILINE)
+    assert not any(unstarted.folder.iterdir())
+
+
+HIDE_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf; exec "$@"', "-"]
+
+
+@pytest.mark.parametrize(
+    "wrapper, flags, cause, remedy",
+    [
+        (HIDE_BTF, [], "no BTF", "CONFIG_DEBUG_INFO_BTF"),
+        (without("bpf"), [], "CAP_BPF is needed", "run as root"),
+        (without("perfmon"), [], "CAP_PERFMON is needed", "run as root"),
+        (["unshare", "--pid", "--fork"], [], "pid namespace", "--pid=host"),
+        (["unshare", "--map-root-user"], [], "user namespace", "--userns=host"),
+        ([], ["--cgroup=/usr"], "/usr is not a cgroup v2 directory", "findmnt"),
+        ([], ["--cgroup=/nonexistent"], "cannot open the cgroup /nonexistent", "findmnt"),
+        ([], ["--state-dir=/dev/null/state"], "cannot write to /dev/null/state", "--state-dir"),
+        ([], ["--socket=/run/" + "s" * 110], "longer than 107 bytes", "shorter --socket"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_host_that_cannot_record_is_refused_with_the_remedy(
+    unstarted, wrapper, flags, cause, remedy
+):
+    command = [*wrapper, *unstarted.command, *flags]
+    checked, started = run(*command, "--check"), run(*command)
+    assert checked.returncode == started.returncode == 1
+    assert re.search(f"FAILED .*{cause}.*\n +remedy: .*{remedy}", checked.stdout)
+    assert re.search(f"{cause}.*{remedy}", started.stderr)
+    assert not any(unstarted.folder.iterdir())
+
+
+def test_a_file_in_the_sockets_place_is_left_alone(unstarted):
+    unstarted.socket.write_text("precious")
+    result = run(*unstarted.command)
+    assert result.returncode == 1 and "is not a socket" in result.stderr
+    assert unstarted.socket.read_text() == "precious"
+
+
+def test_bad_usage_exits_with_2():
+    result = run(LOOKBACKD, "--config", os.devnull, "--check", "--window", "10")
+    assert result.returncode == 2 and '--window "10"' in result.stderr
+
+
+@pytest.fixture(scope="module")
+def running():
+    with Recorder() as recorder:
+        yield recorder
+
+
+@pytest.mark.in_guests
+def test_every_thread_gives_up_the_capabilities_it_does_not_need(running):
+    paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    for task in Path(f"/proc/{running.pid}/task").iterdir():
+        status = (task / "status").read_text()
+        permitted = int(re.search(r"CapPrm:\s*(\w+)", status)[1], 16)
+        assert permitted >> CAP_BPF & 1 and not permitted >> CAP_SYS_MODULE & 1
+        assert permitted >> CAP_SYS_ADMIN & 1 == (paranoid > 2)
+        assert "NoNewPrivs:\t1" in status
+
+
+@pytest.mark.unsanitized
+@pytest.mark.in_guests
+def test_every_program_is_under_half_the_verifiers_limit(running, capsys):
+    counts = {}
+    for info in Path(f"/proc/{running.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if found := re.search(
+                r"prog_id:\t(\d+).*verified_insns:\t(\d+)", info.read_text(), re.S
+            ):
+                listing = run("bpftool", "prog", "show", "id", found[1]).stdout
+                counts[re.search(r" name (\S+)", listing)[1]] = int(found[2])
+    with capsys.disabled():
+        table("Verifier", ["program", "instructions"], sorted(counts.items()))
+    assert len(counts) >= 4
+    assert max(counts.values()) <= VERIFIER_LIMIT / 2

@@ -1,0 +1,133 @@
+"""The whole host, with its memory, CPUs and sysctls tampered with. Only for a guest."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from recorder import Recorder
+
+assert os.environ.get("LOOKBACK_GUEST") and os.environ.get("LOOKBACK_WHOLE_HOST")
+
+SPIN = "import os, time\nwhile time.process_time() < 3: os.stat('/')\nprint(time.process_time())"
+NAP = """import time
+start = time.monotonic()
+for _ in range(10): time.sleep(0.5)
+print(time.monotonic() - start)"""
+# Leaves so little that every allocation wakes kswapd, then overshoots and is killed.
+HOG = """import re, time
+def free_kib(): return int(re.search(r"MemAvailable: *(\\d+)", open("/proc/meminfo").read())[1])
+open("/proc/self/oom_score_adj", "w").write("1000")
+held, end = [], time.monotonic() + 25
+while time.monotonic() < end:
+    held.append(b"x" * (1 << 20)) if free_kib() > 4096 else time.sleep(0.1)
+while True: held.append(b"x" * (1 << 20))"""
+# New tasks, switches, and page cache to reclaim.
+CHURN = "while :; do cat /usr/lib/x86_64-linux-gnu/lib[a-c]*.so.* | wc -c; sh -c : & sh -c :; done"
+
+
+def python(recorder, name, script, *prefix):
+    """Run a script as a process of that name, outside the recorder's cgroup."""
+    (recorder.folder / name).symlink_to(sys.executable)
+    return float(subprocess.check_output([*prefix, recorder.folder / name, "-c", script]))
+
+
+def weight_s(stacks, pattern=""):
+    return sum(weight for stack, weight in stacks.items() if re.search(pattern, stack)) / 1e6
+
+
+def assert_spinner_recorded(recorder, name, *prefix):
+    spent = python(recorder, name, SPIN, *prefix)
+    stacks = recorder.folded("--comm", name)
+    # An emulated CPU misses timer ticks whenever the host runs something else.
+    assert 0.5 * spent < weight_s(stacks) < 1.15 * spent
+    assert weight_s(stacks, ";_start;.*;Py_BytesMain;") > 0.5 * weight_s(stacks), stacks
+    return stacks
+
+
+def assert_napper_recorded(recorder, name):
+    elapsed = python(recorder, name, NAP)
+    stacks = recorder.folded("--comm", name, "--kind", "offcpu")
+    asleep = weight_s(stacks, r";_start;.*nanosleep.*;schedule_\[k\].*\[wait:sleep\]$")
+    assert 0.98 * 5 < asleep < 1.02 * elapsed, stacks
+
+
+def vmstat(name):
+    return int(re.search(rf"^{name} (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)[1])
+
+
+def set_online(cpu, online):
+    Path(f"/sys/devices/system/cpu/cpu{cpu}/online").write_text(str(int(online)))
+
+
+@pytest.fixture(scope="module")
+def recorder():
+    set_online(1, False)
+    with Recorder(window="2s") as started:
+        set_online(1, True)
+        # Let it see the interpreter, and the CPU.
+        python(started, "first", NAP)
+        yield started
+
+
+def test_a_cpu_that_was_offline_at_the_start_is_sampled(recorder):
+    assert_spinner_recorded(recorder, "late", "taskset", "-c", "1")
+
+
+def test_the_whole_host_is_recorded_on_cpu(recorder):
+    stacks = assert_spinner_recorded(recorder, "spinner")
+    assert weight_s(stacks, r";Py_BytesMain;.*;do_syscall_64_\[k\];") > 0
+
+
+def test_the_whole_host_is_recorded_off_cpu(recorder):
+    assert_napper_recorded(recorder, "napper")
+    assert weight_s(recorder.folded("--kind", "offcpu", "--pid", "2"), r"^kthreadd;.*schedule") > 5
+    assert not recorder.folded("--kind", "offcpu", "--comm", "swapper*")
+
+
+def test_idle_cpus_are_not_counted_as_busy(recorder):
+    assert not weight_s(recorder.folded(), r"_(idle|halt)_\[k\]$")
+
+
+@pytest.mark.parametrize("absence_s", [0, 3])
+def test_a_cpu_that_leaves_and_returns_is_sampled_again(recorder, absence_s):
+    set_online(1, False)
+    time.sleep(absence_s)
+    set_online(1, True)
+    time.sleep(3)
+    assert_spinner_recorded(recorder, f"back{absence_s}", "taskset", "-c", "1")
+
+
+def test_recording_goes_on_while_memory_is_short(recorder):
+    Path(f"/proc/{recorder.pid}/oom_score_adj").write_text("-1000")
+    scanned, killed = vmstat("pgscan_kswapd"), vmstat("oom_kill")
+    churn = recorder.cgroup.start(["sh", "-c", CHURN], stdout=subprocess.DEVNULL)
+    hog = recorder.cgroup.start([sys.executable, "-c", HOG])
+    began = time.monotonic()
+    hog.wait()
+    elapsed = time.monotonic() - began
+    churn.kill()
+    assert vmstat("pgscan_kswapd") > scanned and vmstat("oom_kill") > killed
+
+    assert weight_s(recorder.folded("--comm", "kswapd0"), r";balance_pgdat_\[k\]") > 0
+    assert weight_s(recorder.folded("--pid", str(hog.pid))) > 0
+    assert 0.5 * elapsed < weight_s(recorder.folded("--pid", str(hog.pid), "--kind", "wall"))
+    assert not recorder.status()["store"]["gaps"]
+    assert_spinner_recorded(recorder, "survivor")
+    assert_napper_recorded(recorder, "rested")
+
+
+def test_hidden_kernel_addresses_cost_only_kernel_names():
+    restrict = Path("/proc/sys/kernel/kptr_restrict")
+    restrict.write_text("2")
+    try:
+        with Recorder(window="2s") as recorder:
+            python(recorder, "first", NAP)
+            assert_spinner_recorded(recorder, "hidden")
+            assert recorder.log.count("kptr_restrict is 2") == 1
+            assert recorder.log.count("warning") == 1, recorder.log
+    finally:
+        restrict.write_text("0")
