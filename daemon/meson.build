@@ -17,3 +17,12 @@ startup = declare_dependency(
     dependencies: [base, dependency('inih'), dependency('libcap')],
   ),
 )
+
+lookbackd = executable(
+  'lookbackd',
+  files('main.c', 'status.c'),
+  dependencies: [record, server, startup, store, json_c, libsystemd],
+  build_by_default: false,
+  install: false,
+  install_dir: get_option('sbindir'),
+)

@@ -73,3 +73,10 @@ void table_clear(struct table *table) {
     free(table->entries);
     *table = (struct table){0};
 }
+
+void table_free_values(struct table *table) {
+    TABLE_FOREACH(entry, table) {
+        free(entry->pointer);
+    }
+    table_clear(table);
+}

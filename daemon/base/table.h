@@ -33,6 +33,9 @@ void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *
 /* Empty the table and release its memory, though not what its values point at. */
 void table_clear(struct table *table);
 
+/* The same, and free() what they point at. */
+void table_free_values(struct table *table);
+
 static inline uint64_t table_number(const struct table *table, uint64_t key) {
     const struct table_entry *entry = table_find(table, key);
     return entry ? entry->number : 0;

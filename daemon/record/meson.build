@@ -1,0 +1,21 @@
+record = declare_dependency(
+  dependencies: [capture, profile, symbols],
+  link_with: static_library(
+    'record',
+    files(
+      'catalog.c',
+      'files.c',
+      'host.c',
+      'kernel_stack.c',
+      'labels.c',
+      'naming.c',
+      'reasons.c',
+      'recorder.c',
+      'sleepers.c',
+      'table_space.c',
+      'tally.c',
+      'threads.c',
+    ),
+    dependencies: [capture, profile, symbols, xxhash],
+  ),
+)

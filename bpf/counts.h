@@ -1,0 +1,66 @@
+/* Adds weight to the count maps, and paces how often that happens. */
+#pragma once
+
+#include "bpf/maps.h"
+
+INLINE void count_lost(struct cpu_state *cpu, __u64 kind, __u64 weight) {
+    OPAQUE(kind);
+    if (kind < COUNT_KINDS)
+        __sync_fetch_and_add(&cpu->lost[kind], weight);
+}
+
+/* Only the CPU that runs a thread adds to that thread's keys, so plain arithmetic will do. */
+INLINE bool count_merge(void *map, const struct count_key *key, const struct count_value *added) {
+    struct count_value *value = bpf_map_lookup_elem(map, key);
+    if (!value)
+        return !bpf_map_update_elem(map, key, added, BPF_NOEXIST);
+    value->total += added->total;
+    value->events += added->events;
+    value->records++;
+    if (added->longest_ns > value->longest_ns) {
+        value->longest_ns = added->longest_ns;
+        value->longest_start = added->longest_start;
+    }
+    return true;
+}
+
+/* Add scratch->value under scratch->key. The daemon changes sides and then waits until it has
+ * seen no writer on each CPU; after that the old map is its own. */
+SUBPROGRAM int count_add(struct scratch *scratch) {
+    struct cpu_state *cpu = this_cpu();
+    if (!scratch || !cpu)
+        return 0;
+    scratch->value.records = 1;
+    __sync_fetch_and_add(&cpu->writers, 1);
+    bool kept = *(volatile __u32 *)&controls.side
+                    ? count_merge(&counts_odd, &scratch->key, &scratch->value)
+                    : count_merge(&counts_even, &scratch->key, &scratch->value);
+    if (!kept) {
+        count_lost(cpu, scratch->key.kind, scratch->value.total);
+        count_loss(LOSS_COUNTS_FULL);
+    }
+    __sync_fetch_and_add(&cpu->writers, -1);
+    return 0;
+}
+
+/* Once a second has passed, lower the level as far as that second's rate allows. */
+SUBPROGRAM int pace_review(struct pace *pace, __u64 now, __u64 quota) {
+    if (!pace || (__s64)(now - pace->since) < (__s64)NS_PER_S)
+        return 0;
+    __u64 room = (now - pace->since) / NS_PER_S * quota / (pace->events + 1);
+    for (int i = 0; i < 16 && pace->level && room >= 3; i++, room /= 2)
+        pace->level--;
+    pace->since = now;
+    pace->events = 0;
+    return 0;
+}
+
+/* Count an event, and raise the level if that exhausts the second's quota. */
+INLINE void pace_count(struct pace *pace, __u64 now, __u64 quota, __u32 level_max) {
+    pace_review(pace, now, quota);
+    if (++pace->events > quota && pace->level < level_max) {
+        pace->level++;
+        pace->since = now;
+        pace->events = 0;
+    }
+}

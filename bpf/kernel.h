@@ -1,0 +1,233 @@
+/* The members of kernel structures that the programs read. libbpf finds their offsets in the
+ * running kernel's BTF, so the build needs no kernel. A name with ___ is the same structure in
+ * other versions. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+/* include/linux/sched.h */
+#define TASK_RUNNING 0
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_PARKED 0x40
+#define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
+#define TASK_FROZEN 0x8000
+#define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
+
+#define VM_EXEC 0x4
+#define PAGE_SHIFT 12
+#define QUOTA_UNLIMITED (~0ULL)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct fs_struct {
+    struct path root;
+};
+
+struct super_block {
+    __u32 s_dev;
+};
+
+struct timespec64 {
+    __s64 tv_sec;
+    long tv_nsec;
+};
+
+struct inode {
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    __s64 i_size;
+    __u32 i_generation;
+    __s64 i_mtime_sec;
+    __u32 i_mtime_nsec;
+};
+
+struct inode___before_6_11 {
+    struct timespec64 __i_mtime;
+};
+
+struct inode___before_6_7 {
+    struct timespec64 i_mtime;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end;
+    struct mm_struct *vm_mm;
+    unsigned long vm_flags;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+};
+
+struct maple_tree {
+    void *ma_root;
+};
+
+typedef struct {
+    void *vdso;
+} mm_context_t;
+
+struct mm_struct {
+    struct maple_tree mm_mt;
+    mm_context_t context;
+    struct file *exe_file;
+};
+
+struct kernfs_node {
+    struct kernfs_node *__parent;
+    const char *name;
+    __u64 id;
+};
+
+struct kernfs_node___before_6_15 {
+    struct kernfs_node *parent;
+};
+
+struct cgroup {
+    int level;
+    struct kernfs_node *kn;
+    struct cgroup *ancestors[1];
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct cred {
+    kuid_t euid;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct cfs_bandwidth {
+    __u64 quota;
+    __u64 throttled_time;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct cfs_rq {
+    int throttle_count;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+    __u64 nr_migrations;
+    struct cfs_rq *cfs_rq;
+};
+
+struct thread_struct {
+    unsigned long sp;
+};
+
+struct inactive_task_frame {
+    unsigned long ret_addr;
+};
+
+struct task_struct {
+    unsigned int __state;
+    int exit_state;
+    unsigned int flags;
+    int on_cpu;
+    void *stack;
+    int pid, tgid;
+    unsigned int in_execve : 1;
+    unsigned int in_iowait : 1;
+    unsigned int in_memstall : 1;
+    struct sched_entity se;
+    struct task_group *sched_task_group;
+    struct mm_struct *mm;
+    struct task_struct *real_parent, *group_leader;
+    struct pid *thread_pid;
+    __u64 utime, stime;
+    unsigned long nvcsw, nivcsw, min_flt, maj_flt;
+    __u64 start_time;
+    __u64 self_exec_id;
+    const struct cred *real_cred;
+    char comm[16];
+    struct fs_struct *fs;
+    struct css_set *cgroups;
+    struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+/* Bit-fields, and integers whose width has changed between versions. */
+#define READ_FIELD(pointer, field) BPF_CORE_READ_BITFIELD_PROBED(pointer, field)
+
+/* Zero if the address cannot be read. */
+static __always_inline __u64 kernel_word(__u64 address) {
+    __u64 word;
+    bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+    return word;
+}
+
+/* A pointer as a plain number, which the verifier lets one compute with and pass to a subprogram.
+ */
+static __always_inline __u64 address_of(const void *pointer) {
+    return kernel_word((__u64)&pointer);
+}
+
+static __always_inline __u64 task_switches(const struct task_struct *task) {
+    return task->nvcsw + task->nivcsw;
+}

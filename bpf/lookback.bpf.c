@@ -1,0 +1,155 @@
+/* Counts where every thread spends its time, running or waiting.
+ *
+ * A timer samples running threads; the scheduler's tracepoints sample waits by their length
+ * (waits.h). Either way the stack is unwound here (walk.h), from tables that the daemon loads for
+ * each file, and only a count is left for the daemon to drain. Programs are named lb_*, by which
+ * the daemon knows its own frames. */
+#include "bpf/requests.h"
+#include "bpf/sweep.h"
+
+#define FAULT_QUOTA 24
+#define FAULT_LEVEL_MAX 12
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* The start of struct bpf_perf_event_data. */
+struct perf_context {
+    volatile struct saved_registers interrupted; /* to be read as whole words */
+};
+
+INLINE bool sampled_in_user_mode(const struct perf_context *context) {
+    return context->interrupted.cs & 3;
+}
+
+INLINE void sample_record(struct perf_context *context, struct scratch *scratch,
+                          struct task_struct *task, enum count_kind kind, __u64 weight) {
+    struct site *site = &scratch->key.site;
+    site->thread = thread_take(scratch, task);
+    site->kernel_stack =
+        sampled_in_user_mode(context) ? HASH_NONE : kernel_stack_take(context, &scratch->walk);
+    site->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
+    scratch->key.kind = kind;
+    scratch->value.total = weight;
+    scratch->value.events = EVENT_UNIT;
+    count_add(scratch);
+}
+
+/* Interrupts and softirqs run on a stack of their own, so an idle task that is on its own stack is
+ * in the idle loop. */
+INLINE bool sampled_idle_loop(const struct perf_context *context, struct task_struct *task) {
+    __u64 bottom = (__u64)BPF_CORE_READ(task, stack),
+          top = address_of((void *)bpf_task_pt_regs(task));
+    return context->interrupted.sp - bottom <= top - bottom;
+}
+
+SEC("perf_event")
+int lb_sample(struct perf_context *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (task->pid ? !task_in_scope(task) : settings.scope_id || sampled_idle_loop(context, task))
+        return 0;
+    struct scratch *scratch = scratch_get(SCRATCH_SAMPLE);
+    if (!scratch)
+        return 0;
+    sample_record(context, scratch, task, COUNT_CPU, settings.sample_period_ns);
+
+    struct thread_state *state = thread_state_of(task);
+    if (state) {
+        state->sampled = scratch->key.site;
+        quotas_find(state, address_of(task));
+    }
+    return 0;
+}
+
+/* The faster a CPU faults, the more faults each of its samples stands for. */
+SEC("perf_event")
+int lb_fault(struct perf_context *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu || !task_in_scope(task))
+        return 0;
+    __u64 now = bpf_ktime_get_ns();
+    pace_review(&cpu->fault_pace, now, FAULT_QUOTA);
+    cpu->faults_unrecorded += FAULT_PERIOD;
+    struct scratch *scratch = scratch_get(SCRATCH_FAULT);
+    __u64 weight = (__u64)FAULT_PERIOD << (cpu->fault_pace.level & 15);
+    if (!scratch || cpu->faults_unrecorded < weight)
+        return 0;
+    cpu->faults_unrecorded = 0;
+    pace_count(&cpu->fault_pace, now, FAULT_QUOTA, FAULT_LEVEL_MAX);
+    sample_record(context, scratch, task, COUNT_FAULTS, weight);
+    return 0;
+}
+
+/* (preempted, previous, next) */
+SEC("tp_btf/sched_switch")
+int lb_switch(__u64 *arguments) {
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    __u64 now = now_for_stamp();
+    struct thread_state *state = thread_state_of(previous);
+    if (state)
+        switch_out(previous, state, arguments[0] & 0xff, now);
+    state = thread_state_of(next);
+    if (state)
+        switch_in(next, state, now);
+    return 0;
+}
+
+/* (task) */
+SEC("tp_btf/sched_waking")
+int lb_waking(__u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    struct thread_state *state = thread_state_of(task);
+    if (state)
+        waking(arguments, task, state);
+    return 0;
+}
+
+SEC("tp_btf/sched_exit_tp")
+int lb_resume(__u64 *arguments) {
+    resume(arguments);
+    return 0;
+}
+
+/* On finish_task_switch(), for kernels without that tracepoint. */
+SEC("kprobe")
+int lb_resume_probe(void *registers) {
+    resume(registers);
+    return 0;
+}
+
+/* (task): also out of scope, since a task can be moved into the cgroup at any time. */
+SEC("tp_btf/task_newtask")
+int lb_fork(__u64 *arguments) {
+    struct thread_state *state = thread_state_create((void *)arguments[0]);
+    if (state) {
+        state->began = now_for_stamp();
+        state->stamp = state->began | PHASE_RUNNABLE;
+    }
+    return 0;
+}
+
+/* (task) */
+SEC("tp_btf/sched_process_exec")
+int lb_exec(__u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    if (!task_in_scope(task))
+        return 0;
+    __u64 key = file_key(BPF_CORE_READ(task, mm, exe_file));
+    if (bpf_map_lookup_elem(&files, &key))
+        return 0;
+    struct exec_event event;
+    __builtin_memset(&event, 0, sizeof(event));
+    event.type = EVENT_EXEC;
+    event.task = (struct task_handle){(__u64)task, task->pid};
+    event_send(&event, sizeof(event), true);
+    return 0;
+}
+
+SEC("iter/task")
+int lb_sweep(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    struct scratch *scratch = scratch_get(SCRATCH_SWEEP);
+    if (task && scratch && sweep_thread(scratch, task))
+        bpf_seq_write(context->meta->seq, &scratch->row, sizeof(scratch->row));
+    return 0;
+}

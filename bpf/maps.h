@@ -1,0 +1,114 @@
+/* The maps and settings. All are allocated beforehand: no program asks for memory while it holds a
+ * scheduler lock. The daemon sizes those that have one entry here. */
+#pragma once
+
+#include "bpf/kernel.h"
+#include "bpf/walk.h"
+
+#define NS_PER_S 1000000000ULL
+
+const volatile struct {
+    __u64 scope_id; /* of the cgroup; 0 for the whole host */
+    __u64 sample_period_ns;
+    __u64 seen_mask;
+    __u64 ring_wake_bytes;
+    __u64 burst_walks; /* user stacks that one CPU may walk for waits in a second */
+} settings;
+
+struct controls controls SEC(".data.controls");
+
+#define DEFINE_MAP(name, map_type, key_type, value_type, entries, flags) \
+    struct {                                                             \
+        __uint(type, map_type);                                          \
+        __uint(max_entries, entries);                                    \
+        __uint(map_flags, flags);                                        \
+        __type(key, key_type);                                           \
+        __type(value, value_type);                                       \
+    } name SEC(".maps") // NOLINT(bugprone-macro-parentheses)
+
+DEFINE_MAP(counts_even, BPF_MAP_TYPE_HASH, struct count_key, struct count_value, 1, 0);
+DEFINE_MAP(counts_odd, BPF_MAP_TYPE_HASH, struct count_key, struct count_value, 1, 0);
+DEFINE_MAP(cpus, BPF_MAP_TYPE_ARRAY, __u32, struct cpu_state, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(files, BPF_MAP_TYPE_HASH, __u64, struct file_entry, FILES_MAX, 0);
+DEFINE_MAP(tables, BPF_MAP_TYPE_ARRAY, __u32, struct table_cell, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(snapshots, BPF_MAP_TYPE_ARRAY, __u32, struct snapshot, 1, BPF_F_MMAPABLE);
+/* Hashes that the daemon knows, each in the slot that its low bits name. When two share a slot
+ * they are sent again, and nothing is lost. */
+DEFINE_MAP(seen, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
+
+/* No program here runs in NMI context: cpu-clock samples come from a timer interrupt. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} events SEC(".maps");
+
+/* Programs interrupt each other, so each has working memory of its own on every CPU. */
+enum scratch_slot {
+    SCRATCH_SAMPLE,
+    SCRATCH_FAULT,
+    SCRATCH_WAKING,
+    SCRATCH_SWITCH,
+    SCRATCH_RESUME,
+    SCRATCH_SWEEP,
+    SCRATCH_REQUEST,
+    SCRATCH_SLOTS,
+};
+
+struct scratch {
+    struct count_key key;
+    struct count_value value;
+    struct sweep_row row;
+    struct walk walk;
+    __u64 cgroup_node; /* the next component of thread.cgroup */
+    struct thread_event thread;
+};
+
+DEFINE_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct scratch, SCRATCH_SLOTS, 0);
+
+INLINE struct scratch *scratch_get(__u32 slot) {
+    return bpf_map_lookup_elem(&scratches, &slot);
+}
+
+INLINE struct cpu_state *this_cpu(void) {
+    __u32 cpu = bpf_get_smp_processor_id();
+    return bpf_map_lookup_elem(&cpus, &cpu);
+}
+
+INLINE const struct table_cell *table_cell_at(__u32 index) {
+    return bpf_map_lookup_elem(&tables, &index);
+}
+
+INLINE void count_loss(enum loss loss) {
+    struct cpu_state *cpu = this_cpu();
+    if (cpu)
+        __sync_fetch_and_add(&cpu->losses[loss], 1);
+}
+
+/* An event that is not urgent waits for the next drain, unless the ring is filling. */
+INLINE bool event_send(void *event, __u64 size, bool urgent) {
+    urgent = urgent || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.ring_wake_bytes;
+    if (!bpf_ringbuf_output(&events, event, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+        return true;
+    count_loss(LOSS_RING_FULL);
+    return false;
+}
+
+/* Append a component to the path; false when it is full. */
+INLINE bool path_append(struct reversed_path *path, const void *name) {
+    __u64 size = path->size;
+    OPAQUE(size);
+    if (size >= PATH_BYTES)
+        return false;
+    long added = bpf_probe_read_kernel_str(path->components + size, 256, name);
+    path->size = size + (added > 0 ? added : 0);
+    return added > 0;
+}
+
+/* Send an event that ends in `path`, without the path's unused bytes. */
+INLINE bool event_send_with_path(void *event, struct reversed_path *path, bool urgent) {
+    __u64 size = path->size;
+    OPAQUE(size);
+    if (size > sizeof(path->components))
+        return false;
+    return event_send(event, path->components - (char *)event + size, urgent);
+}

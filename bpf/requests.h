@@ -1,0 +1,121 @@
+/* Programs that are attached to nothing. The daemon and its children run them, with their
+ * arguments as a tracepoint's, and none can block. */
+#pragma once
+
+#include "bpf/waits.h"
+
+#define SCAN_MAPPINGS_MAX 1024
+#define ERROR_NO_ENTRY (-2)
+
+/* glibc's pthread_mutex_t, as 32-bit words: lock, count, owner, users, kind. */
+#define MUTEX_OWNER_OFFSET 8
+#define MUTEX_USERS_MAX 65536
+#define PID_LIMIT (1 << 22)
+
+char kernel_symbol[KERNEL_SYMBOL_BYTES] SEC(".data.symbol");
+
+/* NULL if the task has gone, and its memory holds something else. */
+INLINE struct walk *request_walk(__u64 task_address, __u64 tid) {
+    struct task_struct *task = (void *)task_address;
+    struct scratch *scratch = scratch_get(SCRATCH_REQUEST);
+    if (!scratch || (__u64)BPF_CORE_READ(task, pid) != tid)
+        return NULL;
+    struct walk *walk = &scratch->walk;
+    walk->task = task_address;
+    walk->mm = (__u64)BPF_CORE_READ(task, mm);
+    walk->process =
+        process_hash(BPF_CORE_READ(task, tgid), BPF_CORE_READ(task, group_leader, start_time),
+                     BPF_CORE_READ(task, self_exec_id));
+    walk->stack.depth = 0;
+    walk->saved.cs = 0;
+    walk->from_snapshot = task_address != bpf_get_current_task();
+    return walk->mm ? walk : NULL;
+}
+
+INLINE struct walk *request_walk_self(void) {
+    return request_walk(bpf_get_current_task(), (__u32)bpf_get_current_pid_tgid());
+}
+
+/* (address, shift): half of the key of the file that the caller has mapped there. */
+SEC("raw_tp")
+int lb_file_key(struct bpf_raw_tracepoint_args *request) {
+    struct walk *walk = request_walk_self();
+    if (!walk || !mapping_find(walk, request->args[0], &walk->code))
+        return 0;
+    struct vm_area_struct *vma = (void *)walk->search.entry;
+    struct file *file = BPF_CORE_READ(vma, vm_file);
+    return file ? (int)(file_key(file) >> (request->args[1] & 32)) : 0;
+}
+
+/* (address): compare our reading of the caller's mappings with the kernel's. */
+SEC("raw_tp")
+int lb_check_walk(struct bpf_raw_tracepoint_args *request) {
+    struct walk *walk = request_walk_self();
+    if (!walk)
+        return MAPPING_UNKNOWN;
+    int error = kernel_find_vma(walk, request->args[0]);
+    if (error && error != ERROR_NO_ENTRY)
+        return MAPPING_UNKNOWN;
+    __u64 expected = walk->search.entry;
+    bool agrees = maple_find(walk, request->args[0]) && walk->search.entry == expected;
+    return agrees ? MAPPING_AGREES : MAPPING_DIFFERS;
+}
+
+/* (address): "function+0x1a/0x80 [module]" in kernel_symbol, from the kernel's own kallsyms, which
+ * follow modules and BPF programs as they come and go. */
+SEC("raw_tp")
+int lb_name_address(struct bpf_raw_tracepoint_args *request) {
+    static const char format[] = "%pS";
+    __u64 address = request->args[0];
+    return bpf_snprintf(kernel_symbol, sizeof(kernel_symbol), format, &address, sizeof(address)) >
+           0;
+}
+
+static long scan_mapping(__attribute__((unused)) __u32 step, struct walk **context) {
+    struct walk *walk = *context;
+    walk_find_code(walk, walk->ip);
+    walk->ip = walk->search.last + 1;
+    return !walk->ip;
+}
+
+/* (task, tid): announce the files that a new process has mapped, before their first sample. */
+SEC("raw_tp")
+int lb_scan_files(struct bpf_raw_tracepoint_args *request) {
+    struct walk *walk = request_walk(request->args[0], request->args[1]);
+    if (!walk || controls.distrust_maple_walk)
+        return 0;
+    walk->ip = 0;
+    bpf_loop(SCAN_MAPPINGS_MAX, scan_mapping, &walk, 0);
+    return 0;
+}
+
+INLINE __u32 mutex_owner(struct walk *walk) {
+    if (futex_flags(&walk->saved) != WAIT_MUTEX ||
+        !walk_read(walk, syscall_argument(&walk->saved, 0) + MUTEX_OWNER_OFFSET))
+        return 0;
+    __u32 owner = walk->word, users = walk->word >> 32;
+    return owner < PID_LIMIT && users && users < MUTEX_USERS_MAX ? owner : 0;
+}
+
+/* (task, tid, registers, switches): walk a sleeper's stack in the snapshot. Unless that leaves a
+ * page wanted, or the thread has run since, the result is sent as a sleeper_event. */
+SEC("raw_tp")
+int lb_walk_sleeper(struct bpf_raw_tracepoint_args *request) {
+    __u32 zero = 0;
+    struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
+    struct task_struct *task = (void *)request->args[0];
+    __u64 tid = request->args[1], switches = request->args[3];
+    struct walk *walk = request_walk((__u64)task, tid);
+    if (!snapshot || !walk ||
+        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), (void *)request->args[2]))
+        return 0;
+
+    walk_run(walk);
+    __u32 owner = mutex_owner(walk);
+    if (READ_FIELD(task, on_cpu) ||
+        BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
+        snapshot->wanted = 0;
+    else if (!snapshot->wanted && !stack_send(walk))
+        sleeper_send(tid, switches, walk->stack.hash, owner, walk->stack.end);
+    return 0;
+}

@@ -1,0 +1,211 @@
+/* Takes a thread's labels and stacks, and gives back their hashes. The daemon is sent whatever it
+ * has not seen. */
+#pragma once
+
+#include "bpf/mappings.h"
+
+#define CGROUP_DEPTH_MAX 32
+
+INLINE __u64 *seen_slot(__u64 hash) {
+    __u32 slot = hash & settings.seen_mask;
+    return bpf_map_lookup_elem(&seen, &slot);
+}
+
+/* Threads */
+
+/* Its level is found once it has been seen, since the daemon may run in a cgroup namespace. */
+int scope_level SEC(".data.scope");
+
+SUBPROGRAM int cgroup_find_scope(__u64 ancestors, int level) {
+    for (int i = 0; i <= level && i < CGROUP_DEPTH_MAX; i++) {
+        struct cgroup *ancestor = (void *)kernel_word(ancestors + 8ULL * i);
+        if (BPF_CORE_READ(ancestor, kn, id) == settings.scope_id) {
+            scope_level = i + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+INLINE bool task_in_scope(struct task_struct *task) {
+    if (!settings.scope_id)
+        return true;
+    struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+    if (cgroup->kn->id == settings.scope_id)
+        return true;
+    __u64 ancestors = (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp) +
+                      bpf_core_field_offset(struct cgroup, ancestors);
+    if (!scope_level)
+        return cgroup_find_scope(ancestors, cgroup->level);
+    if (cgroup->level < scope_level)
+        return false;
+    struct cgroup *ancestor = (void *)kernel_word(ancestors + 8ULL * (scope_level - 1));
+    return BPF_CORE_READ(ancestor, kn, id) == settings.scope_id;
+}
+
+static long climb_cgroup_path(__attribute__((unused)) __u32 step, struct scratch **scratch) {
+    struct kernfs_node *node = (void *)(*scratch)->cgroup_node, *parent;
+    if (bpf_core_field_exists(node->__parent))
+        parent = BPF_CORE_READ(node, __parent);
+    else
+        parent = BPF_CORE_READ((struct kernfs_node___before_6_15 *)node, parent);
+    (*scratch)->cgroup_node = (__u64)parent;
+    return !parent || !path_append(&(*scratch)->thread.cgroup, BPF_CORE_READ(node, name));
+}
+
+/* The cgroup's path is taken here, because both thread and cgroup may be gone by the drain. */
+SUBPROGRAM int thread_send(struct scratch *scratch) {
+    if (!scratch)
+        return 0;
+    struct thread_event *event = &scratch->thread;
+    const __u64 *words = (const __u64 *)&event->labels;
+    __u64 hash = 0;
+    for (unsigned i = 0; i < sizeof(event->labels) / 8; i++)
+        hash = hash_mix(hash, words[i]);
+    event->hash = hash_finish(hash);
+    __u64 *slot = seen_slot(event->hash);
+    if (!slot || *slot == event->hash)
+        return 0;
+
+    event->type = EVENT_THREAD;
+    event->cgroup.size = 0;
+    struct scratch *context = scratch;
+    bpf_loop(CGROUP_DEPTH_MAX, climb_cgroup_path, &context, 0);
+    if (event_send_with_path(event, &event->cgroup, false))
+        *slot = event->hash;
+    return 0;
+}
+
+INLINE __u64 process_hash(__u64 pid, __u64 started, __u64 execs) {
+    return hash_finish(hash_mix(hash_mix(hash_mix(0, pid), started), execs));
+}
+
+INLINE __u64 thread_take(struct scratch *scratch, struct task_struct *task) {
+    struct thread_labels *labels = &scratch->thread.labels;
+    struct task_struct *leader = task->group_leader;
+    struct kernfs_node *cgroup = task->cgroups->dfl_cgrp->kn;
+    labels->process = process_hash(task->tgid, leader->start_time, task->self_exec_id);
+    labels->cgroup_id = cgroup->id;
+    labels->pid = task->tgid;
+    labels->tid = task->pid;
+    labels->uid = task->real_cred->euid.val;
+    labels->is_kernel = !!(task->flags & PF_KTHREAD);
+    bpf_core_read(labels->comm, COMM_BYTES, &leader->comm);
+    bpf_core_read(labels->name, COMM_BYTES, &task->comm);
+    scratch->cgroup_node = (__u64)cgroup;
+    thread_send(scratch);
+    return scratch->thread.hash;
+}
+
+/* Stacks */
+
+SUBPROGRAM int stack_send(struct walk *walk) {
+    if (!walk)
+        return 0;
+    struct stack_event *stack = &walk->stack;
+    walk_finish(walk);
+    __u64 *slot = seen_slot(stack->hash);
+    __u64 depth = stack->depth;
+    OPAQUE(depth);
+    if (!slot || *slot == stack->hash || depth > USER_FRAMES_MAX)
+        return 0;
+    stack->type = EVENT_STACK;
+    if (event_send(stack, __builtin_offsetof(struct stack_event, frames) + 8 * depth, false))
+        *slot = stack->hash;
+    return 0;
+}
+
+/* Send the `bytes` of return addresses that a helper has put in walk->stack.frames. */
+SUBPROGRAM int kernel_stack_send(struct walk *walk, __u64 bytes) {
+    if (!walk)
+        return 0;
+    struct stack_event *stack = &walk->stack;
+    __u64 hash = 0;
+    for (__u64 i = 0; i < bytes / 8 && i < KERNEL_FRAMES_MAX; i++)
+        hash = hash_mix(hash, stack->frames[i]);
+    stack->hash = hash;
+    stack->depth = bytes / 8;
+    stack->end = WALK_WHOLE;
+    stack->process = 0;
+    return stack_send(walk);
+}
+
+INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
+    long bytes = bpf_get_stack(context, walk->stack.frames, 8 * KERNEL_FRAMES_MAX, 0);
+    if (bytes <= 0)
+        return HASH_NONE;
+    kernel_stack_send(walk, bytes);
+    return walk->stack.hash;
+}
+
+/* Copy from the snapshot, or ask for the page if it lies in a mapping: a read below a stack would
+ * make the stack grow. */
+SUBPROGRAM int snapshot_fetch_block(struct walk *walk, __u64 address) {
+    __u32 zero = 0;
+    struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
+    if (!walk || !snapshot)
+        return false;
+    __u64 page = address & ~(__u64)(SNAPSHOT_PAGE_BYTES - 1);
+    for (__u64 i = 0; i < SNAPSHOT_PAGES && i < snapshot->page_count; i++) {
+        if (snapshot->addresses[i] == page + SNAPSHOT_UNREADABLE)
+            return false;
+        if (snapshot->addresses[i] == page)
+            return !bpf_probe_read_kernel(walk->block, BLOCK_BYTES,
+                                          &snapshot->pages[i][address % SNAPSHOT_PAGE_BYTES]);
+    }
+    struct code mapping;
+    if (!snapshot->wanted && snapshot->page_count < SNAPSHOT_PAGES &&
+        mapping_find(walk, address, &mapping))
+        snapshot->wanted = page;
+    return false;
+}
+
+SUBPROGRAM int walk_fetch_block(struct walk *walk, __u64 address) {
+    if (!walk)
+        return false;
+    if (walk->from_snapshot)
+        return snapshot_fetch_block(walk, address);
+    return !bpf_probe_read_user(walk->block, BLOCK_BYTES, (void *)address);
+}
+
+static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
+    return !walk_step(*walk);
+}
+
+/* Walk the stack of walk->task from walk->saved. */
+SUBPROGRAM int walk_run(struct walk *walk) {
+    if (!walk)
+        return 0;
+    struct walk *context = walk;
+    walk_begin(walk);
+    bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
+    return 0;
+}
+
+/* The address of the task's user registers, or 0 if there is no stack that they belong to: in a
+ * kernel thread, and during exec and exit. */
+INLINE __u64 task_user_registers(struct task_struct *task) {
+    if (!task->mm || task->flags & (PF_KTHREAD | PF_EXITING) || READ_FIELD(task, in_execve))
+        return 0;
+    __u64 address = address_of((void *)bpf_task_pt_regs(task));
+    /* Workers that the kernel runs inside a process, such as io_uring's, have no ip. */
+    return kernel_word(address + __builtin_offsetof(struct saved_registers, ip)) ? address : 0;
+}
+
+/* Make ready to walk the current task, whose labels were the last taken. */
+INLINE bool walk_prepare(struct scratch *scratch, struct task_struct *task) {
+    struct walk *walk = &scratch->walk;
+    __u64 registers = task_user_registers(task);
+    if (!registers || bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), (void *)registers))
+        return false;
+    walk->task = (__u64)task;
+    walk->mm = (__u64)task->mm;
+    walk->process = scratch->thread.labels.process;
+    return true;
+}
+
+INLINE __u64 user_stack_take(struct walk *walk) {
+    walk_run(walk);
+    stack_send(walk);
+    return walk->stack.hash;
+}

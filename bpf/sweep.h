@@ -1,0 +1,160 @@
+/* The sweep visits every thread at each drain. It reports the scheduler's counts, and credits the
+ * waits in progress, so that a thread which never wakes shows in every window. */
+#pragma once
+
+#include "bpf/waits.h"
+
+#define SCHEDULER_FRAMES_MAX 8
+#define SCHEDULER_STACK_WORDS 160
+/* The largest distance from the start of a scheduler function to a call in it. */
+#define SCHEDULER_FUNCTION_BYTES 0x1800
+
+/* True if `address` follows a direct call to the function that holds `callee`. */
+SUBPROGRAM int returns_from(__u64 address, __u64 callee) {
+    struct __attribute__((packed)) {
+        __u8 opcode;
+        __s32 distance;
+    } call;
+    if (address < KERNEL_TEXT_START ||
+        bpf_probe_read_kernel(&call, sizeof(call), (void *)(address - CALL_INSTRUCTION_BYTES)))
+        return false;
+    return call.opcode == CALL_OPCODE &&
+           callee - (address + call.distance) < SCHEDULER_FUNCTION_BYTES;
+}
+
+struct scheduler_scan {
+    struct walk *walk;
+    __u64 bottom;
+};
+
+/* walk->word is where the helper's frames begin; walk->ip is the last frame found. */
+static long scan_scheduler_word(__u32 index, struct scheduler_scan *scan) {
+    struct walk *walk = scan->walk;
+    __u64 word = kernel_word(scan->bottom + 8ULL * index), depth = walk->stack.depth;
+    OPAQUE(depth);
+    if (word == walk->word || depth >= SCHEDULER_FRAMES_MAX)
+        return 1;
+    if (returns_from(word, walk->ip)) {
+        walk->stack.frames[depth] = walk->ip = word;
+        walk->stack.depth = depth + 1;
+    }
+    return 0;
+}
+
+/* The helper leaves out the scheduler's functions, among them mutex_lock() and io_schedule(), which
+ * tell what the wait is for. They are found on the stack below its first frame: of the words there,
+ * those that return from the frame before. */
+INLINE __u64 sleeper_kernel_stack_take(struct task_struct *task, struct walk *walk) {
+    struct inactive_task_frame *frame = (void *)task->thread.sp;
+    struct scheduler_scan scan = {walk,
+                                  (__u64)frame + bpf_core_type_size(struct inactive_task_frame)};
+    if (bpf_get_task_stack(task, &walk->word, sizeof(walk->word), 0) <= 0)
+        return HASH_NONE;
+    walk->stack.frames[0] = walk->ip = BPF_CORE_READ(frame, ret_addr);
+    walk->stack.depth = walk->ip != walk->word;
+    bpf_loop(walk->stack.depth ? SCHEDULER_STACK_WORDS : 0, scan_scheduler_word, &scan, 0);
+
+    __u64 depth = walk->stack.depth;
+    OPAQUE(depth);
+    if (depth > SCHEDULER_FRAMES_MAX)
+        return HASH_NONE;
+    long bytes = bpf_get_task_stack(task, walk->stack.frames + depth,
+                                    8 * (KERNEL_FRAMES_MAX - SCHEDULER_FRAMES_MAX), 0);
+    if (bytes <= 0)
+        return HASH_NONE;
+    kernel_stack_send(walk, bytes + 8 * (long)depth);
+    return walk->stack.hash;
+}
+
+INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *innermost =
+        (void *)((__u64)pid + bpf_core_field_offset(struct pid, numbers) +
+                 (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid));
+    row->task = (struct task_handle){(__u64)task, task->pid};
+    row->pid = task->tgid;
+    row->namespace_tid = BPF_CORE_READ(innermost, nr);
+    row->pid_namespace = BPF_CORE_READ(pid, level) ? (__u64)BPF_CORE_READ(innermost, ns) : 0;
+    row->switches = task_switches(task);
+}
+
+/* Take over the time since the thread's stamp. A younger wait than the threshold is left to be
+ * drawn when it ends, which spares reading the stacks of threads that are about to run. */
+INLINE __u64 sweep_credit(struct task_struct *task, struct thread_state *state, __u64 switches) {
+    __u64 stamp = *(volatile __u64 *)&state->stamp, now = now_for_stamp();
+    __u64 phase = stamp & PHASE_MASK;
+    if (phase < PHASE_RUNNABLE || state->switches != switches) {
+        /* It has not switched since recording began, or a hook was missed. */
+        phase = task->__state == TASK_RUNNING ? PHASE_RUNNABLE : PHASE_BLOCKED;
+        if (!READ_FIELD(task, on_cpu) && task_switches(task) == switches &&
+            __sync_val_compare_and_swap(&state->stamp, stamp, now | phase) == stamp) {
+            state->switches = switches;
+            runnable_begin(state, now);
+        }
+        return 0;
+    }
+    __u64 length = time_since(stamp, now);
+    if (length < WAIT_THRESHOLD_NS && !(stamp & STAMP_CREDITED))
+        return 0;
+    __u64 credited = now | phase | STAMP_CREDITED;
+    return __sync_val_compare_and_swap(&state->stamp, stamp, credited) == stamp ? length : 0;
+}
+
+INLINE bool task_is_throttled(struct task_struct *task, const struct thread_state *state) {
+    return bpf_core_field_exists(struct cfs_rq, throttle_count) && state->quotas[0] &&
+           BPF_CORE_READ(task, se.cfs_rq, throttle_count);
+}
+
+/* The thread can wake at any moment, so it is described first and credited last: if the credit
+ * succeeds, the description was of that wait. */
+INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
+                       struct thread_state *state) {
+    struct sweep_row *row = &scratch->row;
+    __u64 stamp = *(volatile __u64 *)&state->stamp;
+    if (task->__state == TASK_RUNNING || (stamp & PHASE_MASK) == PHASE_RUNNABLE) {
+        row->kind = task_is_throttled(task, state) ? COUNT_THROTTLED : COUNT_RUNQUEUE;
+    } else {
+        row->kind = COUNT_BLOCKED;
+        wait_describe_sleep(task, &row->wait);
+    }
+    wait_describe_call(task, &scratch->walk.saved, &row->wait);
+    row->registers = task_user_registers(task);
+
+    __u64 *slot = seen_slot(state->swept_kernel);
+    if (state->swept_switches != row->switches || !slot || *slot != state->swept_kernel ||
+        !state->swept_kernel) {
+        state->swept_kernel = sleeper_kernel_stack_take(task, &scratch->walk);
+        state->swept_switches = row->switches;
+    }
+    row->kernel_stack = state->swept_kernel;
+
+    if (*(volatile __u64 *)&state->stamp == stamp)
+        row->credited_ns = sweep_credit(task, state, row->switches);
+    row->wait_began = state->began;
+}
+
+/* Fill scratch->row; false for a thread that is not to be reported. */
+INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
+    if (task->exit_state || !task_in_scope(task))
+        return false;
+    struct thread_state *state = thread_state_create(task);
+    if (!state)
+        return false;
+    struct sweep_row *row = &scratch->row;
+    __builtin_memset(row, 0, sizeof(*row));
+    row->wait.state = 'R';
+    sweep_identify(task, row);
+    thread_totals_take(scratch, task, state);
+    state->peak_level = 0;
+
+    if (READ_FIELD(task, on_cpu)) {
+        row->kind = COUNT_CPU;
+        row->wait_began = STAMP_TIME(state->stamp);
+        row->kernel_stack = state->sampled.kernel_stack;
+        row->sampled_user_stack = state->sampled.user_stack;
+    } else {
+        sweep_wait(scratch, task, state);
+    }
+    row->swept_at = bpf_ktime_get_ns();
+    return true;
+}

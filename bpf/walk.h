@@ -1,0 +1,369 @@
+/* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
+ * pointer where there is none, or the registers that a signal saved.
+ *
+ * It also compiles for the host, for tests. Whoever includes it defines the three functions under
+ * "The surroundings". In BPF, a SUBPROGRAM is a global function, which the verifier checks once
+ * and not at each call; that is why each tests its pointer. All state lives in `struct walk`,
+ * because the verifier of Linux 6.1 does not follow a callback's writes to the stack. */
+#pragma once
+
+#include "bpf/shared.h"
+#include "bpf/x86.h"
+
+#ifdef __bpf__
+#define SUBPROGRAM __attribute__((noinline))
+/* Keeps the compiler from dropping a bounds check that the verifier needs. */
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+#else
+#define SUBPROGRAM static
+#define OPAQUE(variable) (void)(variable)
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+#define BLOCK_BYTES 256
+#define CODE_CACHE_SIZE 4
+#define FRAME_BYTES_MAX (1 << 20)
+#define REGISTERS_ALL 0xffffU
+
+/* An executable mapping. */
+struct code {
+    __u64 start, end;
+    __u64 file_offset;      /* of `start` */
+    struct file_entry file; /* if it has one */
+    __u64 has_file;
+};
+
+/* Working memory for walk_find_code(). */
+struct code_search {
+    __u64 entry; /* a node of the process's tree of mappings, then what its leaf holds */
+    __u64 last;  /* the last address that `entry` covers */
+    __u64 node[32];
+    __u64 dentry, mount, root_dentry, root_mount; /* while file.path is built */
+    struct file_event file;
+};
+
+struct walk {
+    struct saved_registers saved; /* where the walk starts */
+    __u64 registers[REGISTER_COUNT];
+    __u64 ip;
+    __u32 known;       /* a bit for each register that holds this frame's value */
+    __u32 interrupted; /* `ip` is the next instruction to run, not a return address */
+    __u32 guessed;     /* if a frame pointer led here: the enum walk_end to blame for a dead end */
+    __u32 from_snapshot;
+    __u64 task, mm;
+    __u64 process;
+
+    struct code code; /* of this frame */
+    struct unwind_rule rule;
+    struct code code_cache[CODE_CACHE_SIZE];
+    __u64 code_cache_next;
+    __u64 row_low, row_high;
+
+    __u64 word; /* what walk_read() found */
+    __u64 block_address;
+    __u64 block[BLOCK_BYTES / 8];
+
+    struct stack_event stack;
+    struct code_search search;
+};
+
+/* The surroundings */
+
+/* Copy the BLOCK_BYTES at an address that is a multiple of them into walk->block. */
+SUBPROGRAM int walk_fetch_block(struct walk *walk, __u64 address);
+/* Describe the executable mapping at an address in walk->code. */
+SUBPROGRAM int walk_find_code(struct walk *walk, __u64 address);
+INLINE const struct table_cell *table_cell_at(__u32 index);
+
+/* The walk */
+
+INLINE __u64 hash_mix(__u64 hash, __u64 word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 29);
+}
+
+INLINE __u64 hash_finish(__u64 hash) {
+    hash = hash_mix(hash, hash >> 32);
+    return hash < HASH_FIRST ? HASH_FIRST : hash;
+}
+
+/* Read an aligned word of the process into walk->word. */
+SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {
+    if (!walk || address % 8)
+        return false;
+    __u64 block_address = address & ~(__u64)(BLOCK_BYTES - 1);
+    if (block_address != walk->block_address) {
+        walk->block_address = NEVER;
+        if (!walk_fetch_block(walk, block_address))
+            return false;
+        walk->block_address = block_address;
+    }
+    walk->word = walk->block[address / 8 % (BLOCK_BYTES / 8)];
+    return true;
+}
+
+SUBPROGRAM int walk_locate(struct walk *walk, __u64 address) {
+    if (!walk)
+        return false;
+    if (address >= walk->code.start && address < walk->code.end)
+        return true;
+    for (int i = 0; i < CODE_CACHE_SIZE; i++)
+        if (address >= walk->code_cache[i].start && address < walk->code_cache[i].end) {
+            walk->code = walk->code_cache[i];
+            return true;
+        }
+    if (!walk_find_code(walk, address))
+        return false;
+    walk->code_cache[walk->code_cache_next++ % CODE_CACHE_SIZE] = walk->code;
+    return true;
+}
+
+INLINE __u32 table_word_at(__u64 word) {
+    const struct table_cell *cell = table_cell_at(word / 4);
+    return cell ? cell->words[word % 4] : 0;
+}
+
+/* Halve the rows from row_low to row_high; those before row_low start at or below the
+ * offset. */
+SUBPROGRAM int walk_search_step(struct walk *walk, __u64 page_offset) {
+    if (!walk || walk->row_low >= walk->row_high)
+        return false;
+    __u64 middle = (walk->row_low + walk->row_high) / 2;
+    if ((table_word_at(middle) & 0xffff) <= page_offset)
+        walk->row_low = middle + 1;
+    else
+        walk->row_high = middle;
+    return true;
+}
+
+/* Copy the rule for an offset in this frame's file to walk->rule, if it has one. */
+SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
+    if (!walk)
+        return false;
+    const struct file_entry *file = &walk->code.file;
+    __u64 page = (offset >> UNWIND_PAGE_SHIFT) - file->layout.first_page;
+    if (page >= file->layout.page_count)
+        return false;
+
+    __u64 rows = file->table_word + unwind_rows_word(&file->layout);
+    walk->row_low = rows + table_word_at(file->table_word + page);
+    walk->row_high = rows + table_word_at(file->table_word + page + 1);
+    for (int i = 0; i <= UNWIND_PAGE_SHIFT; i++)
+        if (!walk_search_step(walk, offset % (1U << UNWIND_PAGE_SHIFT)))
+            break;
+    if (walk->row_low == rows)
+        return false;
+
+    __u64 rule = table_word_at(walk->row_low - 1) >> 16;
+    const struct table_cell *cell =
+        table_cell_at((file->table_word + unwind_rules_word(&file->layout)) / 4 + rule);
+    if (!cell)
+        return false;
+    __builtin_memcpy(&walk->rule, cell, sizeof(walk->rule));
+    return true;
+}
+
+/* Both end the walk, so a step can return them. */
+INLINE int walk_end(struct walk *walk, enum walk_end end) {
+    walk->stack.end = end;
+    return false;
+}
+
+/* A dead end after a frame pointer was followed is the fault of the code that had no row. */
+INLINE int walk_fail(struct walk *walk, enum walk_end end) {
+    return walk_end(walk, walk->guessed ? walk->guessed : end);
+}
+
+INLINE bool walk_push(struct walk *walk, __u64 frame) {
+    __u64 depth = walk->stack.depth;
+    OPAQUE(depth);
+    if (depth >= USER_FRAMES_MAX)
+        return false;
+    walk->stack.frames[depth] = frame;
+    walk->stack.depth = depth + 1;
+    walk->stack.hash = hash_mix(walk->stack.hash, frame);
+    return true;
+}
+
+/* Copy a register to walk->word, if its value in this frame is known. */
+INLINE bool walk_register(struct walk *walk, __u64 number) {
+    OPAQUE(number);
+    if (number >= REGISTER_COUNT)
+        return false;
+    walk->word = walk->registers[number];
+    return walk->known >> number & 1;
+}
+
+/* Find the caller's value of a register, in walk->word. */
+SUBPROGRAM int walk_restore(struct walk *walk, __u64 number, __u64 place, __s64 offset, __u64 cfa) {
+    if (!walk)
+        return false;
+    switch (place) {
+    case PLACE_SAME:
+        return walk_register(walk, number);
+    case PLACE_CFA:
+        return walk_read(walk, cfa + offset);
+    case PLACE_BP:
+        return walk_register(walk, REGISTER_BP) && walk_read(walk, walk->word + offset);
+    case PLACE_SP:
+        return walk_read(walk, walk->registers[REGISTER_SP] + offset);
+    case PLACE_REGISTER:
+        return walk_register(walk, offset);
+    default:
+        return false;
+    }
+}
+
+/* Move to the caller, whose stack pointer is `cfa`, by the places in walk->rule. */
+SUBPROGRAM int walk_return(struct walk *walk, __u64 cfa) {
+    if (!walk)
+        return false;
+    const struct unwind_rule *rule = &walk->rule;
+    if (!walk_restore(walk, REGISTER_NONE, rule->ip_place, rule->ip_offset, cfa))
+        return walk_fail(walk, WALK_UNREADABLE);
+    __u64 ip = walk->word;
+
+    __u32 known = 1U << REGISTER_SP;
+    if (walk_restore(walk, REGISTER_BX, rule->saved_places >> 4, rule->bx_offset, cfa))
+        known |= 1U << REGISTER_BX;
+    __u64 bx = walk->word;
+    if (walk_restore(walk, REGISTER_BP, rule->saved_places & 15, rule->bp_offset, cfa))
+        known |= 1U << REGISTER_BP;
+
+    walk->registers[REGISTER_BP] = walk->word;
+    walk->registers[REGISTER_BX] = bx;
+    walk->registers[REGISTER_SP] = cfa;
+    walk->known = known;
+    walk->ip = ip;
+    walk->interrupted = false;
+    return true;
+}
+
+SUBPROGRAM int walk_by_signal_frame(struct walk *walk) {
+    if (!walk)
+        return false;
+    __u64 saved = walk->registers[REGISTER_SP] + UCONTEXT_REGISTERS_OFFSET;
+    for (__u64 i = 0; i < REGISTER_COUNT; i++) {
+        if (!walk_read(walk, saved + 8 * i))
+            return walk_fail(walk, WALK_UNREADABLE);
+        walk->registers[(UCONTEXT_REGISTER_NUMBERS >> (4 * i)) % REGISTER_COUNT] = walk->word;
+    }
+    if (!walk_read(walk, saved + 8ULL * UCONTEXT_IP_INDEX))
+        return walk_fail(walk, WALK_UNREADABLE);
+    walk->ip = walk->word;
+    walk->known = REGISTERS_ALL;
+    walk->interrupted = true;
+    return true;
+}
+
+INLINE int walk_by_frame_pointer(struct walk *walk, enum walk_end blame) {
+    walk->guessed = blame;
+    if (!walk_register(walk, REGISTER_BP) ||
+        walk->word - walk->registers[REGISTER_SP] > FRAME_BYTES_MAX)
+        return walk_end(walk, blame);
+    walk->rule.ip_place = PLACE_CFA;
+    walk->rule.ip_offset = -8;
+    walk->rule.saved_places = PLACE_LOST << 4 | PLACE_CFA;
+    walk->rule.bp_offset = -16;
+    return walk_return(walk, walk->word + 16);
+}
+
+SUBPROGRAM int walk_by_rule(struct walk *walk) {
+    if (!walk)
+        return false;
+    const struct unwind_rule *rule = &walk->rule;
+    if (!walk_register(walk, rule->cfa_register))
+        return walk_end(walk, WALK_UNSUPPORTED);
+    __u64 cfa = walk->word + rule->cfa_offset;
+
+    if (rule->type == UNWIND_PLT && (__s64)(walk->ip % 16) >= rule->cfa_addend)
+        cfa += 8;
+    if (rule->type == UNWIND_DEREF) {
+        if (rule->index_register != REGISTER_NONE) {
+            if (!walk_register(walk, rule->index_register))
+                return walk_end(walk, WALK_UNSUPPORTED);
+            cfa += 8 * walk->word;
+        }
+        if (!walk_read(walk, cfa))
+            return walk_fail(walk, WALK_UNREADABLE);
+        cfa = walk->word + rule->cfa_addend;
+    }
+    if (!walk_return(walk, cfa))
+        return false;
+    walk->guessed = 0;
+    return true;
+}
+
+/* Record this frame and move to its caller. False when the walk has ended. */
+SUBPROGRAM int walk_step(struct walk *walk) {
+    if (!walk)
+        return false;
+    /* After a call that never returns, the return address lies in the next function. */
+    __u64 address = walk->ip - !walk->interrupted;
+    if (!walk_locate(walk, address))
+        return walk_fail(walk, WALK_NO_MAPPING);
+
+    const struct code *code = &walk->code;
+    __u64 offset = address - code->start + code->file_offset;
+    bool has_table = code->has_file && code->file.state == FILE_LOADED;
+    __u8 type = has_table && walk_find_rule(walk, offset) ? walk->rule.type : UNWIND_NONE;
+    if (type == UNWIND_SIGNAL && walk->stack.depth) /* a handler returns to its first byte */
+        offset += !walk->interrupted;
+
+    __u64 frame = (__u64)code->file.id << FRAME_OFFSET_BITS | frame_file_offset(offset);
+    if (!code->has_file) {
+        frame = frame_pack(TAG_JIT, address);
+        walk->stack.process = walk->process;
+    }
+    if (!walk_push(walk, frame))
+        return walk_end(walk, WALK_TOO_DEEP);
+
+    if (registers_are_32_bit(&walk->saved))
+        return walk_end(walk, WALK_32_BIT);
+    if (registers_are_of_new_thread(&walk->saved))
+        return walk_end(walk, WALK_WHOLE);
+    if (!code->has_file)
+        return walk_by_frame_pointer(walk, WALK_NO_ROW);
+    if (code->file.state == FILE_PENDING)
+        return walk_end(walk, WALK_TABLE_PENDING);
+    if (code->file.state == FILE_NO_TABLE)
+        return walk_by_frame_pointer(walk, WALK_NO_TABLE);
+
+    switch (type) {
+    case UNWIND_NONE:
+        return walk_by_frame_pointer(walk, WALK_NO_ROW);
+    case UNWIND_ROOT:
+        return walk_end(walk, WALK_WHOLE);
+    case UNWIND_SIGNAL:
+        return walk_by_signal_frame(walk);
+    case UNWIND_REGISTER:
+    case UNWIND_DEREF:
+    case UNWIND_PLT:
+        return walk_by_rule(walk);
+    default:
+        return walk_end(walk, WALK_UNSUPPORTED);
+    }
+}
+
+/* Start from walk->saved. Call walk_step() until it is false, then walk_finish(). */
+INLINE void walk_begin(struct walk *walk) {
+    registers_by_dwarf_number(&walk->saved, walk->registers);
+    walk->ip = walk->saved.ip;
+    walk->known = REGISTERS_ALL;
+    /* The system call is the trampoline's last instruction. */
+    walk->interrupted = walk->saved.syscall != SYSCALL_SIGRETURN;
+    walk->guessed = 0;
+    walk->block_address = NEVER;
+    walk->code.end = 0;
+    for (int i = 0; i < CODE_CACHE_SIZE; i++)
+        walk->code_cache[i].end = 0;
+    walk->stack.depth = 0;
+    walk->stack.end = WALK_TOO_DEEP;
+    walk->stack.hash = 0;
+    walk->stack.process = 0;
+}
+
+INLINE void walk_finish(struct walk *walk) {
+    struct stack_event *stack = &walk->stack;
+    stack->hash = hash_finish(hash_mix(hash_mix(stack->hash, stack->process), stack->end));
+}

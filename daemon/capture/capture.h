@@ -1,0 +1,107 @@
+/* The kernel's side of a recording: loads and attaches the BPF programs, and hands over what they
+ * count, raw. Nothing here blocks. For one thread, except where a function takes a descriptor. */
+#pragma once
+
+#include "base/memory.h"
+#include "bpf/shared.h"
+
+struct capture_options {
+    const char *cgroup; /* a cgroup v2 directory, or NULL for the whole host */
+    unsigned frequency_hz;
+    bool faults;
+    unsigned wait_budget;   /* waits to record in a second on each CPU */
+    unsigned count_entries; /* 0: from the number of CPUs */
+    uint64_t table_bytes;   /* likewise */
+};
+
+/* Whatever a callback is given is borrowed for the call. */
+struct capture_sink {
+    void *context;
+    void (*stack)(void *context, const struct stack_event *event);
+    void (*thread)(void *context, const struct thread_event *event, const char *cgroup);
+    void (*file)(void *context, const struct file_event *event, const char *path);
+    void (*exec)(void *context, const struct exec_event *event);
+    void (*sleeper)(void *context, const struct sleeper_event *event);
+    void (*exit)(void *context, const struct exit_event *event);
+    void (*count)(void *context, const struct count_key *key, const struct count_value *value);
+    /* Weight that found no room in the count maps. */
+    void (*lost)(void *context, enum count_kind kind, uint64_t weight);
+    void (*swept)(void *context, const struct sweep_row *row);
+};
+
+struct capture;
+
+/* Counting has begun when this returns. Logs why it fails. */
+int capture_start(const struct capture_options *options, struct capture **ret);
+void capture_free(struct capture *capture);
+DEFINE_AUTO(capture)
+
+/* Readable when events should not wait for the next drain. */
+int capture_event_fd(const struct capture *capture);
+void capture_read_events(struct capture *capture, const struct capture_sink *sink);
+
+/* Hand over every count since the last drain, once, after the events that explain it. */
+int capture_drain(struct capture *capture, const struct capture_sink *sink);
+
+/* Hand over a row for each thread, crediting the waits in progress. */
+int capture_sweep(struct capture *capture, const struct capture_sink *sink);
+
+/* Call every second or two: holds waits to their budget, and samples CPUs that have come online. */
+void capture_maintain(struct capture *capture);
+
+/* Have a stack or thread sent again at its next use. */
+void capture_forget_hash(struct capture *capture, uint64_t hash);
+
+struct capture_status {
+    unsigned cpus; /* being sampled */
+    const char *resume_hook;
+    bool mappings_trusted;
+    uint64_t losses[LOSS_COUNT];
+    uint64_t recursion_misses;
+    uint64_t run_ns; /* of the programs, while the kernel's statistics were on */
+    uint64_t map_bytes;
+};
+
+struct capture_status capture_status(const struct capture *capture);
+unsigned capture_cpus(const struct capture *capture);
+
+/* Files and their unwind tables */
+
+uint64_t capture_table_words(const struct capture *capture);
+int capture_write_table(struct capture *capture, uint64_t first_word, const uint32_t *words,
+                        uint64_t count);
+int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry);
+void capture_remove_file(struct capture *capture, uint64_t key);
+
+/* Requests */
+
+/* Announce the files that a task has mapped, if it still exists. */
+void capture_scan_files(struct capture *capture, const struct task_handle *task);
+
+/* "function+0x1a/0x80", with " [module]" where it is in one; "0x…" if it has no name. Valid until
+ * the next call. */
+const char *capture_name_address(struct capture *capture, uint64_t address);
+
+/* The descriptors that a child needs for the two functions below. */
+struct capture_fds {
+    int file_key, walk_sleeper, snapshot;
+};
+
+struct capture_fds capture_fds(const struct capture *capture);
+
+/* The key of the file that the caller has mapped at an address, or 0. */
+uint64_t capture_file_key(int file_key_fd, const void *address);
+
+struct sleeper {
+    struct task_handle task;
+    uint64_t registers;
+    uint64_t switches;
+};
+
+/* Have a sleeper_event sent for each of these threads that still sleeps. This one reads their
+ * memory and can block for ever, so it is for a child. */
+int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *sleepers,
+                          size_t count);
+
+/* How many the last such child has finished. Starts the count again. */
+size_t capture_take_sleepers_done(struct capture *capture);

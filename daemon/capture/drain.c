@@ -1,0 +1,171 @@
+/* Takes events, counts and sweeps out of the kernel. */
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "capture/internal.h"
+
+/* A batch must hold a whole bucket of the map, and these are far shorter. */
+#define BATCH_ENTRIES 256
+
+/* Half of the kernel's buffer for an iterator. A read that filled it would make the kernel discard
+ * a row and run the program again for that thread, whose credit would be gone. */
+#define SWEEP_READ_BYTES 16384
+
+#define THREAD_QUOTA_MIN 2
+#define THREAD_QUOTA_MAX 256
+
+struct path_text {
+    char text[sizeof(struct reversed_path) + 2];
+};
+
+static struct path_text path_unreverse(const struct reversed_path *path) {
+    struct path_text out = {"/"};
+    size_t size = MIN(path->size, sizeof(path->components));
+    /* Each NUL becomes a slash, so the text is as long as the components. */
+    for (size_t at = 0; at < size;) {
+        size_t length = strnlen(path->components + at, size - at - 1);
+        char *component = out.text + size - at - length;
+        component[-1] = '/';
+        memcpy(component, path->components + at, length);
+        at += length + 1;
+    }
+    return out;
+}
+
+static int on_event(void *context, void *bytes, __attribute__((unused)) size_t size) {
+    const struct capture_sink *sink = ((struct capture *)context)->sink;
+    const struct thread_event *thread = bytes;
+    const struct file_event *file = bytes;
+    switch ((enum event_type)thread->type) {
+    case EVENT_STACK:
+        sink->stack(sink->context, bytes);
+        break;
+    case EVENT_THREAD:
+        sink->thread(sink->context, thread, path_unreverse(&thread->cgroup).text);
+        break;
+    case EVENT_FILE:
+        sink->file(sink->context, file, path_unreverse(&file->path).text);
+        break;
+    case EVENT_EXEC:
+        sink->exec(sink->context, bytes);
+        break;
+    case EVENT_SLEEPER:
+        sink->sleeper(sink->context, bytes);
+        break;
+    case EVENT_EXIT:
+        sink->exit(sink->context, bytes);
+        break;
+    }
+    return 0;
+}
+
+int drain_open(struct capture *capture) {
+    controls_of(capture)->thread_quota = THREAD_QUOTA_MAX;
+    capture->paced_ns = clock_ns(CLOCK_MONOTONIC);
+    capture->ring =
+        ring_buffer__new(bpf_map__fd(capture->programs->maps.events), on_event, capture, NULL);
+    return capture->ring ? 0 : log_errno(-errno, "cannot map the event ring");
+}
+
+int capture_event_fd(const struct capture *capture) {
+    return bpf_map__fd(capture->programs->maps.events);
+}
+
+void capture_read_events(struct capture *capture, const struct capture_sink *sink) {
+    capture->sink = sink;
+    ring_buffer__consume(capture->ring);
+}
+
+/* Returns the map that the programs have left. A writer cannot be preempted, so the wait is for
+ * one map update at most. */
+static int change_sides(struct capture *capture) {
+    bool was_odd = __atomic_fetch_xor(&controls_of(capture)->side, 1, __ATOMIC_SEQ_CST);
+    for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
+        while (__atomic_load_n(&cpu_state_of(capture, cpu)->writers, __ATOMIC_ACQUIRE))
+            sched_yield();
+    const struct programs *programs = capture->programs;
+    return bpf_map__fd(was_odd ? programs->maps.counts_odd : programs->maps.counts_even);
+}
+
+static void drain_lost(struct capture *capture, const struct capture_sink *sink) {
+    for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {
+        uint64_t lost = 0;
+        for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
+            lost += __atomic_load_n(&cpu_state_of(capture, cpu)->lost[kind], __ATOMIC_RELAXED);
+        if (lost != capture->lost_drained[kind])
+            sink->lost(sink->context, kind, lost - capture->lost_drained[kind]);
+        capture->lost_drained[kind] = lost;
+    }
+}
+
+int capture_drain(struct capture *capture, const struct capture_sink *sink) {
+    int map = change_sides(capture);
+    capture_read_events(capture, sink);
+    drain_lost(capture, sink);
+
+    struct count_key keys[BATCH_ENTRIES];
+    struct count_value values[BATCH_ENTRIES];
+    for (uint32_t bucket = 0;;) {
+        uint32_t count = BATCH_ENTRIES;
+        int r = bpf_map_lookup_and_delete_batch(map, &bucket, &bucket, keys, values, &count, NULL);
+        if (r < 0 && r != -ENOENT)
+            return log_errno(r, "cannot drain the counts");
+        for (uint32_t i = 0; i < count; i++)
+            sink->count(sink->context, &keys[i], &values[i]);
+        if (r == -ENOENT)
+            return 0;
+    }
+}
+
+int capture_sweep(struct capture *capture, const struct capture_sink *sink) {
+    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(capture->programs->links.lb_sweep));
+    if (fd < 0)
+        return log_errno(fd, "cannot start a sweep of the threads");
+
+    struct sweep_row rows[SWEEP_READ_BYTES / sizeof(struct sweep_row)];
+    for (;;) {
+        /* The kernel holds whole rows, so a read of whole rows gets whole rows. */
+        ssize_t size = read(fd, rows, sizeof(rows));
+        if (size < 0 && errno != EAGAIN && errno != EINTR)
+            return log_errno(-errno, "cannot sweep the threads");
+        if (size == 0)
+            return 0;
+        capture_read_events(capture, sink);
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof(*rows); i++)
+            sink->swept(sink->context, &rows[i]);
+    }
+}
+
+/* All threads share one quota, and each raises its own threshold to meet it. So the budget is won
+ * from the busiest, and quiet threads keep their detail. */
+static void pace_waits(struct capture *capture) {
+    uint64_t waits = 0;
+    for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
+        waits += cpu_state_of(capture, cpu)->waits_recorded;
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    uint64_t rate = (waits - capture->paced_waits) * NS_PER_S / MAX(now - capture->paced_ns, 1);
+    capture->paced_waits = waits;
+    capture->paced_ns = now;
+
+    uint64_t budget = (uint64_t)capture->options.wait_budget * capture_cpus(capture);
+    uint64_t quota = controls_of(capture)->thread_quota;
+    if (rate > budget)
+        quota = MIN(quota, rate) * budget / rate * 3 / 4;
+    else if (2 * rate < budget)
+        quota += (quota + 1) / 2;
+    controls_of(capture)->thread_quota = MIN(MAX(quota, THREAD_QUOTA_MIN), THREAD_QUOTA_MAX);
+}
+
+void capture_maintain(struct capture *capture) {
+    pace_waits(capture);
+    samplers_update(capture);
+}
+
+void capture_forget_hash(struct capture *capture, uint64_t hash) {
+    uint64_t *seen = capture->seen.memory;
+    __sync_val_compare_and_swap(&seen[hash & capture->programs->rodata->settings.seen_mask], hash,
+                                0);
+}

@@ -1,0 +1,60 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "capture/capture.h"
+
+/* The generated header uses the types above. */
+#include "bpf/lookback.skel.h"
+
+/* The perf events of one CPU. */
+struct sampler {
+    struct bpf_link *clock, *faults;
+    int clock_fd; /* owned by `clock` */
+    uint64_t enabled_ns;
+};
+
+struct mapped {
+    void *memory;
+    size_t size;
+};
+
+struct capture {
+    struct programs *programs;
+    struct capture_options options;
+    const char *resume_hook;
+
+    unsigned possible_cpus;
+    struct sampler *samplers;
+    struct mapped cpus, seen, snapshot;
+
+    struct ring_buffer *ring;
+    const struct capture_sink *sink; /* while the ring is read */
+    uint64_t lost_drained[COUNT_KINDS];
+
+    int64_t paced_ns;
+    uint64_t paced_waits;
+};
+
+/* Map part of an array map; `offset` is a multiple of the page size. */
+int mapped_open(int map_fd, size_t offset, size_t size, struct mapped *ret);
+void mapped_close(struct mapped *mapped);
+
+int drain_open(struct capture *capture);
+
+/* Open the events of each online CPU that has none that works. */
+int samplers_update(struct capture *capture);
+void samplers_close(struct capture *capture);
+
+/* True if the programs read this kernel's mappings as the kernel does. */
+bool mapping_walk_agrees(struct capture *capture);
+
+static inline struct cpu_state *cpu_state_of(const struct capture *capture, unsigned cpu) {
+    return (struct cpu_state *)capture->cpus.memory + cpu;
+}
+
+static inline struct controls *controls_of(const struct capture *capture) {
+    return &capture->programs->data_controls->controls;
+}

@@ -1,0 +1,223 @@
+/* Sizes, loads and attaches the programs. */
+#include <bpf/btf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "capture/internal.h"
+
+#define RESUME_TRACEPOINT "sched_exit_tp"
+#define RESUME_FUNCTION "finish_task_switch"
+
+/* Stacks that a CPU may walk for waits in one second, in budgets. A wait takes two. */
+#define BURST_BUDGETS 40
+
+/* The verifier's log is many lines, and is wanted whole when a program is refused. */
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) {
+    return level == LIBBPF_WARN ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static uint32_t power_of_two_from(uint64_t least) {
+    uint32_t power = 1;
+    while (power < least)
+        power *= 2;
+    return power;
+}
+
+static void size_maps(struct capture *capture) {
+    struct programs *programs = capture->programs;
+    const struct capture_options *options = &capture->options;
+    uint64_t cpus = capture->possible_cpus;
+
+    /* Room for what a few seconds can bring if no two records are alike. */
+    uint64_t records = cpus * (options->frequency_hz + 4ULL * options->wait_budget + 100);
+    uint32_t entries = options->count_entries ?: MAX(3 * records, 8192);
+    bpf_map__set_max_entries(programs->maps.counts_even, entries);
+    bpf_map__set_max_entries(programs->maps.counts_odd, entries);
+    bpf_map__set_max_entries(programs->maps.cpus, cpus);
+
+    uint64_t table_bytes = options->table_bytes ?: MIN(15 * MIB + cpus * MIB / 2, 128 * MIB);
+    bpf_map__set_max_entries(programs->maps.tables, table_bytes / sizeof(struct table_cell));
+
+    uint32_t seen_slots = power_of_two_from(MAX(cpus * 8192, 65536));
+    bpf_map__set_max_entries(programs->maps.seen, seen_slots);
+    programs->rodata->settings.seen_mask = seen_slots - 1;
+
+    uint32_t ring_bytes = power_of_two_from(MAX(cpus * 128 * KIB, 2 * MIB));
+    bpf_map__set_max_entries(programs->maps.events, ring_bytes);
+    programs->rodata->settings.ring_wake_bytes = ring_bytes / 8;
+}
+
+static bool kernel_has_resume_tracepoint(void) {
+    struct btf *btf = btf__load_vmlinux_btf();
+    bool found =
+        btf && btf__find_by_name_kind(btf, "btf_trace_" RESUME_TRACEPOINT, BTF_KIND_TYPEDEF) > 0;
+    btf__free(btf);
+    return found;
+}
+
+static int load(struct capture *capture) {
+    const struct capture_options *options = &capture->options;
+    struct programs *programs = capture->programs = programs__open();
+    if (!programs)
+        return log_errno(-errno, "cannot open the BPF programs");
+
+    if (options->cgroup) {
+        /* A cgroup's id is its directory's inode number. */
+        struct stat directory;
+        if (stat(options->cgroup, &directory) < 0)
+            return log_errno(-errno, "cannot use the cgroup %s", options->cgroup);
+        programs->rodata->settings.scope_id = directory.st_ino;
+    }
+    programs->rodata->settings.sample_period_ns = NS_PER_S / options->frequency_hz;
+    programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
+    size_maps(capture);
+
+    bool by_tracepoint = kernel_has_resume_tracepoint();
+    capture->resume_hook = by_tracepoint ? "tracepoint" : "kprobe";
+    bpf_program__set_autoload(programs->progs.lb_resume, by_tracepoint);
+    bpf_program__set_autoload(programs->progs.lb_resume_probe, !by_tracepoint);
+    bpf_program__set_autoload(programs->progs.lb_fault, options->faults);
+
+    int r = programs__load(programs);
+    if (r < 0)
+        return log_errno(r, "cannot load the BPF programs (lookbackd --check tests this host)");
+    return 0;
+}
+
+static int map_arrays(struct capture *capture) {
+    const struct programs *programs = capture->programs;
+    int r = mapped_open(bpf_map__fd(programs->maps.cpus), 0,
+                        capture->possible_cpus * sizeof(struct cpu_state), &capture->cpus);
+    if (r >= 0)
+        r = mapped_open(bpf_map__fd(programs->maps.seen), 0,
+                        bpf_map__max_entries(programs->maps.seen) * sizeof(uint64_t),
+                        &capture->seen);
+    if (r >= 0)
+        r = mapped_open(bpf_map__fd(programs->maps.snapshots), 0, offsetof(struct snapshot, pages),
+                        &capture->snapshot);
+    return r < 0 ? log_errno(r, "cannot map the BPF arrays") : 0;
+}
+
+/* The compiler may have renamed the function, as finish_task_switch.isra.0 for one. */
+static struct bpf_link *attach_resume_probe(struct bpf_program *program) {
+    AUTO_FCLOSE FILE *symbols = fopen("/proc/kallsyms", "re");
+    char name[128];
+    while (symbols && fscanf(symbols, "%*s %*s %127s%*[^\n]", name) == 1) {
+        size_t length = strcspn(name, ".");
+        if (length == strlen(RESUME_FUNCTION) && !strncmp(name, RESUME_FUNCTION, length) &&
+            !strstr(name, ".cold"))
+            return bpf_program__attach_kprobe(program, false, name);
+    }
+    if (symbols)
+        errno = ENOENT;
+    return NULL;
+}
+
+static int attach(struct capture *capture) {
+    struct programs *programs = capture->programs;
+    /* The hook that ends a phase goes before the one that begins it. */
+    const struct {
+        struct bpf_program *program;
+        struct bpf_link **link;
+    } hooks[] = {
+        {programs->progs.lb_resume, &programs->links.lb_resume},
+        {programs->progs.lb_resume_probe, &programs->links.lb_resume_probe},
+        {programs->progs.lb_waking, &programs->links.lb_waking},
+        {programs->progs.lb_switch, &programs->links.lb_switch},
+        {programs->progs.lb_fork, &programs->links.lb_fork},
+        {programs->progs.lb_exec, &programs->links.lb_exec},
+        {programs->progs.lb_sweep, &programs->links.lb_sweep},
+    };
+    for (size_t i = 0; i < LENGTH(hooks); i++) {
+        struct bpf_program *program = hooks[i].program;
+        if (!bpf_program__autoload(program))
+            continue;
+        bool probe = program == programs->progs.lb_resume_probe;
+        *hooks[i].link = probe ? attach_resume_probe(program) : bpf_program__attach(program);
+        if (!*hooks[i].link)
+            return log_errno(-errno, "cannot attach to %s",
+                             probe ? RESUME_FUNCTION " with a kprobe"
+                                   : bpf_program__section_name(program));
+    }
+    return samplers_update(capture);
+}
+
+int capture_start(const struct capture_options *options, struct capture **ret) {
+    libbpf_set_print(print_libbpf);
+    int cpus = libbpf_num_possible_cpus();
+    if (cpus < 0)
+        return log_errno(cpus, "cannot count the CPUs");
+
+    AUTO(capture) *capture = NEW(struct capture);
+    capture->options = *options;
+    capture->possible_cpus = cpus;
+    capture->samplers = xcalloc(cpus, sizeof(struct sampler));
+    int r;
+    if ((r = load(capture)) < 0 || (r = map_arrays(capture)) < 0 || (r = drain_open(capture)) < 0)
+        return r;
+
+    if (getenv("LOOKBACK_DISTRUST_MAPPINGS") || !mapping_walk_agrees(capture)) {
+        log_warning("this kernel keeps its mappings in a way that this version cannot read; "
+                    "user stacks will have one frame");
+        controls_of(capture)->distrust_maple_walk = true;
+    }
+    if ((r = attach(capture)) < 0)
+        return r;
+    *ret = MOVE(capture);
+    return 0;
+}
+
+void capture_free(struct capture *capture) {
+    if (!capture)
+        return;
+    samplers_close(capture);
+    ring_buffer__free(capture->ring);
+    mapped_close(&capture->cpus);
+    mapped_close(&capture->seen);
+    mapped_close(&capture->snapshot);
+    programs__destroy(capture->programs);
+    free(capture);
+}
+
+/* The kernel's own figure; before 6.4 an estimate from the map's sizes. */
+static uint64_t map_bytes(const struct bpf_map *map) {
+    AUTO_FREE char *path = xasprintf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+    AUTO_FCLOSE FILE *info = fopen(path, "re");
+    char line[128];
+    while (info && fgets(line, sizeof(line), info))
+        if (!strncmp(line, "memlock:", strlen("memlock:")))
+            return strtoull(line + strlen("memlock:"), NULL, 10);
+    return 0;
+}
+
+struct capture_status capture_status(const struct capture *capture) {
+    struct capture_status status = {
+        .cpus = capture_cpus(capture),
+        .resume_hook = capture->resume_hook,
+        .mappings_trusted = !controls_of(capture)->distrust_maple_walk,
+    };
+    for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
+        for (int loss = 0; loss < LOSS_COUNT; loss++)
+            status.losses[loss] += cpu_state_of(capture, cpu)->losses[loss];
+
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, capture->programs->obj) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+        if (bpf_program__autoload(program) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0) {
+            status.recursion_misses += info.recursion_misses;
+            status.run_ns += info.run_time_ns;
+        }
+    }
+    struct bpf_map *map;
+    bpf_object__for_each_map(map, capture->programs->obj) {
+        status.map_bytes += map_bytes(map);
+    }
+    return status;
+}

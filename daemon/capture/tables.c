@@ -1,0 +1,45 @@
+/* Writes the files map and the unwind tables. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "capture/internal.h"
+
+int mapped_open(int map_fd, size_t offset, size_t size, struct mapped *ret) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, (off_t)offset);
+    if (memory == MAP_FAILED)
+        return -errno;
+    *ret = (struct mapped){memory, size};
+    return 0;
+}
+
+void mapped_close(struct mapped *mapped) {
+    if (mapped->memory)
+        munmap(MOVE(mapped->memory), mapped->size);
+}
+
+uint64_t capture_table_words(const struct capture *capture) {
+    return bpf_map__max_entries(capture->programs->maps.tables) * sizeof(struct table_cell) /
+           sizeof(uint32_t);
+}
+
+int capture_write_table(struct capture *capture, uint64_t first_word, const uint32_t *words,
+                        uint64_t count) {
+    size_t start = first_word * sizeof(*words), size = count * sizeof(*words);
+    size_t in_page = start % getpagesize();
+    CLEANUP(mapped_close) struct mapped window = {0};
+    int r = mapped_open(bpf_map__fd(capture->programs->maps.tables), start - in_page,
+                        in_page + size, &window);
+    if (r < 0)
+        return r;
+    memcpy((char *)window.memory + in_page, words, size);
+    return 0;
+}
+
+int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry) {
+    return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.files), &key, entry, BPF_EXIST);
+}
+
+void capture_remove_file(struct capture *capture, uint64_t key) {
+    bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.files), &key);
+}

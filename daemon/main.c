@@ -1,0 +1,168 @@
+/* lookbackd: joins the capture, the recorder, the store and the socket on one event loop. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/log.h"
+#include "check.h"
+#include "privileges.h"
+#include "server/server.h"
+#include "status.h"
+
+/* The share of --max-size that indexes of files may take, and its limit. */
+#define CACHE_SHARE 8
+#define CACHE_BYTES_MAX (512 * MIB)
+
+struct daemon {
+    const struct config *config;
+    int64_t started_ns;
+    sd_event *event;
+    struct store *store;
+    struct server *server;
+    struct capture *capture;
+    struct recorder *recorder;
+};
+
+static void daemon_clear(struct daemon *daemon) {
+    server_free(daemon->server);
+    recorder_free(daemon->recorder);
+    store_free(daemon->store);
+    capture_free(daemon->capture);
+    sd_event_unref(daemon->event);
+}
+
+static void on_ready(void *context) {
+    const struct config *config = ((struct daemon *)context)->config;
+    log_info("recording %s into %s", config->cgroup ?: "the whole host", config->state_dir);
+    sd_notify(false, "READY=1");
+}
+
+static void on_window(void *context, struct profile *window) {
+    store_add_window(((struct daemon *)context)->store, window);
+}
+
+static void on_view(void *context, enum recorder_view view, const struct profile *profile) {
+    server_refreshed(((struct daemon *)context)->server,
+                     view == VIEW_THREADS ? REFRESH_STACKS : REFRESH_WINDOW, profile);
+}
+
+static void on_refresh(void *context, enum refresh what) {
+    recorder_request_view(((struct daemon *)context)->recorder,
+                          what == REFRESH_STACKS ? VIEW_THREADS : VIEW_OPEN_WINDOW);
+}
+
+static struct json_object *on_status(void *context) {
+    struct daemon *daemon = context;
+    return status_to_json(&(struct status_sources){
+        .config = daemon->config,
+        .started_ns = daemon->started_ns,
+        .capture = capture_status(daemon->capture),
+        .recorder = recorder_status(daemon->recorder),
+        .store = store_status(daemon->store),
+    });
+}
+
+static void on_stopped(void *context) {
+    sd_event_exit(((struct daemon *)context)->event, 0);
+}
+
+static int on_signal(__attribute__((unused)) sd_event_source *source,
+                     __attribute__((unused)) const struct signalfd_siginfo *signal, void *context) {
+    sd_notify(false, "STOPPING=1");
+    recorder_stop(((struct daemon *)context)->recorder, on_stopped);
+    return 0;
+}
+
+static int start_loop(struct daemon *daemon) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    int r = sd_event_new(&daemon->event);
+    if (r >= 0)
+        r = sd_event_set_watchdog(daemon->event, true);
+
+    static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; r >= 0 && i < LENGTH(stop_signals); i++) {
+        sigset_t set;
+        sigemptyset(&set);
+        sigaddset(&set, stop_signals[i]);
+        sigprocmask(SIG_BLOCK, &set, NULL);
+        r = sd_event_add_signal(daemon->event, NULL, stop_signals[i], on_signal, daemon);
+    }
+    return r < 0 ? log_errno(r, "cannot make the event loop") : 0;
+}
+
+static int start_capture(struct daemon *daemon) {
+    const struct config *config = daemon->config;
+    struct capture_options options = {
+        .cgroup = config->cgroup,
+        .frequency_hz = config->frequency_hz,
+        .faults = config->faults,
+        .wait_budget = config->wait_budget,
+        .count_entries = config->count_entries,
+        .table_bytes = config->unwind_size_bytes,
+    };
+    return capture_start(&options, &daemon->capture);
+}
+
+static uint64_t cache_bytes(const struct config *config) {
+    return MIN(config->max_size_bytes / CACHE_SHARE, CACHE_BYTES_MAX);
+}
+
+static int start_store_and_server(struct daemon *daemon) {
+    const struct config *config = daemon->config;
+    struct store_options options = store_default_options(capture_cpus(daemon->capture));
+    options.retain_ns = config->retain_ns;
+    options.max_bytes = config->max_size_bytes;
+    options.reserved_bytes = cache_bytes(config);
+    memcpy(options.steps, config->compaction, sizeof(options.steps));
+    int r = store_open(config->state_dir, &options, &daemon->store);
+    if (r < 0)
+        return r;
+    struct server_callbacks callbacks = {on_status, on_refresh, daemon};
+    return server_open(daemon->event, config->socket, options.group, daemon->store, &callbacks,
+                       &daemon->server);
+}
+
+static int start_recorder(struct daemon *daemon) {
+    const struct config *config = daemon->config;
+    AUTO_FREE char *cache_dir = xasprintf("%s/cache", config->state_dir);
+    mkdir(cache_dir, 0700); /* without it, indexes are held in memory */
+    struct recorder_options options = {
+        .capture = daemon->capture,
+        .frequency_hz = config->frequency_hz,
+        .faults = config->faults,
+        .window_ns = config->window_ns,
+        .cache_dir = cache_dir,
+        .cache_bytes = cache_bytes(config),
+        .context = daemon,
+        .ready = on_ready,
+        .window = on_window,
+        .view = on_view,
+    };
+    return recorder_start(daemon->event, &options, &daemon->recorder);
+}
+
+static int run(const struct config *config) {
+    CLEANUP(daemon_clear)
+    struct daemon daemon = {.config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
+    /* Capabilities are each thread's own, so they are dropped before the store starts its worker.
+     */
+    int r;
+    if ((r = check_start(config)) < 0 || (r = start_loop(&daemon)) < 0 ||
+        (r = start_capture(&daemon)) < 0 || (r = privileges_drop()) < 0 ||
+        (r = start_store_and_server(&daemon)) < 0 || (r = start_recorder(&daemon)) < 0)
+        return r;
+    r = sd_event_loop(daemon.event);
+    return r < 0 ? log_errno(r, "the event loop failed") : 0;
+}
+
+int main(int argc, char **argv) {
+    AUTO_CONFIG config = {0};
+    int r = config_parse(argc, argv, &config);
+    if (r != 0)
+        return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+    r = config.check ? check_report(&config) : run(&config);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,63 @@
+/* The stacks and threads that counts name by their hash. The kernel sends each once; one that goes
+ * unused is dropped, and the kernel told to send it again. */
+#pragma once
+
+#include "base/table.h"
+#include "capture/capture.h"
+
+/* How far the windows have come, by their sequence numbers. */
+struct aging {
+    uint64_t open;     /* the window being counted */
+    uint64_t finished; /* the last that was named: no earlier counts exist */
+};
+
+/* An entry goes in two steps, since counts that name it may exist until the window that was open
+ * when it was retired has finished. */
+struct age {
+    uint64_t used;    /* the open window when it was last looked up */
+    uint64_t retired; /* the open window when the kernel was told to forget it, plus 1; or 0 */
+};
+
+enum age_step {
+    AGE_KEEP,
+    AGE_RETIRE,
+    AGE_FREE,
+};
+
+enum age_step age_advance(struct age *age, const struct aging *aging, uint64_t idle_windows);
+
+static inline void age_touch(struct age *age, const struct aging *aging) {
+    *age = (struct age){.used = aging->open};
+}
+
+struct raw_stack {
+    struct age age;
+    uint64_t process;
+    uint16_t depth;
+    uint16_t end;      /* enum walk_end */
+    uint64_t frames[]; /* leaf first */
+};
+
+struct raw_thread {
+    struct age age;
+    struct thread_labels labels;
+    char cgroup[];
+};
+
+struct catalog {
+    struct capture *capture;
+    const struct aging *aging;
+    struct table stacks, threads;
+};
+
+void catalog_add_stack(struct catalog *catalog, const struct stack_event *event);
+void catalog_add_thread(struct catalog *catalog, const struct thread_event *event,
+                        const char *cgroup);
+
+/* NULL if the event was lost. Borrowed until catalog_expire(). */
+const struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t hash);
+const struct raw_thread *catalog_thread(struct catalog *catalog, uint64_t hash);
+
+/* Call after each window has finished. */
+void catalog_expire(struct catalog *catalog);
+void catalog_clear(struct catalog *catalog);

@@ -1,0 +1,47 @@
+/* The files that the kernel has announced: has each indexed, loads its unwind table, and finds its
+ * image from the id in a frame. */
+#pragma once
+
+#include "record/catalog.h"
+#include "symbols/images.h"
+
+struct files;
+
+struct files_options {
+    struct capture *capture;
+    const struct aging *aging;
+    const char *cache_dir;
+    uint64_t cache_bytes;
+    /* Called from the event loop when a file has stopped being pending. */
+    void (*settled)(void *context);
+    void *context;
+};
+
+struct files_status {
+    struct images_status images;
+    uint64_t evicted;   /* tables that gave way to another */
+    uint64_t too_large; /* tables larger than all the space */
+    uint64_t table_bytes, table_capacity_bytes;
+};
+
+int files_new(sd_event *event, const struct files_options *options, struct files **ret);
+void files_free(struct files *files);
+
+void files_announce(struct files *files, const struct file_event *event, const char *path);
+
+/* Look at what a new process has mapped, once its loader has had time to work. */
+void files_expect(struct files *files, const struct task_handle *task);
+
+/* Count a walk towards keeping the tables that it used. */
+void files_note_walk(struct files *files, const struct raw_stack *stack);
+
+/* NULL if the announcement was lost. Borrowed until files_expire(). */
+struct image *files_image(struct files *files, uint32_t id);
+
+/* Whether a file announced at or before a CLOCK_MONOTONIC time is still being indexed. */
+bool files_pending_since(const struct files *files, int64_t time_ns);
+
+/* Call after each window has finished. */
+void files_expire(struct files *files);
+
+struct files_status files_status(const struct files *files);

@@ -1,0 +1,88 @@
+#include "record/labels.h"
+
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/units.h"
+
+#define PASSWD_PATH "/etc/passwd"
+#define CONTAINER_ID_DIGITS 64
+
+/* The types of unit that have processes. */
+static const char *const unit_suffixes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
+
+static bool slice_ends_with(struct slice slice, const char *suffix) {
+    size_t length = strlen(suffix);
+    return slice.length >= length && !memcmp(slice.text + slice.length - length, suffix, length);
+}
+
+/* The last component for which `match` gives something. */
+static struct slice innermost(const char *path, struct slice (*match)(struct slice component)) {
+    struct slice found = {"", 0};
+    for (const char *at = path; *at; at += *at == '/') {
+        struct slice component = {at, strcspn(at, "/")}, matched = match(component);
+        if (matched.length)
+            found = matched;
+        at += component.length;
+    }
+    return found;
+}
+
+static struct slice match_unit(struct slice component) {
+    for (size_t i = 0; i < LENGTH(unit_suffixes); i++)
+        if (slice_ends_with(component, unit_suffixes[i])) {
+            /* systemd puts an underscore before a name that the kernel might claim. */
+            bool escaped = component.text[0] == '_';
+            return (struct slice){component.text + escaped, component.length - escaped};
+        }
+    return (struct slice){0};
+}
+
+/* ID, RUNTIME-ID or SLICE:RUNTIME:ID, with or without ".scope". A conmon is the monitor that
+ * CRI-O and podman run beside a container. */
+static struct slice match_container(struct slice component) {
+    if (slice_ends_with(component, ".scope"))
+        component.length -= strlen(".scope");
+    if (component.length < CONTAINER_ID_DIGITS)
+        return (struct slice){0};
+    struct slice prefix = {component.text, component.length - CONTAINER_ID_DIGITS};
+    struct slice id = {component.text + prefix.length, CONTAINER_ID_DIGITS};
+    bool delimited = !prefix.length || slice_ends_with(prefix, "-") || slice_ends_with(prefix, ":");
+    if (!delimited || slice_ends_with(prefix, "conmon-") ||
+        strspn(id.text, "0123456789abcdef") != id.length)
+        return (struct slice){0};
+    return id;
+}
+
+struct slice cgroup_unit(const char *path) {
+    return innermost(path, match_unit);
+}
+
+struct slice cgroup_container(const char *path) {
+    return innermost(path, match_container);
+}
+
+void users_refresh(struct users *users) {
+    struct stat status;
+    if (stat(PASSWD_PATH, &status) < 0)
+        return;
+    int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+    if (users->names.count && modified_ns == users->modified_ns)
+        return;
+    users_clear(users);
+    users->modified_ns = modified_ns;
+    AUTO_FCLOSE FILE *file = fopen(PASSWD_PATH, "re");
+    for (const struct passwd *user; file && (user = fgetpwent(file));) {
+        struct table_entry *entry = table_insert(&users->names, user->pw_uid);
+        entry->pointer = entry->pointer ?: xstrdup(user->pw_name);
+    }
+}
+
+const char *users_name(const struct users *users, uint32_t uid) {
+    return table_pointer(&users->names, uid);
+}
+
+void users_clear(struct users *users) {
+    table_free_values(&users->names);
+}

@@ -1,0 +1,30 @@
+/* A thread's labels that are derived from others. */
+#pragma once
+
+#include "base/table.h"
+
+/* Part of a longer string. */
+struct slice {
+    const char *text;
+    size_t length;
+};
+
+/* The innermost systemd unit in a cgroup's path; empty without one. */
+struct slice cgroup_unit(const char *path);
+
+/* The 64-digit id of the innermost container in it; empty without one. */
+struct slice cgroup_container(const char *path);
+
+/* Names from /etc/passwd alone: a directory service can block, and the daemon must not. */
+struct users {
+    struct table names;
+    int64_t modified_ns;
+};
+
+/* Read the file again if it has changed. */
+void users_refresh(struct users *users);
+
+/* NULL for a uid without a name. Borrowed until the next refresh. */
+const char *users_name(const struct users *users, uint32_t uid);
+
+void users_clear(struct users *users);

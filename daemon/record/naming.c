@@ -1,0 +1,321 @@
+#include "record/naming.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "record/kernel_stack.h"
+#include "record/reasons.h"
+
+_Static_assert((int)WALK_END_COUNT == STACK_END_COUNT && (int)WALK_SKIPPED == STACK_SKIPPED &&
+                   (int)WALK_NO_ROW == STACK_NO_ROW,
+               "a walk's end is a stack's");
+
+static const enum kind kind_of_count[COUNT_KINDS] = {
+    [COUNT_CPU] = KIND_CPU,          [COUNT_BLOCKED] = KIND_OFFCPU, [COUNT_RUNQUEUE] = KIND_OFFCPU,
+    [COUNT_THROTTLED] = KIND_OFFCPU, [COUNT_FAULTS] = KIND_FAULTS,
+};
+
+/* The tables remember the profile's index for each raw thing, so that each is named once. */
+struct naming {
+    const struct tally *tally;
+    struct knowledge *knowledge;
+    struct profile *profile;
+    struct table threads, user_stacks, frames, kernel_frames, modules, whole_stacks;
+    struct reason_cache reasons;
+    uint64_t remainder_ns[KIND_COUNT];
+};
+
+static uint32_t add_string(struct naming *naming, const char *text) {
+    return profile_add_string(naming->profile, text);
+}
+
+static uint32_t add_slice(struct naming *naming, struct slice slice) {
+    return profile_add_bytes(naming->profile, slice.text, slice.length);
+}
+
+/* Threads */
+
+static uint32_t add_comm(struct naming *naming, const char comm[COMM_BYTES]) {
+    return add_slice(naming, (struct slice){comm, strnlen(comm, COMM_BYTES)});
+}
+
+static uint32_t name_no_thread(struct naming *naming, const char *comm) {
+    return profile_add_thread(naming->profile, &(struct thread){.comm = add_string(naming, comm)});
+}
+
+static uint32_t name_thread(struct naming *naming, uint64_t hash) {
+    uint32_t known = table_number(&naming->threads, hash);
+    if (known)
+        return known;
+    const struct raw_thread *raw = catalog_thread(&naming->knowledge->catalog, hash);
+    if (!raw)
+        return name_no_thread(naming, MARKER_LOST);
+
+    const struct thread_labels *labels = &raw->labels;
+    char uid[16];
+    snprintf(uid, sizeof(uid), "%u", labels->uid);
+    struct thread thread = {
+        .pid = labels->pid,
+        .tid = labels->tid,
+        .uid = labels->uid,
+        /* Each CPU's idle task has its own name, and all are process 0. */
+        .comm = labels->pid ? add_comm(naming, labels->comm) : add_string(naming, "swapper"),
+        .name = add_comm(naming, labels->name),
+        .user = add_string(naming, users_name(&naming->knowledge->users, labels->uid) ?: uid),
+        .cgroup = add_string(naming, raw->cgroup),
+        .unit = add_slice(naming, cgroup_unit(raw->cgroup)),
+        .container = add_slice(naming, cgroup_container(raw->cgroup)),
+    };
+    if (!thread.comm)
+        thread.comm = add_string(naming, "[unnamed]");
+    return table_insert(&naming->threads, hash)->number =
+               profile_add_thread(naming->profile, &thread);
+}
+
+/* Frames */
+
+static uint32_t name_marker(struct naming *naming, const char *marker) {
+    struct frame frame = {.name = add_string(naming, marker), .kind = FRAME_MARKER};
+    return profile_add_stack(naming->profile, 0, profile_add_frame(naming->profile, &frame));
+}
+
+static uint32_t name_module(struct naming *naming, const struct image *image) {
+    struct table_entry *entry = table_insert(&naming->modules, (uintptr_t)image);
+    if (!entry->number) {
+        struct module module = {add_string(naming, image_path(image)),
+                                add_string(naming, image_build_id(image))};
+        entry->number = profile_add_module(naming->profile, &module);
+    }
+    return entry->number;
+}
+
+static struct frame name_native_frame(struct naming *naming, uint64_t raw) {
+    struct image *image = files_image(naming->knowledge->files, frame_file_id(raw));
+    if (!image)
+        return (struct frame){.name = add_string(naming, "[unknown]"), .nameless = true};
+
+    struct image_function function = image_function_at(image, frame_file_offset(raw));
+    char stand_in[300];
+    if (!function.name) {
+        const char *file = basename(image_path(image));
+        bool bracketed = file[0] == '[';
+        snprintf(stand_in, sizeof(stand_in), "[%.*s+0x%" PRIx64 "]",
+                 (int)strlen(file) - 2 * bracketed, file + bracketed, function.start);
+    }
+    return (struct frame){
+        .address = function.address,
+        .name = add_string(naming, function.name ?: stand_in),
+        .module = name_module(naming, image),
+        .nameless = !function.name,
+    };
+}
+
+static uint32_t name_user_frame(struct naming *naming, uint64_t raw) {
+    struct table_entry *entry = table_insert(&naming->frames, raw);
+    if (!entry->number) {
+        struct frame frame = {.kind = FRAME_JIT, .nameless = true};
+        if (frame_tag(raw) == TAG_NATIVE)
+            frame = name_native_frame(naming, raw);
+        else
+            frame.name = add_string(naming, "[unknown]");
+        entry->number = profile_add_frame(naming->profile, &frame);
+    }
+    return entry->number;
+}
+
+static uint32_t name_kernel_frame(struct naming *naming, const struct kernel_symbol *symbol) {
+    struct table_entry *entry = table_insert(&naming->kernel_frames, (uintptr_t)symbol);
+    if (!entry->number) {
+        struct module module = {.path = add_string(naming, symbol->module)};
+        struct frame frame = {
+            .name = add_string(naming, symbol->name),
+            .module = profile_add_module(naming->profile, &module),
+            .kind = FRAME_KERNEL,
+            .nameless = symbol->nameless,
+        };
+        entry->number = profile_add_frame(naming->profile, &frame);
+    }
+    return entry->number;
+}
+
+/* Stacks */
+
+static const struct raw_stack *raw_stack(struct naming *naming, uint64_t hash) {
+    static const struct raw_stack none = {.end = WALK_WHOLE}, skipped = {.end = WALK_SKIPPED};
+    if (hash < HASH_FIRST)
+        return hash == HASH_SKIPPED ? &skipped : &none;
+    return catalog_stack(&naming->knowledge->catalog, hash);
+}
+
+static uint32_t name_user_stack(struct naming *naming, const struct raw_stack *raw) {
+    uint32_t stack = table_number(&naming->user_stacks, (uintptr_t)raw);
+    if (stack)
+        return stack;
+    if (raw->end != WALK_WHOLE)
+        stack = name_marker(naming, MARKER_TRUNCATED);
+    for (size_t i = raw->depth; i-- > 0;)
+        stack = profile_add_stack(naming->profile, stack, name_user_frame(naming, raw->frames[i]));
+    if (stack)
+        table_insert(&naming->user_stacks, (uintptr_t)raw)->number = stack;
+    return stack;
+}
+
+static uint32_t append_kernel_stack(struct naming *naming, uint32_t stack,
+                                    const struct kernel_stack *kernel) {
+    for (size_t i = kernel->depth; i-- > kernel->leaf;)
+        stack =
+            profile_add_stack(naming->profile, stack, name_kernel_frame(naming, kernel->frames[i]));
+    return stack;
+}
+
+/* False if either part was lost on its way here. */
+static bool name_stack(struct naming *naming, const struct site *site, enum kernel_stack_use use,
+                       uint32_t *ret) {
+    const struct raw_stack *user = raw_stack(naming, site->user_stack);
+    const struct raw_stack *raw_kernel = raw_stack(naming, site->kernel_stack);
+    if (!user || !raw_kernel)
+        return false;
+    uint32_t stack = name_user_stack(naming, user);
+    uint64_t key = site->kernel_stack ^ ((uint64_t)stack << 2 | use);
+    *ret = table_number(&naming->whole_stacks, key);
+    if (!*ret) {
+        struct kernel_stack kernel;
+        kernel_stack_read(&naming->knowledge->kernel, raw_kernel, use, &kernel);
+        *ret = append_kernel_stack(naming, stack, &kernel);
+        if (*ret)
+            table_insert(&naming->whole_stacks, key)->number = *ret;
+    }
+    return true;
+}
+
+static void name_waker(struct naming *naming, const struct site *waker, struct sample *sample) {
+    const struct raw_stack *raw_kernel = raw_stack(naming, waker->kernel_stack);
+    if (!waker->thread || !raw_kernel) /* without it, a task cannot be told from a bystander */
+        return;
+    struct kernel_stack kernel;
+    kernel_stack_read(&naming->knowledge->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
+    if (kernel.context != WAKER_IS_TASK) {
+        bool timer = kernel.context == WAKER_IS_TIMER;
+        sample->waker = name_no_thread(naming, timer ? WAKER_TIMER : WAKER_INTERRUPT);
+        sample->waker_stack = append_kernel_stack(naming, 0, &kernel);
+    } else if (waker->thread == HASH_OUTSIDE) {
+        sample->waker = name_no_thread(naming, WAKER_OUTSIDE);
+    } else {
+        sample->waker = name_thread(naming, waker->thread);
+        if (!name_stack(naming, waker, KERNEL_STACK_WAKER, &sample->waker_stack))
+            sample->waker_stack = name_marker(naming, MARKER_LOST);
+    }
+}
+
+/* Samples */
+
+/* What rounding takes from one sample goes to the next, so that totals are exact. */
+static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t weight) {
+    if (kind == KIND_FAULTS)
+        return weight;
+    weight += naming->remainder_ns[kind];
+    naming->remainder_ns[kind] = weight % NS_PER_US;
+    return weight / NS_PER_US;
+}
+
+static enum reason wait_reason(struct naming *naming, const struct count_key *key, uint32_t stack) {
+    if (key->kind != COUNT_BLOCKED)
+        return key->kind == COUNT_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
+    const struct raw_thread *thread = catalog_thread(&naming->knowledge->catalog, key->site.thread);
+    return reason_of_wait(&naming->reasons, naming->profile, stack, &key->wait,
+                          thread && thread->labels.is_kernel);
+}
+
+static void name_wait(struct naming *naming, const struct tally_row *row, struct sample *sample) {
+    const struct tally *tally = naming->tally;
+    sample->reason = wait_reason(naming, &row->key, sample->stack);
+    sample->syscall = row->key.wait.syscall;
+    sample->state = row->key.wait.state;
+    sample->unfinished = row->unfinished;
+    sample->longest_us = row->value.longest_ns / NS_PER_US;
+    sample->longest_start_ns =
+        tally->window.end_ns - (tally->end_monotonic_ns - (int64_t)row->value.longest_start);
+    name_waker(naming, &row->key.waker, sample);
+}
+
+static void name_row(struct naming *naming, const struct tally_row *row, struct window *window) {
+    enum kind kind = kind_of_count[row->key.kind];
+    struct site site = row->key.site;
+    struct sample sample = {
+        .kind = kind,
+        .thread = name_thread(naming, site.thread),
+        .total = weight_in_units(naming, kind, row->value.total),
+        .count = (row->value.events + EVENT_UNIT / 2) / EVENT_UNIT,
+    };
+    if (row->sleep) {
+        struct sleep_result sleep = sleepers_result(naming->knowledge->sleepers, row->sleep);
+        site.user_stack = sleep.user_stack;
+        sample.owner_tid = sleep.owner_tid;
+    }
+
+    enum kernel_stack_use use = kind == KIND_OFFCPU ? KERNEL_STACK_WAIT : KERNEL_STACK_SAMPLE;
+    if (!name_stack(naming, &site, use, &sample.stack)) {
+        sample.stack = name_marker(naming, MARKER_LOST);
+        window->lost[kind] += sample.total;
+    } else if (!catalog_thread(&naming->knowledge->catalog, site.thread)) {
+        window->lost[kind] += sample.total;
+    } else if (site.user_stack != HASH_NONE) {
+        window->stack_ends[raw_stack(naming, site.user_stack)->end] += row->value.records;
+    }
+    if (kind == KIND_OFFCPU)
+        name_wait(naming, row, &sample);
+    profile_add_sample(naming->profile, &sample);
+}
+
+static void name_lost_weight(struct naming *naming, enum count_kind counted,
+                             struct window *window) {
+    enum kind kind = kind_of_count[counted];
+    struct sample sample = {
+        .kind = kind,
+        .thread = name_no_thread(naming, MARKER_LOST),
+        .total = weight_in_units(naming, kind, naming->tally->lost[counted]),
+    };
+    if (kind == KIND_OFFCPU) {
+        struct count_key key = {.kind = counted, .wait.syscall = SYSCALL_NONE};
+        sample.reason = wait_reason(naming, &key, 0);
+        sample.syscall = SYSCALL_NONE;
+    }
+    window->lost[kind] += sample.total;
+    profile_add_sample(naming->profile, &sample);
+}
+
+static void name_counters(struct naming *naming, const struct tally_counters *raw) {
+    struct thread_counters counters = {.thread = name_thread(naming, raw->thread)};
+    for (int i = 0; i < THREAD_COUNTER_COUNT; i++)
+        counters.values[i] =
+            i <= THREAD_BLOCKED_US ? (raw->values[i] + NS_PER_US / 2) / NS_PER_US : raw->values[i];
+    profile_add_counters(naming->profile, &counters);
+}
+
+struct profile *tally_name(const struct tally *tally, struct knowledge *knowledge) {
+    struct naming naming = {.tally = tally, .knowledge = knowledge, .profile = profile_new()};
+    struct window window = tally->window;
+    users_refresh(&knowledge->users);
+    profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
+
+    VECTOR_FOREACH(row, &tally->rows) {
+        name_row(&naming, row, &window);
+    }
+    for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+        if (tally->lost[kind])
+            name_lost_weight(&naming, kind, &window);
+    VECTOR_FOREACH(counters, &tally->counters) {
+        name_counters(&naming, counters);
+    }
+    VECTOR_PUSH(&naming.profile->windows, window);
+
+    table_clear(&naming.threads);
+    table_clear(&naming.user_stacks);
+    table_clear(&naming.frames);
+    table_clear(&naming.kernel_frames);
+    table_clear(&naming.modules);
+    table_clear(&naming.whole_stacks);
+    reason_cache_clear(&naming.reasons);
+    return naming.profile;
+}

@@ -1,0 +1,21 @@
+/* Makes a profile of a tally: names for its frames, labels for its threads, reasons for its waits.
+ */
+#pragma once
+
+#include "record/files.h"
+#include "record/labels.h"
+#include "record/sleepers.h"
+#include "record/tally.h"
+#include "symbols/kernel.h"
+
+/* What the recorder knows, by which hashes and addresses are named. */
+struct knowledge {
+    struct catalog catalog;
+    struct files *files;
+    struct sleepers *sleepers;
+    struct kernel_symbols kernel;
+    struct users users;
+};
+
+/* A new profile with one window. The tally is left as it was. */
+struct profile *tally_name(const struct tally *tally, struct knowledge *knowledge);

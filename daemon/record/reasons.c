@@ -1,0 +1,190 @@
+#include "record/reasons.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "record/kernel_stack.h"
+
+/* A function further from the system call than this says little about it. */
+#define USER_FRAMES_READ 10
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define CALLS(...) ((const int[]){__VA_ARGS__, SYSCALL_NONE})
+
+/* A rule holds if each of the conditions that it has does; a list needs one match. */
+struct rule {
+    enum reason reason;
+    char state;
+    uint8_t flag;
+    bool kernel_thread;
+    const int *syscalls;
+    const char *const *kernel; /* frames, by kernel_name_is() */
+    const char *const *user;   /* parts of the names of frames near the leaf */
+    const char *module;        /* part of the path of such a frame's file */
+};
+
+#define FUTEX CALLS(SYS_futex, SYS_futex_waitv, SYS_restart_syscall)
+
+/* The first that holds gives the reason. */
+static const struct rule rules[] = {
+    {REASON_STOPPED, .state = 'T'},
+    {REASON_STOPPED, .kernel = LIST("do_freezer_trap", "__refrigerator", "do_signal_stop")},
+
+    /* What a thread does for want of memory or in a fault, whatever it then sleeps in. */
+    {REASON_IDLE, .kernel = LIST("kswapd_try_to_sleep")},
+    {REASON_MEMORY,
+     .kernel = LIST("try_to_free_pages", "try_to_free_mem_cgroup_pages", "reclaim_throttle",
+                    "mem_cgroup_handle_over_high", "__mem_cgroup_handle_over_high",
+                    "try_to_compact_pages", "balance_pgdat", "mem_cgroup_oom*", "out_of_memory",
+                    "__alloc_pages_slowpath")},
+    {REASON_FAULT, .kernel = LIST("asm_exc_page_fault", "exc_page_fault", "handle_mm_fault")},
+
+    /* Storage. Some of its waits do not count as iowait. */
+    {REASON_DISK, .flag = WAIT_IO},
+    {REASON_DISK, .kernel = LIST("jbd2_log_wait_commit", "wait_transaction_locked",
+                                 "jbd2_journal_commit_transaction", "balance_dirty_pages*",
+                                 "wb_wait_for_completion", "submit_bio_wait", "xlog_wait*",
+                                 "xfs_log_force*", "xfs_buf_iowait", "btrfs_commit_transaction",
+                                 "request_wait_answer", "fuse_simple_request",
+                                 "__fuse_simple_request", "rpc_wait_bit_killable", "read_events")},
+    {REASON_DISK, .syscalls = CALLS(SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs,
+                                    SYS_sync_file_range, SYS_msync)},
+
+    /* Locks of the kernel's own, and those that it keeps for programs. */
+    {REASON_LOCK,
+     .kernel = LIST("__mutex_lock*", "mutex_lock*", "rwsem_down_*", "down_read*", "down_write*",
+                    "__down*", "rt_mutex_*", "__rt_mutex_*", "percpu_rwsem_wait", "__lock_sock",
+                    "futex_lock_pi", "locks_lock_inode_wait", "fcntl_setlk", "__do_semtimedop")},
+    {REASON_LOCK, .syscalls = CALLS(SYS_flock, SYS_fcntl, SYS_semop, SYS_semtimedop)},
+    {REASON_MEMORY, .flag = WAIT_MEMSTALL},
+
+    /* A listener has nothing to do until a client comes, like a thread in poll(). */
+    {REASON_POLL, .syscalls = CALLS(SYS_accept, SYS_accept4)},
+    {REASON_PIPE, .kernel = LIST("pipe_read", "pipe_write", "anon_pipe_read", "anon_pipe_write",
+                                 "fifo_pipe_*", "pipe_wait*", "fifo_open", "ipipe_prep",
+                                 "opipe_prep", "do_msgrcv", "do_msgsnd", "do_mq_timed*")},
+    {REASON_NETWORK,
+     .kernel =
+         LIST("sock_recvmsg", "sock_sendmsg", "sock_read_iter", "sock_write_iter", "sk_wait_data",
+              "sk_stream_wait_*", "unix_stream_*", "unix_wait_for_peer",
+              "__skb_wait_for_more_packets", "sock_alloc_send_pskb", "__inet_stream_connect")},
+    {REASON_NETWORK, .syscalls = CALLS(SYS_connect, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg,
+                                       SYS_sendto, SYS_sendmsg, SYS_sendmmsg)},
+    {REASON_CHILD, .syscalls = CALLS(SYS_wait4, SYS_waitid, SYS_vfork)},
+    {REASON_CHILD, .kernel = LIST("wait_for_vfork_done", "kernel_clone")},
+
+    /* Locks that sleep in a futex, a semaphore or a poll, known by the function that takes them. */
+    {REASON_LOCK,
+     .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
+                  "pthread_mutex_cond_lock", "pthread_rwlock_", "lll_lock_wait", "mtx_lock",
+                  "cxa_guard_acquire",                                   /* C, C++ */
+                  "lock_contended", "read_contended", "write_contended", /* Rust */
+                  "RawMutex::lock_slow", "RawRwLock::lock_",             /* parking_lot */
+                  "Mutex::LockSlow",                                     /* Abseil */
+                  "runtime.lock2",                                       /* Go's runtime */
+                  "ObjectMonitor::enter", "ObjectMonitor::EnterI",       /* Java */
+                  "ProcSleep", "LWLockAcquire", "ProcWaitForSignal",     /* postgres */
+                  "ngx_shmtx_lock")},
+    {REASON_SLEEP, .user = LIST("pg_sleep")},
+    {REASON_CHILD, .syscalls = FUTEX, .user = LIST("pthread_join", "pthread_clockjoin")},
+
+    /* Without such a name, the futex's arguments tell. musl's conditions have a mutex's. */
+    {REASON_CONDITION, .syscalls = FUTEX, .module = "ld-musl"},
+    {REASON_CONDITION, .syscalls = FUTEX, .user = LIST("__timedwait_cp")},
+    {REASON_LOCK, .flag = WAIT_MUTEX},
+    {REASON_CONDITION, .syscalls = FUTEX, .user = LIST("pthread_cond_", "Condvar", "condvar")},
+    {REASON_LOCK, .flag = WAIT_LOCK_LIKE},
+    {REASON_CONDITION, .kernel = LIST("futex_wait*", "__futex_wait")},
+
+    {REASON_SLEEP, .kernel = LIST("do_nanosleep", "hrtimer_nanosleep*", "timerfd_read*")},
+    {REASON_SLEEP, .syscalls = CALLS(SYS_nanosleep, SYS_clock_nanosleep, SYS_pause,
+                                     SYS_rt_sigsuspend, SYS_rt_sigtimedwait)},
+    {REASON_POLL, .syscalls = CALLS(SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait,
+                                    SYS_epoll_pwait, SYS_epoll_pwait2, SYS_io_uring_enter)},
+    {REASON_POLL, .kernel = LIST("do_sys_poll", "do_select", "ep_poll", "eventfd_read",
+                                 "signalfd_read*", "inotify_read", "fanotify_read", "devkmsg_read",
+                                 "do_syslog", "fuse_dev_do_read")},
+    {REASON_CONDITION, .syscalls = CALLS(SYS_futex, SYS_futex_waitv)},
+
+    {REASON_IDLE, .state = 'I'},
+    {REASON_IDLE, .state = 'S', .kernel_thread = true},
+    {REASON_IDLE, .state = 'S',
+     .kernel =
+         LIST("n_tty_read", "io_wq_worker", "io_sq_thread", "vhost_task_fn", "kvm_vcpu_block")},
+};
+
+/* A set of rules has a bit for each, and this one so that it is never zero. */
+#define RULES_KNOWN (1ULL << 63)
+_Static_assert(LENGTH(rules) < 63, "a set of rules is one word");
+
+enum evidence {
+    EVIDENCE_KERNEL_NAME,
+    EVIDENCE_USER_NAME,
+    EVIDENCE_MODULE,
+};
+
+static bool rule_matches(const struct rule *rule, enum evidence evidence, const char *text) {
+    if (evidence == EVIDENCE_MODULE)
+        return rule->module && strstr(text, rule->module);
+    bool kernel = evidence == EVIDENCE_KERNEL_NAME;
+    for (const char *const *at = kernel ? rule->kernel : rule->user; at && *at; at++)
+        if (kernel ? kernel_name_is(text, *at) : strstr(text, *at) != NULL)
+            return true;
+    return false;
+}
+
+static uint64_t rules_matching(struct reason_cache *cache, const struct profile *profile,
+                               enum evidence evidence, uint32_t string) {
+    struct table_entry *entry = table_insert(&cache->by_name, (uint64_t)evidence << 32 | string);
+    if (!entry->number) {
+        entry->number = RULES_KNOWN;
+        for (size_t i = 0; i < LENGTH(rules); i++)
+            if (rule_matches(&rules[i], evidence, profile_string(profile, string)))
+                entry->number |= 1ULL << i;
+    }
+    return entry->number;
+}
+
+/* No rule has more than one condition on frames, so one set serves for all three. */
+static uint64_t rules_matching_stack(struct reason_cache *cache, const struct profile *profile,
+                                     uint32_t stack) {
+    uint64_t matching = 0;
+    for (int user_frames = 0; stack && user_frames < USER_FRAMES_READ;
+         stack = profile->stacks.items[stack].parent) {
+        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
+        if (frame->kind == FRAME_KERNEL) {
+            matching |= rules_matching(cache, profile, EVIDENCE_KERNEL_NAME, frame->name);
+            continue;
+        }
+        matching |= rules_matching(cache, profile, EVIDENCE_USER_NAME, frame->name);
+        if (user_frames++ == 0)
+            matching |= rules_matching(cache, profile, EVIDENCE_MODULE,
+                                       profile->modules.items[frame->module].path);
+    }
+    return matching;
+}
+
+static bool syscall_is_any(int number, const int *syscalls) {
+    for (; *syscalls != SYSCALL_NONE; syscalls++)
+        if (*syscalls == number)
+            return true;
+    return false;
+}
+
+enum reason reason_of_wait(struct reason_cache *cache, const struct profile *profile,
+                           uint32_t stack, const struct wait_detail *wait, bool kernel_thread) {
+    uint64_t matching = rules_matching_stack(cache, profile, stack);
+    for (size_t i = 0; i < LENGTH(rules); i++) {
+        const struct rule *rule = &rules[i];
+        bool needs_frame = rule->kernel || rule->user || rule->module;
+        if ((!needs_frame || matching >> i & 1) && (!rule->state || rule->state == wait->state) &&
+            (!rule->flag || rule->flag & wait->flags) && (!rule->kernel_thread || kernel_thread) &&
+            (!rule->syscalls || syscall_is_any(wait->syscall, rule->syscalls)))
+            return rule->reason;
+    }
+    return REASON_OTHER;
+}
+
+void reason_cache_clear(struct reason_cache *cache) {
+    table_clear(&cache->by_name);
+}

@@ -1,0 +1,394 @@
+#include "record/recorder.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "record/host.h"
+#include "record/naming.h"
+#include "record/threads.h"
+
+/* Draining more often than a window ends keeps the count maps small. */
+#define DRAIN_INTERVAL_NS (2 * NS_PER_S)
+
+/* How long each thing waits for files being indexed and for sleepers' stacks. */
+#define READY_PATIENCE_NS (10 * NS_PER_S)
+#define WINDOW_PATIENCE_NS (3 * NS_PER_S)
+#define VIEW_PATIENCE_NS NS_PER_S
+
+/* A greater difference between the clocks means that the wall clock was set, or that the host was
+ * suspended. */
+#define CLOCK_SLACK_NS (20 * NS_PER_MS)
+
+struct recorder {
+    struct recorder_options options;
+    struct capture_sink sink;
+    struct aging aging;
+    struct knowledge knowledge;
+    struct threads threads;
+    struct host_totals host;
+    struct recorder_status status;
+
+    struct tally *open;
+    int64_t open_since_ns, open_until_ns; /* CLOCK_MONOTONIC, as are all times here */
+    VECTOR(struct tally *) closed;        /* oldest first */
+    struct tally *snapshot;               /* for VIEW_THREADS */
+    bool filling_snapshot;
+
+    int64_t started_ns;
+    int64_t view_asked_ns[VIEW_COUNT]; /* 0 if it is not wanted */
+    void (*stopped)(void *context);
+    sd_event_source *ring, *drain_timer, *patience_timer;
+};
+
+/* What the kernel hands over */
+
+static void on_stack(void *context, const struct stack_event *event) {
+    catalog_add_stack(&((struct recorder *)context)->knowledge.catalog, event);
+}
+
+static void on_thread(void *context, const struct thread_event *event, const char *cgroup) {
+    catalog_add_thread(&((struct recorder *)context)->knowledge.catalog, event, cgroup);
+}
+
+static void on_file(void *context, const struct file_event *event, const char *path) {
+    files_announce(((struct recorder *)context)->knowledge.files, event, path);
+}
+
+static void on_exec(void *context, const struct exec_event *event) {
+    files_expect(((struct recorder *)context)->knowledge.files, &event->task);
+}
+
+static void on_sleeper(void *context, const struct sleeper_event *event) {
+    struct recorder *recorder = context;
+    sleepers_answer(recorder->knowledge.sleepers, event,
+                    threads_translate_tid(&recorder->threads, event->tid, event->owner));
+}
+
+static void on_thread_exit(void *context, const struct exit_event *event) {
+    struct recorder *recorder = context;
+    threads_note_exit(&recorder->threads, &event->totals, recorder->open);
+}
+
+static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
+    struct recorder *recorder = context;
+    tally_add(recorder->open, &(struct tally_row){.key = *key, .value = *value});
+    const struct raw_stack *stack =
+        catalog_stack(&recorder->knowledge.catalog, key->site.user_stack);
+    if (stack)
+        files_note_walk(recorder->knowledge.files, stack);
+}
+
+static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
+    ((struct recorder *)context)->open->lost[kind] += weight;
+}
+
+static void on_swept(void *context, const struct sweep_row *swept) {
+    struct recorder *recorder = context;
+    threads_note_swept(&recorder->threads, swept, recorder->open);
+
+    bool has_sleep = swept->kind != COUNT_CPU && swept->registers;
+    bool first_sweep = recorder->threads.sweeps == 0;
+    if (has_sleep && (swept->credited_ns || recorder->filling_snapshot || first_sweep))
+        sleepers_want(recorder->knowledge.sleepers, swept);
+
+    struct tally_row row = {
+        .key.site = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
+        .key.wait = swept->wait,
+        .key.kind = swept->kind,
+        .sleep = has_sleep ? sleep_id(swept->totals.tid, swept->switches) : 0,
+        .unfinished = true,
+        .value.total = swept->credited_ns,
+        .value.longest_start = swept->wait_began ?: (uint64_t)recorder->started_ns,
+        .value.records = 1,
+    };
+    row.value.longest_ns = MAX(swept->swept_at, row.value.longest_start) - row.value.longest_start;
+    if (swept->credited_ns)
+        tally_add(recorder->open, &row);
+    if (recorder->filling_snapshot) {
+        row.value.total = MAX(row.value.longest_ns, NS_PER_US);
+        row.value.events = EVENT_UNIT;
+        tally_add(recorder->snapshot, &row);
+    }
+}
+
+/* Windows */
+
+static struct tally *tally_begin(const struct recorder *recorder, uint64_t run_id) {
+    struct tally *tally = NEW(struct tally);
+    tally->window.run_id = run_id;
+    tally->window.sequence = recorder->aging.open;
+    tally->window.frequency_hz = recorder->options.frequency_hz;
+    tally->window.parts = tally->window.recorded_parts =
+        PARTS_ALL & ~(recorder->options.faults ? 0 : 1U << KIND_FAULTS);
+    tally_note_wait_level(tally, 0);
+    return tally;
+}
+
+/* Windows end on multiples of their length by the wall clock, and are at least half as long. */
+static void open_window(struct recorder *recorder, uint64_t run_id, int64_t start_ns,
+                        int64_t start_monotonic_ns) {
+    int64_t length = recorder->options.window_ns;
+    recorder->open = tally_begin(recorder, run_id);
+    recorder->open->window.start_ns = start_ns;
+    recorder->open_since_ns = start_monotonic_ns;
+    recorder->open_until_ns =
+        start_monotonic_ns + length + length / 2 - (start_ns + length / 2) % length;
+}
+
+/* Bring the open window up to now: all counts, and each wait in progress. */
+static void catch_up(struct recorder *recorder) {
+    struct capture *capture = recorder->options.capture;
+    struct tally *tally = recorder->open;
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
+    tally->end_monotonic_ns = now;
+    tally->window.end_ns = clock_ns(CLOCK_REALTIME);
+    int64_t true_start_ns = tally->window.end_ns - (now - recorder->open_since_ns);
+    if (llabs(true_start_ns - tally->window.start_ns) > CLOCK_SLACK_NS)
+        tally->window.start_ns = true_start_ns;
+    tally->window.cpus = capture_cpus(capture);
+
+    int drained = capture_drain(capture, &recorder->sink);
+    int swept = capture_sweep(capture, &recorder->sink);
+    recorder->status.failing = drained < 0 || swept < 0;
+    threads_end_sweep(&recorder->threads, now);
+    host_count(&recorder->host, tally->window.host);
+}
+
+static void close_window(struct recorder *recorder) {
+    catch_up(recorder);
+    struct tally *tally = recorder->open;
+    VECTOR_PUSH(&recorder->closed, tally);
+    recorder->aging.open++;
+    open_window(recorder, tally->window.run_id, tally->window.end_ns, tally->end_monotonic_ns);
+}
+
+static void add_to_status(struct recorder_status *status, const struct profile *profile) {
+    const struct window *window = profile->windows.items;
+    status->threshold_us = window->threshold_us;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        status->recorded[sample->kind] += sample->total;
+    }
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        status->lost[kind] += window->lost[kind];
+    for (int end = 0; end < STACK_END_COUNT; end++)
+        status->stack_ends[end] += window->stack_ends[end];
+}
+
+static void finish_oldest_window(struct recorder *recorder) {
+    struct knowledge *knowledge = &recorder->knowledge;
+    AUTO(tally) *tally = recorder->closed.items[0];
+    memmove(recorder->closed.items, recorder->closed.items + 1,
+            --recorder->closed.count * sizeof(*recorder->closed.items));
+    struct profile *profile = tally_name(tally, knowledge);
+    add_to_status(&recorder->status, profile);
+    recorder->options.window(recorder->options.context, profile);
+
+    recorder->aging.finished = tally->window.sequence;
+    catalog_expire(&knowledge->catalog);
+    files_expire(knowledge->files);
+    sleepers_expire(knowledge->sleepers);
+    kernel_symbols_expire(&knowledge->kernel);
+}
+
+static void finish_view(struct recorder *recorder, enum recorder_view view) {
+    while (view == VIEW_OPEN_WINDOW && recorder->closed.count)
+        finish_oldest_window(recorder);
+    AUTO(tally) *snapshot = view == VIEW_THREADS ? MOVE(recorder->snapshot) : NULL;
+    const struct tally *tally = snapshot ?: recorder->open;
+    /* The window that was asked for may have ended since, and nothing be drained into the next. */
+    AUTO(profile) *profile = tally->window.end_ns ? tally_name(tally, &recorder->knowledge) : NULL;
+    recorder->view_asked_ns[view] = 0;
+    recorder->options.view(recorder->options.context, view, profile);
+}
+
+/* Waiting for names and stacks */
+
+/* Whether what was drained at `drained_ns` is to be named now. If not, lowers `next_ns` to when it
+ * will be. */
+static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t patience_ns,
+                   int64_t *next_ns) {
+    if (!sleepers_busy(recorder->knowledge.sleepers) &&
+        !files_pending_since(recorder->knowledge.files, drained_ns))
+        return true;
+    if (clock_ns(CLOCK_MONOTONIC) >= drained_ns + patience_ns)
+        return true;
+    *next_ns = MIN(*next_ns, drained_ns + patience_ns);
+    return false;
+}
+
+static void arm(sd_event_source *timer, int64_t time_ns) {
+    sd_event_source_set_time(timer, time_ns / NS_PER_US + 1);
+    sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
+
+/* Do whatever has become possible. */
+static void advance(struct recorder *recorder, bool tables_arrived) {
+    capture_read_events(recorder->options.capture, &recorder->sink);
+    sleepers_read(recorder->knowledge.sleepers,
+                  tables_arrived || !files_pending_since(recorder->knowledge.files, INT64_MAX));
+
+    int64_t next_ns = INT64_MAX;
+    if (!recorder->status.ready &&
+        is_due(recorder, recorder->started_ns, READY_PATIENCE_NS, &next_ns)) {
+        recorder->status.ready = true;
+        recorder->options.ready(recorder->options.context);
+    }
+    int64_t patience_ns = recorder->stopped ? VIEW_PATIENCE_NS : WINDOW_PATIENCE_NS;
+    while (recorder->closed.count &&
+           is_due(recorder, recorder->closed.items[0]->end_monotonic_ns, patience_ns, &next_ns))
+        finish_oldest_window(recorder);
+    for (enum recorder_view view = 0; view < VIEW_COUNT; view++)
+        if (recorder->view_asked_ns[view] &&
+            is_due(recorder, recorder->view_asked_ns[view], VIEW_PATIENCE_NS, &next_ns))
+            finish_view(recorder, view);
+    arm(recorder->patience_timer, next_ns);
+    if (recorder->stopped && !recorder->closed.count)
+        recorder->stopped(recorder->options.context);
+}
+
+static void on_file_settled(void *context) {
+    advance(context, true);
+}
+
+static void on_sleepers_read(void *context) {
+    advance(context, false);
+}
+
+static int on_patience_timer(__attribute__((unused)) sd_event_source *source,
+                             __attribute__((unused)) uint64_t time_us, void *context) {
+    advance(context, false);
+    return 0;
+}
+
+static int on_ring(__attribute__((unused)) sd_event_source *source, __attribute__((unused)) int fd,
+                   __attribute__((unused)) uint32_t events, void *context) {
+    struct recorder *recorder = context;
+    capture_read_events(recorder->options.capture, &recorder->sink);
+    return 0;
+}
+
+static void arm_drain_timer(struct recorder *recorder) {
+    int64_t next_ns = clock_ns(CLOCK_MONOTONIC) + DRAIN_INTERVAL_NS;
+    bool ends_window = next_ns + DRAIN_INTERVAL_NS / 4 > recorder->open_until_ns;
+    arm(recorder->drain_timer, ends_window ? recorder->open_until_ns : next_ns);
+}
+
+static int on_drain_timer(__attribute__((unused)) sd_event_source *source,
+                          __attribute__((unused)) uint64_t time_us, void *context) {
+    struct recorder *recorder = context;
+    if (clock_ns(CLOCK_MONOTONIC) >= recorder->open_until_ns)
+        close_window(recorder);
+    else
+        recorder->status.failing = capture_drain(recorder->options.capture, &recorder->sink) < 0;
+    capture_maintain(recorder->options.capture);
+    arm_drain_timer(recorder);
+    advance(recorder, false);
+    return 0;
+}
+
+void recorder_request_view(struct recorder *recorder, enum recorder_view view) {
+    if (view == VIEW_THREADS) {
+        recorder->snapshot = tally_begin(recorder, recorder->open->window.run_id);
+        recorder->filling_snapshot = true;
+    }
+    catch_up(recorder);
+    if (recorder->filling_snapshot) {
+        recorder->snapshot->window = recorder->open->window;
+        recorder->snapshot->end_monotonic_ns = recorder->open->end_monotonic_ns;
+        recorder->filling_snapshot = false;
+    }
+    recorder->view_asked_ns[view] = clock_ns(CLOCK_MONOTONIC);
+    advance(recorder, false);
+}
+
+void recorder_stop(struct recorder *recorder, void (*stopped)(void *context)) {
+    if (recorder->stopped)
+        return;
+    recorder->stopped = stopped;
+    sd_event_source_set_enabled(recorder->drain_timer, SD_EVENT_OFF);
+    close_window(recorder);
+    advance(recorder, false);
+}
+
+static const char *describe_kernel_address(void *capture, uint64_t address) {
+    return capture_name_address(capture, address);
+}
+
+static int add_sources(struct recorder *recorder, sd_event *event) {
+    const uint64_t accuracy_us = 1000;
+    int r = sd_event_add_io(event, &recorder->ring, capture_event_fd(recorder->options.capture),
+                            EPOLLIN | EPOLLET, on_ring, recorder);
+    if (r >= 0)
+        r = sd_event_add_time(event, &recorder->drain_timer, CLOCK_MONOTONIC, UINT64_MAX,
+                              accuracy_us, on_drain_timer, recorder);
+    if (r >= 0)
+        r = sd_event_source_set_priority(recorder->drain_timer, SD_EVENT_PRIORITY_IMPORTANT);
+    if (r >= 0)
+        r = sd_event_add_time(event, &recorder->patience_timer, CLOCK_MONOTONIC, 0, accuracy_us,
+                              on_patience_timer, recorder);
+    return r;
+}
+
+int recorder_start(sd_event *event, const struct recorder_options *options, struct recorder **ret) {
+    AUTO(recorder) *recorder = NEW(struct recorder);
+    struct capture *capture = options->capture;
+    recorder->options = *options;
+    recorder->sink =
+        (struct capture_sink){recorder,   on_stack,       on_thread, on_file, on_exec,
+                              on_sleeper, on_thread_exit, on_count,  on_lost, on_swept};
+    struct knowledge *knowledge = &recorder->knowledge;
+    knowledge->catalog = (struct catalog){.capture = capture, .aging = &recorder->aging};
+    knowledge->kernel =
+        (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
+    knowledge->sleepers =
+        sleepers_new(event, capture, &recorder->aging, on_sleepers_read, recorder);
+    struct files_options files = {
+        capture,         &recorder->aging, options->cache_dir, options->cache_bytes,
+        on_file_settled, recorder};
+    uint64_t run_id;
+    int r = getrandom(&run_id, sizeof(run_id), 0) < 0 ? -errno : 0;
+    if (r < 0 || (r = files_new(event, &files, &knowledge->files)) < 0 ||
+        (r = add_sources(recorder, event)) < 0)
+        return log_errno(r, "cannot start recording");
+
+    /* The first sweep stamps the threads that are asleep, and sets where counters count from. */
+    recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
+    open_window(recorder, run_id, clock_ns(CLOCK_REALTIME), recorder->started_ns);
+    catch_up(recorder);
+    memset(recorder->open->window.host, 0, sizeof(recorder->open->window.host));
+    recorder->status.threshold_us = recorder->open->window.threshold_us;
+    arm_drain_timer(recorder);
+    *ret = MOVE(recorder);
+    return 0;
+}
+
+void recorder_free(struct recorder *recorder) {
+    if (!recorder)
+        return;
+    sd_event_source_disable_unref(recorder->ring);
+    sd_event_source_disable_unref(recorder->drain_timer);
+    sd_event_source_disable_unref(recorder->patience_timer);
+    sleepers_free(recorder->knowledge.sleepers);
+    files_free(recorder->knowledge.files);
+    catalog_clear(&recorder->knowledge.catalog);
+    kernel_symbols_clear(&recorder->knowledge.kernel);
+    users_clear(&recorder->knowledge.users);
+    threads_clear(&recorder->threads);
+    tally_free(recorder->open);
+    tally_free(recorder->snapshot);
+    VECTOR_FOREACH(tally, &recorder->closed) {
+        tally_free(*tally);
+    }
+    VECTOR_FREE(&recorder->closed);
+    free(recorder);
+}
+
+struct recorder_status recorder_status(const struct recorder *recorder) {
+    struct recorder_status status = recorder->status;
+    status.files = files_status(recorder->knowledge.files);
+    status.readers_abandoned = sleepers_abandoned(recorder->knowledge.sleepers);
+    return status;
+}

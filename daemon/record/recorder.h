@@ -1,0 +1,55 @@
+/* Records windows: drains the kernel, waits briefly for the names and stacks that are on their way,
+ * and hands over each window as a profile. It runs on the event loop and never blocks. */
+#pragma once
+
+#include "profile/profile.h"
+#include "record/files.h"
+
+enum recorder_view {
+    VIEW_OPEN_WINDOW, /* the window so far, under the sequence number that it will have */
+    VIEW_THREADS,     /* a sample for each thread: where it is now, and for how long */
+    VIEW_COUNT,
+};
+
+struct recorder_options {
+    struct capture *capture; /* outlives the recorder */
+    unsigned frequency_hz;
+    bool faults;
+    int64_t window_ns;
+    const char *cache_dir;
+    uint64_t cache_bytes;
+
+    void *context;
+    /* Once, when the threads that were asleep at the start have their stacks. */
+    void (*ready)(void *context);
+    /* Takes over the profile. Windows come in order. */
+    void (*window)(void *context, struct profile *window);
+    /* Borrows the profile. Every window that has ended has been handed over before. */
+    void (*view)(void *context, enum recorder_view view, const struct profile *profile);
+};
+
+struct recorder;
+
+/* Call it before any thread is started. Logs why it fails. */
+int recorder_start(sd_event *event, const struct recorder_options *options, struct recorder **ret);
+void recorder_free(struct recorder *recorder);
+DEFINE_AUTO(recorder)
+
+/* Drain now, and call `view` within about a second. One of each sort at a time. */
+void recorder_request_view(struct recorder *recorder, enum recorder_view view);
+
+/* End the open window, and call `stopped` once it has been handed over. */
+void recorder_stop(struct recorder *recorder, void (*stopped)(void *context));
+
+/* Sums are over the windows handed over. */
+struct recorder_status {
+    bool ready;
+    bool failing;          /* the last drain or sweep did not work */
+    uint64_t threshold_us; /* of the last window */
+    uint64_t recorded[KIND_COUNT], lost[KIND_COUNT];
+    uint64_t stack_ends[STACK_END_COUNT];
+    uint64_t readers_abandoned;
+    struct files_status files;
+};
+
+struct recorder_status recorder_status(const struct recorder *recorder);

@@ -1,0 +1,47 @@
+/* The user stacks of waits in progress. Each is read once, by a child with a deadline, and kept
+ * for as long as the thread does not run. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "record/catalog.h"
+
+struct sleepers;
+
+struct sleep_result {
+    uint64_t user_stack; /* HASH_SKIPPED if it was not read */
+    uint32_t owner_tid;
+};
+
+/* Names one stay of one thread off the CPU. Never 0. */
+static inline uint64_t sleep_id(uint32_t tid, uint64_t switches) {
+    return switches << 22 | tid;
+}
+
+/* `read` is called from the event loop each time that a child has ended. Its events are in the
+ * ring by then. */
+struct sleepers *sleepers_new(sd_event *event, struct capture *capture, const struct aging *aging,
+                              void (*read)(void *context), void *context);
+void sleepers_free(struct sleepers *sleepers);
+
+/* Ask for the stack of a thread that a sweep found waiting. */
+void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row);
+
+/* `owner_tid` is the event's owner as the host knows it. */
+void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *event,
+                     uint32_t owner_tid);
+
+/* Start reading what is wanted, unless a child is at work. A walk that met a file without its
+ * table is repeated if `tables_arrived`. */
+void sleepers_read(struct sleepers *sleepers, bool tables_arrived);
+
+/* Whether any stack that was asked for may yet arrive or improve. */
+bool sleepers_busy(const struct sleepers *sleepers);
+
+struct sleep_result sleepers_result(struct sleepers *sleepers, uint64_t id);
+
+/* Call after each window has finished. */
+void sleepers_expire(struct sleepers *sleepers);
+
+/* How often a process kept its reader past the deadline. */
+uint64_t sleepers_abandoned(const struct sleepers *sleepers);

@@ -1,0 +1,130 @@
+#include "record/threads.h"
+
+/* A sweep passes over a thread that is exiting, whose last totals are still to come. */
+#define MISSED_SWEEPS_MAX 3
+
+struct known_thread {
+    struct thread_totals totals;
+    uint64_t sweep;
+    uint64_t pid_namespace; /* 0 for the host's */
+    uint32_t namespace_tid;
+};
+
+static uint64_t namespace_key(uint64_t pid_namespace, uint32_t namespace_tid) {
+    /* Kernel addresses differ in their low 42 bits, and a tid has 22. */
+    return pid_namespace << 22 | namespace_tid;
+}
+
+static uint64_t growth(uint64_t before, uint64_t now) {
+    return now > before ? now - before : 0;
+}
+
+/* The scheduler knows the run time exactly, and its split only by where the ticks fell. */
+static uint64_t system_part(uint64_t run_ns, const struct thread_totals *before,
+                            const struct thread_totals *now) {
+    uint64_t user = growth(before->user_ticked_ns, now->user_ticked_ns);
+    uint64_t system = growth(before->system_ticked_ns, now->system_ticked_ns);
+    if (user + system == 0) {
+        user = now->user_ticked_ns;
+        system = now->system_ticked_ns;
+    }
+    return system ? (uint64_t)((unsigned __int128)run_ns * system / (user + system)) : 0;
+}
+
+static void count_growth(struct tally *tally, const struct thread_totals *before,
+                         const struct thread_totals *now) {
+    uint64_t *values = tally_counters(tally, now->thread);
+    uint64_t run_ns = growth(before->run_ns, now->run_ns);
+    uint64_t system_ns = system_part(run_ns, before, now);
+    values[THREAD_USER_US] += run_ns - system_ns;
+    values[THREAD_SYSTEM_US] += system_ns;
+    values[THREAD_RUNNABLE_US] += growth(before->runnable_ns, now->runnable_ns);
+    values[THREAD_BLOCKED_US] += growth(before->blocked_ns, now->blocked_ns);
+    values[THREAD_VOLUNTARY_SWITCHES] +=
+        growth(before->voluntary_switches, now->voluntary_switches);
+    values[THREAD_INVOLUNTARY_SWITCHES] +=
+        growth(before->involuntary_switches, now->involuntary_switches);
+    values[THREAD_MIGRATIONS] += growth(before->migrations, now->migrations);
+    values[THREAD_MINOR_FAULTS] += growth(before->minor_faults, now->minor_faults);
+    values[THREAD_MAJOR_FAULTS] += growth(before->major_faults, now->major_faults);
+}
+
+/* A thread first met counts from its birth if that was since the last sweep. An older one was there
+ * before the recording, or has been moved into its scope, and counts from now. */
+static void count_totals(const struct threads *threads, const struct known_thread *known,
+                         const struct thread_totals *totals, struct tally *tally) {
+    static const struct thread_totals birth;
+    tally_note_wait_level(tally, totals->wait_level);
+    if (known && known->totals.started == totals->started)
+        count_growth(tally, &known->totals, totals);
+    else if (threads->swept_ns && (int64_t)totals->started >= threads->swept_ns)
+        count_growth(tally, &birth, totals);
+}
+
+static void forget_namespace_tid(struct threads *threads, const struct known_thread *known) {
+    if (known->pid_namespace)
+        table_remove(&threads->by_namespace_tid,
+                     namespace_key(known->pid_namespace, known->namespace_tid));
+}
+
+void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally) {
+    uint32_t tid = row->totals.tid;
+    struct known_thread *known = table_pointer(&threads->by_tid, tid);
+    count_totals(threads, known, &row->totals, tally);
+    if (row->credited_ns)
+        tally_counters(tally,
+                       row->totals.thread)[row->kind == COUNT_BLOCKED ? THREAD_BLOCKED_US
+                                                                      : THREAD_RUNNABLE_US] +=
+            row->credited_ns;
+
+    if (!known)
+        known = table_insert(&threads->by_tid, tid)->pointer = NEW(struct known_thread);
+    forget_namespace_tid(threads, known);
+    *known =
+        (struct known_thread){row->totals, threads->sweeps, row->pid_namespace, row->namespace_tid};
+    if (row->pid_namespace)
+        table_insert(&threads->by_namespace_tid,
+                     namespace_key(row->pid_namespace, row->namespace_tid))
+            ->number = tid;
+}
+
+/* The entry stays, since a row that the sweep took just before the exit may still come. */
+void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
+                       struct tally *tally) {
+    struct known_thread *known = table_pointer(&threads->by_tid, totals->tid);
+    count_totals(threads, known, totals, tally);
+    if (known)
+        known->totals = *totals;
+}
+
+static bool keep_thread(struct table_entry *entry, void *context) {
+    struct threads *threads = context;
+    struct known_thread *known = entry->pointer;
+    if (threads->sweeps - known->sweep < MISSED_SWEEPS_MAX)
+        return true;
+    forget_namespace_tid(threads, known);
+    free(known);
+    return false;
+}
+
+void threads_end_sweep(struct threads *threads, int64_t began_ns) {
+    table_retain(&threads->by_tid, keep_thread, threads);
+    threads->sweeps++;
+    threads->swept_ns = began_ns;
+}
+
+uint32_t threads_translate_tid(const struct threads *threads, uint32_t viewer_tid,
+                               uint32_t namespace_tid) {
+    const struct known_thread *viewer = table_pointer(&threads->by_tid, viewer_tid);
+    if (!viewer)
+        return 0;
+    if (!viewer->pid_namespace)
+        return namespace_tid;
+    return table_number(&threads->by_namespace_tid,
+                        namespace_key(viewer->pid_namespace, namespace_tid));
+}
+
+void threads_clear(struct threads *threads) {
+    table_free_values(&threads->by_tid);
+    table_clear(&threads->by_namespace_tid);
+}

@@ -1,0 +1,24 @@
+/* Turns each thread's running totals, from sweeps and from its exit, into a window's counters. */
+#pragma once
+
+#include "record/tally.h"
+
+struct threads {
+    struct table by_tid;
+    struct table by_namespace_tid; /* of those in a pid namespace, to their tid */
+    uint64_t sweeps;
+    int64_t swept_ns; /* when the last whole sweep began, on CLOCK_MONOTONIC; 0 before the first */
+};
+
+void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally);
+void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
+                       struct tally *tally);
+
+/* Forget the threads that have left the scope. */
+void threads_end_sweep(struct threads *threads, int64_t began_ns);
+
+/* The host's tid for the thread that `viewer_tid` knows as `namespace_tid`, or 0. */
+uint32_t threads_translate_tid(const struct threads *threads, uint32_t viewer_tid,
+                               uint32_t namespace_tid);
+
+void threads_clear(struct threads *threads);

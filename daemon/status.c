@@ -1,0 +1,170 @@
+#include "status.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/resource.h>
+
+static const char *const loss_names[LOSS_COUNT] = {
+    [LOSS_COUNTS_FULL] = "count_map_full", [LOSS_RING_FULL] = "event_ring_full",
+    [LOSS_FILES_FULL] = "file_map_full",   [LOSS_NO_TASK_STORAGE] = "no_task_storage",
+    [LOSS_STALE_STAMP] = "stale_stamp",    [LOSS_MISSED_RESUME] = "missed_resume",
+};
+
+static const char *const weight_names[KIND_COUNT] = {"cpu_us", "offcpu_us", "faults"};
+
+static void put_number(struct json_object *object, const char *key, uint64_t number) {
+    json_object_object_add(object, key, json_object_new_uint64(number));
+}
+
+static void put_text(struct json_object *object, const char *key, const char *text) {
+    json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
+}
+
+static void put_real(struct json_object *object, const char *key, double real) {
+    AUTO_FREE char *text = xasprintf("%.3f", real);
+    json_object_object_add(object, key, json_object_new_double_s(real, text));
+}
+
+static void put_seconds(struct json_object *object, const char *key, int64_t ns) {
+    put_real(object, key, (double)ns / NS_PER_S);
+}
+
+static struct json_object *put_object(struct json_object *object, const char *key) {
+    struct json_object *child = json_object_new_object();
+    json_object_object_add(object, key, child);
+    return child;
+}
+
+static struct json_object *put_numbers(struct json_object *object, const char *key,
+                                       const char *const *names, const uint64_t *numbers,
+                                       size_t count) {
+    struct json_object *child = put_object(object, key);
+    for (size_t i = 0; i < count; i++)
+        put_number(child, names[i], numbers[i]);
+    return child;
+}
+
+static void put_store(struct json_object *object, const struct status_sources *sources) {
+    const struct store_status *store = &sources->store;
+    put_text(object, "dir", sources->config->state_dir);
+    put_number(object, "start_ns", store->start_ns);
+    put_number(object, "end_ns", store->end_ns);
+    put_number(object, "bytes", store->bytes);
+    put_number(object, "max_bytes", sources->config->max_size_bytes);
+    put_seconds(object, "retain_s", sources->config->retain_ns);
+    put_seconds(object, "reach_s", store->reach_ns);
+    put_number(object, "files", store->files);
+    put_number(object, "bad_files", store->bad_files);
+    put_number(object, "windows_written", store->windows_written);
+    put_number(object, "windows_queued", store->windows_queued);
+    put_number(object, "windows_dropped", store->windows_dropped);
+    put_number(object, "compactions", store->compactions);
+    put_number(object, "files_expired", store->files_expired);
+    put_number(object, "write_errors", store->write_errors);
+    put_text(object, "last_error", store->write_error ? strerror(-store->write_error) : NULL);
+}
+
+static uint64_t cpu_time_us(int who) {
+    struct rusage usage;
+    getrusage(who, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
+           usage.ru_stime.tv_usec;
+}
+
+static uint64_t resident_bytes(void) {
+    AUTO_FCLOSE FILE *statm = fopen("/proc/self/statm", "re");
+    char line[128];
+    const char *resident = statm && fgets(line, sizeof(line), statm) ? strchr(line, ' ') : NULL;
+    return resident ? strtoull(resident, NULL, 10) * getpagesize() : 0;
+}
+
+static void put_cost(struct json_object *object, const struct status_sources *sources,
+                     int64_t uptime_ns) {
+    uint64_t daemon_us = cpu_time_us(RUSAGE_SELF), children_us = cpu_time_us(RUSAGE_CHILDREN);
+    uint64_t bpf_us = sources->capture.run_ns / NS_PER_US;
+    double machine_us = (double)uptime_ns / NS_PER_US * MAX(sources->capture.cpus, 1);
+    put_real(object, "cpu_percent", 100 * (double)(daemon_us + children_us + bpf_us) / machine_us);
+    put_number(object, "daemon_cpu_us", daemon_us);
+    put_number(object, "children_cpu_us", children_us);
+    json_object_object_add(object, "bpf_cpu_us", bpf_us ? json_object_new_uint64(bpf_us) : NULL);
+    put_number(object, "resident_bytes", resident_bytes());
+    put_number(object, "map_bytes", sources->capture.map_bytes);
+}
+
+static void put_files(struct json_object *object, const struct files_status *files) {
+    put_number(object, "known", files->images.known);
+    put_number(object, "pending", files->images.pending);
+    put_number(object, "indexed", files->images.indexed);
+    put_number(object, "from_cache", files->images.from_cache);
+    put_number(object, "unreachable", files->images.unreachable);
+    put_number(object, "unreadable", files->images.unreadable);
+    put_number(object, "abandoned", files->images.abandoned);
+    put_number(object, "evicted", files->evicted);
+    put_number(object, "table_bytes", files->table_bytes);
+    put_number(object, "table_capacity_bytes", files->table_capacity_bytes);
+    put_number(object, "cache_bytes", files->images.cache_bytes);
+}
+
+/* Takes over the sentence. */
+static void warn(struct json_object *warnings, char *sentence) {
+    json_object_array_add(warnings, json_object_new_string(sentence));
+    free(sentence);
+}
+
+static struct json_object *warnings_of(const struct status_sources *sources) {
+    struct json_object *warnings = json_object_new_array();
+    const struct store_status *store = &sources->store;
+    const struct files_status *files = &sources->recorder.files;
+    if (store->write_error)
+        warn(warnings, xasprintf("cannot write to %s: %s; %" PRIu64 " windows wait in memory",
+                                 sources->config->state_dir, strerror(-store->write_error),
+                                 store->windows_queued));
+    if (store->bad_files)
+        warn(warnings, xasprintf("%" PRIu64 " files in the store cannot be read, such as %s",
+                                 store->bad_files, store->last_bad_file));
+    if (!sources->capture.mappings_trusted)
+        warn(warnings, xstrdup("user stacks have one frame: this version cannot read this "
+                               "kernel's mappings"));
+    if (files->evicted + files->too_large)
+        warn(warnings, xasprintf("unwind tables ran out of space %" PRIu64
+                                 " times, and the least used gave way; raise unwind-size from %s",
+                                 files->evicted + files->too_large,
+                                 size_text(files->table_capacity_bytes).text));
+    if (sources->capture.losses[LOSS_COUNTS_FULL])
+        warn(warnings, xstrdup("the count maps filled, and that weight shows as [lost]; raise "
+                               "count-entries"));
+    return warnings;
+}
+
+struct json_object *status_to_json(const struct status_sources *sources) {
+    const struct config *config = sources->config;
+    const struct recorder_status *recorder = &sources->recorder;
+    int64_t uptime_ns = clock_ns(CLOCK_MONOTONIC) - sources->started_ns;
+    struct json_object *status = json_object_new_object();
+    put_text(status, "version", LOOKBACK_VERSION);
+    json_object_object_add(status, "ready", json_object_new_boolean(recorder->ready));
+    json_object_object_add(status, "recording",
+                           json_object_new_boolean(!recorder->failing && sources->capture.cpus));
+    put_number(status, "pid", getpid());
+    put_seconds(status, "uptime_s", uptime_ns);
+    put_text(status, "scope", config->cgroup ?: "host");
+    put_number(status, "frequency_hz", config->frequency_hz);
+    put_seconds(status, "window_s", config->window_ns);
+    put_number(status, "cpus", sources->capture.cpus);
+    put_text(status, "resume_hook", sources->capture.resume_hook);
+    put_number(status, "wait_threshold_us", recorder->threshold_us);
+
+    put_store(put_object(status, "store"), sources);
+    put_cost(put_object(status, "cost"), sources, uptime_ns);
+    put_numbers(status, "recorded", weight_names, recorder->recorded, KIND_COUNT);
+    put_numbers(status, "lost", weight_names, recorder->lost, KIND_COUNT);
+    struct json_object *losses =
+        put_numbers(status, "losses", loss_names, sources->capture.losses, LOSS_COUNT);
+    put_number(losses, "recursion_miss", sources->capture.recursion_misses);
+    put_number(losses, "reader_abandoned", recorder->readers_abandoned);
+    put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
+    put_files(put_object(status, "files"), &recorder->files);
+    put_object(status, "runtimes");
+    json_object_object_add(status, "warnings", warnings_of(sources));
+    return status;
+}
