@@ -91,7 +91,6 @@ static void index_fill(struct index *index, struct slot *slot, size_t entry) {
 
 /* Keys are compared as bytes, so they may hold no padding. */
 #define FRAME_KEY_SIZE (offsetof(struct frame, nameless) + 1)
-#define SAMPLE_KEY_SIZE (offsetof(struct sample, unfinished) + 1)
 #define COUNTERS_KEY_SIZE offsetof(struct thread_counters, values)
 _Static_assert(FRAME_KEY_SIZE == 26 && SAMPLE_KEY_SIZE == 30, "a key has padding");
 
@@ -299,18 +298,8 @@ void profile_add_sample(struct profile *profile, const struct sample *sample) {
     uint32_t at = *first - 1;
     if (memcmp(&profile->samples.items[at], sample, SAMPLE_KEY_SIZE) != 0)
         at = INTERN(&profile->lookup->samples, &profile->samples, sample, SAMPLE_KEY_SIZE);
-    if (at == count)
-        return;
-    struct sample *sum = &profile->samples.items[at];
-    sum->total += sample->total;
-    sum->count += sample->count;
-    /* The earlier of equal waits wins, so that the order of merging does not matter. */
-    if (sample->longest_us > sum->longest_us ||
-        (sample->longest_us == sum->longest_us &&
-         sample->longest_start_ns < sum->longest_start_ns)) {
-        sum->longest_us = sample->longest_us;
-        sum->longest_start_ns = sample->longest_start_ns;
-    }
+    if (at != count)
+        sample_add_weights(&profile->samples.items[at], sample);
 }
 
 void profile_add_counters(struct profile *profile, const struct thread_counters *counters) {

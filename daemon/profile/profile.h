@@ -124,10 +124,25 @@ struct sample {
 
     uint64_t total; /* microseconds; for KIND_FAULTS, faults */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */
-    /* The longest wait, whole: it may have begun before the span. */
+    /* The longest wait, whole: it may have begun before the span. Files keep whole
+     * milliseconds of its start. */
     uint64_t longest_us;
     int64_t longest_start_ns;
 };
+
+#define SAMPLE_KEY_SIZE (offsetof(struct sample, unfinished) + 1)
+
+static inline void sample_add_weights(struct sample *sum, const struct sample *sample) {
+    sum->total += sample->total;
+    sum->count += sample->count;
+    /* The earlier of equal waits wins, so that the order of merging does not matter. */
+    if (sample->longest_us > sum->longest_us ||
+        (sample->longest_us == sum->longest_us &&
+         sample->longest_start_ns < sum->longest_start_ns)) {
+        sum->longest_us = sample->longest_us;
+        sum->longest_start_ns = sample->longest_start_ns;
+    }
+}
 
 /* The scheduler's exact counts for one thread in one span. */
 enum thread_counter {

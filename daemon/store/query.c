@@ -1,0 +1,157 @@
+/* Merging the shards of a plan into an answer. */
+#include "profile/merge.h"
+#include "store/plan.h"
+
+struct task {
+    const struct planned *planned;
+    const struct shard *shard;
+    const char *process; /* the first of the shard */
+};
+
+/* Totals stand for the weights if nothing that they sum over is asked for or filtered on. */
+static bool totals_suffice(const struct planned *planned, const struct selection *selection,
+                           bool all_owners) {
+    unsigned summed = DETAIL_THREADS;
+    if (planned->part == KIND_OFFCPU)
+        summed |= DETAIL_WAKERS;
+    if (planned->source->file->directory.spans.count > 1)
+        summed |= DETAIL_SPANS;
+    return planned->part != PART_OF_COUNTERS && planned->whole && !(selection->detail & summed) &&
+           (all_owners || !selection_splits_services(selection));
+}
+
+static void merge_rows(struct merge *merge, struct decoder *decoder, const uint32_t *span_map) {
+    VECTOR_FOREACH(sample, &decoder->samples) {
+        sample->span = span_map[sample->span];
+        if (sample->span != SPAN_LEFT_OUT && merge_sample(merge, sample))
+            profile_add_sample(merge->into, sample);
+    }
+    VECTOR_FOREACH(counters, &decoder->counters) {
+        counters->span = span_map[counters->span];
+        if (counters->span != SPAN_LEFT_OUT && merge_counters(merge, counters))
+            profile_add_counters(merge->into, counters);
+    }
+}
+
+static int merge_shard(struct merge *merge, const struct task *task, struct decoder *decoder) {
+    const struct planned *planned = task->planned;
+    const struct file *file = planned->source->file;
+    int error = file_read_threads(file, task->shard, decoder);
+    if (error < 0)
+        return error;
+    size_t selected = 0;
+    VECTOR_FOREACH(owner, &decoder->owners)
+        selected += selection_has_thread(merge->selection, &decoder->shard, *owner);
+    if (!selected)
+        return 0;
+    if (merge_needs_stacks(merge) && (error = file_read_stacks(file, task->shard, decoder)) < 0)
+        return error;
+    merge_from(merge, &decoder->shard);
+
+    bool totals = totals_suffice(planned, merge->selection, selected == decoder->owners.count);
+    SHARD_FOREACH_BLOCK(place, file, task->shard) {
+        if (place->type != (totals ? BLOCK_TOTALS : BLOCK_WEIGHTS) ||
+            !block_has_spans(place, planned->span_map))
+            continue;
+        if ((error = file_read_weights(file, task->shard, place, decoder)) < 0)
+            return error;
+        merge_rows(merge, decoder, planned->span_map);
+    }
+    return 0;
+}
+
+/* A process's shards are taken together, while its names and stacks are in the cache. */
+static int task_compare(const void *left, const void *right) {
+    const struct task *a = left, *b = right;
+    return strcmp(a->process, b->process)
+               ?: COMPARE(a->planned, b->planned) ?: COMPARE(a->shard, b->shard);
+}
+
+/* Returns false after marking a file that could not be read. */
+static bool merge_plan(struct reader *reader, const struct plan *plan,
+                       const struct selection *selection, struct profile *into) {
+    AUTO_VECTOR VECTOR(struct task) tasks = {0};
+    VECTOR_FOREACH(planned, &plan->files) {
+        const struct directory *directory = &planned->source->file->directory;
+        VECTOR_FOREACH(shard, &directory->shards)
+            if (shard->part == planned->part && selection->parts & 1U << shard->part)
+                VECTOR_PUSH(&tasks,
+                            (struct task){planned, shard,
+                                          directory->processes.items[shard->first_process].name});
+    }
+    VECTOR_SORT(&tasks, task_compare);
+    AUTO_MERGE merge = {.into = into, .selection = selection};
+    bool sound = true;
+    VECTOR_FOREACH(task, &tasks) {
+        struct source *source = task->planned->source;
+        if (!source->error)
+            source->error = merge_shard(&merge, task, &reader->decoder);
+        sound &= !source->error;
+    }
+    return sound;
+}
+
+static int span_compare(const void *left, const void *right) {
+    const struct span *a = left, *b = right;
+    return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->end_ns, b->end_ns);
+}
+
+/* Give the answer its spans in order of time, and point the plan's at them. */
+static void number_spans(struct plan *plan, struct profile *into) {
+    struct place {
+        struct span span;
+        uint32_t *mapped;
+    };
+    AUTO_VECTOR VECTOR(struct place) places = {0};
+    VECTOR_FOREACH(planned, &plan->files) {
+        const struct directory *directory = &planned->source->file->directory;
+        for (size_t i = 0; i < directory->spans.count; i++) {
+            const struct file_span *span = &directory->spans.items[i];
+            if (planned->span_map[i] != SPAN_LEFT_OUT)
+                VECTOR_PUSH(&places,
+                            (struct place){{span->start_ns, span->end_ns}, &planned->span_map[i]});
+        }
+    }
+    VECTOR_SORT(&places, span_compare);
+    VECTOR_FOREACH(place, &places)
+        *place->mapped = profile_add_span(into, &place->span);
+}
+
+static struct profile *answer(struct reader *reader, struct span range,
+                              const struct listed_span *only, const struct selection *selection,
+                              struct coverage *ret_coverage) {
+    /* With no part, the question is about the windows alone. */
+    unsigned parts = selection->parts ?: PARTS_ALL;
+    /* Damage shows only when it is reached, so the answer is then made again without that file. */
+    for (;;) {
+        AUTO_PLAN plan = {0};
+        plan_make(reader, range.start_ns, range.end_ns, only, parts, &plan);
+        AUTO_COVERAGE coverage = plan_coverage(&plan, reader, parts);
+        AUTO(profile) *profile = profile_new();
+        if (selection->detail & DETAIL_SPANS)
+            number_spans(&plan, profile);
+        else
+            profile_add_span(profile, &(struct span){coverage.start_ns, coverage.end_ns});
+        if (!merge_plan(reader, &plan, selection, profile))
+            continue;
+        VECTOR_FOREACH(window, &plan.windows)
+            VECTOR_PUSH(&profile->windows, *window);
+        if (ret_coverage) {
+            *ret_coverage = coverage;
+            coverage = (struct coverage){0};
+        }
+        return MOVE(profile);
+    }
+}
+
+struct profile *reader_read(struct reader *reader, const struct selection *selection,
+                            struct coverage *ret_coverage) {
+    struct span range = {selection->since_ns, selection->until_ns};
+    return answer(reader, range, NULL, selection, ret_coverage);
+}
+
+struct profile *reader_read_span(struct reader *reader, const struct listed_span *span,
+                                 const struct selection *selection, struct coverage *ret_coverage) {
+    struct span range = {span->start_ns, span->end_ns + 1};
+    return answer(reader, range, span, selection, ret_coverage);
+}

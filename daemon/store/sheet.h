@@ -1,0 +1,73 @@
+/* Arrays of structures as columns of varints, which is all that a block of a file holds. A reader
+ * passes over sheets and columns that it does not know, and reads a missing column as zeroes. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/vector.h"
+
+#define SHEET_ID_LIMIT 16
+
+enum coding {
+    CODING_PLAIN,
+    CODING_FLAG,   /* plain, into a bool */
+    CODING_SIGNED, /* zigzag */
+    CODING_DELTA,  /* zigzag of the difference from the row before */
+    CODING_BACK,   /* the row's index less the value */
+};
+
+/* An array is `count` columns with consecutive ids. */
+struct column {
+    uint8_t id, coding, size, count;
+    uint16_t offset;
+};
+
+struct schema {
+    unsigned id;
+    size_t row_size, rows_max;
+    const struct column *columns;
+    size_t column_count;
+};
+
+/* A block being written. All zeroes is an empty one. */
+struct block_draft {
+    struct buffer bytes;
+    VECTOR(size_t) column_ends; /* where the compressor should forget its statistics */
+    struct buffer column;
+    bool too_large;
+};
+
+void draft_add_sheet(struct block_draft *draft, const struct schema *schema, const void *rows,
+                     size_t count);
+void draft_add_strings(struct block_draft *draft, const struct schema *schema,
+                       const char *const *strings, size_t count);
+void draft_clear(struct block_draft *draft);
+
+/* A block that was read. */
+struct block {
+    struct buffer bytes;
+    struct sheet {
+        size_t rows;
+        struct cursor columns;
+    } sheets[SHEET_ID_LIMIT];
+};
+
+/* Find the sheets in `bytes`. This and the next two return false if the block is malformed. */
+bool block_parse(struct block *block);
+
+/* `rows` and `strings` have room for block_rows(). The strings are borrowed from the block. */
+bool block_decode(const struct block *block, const struct schema *schema, void *rows);
+bool block_decode_strings(const struct block *block, const struct schema *schema,
+                          const char **strings);
+
+static inline size_t block_rows(const struct block *block, const struct schema *schema) {
+    return MIN(block->sheets[schema->id].rows, schema->rows_max);
+}
+
+/* Replace a vector's items with a sheet's rows. */
+#define BLOCK_READ(block, schema, vector)                  \
+    ({                                                     \
+        VECTOR_RESERVE(vector, block_rows(block, schema)); \
+        (vector)->count = block_rows(block, schema);       \
+        block_decode(block, schema, (vector)->items);      \
+    })

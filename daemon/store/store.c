@@ -1,0 +1,261 @@
+#include "base/log.h"
+#include "profile/merge.h"
+#include "store/catalog.h"
+#include "store/encode.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <signal.h>
+
+#define RETRY_SECONDS 1
+#define COMPACTION_DELAY_MAX 64
+
+struct store_options store_default_options(unsigned cpus) {
+    const struct group *group = getgrnam("lookback");
+    return (struct store_options){
+        .retain_ns = 7 * NS_PER_DAY,
+        .max_bytes = MAX(64 * MIB * cpus, GIB),
+        .memory_bytes = MIN(6 * MIB + MIB * cpus, 128 * MIB),
+        .steps = {{.length_ns = 5 * NS_PER_MINUTE},
+                  {.length_ns = NS_PER_HOUR,
+                   .after_ns = NS_PER_HOUR,
+                   .resolution_ns = NS_PER_MINUTE}},
+        .group = group ? group->gr_gid : (gid_t)-1,
+    };
+}
+
+static bool is_stopping(struct store *store) {
+    STORE_LOCKED(store);
+    return store->stopping;
+}
+
+/* After a failure, such as a disk with room for a window and no more, tries grow rarer. */
+static void compact_all(struct store *store) {
+    if (store->compaction_wait && store->compaction_wait--)
+        return;
+    int result = 1;
+    while (result > 0 && !is_stopping(store))
+        result = store_compact(store);
+    if (result >= 0 || result == -ECANCELED) {
+        store->compaction_delay = 0;
+        return;
+    }
+    if (!store->compaction_delay)
+        log_errno(result, "cannot compact %s", store->directory);
+    store->compaction_delay = MIN(2 * store->compaction_delay + 1, COMPACTION_DELAY_MAX);
+    store->compaction_wait = store->compaction_delay;
+    STORE_LOCKED(store);
+    store->counts.write_errors++;
+}
+
+/* Returns the round of work that is asked for. */
+static uint64_t await_work(struct store *store, uint64_t done) {
+    struct timespec retry;
+    clock_gettime(CLOCK_MONOTONIC, &retry);
+    retry.tv_sec += RETRY_SECONDS;
+    STORE_LOCKED(store);
+    store->done = done;
+    pthread_cond_broadcast(&store->work_done);
+    while (store->asked == done && !store->stopping) {
+        if (!store->counts.write_error)
+            pthread_cond_wait(&store->work_added, &store->lock);
+        else if (pthread_cond_clockwait(&store->work_added, &store->lock, CLOCK_MONOTONIC, &retry))
+            break;
+    }
+    return store->asked;
+}
+
+static void *work(void *context) {
+    struct store *store = context;
+    for (uint64_t round = 0;;) {
+        round = await_work(store, round);
+        bool last = is_stopping(store);
+        if (store_write_windows(store) == 0) {
+            compact_all(store);
+            catalog_expire(store, 0);
+        }
+        if (last)
+            return NULL;
+    }
+}
+
+static int start_worker(struct store *store) {
+    /* Signals are for the event loop. */
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    int error = -pthread_create(&store->worker, NULL, work, store);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (error < 0)
+        return error;
+    store->worker_started = true;
+    pthread_setname_np(store->worker, "lookback-store");
+    return 0;
+}
+
+int store_open(const char *directory, const struct store_options *options, struct store **ret) {
+    AUTO(store) *store = NEW(struct store);
+    *store = (struct store){
+        .directory = xstrdup(directory),
+        .options = *options,
+        .disk.fd = -1,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .work_added = PTHREAD_COND_INITIALIZER,
+        .work_done = PTHREAD_COND_INITIALIZER,
+        .last_added_ns = clock_ns(CLOCK_MONOTONIC),
+        .zstd = ZSTD_createCCtx(),
+    };
+    int error = disk_open(directory, options->group, &store->disk);
+    if (error == -EBUSY)
+        return log_refusal(
+            error, "%s is in use by another lookbackd (stop it, or choose another --state-dir)",
+            directory);
+    if (error < 0)
+        return log_errno(error, "cannot open the state directory %s", directory);
+    /* A disk that is full or read-only may recover, and until then windows wait in memory. */
+    error = disk_make_folders(&store->disk);
+    if (error < 0 && error != -EROFS && error != -ENOSPC && error != -EDQUOT)
+        return log_errno(error, "cannot write to the state directory %s", directory);
+    if ((error = catalog_load(store)) < 0)
+        return log_errno(error, "cannot read the state directory %s", directory);
+    if ((error = start_worker(store)) < 0)
+        return log_errno(error, "cannot start a thread");
+    *ret = MOVE(store);
+    return 0;
+}
+
+void store_free(struct store *store) {
+    if (!store)
+        return;
+    if (store->worker_started) {
+        pthread_mutex_lock(&store->lock);
+        store->stopping = true;
+        pthread_cond_signal(&store->work_added);
+        pthread_mutex_unlock(&store->lock);
+        pthread_join(store->worker, NULL);
+        size_t lost = store_status(store).windows_queued;
+        if (lost)
+            log_error("%zu windows could not be written to %s", lost, store->directory);
+    }
+    VECTOR_FOREACH(entry, &store->entries)
+        entry_free(*entry);
+    VECTOR_FREE(&store->entries);
+    disk_close(&store->disk);
+    ZSTD_freeCCtx(store->zstd);
+    free(store->directory);
+    free(store);
+}
+
+int store_flush(struct store *store) {
+    STORE_LOCKED(store);
+    uint64_t round = ++store->asked;
+    pthread_cond_signal(&store->work_added);
+    while (store->done < round)
+        pthread_cond_wait(&store->work_done, &store->lock);
+    return store->counts.write_error;
+}
+
+/* Bytes a nanosecond of the most compacted files of each part, which most data ends up as. */
+static double growth_rate(const struct store *store) {
+    struct usage {
+        uint32_t step;
+        double bytes, recorded_ns;
+    } parts[PART_COUNT] = {0};
+    VECTOR_FOREACH(item, &store->entries) {
+        const struct entry *entry = *item;
+        struct usage *usage = &parts[__builtin_ctz(entry->summary.parts)];
+        if (entry->state != ENTRY_STORED || entry->unknown || entry->summary.step < usage->step)
+            continue;
+        if (entry->summary.step > usage->step)
+            *usage = (struct usage){.step = entry->summary.step};
+        usage->bytes += (double)entry->bytes;
+        usage->recorded_ns += (double)entry->summary.recorded_ns;
+    }
+    double rate = 0;
+    for (size_t part = 0; part < PART_COUNT; part++)
+        if (parts[part].recorded_ns > 0)
+            rate += parts[part].bytes / parts[part].recorded_ns;
+    return rate;
+}
+
+struct store_status store_status(struct store *store) {
+    STORE_LOCKED(store);
+    struct store_status status = store->counts;
+    uint64_t held_ns[PART_COUNT] = {0};
+    int64_t last_queued = -1;
+    VECTOR_FOREACH(item, &store->entries) {
+        const struct entry *entry = *item;
+        const struct summary *summary = &entry->summary;
+        status.bytes += entry->bytes;
+        status.files += entry->state == ENTRY_STORED;
+        if (entry->state != ENTRY_STORED && summary->position_ns != last_queued) {
+            last_queued = summary->position_ns;
+            status.windows_queued++;
+        }
+        if (entry->error) {
+            status.bad_files++;
+            snprintf(status.last_bad_file, sizeof(status.last_bad_file), "%s", entry->path);
+            continue;
+        }
+        status.start_ns =
+            status.end_ns ? MIN(status.start_ns, summary->start_ns) : summary->start_ns;
+        status.end_ns = MAX(status.end_ns, summary->end_ns);
+        held_ns[__builtin_ctz(summary->parts)] += summary->recorded_ns;
+    }
+    for (size_t part = 0; part < PART_COUNT; part++)
+        status.held_ns = MAX(status.held_ns, (int64_t)held_ns[part]);
+    double rate = growth_rate(store);
+    if (rate > 0) {
+        double reach_ns = (double)store_capacity(store) / rate;
+        int64_t retain_ns = store->options.retain_ns;
+        status.reach_ns = reach_ns < (double)retain_ns ? (int64_t)reach_ns : retain_ns;
+    }
+    return status;
+}
+
+/* Returns a descriptor or -errno. */
+static int open_entry(const struct store *store, struct entry *entry) {
+    if (entry->error)
+        return entry->error;
+    if (entry->state == ENTRY_STORED)
+        return disk_open_file(store->disk.fd, entry->path);
+    if (!entry->encoded.size) {
+        int error = encode_without_text(entry->window, entry->summary.parts, &entry->encoded);
+        if (error < 0)
+            return error;
+    }
+    return encode_memfd(&entry->encoded);
+}
+
+static size_t first_after(const entry_list *entries, uint64_t serial) {
+    size_t low = 0, high = entries->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (entries->items[middle]->serial <= serial)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* What replaces a file has a higher serial than any before it, so a walk has yet to reach it. */
+int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
+                    int *ret_fd) {
+    STORE_LOCKED(store);
+    for (size_t i = first_after(&store->entries, walk->position); i < store->entries.count; i++) {
+        struct entry *entry = store->entries.items[i];
+        const struct summary *summary = &entry->summary;
+        walk->position = entry->serial;
+        if (!(summary->parts & walk->parts) ||
+            !(entry->unknown ||
+              time_overlaps(summary->start_ns, summary->end_ns, walk->since_ns, walk->until_ns)))
+            continue;
+        *ret_fd = open_entry(store, entry);
+        if (*ret_fd == -ENOENT)
+            continue;
+        snprintf(name, STORE_NAME_MAX, "%s", entry->path);
+        return 1;
+    }
+    return 0;
+}
