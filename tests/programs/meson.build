@@ -1,0 +1,15 @@
+# Each NAME.c is built as a distribution would build it, whatever this build's options are.
+workloads = ['shares', 'stall', 'toucher']
+
+workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
+workload_options = ['b_sanitize=none', 'b_ndebug=false']
+
+foreach name : workloads
+  executable(
+    name,
+    name + '.c',
+    c_args: workload_flags,
+    dependencies: threads,
+    override_options: workload_options,
+  )
+endforeach
