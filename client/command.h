@@ -5,7 +5,13 @@
 #include "client/query.h"
 
 #define COMMANDS(X) \
+    X(status)       \
+    X(top)          \
+    X(report)       \
+    X(timeline)     \
+    X(diff)         \
     X(folded)       \
+    X(save)         \
     /* end of the list */
 
 struct command {

@@ -1,6 +1,6 @@
 /* Weight by function, and trees of callers and callees. A function is the frames that agree in
- * name, module and kind, whatever their address. A wait's reason counts as its leaf function, as in
- * folded text. All borrow from the profile. */
+ * name, module and kind, whatever their address. A wait's reason counts as a function at its leaf,
+ * as in folded text. All borrow from the profile. */
 #pragma once
 
 #include "profile/profile.h"
@@ -9,6 +9,7 @@ struct function {
     const char *name;
     const char *module; /* its path */
     enum frame_kind kind;
+    bool plumbing; /* in the kernel or the C library, or a marker */
 };
 
 struct functions {
@@ -35,14 +36,10 @@ uint32_t functions_telling(const struct functions *functions, const struct sampl
 struct function_weight {
     uint32_t process; /* string: its name */
     uint32_t function;
-    uint64_t self, total; /* a stack counts once in `total`, however often it recurs */
-    /* The sums of sample_variance(). */
-    double self_variance, total_variance;
+    uint64_t self;  /* of the samples where it is the telling function */
+    uint64_t total; /* a stack counts once, however often the function recurs in it */
 };
 typedef VECTOR(struct function_weight) function_weights;
-
-/* An estimate of how much the sample's total would vary between recordings of the same load. */
-double sample_variance(const struct sample *sample);
 
 /* Append one row for each function in each process name, in no order. */
 void functions_weigh(const struct functions *functions, function_weights *ret);

@@ -39,7 +39,7 @@ static void print_help(const struct command *command) {
         options_print_help(command->options);
     options_print_help(help_options);
 
-    const char *heading = "";
+    const char *heading = "Options";
     for (const struct option_group *group = shared_option_groups; group->options; group++) {
         if (!(command->shared & group->bit))
             continue;

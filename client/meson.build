@@ -1,14 +1,42 @@
 client_sources = files(
+  'answer.c',
+  'call_tree.c',
+  'describe.c',
+  'functions.c',
+  'groups.c',
   'options.c',
   'query.c',
+  'source.c',
   'times.c',
+  'diff/compare.c',
+  'diff/tables.c',
+  'diff/two_counts.c',
   'render/grid.c',
   'render/json.c',
+  'render/status/prometheus.c',
+  'render/status/text.c',
+  'render/tables.c',
   'render/terminal.c',
+  'timeline/chart.c',
+  'timeline/series.c',
+  'top/live.c',
+  'top/page.c',
+  'top/print.c',
+  'top/screen.c',
+  'top/tasks.c',
 )
-client_sources += files('commands/folded.c')
+client_sources += files(
+  'commands/diff.c',
+  'commands/folded.c',
+  'commands/report.c',
+  'commands/save.c',
+  'commands/status.c',
+  'commands/timeline.c',
+  'commands/top.c',
+)
 
-client_dependencies = [base, json_c, cc.find_library('m')]
+client_dependencies = [base, profile, protocol, store, json_c, xxhash, cc.find_library('m')]
+client_dependencies += dependency('ncursesw')
 
 subdir('formats')
 client_dependencies += formats
@@ -22,6 +50,6 @@ client = declare_dependency(
   link_with: static_library('client', client_sources, dependencies: client_dependencies),
 )
 
-executable('lookback', 'main.c', dependencies: client, install: true)
+executable('lookback', 'main.c', dependencies: client, build_by_default: false)
 
 subdir('completion')

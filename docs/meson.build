@@ -1,6 +1,6 @@
 scdoc = find_program('scdoc')
 
-manuals = ['lookbackd.8']
+manuals = ['lookback.1', 'lookbackd.8']
 
 foreach manual : manuals
   custom_target(

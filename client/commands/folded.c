@@ -1,14 +1,46 @@
+#include "base/log.h"
 #include "client/answer.h"
 #include "client/command.h"
 
-static int folded_run(const struct query *query, const char *operand) {
-    (void)query, (void)operand;
-    return -ENOSYS;
+static const char *const unit_words[] = {
+    [COUNT_US] = "us", [COUNT_MS] = "ms", [COUNT_SAMPLES] = "samples", NULL};
+
+static struct choice unit = {unit_words, COUNT_US};
+static bool wakers;
+
+static const struct option_spec options[] = {
+    {"count", 0, "UNIT", option_choice, &unit, "us (default), ms or samples"},
+    {"wakers", 0, NULL, option_flag, &wakers, "after each wait, the stack that ended it"},
+    {0},
+};
+
+static int folded_run(const struct query *asked, const char *operand) {
+    (void)operand;
+    struct query query = *asked;
+    if (wakers && !query.kind_given)
+        query.parts = query.source.inputs.count ? query.parts : 1U << KIND_OFFCPU;
+    if (unit.index == COUNT_MS && query.parts & 1U << KIND_FAULTS)
+        return log_refusal(ERROR_USAGE, "--count ms: faults are counted, not timed");
+
+    AUTO(answer) *answer = NULL;
+    int error = answer_load(&query, DETAIL_STACKS | (wakers ? DETAIL_WAKERS : 0), &answer);
+    if (error < 0)
+        return error;
+    struct fold_options fold = {.by = query.by, .wakers = wakers, .unit = unit.index};
+    error = folded_print(answer->profile, &fold, stdout);
+    if (error < 0)
+        return log_errno(error, "cannot write the output");
+    answer_describe(answer, &query);
+    return 0;
 }
 
 const struct command folded_command = {
     .name = "folded",
-    .summary = "Print folded stacks",
+    .summary = "Print folded stacks, for flamegraph.pl and scripts",
+    .details = "Each line is a process's name, its frames from root to leaf, and microseconds.\n\n"
+               "  lookback folded --last 15m --comm postgres\n"
+               "  lookback folded --kind offcpu --no-idle --wakers\n",
     .shared = OPTIONS_VIEW,
+    .options = options,
     .run = folded_run,
 };

@@ -13,3 +13,5 @@ foreach name : workloads
     override_options: workload_options,
   )
 endforeach
+
+executable('make_store', 'make_store.c', dependencies: [store, json_c])

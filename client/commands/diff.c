@@ -1,0 +1,205 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "client/command.h"
+#include "client/describe.h"
+#include "client/diff/tables.h"
+#include "client/render/flame/flame.h"
+#include "client/render/tables.h"
+#include "client/times.h"
+
+enum {
+    SORT_SELF,
+    SORT_TOTAL
+};
+
+static const char *against, *output;
+static struct choice sort = {(const char *const[]){"self", "total", NULL}, SORT_SELF};
+static uint64_t limit = LIMIT_UNSET;
+static bool all, folded, reverse, icicle;
+
+static const struct option_spec options[] = {
+    {"against", 0, "WHAT", option_string, &against,
+     "a DURATION earlier, TIME..TIME, or a saved store or text file"},
+    {"sort", 0, "self|total", option_choice, &sort,
+     "compare functions' own weight (default), or with their callees"},
+    {"limit", 'n', "N", option_number, &limit, "rows to show (default: 30); 0 for all"},
+    {"all", 0, NULL, option_flag, &all, "show differences inside sampling noise too"},
+    {"folded", 0, NULL, option_flag, &folded, "print folded stacks with two counts"},
+    {"output", 'o', "FILE.svg", option_string, &output,
+     "draw a flame graph: red grew, blue shrank"},
+    {"reverse", 0, NULL, option_flag, &reverse, "in the graph, merge stacks from their leaves"},
+    {"icicle", 0, NULL, option_flag, &icicle, "in the graph, put the root at the top"},
+    {0},
+};
+
+/* The query for the earlier side, whose range is not known yet if it has a shift. */
+struct baseline {
+    struct query query;
+    int64_t shift_ns;
+};
+
+static const char *range_parse(const char *text, const char *dots, struct range *ret) {
+    AUTO_FREE char *first = xasprintf("%.*s", (int)(dots - text), text);
+    int64_t now_ns = clock_ns(CLOCK_REALTIME), since_ns = 0, until_ns = 0;
+    const char *problem = time_parse(first, now_ns, 0, &since_ns)
+                              ?: time_parse(dots + 2, now_ns, since_ns, &until_ns);
+    *ret = (struct range){.since_ns = MAX(since_ns, 1), .until_ns = until_ns};
+    return problem ?: until_ns > since_ns ? NULL : "the range must end after it starts";
+}
+
+static const char *baseline_parse(struct baseline *baseline) {
+    struct query *query = &baseline->query;
+    bool has_clock = !query->source.inputs.count;
+    const char *problem = option_duration(against, &baseline->shift_ns);
+    if (!problem && has_clock)
+        return NULL;
+
+    struct stat file = {0};
+    if (strcmp(against, "-") == 0 || stat(against, &file) == 0) {
+        string_list path = {.items = &against, .count = 1};
+        query->source = S_ISDIR(file.st_mode)
+                            ? (struct source){.dirs = path}
+                            : (struct source){.inputs = path, .event = query->source.event};
+        query->range = (struct range){.since_ns = 1, .until_ns = INT64_MAX};
+        query->kind_given |= has_clock;
+        baseline->shift_ns = 0;
+        return NULL;
+    }
+    if (!has_clock)
+        return "no such file, and --input has no other times to compare with";
+    const char *dots = strstr(against, "..");
+    if (dots && !strchr(against, '/'))
+        return range_parse(against, dots, &query->range);
+    return "not a duration such as 1h, a range such as 13:00..13:05, or a file that exists";
+}
+
+struct noise_test {
+    const struct comparison *comparison;
+    size_t trials;
+};
+
+static bool frame_is_noise(struct flame_weight before, struct flame_weight after,
+                           const void *context) {
+    const struct noise_test *test = context;
+    return comparison_is_noise(test->comparison, (uint64_t[]){before.total, after.total},
+                               test->trials);
+}
+
+static int draw(const struct comparison *comparison, const struct query *query) {
+    const struct answer *before = comparison->sides[BEFORE].answer;
+    const struct answer *after = comparison->sides[AFTER].answer;
+    struct noise_test test = {comparison,
+                              before->profile->samples.count + after->profile->samples.count};
+    struct flame_diff diff = {
+        .before = before->profile,
+        .after = after->profile,
+        .before_seconds = (double)before->recorded_ns / NS_PER_S,
+        .after_seconds = (double)after->recorded_ns / NS_PER_S,
+        .is_noise = all ? NULL : frame_is_noise,
+        .context = &test,
+    };
+    AUTO_FREE char *subtitle =
+        xasprintf("%s, against %s",
+                  after->timed ? span_text(after->covered).text : query->source.inputs.items[0],
+                  before->timed ? span_text(before->covered).text : against);
+    struct flame_options drawing = {
+        .subtitle = subtitle,
+        .kinds = after->timed || query->kind_given ? query->parts : PARTS_ALL & ~PART_COUNTERS,
+        .by = query->by,
+        .counts = !after->timed,
+        .reverse = reverse,
+        .icicle = icicle,
+    };
+    FILE *out = fopen(output, "we");
+    if (!out)
+        return log_errno(-errno, "cannot write %s", output);
+    flame_write_diff(out, &diff, &drawing);
+    bool failed = ferror(out);
+    return fclose(out) != 0 || failed ? log_errno(-errno, "cannot write %s", output) : 0;
+}
+
+static int show(const struct answer *before, const struct answer *after,
+                const struct query *query) {
+    AUTO(comparison) *comparison = comparison_new(before, after);
+    if (comparison->sides[BEFORE].exposure <= 0 || comparison->sides[AFTER].exposure <= 0) {
+        if (query->json) {
+            AUTO_JSON *root = answer_json(after, query);
+            json_add(root, "against", answer_json(before, query));
+            json_add(root, "measure", NULL);
+            json_add_array(root, "changes");
+            json_add_array(root, "stacks");
+            json_print(root);
+        }
+        log_info("nothing to compare, since one side is empty");
+        return 0;
+    }
+    if (comparison->shares)
+        log_info("text has no duration, so shares of the total are compared, not rates");
+    if (output)
+        return draw(comparison, query);
+    if (folded)
+        return comparison_print_folded(comparison, &query->by);
+    struct diff_view view = {sort.index == SORT_TOTAL, all, limit_rows(limit, query)};
+    diff_print(comparison, query, &view);
+    return 0;
+}
+
+static void describe_baseline(const struct answer *before, const struct answer *after,
+                              const struct baseline *baseline) {
+    describe_skipped_files(&before->coverage);
+    if (before->coverage.windows)
+        describe_coverage("against ", &before->coverage);
+    else if (before->timed)
+        describe_empty_range(before->snapshot);
+    else if (!before->total)
+        log_info("nothing in %s matches the selection", against);
+    if (baseline->shift_ns && baseline->shift_ns < after->asked.end_ns - after->asked.start_ns &&
+        after->covered.start_ns < before->covered.end_ns)
+        log_warning("the two ranges overlap, which hides changes: try --last %s", against);
+}
+
+static int diff_run(const struct query *query, const char *operand) {
+    (void)operand;
+    if (!against)
+        return log_refusal(ERROR_USAGE, "diff needs something to compare with, as in --against 1h");
+    if ((output != NULL) + folded + query->json > 1)
+        return log_refusal(ERROR_USAGE, "choose one of -o, --folded and --json");
+    if (output && strcasecmp(strrchr(output, '.') ?: "", ".svg") != 0)
+        return log_refusal(ERROR_USAGE, "--output \"%s\": the name must end in .svg", output);
+    struct baseline baseline = {.query = *query};
+    const char *problem = baseline_parse(&baseline);
+    if (problem)
+        return log_refusal(ERROR_USAGE, "--against \"%s\": %s", against, problem);
+
+    AUTO(answer) *after = NULL;
+    AUTO(answer) *before = NULL;
+    int error = answer_load(query, DETAIL_STACKS, &after);
+    if (error < 0)
+        return error;
+    if (baseline.shift_ns)
+        baseline.query.range = (struct range){
+            .since_ns = MAX(after->asked.start_ns - baseline.shift_ns, 1),
+            .until_ns = MAX(after->asked.end_ns - baseline.shift_ns, 2),
+        };
+    error = answer_load(&baseline.query, DETAIL_STACKS, &before) ?: show(before, after, query);
+    if (error < 0)
+        return error;
+    answer_describe(after, query);
+    describe_baseline(before, after, &baseline);
+    return 0;
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "Show what grew and what shrank since an earlier time or a saved profile",
+    .details =
+        "Weights are compared per second, and differences inside sampling noise left out.\n\n"
+        "  lookback diff --last 10m --against 1d\n"
+        "  lookback diff --against 13:00..13:30 --unit api -o change.svg\n"
+        "  lookback diff --against before-the-deploy/\n",
+    .shared = OPTIONS_VIEW | OPTIONS_JSON,
+    .options = options,
+    .run = diff_run,
+};

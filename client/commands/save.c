@@ -1,0 +1,47 @@
+#include "base/log.h"
+#include "client/command.h"
+#include "client/describe.h"
+
+static const char *output;
+
+static const struct option_spec options[] = {
+    {"output", 'o', "DIR", option_string, &output, "where to save; it may hold earlier saves"},
+    {0},
+};
+
+static int save_run(const struct query *asked, const char *operand) {
+    (void)operand;
+    if (!output)
+        return log_refusal(ERROR_USAGE, "save needs a folder to write: -o DIR");
+    struct query query = *asked;
+    query.parts = PARTS_ALL;
+    AUTO(snapshot) *snapshot = NULL;
+    int error = snapshot_open(&query, DETAIL_ALL, &snapshot);
+    if (error < 0)
+        return error;
+
+    AUTO_COVERAGE coverage = {0};
+    error = reader_save(snapshot->reader, snapshot->asked.start_ns, snapshot->asked.end_ns, output,
+                        &coverage);
+    if (error == -EBUSY)
+        return log_refusal(error, "a daemon is using %s: save to another folder", output);
+    if (error < 0)
+        return log_errno(error, "cannot save to %s", output);
+    describe_skipped_files(&coverage);
+    if (coverage.windows)
+        describe_coverage("saved ", &coverage);
+    else
+        describe_empty_range(snapshot);
+    return 0;
+}
+
+const struct command save_command = {
+    .name = "save",
+    .summary = "Keep a range past its expiry, for --dir",
+    .details = "Saves every kind and every process, so that all views work on the copy.\n\n"
+               "  lookback save --since 14:00 --until 14:30 -o incident\n"
+               "  lookback report --dir incident --last 30m\n",
+    .shared = OPTIONS_SOURCE | OPTIONS_RANGE,
+    .options = options,
+    .run = save_run,
+};

@@ -1,0 +1,76 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "client/command.h"
+#include "client/render/tables.h"
+#include "client/top/live.h"
+
+static struct choice sort = {task_order_names, -1};
+static uint64_t limit = LIMIT_UNSET;
+static int64_t delay_ns = 2 * NS_PER_S;
+static bool once;
+
+static const struct option_spec options[] = {
+    {"sort", 0, "COLUMN", option_choice, &sort,
+     "cpu, user, system, runnable, blocked, switches, migrations, faults or selected"},
+    {"limit", 'n', "N", option_number, &limit,
+     "print this many rows, once (default: 30); 0 for all"},
+    {"once", 0, NULL, option_flag, &once, "print once, also on a terminal"},
+    {"delay", 'd', "DURATION", option_duration, &delay_ns, "between live updates (default: 2s)"},
+    {0},
+};
+
+static int print_once(const struct query *asked, enum label label, enum task_order order) {
+    struct query query = *asked;
+    query.parts |= PART_COUNTERS;
+    AUTO(answer) *answer = NULL;
+    int error = answer_load(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
+    if (error < 0)
+        return error;
+    AUTO(tasks) *tasks = tasks_new(answer, &query, label);
+    tasks_sort(tasks, order);
+    size_t count = tasks->list.count;
+    tasks->list.count = MIN(count, limit_rows(limit, &query) ?: count);
+
+    if (query.json) {
+        AUTO_JSON *root = tasks_json(tasks, &query);
+        json_print(root);
+    } else if (count) {
+        AUTO_FREE char *host = text_fit(answer_host_text(answer).text, terminal_width());
+        if (*host)
+            printf("%s\n\n", host);
+        AUTO(grid) *grid = tasks_table(tasks, &query);
+        grid_print(grid);
+        if (limit == LIMIT_UNSET)
+            describe_limit(tasks->list.count, count, "rows");
+    }
+    answer_describe(answer, &query);
+    return 0;
+}
+
+static int top_run(const struct query *query, const char *operand) {
+    (void)operand;
+    enum label label = query->by.count ? query->by.labels[0] : LABEL_PID;
+    if (query->by.count > 1 || label >= LABEL_MODULE)
+        return log_refusal(ERROR_USAGE, "top groups by one of pid, thread, user, unit and "
+                                        "container; report --by takes the other labels");
+    enum task_order order = sort.index < 0 ? task_order_for(query) : (enum task_order)sort.index;
+
+    bool live = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+                strcmp(getenv("TERM") ?: "dumb", "dumb") != 0 && !once && !query->json &&
+                limit == LIMIT_UNSET && !query->source.inputs.count;
+    int error = live ? live_run(query, label, order, delay_ns) : -ENOTTY;
+    return error == -ENOTTY ? print_once(query, label, order) : error;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "Show processes and threads: running, runnable and blocked; live on a terminal",
+    .details = "The numbers are the scheduler's own counts, and include threads that have exited.\n"
+               "Live, it shows the last 30s; Enter opens a row, and ? lists the keys.\n\n"
+               "  lookback top\n"
+               "  lookback top --since 14:00 --until 14:05 --by thread --sort runnable --once\n",
+    .shared = OPTIONS_VIEW | OPTIONS_JSON,
+    .options = options,
+    .run = top_run,
+};

@@ -1,0 +1,201 @@
+/* What an answer rests on, and what would make it better, on stderr. */
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/table.h"
+#include "client/describe.h"
+#include "client/times.h"
+
+#define GAPS_NAMED 3
+#define PROCESSES_NAMED 6
+#define MODULES_NAMED 3
+#define SKIPPED_FILES_NAMED 10
+#define HINTS_MAX 10
+#define NAMELESS_PERCENT_TO_MENTION 20
+
+struct line {
+    char text[1024];
+};
+
+__attribute__((format(printf, 2, 3))) static void line_add(struct line *line, const char *format,
+                                                           ...) {
+    size_t used = strlen(line->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line->text + used, sizeof(line->text) - used, format, arguments);
+    va_end(arguments);
+}
+
+static void add_percent(struct line *line, double percent, const char *of_what) {
+    if (percent > 0)
+        line_add(line, "; %s%.1f%% %s", percent < 0.1 ? "under " : "", MAX(percent, 0.1), of_what);
+}
+
+static void add_range(struct line *line, const struct coverage *coverage) {
+    line_add(line, "%s (%s recorded)",
+             span_text((struct span){coverage->start_ns, coverage->end_ns}).text,
+             duration_text(coverage->recorded_ns).text);
+    for (size_t i = 0; i < MIN(coverage->gaps.count, GAPS_NAMED); i++) {
+        struct span gap = coverage->gaps.items[i];
+        line_add(line, "; gap of %s from %s", duration_text(gap.end_ns - gap.start_ns).text,
+                 time_text(gap.start_ns).text);
+    }
+    if (coverage->gaps.count > GAPS_NAMED)
+        line_add(line, " and %zu more", coverage->gaps.count - GAPS_NAMED);
+    if (coverage->partial_windows)
+        line_add(line, "; %zu of %zu windows partial", coverage->partial_windows,
+                 coverage->windows);
+}
+
+void describe_skipped_files(const struct coverage *coverage) {
+    for (size_t i = 0; i < MIN(coverage->skipped.count, SKIPPED_FILES_NAMED); i++)
+        log_warning("skipped %s: %s", coverage->skipped.items[i].name,
+                    skipped_reason(&coverage->skipped.items[i]));
+    if (coverage->skipped.count > SKIPPED_FILES_NAMED)
+        log_warning("skipped %zu more files", coverage->skipped.count - SKIPPED_FILES_NAMED);
+}
+
+void describe_coverage(const char *prefix, const struct coverage *coverage) {
+    struct line line = {0};
+    add_range(&line, coverage);
+    log_info("%s%s", prefix, line.text);
+}
+
+void describe_empty_range(const struct snapshot *snapshot) {
+    if (snapshot->held.end_ns)
+        log_info("nothing was recorded from %s; the store holds %s",
+                 span_text(snapshot->asked).text, span_text(snapshot->held).text);
+    else
+        log_info("the store is empty");
+}
+
+static double truncated_percent(const struct answer *answer) {
+    const struct profile *profile = answer->profile;
+    AUTO_FREE bool *truncated = xcalloc(profile->stacks.count, sizeof(bool));
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct stack *stack = &profile->stacks.items[i];
+        truncated[i] =
+            stack->parent
+                ? truncated[stack->parent]
+                : !strcmp(profile_string(profile, profile->frames.items[stack->frame].name),
+                          MARKER_TRUNCATED);
+    }
+    uint64_t weight = 0;
+    VECTOR_FOREACH(sample, &profile->samples)
+        weight += truncated[sample->stack] ? sample->total : 0;
+    return percent_of((double)weight, (double)answer->total);
+}
+
+static void describe_range(const struct answer *answer, const struct query *query) {
+    uint64_t lost = 0, threshold_us = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows) {
+        for (int kind = 0; kind < KIND_COUNT; kind++)
+            lost += query->parts & 1U << kind ? window->lost[kind] : 0;
+        threshold_us = MAX(threshold_us, window->threshold_us);
+    }
+
+    struct line line = {0};
+    add_range(&line, &answer->coverage);
+    /* Lost weight may have no thread, so its share of a narrower selection is not known. */
+    if (lost && query_has_filters(query))
+        line_add(&line, "; %s lost in all processes", answer_weight_text(answer, query, lost).text);
+    else
+        add_percent(&line, percent_of((double)lost, (double)answer->total), "lost");
+    add_percent(&line, truncated_percent(answer), "in truncated stacks");
+    if (threshold_us && query->parts & 1U << KIND_OFFCPU)
+        line_add(&line, "; waits under %s sampled",
+                 duration_text((int64_t)threshold_us * NS_PER_US).text);
+    log_info("%s, %s", query_kind_name(query), line.text);
+}
+
+/* Take the heaviest out of `weights`, which are indexed by string; 0 if none is left. */
+static uint32_t take_heaviest(const struct profile *profile, uint64_t *weights) {
+    uint32_t best = 0;
+    weights[0] = 0;
+    for (size_t i = 1; i < profile->strings.count; i++)
+        best = weights[i] > weights[best] ? i : best;
+    weights[best] = 0;
+    return best;
+}
+
+static void add_heaviest(struct line *line, const struct profile *profile, uint64_t *weights,
+                         int count) {
+    uint32_t name;
+    for (int i = 0; (name = take_heaviest(profile, weights)) && i < count; i++)
+        line_add(line, "%s%s", i ? ", " : "", profile_string(profile, name));
+    if (name)
+        line_add(line, " and others");
+}
+
+static void describe_empty_selection(const struct answer *answer, const struct query *query) {
+    struct query unfiltered = {.parts = query->parts, .kind_given = answer->timed};
+    AUTO(profile) *profile = NULL;
+    if (snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL, &profile) < 0)
+        return;
+    AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
+    VECTOR_FOREACH(sample, &profile->samples)
+        weights[profile->threads.items[sample->thread].comm] += sample->total;
+
+    struct line names = {0}, line = {0};
+    add_heaviest(&names, profile, weights, PROCESSES_NAMED);
+    if (*names.text)
+        line_add(&line, "; the %s has %s", answer->timed ? "range" : "input", names.text);
+    if (answer->timed)
+        line_add(&line, "; the store holds %s", span_text(answer->snapshot->held).text);
+    log_info("%s%s", profile->samples.count ? "nothing matches the selection" : "no samples",
+             line.text);
+}
+
+static void describe_nameless(const struct answer *answer, const struct query *query) {
+    const struct profile *profile = answer->profile;
+    AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
+    uint64_t nameless = 0;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const struct stack *stack = &profile->stacks.items[sample->stack];
+        while (stack->parent && profile->frames.items[stack->frame].kind == FRAME_KERNEL)
+            stack = &profile->stacks.items[stack->parent];
+        const struct frame *frame = &profile->frames.items[stack->frame];
+        uint32_t path = profile->modules.items[frame->module].path;
+        if (frame->nameless && frame->kind == FRAME_NATIVE &&
+            *profile_string(profile, path) == '/') {
+            weights[path] += sample->total;
+            nameless += sample->total;
+        }
+    }
+    double percent = percent_of((double)nameless, (double)answer->total);
+    if (percent < NAMELESS_PERCENT_TO_MENTION)
+        return;
+    struct line files = {0};
+    add_heaviest(&files, profile, weights, MODULES_NAMED);
+    log_info("%.0f%% is in functions without names: install the debug symbols of %s, or set "
+             "$DEBUGINFOD_URLS%s",
+             percent, files.text, query->debuginfo ? "" : ", and add --debuginfo");
+}
+
+static void describe_hints(const struct profile *profile) {
+    AUTO_TABLE given = {0};
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const struct thread *thread = &profile->threads.items[sample->thread];
+        if (!thread->hint || table_find(&given, thread->hint) || given.count == HINTS_MAX)
+            continue;
+        table_insert(&given, thread->hint)->number = 1;
+        log_info("%s: %s", profile_string(profile, thread->comm),
+                 profile_string(profile, thread->hint));
+    }
+}
+
+void answer_describe(const struct answer *answer, const struct query *query) {
+    fflush(stdout);
+    describe_skipped_files(&answer->coverage);
+    if (answer->timed && !answer->coverage.windows) {
+        describe_empty_range(answer->snapshot);
+        return;
+    }
+    if (answer->timed)
+        describe_range(answer, query);
+    if (!answer->profile->samples.count && !answer->profile->counters.count)
+        describe_empty_selection(answer, query);
+    describe_nameless(answer, query);
+    describe_hints(answer->profile);
+}

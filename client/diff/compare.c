@@ -1,0 +1,201 @@
+#include "client/diff/compare.h"
+
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "client/groups.h"
+
+/* The chance that two recordings of one load show any difference at all. */
+#define FALSE_ALARM_CHANCE 0.001
+#define PERIOD_MIN 1000
+
+/* Text may count microseconds or cycles, where one sample weighs a whole period. That period then
+ * divides every count, and is no round number, since profilers avoid round frequencies. */
+static double text_quantum(const struct profile *profile) {
+    uint64_t divisor = 0;
+    VECTOR_FOREACH(sample, &profile->samples)
+        for (uint64_t rest = sample->total; rest;) {
+            uint64_t next = divisor % rest;
+            divisor = rest;
+            rest = next;
+        }
+    return profile->samples.count > 1 && divisor > PERIOD_MIN && divisor % PERIOD_MIN
+               ? (double)divisor
+               : 1;
+}
+
+static double answer_quantum(const struct answer *answer) {
+    double threshold_us = 1, weight = 0, squares = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows)
+        threshold_us = MAX(threshold_us, (double)window->threshold_us);
+    VECTOR_FOREACH(sample, &answer->profile->samples) {
+        /* A sampled wait weighs the threshold, and a longer one is exact. */
+        double each = sample->kind == KIND_OFFCPU && answer->timed ? threshold_us
+                      : sample->count ? (double)sample->total / (double)sample->count
+                                      : 1;
+        weight += (double)sample->total;
+        squares += (double)sample->total * each;
+    }
+    double least = answer->timed ? 1 : text_quantum(answer->profile);
+    return weight > 0 ? MAX(squares / weight, least) : least;
+}
+
+struct comparison *comparison_new(const struct answer *before, const struct answer *after) {
+    struct comparison *comparison = NEW(struct comparison);
+    comparison->shares = !before->timed || !after->timed;
+    for (int i = 0; i < SIDES; i++) {
+        const struct answer *answer = i == BEFORE ? before : after;
+        comparison->sides[i] = (struct side){
+            .answer = answer,
+            .functions = functions_new(answer->profile),
+            .exposure =
+                comparison->shares ? (double)answer->total : (double)answer->recorded_ns / NS_PER_S,
+            .quantum = answer_quantum(answer),
+        };
+    }
+    return comparison;
+}
+
+void comparison_free(struct comparison *comparison) {
+    for (int i = 0; comparison && i < SIDES; i++)
+        functions_free(comparison->sides[i].functions);
+    free(comparison);
+}
+
+bool comparison_is_noise(const struct comparison *comparison, const uint64_t weights[SIDES],
+                         size_t trials) {
+    /* Observations are Poisson counts. If nothing changed, both sides have one rate, which is best
+     * estimated from both, each by how many observations it rests on. */
+    double rates[SIDES], precisions[SIDES];
+    for (int i = 0; i < SIDES; i++) {
+        rates[i] = (double)weights[i] / comparison->sides[i].exposure;
+        precisions[i] = comparison->sides[i].exposure / comparison->sides[i].quantum;
+    }
+    /* Text does not say how it was sampled, so it is trusted no further than a recording. */
+    for (int i = 0; i < SIDES; i++)
+        if (!comparison->sides[i].answer->timed && comparison->sides[!i].answer->timed)
+            precisions[i] = MIN(precisions[i], precisions[!i]);
+    double pooled = (rates[BEFORE] * precisions[BEFORE] + rates[AFTER] * precisions[AFTER]) /
+                    (precisions[BEFORE] + precisions[AFTER]);
+    double variance = pooled * (1 / precisions[BEFORE] + 1 / precisions[AFTER]);
+    /* A normal variable passes z deviations with a chance below exp(-z * z / 2). */
+    double z_squared = 2 * log((double)MAX(trials, 1) / FALSE_ALARM_CHANCE);
+    double difference = rates[AFTER] - rates[BEFORE];
+    return difference * difference <= z_squared * variance;
+}
+
+void changes_clear(changes *list) {
+    VECTOR_FOREACH(change, list)
+        free(change->group);
+    VECTOR_FREE(list);
+}
+
+/* The change with this key, added as `fresh` if there is none. */
+static struct change *change_for(changes *list, struct table *known, uint64_t key,
+                                 struct change fresh) {
+    struct table_entry *entry = table_insert(known, key);
+    if (!entry->number) {
+        VECTOR_PUSH(list, fresh);
+        entry->number = list->count;
+    }
+    return &list->items[entry->number - 1];
+}
+
+static int compare_changes(const void *left, const void *right) {
+    const struct change *a = left, *b = right;
+    return COMPARE(b->rates[AFTER] - b->rates[BEFORE], a->rates[AFTER] - a->rates[BEFORE]);
+}
+
+static void judge(const struct comparison *comparison, changes *list, size_t trials) {
+    VECTOR_FOREACH(change, list) {
+        for (int i = 0; i < SIDES; i++)
+            change->rates[i] = (double)change->weights[i] / comparison->sides[i].exposure;
+        change->noise = comparison_is_noise(comparison, change->weights, trials);
+    }
+    VECTOR_SORT(list, compare_changes);
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed) {
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+/* Folded text has no modules, so functions are matched by what it does show. */
+static uint64_t hash_function(const struct function *function, uint64_t seed) {
+    return hash_text(function->name, hash_text(frame_suffix(function->kind), seed));
+}
+
+static uint64_t hash_pair(uint64_t first, uint64_t second) {
+    return XXH3_64bits_withSeed(&first, sizeof(first), second);
+}
+
+changes compare_functions(const struct comparison *comparison, bool by_total) {
+    changes list = {0};
+    AUTO_TABLE known = {0};
+    for (int side = AFTER; side >= BEFORE; side--) {
+        const struct functions *functions = comparison->sides[side].functions;
+        AUTO_VECTOR function_weights rows = {0};
+        functions_weigh(functions, &rows);
+        VECTOR_FOREACH(row, &rows) {
+            struct change fresh = {profile_string(functions->profile, row->process),
+                                   .function = &functions->list.items[row->function]};
+            uint64_t weight = by_total ? row->total : row->self;
+            uint64_t key = hash_function(fresh.function, hash_text(fresh.process, 0));
+            if (weight)
+                change_for(&list, &known, key, fresh)->weights[side] += weight;
+        }
+    }
+    judge(comparison, &list, list.count);
+    return list;
+}
+
+changes compare_groups(const struct comparison *comparison, const struct grouping *by) {
+    changes list = {0};
+    AUTO_TABLE known = {0};
+    for (int side = AFTER; side >= BEFORE; side--) {
+        AUTO(groups) *groups = groups_new(comparison->sides[side].answer->profile, by);
+        VECTOR_FOREACH(group, &groups->list) {
+            struct change *change =
+                change_for(&list, &known, hash_text(group->name, 0), (struct change){0});
+            change->group = change->group ?: MOVE(group->name);
+            change->weights[side] += group->total;
+        }
+    }
+    judge(comparison, &list, list.count);
+    return list;
+}
+
+static void add_stacks(changes *list, struct table *known, const struct functions *functions,
+                       int side) {
+    const struct profile *profile = functions->profile;
+    AUTO_FREE uint64_t *of_function = xcalloc(functions->list.count, sizeof(uint64_t));
+    for (size_t i = 0; i < functions->list.count; i++)
+        of_function[i] = hash_function(&functions->list.items[i], 0);
+    AUTO_FREE uint64_t *of_stack = xcalloc(profile->stacks.count, sizeof(uint64_t));
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct stack *stack = &profile->stacks.items[i];
+        of_stack[i] =
+            hash_pair(of_stack[stack->parent], of_function[functions->of_frame[stack->frame]]);
+    }
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
+        uint64_t key = hash_text(process, hash_pair(of_stack[sample->stack], sample->reason));
+        struct change fresh = {process, .sample = sample, .side = side};
+        change_for(list, known, key, fresh)->weights[side] += sample->total;
+    }
+}
+
+changes compare_stacks(const struct comparison *comparison) {
+    changes list = {0};
+    AUTO_TABLE known = {0};
+    for (int side = 0; side < SIDES; side++)
+        add_stacks(&list, &known, comparison->sides[side].functions, side);
+    size_t trials = list.count, kept = 0;
+    VECTOR_FOREACH(change, &list)
+        if (!(change->weights[BEFORE] && change->weights[AFTER]) &&
+            !comparison_is_noise(comparison, change->weights, trials))
+            list.items[kept++] = *change;
+    list.count = kept;
+    judge(comparison, &list, trials);
+    return list;
+}

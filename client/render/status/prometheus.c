@@ -1,0 +1,95 @@
+#include <string.h>
+
+#include "client/render/status/status.h"
+
+struct metric {
+    const char *path; /* in the status document */
+    const char *name; /* after "lookback_"; a counter's ends in _total */
+    double divisor;   /* to the base unit */
+    const char *help; /* NULL for another series of the row above */
+    /* For a number, its label in full, or NULL. For an object, the label that its keys go in. */
+    const char *label;
+};
+
+static const struct metric metrics[] = {
+    {"/ready", "ready", 1, "Whether the daemon has finished starting.", NULL},
+    {"/recording", "recording", 1, "Whether the daemon is recording.", NULL},
+    {"/uptime_s", "uptime_seconds", 1, "Time since the daemon started.", NULL},
+    {"/frequency_hz", "frequency_hertz", 1, "Samples a second on each CPU.", NULL},
+    {"/wait_threshold_us", "wait_threshold_seconds", 1e6, "Shorter waits are sampled.", NULL},
+    {"/store/start_ns", "store_start_timestamp_seconds", 1e9, "Start of the oldest window.", NULL},
+    {"/store/end_ns", "store_end_timestamp_seconds", 1e9, "End of the newest window.", NULL},
+    {"/store/bytes", "store_bytes", 1, "Size of the store.", NULL},
+    {"/store/max_bytes", "store_max_bytes", 1, "Limit on the size of the store.", NULL},
+    {"/store/retain_s", "store_retain_seconds", 1, "Limit on the age of a window.", NULL},
+    {"/store/reach_s", "store_reach_seconds", 1, "History that fits at this rate.", NULL},
+    {"/store/files", "store_files", 1, "Files in the store.", NULL},
+    {"/store/bad_files", "store_bad_files", 1, "Files that cannot be read.", NULL},
+    {"/store/gaps", "store_gaps", 1, "Gaps in the history.", NULL},
+    {"/store/windows_written", "windows_written_total", 1, "Windows written.", NULL},
+    {"/store/windows_queued", "windows_queued", 1, "Windows waiting for the disk.", NULL},
+    {"/store/windows_dropped", "windows_dropped_total", 1, "Windows never written.", NULL},
+    {"/store/write_errors", "write_errors_total", 1, "Failed writes to the store.", NULL},
+    {"/cost/daemon_cpu_us", "own_cpu_seconds_total", 1e6, "CPU time used.", "part=\"daemon\""},
+    {"/cost/children_cpu_us", "own_cpu_seconds_total", 1e6, NULL, "part=\"children\""},
+    {"/cost/bpf_cpu_us", "own_cpu_seconds_total", 1e6, NULL, "part=\"bpf\""},
+    {"/cost/resident_bytes", "resident_bytes", 1, "Resident memory of the daemon.", NULL},
+    {"/cost/map_bytes", "map_bytes", 1, "Memory in BPF maps.", NULL},
+    {"/recorded/cpu_us", "recorded_seconds_total", 1e6, "Thread time recorded.", "kind=\"cpu\""},
+    {"/recorded/offcpu_us", "recorded_seconds_total", 1e6, NULL, "kind=\"offcpu\""},
+    {"/recorded/faults", "recorded_faults_total", 1, "Page faults recorded.", NULL},
+    {"/lost/cpu_us", "lost_seconds_total", 1e6, "Thread time without its stack.", "kind=\"cpu\""},
+    {"/lost/offcpu_us", "lost_seconds_total", 1e6, NULL, "kind=\"offcpu\""},
+    {"/lost/faults", "lost_faults_total", 1, "Page faults without their stack.", NULL},
+    {"/losses", "losses_total", 1, "Events that lost data, by cause.", "cause"},
+    {"/stacks", "stacks_total", 1, "User stacks walked, by how the walk ended.", "end"},
+    {"/files/known", "binaries_known", 1, "Executable files known.", NULL},
+    {"/files/pending", "binaries_pending", 1, "Executable files waiting to be read.", NULL},
+    {"/files/indexed", "binaries_total", 1, "Executable files, by result.", "result=\"indexed\""},
+    {"/files/from_cache", "binaries_total", 1, NULL, "result=\"from_cache\""},
+    {"/files/unreachable", "binaries_total", 1, NULL, "result=\"unreachable\""},
+    {"/files/unreadable", "binaries_total", 1, NULL, "result=\"unreadable\""},
+    {"/files/abandoned", "binaries_total", 1, NULL, "result=\"abandoned\""},
+    {"/files/evicted", "unwind_tables_evicted_total", 1, "Tables that gave way to others.", NULL},
+    {"/files/table_bytes", "unwind_table_bytes", 1, "Unwind tables loaded.", NULL},
+    {"/files/table_capacity_bytes", "unwind_table_capacity_bytes", 1, "Room for tables.", NULL},
+    {"/files/cache_bytes", "cache_bytes", 1, "Size of the cache of indexed files.", NULL},
+    {"/runtimes", "runtimes", 1, "The count that status gives for each runtime.", "runtime"},
+    {"/warnings", "warnings", 1, "Warnings that status shows.", NULL},
+};
+
+static void print_value(const struct metric *metric, struct json_object *value) {
+    double number = json_object_is_type(value, json_type_array)
+                        ? (double)json_object_array_length(value)
+                        : json_object_get_double(value);
+    printf(" %.15g\n", number / metric->divisor);
+}
+
+static void print_members(const struct metric *metric, struct json_object *object) {
+    json_object_object_foreach(object, key, value) {
+        printf("lookback_%s{%s=\"", metric->name, metric->label);
+        for (const char *at = key; *at; at++)
+            putchar(strchr("\"\\\n", *at) ? '_' : *at);
+        fputs("\"}", stdout);
+        print_value(metric, value);
+    }
+}
+
+void status_print_prometheus(struct json_object *status) {
+    for (const struct metric *metric = metrics; metric < metrics + LENGTH(metrics); metric++) {
+        struct json_object *value = json_at(status, metric->path);
+        if (!value)
+            continue;
+        if (metric->help)
+            printf("# HELP lookback_%s %s\n# TYPE lookback_%s %s\n", metric->name, metric->help,
+                   metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+        if (json_object_is_type(value, json_type_object)) {
+            print_members(metric, value);
+            continue;
+        }
+        printf("lookback_%s", metric->name);
+        if (metric->label)
+            printf("{%s}", metric->label);
+        print_value(metric, value);
+    }
+}

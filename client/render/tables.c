@@ -1,0 +1,119 @@
+#include "client/render/tables.h"
+
+#include "base/log.h"
+
+#define BAR_WIDTH 10
+
+void describe_limit(size_t shown, size_t count, const char *things) {
+    fflush(stdout);
+    if (shown < count)
+        log_info("showing %zu of %zu %s; --limit 0 shows all", shown, count, things);
+}
+
+enum style function_style(const struct function *function) {
+    static const enum style styles[] = {
+        [FRAME_NATIVE] = STYLE_PLAIN,      [FRAME_KERNEL] = STYLE_YELLOW,
+        [FRAME_JIT] = STYLE_GREEN,         [FRAME_INLINED] = STYLE_CYAN,
+        [FRAME_INTERPRETED] = STYLE_GREEN, [FRAME_MARKER] = STYLE_DIM,
+        [FRAME_WAKER] = STYLE_MAGENTA,
+    };
+    return styles[function->kind];
+}
+
+enum style kind_style(const struct query *query) {
+    if (query->parts & 1U << KIND_OFFCPU)
+        return query->parts & 1U << KIND_CPU ? STYLE_MAGENTA : STYLE_BLUE;
+    return query->parts & 1U << KIND_FAULTS ? STYLE_GREEN : STYLE_RED;
+}
+
+const char *weight_title(const struct answer *answer, const struct query *query) {
+    return answer_is_time(answer, query) ? "TIME" : answer->timed ? "FAULTS" : "COUNT";
+}
+
+const char *label_title(enum label label) {
+    static const char *const titles[LABEL_COUNT] = {
+        [LABEL_PID] = "PID",       [LABEL_THREAD] = "THREAD",       [LABEL_USER] = "USER",
+        [LABEL_UNIT] = "UNIT",     [LABEL_CONTAINER] = "CONTAINER", [LABEL_MODULE] = "MODULE",
+        [LABEL_REASON] = "REASON", [LABEL_SYSCALL] = "SYSCALL",
+    };
+    return titles[label];
+}
+
+struct unit_text count_text(double count) {
+    static const char *const suffixes[] = {"", "k", "M", "G", "T"};
+    size_t unit = 0;
+    for (; count >= (unit ? 999.5 : 9999.5) && unit + 1 < LENGTH(suffixes); unit++)
+        count /= 1000;
+    int decimals = count >= 99.95 || (!unit && count == (int)count) ? 0 : count >= 9.995 ? 1 : 2;
+    struct unit_text out;
+    snprintf(out.text, sizeof(out.text), "%.*f%s", decimals, count, suffixes[unit]);
+    return out;
+}
+
+struct grid *function_table(const struct answer *answer, const struct query *query,
+                            const struct functions *functions, const function_weights *rows,
+                            bool by_total) {
+    const struct column columns[] = {
+        {"TOTAL", .right = true},
+        {"SELF", .right = true},
+        {weight_title(answer, query), .right = true},
+        {"", .drop = 4},
+        {"PROCESS", .min_width = 10, .drop = 1},
+        {"MODULE", .min_width = 12, .drop = 2},
+        {"SPACE", .drop = 3},
+        {"FUNCTION", .min_width = 24},
+    };
+    struct grid *grid = grid_new(columns, LENGTH(columns));
+    double whole = (double)answer->total, heaviest = 1;
+    VECTOR_FOREACH(row, rows) {
+        const struct function *function = &functions->list.items[row->function];
+        uint64_t weight = by_total ? row->total : row->self;
+        heaviest = MAX(heaviest, (double)weight);
+        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of((double)row->total, whole));
+        grid_add(grid, row->self ? STYLE_PLAIN : STYLE_DIM, "%.1f%%",
+                 percent_of((double)row->self, whole));
+        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, weight).text);
+        grid_add(grid, kind_style(query), "%s",
+                 bar_text((double)weight / heaviest, BAR_WIDTH).text);
+        grid_add(grid, STYLE_PLAIN, "%s", profile_string(answer->profile, row->process));
+        grid_add(grid, STYLE_DIM, "%s", function_module(function));
+        grid_add(grid, STYLE_DIM, "%s", function_space(function));
+        grid_add(grid, function_style(function), "%s", function->name);
+    }
+    return grid;
+}
+
+struct grid *call_table(const struct answer *answer, const struct query *query,
+                        const struct call_tree *tree, const call_lines *lines) {
+    const struct column columns[] = {
+        {"TOTAL", .right = true},
+        {"SELF", .right = true},
+        {weight_title(answer, query), .right = true},
+        {"", .drop = 2},
+        {"MODULE", .min_width = 12, .drop = 1},
+        {tree->direction == CALLERS ? "CALLERS" : "CALLEES", .min_width = 40},
+    };
+    struct grid *grid = grid_new(columns, LENGTH(columns));
+    double whole = (double)answer->total, root = (double)tree->nodes.items[0].total;
+    VECTOR_FOREACH(line, lines) {
+        const struct call_node *node = line->node;
+        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of((double)node->total, whole));
+        if (node->self)
+            grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of((double)node->self, whole));
+        else
+            grid_add(grid, STYLE_PLAIN, "%s", "");
+        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, node->total).text);
+        grid_add(grid, kind_style(query), "%s",
+                 bar_text((double)node->total / root, BAR_WIDTH).text);
+        grid_add(grid, STYLE_DIM, "%s", function_module(&node->function));
+        grid_add(grid, line->depth ? function_style(&node->function) : STYLE_BOLD, "%s%s",
+                 line->branches, node->function.name);
+    }
+    return grid;
+}
+
+void json_add_function(struct json_object *object, const struct function *function) {
+    json_add_string(object, "function", function->name);
+    json_add_string(object, "module", function->module);
+    json_add_string(object, "space", function_space(function));
+}

@@ -1,0 +1,447 @@
+lookback(1)
+
+# NAME
+
+lookback - show what a host was doing, and waiting for, in any past range
+
+# SYNOPSIS
+
+*lookback* _COMMAND_ [_source_] [_selection_] [_options_]
+
+*lookback* [_COMMAND_] *--help*
+
+*lookback* *--version*
+
+# DESCRIPTION
+
+*lookback* reads what *lookbackd*(8) has recorded. Every view takes the same
+sources and the same selection, so a question can be narrowed in one view and
+asked again in the next.
+
+Results go to standard output. Standard error has one line on what the answer
+rests on: the range really covered, its gaps, the share that was lost or is in
+truncated stacks, and the length below which waits were sampled. Hints on how to
+get better stacks may follow it. A selection that matches nothing is no error:
+*lookback* then says what the store does hold.
+
+# SOURCE
+
+*--socket* _PATH_
+	Ask the daemon at _PATH_. The default source is the daemon at
+	*$LOOKBACK_SOCKET*, or at _/run/lookback/socket_. Its answers include the
+	open window, up to now. It serves root and the group *lookback*.
+
+*--dir* _DIR_
+	Read a state directory, with no daemon: _/var/lib/lookback_, a copy of it
+	from another host, or what *save* wrote. Given several times, the stores
+	merge, and a window that is in more than one counts once.
+
+*--input* _FILE_
+	Read folded text or the output of *perf script*, plain or compressed with
+	zstd; *-* is standard input. Counts are kept as they are, and the file is
+	read whole, whatever the range. Given several times, the files merge.
+
+*--event* _NAME_
+	The event to take from the output of *perf script*. Default: the first.
+
+# SELECTION
+
+## Range
+
+A range widens to whole windows, and in old data to whole minutes.
+
+*--last* _DURATION_
+	The range's length, such as *90s*, *15min*, *1h30m* or *2d*. Default: 5m.
+
+*--since* _TIME_
+	Its start, in place of *--last*.
+
+*--until* _TIME_
+	Its end. Default: now, or with *--dir* the store's end.
+
+A _TIME_ is local unless it has a zone:
+
+[[ *14:05*, *14:05:30*
+:< The last such time; after *--since*, the next
+|  *"2026-12-25 14:05:30"*
+:  The seconds, or the whole time, may be left out
+|  *2026-12-25T14:05:30+01:00*
+:  ISO 8601
+|  *-10m*, *"10m ago"*
+:  Before now
+|  *now*, *today*, *"yesterday 14:05"*
+:  A day alone is its midnight
+|  *@1798207530*
+:  Seconds since 1970
+
+## Kind
+
+*--kind* *cpu*|*offcpu*|*wall*|*faults*
+	Time on a CPU (the default); time off it, blocked or runnable; both; or page
+	faults. *--reason*, *--no-idle*, *--wakers* and *--by* *reason* or *syscall* make
+	*offcpu* the default.
+
+## Threads
+
+Each takes a list with commas, and may be repeated. A thread must match one item
+of every option given. A _GLOB_ has the wildcards of the shell.
+
+*-p*, *--pid* _PID_,...
+	Processes, by their id on the host.
+
+*-t*, *--tid* _TID_,...
+	Threads, by their id on the host.
+
+*--comm* _GLOB_,...
+	Processes by name, or interpreters by their script or main class.
+
+*--thread* _GLOB_,...
+	Threads by name.
+
+*--user* _USER_,...
+	Processes by their user's name or id.
+
+*-u*, *--unit* _GLOB_,...
+	Processes by systemd unit; *.service* may be left out.
+
+*--cgroup* _PATH_,...
+	Processes in a cgroup or below it; _/sys/fs/cgroup_ may be left out.
+
+*--container* _ID_,...
+	Processes by their container's name, or 4 or more digits of its id.
+
+## Stacks
+
+*--reason* _REASON_,...
+	Waits by their reason: *lock*, *disk*, *network*, *pipe*, *fault*, *memory*,
+	*stopped*, *runqueue*, *throttled* or *other*; or the usually idle *condition*,
+	*poll*, *sleep*, *child* and *idle*.
+
+*--no-idle*
+	Leave out the waits that are usually idle.
+
+*--match* _REGEX_
+	Only stacks with a frame that matches this extended regular expression. If
+	it is repeated, a stack must match each.
+
+*--exclude* _REGEX_
+	Only stacks without such a frame.
+
+*--debuginfo*
+	Add inlined frames and missing names from the debug files to be found now,
+	on this host and at *$DEBUGINFOD_URLS*.
+
+*--by* _LABEL_,...
+	Group by *pid*, *thread*, *user*, *unit*, *container*, *module*, *reason* or
+	*syscall*. In folded text and flame graphs the labels are leading frames.
+
+# COMMANDS
+
+Every command has *-h*, *--help*. Those that print a table have *--json*; see
+*JSON*. Tables fit the terminal by cutting long names and then leaving out
+columns; in a pipe they are whole.
+
+## status
+
+Whether the daemon is recording; the range that it holds, with its gaps; the
+store's size, and how far back it will reach at the present rate; the daemon's own
+cost; and its losses and incomplete stacks, by cause, since it started. It exits
+with 0 only if the daemon is ready and recording. With *--dir* it describes a
+store.
+
+*--prometheus*
+	Print the same as metrics named *lookback\_\**, for the textfile collector
+	of node_exporter. If no daemon answers, *lookback_up* is 0.
+
+## top
+
+The host, and a row for each process, from the scheduler's exact counters.
+Threads that exited in the range are included. *--by* takes one of *pid* (the
+default), *thread*, *user*, *unit* and *container*.
+
+[[ CPU%, USER%, SYS%
+:< Time on a CPU, where 100 is one CPU for the whole range
+|  RUNNABLE
+:  Time spent waiting for a CPU, summed over the row's threads
+|  BLOCKED
+:  Time spent waiting for anything else, summed likewise
+|  THR
+:  Threads seen
+|  SWITCHES, MIGR
+:  Context switches, and moves between CPUs
+|  FAULTS, MAJOR
+:  Page faults, and those that read from a disk
+|  SELECTED
+:  With a filter on stacks, the weight that it keeps
+|  HOTTEST
+:  The function with most of the row's samples of *--kind*
+
+*--sort* _COLUMN_
+	*cpu*, *user*, *system*, *runnable*, *blocked*, *switches*, *migrations*, *faults*
+	or *selected*. The default follows the kind and the filters.
+
+*-n*, *--limit* _N_
+	Print _N_ rows, once; 0 for all. Default: 30.
+
+*--once*
+	Print once, also on a terminal.
+
+*-d*, *--delay* _DURATION_
+	The time between live updates. Default: 2s.
+
+On a terminal *top* is live, and shows the last 30s unless a range is given:
+
+[[ *Up*, *Down*, *PgUp*, *PgDn*
+:< Choose a row
+|  *Enter*, *Right*
+:  Open it: from process to threads to functions to callers
+|  *Esc*, *Left*
+:  Go back
+|  *f*
+:  The functions of all rows together
+|  *k*
+:  The next kind
+|  *i*
+:  Hide or show waits that are usually idle
+|  *s*
+:  The next order; in a tree, callers or callees
+|  */*
+:  Only rows with some text
+|  *[*, *]*, *n*
+:  Step back in time, forward, or to now
+|  *+*, *-*
+:  A longer or a shorter range
+|  *?*, *q*
+:  List the keys; quit
+
+## report
+
+Ranks the functions of each process name. SELF is the share of the selection
+spent in the function itself. TOTAL adds what it calls, and counts a stack once
+however often the function recurs in it. TIME is that of the column sorted by.
+Every wait ends in the scheduler, so a wait counts as the own time of the
+innermost function outside the kernel and the C library.
+
+With *--by* it ranks the groups instead, each with its hottest function. For waits
+it adds their number and their mean and longest length.
+
+*--sort* *self*|*total*
+	Default: *self*.
+
+*-n*, *--limit* _N_
+	Rows to show; 0 for all. Default: 30, and in a tree those with 1% of its root.
+
+*--callers* _FUNCTION_
+	The tree of what calls the function, down to the process. _FUNCTION_ is a
+	name, or else a glob. Calls without a fork are drawn straight down.
+
+*--callees* _FUNCTION_
+	The tree of what it calls.
+
+## timeline
+
+Charts the selection over time, as CPUs busy, threads waiting or faults a second.
+Time that was not recorded is shaded. Below the chart, each of the five heaviest
+process names, or groups of *--by*, has a line on a scale of its own. For each peak
+a table gives the group that rose most, and its hottest function then.
+
+*--step* _DURATION_
+	The length of a bar. The default fits the terminal, and is no shorter than
+	a window. A chart that is too wide goes on in further strips.
+
+*--peaks* _N_
+	Peaks to explain, 9 at most. Default: 3.
+
+## diff
+
+What grew and what shrank, per second recorded, from the largest growth to the
+largest fall; then the stacks that only one side has. The selection applies to both
+sides, and with *--by* groups are compared in place of functions. Text has no
+duration, so if either side is text, shares of the total are compared.
+
+A difference inside sampling noise is left out. The test allows for the number of
+functions compared: two recordings of one steady load show any difference about
+once in a thousand times, or less.
+
+*--against* _DURATION_|_TIME_.._TIME_|_PATH_
+	The same range that much earlier; another range; or all of a saved store or
+	a text file. Required.
+
+*--sort* *self*|*total*
+	Compare the functions' own weight (the default), or with their callees.
+
+*-n*, *--limit* _N_
+	Show the _N_ largest changes; 0 for all. Default: 30.
+
+*--all*
+	Show differences inside sampling noise too.
+
+*-o*, *--output* _FILE.svg_
+	Draw a flame graph, in which red grew and blue shrank. It takes *--reverse*
+	and *--icicle*.
+
+*--folded*
+	Print folded text with two counts, before and after, for flamegraph.pl. The
+	first is scaled to the length of the second.
+
+## folded
+
+Prints the selection as *FOLDED TEXT*.
+
+*--count* *us*|*ms*|*samples*
+	The unit of the counts. Default: *us*. For waits, *samples* is their number.
+
+*--wakers*
+	After each wait, the stack that ended it.
+
+## save
+
+Copies a range, with every kind and every process, to a store that never expires,
+for *--dir* and *diff --against*.
+
+*-o*, *--output* _DIR_
+	Where to save. It is created if need be, and may hold earlier saves.
+
+# FOLDED TEXT
+
+```
+postgres;_start;main;fdatasync;__x64_sys_fdatasync_[k];schedule_[k];[wait:disk] 48210
+```
+
+A line is a process's name and its frames from root to leaf, then a space and a
+count: microseconds, or with *--kind faults* faults. Lines are sorted, and each
+stack is there once.
+
+[[ *\_[k]*, *\_[j]*, *\_[i]*, *\_[w]*
+:< After a frame: kernel, JIT or interpreted, inlined, of the waker
+|  *[libfoo.so+0x1a40]*
+:  A function without a name, by its start
+|  *[truncated]*
+:  The stack did not reach its root
+|  *[lost]*
+:  Weight whose stack could not be kept
+|  *[wait:*_REASON_*]*
+:  Ends the stack of a wait
+|  *--*
+:  The waker's frames follow, from leaf to root, and then its name
+
+In a name, *;* becomes *:*, and control characters and invalid UTF-8 become *?*.
+
+# JSON
+
+*--json*
+	Print one object, with all rows unless *--limit* is given. Fields may be
+	added in later versions, but none is renamed or removed.
+
+*status* prints the daemon's own status object, with *store.gaps* added. Every other
+object starts with:
+
+[[ *kind*
+:< As *--kind*; null for text
+|  *unit*
+:  Of the weights: *us*, *faults*, or for text *count*
+|  *start*, *end*
+:  The range covered, in ISO 8601; also as *start_ns* and *end_ns*
+|  *recorded_s*
+:  The seconds of it that are in no gap
+|  *gaps*
+:  Each with the same four times
+|  *total*
+:  The weight selected
+
+It goes on, by command:
+
+*top*
+	*host* has *cpus*, *switches*, and a *\_percent* for each of *user*, *system*,
+	*idle*, *iowait*, *irq*, *softirq* and *steal*. *rows* have their labels, *threads*,
+	*cpu_percent*, *cpu_us*, *user_us*, *system_us*, *runnable_us*, *blocked_us*,
+	*voluntary_switches*, *involuntary_switches*, *migrations*, *minor_faults*,
+	*major_faults*, *selected*, *hottest* and *hottest_percent*.
+
+*report*
+	*functions* have *process*, *function*, *module*, *space*, *self*, *total*,
+	*self_percent* and *total_percent*. *callers* and *callees* are the same in the
+	order of the tree, with *depth* in place of *process*. *groups* have their labels,
+	*total*, *total_percent*, *count*, *hottest* and, for waits, *longest_us*.
+
+*timeline*
+	*step_s*; *steps* with their times, *recorded_s*, *total*, *per_second* (both null
+	in a gap) and the five heaviest *groups*; *peaks* with their times, *per_second*,
+	*group*, *group_percent*, *function* and *function_percent*.
+
+*diff*
+	*against*, with the common fields of the earlier side; *measure*, which is
+	*per_second* or *percent*; *changes* and *stacks*, with what changed, *before*,
+	*after*, *change* and *noise*.
+
+# LIMITS
+
+Input past a limit is refused, with a message that names the limit.
+
+[[ The text of an *--input*, decompressed
+:< 4 GiB
+|  One line of it
+:  1 MiB
+|  Frames in one of its stacks
+:  4,096
+|  Its distinct names, call paths and samples together
+:  32 million
+|  The sum of its counts
+:  10^18
+|  Patterns of *--match*
+:  60
+|  Steps of a timeline
+:  100,000
+
+# EXIT STATUS
+
+[[ 0
+:< Done, also if nothing was selected
+|  1
+:  Failed; for *status*, the daemon is not recording
+|  2
+:  Bad usage
+|  3
+:  No daemon, or no permission
+
+# ENVIRONMENT
+
+*LOOKBACK_SOCKET*
+	The default for *--socket*.
+
+*NO_COLOR*
+	If it is set and not empty, a terminal gets no colour. A pipe never does.
+
+*COLUMNS*
+	The width to fit tables and charts to, also in a pipe.
+
+*TZ*
+	The zone in which times are read and shown.
+
+# EXAMPLES
+
+Find the minute, the process and the function, and what is new:
+
+```
+lookback timeline --last 1h
+lookback top --since 14:02 --until 14:05
+lookback report --since 14:02 --until 14:05 --unit api
+lookback diff --since 14:02 --until 14:05 --unit api --against 1h
+```
+
+See which system calls a service waits in:
+
+```
+lookback report --unit postgresql@\* --by syscall
+```
+
+Keep an incident, and read it elsewhere:
+
+```
+lookback save --since 14:00 --until 14:30 -o incident
+lookback report --dir incident --last 30m
+```
+
+# SEE ALSO
+
+*lookbackd*(8)
