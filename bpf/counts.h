@@ -30,11 +30,13 @@ SUBPROGRAM int count_add(struct scratch *scratch) {
     struct cpu_state *cpu = this_cpu();
     if (!scratch || !cpu)
         return 0;
-    scratch->value.records = 1;
+    /* Linux 6.1 does not let a map read its key or value from a subprogram's argument. */
+    struct count_key key = scratch->key;
+    struct count_value value = scratch->value;
+    value.records = 1;
     __sync_fetch_and_add(&cpu->writers, 1);
-    bool kept = *(volatile __u32 *)&controls.side
-                    ? count_merge(&counts_odd, &scratch->key, &scratch->value)
-                    : count_merge(&counts_even, &scratch->key, &scratch->value);
+    bool kept = *(volatile __u32 *)&controls.side ? count_merge(&counts_odd, &key, &value)
+                                                  : count_merge(&counts_even, &key, &value);
     if (!kept) {
         count_lost(cpu, scratch->key.kind, scratch->value.total);
         count_loss(LOSS_COUNTS_FULL);

@@ -177,12 +177,13 @@ SUBPROGRAM int file_resolve(struct walk *walk, __u64 key, __u64 file) {
         return 0;
     }
 
-    *copy = (struct file_entry){
+    struct file_entry added = {
         .announce_at = bpf_ktime_get_ns() + ANNOUNCE_AGAIN_NS,
         .id = __sync_fetch_and_add(&last_file_id, 1) % FILE_ID_MASK + 1,
         .state = FILE_PENDING,
     };
-    if (!bpf_map_update_elem(&files, &key, copy, BPF_NOEXIST)) {
+    if (!bpf_map_update_elem(&files, &key, &added, BPF_NOEXIST)) {
+        *copy = added;
         if (file_announce(walk, key, file))
             return 0;
         bpf_map_delete_elem(&files, &key);

@@ -112,6 +112,9 @@ int lb_walk_sleeper(struct bpf_raw_tracepoint_args *request) {
 
     walk_run(walk);
     __u32 owner = mutex_owner(walk);
+    /* Only what lies in a mapping may be read: a read below a stack would make the stack grow. */
+    if (snapshot->wanted && !mapping_find(walk, snapshot->wanted, &walk->code))
+        snapshot->wanted += SNAPSHOT_UNREADABLE;
     if (READ_FIELD(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
         snapshot->wanted = 0;

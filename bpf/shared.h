@@ -302,7 +302,7 @@ struct sweep_row {
  * that in, and the walk starts again. */
 #define SNAPSHOT_PAGES 128
 #define SNAPSHOT_PAGE_BYTES 4096
-#define SNAPSHOT_UNREADABLE 1 /* added to the address of a page that could not be copied */
+#define SNAPSHOT_UNREADABLE 1 /* added to the address of a page that cannot be copied */
 
 struct snapshot {
     __u64 wanted;

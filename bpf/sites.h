@@ -138,12 +138,11 @@ INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
     return walk->stack.hash;
 }
 
-/* Copy from the snapshot, or ask for the page if it lies in a mapping: a read below a stack would
- * make the stack grow. */
-SUBPROGRAM int snapshot_fetch_block(struct walk *walk, __u64 address) {
+/* Copy from the snapshot, or ask for the page. */
+INLINE bool snapshot_fetch_block(struct walk *walk, __u64 address) {
     __u32 zero = 0;
     struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
-    if (!walk || !snapshot)
+    if (!snapshot)
         return false;
     __u64 page = address & ~(__u64)(SNAPSHOT_PAGE_BYTES - 1);
     for (__u64 i = 0; i < SNAPSHOT_PAGES && i < snapshot->page_count; i++) {
@@ -153,9 +152,7 @@ SUBPROGRAM int snapshot_fetch_block(struct walk *walk, __u64 address) {
             return !bpf_probe_read_kernel(walk->block, BLOCK_BYTES,
                                           &snapshot->pages[i][address % SNAPSHOT_PAGE_BYTES]);
     }
-    struct code mapping;
-    if (!snapshot->wanted && snapshot->page_count < SNAPSHOT_PAGES &&
-        mapping_find(walk, address, &mapping))
+    if (!snapshot->wanted && snapshot->page_count < SNAPSHOT_PAGES)
         snapshot->wanted = page;
     return false;
 }
@@ -173,13 +170,10 @@ static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **wal
 }
 
 /* Walk the stack of walk->task from walk->saved. */
-SUBPROGRAM int walk_run(struct walk *walk) {
-    if (!walk)
-        return 0;
+INLINE void walk_run(struct walk *walk) {
     struct walk *context = walk;
     walk_begin(walk);
     bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
-    return 0;
 }
 
 /* The address of the task's user registers, or 0 if there is no stack that they belong to: in a

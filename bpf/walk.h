@@ -3,8 +3,9 @@
  *
  * It also compiles for the host, for tests. Whoever includes it defines the three functions under
  * "The surroundings". In BPF, a SUBPROGRAM is a global function, which the verifier checks once
- * and not at each call; that is why each tests its pointer. All state lives in `struct walk`,
- * because the verifier of Linux 6.1 does not follow a callback's writes to the stack. */
+ * and not at each call; that is why each tests its pointer. Calls may nest eight deep, and here
+ * they reach seven. All state lives in `struct walk`, because the verifier of Linux 6.1 does not
+ * follow a callback's writes to the stack. */
 #pragma once
 
 #include "bpf/shared.h"
@@ -102,9 +103,7 @@ SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {
     return true;
 }
 
-SUBPROGRAM int walk_locate(struct walk *walk, __u64 address) {
-    if (!walk)
-        return false;
+INLINE bool walk_locate(struct walk *walk, __u64 address) {
     if (address >= walk->code.start && address < walk->code.end)
         return true;
     for (int i = 0; i < CODE_CACHE_SIZE; i++)
@@ -268,9 +267,7 @@ INLINE int walk_by_frame_pointer(struct walk *walk, enum walk_end blame) {
     return walk_return(walk, walk->word + 16);
 }
 
-SUBPROGRAM int walk_by_rule(struct walk *walk) {
-    if (!walk)
-        return false;
+INLINE int walk_by_rule(struct walk *walk) {
     const struct unwind_rule *rule = &walk->rule;
     if (!walk_register(walk, rule->cfa_register))
         return walk_end(walk, WALK_UNSUPPORTED);

@@ -66,11 +66,12 @@ uint64_t capture_file_key(int file_key_fd, const void *address) {
 static void snapshot_add_page(struct snapshot *snapshot, pid_t tid, uint64_t address) {
     uint8_t page[SNAPSHOT_PAGE_BYTES];
     struct iovec local = {page, sizeof(page)}, remote = {(void *)address, sizeof(page)};
-    bool copied = process_vm_readv(tid, &local, 1, &remote, 1, 0) == sizeof(page);
+    bool copied = !(address & SNAPSHOT_UNREADABLE) &&
+                  process_vm_readv(tid, &local, 1, &remote, 1, 0) == sizeof(page);
     size_t index = snapshot->page_count++ % SNAPSHOT_PAGES;
     if (copied)
         memcpy(snapshot->pages[index], page, sizeof(page));
-    snapshot->addresses[index] = address + (copied ? 0 : SNAPSHOT_UNREADABLE);
+    snapshot->addresses[index] = address | (copied ? 0 : SNAPSHOT_UNREADABLE);
 }
 
 int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *sleepers,
