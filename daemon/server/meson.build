@@ -1,1 +1,8 @@
-server = declare_dependency(dependencies: [store, protocol, libsystemd])
+server = declare_dependency(
+  dependencies: [store, protocol, libsystemd],
+  link_with: static_library(
+    'server',
+    files('listener.c', 'peer.c', 'server.c'),
+    dependencies: [store, protocol, libsystemd],
+  ),
+)

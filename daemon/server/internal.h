@@ -1,0 +1,76 @@
+/* Between the server, which admits peers and paces refreshes, and the talk with each peer.
+ *
+ * Requests and replies alternate, and a reply is far smaller than a socket's buffer, so nothing is
+ * ever queued for a peer. Descriptors go only to a peer that has read a reply and asked for them:
+ * those in a socket that nobody reads would hold deleted files, and count against our limit. */
+#pragma once
+
+#include "protocol/request.h"
+#include "server/server.h"
+
+#define PEERS_MAX 128
+#define REFRESHES_PER_SECOND 5
+
+/* All below the recording's. What a peer has sent is read before its patience is judged. */
+enum {
+    PRIORITY_PEER = SD_EVENT_PRIORITY_NORMAL + 10,
+    PRIORITY_PEER_DEADLINE,
+    PRIORITY_LISTENER,
+};
+
+enum peer_state {
+    PEER_NEW,        /* its request is to come */
+    PEER_QUEUED,     /* for a refresh that has yet to begin */
+    PEER_REFRESHING, /* for the one under way */
+    PEER_FETCHING,   /* its "next" is to come */
+};
+
+struct peer {
+    struct server *server;
+    struct peer **slot;
+    int fd;
+    sd_event_source *input, *deadline;
+    enum peer_state state;
+    int64_t silent_since_ns;
+
+    enum refresh wanted;
+    struct store_walk walk; /* no parts for stacks */
+    int live_fd;            /* the open window or the snapshot, until it is sent */
+
+    size_t line_size;
+    char line[PROTOCOL_REQUEST_BYTES_MAX];
+};
+
+struct refresher {
+    struct server *server;
+    enum refresh what;
+    sd_event_source *timer;
+    bool under_way;
+    uint64_t begun;
+    int64_t not_before_ns[REFRESHES_PER_SECOND]; /* a ring: each is a second after a beginning */
+};
+
+struct server {
+    sd_event *event;
+    struct store *store;
+    struct server_callbacks callbacks;
+    struct listener *listener;
+    sd_event_source *accepting;
+    struct refresher refreshers[REFRESH_COUNT];
+    struct peer *peers[PEERS_MAX]; /* NULL where free */
+};
+
+/* Have a refresh begin for the peers that are queued, as soon as one may. */
+void server_schedule(struct server *server, enum refresh what);
+
+/* Takes over the connection, and fills the slot until the peer is dropped. */
+void peer_start(struct server *server, struct peer **slot, int fd);
+
+/* Tell a connection why it is about to be closed. */
+void connection_refuse(int fd, int error, const char *problem);
+/* The same, and drop the peer. */
+void peer_refuse(struct peer *peer, int error, const char *problem);
+
+/* Send the first reply to a query or to stacks, which may drop the peer. `live` is the time that
+ * the daemon holds outside the store, and `live_fd` a borrowed file for this peer, or -1. */
+void peer_answer(struct peer *peer, struct span live, int live_fd);

@@ -1,0 +1,170 @@
+#include "base/log.h"
+#include "server/internal.h"
+#include "server/listener.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* With every place taken, a peer that has been silent this long gives way to a new one. */
+#define STALLED_NS NS_PER_S
+/* Bounds the cost of a flood, and of accept() failing while descriptors are short. */
+#define ACCEPT_INTERVAL_US 100000
+#define ACCEPTS_PER_INTERVAL 100
+
+/* Admitting peers */
+
+/* NULL if no place is free and none can be freed. */
+static struct peer **make_room(struct server *server) {
+    struct peer **stalled = NULL;
+    int64_t earliest_ns = clock_ns(CLOCK_MONOTONIC) - STALLED_NS;
+    for (struct peer **slot = server->peers; slot < server->peers + PEERS_MAX; slot++) {
+        const struct peer *peer = *slot;
+        if (!peer)
+            return slot;
+        bool its_turn = peer->state == PEER_NEW || peer->state == PEER_FETCHING;
+        if (its_turn && peer->silent_since_ns < earliest_ns) {
+            earliest_ns = peer->silent_since_ns;
+            stalled = slot;
+        }
+    }
+    if (stalled)
+        peer_refuse(*stalled, -ETIMEDOUT, "this connection was silent while others waited");
+    return stalled;
+}
+
+static int on_connection(__attribute__((unused)) sd_event_source *source, int listening_fd,
+                         __attribute__((unused)) uint32_t events, void *server) {
+    AUTO_CLOSE int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0)
+        return 0;
+    struct peer **slot = make_room(server);
+    if (slot) {
+        peer_start(server, slot, MOVE_FD(fd));
+        return 0;
+    }
+    AUTO_FREE char *problem =
+        xasprintf("%d clients are connected, which is the limit (try again)", PEERS_MAX);
+    connection_refuse(fd, -EBUSY, problem);
+    return 0;
+}
+
+/* Refreshes */
+
+static bool peer_awaits(const struct peer *peer, enum peer_state state, enum refresh what) {
+    return peer && peer->state == state && peer->wanted == what;
+}
+
+static int64_t *next_turn(struct refresher *refresher) {
+    return &refresher->not_before_ns[refresher->begun % REFRESHES_PER_SECOND];
+}
+
+void server_schedule(struct server *server, enum refresh what) {
+    struct refresher *refresher = &server->refreshers[what];
+    if (refresher->under_way)
+        return;
+    sd_event_source_set_time(refresher->timer, *next_turn(refresher) / NS_PER_US);
+    sd_event_source_set_enabled(refresher->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_refresh_due(__attribute__((unused)) sd_event_source *source,
+                          __attribute__((unused)) uint64_t time_us, void *context) {
+    struct refresher *refresher = context;
+    struct server *server = refresher->server;
+    for (size_t i = 0; i < PEERS_MAX; i++)
+        if (peer_awaits(server->peers[i], PEER_QUEUED, refresher->what)) {
+            server->peers[i]->state = PEER_REFRESHING;
+            refresher->under_way = true;
+        }
+    if (!refresher->under_way)
+        return 0;
+    *next_turn(refresher) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
+    refresher->begun++;
+    server->callbacks.refresh(server->callbacks.context, refresher->what);
+    return 0;
+}
+
+/* What a peer that waited is to get of the refreshed window, which may be NULL. */
+static unsigned parts_wanted(const struct peer *peer, const struct window *window) {
+    if (!window)
+        return 0;
+    if (peer->wanted == REFRESH_STACKS)
+        return window->recorded_parts;
+    bool in_range = window->start_ns < peer->walk.until_ns && peer->walk.since_ns < window->end_ns;
+    return in_range ? peer->walk.parts & window->recorded_parts : 0;
+}
+
+void server_refreshed(struct server *server, enum refresh what, const struct profile *profile) {
+    const struct window *window = profile ? profile->windows.items : NULL;
+    struct span live = window ? (struct span){window->start_ns, window->end_ns} : (struct span){0};
+
+    /* One file serves all, so that the cost does not grow with their number. */
+    unsigned parts = 0;
+    for (size_t i = 0; i < PEERS_MAX; i++)
+        if (peer_awaits(server->peers[i], PEER_REFRESHING, what))
+            parts |= parts_wanted(server->peers[i], window);
+    AUTO_CLOSE int fd = parts ? store_encode(profile, parts) : -ENODATA;
+
+    for (size_t i = 0; i < PEERS_MAX; i++) {
+        struct peer *peer = server->peers[i];
+        if (!peer_awaits(peer, PEER_REFRESHING, what))
+            continue;
+        bool needs_file = what == REFRESH_STACKS || parts_wanted(peer, window);
+        if (needs_file && fd < 0) {
+            AUTO_FREE char *problem = xasprintf("cannot hand over the present: %s", strerror(-fd));
+            peer_refuse(peer, -EIO, problem);
+        } else {
+            peer_answer(peer, live, needs_file ? fd : -1);
+        }
+    }
+    server->refreshers[what].under_way = false;
+    server_schedule(server, what);
+}
+
+/* Opening and closing */
+
+static int add_sources(struct server *server) {
+    const uint64_t accuracy_us = 1;
+    int r = sd_event_add_io(server->event, &server->accepting, server->listener->fd, EPOLLIN,
+                            on_connection, server);
+    if (r >= 0)
+        r = sd_event_source_set_priority(server->accepting, PRIORITY_LISTENER);
+    if (r >= 0)
+        r = sd_event_source_set_ratelimit(server->accepting, ACCEPT_INTERVAL_US,
+                                          ACCEPTS_PER_INTERVAL);
+    for (enum refresh what = 0; r >= 0 && what < REFRESH_COUNT; what++) {
+        struct refresher *refresher = &server->refreshers[what];
+        *refresher = (struct refresher){.server = server, .what = what};
+        r = sd_event_add_time(server->event, &refresher->timer, CLOCK_MONOTONIC, UINT64_MAX,
+                              accuracy_us, on_refresh_due, refresher);
+        if (r >= 0)
+            r = sd_event_source_set_priority(refresher->timer, PRIORITY_PEER);
+    }
+    return r;
+}
+
+int server_open(sd_event *event, const char *path, gid_t group, struct store *store,
+                const struct server_callbacks *callbacks, struct server **ret) {
+    AUTO(server) *server = NEW(struct server);
+    *server = (struct server){.event = event, .store = store, .callbacks = *callbacks};
+    int r = listener_open(path, group, &server->listener);
+    if (r < 0)
+        return r;
+    if ((r = add_sources(server)) < 0)
+        return log_errno(r, "cannot serve %s", path);
+    *ret = MOVE(server);
+    return 0;
+}
+
+void server_free(struct server *server) {
+    if (!server)
+        return;
+    sd_event_source_disable_unref(server->accepting);
+    listener_free(server->listener);
+    for (size_t i = 0; i < PEERS_MAX; i++)
+        if (server->peers[i])
+            peer_refuse(server->peers[i], -ESHUTDOWN, "it is stopping");
+    for (enum refresh what = 0; what < REFRESH_COUNT; what++)
+        sd_event_source_disable_unref(server->refreshers[what].timer);
+    free(server);
+}
