@@ -50,6 +50,6 @@ client = declare_dependency(
   link_with: static_library('client', client_sources, dependencies: client_dependencies),
 )
 
-executable('lookback', 'main.c', dependencies: client, build_by_default: false)
+executable('lookback', 'main.c', dependencies: client, install: true)
 
 subdir('completion')

@@ -22,7 +22,6 @@ lookbackd = executable(
   'lookbackd',
   files('main.c', 'status.c'),
   dependencies: [record, server, startup, store, json_c, libsystemd],
-  build_by_default: false,
-  install: false,
+  install: true,
   install_dir: get_option('sbindir'),
 )
