@@ -64,7 +64,7 @@ static bool keep_entry(struct table_entry *entry, void *context) {
     return step != AGE_FREE;
 }
 
-void catalog_expire(struct catalog *catalog) {
+void catalog_forget_old(struct catalog *catalog) {
     table_retain(&catalog->stacks, keep_entry, catalog);
     table_retain(&catalog->threads, keep_entry, catalog);
 }

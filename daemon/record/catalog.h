@@ -54,10 +54,10 @@ void catalog_add_stack(struct catalog *catalog, const struct stack_event *event)
 void catalog_add_thread(struct catalog *catalog, const struct thread_event *event,
                         const char *cgroup);
 
-/* NULL if the event was lost. Borrowed until catalog_expire(). */
+/* NULL if the event was lost. Borrowed until catalog_forget_old(). */
 const struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t hash);
 const struct raw_thread *catalog_thread(struct catalog *catalog, uint64_t hash);
 
 /* Call after each window has finished. */
-void catalog_expire(struct catalog *catalog);
+void catalog_forget_old(struct catalog *catalog);
 void catalog_clear(struct catalog *catalog);

@@ -187,7 +187,7 @@ static void finish_oldest_window(struct recorder *recorder) {
     recorder->options.window(recorder->options.context, profile);
 
     recorder->aging.finished = tally->window.sequence;
-    catalog_expire(&knowledge->catalog);
+    catalog_forget_old(&knowledge->catalog);
     files_expire(knowledge->files);
     sleepers_expire(knowledge->sleepers);
     kernel_symbols_expire(&knowledge->kernel);
