@@ -168,7 +168,6 @@ static void check_sysctls(struct check *check) {
         long least, most, advised;
         const char *effect;
     } wanted[] = {
-        {"kernel/kptr_restrict", 0, 1, 1, "kernel functions have no names"},
         {"kernel/yama/ptrace_scope", 0, 2, 2, "threads have no user stack while they sleep"},
         {"net/core/bpf_jit_enable", 1, 2, 1, "recording costs several times as much"},
         {"kernel/perf_event_max_sample_rate", (long)check->config->frequency_hz, LONG_MAX, 100000,

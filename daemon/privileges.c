@@ -20,7 +20,6 @@ static const struct privilege privileges[] = {
     PRIVILEGE(CAP_SYS_PTRACE, "read the mappings and stacks of other users' processes", false),
     PRIVILEGE(CAP_DAC_READ_SEARCH, "read other users' binaries", false),
     PRIVILEGE(CAP_CHECKPOINT_RESTORE, "open deleted binaries and those in containers", false),
-    PRIVILEGE(CAP_SYSLOG, "name kernel functions", false),
     /* Last, so that privileges_needed() can leave it off. */
     PRIVILEGE(CAP_SYS_ADMIN, "open perf events while kernel.perf_event_paranoid is above 2", true),
 };

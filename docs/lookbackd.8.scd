@@ -136,9 +136,6 @@ Once its programs are attached, the daemon keeps only these, and passes none on.
 *CAP_SYS_PTRACE*, *CAP_DAC_READ_SEARCH*, *CAP_CHECKPOINT_RESTORE*
 	To open the binaries and read the stacks of other users' processes.
 
-*CAP_SYSLOG*
-	To name kernel functions.
-
 *CAP_SYS_ADMIN*
 	Only while *kernel.perf_event_paranoid* is above 2, as it is by default on
 	Debian and Ubuntu. Set it to 2 and restart, and this one is dropped.

@@ -9,7 +9,7 @@ from vm.debian import system_image
 from vm.guest import guest_run
 from vm.kernels import METAPACKAGES
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 
 PYTEST = "python3 -m pytest -q --tb=short -p no:cacheprovider"
 SHORT_MEMORY_MIB = 640
@@ -40,7 +40,9 @@ def test_whole_host_with_hotplug_and_short_memory(kernel, show):
 
 
 def test_capture(kernel, show):
-    show(guest_run(kernel, f"{PYTEST} -m in_guests tests/system").check())
+    # Importing every test module would take an emulator a minute.
+    files = "$(grep -rlw --include='test_*.py' in_guests tests/system)"
+    show(guest_run(kernel, f"{PYTEST} -m in_guests {files}").check())
 
 
 def test_switch_benchmark_runs(kernel, show):

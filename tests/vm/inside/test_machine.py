@@ -25,6 +25,26 @@ held, end = [], time.monotonic() + 25
 while time.monotonic() < end:
     held.append(b"x" * (1 << 20)) if free_kib() > 4096 else time.sleep(0.1)
 while True: held.append(b"x" * (1 << 20))"""
+HASH = """import socket, time
+algorithm = socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)
+algorithm.bind(("hash", "wp512"))
+hasher = algorithm.accept()[0]
+while time.process_time() < 3: hasher.send(bytes(1 << 16))
+print(time.process_time())"""
+# A socket filter that counts down from 20,000 and drops the packet. It stays loaded until its
+# samples have been named.
+FILTER = """import ctypes, os, socket, struct, time
+steps = [(0xB7, 0, 0, 20000), (0x17, 0, 0, 1), (0x55, 0, -2, 0), (0x95, 0, 0, 0)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("BBhi", *step) for step in steps))
+licence = ctypes.create_string_buffer(b"MIT")
+load = struct.pack("IIQQ24x16s", 1, 4, *map(ctypes.addressof, (code, licence)), b"countdown")
+sender, receiver = socket.socketpair(type=socket.SOCK_DGRAM)
+receiver.setsockopt(socket.SOL_SOCKET, 50, ctypes.CDLL(None).syscall(321, 5, load, len(load)))
+end = time.process_time() + 3
+while time.process_time() < end:
+    for _ in range(100): sender.send(b"x")
+time.sleep(7)
+print(time.process_time())"""
 # New tasks, switches, and page cache to reclaim.
 CHURN = "while :; do cat /usr/lib/x86_64-linux-gnu/lib[a-c]*.so.* | wc -c; sh -c : & sh -c :; done"
 
@@ -101,6 +121,21 @@ def test_a_cpu_that_leaves_and_returns_is_sampled_again(recorder, absence_s):
     assert_spinner_recorded(recorder, f"back{absence_s}", "taskset", "-c", "1")
 
 
+def test_a_module_that_loads_later_is_named(recorder):
+    assert "wp512" not in Path("/proc/modules").read_text()
+    subprocess.run(["modprobe", "-a", "algif_hash", "wp512"], check=True)
+    python(recorder, "hasher", HASH)
+    stacks = recorder.folded("--comm", "hasher")
+    assert weight_s(stacks, r";wp512_process_buffer_\[k\]") > 0.3 * weight_s(stacks), stacks
+    assert "wp512" in recorder.query("report", "--comm", "hasher", "--limit", "3").replace("wp512_", "")
+
+
+def test_a_bpf_program_that_loads_later_is_named(recorder):
+    python(recorder, "filtered", FILTER)
+    stacks = recorder.folded("--comm", "filtered")
+    assert weight_s(stacks, r";bpf_prog_\w+_countdown_\[k\]") > 0.3 * weight_s(stacks), stacks
+
+
 def test_recording_goes_on_while_memory_is_short(recorder):
     Path(f"/proc/{recorder.pid}/oom_score_adj").write_text("-1000")
     scanned, killed = vmstat("pgscan_kswapd"), vmstat("oom_kill")
@@ -120,14 +155,14 @@ def test_recording_goes_on_while_memory_is_short(recorder):
     assert_napper_recorded(recorder, "rested")
 
 
-def test_hidden_kernel_addresses_cost_only_kernel_names():
+def test_hidden_kernel_addresses_cost_no_names():
     restrict = Path("/proc/sys/kernel/kptr_restrict")
     restrict.write_text("2")
     try:
         with Recorder(window="2s") as recorder:
             python(recorder, "first", NAP)
-            assert_spinner_recorded(recorder, "hidden")
-            assert recorder.log.count("kptr_restrict is 2") == 1
-            assert recorder.log.count("warning") == 1, recorder.log
+            stacks = assert_spinner_recorded(recorder, "hidden")
+            assert weight_s(stacks, r";do_syscall_64_\[k\];") > 0
+            assert "warning" not in recorder.log
     finally:
         restrict.write_text("0")

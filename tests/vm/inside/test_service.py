@@ -17,7 +17,7 @@ import pytest
 ALL_TIME = "--since @1 --until @3000000000"
 SPIN = "import os, time\nwhile time.process_time() < {}: os.stat('/')\nprint(time.process_time())"
 CAP_SYS_ADMIN = 21
-OTHER_CAPABILITIES = sum(1 << bit for bit in (2, 19, 34, 38, 39, 40))
+OTHER_CAPABILITIES = sum(1 << bit for bit in (2, 19, 38, 39, 40))
 
 
 def sh(command):
