@@ -174,9 +174,10 @@ struct config_file {
  * a # comment, which it knows only at the start of a line. */
 static char *file_read_line(char *line, int size, void *context) {
     struct config_file *file = context;
-    char *text = file->failed ? NULL : strsep(&file->rest, "\n");
-    if (!text)
+    if (file->failed || !file->rest)
         return NULL;
+    bool crlf = !strncmp(file->rest + strcspn(file->rest, "\r\n"), "\r\n", 2);
+    char *text = strsep(&file->rest, crlf ? "\n" : "\r\n");
     file->line++;
     text += strspn(text, BLANKS);
     for (char *at = text; (at = strpbrk(at, "#;")); at++)

@@ -59,6 +59,7 @@ TEST(test_files_as_people_save_them_read_as_the_clean_one) {
         "\xef\xbb\xbfstate-dir = /a#b c\r\nmax-size = 2G\r\n\r\nfaults = no",
         "\xef\xbb\xbf# A\n[lookbackd]\n  state-dir=/a#b c\n\tmax-size\t= 2 GiB \n faults: off\n",
         "state-dir = \"/a#b c\" # why\nmax-size = 2G ; why\n; faults = yes\nfaults = 'no'\n",
+        "# Old Mac\rstate-dir = /a#b c\rmax-size = 2G\rfaults = no\r",
         "[Lookbackd]\nState_Dir = /a#b c\nmax_size = 1G\nMAX-SIZE = 2g\nfaults = False\n",
     };
     for (size_t i = 0; i < LENGTH(texts); i++) {

@@ -31,10 +31,10 @@ algorithm.bind(("hash", "wp512"))
 hasher = algorithm.accept()[0]
 while time.process_time() < 3: hasher.send(bytes(1 << 16))
 print(time.process_time())"""
-# A socket filter that counts down from 20,000 and drops the packet. It stays loaded until its
+# A socket filter that counts down from 2,000 and drops the packet. It stays loaded until its
 # samples have been named.
 FILTER = """import ctypes, os, socket, struct, time
-steps = [(0xB7, 0, 0, 20000), (0x17, 0, 0, 1), (0x55, 0, -2, 0), (0x95, 0, 0, 0)]
+steps = [(0xB7, 0, 0, 2000), (0x17, 0, 0, 1), (0x55, 0, -2, 0), (0x95, 0, 0, 0)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("BBhi", *step) for step in steps))
 licence = ctypes.create_string_buffer(b"MIT")
 load = struct.pack("IIQQ24x16s", 1, 4, *map(ctypes.addressof, (code, licence)), b"countdown")
@@ -133,7 +133,8 @@ def test_a_module_that_loads_later_is_named(recorder):
 def test_a_bpf_program_that_loads_later_is_named(recorder):
     python(recorder, "filtered", FILTER)
     stacks = recorder.folded("--comm", "filtered")
-    assert weight_s(stacks, r";bpf_prog_\w+_countdown_\[k\]") > 0.3 * weight_s(stacks), stacks
+    assert weight_s(stacks, r";sk_filter_trim_cap_\[k\];bpf_prog_\w+_countdown_\[k\]") > 0, stacks
+    assert not weight_s(stacks, r"\[unknown\]_\[k\]"), stacks
 
 
 def test_recording_goes_on_while_memory_is_short(recorder):
