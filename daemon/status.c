@@ -105,10 +105,36 @@ static void put_files(struct json_object *object, const struct files_status *fil
     put_number(object, "cache_bytes", files->images.cache_bytes);
 }
 
+static void put_interruptions(struct json_object *object, const struct interruptions *all) {
+    put_seconds(object, "longest_drain_delay_s", all->longest_delay_ns);
+    put_number(object, "stalls", all->stalls.count);
+    put_number(object, "suspends", all->suspends.count);
+    put_number(object, "clock_steps", all->clock_steps.count);
+}
+
 /* Takes over the sentence. */
 static void warn(struct json_object *warnings, char *sentence) {
     json_object_array_add(warnings, json_object_new_string(sentence));
     free(sentence);
+}
+
+static void warn_if_recent(struct json_object *warnings, const struct interruption *interruption,
+                           const char *what, const char *effect) {
+    int64_t age_ns = clock_ns(CLOCK_MONOTONIC) - interruption->noticed_ns;
+    if (interruption->count && age_ns < NS_PER_HOUR)
+        warn(warnings,
+             xasprintf("%s %s, %s ago; %s", what, duration_text(llabs(interruption->last_ns)).text,
+                       duration_text(age_ns).text, effect));
+}
+
+static void warn_of_interruptions(struct json_object *warnings, const struct interruptions *all) {
+    bool back = all->clock_steps.last_ns < 0;
+    warn_if_recent(warnings, &all->stalls, "the daemon was held up for",
+                   "what the kernel counted meanwhile is in one long window");
+    warn_if_recent(warnings, &all->suspends, "the host was suspended for", "that shows as a gap");
+    warn_if_recent(warnings, &all->clock_steps,
+                   back ? "the clock was set back by" : "the clock was set forward by",
+                   "earlier windows keep the times that it showed then");
 }
 
 static struct json_object *warnings_of(const struct status_sources *sources) {
@@ -133,6 +159,7 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
     if (sources->capture.losses[LOSS_COUNTS_FULL])
         warn(warnings, xstrdup("the count maps filled, and that weight shows as [lost]; raise "
                                "count-entries"));
+    warn_of_interruptions(warnings, &sources->recorder.interruptions);
     return warnings;
 }
 
@@ -163,6 +190,7 @@ struct json_object *status_to_json(const struct status_sources *sources) {
     put_number(losses, "recursion_miss", sources->capture.recursion_misses);
     put_number(losses, "reader_abandoned", recorder->readers_abandoned);
     put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
+    put_interruptions(put_object(status, "interruptions"), &recorder->interruptions);
     put_files(put_object(status, "files"), &recorder->files);
     put_object(status, "runtimes");
     json_object_object_add(status, "warnings", warnings_of(sources));

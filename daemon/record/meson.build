@@ -6,6 +6,7 @@ record = declare_dependency(
       'catalog.c',
       'files.c',
       'host.c',
+      'interruptions.c',
       'kernel_stack.c',
       'labels.c',
       'naming.c',

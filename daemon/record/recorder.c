@@ -276,9 +276,10 @@ static void arm_drain_timer(struct recorder *recorder) {
     arm(recorder->drain_timer, ends_window ? recorder->open_until_ns : next_ns);
 }
 
-static int on_drain_timer(__attribute__((unused)) sd_event_source *source,
-                          __attribute__((unused)) uint64_t time_us, void *context) {
+static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint64_t due_us,
+                          void *context) {
     struct recorder *recorder = context;
+    interruptions_check(&recorder->status.interruptions, (int64_t)due_us * NS_PER_US);
     if (clock_ns(CLOCK_MONOTONIC) >= recorder->open_until_ns)
         close_window(recorder);
     else
@@ -356,6 +357,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
 
     /* The first sweep stamps the threads that are asleep, and sets where counters count from. */
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
+    recorder->status.interruptions = interruptions_begin();
     open_window(recorder, run_id, clock_ns(CLOCK_REALTIME), recorder->started_ns);
     catch_up(recorder);
     memset(recorder->open->window.host, 0, sizeof(recorder->open->window.host));

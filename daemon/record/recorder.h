@@ -4,6 +4,7 @@
 
 #include "profile/profile.h"
 #include "record/files.h"
+#include "record/interruptions.h"
 
 enum recorder_view {
     VIEW_OPEN_WINDOW, /* the window so far, under the sequence number that it will have */
@@ -50,6 +51,7 @@ struct recorder_status {
     uint64_t stack_ends[STACK_END_COUNT];
     uint64_t readers_abandoned;
     struct files_status files;
+    struct interruptions interruptions;
 };
 
 struct recorder_status recorder_status(const struct recorder *recorder);
