@@ -11,7 +11,6 @@
 
 /* Small enough to stay in the cache between the read and the parse. */
 #define CHUNK_SIZE (128 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct lines {
     const char *name;

@@ -3,10 +3,6 @@
 #include "base/memory.h"
 #include "base/units.h"
 
-/* perf pads its fields on the left, which tells them apart where nothing else does. With the blank
- * before it, a field takes at least this many columns. */
-#define PERIOD_COLUMNS 11
-#define ADDRESS_COLUMNS 17
 #define COMM_LENGTH_MAX 15
 
 static bool is_time(struct text word) {
@@ -68,13 +64,15 @@ static bool take_column(struct text *text, size_t columns, bool (*test)(char), s
     return true;
 }
 
-/* The name may hold blanks and numbers, so the fields after it are taken from the right. */
+/* The name may hold blanks and numbers, so the fields after it are taken from the right. Without
+ * a time, only its padding tells a task from a number that ends the name. */
 static void task_parse(struct text fields, struct perf_header *header) {
     struct text before = fields, word = text_take_last_word(&before);
     for (; word.length && is_skipped_field(word); word = text_take_last_word(&before))
         if (is_cpu(word))
             fields = before;
-    if (is_task(word)) {
+    bool padded = text_end(word) - text_end(text_trim(before)) >= TASK_COLUMNS;
+    if (is_task(word) && (padded || header->time_ns >= 0 || !text_trim(before).length)) {
         header->pid = id_parse(text_take_until(&word, '/'));
         header->tid = word.length ? id_parse(word) : header->pid;
         fields = before;

@@ -9,6 +9,12 @@
 
 #include "client/formats/text.h"
 
+/* perf pads its fields on the left, which tells them apart where nothing else does. With the blank
+ * before it, a field takes at least this many columns. */
+#define TASK_COLUMNS 6
+#define PERIOD_COLUMNS 11
+#define ADDRESS_COLUMNS 17
+
 struct perf_header {
     struct text comm, event; /* empty if not printed */
     struct text rest;        /* what follows the fields above */

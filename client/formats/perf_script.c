@@ -31,6 +31,7 @@ struct reader {
     } state;
     struct sample sample;
     bool java;
+    bool has_blank_lines;    /* they have been seen to end samples */
     bool frame_from_header;  /* `frames` holds a guess that a call graph overrules */
     VECTOR(uint32_t) frames; /* leaf first */
 
@@ -276,25 +277,37 @@ static bool is_frame_line(struct text line) {
 bool perf_script_recognise(struct text first, struct text second) {
     if (is_frame_line(second) && !text_find(first, ";"))
         return true;
+    if (is_frame_line(first) && text_ends(first, ")"))
+        return true;
     struct perf_header header = perf_header_parse(first);
     return header_is_clear(&header) && (!text_find(header.comm, ";") || is_frame_line(second));
+}
+
+/* -F ip,sym prints nothing above the frames. Without call graphs, each line is a whole sample,
+ * which has one space where a frame has a tab. */
+static int bare_sample_read(struct reader *reader, struct text line) {
+    if (reader->event && reader->event[0])
+        return lines_refuse(reader->lines, "a frame with no sample's line above it");
+    struct perf_header header = perf_header_parse(text_of(""));
+    int r = sample_begin(reader, &header);
+    if (r < 0 || reader->state != IN_SAMPLE || (r = frame_read(reader, line)) < 0)
+        return r;
+    struct text rest = line;
+    bool whole = line.at[0] == ' ' && text_end(text_take_word(&rest)) - line.at == ADDRESS_COLUMNS;
+    return whole ? sample_end(reader) : 0;
 }
 
 /* Anything but a frame under its sample. */
 static int other_line_read(struct reader *reader, struct text line) {
     struct text content = text_trim(line);
-    if (!content.length)
+    if (!content.length) {
+        reader->has_blank_lines |= reader->state == IN_SAMPLE;
         return sample_end(reader);
-    if (is_frame_line(line)) {
-        if (reader->state == IN_OTHER_RECORD)
-            return 0;
-        /* -F ip,sym prints nothing above the frames. */
-        struct perf_header header = perf_header_parse(text_of(""));
-        if (reader->state == BETWEEN_SAMPLES && reader->event && reader->event[0])
-            return lines_refuse(reader->lines, "a frame with no sample's line above it");
-        int r = reader->state == BETWEEN_SAMPLES ? sample_begin(reader, &header) : 0;
-        return r < 0 || reader->state != IN_SAMPLE ? r : frame_read(reader, line);
     }
+    if (is_frame_line(line))
+        return reader->state == BETWEEN_SAMPLES ? bare_sample_read(reader, line)
+               : reader->state == IN_SAMPLE     ? frame_read(reader, line)
+                                                : 0;
 
     struct perf_header header = perf_header_parse(line);
     if (line.at[0] == '#' && (header.time_ns < 0 || text_starts(line, "# ")))
@@ -314,6 +327,15 @@ static int other_line_read(struct reader *reader, struct text line) {
     }
     return lines_refuse(reader->lines, "\"%.*s\" is neither a sample of perf script nor a frame",
                         QUOTED(content));
+}
+
+/* perf ends a call graph with a blank line. One without it may lack the frames nearest its root. */
+static int last_sample_end(struct reader *reader) {
+    if (reader->state != IN_SAMPLE || !reader->has_blank_lines || reader->frame_from_header)
+        return sample_end(reader);
+    log_warning("%s: the last sample is left out: no blank line ends it, so it may be cut short",
+                lines_name(reader->lines));
+    return 0;
 }
 
 static int events_report(const struct reader *reader) {
@@ -342,6 +364,6 @@ int perf_script_read(struct lines *lines, const struct input_options *options,
             break;
     }
     if (r == 0)
-        r = sample_end(&reader);
+        r = last_sample_end(&reader);
     return r < 0 ? r : events_report(&reader);
 }

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct text {
     const char *at;
     size_t length;

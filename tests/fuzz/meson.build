@@ -1,5 +1,6 @@
 # Each fuzz_NAME.c, with what it links.
 fuzz_targets = {}
+fuzz_targets += {'input': [formats]}
 fuzz_targets += {'protocol': [server]}
 
 foreach name, dependencies : fuzz_targets
