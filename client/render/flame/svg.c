@@ -1,5 +1,6 @@
 /* The SVG as it is without its script: a picture for documents and image viewers. In a browser,
  * web/svg.js draws the frames again by the same rules. */
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@
 #define ROW_HEIGHT 18
 #define ROWS_MIN 8
 #define FRAME_WIDTH_MIN 0.5
-#define LABEL_WIDTH_MIN 24
+#define LABEL_WIDTH_MIN 30
 #define LABEL_PADDING 4
 #define LETTER_WIDTH 6.63
 
@@ -126,11 +127,34 @@ static size_t letters_length(const char *text, size_t letters) {
     return length;
 }
 
+/* The bytes of a leading "org/" or "std::", or of "java.util." before a capital; else 0. */
+static size_t qualifier_length(const char *name) {
+    for (const char *at = name; *at; at++) {
+        if ((at[0] == '/' && at[1]) || (at[0] == '.' && isupper((uint8_t)at[1])))
+            return at + 1 - name;
+        if (at[0] == ':' && at[1] == ':' && at[2])
+            return at + 2 - name;
+        if (*at & 0x80 || !(isalnum((uint8_t)*at) || strchr("_.$-", *at)))
+            break;
+    }
+    return 0;
+}
+
+static bool fits(const char *text, size_t letters) {
+    return !text[letters_length(text, letters)];
+}
+
 static void label_write(FILE *out, const char *name, double x, unsigned y, double width) {
     size_t room = (size_t)((width - 2 * LABEL_PADDING) / LETTER_WIDTH);
-    bool cut = name[letters_length(name, room)];
+    /* The end of a qualified name says more than its package or namespace. */
+    const char *rest = name;
+    if (!fits(name, room))
+        while (!fits(rest, room - 1) && qualifier_length(rest))
+            rest += qualifier_length(rest);
+    bool cut = !fits(rest, room - (rest != name));
     fprintf(out, "<text x=\"%.1f\" y=\"%.1f\">", x + LABEL_PADDING, y + 12.5);
-    text_write(out, name, letters_length(name, room - cut));
+    fputs(rest != name && !cut ? "…" : "", out);
+    text_write(out, rest, letters_length(rest, room - cut));
     fputs(cut ? "…</text>" : "</text>", out);
 }
 
@@ -273,7 +297,9 @@ void scene_write_svg(FILE *out, const struct scene *scene) {
         box_write(out, &picture, box);
     fputs("</g>\n", out);
     if (!picture.boxes.count)
-        fprintf(out, "<text x=\"50%%\" y=\"60%%\" text-anchor=\"middle\">No stacks</text>\n");
+        fprintf(
+            out,
+            "<text id=\"empty\" x=\"50%%\" y=\"60%%\" text-anchor=\"middle\">No stacks</text>\n");
     header_write(out, scene);
     scene_write_data(out, scene);
     fprintf(out, "<script><![CDATA[\n\"use strict\";\n%s]]></script>\n</svg>\n", asset_svg_js);

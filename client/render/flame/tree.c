@@ -51,28 +51,28 @@ static uint32_t *subtree_sizes(const struct profile *profile) {
     return sizes;
 }
 
-static int key_compare(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* For each stack, how many nodes come between its parent's and its own. */
 static uint32_t *sibling_offsets(const struct profile *profile, const uint32_t *sizes,
                                  const uint32_t *function_of_frame) {
     const struct stack *stacks = profile->stacks.items;
-    /* Most stacks are an only child, and need no sorting. */
-    AUTO_VECTOR VECTOR(uint64_t) keys = {0};
-    for (uint32_t stack = 1; stack < profile->stacks.count; stack++)
-        if (sizes[stack] && sizes[stack] + 1 < sizes[stacks[stack].parent])
-            VECTOR_PUSH(&keys, (uint64_t)function_of_frame[stacks[stack].frame] << 32 | stack);
-    VECTOR_SORT(&keys, key_compare);
-
     uint32_t *offsets = xcalloc(profile->stacks.count, sizeof(*offsets));
+    /* In place of a sort, a list of each function's stacks, linked through `offsets`. Most stacks
+     * are an only child, and need not be in one. */
+    AUTO_FREE uint32_t *heads = xcalloc(profile->frames.count, sizeof(*heads));
+    for (uint32_t stack = 1; stack < profile->stacks.count; stack++)
+        if (sizes[stack] && sizes[stack] + 1 < sizes[stacks[stack].parent]) {
+            uint32_t *head = &heads[function_of_frame[stacks[stack].frame]];
+            offsets[stack] = *head;
+            *head = stack;
+        }
+
     AUTO_FREE uint32_t *placed = xcalloc(profile->stacks.count, sizeof(*placed));
-    VECTOR_FOREACH(key, &keys) {
-        uint32_t stack = (uint32_t)*key;
-        offsets[stack] = placed[stacks[stack].parent];
-        placed[stacks[stack].parent] += sizes[stack];
-    }
+    for (size_t function = 0; function < profile->frames.count; function++)
+        for (uint32_t stack = heads[function], next; stack; stack = next) {
+            next = offsets[stack];
+            offsets[stack] = placed[stacks[stack].parent];
+            placed[stacks[stack].parent] += sizes[stack];
+        }
     return offsets;
 }
 

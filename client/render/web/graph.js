@@ -8,9 +8,11 @@ import { Tree } from "./tree.js";
 /** @import { Filter } from "./tree.js" */
 
 export const ROW_HEIGHT = 18;
-export const MATCH_COLOR = "#ea6cf0";
+export const MATCH_COLOR = "#da70ff";
 export const LABEL_PADDING = 4;
-const LABEL_WIDTH_MIN = 24;
+const LABEL_WIDTH_MIN = 30;
+/** As qualifier_length() in svg.c: "org/", "std::", or "java.util." before a capital. */
+const QUALIFIER = /^[\w.$-]*?(\/|::|\.(?=[A-Z]))(?=[^])/;
 
 /**
  * @param {string} name
@@ -21,7 +23,11 @@ export function fitLabel(name, width, letterWidth) {
     if (width < LABEL_WIDTH_MIN) return "";
     const room = Math.floor((width - 2 * LABEL_PADDING) / letterWidth);
     if (name.length <= room) return name;
-    return `${[...name.slice(0, 2 * room)].slice(0, room - 1).join("")}…`;
+    // The end of a qualified name says more than its package or namespace.
+    let rest = name;
+    while (rest.length >= room && QUALIFIER.test(rest)) rest = rest.replace(QUALIFIER, "");
+    if (rest.length < room) return `…${rest}`;
+    return `${[...rest.slice(0, 2 * room)].slice(0, room - 1).join("")}…`;
 }
 
 export class Graph {

@@ -21,6 +21,7 @@ class Page {
         this.table = new FunctionTable(this.graph);
         this.timeline =
             data.timeline && new Timeline(this.graph, data.timeline, () => this.showRange());
+        this.tables = byId("tables", HTMLElement);
         this.search = byId("search", HTMLInputElement);
         this.process = byId("process", HTMLSelectElement);
 
@@ -69,7 +70,12 @@ class Page {
     drawSwitches() {
         const { filter, reversed, data } = this.graph;
         const waits = filter.kind === "offcpu" || filter.kind === "wall";
-        const pressed = { idle: filter.idle, reverse: reversed, icicle: this.flame.icicle };
+        const pressed = {
+            idle: filter.idle,
+            reverse: reversed,
+            icicle: this.flame.icicle,
+            table: !this.tables.hidden,
+        };
         for (const [id, on] of Object.entries(pressed)) byId(id, HTMLElement).ariaPressed = `${on}`;
         for (const kind of KINDS) byId(kind, HTMLElement).ariaPressed = `${kind === filter.kind}`;
         byId("idle", HTMLButtonElement).disabled = !waits;
@@ -166,6 +172,7 @@ class Page {
                 flame.update();
                 flame.revealFocus();
             },
+            table: changing(() => (this.tables.hidden = !this.tables.hidden)),
             reset: () => this.zoom(graph.root),
             "whole-range": () => this.timeline?.clear(),
             theme: () => this.setTheme(document.documentElement.dataset.theme !== "dark"),
