@@ -9,9 +9,12 @@
     X(top)          \
     X(report)       \
     X(timeline)     \
+    X(flame)        \
     X(diff)         \
     X(folded)       \
     X(save)         \
+    X(export)       \
+    X(push)         \
     /* end of the list */
 
 struct command {

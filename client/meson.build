@@ -5,6 +5,7 @@ client_sources = files(
   'functions.c',
   'groups.c',
   'options.c',
+  'output.c',
   'query.c',
   'source.c',
   'times.c',
@@ -27,7 +28,10 @@ client_sources = files(
 )
 client_sources += files(
   'commands/diff.c',
+  'commands/export.c',
+  'commands/flame.c',
   'commands/folded.c',
+  'commands/push.c',
   'commands/report.c',
   'commands/save.c',
   'commands/status.c',
@@ -40,6 +44,8 @@ client_dependencies += dependency('ncursesw')
 
 subdir('formats')
 client_dependencies += formats
+
+subdir('push')
 
 subdir('render/flame')
 client_dependencies += flame

@@ -252,6 +252,56 @@ a table gives the group that rose most, and its hottest function then.
 *--peaks* _N_
 	Peaks to explain, 9 at most. Default: 3.
 
+## flame
+
+Draws a flame graph as one file, which needs no server and no network. A frame
+is as wide as its share of the selection, and stands on its caller. Running is
+warm, waiting is cool, and page faults are green; with *--kind wall* a frame is
+split between warm and cool. Hues tell user, kernel, JIT and inlined frames
+apart, and a function has the same colour in every graph. Neighbours that are too
+narrow to draw become one pale frame, which can be zoomed into.
+
+An SVG is a picture in any viewer. In a browser it shows details under the mouse,
+zooms on a click, and searches by regular expression, with the share matched.
+
+An HTML page adds a timeline to drag a range on, and a table of functions with
+their callers and callees. It holds every kind, and the idle waits: *--kind* and
+*--no-idle* only choose what it shows first. Other filters limit what it holds.
+
+*-o*, *--output* _FILE_
+	Ends in *.svg* or *.html*. Default: an SVG on standard output.
+
+*--format* *svg*|*html*
+	Whatever the file is called.
+
+*--title* _TEXT_
+	The heading. The range and the selection are always shown beside it.
+
+*--reverse*
+	Merge stacks from their leaves, to see who calls the hottest functions.
+
+*--icicle*
+	Put the root at the top.
+
+*--wakers*
+	Above each wait, the stack that ended it.
+
+In both, */* searches, ignoring case until the pattern has a capital, and *Esc*
+undoes the zoom and then the search. The page has these keys too:
+
+[[ Arrows, *Enter*, *Backspace*
+:< Move among frames, rows or times; zoom in; zoom out
+|  *1*, *2*, *3*, *4*
+:  On CPU, off CPU, wall, faults
+|  *p*, *w*
+:  Choose a process; hide or show idle waits
+|  *[*, *]*, *{*, *}*
+:  Move the range; stretch it
+|  *r*, *i*, *f*, *t*
+:  Reverse; icicle; the table of functions; light or dark
+|  *?*
+:  List the keys
+
 ## diff
 
 What grew and what shrank, per second recorded, from the largest growth to the
@@ -301,6 +351,75 @@ for *--dir* and *diff --against*.
 
 *-o*, *--output* _DIR_
 	Where to save. It is created if need be, and may hold earlier saves.
+
+## export
+
+Writes the selection for another tool. A pprof file has the modules' build ids,
+and labels such as *comm*, *unit* and *reason*; *--debuginfo* adds source lines and
+inlined frames. A speedscope file has the stacks of *folded*.
+
+*-o*, *--output* _FILE_
+	Default: standard output.
+
+*--format* *pprof*|*speedscope*
+	Needed unless the file ends in *.pb.gz* or *.pprof*, or in *.json*.
+
+*--wakers*
+	For speedscope: after each wait, the stack that ended it.
+
+## push
+
+Follows a store and sends each window to a Pyroscope server, as one service for
+each container or unit, until it gets SIGTERM or SIGINT. It sends every kind
+unless *--kind* is given, and takes the filters on threads and stacks. A cursor on
+disk lets it resume where it stopped. While the server fails, it waits and tries
+again; a profile that the server will never take is counted and passed.
+
+_lookback-push.service_ runs it under a user of its own, with the *OPTIONS=* of
+_/etc/default/lookback-push_.
+
+*--url* _URL_
+	The server, such as *http://pyroscope:4040*. Required.
+
+*--tenant* _ID_
+	Sent as *X-Scope-OrgID*.
+
+*--username* _NAME_, *--password-file* _FILE_
+	Basic authentication. In place of the file, the service takes
+	_/etc/credstore/lookback-push.password_.
+
+*--token-file* _FILE_
+	A bearer token. The service takes _/etc/credstore/lookback-push.token_.
+
+*--ca-file* _FILE_
+	Verify the server's certificate by these authorities, not the system's.
+
+*--label* _NAME_=_VALUE_
+	Add a label to every profile; 16 at most. *host* is the host's name unless
+	it is given.
+
+*--dir* _DIR_
+	The store. Default: _/var/lib/lookback_.
+
+*--cursor* _FILE_
+	Default: one for each store, server and tenant in
+	_$XDG_STATE_HOME/lookback_, or _~/.local/state/lookback_.
+
+*--backfill* _DURATION_
+	How far before the store's end a new cursor starts. Default: 1h.
+
+*--once*
+	Send what the store has, and exit; with 1 if the server keeps failing.
+
+*--interval* _DURATION_
+	The time between looks at the store. Default: 5s.
+
+*--timeout* _DURATION_
+	For one request. Default: 30s.
+
+*--max-profile-size* _SIZE_, *--max-profile-samples* _N_
+	Split a profile that is larger before compression, or has more stacks.
+	Defaults: 1M and 16000.
 
 # FOLDED TEXT
 

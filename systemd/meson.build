@@ -5,7 +5,7 @@ program_dirs = {
   'sbindir': get_option('prefix') / get_option('sbindir'),
 }
 
-foreach unit : ['lookbackd.service']
+foreach unit : ['lookbackd.service', 'lookback-push.service']
   configure_file(input: unit + '.in', output: unit, configuration: program_dirs, install_dir: unitdir)
 endforeach
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "client/answer.h"
 #include "client/command.h"
+#include "client/output.h"
 #include "client/times.h"
 
 #define KINDS_ALL (PARTS_ALL & ~PART_COUNTERS)
@@ -22,7 +23,7 @@ static struct flame_options options;
 
 static const struct option_spec option_specs[] = {
     {"output", 'o', "FILE", option_string, &output, "a .svg picture, or a .html page to explore"},
-    {"format", 0, "FORMAT", option_choice, &format, "svg or html, whatever the file is called"},
+    {"format", 0, "svg|html", option_choice, &format, "whatever the file is called"},
     {"title", 0, "TEXT", option_string, &options.title, "the heading"},
     {"reverse", 0, NULL, option_flag, &options.reverse, "merge stacks from their leaves"},
     {"icicle", 0, NULL, option_flag, &options.icicle, "put the root at the top"},
@@ -30,17 +31,13 @@ static const struct option_spec option_specs[] = {
     {0},
 };
 
-static bool to_stdout(void) {
-    return !output || strcmp(output, "-") == 0;
-}
-
 /* Returns an enum format, or a logged error. */
 static int format_choose(void) {
-    if (!output && isatty(STDOUT_FILENO))
+    if (output_is_stdout(output) && isatty(STDOUT_FILENO))
         return log_refusal(ERROR_USAGE, "name a file to write: -o flame.svg or -o flame.html");
     if (format.index >= 0)
         return format.index;
-    const char *suffix = to_stdout() ? ".svg" : strrchr(output, '.') ?: "";
+    const char *suffix = output_is_stdout(output) ? ".svg" : strrchr(output, '.') ?: "";
     if (strcasecmp(suffix, ".svg") == 0)
         return FORMAT_SVG;
     if (strcasecmp(suffix, ".html") == 0 || strcasecmp(suffix, ".htm") == 0)
@@ -109,16 +106,12 @@ static char *subtitle_make(const struct answer *answer, const struct query *quer
 }
 
 static int graph_write(const struct profile *profile, enum format chosen) {
-    FILE *out = to_stdout() ? stdout : fopen(output, "we");
-    if (!out)
-        return log_errno(-errno, "cannot write %s", output);
+    FILE *out = NULL;
+    int error = output_open(output, &out);
+    if (error < 0)
+        return error;
     (chosen == FORMAT_HTML ? flame_write_html : flame_write_svg)(out, profile, &options);
-    if (out == stdout)
-        return 0;
-    bool failed = ferror(out);
-    if (fclose(out) != 0 || failed)
-        return log_errno(-errno, "cannot write %s", output);
-    return 0;
+    return output_close(output, out);
 }
 
 /* The page holds more than it first shows, and the shares on stderr are of what it shows. */

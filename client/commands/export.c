@@ -1,0 +1,108 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "client/answer.h"
+#include "client/command.h"
+#include "client/formats/pprof.h"
+#include "client/formats/speedscope.h"
+#include "client/output.h"
+#include "client/times.h"
+
+enum format {
+    FORMAT_PPROF,
+    FORMAT_SPEEDSCOPE,
+};
+
+static const char *const format_names[] = {"pprof", "speedscope", NULL};
+
+static const struct {
+    const char *ending;
+    enum format format;
+} endings[] = {{".pb.gz", FORMAT_PPROF}, {".pprof", FORMAT_PPROF}, {".json", FORMAT_SPEEDSCOPE}};
+
+static struct choice format = {format_names, -1};
+static const char *output;
+static bool wakers;
+
+static const struct option_spec option_specs[] = {
+    {"output", 'o', "FILE", option_string, &output, "where to write (default: stdout)"},
+    {"format", 0, "pprof|speedscope", option_choice, &format,
+     "(default: by .pb.gz, .pprof or .json)"},
+    {"wakers", 0, NULL, option_flag, &wakers, "speedscope: under each wait, what ended it"},
+    {0},
+};
+
+static int format_choose(void) {
+    size_t length = output ? strlen(output) : 0;
+    for (size_t i = 0; i < LENGTH(endings) && format.index < 0; i++)
+        if (length > strlen(endings[i].ending) &&
+            strcmp(output + length - strlen(endings[i].ending), endings[i].ending) == 0)
+            format.index = endings[i].format;
+    if (format.index < 0)
+        return log_refusal(ERROR_USAGE, "export needs --format pprof or --format speedscope");
+    if (output_is_stdout(output) && isatty(STDOUT_FILENO))
+        return log_refusal(ERROR_USAGE, "name a file to write with -o");
+    if (wakers && format.index != FORMAT_SPEEDSCOPE)
+        return log_refusal(ERROR_USAGE, "--wakers needs --format speedscope");
+    return 0;
+}
+
+static void pprof_export(const struct answer *answer, const struct query *query, FILE *out) {
+    const struct profile *profile = answer->profile;
+    struct pprof_options options = {.kinds = query->parts,
+                                    .unitless = !answer->timed,
+                                    .time = answer->covered,
+                                    .by = query->by};
+    AUTO_BUFFER bytes = {0};
+    pprof_encode(profile, profile->samples.items, profile->samples.count, &options, &bytes);
+    fwrite(bytes.bytes, 1, bytes.size, out);
+}
+
+static void speedscope_export(const struct answer *answer, const struct query *query, FILE *out) {
+    AUTO(profile) *folded =
+        profile_fold(answer->profile, &(struct fold_options){.by = query->by, .wakers = wakers});
+    AUTO_FREE char *title = answer->covered.end_ns
+                                ? xasprintf("%s, %s to %s", query_kind_name(query),
+                                            time_iso_text(answer->covered.start_ns).text,
+                                            time_iso_text(answer->covered.end_ns).text)
+                            : answer->timed ? xstrdup("nothing recorded")
+                                            : xstrdup(basename(query->source.inputs.items[0]));
+    /* A file's name need not be UTF-8. */
+    const char *safe_title = profile_string(folded, profile_add_string(folded, title));
+    speedscope_write(folded, safe_title, answer_is_time(answer, query) ? "microseconds" : "none",
+                     out);
+}
+
+static int export_run(const struct query *query, const char *operand) {
+    (void)operand;
+    int r = format_choose();
+    if (r < 0)
+        return r;
+    unsigned detail = format.index == FORMAT_PPROF ? DETAIL_THREADS | DETAIL_ADDRESSES
+                      : wakers                     ? DETAIL_WAKERS
+                                                   : 0;
+    AUTO(answer) *answer = NULL;
+    r = answer_load(query, DETAIL_STACKS | detail, &answer);
+    if (r < 0)
+        return r;
+
+    FILE *out = NULL;
+    r = output_open(output, &out);
+    if (r < 0)
+        return r;
+    (format.index == FORMAT_PPROF ? pprof_export : speedscope_export)(answer, query, out);
+    r = output_close(output, out);
+    if (r == 0)
+        answer_describe(answer, query);
+    return r;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "Write a profile for pprof or speedscope",
+    .details = "  lookback export --last 15m -u nginx -o nginx.pb.gz\n"
+               "  lookback export --kind wall -p 1234 --format speedscope -o wall.json\n",
+    .shared = OPTIONS_VIEW,
+    .options = option_specs,
+    .run = export_run,
+};

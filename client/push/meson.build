@@ -1,0 +1,7 @@
+client_sources += custom_target(
+  input: 'pyroscope.proto',
+  output: ['pyroscope.pb-c.c', 'pyroscope.pb-c.h'],
+  command: protoc_command,
+)
+client_sources += files('cursor.c', 'follow.c', 'server.c', 'window.c')
+client_dependencies += dependency('libcurl')

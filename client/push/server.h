@@ -1,0 +1,50 @@
+/* Requests to a Pyroscope server, and what its replies mean. Secrets are read here and go nowhere
+ * but into the Authorization header. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/buffer.h"
+
+/* Requests in flight at once, so that a distant server's round trips do not add up. */
+#define PYROSCOPE_REQUESTS_MAX 8
+
+/* All but the URL and the time-out may be NULL. */
+struct pyroscope_access {
+    const char *url;
+    const char *tenant;
+    const char *username, *password_file;
+    const char *token_file;
+    const char *ca_file;
+    int64_t timeout_ns;
+};
+
+enum verdict {
+    VERDICT_ACCEPTED,
+    VERDICT_TOO_LARGE,
+    VERDICT_TOO_OLD,
+    VERDICT_REFUSED,       /* this profile will never be taken */
+    VERDICT_UNAVAILABLE,   /* try again later */
+    VERDICT_MISCONFIGURED, /* no profile is taken until someone mends the address or the secret */
+};
+
+struct exchange {
+    struct buffer request; /* from the caller; the rest is the result */
+    enum verdict verdict;
+    int64_t retry_after_ns; /* or 0 */
+    int64_t oldest_ns;      /* with VERDICT_TOO_OLD: the second at which its range begins, or 0 */
+    char problem[512];      /* for the log */
+};
+
+struct pyroscope_server;
+
+/* Checks the settings, which it borrows, and makes no request. Logs why it fails; -EINVAL means
+ * that the settings are wrong in themselves. */
+int pyroscope_server_open(const struct pyroscope_access *access, struct pyroscope_server **ret);
+void pyroscope_server_free(struct pyroscope_server *server);
+DEFINE_AUTO(pyroscope_server)
+
+/* Send the requests together and wait for every verdict. Once `*stop` is set, those that take more
+ * than a moment are abandoned as VERDICT_UNAVAILABLE. */
+void pyroscope_server_send(struct pyroscope_server *server, struct exchange *exchanges,
+                           size_t count, const volatile sig_atomic_t *stop);
