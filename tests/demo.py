@@ -34,7 +34,7 @@ def workload_run(recorder: Recorder) -> None:
     ledger.with_suffix(".py").write_text(LEDGER)
     commands = [
         f"{ledger} {ledger}.py {ledger}.db",
-        "tar c /usr/include /usr/lib/gcc 2>/dev/null | xz >/dev/null",
+        r"while :; do cat /usr/include/*.h; done | perl -ne '$words{lc $_}++ for /\w+/g'",
         "while :; do gcc -O2 -D_GNU_SOURCE -Idaemon -S -o /dev/null daemon/base/units.c; done",
     ]
     for job in [
@@ -51,7 +51,7 @@ def show(recorder: Recorder, question: str, *words: str | Path) -> None:
 
 def main() -> None:
     with Recorder(window="2s") as recorder:
-        print(f"Recording xz, gcc and a Python program with a contended lock for {SECONDS} s...")
+        print(f"Recording perl, gcc and a Python program with a contended lock for {SECONDS} s...")
         workload_run(recorder)
         show(recorder, "Who was busy?", "top", "--limit", "6")
         show(recorder, "In which functions?", "report", "--limit", "12")

@@ -1,10 +1,12 @@
 """What `./dev deb` and `meson install` deliver. tests/vm runs the package under systemd."""
 
+import contextlib
 import re
 import subprocess
 
 import pytest
 from paths import BUILD, LOOKBACK, LOOKBACKD, ROOT
+from recorder import Recorder, wait_until
 
 pytestmark = pytest.mark.unsanitized
 
@@ -38,6 +40,22 @@ def test_every_setting_is_in_the_manual_and_the_example_with_its_default():
     for name, default in defaults.items():
         assert f"*--{name}*" in manual
         assert default in ("", shown[name])
+
+
+def test_the_installed_daemon_needs_nothing_from_the_checkout():
+    with contextlib.closing(Recorder()) as recorder:
+        output("meson", "install", "--no-rebuild", "-C", BUILD, "--destdir", recorder.folder)
+        hide = 'mount -t tmpfs none "$0" && mount -t tmpfs -o X-mount.mkdir none "$1"'
+        recorder.program = [
+            *("unshare", "--mount", "sh", "-c", f'cd / && {hide} && shift && exec "$@"'),
+            *(ROOT, BUILD, recorder.folder / "usr/local/sbin/lookbackd"),
+        ]
+        recorder.start()
+        recorder.cgroup.start(["sleep", "600"])
+        wait_until(
+            lambda: any(";__libc_start_main;" in s for s in recorder.folded("--kind", "offcpu")),
+            "a stack is unwound and named",
+        )
 
 
 def bash_completions(*words):

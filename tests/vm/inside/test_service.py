@@ -26,6 +26,13 @@ def sh(command):
     return result.stdout.strip()
 
 
+def until(command):
+    deadline = time.monotonic() + 180
+    while subprocess.run(command, shell=True, capture_output=True).returncode:
+        assert time.monotonic() < deadline, f"gave up on: {command}"
+        time.sleep(1)
+
+
 def service(name):
     return sh(f"systemctl show --value -p {name} lookbackd")
 
@@ -86,6 +93,7 @@ def test_installing_starts_the_service_with_debians_sysctls():
     assert capabilities("Prm") == OTHER_CAPABILITIES | 1 << CAP_SYS_ADMIN
     assert capabilities("Amb") == capabilities("Inh") == 0
     assert set(re.findall(r"^\S+", sh("lookbackd --check"), re.MULTILINE)) <= {"ok", "note"}
+    assert not sh("journalctl -q -p warning -u lookbackd")
     assert not re.search("warning|cannot", sh("journalctl -o cat -u lookbackd"))
 
 
@@ -98,8 +106,8 @@ def test_a_bad_setting_stops_the_service_and_is_named():
 
 def test_another_users_program_in_a_home_directory_is_named():
     sh("useradd -m alice; chmod 700 /home/alice; install -o alice /usr/bin/python3 /home/alice/job")
-    sh(f'systemd-run --wait -u job --uid alice /home/alice/job -c "{SPIN.format(4)}"')
-    stacks = folded("--comm job --user alice --unit job.service")
+    sh(f'systemd-run --wait -u batch --uid alice /home/alice/job -c "{SPIN.format(4)}"')
+    stacks = folded("--comm job --user alice --unit batch.service")
     assert_named(stacks)
     assert stacks == folded("--comm job")
 
@@ -135,7 +143,7 @@ def test_only_the_group_can_read(source):
 
 def test_a_killed_daemon_is_restarted_with_its_history(history):
     os.kill(int(service("MainPID")), signal.SIGKILL)
-    sh("sleep 1; timeout 120 sh -c 'until lookback status; do sleep 1; done'")
+    until("lookback status")
     assert service("NRestarts") == "1"
     assert folded("--comm early") == history
     assert json.loads(sh("lookback status --json"))["store"]["gaps"]
@@ -148,13 +156,10 @@ def test_a_daemon_stopped_for_a_minute_loses_nothing_and_feeds_the_watchdog(hist
     # systemd asks to hear from it halfway through WatchdogSec.
     time.sleep(60)
     os.kill(int(pid), signal.SIGCONT)
-    sh("timeout 120 sh -c 'until lookback status; do sleep 1; done'")
+    until("lookback status")
     assert_recorded("unwatched", spent)
     assert folded("--comm early") == history
-    sh(
-        "timeout 120 sh -c 'until [ $(systemctl show --value -p WatchdogTimestampMonotonic "
-        f"lookbackd) -gt {fed} ]; do sleep 1; done'"
-    )
+    until(f"[ $(systemctl show --value -p WatchdogTimestampMonotonic lookbackd) -gt {fed} ]")
     assert service("MainPID") == pid
 
 
@@ -182,6 +187,21 @@ def test_a_step_of_the_clock_overwrites_and_expires_nothing(history, step):
     assert folded("--comm early") == history
     # Waits are not stretched by the step: none is longer than the guest has run.
     assert seconds("--kind offcpu --unit nap.service") < time.monotonic()
+
+
+def test_a_hung_daemon_is_replaced_by_the_watchdog(history):
+    override = Path("/run/systemd/system/lookbackd.service.d/impatient.conf")
+    override.parent.mkdir()
+    override.write_text("[Service]\nWatchdogSec=15s\n")
+    sh("systemctl daemon-reload; systemctl restart lookbackd")
+    override.unlink()
+    pid = service("MainPID")
+    os.kill(int(pid), signal.SIGSTOP)
+    until(f"! kill -0 {pid}")
+    sh("systemctl daemon-reload")
+    until("lookback status")
+    assert "Watchdog timeout" in sh("journalctl -o cat -u lookbackd")
+    assert folded("--comm early") == history
 
 
 def test_sys_admin_is_dropped_where_the_sysctl_allows(history):
