@@ -31,11 +31,11 @@ static bool build_id_is_sound(const char *text) {
     return length < BUILD_ID_TEXT_SIZE && strspn(text, "0123456789abcdef") == length;
 }
 
-static bool index_parse(struct index *index) {
+bool index_parse(struct index *index) {
     const struct index_header *header = index->header;
     struct cursor cursor = cursor_over(header, index->size);
     uint64_t checksum = cursor_u64(&cursor);
-    if (header->version != INDEX_VERSION ||
+    if (index->size < sizeof(*header) || header->version != INDEX_VERSION ||
         checksum != XXH3_64bits(cursor.at, cursor_left(&cursor)))
         return false;
 

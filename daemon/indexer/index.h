@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "bpf/unwind_table.h"
 
-#define INDEX_VERSION 2
+#define INDEX_VERSION 3
 #define INDEX_BYTES_MAX (512U << 20)
 #define BUILD_ID_TEXT_SIZE 136 /* 64 bytes in hexadecimal, and a NUL */
 #define FUNCTION_NAME_MAX 1024
@@ -17,7 +17,7 @@ struct index_header {
     uint32_t lacks_debug_file; /* one would have added names */
     struct unwind_layout layout;
     uint32_t segment_count, function_count, symbol_count, names_size;
-    char build_id[BUILD_ID_TEXT_SIZE];
+    char build_id[BUILD_ID_TEXT_SIZE]; /* the linker's, or else a hash of the code */
 };
 
 struct index_segment {
@@ -48,7 +48,9 @@ struct index {
     size_t size;
 };
 
-/* Map an index and check it, trusting nothing: -EBADMSG if it is not sound. */
+/* Fill in the parts from `header` and `size`, trusting nothing. False if they are not sound. */
+bool index_parse(struct index *index);
+/* Map an index and parse it: -EBADMSG if it is not sound. */
 int index_map(int fd, struct index *ret);
 /* Takes an index that is all zeroes too, and leaves it so. */
 void index_unmap(struct index *index);

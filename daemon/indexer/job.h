@@ -18,8 +18,15 @@ enum {
  * unless there are no more candidates. */
 struct debug_query {
     uint32_t candidate;
+    uint32_t is_shared; /* what is wanted is the file that dwz split off a debug file */
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal, or empty */
     char link[PATH_MAX];               /* from .gnu_debuglink or .gnu_debugaltlink, or empty */
+};
+
+/* The answer of the "identify" job. */
+struct identity {
+    char build_id[BUILD_ID_TEXT_SIZE]; /* as an index has it */
+    uint8_t has_code;                  /* a debug file has none */
 };
 
 struct job {

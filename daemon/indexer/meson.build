@@ -3,7 +3,7 @@ indexer = declare_dependency(
   dependencies: [base],
   link_with: static_library(
     'indexer',
-    files('index.c', 'job.c', 'places.c'),
+    files('chains.c', 'index.c', 'job.c', 'places.c'),
     c_args: '-DLOOKBACK_LIBEXECDIR="@0@"'.format(libexecdir),
     dependencies: [base, xxhash],
   ),
@@ -22,15 +22,20 @@ indexer_reader_sources = files(
   'program/functions.c',
   'program/gaps.c',
   'program/golang.c',
+  'program/locations.c',
   'program/noreturn.c',
   'program/rows.c',
+  'program/sandbox.c',
   'program/symtab.c',
+  'program/units.c',
   'program/x86.c',
 )
 indexer_reader_libraries = [
+  dependency('libcap'),
   dependency('libdw'),
   dependency('libelf'),
   dependency('liblzma'),
+  dependency('libseccomp'),
   cc.find_library('iberty', static: true),
   xxhash,
 ]
@@ -45,8 +50,8 @@ indexer_readers = declare_dependency(
 
 executable(
   'lookback-indexer',
-  files('program/main.c', 'program/sandbox.c'),
-  dependencies: [indexer_readers, dependency('libcap'), dependency('libseccomp')],
+  'program/main.c',
+  dependencies: indexer_readers,
   install: true,
   install_dir: libexecdir,
 )

@@ -5,8 +5,10 @@ unit_tests = {}
 unit_tests += {'base': [base]}
 unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
+unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'images': [symbols]}
 unit_tests += {'rows': [indexer_readers]}
+unit_tests += {'sandbox': [indexer_readers]}
 
 foreach name, dependencies : unit_tests
   executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka] + dependencies)

@@ -12,6 +12,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "indexer/job.h"
 #include "symbols/child.h"
 #include "symbols/images.h"
 #include "unit.h"
@@ -127,15 +128,19 @@ static const char *name_at(struct image *image, const void *address) {
     return image_function_at(image, (uint64_t)address - mapping.start + mapping.offset).name;
 }
 
-/* A copy of this program, cut to `size_max` bytes. The caller frees its path. */
-static char *copy_self(const char *name, size_t size_max) {
-    AUTO_CLOSE int from = open("/proc/self/exe", O_RDONLY);
+/* A copy, cut to `size_max` bytes. The caller frees its path. */
+static char *copy_file(const char *original, const char *name, size_t size_max) {
+    AUTO_CLOSE int from = open(original, O_RDONLY);
     AUTO_BUFFER bytes = {0};
     assert_int_equal(io_read_all(from, GIB, &bytes), 0);
     char *path = xasprintf("%s/%s", rig.folder, name);
     AUTO_CLOSE int to = open(path, O_WRONLY | O_CREAT | O_EXCL, 0700);
     assert_int_equal(io_write_all(to, bytes.bytes, MIN(bytes.size, size_max)), 0);
     return path;
+}
+
+static char *copy_self(const char *name, size_t size_max) {
+    return copy_file("/proc/self/exe", name, size_max);
 }
 
 static size_t count_paths(const char *pattern) {
@@ -219,6 +224,22 @@ TEST(test_damaged_file_costs_only_its_own_names) {
     assert_int_equal(settle(cut), IMAGE_UNREADABLE);
     assert_int_equal(settle(whole), IMAGE_READY);
     assert_int_equal(images_status(rig.images).unreadable, 1);
+}
+
+static int cut_file(void *context, const struct debug_query *query) {
+    (void)query;
+    assert_int_equal(truncate(context, 0), 0);
+    return -ERANGE;
+}
+
+/* The indexer has mapped the file by the time that it asks for a debug file. */
+TEST(test_file_cut_while_it_is_read_ends_only_the_indexer) {
+    AUTO_FREE char *path = copy_file("/usr/bin/bash", "shrinking", SIZE_MAX);
+    AUTO_CLOSE int fd = open(path, O_RDONLY);
+    AUTO_CLOSE int output_fd = memfd_create("index", 0);
+    struct job job = {(const char *const[]){"index", NULL}, fd, -1, output_fd, cut_file, path};
+    assert_true(job_run(&job) < 0);
+    assert_int_equal(lseek(output_fd, 0, SEEK_END), 0);
 }
 
 TEST(test_others_go_on_while_a_file_never_answers) {
@@ -330,6 +351,7 @@ int main(void) {
         cmocka_unit_test(test_file_rewritten_while_it_is_read_is_not_believed),
         cmocka_unit_test(test_fifo_is_not_opened),
         cmocka_unit_test(test_damaged_file_costs_only_its_own_names),
+        cmocka_unit_test(test_file_cut_while_it_is_read_ends_only_the_indexer),
         cmocka_unit_test(test_others_go_on_while_a_file_never_answers),
         cmocka_unit_test(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again),
         cmocka_unit_test(test_cache_keeps_to_its_size),

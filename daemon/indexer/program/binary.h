@@ -9,6 +9,10 @@
 #include "base/vector.h"
 #include "indexer/index.h"
 
+struct build_id_text {
+    char text[BUILD_ID_TEXT_SIZE];
+};
+
 struct binary {
     Elf *elf;
     int fd;
@@ -16,8 +20,9 @@ struct binary {
     const uint8_t *bytes;
     size_t size;
     GElf_Ehdr header;
-    VECTOR(GElf_Phdr) segments; /* the loaded ones */
-    char build_id[BUILD_ID_TEXT_SIZE];
+    VECTOR(GElf_Phdr) segments;    /* the loaded ones */
+    struct build_id_text build_id; /* empty without one */
+    bool has_code;
 };
 
 struct section {
@@ -30,12 +35,21 @@ struct range {
     uint64_t start, end;
 };
 
+/* In hexadecimal; empty if it is too long. */
+struct build_id_text build_id_text(const void *bytes, size_t size);
+
 /* Both take ownership, also when they fail. -ENOEXEC for any other kind of file. */
 int binary_open(int fd, struct binary **ret);
 int binary_from_memory(void *memory, size_t size, struct binary **ret);
 void binary_free(struct binary *binary);
 DEFINE_AUTO(binary)
 
+/* Its build id. Without one, as from Go before 1.24, a hash of its code. */
+struct build_id_text binary_identity(const struct binary *binary);
+
+/* These two decompress nothing. */
+bool binary_has_section(const struct binary *binary, const char *name);
+bool binary_has_dwarf(const struct binary *binary);
 struct section binary_section(const struct binary *binary, const char *name);
 struct section binary_section_at(const struct binary *binary, size_t number);
 /* False without a program header of that type. */

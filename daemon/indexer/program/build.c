@@ -89,9 +89,9 @@ void index_build(const struct binary *binary, const struct binary *debug, const 
 
     struct index_header header = {
         .version = INDEX_VERSION,
-        .lacks_debug_file = !debug && !binary_section(binary, ".symtab").handle,
+        .lacks_debug_file = !debug && !binary_has_section(binary, ".symtab"),
     };
-    memcpy(header.build_id, binary->build_id, sizeof(header.build_id));
+    memcpy(header.build_id, binary_identity(binary).text, sizeof(header.build_id));
     AUTO_BUFFER names = {0};
     buffer_extend(output, sizeof(header));
     header.segment_count = segments_write(binary, output);

@@ -30,35 +30,40 @@ static int candidate_fetch(struct debug_query *query) {
     return fd;
 }
 
-static struct binary *companion_find(const char *build_id, const char *link, uint32_t crc) {
-    struct debug_query query = {0};
+static struct binary *companion_find(const char *build_id, const char *link, uint32_t crc,
+                                     bool is_shared) {
+    struct debug_query query = {.is_shared = is_shared};
     snprintf(query.build_id, sizeof(query.build_id), "%s", build_id);
     snprintf(query.link, sizeof(query.link), "%s", link);
 
+    AUTO(binary) *second_best = NULL;
     for (int fd; (fd = candidate_fetch(&query)) >= 0;) {
         AUTO(binary) *found = NULL;
         if (binary_open(fd, &found) < 0)
             continue;
         /* A link that has the binary's own name first leads back to the binary. */
-        if (!binary_section(found, ".symtab").handle &&
-            !binary_section(found, ".debug_abbrev").handle &&
-            !binary_section(found, ".debug_str").handle)
+        bool has_dwarf = binary_has_dwarf(found) || binary_has_section(found, ".debug_str");
+        if (!has_dwarf && (second_best || !binary_has_section(found, ".symtab")))
             continue;
-        if (*build_id ? strcmp(found->build_id, build_id) == 0
-                      : lzma_crc32(found->bytes, found->size, 0) == crc)
+        if (*build_id ? strcmp(found->build_id.text, build_id) != 0
+                      : lzma_crc32(found->bytes, found->size, 0) != crc)
+            continue;
+        if (has_dwarf)
             return MOVE(found);
+        second_best = MOVE(found);
     }
-    return NULL;
+    return MOVE(second_best);
 }
 
 struct binary *companion_debug_file(const struct binary *binary) {
     GElf_Word crc = 0;
     const char *link = dwelf_elf_gnu_debuglink(binary->elf, &crc) ?: "";
-    return *link || *binary->build_id ? companion_find(binary->build_id, link, crc) : NULL;
+    const char *build_id = binary->build_id.text;
+    return *link || *build_id ? companion_find(build_id, link, crc, false) : NULL;
 }
 
-struct binary *companion_by_build_id(const char *build_id, const char *link) {
-    return *build_id ? companion_find(build_id, link, 0) : NULL;
+struct binary *companion_shared_file(const char *build_id, const char *link) {
+    return *build_id ? companion_find(build_id, link, 0, true) : NULL;
 }
 
 struct binary *companion_embedded(const struct binary *binary) {

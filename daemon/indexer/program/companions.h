@@ -6,7 +6,7 @@
 
 /* Its debug file, from the job's caller, checked by build id or else by the link's checksum. */
 struct binary *companion_debug_file(const struct binary *binary);
-/* A debug file by build id. `link` says where it may be, or is empty. */
-struct binary *companion_by_build_id(const char *build_id, const char *link);
+/* What dwz split off from several debug files. `link` is the path that one of them gives. */
+struct binary *companion_shared_file(const char *build_id, const char *link);
 /* Its MiniDebugInfo: a compressed ELF file, inside it, with the symbols that .dynsym lacks. */
 struct binary *companion_embedded(const struct binary *binary);

@@ -6,7 +6,11 @@
 
 #define HEADER_TEXT_OFFSET 24
 #define MODULE_TEXT_OFFSET 176
+#define FUNCTION_NAME_OFFSET 4
 #define FUNCTION_PCSP_OFFSET 16
+#define FUNCTION_PCFILE_OFFSET 20
+#define FUNCTION_PCLN_OFFSET 24
+#define FUNCTION_UNIT_OFFSET 32
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
 
@@ -47,7 +51,7 @@ struct go_table {
     const struct version *version;
     uint64_t function_count;
     uint64_t text;
-    struct cursor names, values, functions;
+    struct cursor names, units, files, values, functions;
 };
 
 struct go_function {
@@ -56,15 +60,25 @@ struct go_function {
     struct cursor depths; /* the encoded table from address to how far rsp has moved */
 };
 
-/* A stretch of a function in which rsp stays put. */
+/* A stretch of a function in which a table's value stays put: a depth, a line or a file. */
 struct stretch {
     struct range code;
-    int32_t depth;
+    int32_t value;
 };
 
 static struct cursor cursor_from(struct cursor cursor, uint64_t offset) {
     cursor_bytes(&cursor, offset);
     return cursor;
+}
+
+static uint32_t word_at(struct cursor cursor, uint64_t offset) {
+    cursor_bytes(&cursor, offset);
+    return cursor_u32(&cursor);
+}
+
+static const char *string_at(struct cursor cursor, uint64_t offset) {
+    cursor_bytes(&cursor, offset);
+    return cursor_string(&cursor);
 }
 
 /* Some linkers leave a position-independent file's pointers to its relocations. */
@@ -87,7 +101,8 @@ static bool table_read(struct go_table *table, uint64_t address) {
     table->function_count = cursor_u64(&header);
     cursor_bytes(&header, 16); /* the count of files, and the text's address */
     table->names = cursor_from(all, cursor_u64(&header));
-    cursor_bytes(&header, 16); /* compilation units and files */
+    table->units = cursor_from(all, cursor_u64(&header));
+    table->files = cursor_from(all, cursor_u64(&header));
     table->values = cursor_from(all, cursor_u64(&header));
     table->functions = cursor_from(all, cursor_u64(&header));
     if (header.overrun || table->names.overrun || table->values.overrun ||
@@ -125,26 +140,26 @@ static struct stretch stretch_before(uint64_t start) {
     return (struct stretch){{start, start}, -1};
 }
 
-static bool stretch_next(struct cursor *depths, struct stretch *stretch) {
-    uint64_t zigzag = cursor_uleb(depths), length = cursor_uleb(depths);
-    if (zigzag == 0 || zigzag > UINT32_MAX || length > UINT32_MAX || depths->overrun)
+static bool stretch_next(struct cursor *table, struct stretch *stretch) {
+    uint64_t zigzag = cursor_uleb(table), length = cursor_uleb(table);
+    if (zigzag == 0 || zigzag > UINT32_MAX || length > UINT32_MAX || table->overrun)
         return false;
-    stretch->depth = (int32_t)((uint32_t)stretch->depth + ((zigzag >> 1) ^ -(zigzag & 1)));
+    stretch->value = (int32_t)((uint32_t)stretch->value + ((zigzag >> 1) ^ -(zigzag & 1)));
     stretch->code = (struct range){stretch->code.end, stretch->code.end + length};
-    return stretch->depth >= 0 && stretch->depth < INT32_MAX - 8;
+    return stretch->value >= 0 && stretch->value < INT32_MAX - 8;
 }
 
 /* Where the instruction ends that saves rbp just below the return address; 0 if this stretch, the
  * function's first with a frame, has none. From Go 1.21 on it is the push that opened it. */
 static uint64_t bp_saved_from(const struct binary *binary, const struct stretch *stretch) {
     struct x86_instruction instruction;
-    if (stretch->depth == 8 &&
+    if (stretch->value == 8 &&
         x86_decode(binary_bytes_at(binary, stretch->code.start - 1), &instruction) &&
         instruction.effect == X86_PUSH && instruction.source == X86_BP)
         return stretch->code.start;
     if (x86_decode(binary_bytes_at(binary, stretch->code.start), &instruction) &&
         instruction.effect == X86_STORE && instruction.source == X86_BP &&
-        instruction.amount == stretch->depth - 8)
+        instruction.amount == stretch->value - 8)
         return stretch->code.start + instruction.length;
     return 0;
 }
@@ -177,10 +192,10 @@ static void stretch_add(struct rows *rows, const struct stretch *stretch, uint64
         uint64_t address = changes[i];
         if (address < stretch->code.start || address >= stretch->code.end)
             continue;
-        bool has_frame = saved_from && address >= saved_from && stretch->depth > 0;
-        struct unwind_rule rule = go_rule(REGISTER_SP, stretch->depth + 8, has_frame);
+        bool has_frame = saved_from && address >= saved_from && stretch->value > 0;
+        struct unwind_rule rule = go_rule(REGISTER_SP, stretch->value + 8, has_frame);
         /* Once the frame is taken down again, the table is right, and rbp is the caller's. */
-        bool is_back = saved_from && stretch->depth == 0 && switched->type != UNWIND_ROOT;
+        bool is_back = saved_from && stretch->value == 0 && switched->type != UNWIND_ROOT;
         rows_add(rows, address, address >= switched_from && !is_back ? switched : &rule);
     }
 }
@@ -198,9 +213,9 @@ static void function_add_rows(struct rows *rows, const struct go_function *funct
     struct cursor depths = function->depths;
     for (struct stretch stretch = stretch_before(function->code.start);
          stretch.code.end < function->code.end && stretch_next(&depths, &stretch);) {
-        if (stretch.depth > 0 && !seen_frame)
+        if (stretch.value > 0 && !seen_frame)
             saved_from = bp_saved_from(rows->binary, &stretch);
-        seen_frame |= stretch.depth > 0;
+        seen_frame |= stretch.value > 0;
         stretch_add(rows, &stretch, saved_from, switched_from, &switched);
     }
     rows_end(rows);
@@ -215,15 +230,25 @@ static enum role role_of(const char *name, uint8_t flags) {
     return flags & FLAG_WRITES_SP ? ROLE_SWITCHES : ROLE_ORDINARY;
 }
 
-/* `room` reaches to the next function. */
-static void function_read(const struct go_table *table, struct range room, struct cursor record,
+/* A function in the table. `room` reaches to the next one. */
+struct go_entry {
+    struct range room;
+    struct cursor record;
+};
+
+static struct go_entry entry_at(const struct go_table *table, uint64_t number) {
+    struct cursor pair = cursor_from(table->functions, 8 * number);
+    uint64_t start = table->text + cursor_u32(&pair);
+    struct cursor record = cursor_from(table->functions, cursor_u32(&pair));
+    return (struct go_entry){{start, table->text + cursor_u32(&pair)}, record};
+}
+
+static void function_read(const struct go_table *table, const struct go_entry *entry,
                           struct rows *rows, struct functions *functions) {
-    struct cursor field = cursor_from(record, 4);
-    struct cursor name_bytes = cursor_from(table->names, cursor_u32(&field));
-    const char *name = cursor_string(&name_bytes);
-    field = cursor_from(record, FUNCTION_PCSP_OFFSET);
-    uint32_t depths_offset = cursor_u32(&field);
-    field = cursor_from(record, table->version->flag_offset);
+    struct range room = entry->room;
+    const char *name = string_at(table->names, word_at(entry->record, FUNCTION_NAME_OFFSET));
+    uint32_t depths_offset = word_at(entry->record, FUNCTION_PCSP_OFFSET);
+    struct cursor field = cursor_from(entry->record, table->version->flag_offset);
     struct go_function function = {
         .role = role_of(name, cursor_u8(&field)),
         .depths = cursor_from(table->values, depths_offset),
@@ -248,17 +273,60 @@ bool golang_read(struct rows *rows, struct functions *functions) {
     if (!go_table_find(&table))
         return false;
 
-    struct cursor entries = table.functions;
-    uint32_t start = cursor_u32(&entries);
     for (uint64_t i = 0; i < table.function_count; i++) {
-        struct cursor record = cursor_from(table.functions, cursor_u32(&entries));
-        uint32_t end = cursor_u32(&entries);
-        if (entries.overrun || end < start)
+        struct go_entry entry = entry_at(&table, i);
+        if (entry.room.end < entry.room.start)
             break;
-        function_read(&table, (struct range){table.text + start, table.text + end}, record, rows,
-                      functions);
-        start = end;
+        function_read(&table, &entry, rows, functions);
     }
     rows_settle(rows);
+    return true;
+}
+
+/* One of a function's tables, read forwards as the addresses rise. */
+struct go_values {
+    struct cursor encoded;
+    struct stretch stretch;
+};
+
+static struct go_values values_open(const struct go_table *table, const struct go_entry *entry,
+                                    unsigned field) {
+    uint32_t offset = word_at(entry->record, field);
+    return (struct go_values){offset ? cursor_from(table->values, offset) : (struct cursor){0},
+                              stretch_before(entry->room.start)};
+}
+
+/* -1 past the table's end. */
+static int32_t values_at(struct go_values *values, uint64_t address) {
+    while (values->stretch.code.end <= address)
+        if (!stretch_next(&values->encoded, &values->stretch)) {
+            values->stretch = (struct stretch){{address, UINT64_MAX}, -1};
+            break;
+        }
+    return values->stretch.value;
+}
+
+static void function_locate(const struct go_table *table, const struct go_entry *entry,
+                            struct spots spots) {
+    struct go_values files = values_open(table, entry, FUNCTION_PCFILE_OFFSET);
+    struct go_values lines = values_open(table, entry, FUNCTION_PCLN_OFFSET);
+    uint64_t first_file = word_at(entry->record, FUNCTION_UNIT_OFFSET);
+    for (struct spot *spot = spots.begin; spot < spots.end; spot++) {
+        int32_t file = values_at(&files, spot->address), line = values_at(&lines, spot->address);
+        if (file < 0 || line < 0)
+            continue;
+        spot->file = string_at(table->files, word_at(table->units, 4 * (first_file + file)));
+        spot->line = line;
+    }
+}
+
+bool golang_locate(const struct binary *binary, struct locations *locations) {
+    struct go_table table = {.binary = binary};
+    if (!go_table_find(&table))
+        return false;
+    for (uint64_t i = 0; i < table.function_count; i++) {
+        struct go_entry entry = entry_at(&table, i);
+        function_locate(&table, &entry, locations_in(locations, entry.room));
+    }
     return true;
 }

@@ -3,6 +3,9 @@
 #pragma once
 
 #include "indexer/program/functions.h"
+#include "indexer/program/locations.h"
 
-/* False if the binary has no such table. */
+/* Both return false if the binary has no such table. */
 bool golang_read(struct rows *rows, struct functions *functions);
+/* Files and lines, without scopes. */
+bool golang_locate(const struct binary *binary, struct locations *locations);

@@ -8,34 +8,65 @@
 #include "indexer/job.h"
 #include "indexer/program/build.h"
 #include "indexer/program/companions.h"
+#include "indexer/program/golang.h"
 #include "indexer/program/sandbox.h"
+#include "indexer/program/units.h"
 
 /* index [SYMBOL…]: the file's index, with the addresses of those symbols. */
-static int index_job(const char *const *arguments, struct buffer *output) {
-    AUTO(binary) *binary = NULL;
-    int error = binary_open(JOB_FILE_FD, &binary);
+static int index_job(const struct binary *binary, const char *const *arguments,
+                     struct buffer *output) {
+    AUTO(binary) *debug =
+        binary_has_section(binary, ".symtab") ? NULL : companion_debug_file(binary);
+    index_build(binary, debug, arguments, output);
+    return 0;
+}
+
+/* identify: a struct identity. */
+static int identify_job(const struct binary *binary, const char *const *arguments,
+                        struct buffer *output) {
+    (void)arguments;
+    struct identity identity = {.has_code = binary->has_code};
+    memcpy(identity.build_id, binary_identity(binary).text, sizeof(identity.build_id));
+    buffer_append(output, &identity, sizeof(identity));
+    return 0;
+}
+
+/* lines: see indexer/chains.h. */
+static int lines_job(const struct binary *binary, const char *const *arguments,
+                     struct buffer *output) {
+    (void)arguments;
+    AUTO_BUFFER request = {0};
+    int error = io_read_all(JOB_REQUEST_FD, INDEX_BYTES_MAX, &request);
     if (error)
         return error;
-    AUTO(binary) *debug =
-        binary_section(binary, ".symtab").handle ? NULL : companion_debug_file(binary);
-    index_build(binary, debug, arguments, output);
+    AUTO(locations) *locations = locations_new(cursor_over(request.bytes, request.size));
+    AUTO(binary) *debug = binary_has_dwarf(binary) ? NULL : companion_debug_file(binary);
+    if (binary_has_dwarf(debug ?: binary))
+        units_locate(debug ?: binary, locations, output);
+    else
+        locations_write(locations, golang_locate(binary, locations) ? LINES_READ : LINES_ABSENT,
+                        output);
     return 0;
 }
 
 static const struct job_type {
     const char *name;
-    int (*run)(const char *const *arguments, struct buffer *output);
+    int (*run)(const struct binary *binary, const char *const *arguments, struct buffer *output);
     struct sandbox_limits limits;
 } job_types[] = {
     {"index", index_job, {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"identify", identify_job, {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"lines", lines_job, {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
 };
 
 static int job_do(const struct job_type *type, const char *const *arguments) {
     int error = sandbox_enter(&type->limits);
     if (error)
         return log_errno(error, "cannot enter the sandbox"), -ENOPKG;
+    AUTO(binary) *binary = NULL;
     AUTO_BUFFER output = {0};
-    return type->run(arguments, &output) ?: io_write_all(JOB_OUTPUT_FD, output.bytes, output.size);
+    error = binary_open(JOB_FILE_FD, &binary) ?: type->run(binary, arguments, &output);
+    return error ?: io_write_all(JOB_OUTPUT_FD, output.bytes, output.size);
 }
 
 int main(int count, char **arguments) {

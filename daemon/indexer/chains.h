@@ -1,0 +1,39 @@
+/* Source lines and inlined functions, as the indexer's "lines" job answers for a request of sorted
+ * 64-bit addresses:
+ *
+ *   a byte                 enum lines_state
+ *   for each address       a count, then that many locations, from the outermost
+ *   a location             its function and its file, both strings, and its line
+ *   a string               0 and its text with a NUL, the first time; then its number, from 1
+ *
+ * Numbers are ULEB128. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/vector.h"
+
+#define INLINE_DEPTH_MAX 128
+
+enum lines_state {
+    LINES_READ,
+    LINES_ABSENT,
+    LINES_UNREADABLE,
+    LINES_LACK_SHARED_FILE, /* the one that dwz split off, which has most names */
+};
+
+/* Any part may be empty. In all but the innermost, the line is that of the inlined call. */
+struct location {
+    const char *function, *file;
+    uint32_t line;
+};
+
+struct chains {
+    enum lines_state state;
+    VECTOR(struct location) locations;
+    VECTOR(uint32_t) starts; /* address N has the locations from starts[N] to starts[N + 1] */
+};
+
+/* -EBADMSG unless it is an answer for that many addresses. The strings are borrowed from it. */
+int chains_parse(struct cursor answer, size_t address_count, struct chains **ret);
+void chains_free(struct chains *chains);
+DEFINE_AUTO(chains)
