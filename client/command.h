@@ -10,6 +10,7 @@
     X(report)       \
     X(timeline)     \
     X(flame)        \
+    X(annotate)     \
     X(diff)         \
     X(folded)       \
     X(save)         \

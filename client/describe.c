@@ -11,6 +11,7 @@
 #define PROCESSES_NAMED 6
 #define MODULES_NAMED 3
 #define SKIPPED_FILES_NAMED 10
+#define SUGGESTIONS 3
 #define HINTS_MAX 10
 #define NAMELESS_PERCENT_TO_MENTION 20
 
@@ -68,6 +69,18 @@ void describe_empty_range(const struct snapshot *snapshot) {
                  span_text(snapshot->asked).text, span_text(snapshot->held).text);
     else
         log_info("the store is empty");
+}
+
+void describe_missing_function(const struct profile *profile, const char *name) {
+    struct line similar = {0};
+    AUTO_TABLE given = {0};
+    VECTOR_FOREACH(frame, &profile->frames) {
+        const char *text = profile_string(profile, frame->name);
+        if (given.count < SUGGESTIONS && strcasestr(text, name) &&
+            !table_insert(&given, frame->name)->number++)
+            line_add(&similar, "%s%s", *similar.text ? ", " : "; there is ", text);
+    }
+    log_info("no stack of the selection has \"%s\"%s", name, similar.text);
 }
 
 static double truncated_percent(const struct answer *answer) {
@@ -185,7 +198,7 @@ static void describe_hints(const struct profile *profile) {
     }
 }
 
-void answer_describe(const struct answer *answer, const struct query *query) {
+void describe_basis(const struct answer *answer, const struct query *query) {
     fflush(stdout);
     describe_skipped_files(&answer->coverage);
     if (answer->timed && !answer->coverage.windows) {
@@ -196,6 +209,10 @@ void answer_describe(const struct answer *answer, const struct query *query) {
         describe_range(answer, query);
     if (!answer->profile->samples.count && !answer->profile->counters.count)
         describe_empty_selection(answer, query);
+}
+
+void answer_describe(const struct answer *answer, const struct query *query) {
+    describe_basis(answer, query);
     describe_nameless(answer, query);
     describe_hints(answer->profile);
 }

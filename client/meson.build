@@ -42,6 +42,19 @@ client_sources += files(
 client_dependencies = [base, profile, protocol, store, json_c, xxhash, cc.find_library('m')]
 client_dependencies += dependency('ncursesw')
 
+client_sources += files(
+  'annotate/instructions.c',
+  'annotate/print.c',
+  'annotate/sites.c',
+  'annotate/source_lines.c',
+  'commands/annotate.c',
+  'debuginfo/build.c',
+  'debuginfo/debuginfo.c',
+  'debuginfo/download.c',
+  'debuginfo/search.c',
+)
+client_dependencies += [indexer, dependency('libdebuginfod')]
+
 subdir('formats')
 client_dependencies += formats
 

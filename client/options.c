@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -29,6 +30,13 @@ const char *option_strings(const char *text, void *target) {
         return "must not be empty";
     VECTOR_PUSH((string_list *)target, text);
     return NULL;
+}
+
+const char *option_folders(const char *text, void *target) {
+    struct stat status;
+    if (stat(text, &status) < 0)
+        return strerror(errno);
+    return S_ISDIR(status.st_mode) ? option_strings(text, target) : "not a folder";
 }
 
 const char *option_number(const char *text, void *target) {

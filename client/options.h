@@ -23,10 +23,11 @@ struct choice {
 };
 
 /* Parsers, each with the type of its target. */
-const char *option_flag(const char *text, void *target);     /* bool */
-const char *option_string(const char *text, void *target);   /* const char *, never empty */
-const char *option_strings(const char *text, void *target);  /* string_list: one more each time */
-const char *option_number(const char *text, void *target);   /* uint64_t */
+const char *option_flag(const char *text, void *target);    /* bool */
+const char *option_string(const char *text, void *target);  /* const char *, never empty */
+const char *option_strings(const char *text, void *target); /* string_list: one more each time */
+const char *option_folders(const char *text, void *target); /* string_list, of folders that exist */
+const char *option_number(const char *text, void *target);  /* uint64_t */
 const char *option_duration(const char *text, void *target); /* int64_t nanoseconds, above zero */
 const char *option_choice(const char *text, void *target);   /* struct choice */
 

@@ -79,6 +79,8 @@ static const struct option_spec stack_options[] = {
     {"exclude", 0, "REGEX", FILTER(FILTER_EXCLUDE), "stacks without such a frame"},
     {"debuginfo", 0, NULL, option_flag, &parsed.debuginfo,
      "add inlined frames and names from debug files"},
+    {"debug-dir", 0, "DIR", option_folders, &parsed.debug_dirs,
+     "the same, looking for binaries and debug files here first"},
     {0},
 };
 
@@ -157,6 +159,7 @@ const struct query *query_from_options(void) {
     if (finish_source(&parsed.source) < 0 || finish_range(&parsed.range) < 0 ||
         finish_kind(&parsed) < 0)
         return NULL;
+    parsed.debuginfo |= parsed.debug_dirs.count > 0;
     if (parsed.range.given && parsed.source.inputs.count)
         log_warning("--input is read whole: --last, --since and --until do not apply to it");
     return &parsed;

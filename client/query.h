@@ -35,6 +35,7 @@ struct query {
     struct selection filters; /* its range, parts and detail are not used; copies borrow it */
     struct grouping by;
     bool debuginfo;
+    string_list debug_dirs;
     bool json;
 };
 

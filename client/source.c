@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "client/debuginfo/debuginfo.h"
 #include "client/formats/input.h"
 
 #define JOIN_THE_GROUP "use sudo, or join the group \"lookback\""
@@ -112,11 +113,14 @@ static struct profile *read_selection(struct snapshot *snapshot, const struct se
 
 /* --match and --exclude must see the frames that debug files add, so they come last. */
 static int read_with_debuginfo(struct snapshot *snapshot, const struct selection *selection,
-                               struct coverage *ret_coverage, struct profile **ret) {
+                               const string_list *folders, struct coverage *ret_coverage,
+                               struct profile **ret) {
     struct selection first = *selection;
-    first.detail |= DETAIL_STACKS | DETAIL_ADDRESSES;
+    first.detail |= DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS;
     first.matches.count = first.excludes.count = 0;
     AUTO(profile) *profile = read_selection(snapshot, &first, ret_coverage);
+    AUTO(search) *search = search_new(profile, folders);
+    debuginfo_add(profile, search, MODULE_ANY);
 
     struct selection second = SELECTION_ALL;
     second.detail = selection->detail;
@@ -135,7 +139,7 @@ int snapshot_read(struct snapshot *snapshot, const struct query *query, struct s
     selection.parts = snapshot->input && !query->kind_given ? PARTS_ALL : query->parts;
     selection.detail = detail;
     if (query->debuginfo)
-        return read_with_debuginfo(snapshot, &selection, ret_coverage, ret);
+        return read_with_debuginfo(snapshot, &selection, &query->debug_dirs, ret_coverage, ret);
     *ret = read_selection(snapshot, &selection, ret_coverage);
     return 0;
 }

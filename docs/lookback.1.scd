@@ -128,8 +128,14 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 	Only stacks without such a frame.
 
 *--debuginfo*
-	Add inlined frames and missing names from the debug files to be found now,
-	on this host and at *$DEBUGINFOD_URLS*.
+	Add inlined frames, source lines and missing names from the debug files to be
+	found now: on this host, in the containers of the selected processes, and at
+	*$DEBUGINFOD_URLS*. Only a file of the build that ran is used.
+
+*--debug-dir* _DIR_
+	The same, looking for binaries and debug files in _DIR_ first: by name, by
+	path, or by build id in _DIR/.build-id_ or _DIR/usr/lib/debug/.build-id_. It
+	may be repeated.
 
 *--by* _LABEL_,...
 	Group by *pid*, *thread*, *user*, *unit*, *container*, *module*, *reason* or
@@ -237,6 +243,34 @@ it adds their number and their mean and longest length.
 
 *--callees* _FUNCTION_
 	The tree of what it calls.
+
+## annotate
+
+*lookback annotate* _FUNCTION_ shows where in one function its weight lies: by source
+line if debug symbols can be found, as by *--debuginfo*, and otherwise by
+instruction. _FUNCTION_ is a name, or else a glob, and may be an inlined or an
+interpreted function. Of several that match, the heaviest is shown and the others
+are named.
+
+Shares are of the function's total. TOTAL includes what a line calls, and SELF
+only what is inlined there; IN names the heaviest function of either sort. A sample
+often falls on the instruction after the one that took the time. Kernel functions
+have neither lines nor instructions.
+
+*--instructions*
+	By instruction, even where lines are known. This needs *objdump*(1), and the
+	binary that ran.
+
+*--context* _N_
+	Rows to show around each that has weight. Default: 4, and in JSON 0.
+
+*--module* _GLOB_
+	Take the function from the module with this path or file name, or whose build
+	id starts with these 4 or more digits.
+
+*--source-dir* _DIR_
+	Look for source files in _DIR_ first, by ever shorter ends of their paths. It
+	may be repeated.
 
 ## timeline
 
@@ -483,6 +517,11 @@ It goes on, by command:
 	order of the tree, with *depth* in place of *process*. *groups* have their labels,
 	*total*, *total_percent*, *count*, *hottest* and, for waits, *longest_us*.
 
+*annotate*
+	*function* has *name*, *module*, *build_id*, *self* and *total*, or is null. *lines*
+	have *file*, *line*, *text*, *callee*, *self*, *total*, *self_percent* and
+	*total_percent*; *instructions* have *address* too.
+
 *timeline*
 	*step_s*; *steps* with their times, *recorded_s*, *total*, *per_second* (both null
 	in a gap) and the five heaviest *groups*; *peaks* with their times, *per_second*,
@@ -527,6 +566,10 @@ Input past a limit is refused, with a message that names the limit.
 
 *LOOKBACK_SOCKET*
 	The default for *--socket*.
+
+*DEBUGINFOD_URLS*
+	Servers that *--debuginfo* and *annotate* ask for what this host lacks. See
+	*debuginfod-find*(1) for their cache and time limits.
 
 *NO_COLOR*
 	If it is set and not empty, a terminal gets no colour. A pipe never does.

@@ -11,6 +11,9 @@ from paths import BUILD, ROOT
 CASE_DECLARATION = re.compile(r"\bcmocka_unit_test\w*\(\s*(\w+)")
 CASE_RESULT = re.compile(r"^\[ *(OK|FAILED|SKIPPED) *\] (\w+)$", re.MULTILINE)
 
+# Distributions point this at their public servers. A test that wants one starts its own.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 
 class CmockaFailure(Exception):
     pass

@@ -1,12 +1,10 @@
-#include <string.h>
-
 #include "base/log.h"
 #include "client/command.h"
+#include "client/describe.h"
 #include "client/groups.h"
 #include "client/render/tables.h"
 #include "client/times.h"
 
-#define SUGGESTIONS 3
 #define TREE_MIN_SHARE 0.01
 
 enum {
@@ -60,17 +58,6 @@ static void report_functions(const struct answer *answer, const struct query *qu
     }
 }
 
-static void describe_missing(const struct functions *functions, const char *name) {
-    AUTO_FREE char *similar = xstrdup("");
-    size_t found = 0;
-    VECTOR_FOREACH(function, &functions->list)
-        if (strcasestr(function->name, name) && found++ < SUGGESTIONS) {
-            AUTO_FREE char *before = similar;
-            similar = xasprintf("%s%s%s", before, *before ? ", " : "; there is ", function->name);
-        }
-    log_info("no stack of the selection has \"%s\"%s", name, similar);
-}
-
 static void report_tree(const struct answer *answer, const struct query *query,
                         const struct functions *functions) {
     AUTO(call_tree) *tree =
@@ -96,7 +83,7 @@ static void report_tree(const struct answer *answer, const struct query *query,
         grid_print(grid);
     }
     if (!found && answer->total)
-        describe_missing(functions, callers ?: callees);
+        describe_missing_function(answer->profile, callers ?: callees);
 }
 
 struct group_report {

@@ -15,3 +15,4 @@ foreach name : workloads
 endforeach
 
 executable('make_store', 'make_store.c', dependencies: [store, json_c])
+executable('locate', 'locate.c', dependencies: client)

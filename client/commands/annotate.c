@@ -1,0 +1,161 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "client/annotate/print.h"
+#include "client/command.h"
+#include "client/debuginfo/debuginfo.h"
+#include "client/describe.h"
+
+#define CONTEXT_UNSET UINT64_MAX
+#define CONTEXT_DEFAULT 4
+#define OTHERS_NAMED 3
+
+static bool by_instruction;
+static uint64_t context = CONTEXT_UNSET;
+static const char *module_pattern;
+static string_list source_dirs;
+
+static const struct option_spec options[] = {
+    {"instructions", 0, NULL, option_flag, &by_instruction,
+     "by instruction, even where lines are known"},
+    {"context", 0, "N", option_number, &context, "rows around each that has weight (default: 4)"},
+    {"module", 0, "GLOB", option_string, &module_pattern,
+     "the function in this file, or in this build id"},
+    {"source-dir", 0, "DIR", option_folders, &source_dirs, "look for source files here first"},
+    {0},
+};
+
+/* What the debug files have made of a frame that had only a stand-in for a name. */
+static const char *name_now(const struct profile *profile, uint32_t number) {
+    const struct frame *old = &profile->frames.items[number];
+    VECTOR_FOREACH(frame, &profile->frames)
+        if (frame->kind == FRAME_NATIVE && !frame->nameless && frame->module == old->module &&
+            frame->address == old->address)
+            return profile_string(profile, frame->name);
+    return NULL;
+}
+
+/* Debug files can be large and far away, so a function that was recorded by name takes only those
+ * of its own module. */
+static void subjects_look_up(struct profile *profile, const struct search *search,
+                             const char *pattern, subjects *found) {
+    subjects_find(profile, pattern, module_pattern, found);
+    struct subject recorded = found->count ? found->items[0] : (struct subject){0};
+    debuginfo_add(profile, search, found->count ? recorded.module : MODULE_ANY);
+    if (found->count == 1 && profile->frames.items[recorded.frame].nameless)
+        pattern = name_now(profile, recorded.frame) ?: pattern;
+    found->count = 0;
+    subjects_find(profile, pattern, module_pattern, found);
+}
+
+static void describe_others(const struct answer *answer, const subjects *found) {
+    const struct profile *profile = answer->profile;
+    for (size_t i = 1; i < MIN(found->count, 1 + OTHERS_NAMED); i++) {
+        const struct module *module = &profile->modules.items[found->items[i].module];
+        log_info("also %s in %s%s%.8s, with %.1f%%", profile_string(profile, found->items[i].name),
+                 profile_string(profile, module->path), module->build_id ? ", build " : "",
+                 profile_string(profile, module->build_id),
+                 percent_of((double)found->items[i].total, (double)answer->total));
+    }
+    if (found->count > 1)
+        log_info("this is the heaviest of %zu; choose by the whole name, --module or --comm",
+                 found->count);
+}
+
+static void describe_no_lines(const struct answer *answer, const struct subject *subject) {
+    const struct profile *profile = answer->profile;
+    const struct frame *frame = &profile->frames.items[subject->frame];
+    const struct module *module = &profile->modules.items[subject->module];
+    if (frame->address && module->build_id)
+        log_info("for source lines, install the debug symbols of %s (its -dbgsym or -debuginfo "
+                 "package, for build %s), set $DEBUGINFOD_URLS, or build it with -g",
+                 profile_string(profile, module->path), profile_string(profile, module->build_id));
+    else
+        log_info("%s has no lines or instructions: %s; see \"lookback report --callees\"",
+                 profile_string(profile, subject->name),
+                 !answer->timed                ? "--input gives only names"
+                 : frame->kind == FRAME_KERNEL ? "kernel functions are recorded by name alone"
+                 : frame->kind == FRAME_NATIVE ? "its file could not be read when it ran"
+                                               : "its runtime gave only the name");
+}
+
+/* Returns whether its lines are known. */
+static bool annotation_fill(struct annotation *annotation, const struct search *search) {
+    const struct profile *profile = annotation->answer->profile;
+    const struct subject *subject = annotation->subject;
+    bool json = annotation->query->json, has_lines = false;
+    AUTO_VECTOR struct sites sites = sites_weigh(profile, subject, SITE_LINE);
+    VECTOR_FOREACH(site, &sites.list)
+        has_lines |= site->line != 0;
+    annotation->self = sites.self;
+    bool has_code = profile->frames.items[subject->frame].address &&
+                    profile->modules.items[subject->module].build_id;
+    bool lists_code = has_code && (by_instruction || !has_lines);
+
+    struct listing_options listing_options = {
+        .profile = profile,
+        .search = search,
+        .subject = subject,
+        .context = context != CONTEXT_UNSET ? MIN(context, INT32_MAX)
+                   : json                   ? 0
+                                            : CONTEXT_DEFAULT,
+        .source_dirs = &source_dirs,
+        .recorded_ns = annotation->answer->covered.end_ns,
+    };
+    if (lists_code)
+        listing_of_instructions(&listing_options, &annotation->instructions);
+    if (has_lines && (json || !lists_code))
+        listing_of_source(&listing_options, &annotation->lines);
+    return has_lines;
+}
+
+static int annotate_run(const struct query *query, const char *pattern) {
+    /* Unless the selection has to see inlined frames, they are added later and for less. */
+    struct query reading = *query;
+    reading.debuginfo &= query->filters.matches.count || query->filters.excludes.count;
+    AUTO(answer) *answer = NULL;
+    int error = answer_load(&reading, DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS, &answer);
+    if (error < 0)
+        return error;
+    AUTO(search) *search = search_new(answer->profile, &query->debug_dirs);
+    AUTO_VECTOR subjects found = {0};
+    if (reading.debuginfo)
+        subjects_find(answer->profile, pattern, module_pattern, &found);
+    else
+        subjects_look_up(answer->profile, search, pattern, &found);
+
+    struct annotation annotation = {answer, query, .subject = found.count ? found.items : NULL};
+    bool lacks_lines = annotation.subject && !annotation_fill(&annotation, search);
+    if (query->json)
+        annotation_print_json(&annotation);
+    else if (annotation.subject)
+        annotation_print(&annotation);
+    listing_clear(&annotation.lines);
+    listing_clear(&annotation.instructions);
+
+    fflush(stdout);
+    if (!found.count && answer->total)
+        describe_missing_function(answer->profile, pattern);
+    if (lacks_lines)
+        describe_no_lines(answer, annotation.subject);
+    if (annotation.subject)
+        describe_others(answer, &found);
+    reading.debuginfo = true;
+    (found.count ? describe_basis : answer_describe)(answer, &reading);
+    return 0;
+}
+
+const struct command annotate_command = {
+    .name = "annotate",
+    .operand = "FUNCTION",
+    .summary = "Show a function's weight by source line or instruction",
+    .details =
+        "FUNCTION is a name as report shows it, or a glob; it may be an inlined one. Lines need\n"
+        "debug symbols, on this host or at $DEBUGINFOD_URLS; instructions need objdump and\n"
+        "the binary that ran. Shares are of the function's total.\n\n"
+        "  lookback annotate hash_search --unit postgresql\n"
+        "  lookback annotate 'Parser::*' --instructions\n",
+    .shared = (OPTIONS_VIEW & ~OPTIONS_BY) | OPTIONS_JSON,
+    .options = options,
+    .run = annotate_run,
+};
