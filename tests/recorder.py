@@ -137,6 +137,11 @@ class Recorder:
     def status(self) -> Any:
         return json.loads(self.query("status", "--json"))
 
+    def settle(self) -> None:
+        """Returns once the files seen so far have been indexed."""
+        self.query("folded", "--last=1s")
+        wait_until(lambda: not self.status()["files"]["pending"], "no file is pending")
+
     def folded(self, *words: Word) -> dict[str, int]:
         """Weights by stack, over the whole run unless the words give a range."""
         ranged = {"--last", "--since"} & set(words)

@@ -9,6 +9,8 @@ unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'images': [symbols]}
 unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
+unit_tests += {'record': [record]}
+unit_tests += {'walk': [indexer_readers]}
 
 foreach name, dependencies : unit_tests
   executable('test_' + name, 'test_' + name + '.c', dependencies: [cmocka] + dependencies)

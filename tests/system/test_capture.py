@@ -1,0 +1,178 @@
+"""What the real daemon records of workloads that know their own answer."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+from paths import PROGRAMS, ROOT
+from recorder import Recorder, wait_until
+from weights import own_answer, sampling_error, weight, whole_share
+
+# An emulated processor could do nothing else at the higher rate.
+EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
+HZ = 99 if EMULATED else 997
+SAMPLE_US = 1e6 / HZ
+MAIN = ";_start;__libc_start_main;[^;]*;"
+
+
+@pytest.fixture(scope="module")
+def recorder():
+    with Recorder(window="1s", frequency=HZ) as started:
+        yield started
+
+
+def run_seen(recorder, command, first):
+    """Run `first`, so that the files are known, then `command`. Gives its pid and output."""
+    recorder.cgroup.run(first)
+    recorder.settle()
+    process = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
+    output = process.communicate()[0]
+    assert process.returncode == 0
+    return str(process.pid), output
+
+
+@pytest.fixture(scope="module")
+def shares(recorder):
+    program = PROGRAMS / "shares"
+    pid, output = run_seen(recorder, [program, "2500"], [program, "300"])
+    truth_us = {path: ns / 1000 for path, ns in own_answer(output).items()}
+    return truth_us.pop("total"), truth_us, recorder.folded("--pid", pid, "--comm", "shares")
+
+
+@pytest.mark.in_guests
+def test_each_function_has_its_share_under_the_right_callers(shares):
+    total_us, truth_us, stacks = shares
+    for path, true_us in truth_us.items():
+        expected = true_us / total_us * weight(stacks)
+        recorded = weight(stacks, f"^shares{MAIN}{path}(?!;lex)")
+        assert recorded == pytest.approx(expected, abs=sampling_error(expected, SAMPLE_US)), stacks
+    assert whole_share(stacks) >= 0.97, stacks
+
+
+def test_the_total_is_the_cpu_clock(shares):
+    total_us, _, stacks = shares
+    assert weight(stacks) == pytest.approx(total_us, rel=0.05)
+
+
+def test_stock_programs_have_whole_stacks(recorder):
+    source = ROOT / "daemon/base/table.c"
+    compile_one = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon -c {source} -o /dev/null"
+    work = "import json, re\nfor i in range(40000): re.sub('a', 'b', json.dumps({'a': [i] * 9}))"
+    scripts = {
+        "xz": "head -c 2500000 /usr/bin/python3 | xz >/dev/null",
+        "python3": f'/usr/bin/python3 -c "{work}"',
+        "gcc,cc1,as": f"for i in $(seq 10); do {compile_one}; done",
+    }
+    for names, script in scripts.items():
+        recorder.cgroup.run(["sh", "-c", script])
+        recorder.settle()
+        before = recorder.folded("--comm", names)
+        recorder.cgroup.run(["sh", "-c", script])
+        stacks = recorder.folded("--comm", names)
+        later = {stack: value - before.get(stack, 0) for stack, value in stacks.items()}
+        assert weight(later) > 200 * SAMPLE_US
+        assert whole_share(later) >= 0.97, names
+
+
+@pytest.mark.in_guests
+def test_stall_among_short_waits_is_exact(recorder):
+    program, trips = PROGRAMS / "stall", 20_000 if EMULATED else 300_000
+    pid, output = run_seen(recorder, [program, str(trips)], [program, "2000"])
+    truth_us = {name: ns / 1000 for name, ns in own_answer(output).items()}
+    result = recorder.ask("folded", "--last=1h", "--kind=offcpu", "--tid", pid)
+    threshold_us = 1000 * int(re.search(r"(\d+) ?ms", result.stderr)[1])
+    stacks = recorder.folded("--kind=offcpu", "--tid", pid)
+
+    stalled = weight(stacks, f"{MAIN}main;slow_call;call;")
+    assert stalled == pytest.approx(truth_us["slow_call"], rel=0.02), stacks
+    expected = truth_us["short_calls"]
+    assert weight(stacks, f"{MAIN}main;short_calls;") == pytest.approx(
+        expected, abs=sampling_error(expected, threshold_us)
+    )
+
+
+def test_the_function_that_touches_a_gigabyte_leads_the_faults(recorder):
+    program = PROGRAMS / "toucher"
+    pid, output = run_seen(recorder, [program, "1024"], [program, "100"])
+    stacks = recorder.folded("--kind=faults", "--pid", pid)
+    assert re.search(f"{MAIN}main;touch_much", max(stacks, key=stacks.get))
+    expected = own_answer(output)["touch_much"]
+    assert weight(stacks, ";touch_much") == pytest.approx(expected, rel=0.1)
+
+
+def test_exec_and_exit_have_kernel_frames_alone_and_are_not_truncated(recorder):
+    (recorder.folder / "brief").symlink_to("/bin/true")
+    recorder.cgroup.run(
+        ["sh", "-c", "for i in $(seq 1000); do $0; done", recorder.folder / "brief"]
+    )
+    stacks = recorder.folded("--comm", "brief")
+    for function in "load_elf_binary", "exit_mmap":
+        inside = [stack for stack in stacks if f";{function}_[k]" in stack]
+        assert inside
+        assert all(frame.endswith("_[k]") for s in inside for frame in s.split(";")[1:]), inside
+
+
+def test_the_profilers_own_frames_are_left_out(recorder):
+    recorder.cgroup.run([PROGRAMS / "stall", "50000"])
+    assert not weight(recorder.folded("--kind=wall", "--wakers"), "bpf_prog_[0-9a-f]+_lb_")
+
+
+def windows_of(recorder):
+    """The weights of each stored window, as zstdcat reads them."""
+    files = sorted((recorder.state_dir / "profiles/offcpu").glob("*.folded.zst"))
+    texts = [subprocess.check_output(["zstdcat", path], text=True) for path in files]
+    return [{s: int(n) for s, n in (x.rsplit(" ", 1) for x in t.splitlines())} for t in texts]
+
+
+@pytest.mark.in_guests
+def test_a_thread_blocked_since_before_the_start_is_in_every_window():
+    recorder = Recorder(window="1s")
+    (recorder.folder / "napper").symlink_to(sys.executable)
+    script = "import time; print(flush=True); time.sleep(9999)"
+    napper = recorder.cgroup.start(
+        [recorder.folder / "napper", "-c", script], stdout=subprocess.PIPE
+    )
+    napper.stdout.readline()
+    wait_until(lambda: "nanosleep" in open(f"/proc/{napper.pid}/wchan").read(), "it sleeps")
+    with recorder:
+        wait_until(lambda: recorder.status()["store"]["windows_written"] >= 3, "three windows")
+        recorder.stop()
+        for window in windows_of(recorder):
+            assert weight(window, "^napper;")
+        stack = rf"^napper{MAIN}Py_BytesMain;.*clock_nanosleep;.*schedule_\[k\];\[wait:sleep\]$"
+        store = recorder.status()["store"]
+        held_us = (store["end_ns"] - store["start_ns"]) / 1000
+        recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), stack)
+        # The first sweep, which starts the count, takes its time on an emulated machine.
+        assert recorded == pytest.approx(held_us, rel=0.2 if EMULATED else 0.02)
+
+
+def test_after_a_kill_every_finished_window_is_there_and_the_gap_is_reported():
+    with Recorder(window="1s") as recorder:
+        recorder.cgroup.start(["sleep", "9999"])
+        wait_until(lambda: recorder.status()["store"]["windows_written"] >= 2, "two windows")
+        recorder.process.kill()
+        recorder.process.wait()
+        recorder.process = None
+        until = f"--until=@{time.time():.0f}"
+        before = recorder.folded("--kind=offcpu")
+        assert weight(before, "^sleep;") > 0
+        time.sleep(2.5)
+        recorder.start()
+        assert recorder.folded("--kind=offcpu", "--since", "-1h", until) == before
+        assert "gap" in recorder.ask("folded", "--last=1h", "--kind=offcpu").stderr
+
+
+def test_with_small_maps_the_loss_is_shown_and_totals_add_up():
+    with Recorder(window="1s", frequency=HZ, count_entries=4) as recorder:
+        total_ns = own_answer(recorder.cgroup.run([PROGRAMS / "shares", "1500"]))["total"]
+        stacks = recorder.folded()
+        assert weight(stacks, r"^\[lost\]") > weight(stacks) / 10
+        assert weight(stacks) == pytest.approx(total_ns / 1000, rel=0.05)
+        assert "lost" in recorder.ask("folded").stderr
+        status = recorder.status()
+        assert status["lost"]["cpu_us"] and status["losses"]["count_map_full"]
+        assert "count-entries" in recorder.query("status")

@@ -1,0 +1,146 @@
+/* Labels from cgroup paths, the reading of kernel stacks, and the sharing of table space. */
+#include <string.h>
+
+#include "record/kernel_stack.h"
+#include "record/labels.h"
+#include "record/table_space.h"
+#include "unit.h"
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+
+static void assert_slice(struct slice slice, const char *expected) {
+    AUTO_FREE char *text = xasprintf("%.*s", (int)slice.length, slice.text);
+    assert_string_equal(text, expected);
+}
+
+TEST(test_units_and_containers_are_read_from_cgroup_paths) {
+    static const struct {
+        const char *path, *unit, *container;
+    } cases[] = {
+        {"/", "", ""},
+        {"/system.slice", "", ""},
+        {"/system.slice/nginx.service", "nginx.service", ""},
+        {"/system.slice/udev.service/workers", "udev.service", ""},
+        {"/system.slice/_cpu.service", "cpu.service", ""},
+        {"/user.slice/user@1000.service/app.slice/sync.service", "sync.service", ""},
+        {"/docker/" ID, "", ID},
+        {"/system.slice/docker-" ID ".scope", "docker-" ID ".scope", ID},
+        {"/kubepods/burstable/pod1/" ID, "", ID},
+        {"/kubepods.slice/cri-containerd-" ID ".scope", "cri-containerd-" ID ".scope", ID},
+        {"/containerd.service/kubepods.slice:cri-containerd:" ID, "containerd.service", ID},
+        {"/kubepods.slice/crio-" ID ".scope/container", "crio-" ID ".scope", ID},
+        {"/machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID},
+        {"/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", ""},
+        {"/docker/0" ID, "", ""},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        assert_slice(cgroup_unit(cases[i].path), cases[i].unit);
+        assert_slice(cgroup_container(cases[i].path), cases[i].container);
+    }
+}
+
+/* Frame i is at (i + 1) * 16 + 8. */
+static const char *describe(void *names, uint64_t address) {
+    return ((const char *const *)names)[address / 16 - 1];
+}
+
+/* `names` has the leaf first, and so has `kept`. */
+static void assert_read(enum kernel_stack_use use, const char *const *names, const char *kept,
+                        enum waker_context context) {
+    AUTO_FREE struct raw_stack *raw =
+        xcalloc(1, sizeof(*raw) + KERNEL_FRAMES_MAX * sizeof(*raw->frames));
+    for (; names[raw->depth]; raw->depth++)
+        raw->frames[raw->depth] = (raw->depth + 1) * 16 + 8;
+    struct kernel_symbols symbols = {.describe = describe, .context = (void *)names};
+    struct kernel_stack stack;
+    kernel_stack_read(&symbols, raw, use, &stack);
+
+    char text[1024] = "";
+    for (size_t i = stack.leaf, at = 0; i < stack.depth; i++)
+        at += snprintf(text + at, sizeof(text) - at, "%s%s", at ? " " : "", stack.frames[i]->name);
+    kernel_symbols_clear(&symbols);
+    assert_string_equal(text, kept);
+    assert_int_equal(stack.context, context);
+}
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define WAKING "bpf_prog_0123456789abcdef_lb_waking+0x1/0x9", "bpf_trace_run1", "try_to_wake_up"
+
+TEST(test_the_profilers_frames_are_left_out_and_other_programs_kept) {
+    assert_read(KERNEL_STACK_WAIT,
+                NAMES("finish_task_switch.isra.0+0x1/0x9", "__schedule", "schedule", "pipe_read"),
+                "schedule pipe_read", WAKER_IS_TASK);
+    assert_read(KERNEL_STACK_SAMPLE, NAMES("htab_map_lookup_elem", WAKING, "pipe_write"),
+                "try_to_wake_up pipe_write", WAKER_IS_TASK);
+    assert_read(KERNEL_STACK_SAMPLE, NAMES("bpf_prog_0123456789abcdef_filter", "bpf_trace_run1"),
+                "bpf_prog_0123456789abcdef_filter bpf_trace_run1", WAKER_IS_TASK);
+}
+
+TEST(test_an_interrupt_wakes_without_the_task_that_it_stopped) {
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "hrtimer_wakeup", "asm_sysvec_apic_timer_interrupt", "vfs_read"),
+                "try_to_wake_up hrtimer_wakeup asm_sysvec_apic_timer_interrupt", WAKER_IS_TIMER);
+    assert_read(KERNEL_STACK_WAKER, NAMES(WAKING, "blk_done_softirq", "__do_softirq", "vfs_read"),
+                "try_to_wake_up blk_done_softirq __do_softirq", WAKER_IS_INTERRUPT);
+}
+
+TEST(test_a_loopback_packet_wakes_for_its_sender) {
+    assert_read(KERNEL_STACK_WAKER, NAMES(WAKING, "process_backlog", "__do_softirq", "tcp_sendmsg"),
+                "try_to_wake_up process_backlog __do_softirq tcp_sendmsg", WAKER_IS_TASK);
+}
+
+static void count_eviction(void *evictions, __attribute__((unused)) struct table_tenant *tenant) {
+    ++*(int *)evictions;
+}
+
+TEST(test_the_least_used_tables_give_way) {
+    struct table_space space = {.capacity_words = 400};
+    struct table_tenant tenants[] = {{.uses = 50}, {.uses = 1}, {.uses = 2}, {.uses = 9}, {0}, {0}};
+    int evictions = 0;
+    for (int i = 0; i < 4; i++)
+        assert_true(table_space_place(&space, &tenants[i], 100, count_eviction, &evictions));
+    assert_false(table_space_place(&space, &tenants[4], 404, count_eviction, &evictions));
+    assert_int_equal(evictions, 0);
+
+    assert_true(table_space_place(&space, &tenants[4], 160, count_eviction, &evictions));
+    assert_true(table_space_place(&space, &tenants[5], 40, count_eviction, &evictions));
+    assert_int_equal(evictions, 2);
+    assert_true(tenants[0].words && !tenants[1].words && !tenants[2].words && tenants[3].words);
+    assert_int_equal(space.used_words, 400);
+    VECTOR_FREE(&space.tenants);
+}
+
+TEST(test_tables_never_overlap) {
+    struct table_space space = {.capacity_words = 1000};
+    struct table_tenant tenants[40] = {0};
+    int evictions = 0;
+    srandom(1);
+    for (int round = 0; round < 20000; round++) {
+        struct table_tenant *tenant = &tenants[random() % LENGTH(tenants)];
+        table_space_release(&space, tenant);
+        tenant->uses = random() % 100;
+        assert_true(
+            table_space_place(&space, tenant, 4 + random() % 60 * 4, count_eviction, &evictions));
+        uint64_t end = 0, used = 0;
+        VECTOR_FOREACH(placed, &space.tenants) {
+            assert_true((*placed)->first_word >= end);
+            end = (*placed)->first_word + (*placed)->words;
+            used += (*placed)->words;
+        }
+        assert_true(end <= space.capacity_words && used == space.used_words);
+    }
+    assert_true(evictions > 0);
+    VECTOR_FREE(&space.tenants);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_units_and_containers_are_read_from_cgroup_paths),
+        cmocka_unit_test(test_the_profilers_frames_are_left_out_and_other_programs_kept),
+        cmocka_unit_test(test_an_interrupt_wakes_without_the_task_that_it_stopped),
+        cmocka_unit_test(test_a_loopback_packet_wakes_for_its_sender),
+        cmocka_unit_test(test_the_least_used_tables_give_way),
+        cmocka_unit_test(test_tables_never_overlap),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
