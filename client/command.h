@@ -12,6 +12,8 @@
     X(flame)        \
     X(annotate)     \
     X(diff)         \
+    X(why)          \
+    X(stacks)       \
     X(folded)       \
     X(save)         \
     X(export)       \

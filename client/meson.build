@@ -25,6 +25,15 @@ client_sources = files(
   'top/print.c',
   'top/screen.c',
   'top/tasks.c',
+  'waits/chain.c',
+  'waits/crowd.c',
+  'waits/deadlocks.c',
+  'waits/excerpt.c',
+  'waits/phrases.c',
+  'waits/ranking.c',
+  'waits/scene.c',
+  'waits/suspects.c',
+  'waits/why_text.c',
 )
 client_sources += files(
   'commands/diff.c',
@@ -34,9 +43,11 @@ client_sources += files(
   'commands/push.c',
   'commands/report.c',
   'commands/save.c',
+  'commands/stacks.c',
   'commands/status.c',
   'commands/timeline.c',
   'commands/top.c',
+  'commands/why.c',
 )
 
 client_dependencies = [base, profile, protocol, store, json_c, xxhash, cc.find_library('m')]

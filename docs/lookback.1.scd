@@ -368,6 +368,35 @@ once in a thousand times, or less.
 	Print folded text with two counts, before and after, for flamegraph.pl. The
 	first is scaled to the length of the second.
 
+## why
+
+What the selected threads waited for, and on whom. It prints how their time splits
+into running, runnable and blocked; then deadlocks; then the waits that matter.
+
+A wait is one reason at one place in one program. Each has its total, its threads,
+its count, the longest and when that began, and its telling frames, from the
+innermost. Under it is the thread that ended it, or that owns its mutex, and what
+that thread did meanwhile, followed for up to three steps. Time waiting for a CPU has
+the processes that had the CPUs. What rests on inference says "usually".
+
+Waits whose reason is usually idle are folded into one line, unless they have grown
+against the equally long range before. *--reason*, *--thread*, *--tid* and *--match*
+show them all. The selection chooses the waiters; their causes may be in any process.
+
+*-n*, *--limit* _N_
+	Waits to explain; 0 for all. Default: 5 at most, without the small ones.
+
+## stacks
+
+Where each selected thread is now: its state, its reason, for how long, and its whole
+stack, from the innermost frame. No thread is stopped or traced. Equal stacks are
+grouped, and idle ones come last. A thread that is running has the stack of its last
+sample.
+
+A wait for a glibc mutex names the owner, by its tid on the host, and a cycle of
+owners is reported as a deadlock. With *--dir* it shows the threads that were waiting
+when the store ends.
+
 ## folded
 
 Prints the selection as *FOLDED TEXT*.
@@ -531,6 +560,28 @@ It goes on, by command:
 	*against*, with the common fields of the earlier side; *measure*, which is
 	*per_second* or *percent*; *changes* and *stacks*, with what changed, *before*,
 	*after*, *change* and *noise*.
+
+*why*
+	*time* has *running*, *runnable* and *blocked*, and *reasons* the weight of each.
+	*waits* have *reason*, *total*, *count*, *longest_us*, *longest_start*,
+	*longest_ongoing*, *before* (null with nothing to compare), *grown*, *threads*,
+	*frames* (the telling ones), *stack*, *chain* and *followed*, the range that the
+	chain rests on. *more* and *idle* sum up the rest.
+
+	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
+	*share*, *handed_on*, *deadlocked*, *threads*, *frames*, *stack* and *activity*, with
+	*reason* (null for running), *share*, *frames* and *stack*. A wait or activity that
+	lacked a CPU has *cpus*: *users*, and either the throttled *cgroup* or *count*,
+	*idle*, *steal* and *outside*, in CPUs.
+
+	*deadlocks* have *since*, *duration_us*, *ongoing* and *threads*, these with
+	*owner_tid*, *frames* and *stack*. Every thread has *pid*, *tid*, *comm* and *name*.
+
+*stacks*
+	In place of the common fields, *time* and *thread_count*. *deadlocks* are as in *why*.
+	*groups* have *state*, *reason*, *syscall*, *deadlocked*, *stack*, *owner_tid*, *owner*
+	and *threads*, these with *duration_us* and *at_least*, which is true if the wait
+	began before the daemon.
 
 # LIMITS
 

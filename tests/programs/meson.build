@@ -1,5 +1,6 @@
 # Each NAME.c is built as a distribution would build it, whatever this build's options are.
 workloads = ['shares', 'stall', 'toucher']
+workloads += ['shop', 'tiers', 'waiters']
 
 workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 workload_options = ['b_sanitize=none', 'b_ndebug=false']

@@ -1,6 +1,7 @@
 /* For programs that measure their own answer. */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,14 @@ static inline __attribute__((always_inline)) int64_t burn_ns(int64_t wanted_ns) 
 
 static inline void sleep_ns(int64_t ns) {
     nanosleep(&(struct timespec){ns / (1000 * NS_PER_MS), ns % (1000 * NS_PER_MS)}, NULL);
+}
+
+static inline pthread_t thread_start(const char *name, void *(*run)(void *), void *context) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, context))
+        abort();
+    pthread_setname_np(thread, name);
+    return thread;
 }
 
 static inline long argument(int argc, char **argv, int index) {

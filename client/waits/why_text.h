@@ -1,0 +1,6 @@
+/* The screen of `lookback why`. */
+#pragma once
+
+#include "client/render/json.h"
+
+void why_print(struct json_object *root);
