@@ -83,7 +83,8 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 
 *--compact-length* _DURATION_, *--compact-after* _DURATION_
 	Windows are gathered into files of this length once they are this old, and
-	lose no detail. A length of *0s* turns this off. Defaults: 5m, 0s.
+	lose no detail. On the way they are in files a fifth as long. A length of *0s*
+	turns this off. Defaults: 5m, 0s.
 
 *--coarsen-length* _DURATION_, *--coarsen-after* _DURATION_, *--coarsen-step* _DURATION_
 	Those files are gathered into files of this length once they are this old,

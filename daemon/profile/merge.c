@@ -11,6 +11,8 @@
 #define MATCH_EXCLUDED (UINT64_C(1) << 62)
 #define MATCH_KNOWN (UINT64_C(1) << 63)
 
+#define COPIED_SLOTS_MIN 4096
+
 #define MAP_RESET(map, size)                                     \
     do {                                                         \
         VECTOR_RESERVE(map, size);                               \
@@ -25,18 +27,20 @@ void merge_clear(struct merge *merge) {
     VECTOR_FREE(&merge->stack_matches);
     VECTOR_FREE(&merge->frame_matches);
     VECTOR_FREE(&merge->name_matches);
+    VECTOR_FREE(&merge->copied);
 }
 
 static bool filters_frames(const struct selection *selection) {
     return selection->matches.count || selection->excludes.count;
 }
 
-bool merge_needs_stacks(const struct merge *merge) {
-    return (merge->selection->detail & DETAIL_STACKS) || filters_frames(merge->selection);
+bool selection_needs_stacks(const struct selection *selection) {
+    return (selection->detail & DETAIL_STACKS) || filters_frames(selection);
 }
 
 void merge_from(struct merge *merge, const struct profile *from) {
     merge->from = from;
+    merge->keys = NULL;
     MAP_RESET(&merge->strings, from->strings.count);
     MAP_RESET(&merge->modules, from->modules.count);
     MAP_RESET(&merge->frames, from->frames.count);
@@ -47,6 +51,29 @@ void merge_from(struct merge *merge, const struct profile *from) {
         MAP_RESET(&merge->stack_matches, from->stacks.count);
         MAP_RESET(&merge->frame_matches, from->frames.count);
     }
+}
+
+void merge_use_keys(struct merge *merge, const struct stack_keys *keys) {
+    merge->keys = keys->stacks.items;
+    size_t slots = COPIED_SLOTS_MIN;
+    while (slots < 2 * keys->stacks.count)
+        slots *= 2;
+    /* A much smaller source is another service's, and gains more from a table in the cache. */
+    if (slots > merge->copied.count || 32 * slots <= merge->copied.count) {
+        MAP_RESET(&merge->copied, slots);
+        merge->copied.count = slots;
+    }
+}
+
+static struct copied_stack *copied_slot(struct merge *merge, uint32_t stack) {
+    return &merge->copied.items[merge->keys[stack] & (merge->copied.count - 1)];
+}
+
+static bool is_copied(struct merge *merge, uint32_t stack) {
+    uint32_t *mapped = &merge->stacks.items[stack];
+    if (!*mapped && merge->keys && copied_slot(merge, stack)->key == merge->keys[stack])
+        *mapped = copied_slot(merge, stack)->stack;
+    return *mapped;
 }
 
 static uint32_t map_string(struct merge *merge, uint32_t string) {
@@ -81,13 +108,15 @@ static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
     const struct stack *stacks = merge->from->stacks.items;
     uint32_t *mapped = merge->stacks.items;
     merge->path.count = 0;
-    for (; stack && !mapped[stack]; stack = stacks[stack].parent)
+    for (; stack && !is_copied(merge, stack); stack = stacks[stack].parent)
         VECTOR_PUSH(&merge->path, stack);
     uint32_t copy = mapped[stack];
     for (size_t i = merge->path.count; i--;) {
         uint32_t node = merge->path.items[i], frame = stacks[node].frame;
         frame = merge->frames.items[frame] ?: copy_frame(merge, frame);
         copy = mapped[node] = profile_add_stack(merge->into, copy, frame);
+        if (merge->keys)
+            *copied_slot(merge, node) = (struct copied_stack){merge->keys[node], copy};
     }
     return copy;
 }
@@ -188,6 +217,20 @@ bool merge_sample(struct merge *merge, struct sample *sample) {
         sample->waker = sample->waker_stack = sample->owner_tid = 0;
     }
     return true;
+}
+
+void merge_samples(struct merge *merge, struct sample *samples, size_t count) {
+    /* Without a branch, so that the cache misses overlap. */
+    for (size_t i = 0; merge->keys && i < count; i++) {
+        uint32_t stack = samples[i].stack;
+        struct copied_stack copied = *copied_slot(merge, stack);
+        merge->stacks.items[stack] |= copied.stack & -(copied.key == merge->keys[stack]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (merge_sample(merge, &samples[i]) && kept++ != i)
+            samples[kept - 1] = samples[i];
+    profile_add_samples(merge->into, samples, kept);
 }
 
 bool merge_counters(struct merge *merge, struct thread_counters *counters) {

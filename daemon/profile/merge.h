@@ -6,6 +6,17 @@
 
 typedef VECTOR(uint32_t) index_map;
 
+/* A hash for each stack of a source, of all that a merge keeps of it. Most stacks of a source were
+ * in the one before, and hashing them all in order costs a fraction of looking up their frames. All
+ * zeroes is an empty one. */
+struct stack_keys {
+    VECTOR(uint64_t) strings, modules, frames, stacks;
+};
+
+/* Keys can be compared if they were made at one detail. Any thread may call it. */
+void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail);
+void stack_keys_clear(struct stack_keys *keys);
+
 /* Set `into` and `selection`, and leave the rest zero. */
 struct merge {
     struct profile *into;
@@ -18,6 +29,13 @@ struct merge {
      * in `into`, which lasts from one source to the next. */
     VECTOR(uint64_t) stack_matches, frame_matches, name_matches;
     index_map path;
+
+    /* The source's keys, or NULL, and by key the stacks of `into` that were copied of late. */
+    const uint64_t *keys;
+    VECTOR(struct copied_stack {
+        uint64_t key;
+        uint32_t stack;
+    } __attribute__((packed))) copied;
 };
 
 void merge_clear(struct merge *merge);
@@ -26,12 +44,19 @@ void merge_clear(struct merge *merge);
 /* Turn to another source. Only its strings, modules, frames, stacks and threads are read. */
 void merge_from(struct merge *merge, const struct profile *from);
 
+/* Spare the present source's stacks the copying, if an earlier source had them. Borrows the keys.
+ */
+void merge_use_keys(struct merge *merge, const struct stack_keys *keys);
+
 /* Whether the source's stacks are needed at all. */
-bool merge_needs_stacks(const struct merge *merge);
+bool selection_needs_stacks(const struct selection *selection);
 
 /* False if the selection refuses it. Otherwise it now names entries of `into`, its span aside. */
 bool merge_sample(struct merge *merge, struct sample *sample);
 bool merge_counters(struct merge *merge, struct thread_counters *counters);
+
+/* Add to `into` the samples that the selection keeps, which are spoiled. */
+void merge_samples(struct merge *merge, struct sample *samples, size_t count);
 
 /* A thread less what tells it from others of its service. */
 static inline struct thread thread_service(struct thread thread) {

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #define STRING_CHUNK_BYTES 16384
+#define PREFETCH_DISTANCE ((size_t)8)
 
 const char *const kind_names[KIND_COUNT] = {"cpu", "offcpu", "faults"};
 
@@ -300,6 +301,21 @@ void profile_add_sample(struct profile *profile, const struct sample *sample) {
         at = INTERN(&profile->lookup->samples, &profile->samples, sample, SAMPLE_KEY_SIZE);
     if (at != count)
         sample_add_weights(&profile->samples.items[at], sample);
+}
+
+void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count) {
+    const uint32_t *first = profile->lookup->first_sample.items;
+    for (size_t i = 0; i < count; i++) {
+        if (i + 2 * PREFETCH_DISTANCE < count) {
+            __builtin_prefetch(&first[samples[i + 2 * PREFETCH_DISTANCE].stack]);
+            uint32_t ahead = first[samples[i + PREFETCH_DISTANCE].stack];
+            if (ahead) {
+                __builtin_prefetch(&profile->samples.items[ahead - 1]);
+                __builtin_prefetch(&profile->samples.items[ahead - 1].longest_start_ns);
+            }
+        }
+        profile_add_sample(profile, &samples[i]);
+    }
 }
 
 void profile_add_counters(struct profile *profile, const struct thread_counters *counters) {

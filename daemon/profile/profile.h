@@ -227,6 +227,7 @@ uint32_t profile_add_span(struct profile *profile, const struct span *span);
 
 /* These add to the equal entry's weights. */
 void profile_add_sample(struct profile *profile, const struct sample *sample);
+void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count);
 void profile_add_counters(struct profile *profile, const struct thread_counters *counters);
 
 /* Roughly the memory that the profile holds. */

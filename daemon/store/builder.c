@@ -226,6 +226,8 @@ static void write_stacks(struct builder *builder, struct string_order *order) {
     draft_add_sheet(draft, &frame_schema, profile->frames.items, profile->frames.count);
     draft_add_sheet(draft, &stack_schema, profile->stacks.items, profile->stacks.count);
     writer_add_block(builder->writer, BLOCK_STACKS, 0, 0);
+    draft_add_sheet(draft, &address_schema, profile->frames.items, profile->frames.count);
+    writer_add_block(builder->writer, BLOCK_ADDRESSES, 0, 0);
 }
 
 void builder_finish(struct builder *builder, const struct process *processes, size_t count) {

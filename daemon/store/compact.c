@@ -10,6 +10,18 @@
 /* A new file needs room beside those that it replaces, and history is expired to make it. */
 #define CAPACITY_SHARE 8
 
+/* Windows are first gathered into files this many times shorter than the first configured step's.
+ * Each repeats most of the others' stacks, and a query of the last minutes would decode them all.
+ */
+#define MINUTE_SHARE 5
+
+static struct compaction rule_of(const struct store *store, enum step step) {
+    struct compaction rule = store->options.steps[step == STEP_COARSE];
+    if (step == STEP_MINUTE)
+        rule.length_ns /= MINUTE_SHARE;
+    return rule;
+}
+
 /* By its middle, since a window that is meant to start on the minute may start just before. */
 static int64_t period_of(int64_t start_ns, int64_t end_ns, int64_t length_ns) {
     return (start_ns + (end_ns - start_ns) / 2) / length_ns;
@@ -24,7 +36,7 @@ static bool same_period(const struct summary *a, const struct summary *b, int64_
  * file has ended their period. */
 static bool find_group(const struct store *store, const entry_list *files, unsigned part,
                        unsigned step, entry_list *group) {
-    const struct compaction *rule = &store->options.steps[step - 1];
+    struct compaction rule = rule_of(store, step);
     int64_t newest_ns = files->items[files->count - 1]->summary.position_ns;
     group->count = 0;
     VECTOR_FOREACH(file, files) {
@@ -34,8 +46,8 @@ static bool find_group(const struct store *store, const entry_list *files, unsig
         bool eligible = summary->step < step && !(*file)->error;
         if (group->count) {
             const struct summary *last = &group->items[group->count - 1]->summary;
-            if (!eligible || !same_period(last, summary, rule->length_ns))
-                return newest_ns - last->position_ns >= rule->after_ns;
+            if (!eligible || !same_period(last, summary, rule.length_ns))
+                return newest_ns - last->position_ns >= rule.after_ns;
         }
         if (eligible)
             VECTOR_PUSH(group, *file);
@@ -114,7 +126,7 @@ static int merge_group(struct store *store, const entry_list *group, unsigned pa
             rewrite.failed = i;
         else
             inputs[i].span_map =
-                add_spans(&writer, inputs[i].file, store->options.steps[step - 1].resolution_ns);
+                add_spans(&writer, inputs[i].file, rule_of(store, step).resolution_ns);
     }
     error = error ?: write_merged(store, &rewrite, &writer);
     for (size_t i = 0; i < group->count; i++) {
@@ -141,7 +153,7 @@ static int compact_group(struct store *store, entry_list *group, unsigned part, 
     while (fitting < MIN(group->count, INPUTS_MAX) &&
            bytes + group->items[fitting]->bytes <= store_capacity(store) / CAPACITY_SHARE)
         bytes += group->items[fitting++]->bytes;
-    if (!fitting) {
+    if (!fitting || (fitting == 1 && step == STEP_MINUTE)) {
         pass_over(store, group->items[0], step);
         return 0;
     }
@@ -167,17 +179,18 @@ static int compact_group(struct store *store, entry_list *group, unsigned part, 
     }
     for (size_t i = 0; i < group->count && !error; i++)
         if (catalog_remove(store, group->items[i]) < 0)
-            pass_over(store, group->items[i], COMPACTION_STEPS);
+            pass_over(store, group->items[i], STEP_COARSE);
     return error;
 }
 
 int store_compact(struct store *store) {
     AUTO_VECTOR entry_list files = catalog_list(store, ENTRY_STORED);
     AUTO_VECTOR entry_list group = {0};
-    for (unsigned step = 1; files.count && step <= COMPACTION_STEPS; step++)
-        for (unsigned part = 0; store->options.steps[step - 1].length_ns && part < PART_COUNT;
-             part++)
-            if (find_group(store, &files, part, step, &group))
-                return compact_group(store, &group, part, step) ?: 1;
+    /* The last minute of five goes straight into their file. */
+    static const enum step steps[] = {STEP_COMPACT, STEP_MINUTE, STEP_COARSE};
+    for (const enum step *step = steps; files.count && step < steps + LENGTH(steps); step++)
+        for (unsigned part = 0; rule_of(store, *step).length_ns && part < PART_COUNT; part++)
+            if (find_group(store, &files, part, *step, &group))
+                return compact_group(store, &group, part, *step) ?: 1;
     return 0;
 }

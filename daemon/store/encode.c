@@ -125,7 +125,7 @@ static int copy_shard(struct builder *builder, const struct rewrite_input *input
                       const struct shard *shard, const struct members *members,
                       struct decoder *decoder) {
     int error = file_read_threads(input->file, shard, decoder)
-                    ?: file_read_stacks(input->file, shard, decoder);
+                    ?: file_read_stacks(input->file, shard, true, decoder);
     if (error < 0)
         return error;
     AUTO_FREE bool *wanted = xcalloc(decoder->shard.threads.count, sizeof(*wanted));

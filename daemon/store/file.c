@@ -263,7 +263,19 @@ static bool stacks_are_valid(struct profile *shard) {
     return !wrong;
 }
 
-int file_read_stacks(const struct file *file, const struct shard *shard, struct decoder *decoder) {
+static int read_addresses(const struct file *file, const struct shard *shard,
+                          struct decoder *decoder) {
+    struct block *block = &decoder->weights;
+    int error = read_only_block(file, shard, BLOCK_ADDRESSES, decoder, block);
+    if (error < 0)
+        return error;
+    bool valid = block_rows(block, &address_schema) == decoder->shard.frames.count &&
+                 block_decode_over(block, &address_schema, decoder->shard.frames.items);
+    return valid ? 0 : -EBADMSG;
+}
+
+int file_read_stacks(const struct file *file, const struct shard *shard, bool addresses,
+                     struct decoder *decoder) {
     struct profile *profile = &decoder->shard;
     struct block *block = &decoder->stacks;
     if (shard->part == PART_OF_COUNTERS)
@@ -275,7 +287,7 @@ int file_read_stacks(const struct file *file, const struct shard *shard, struct 
                  BLOCK_READ(block, &module_schema, &profile->modules) &&
                  BLOCK_READ(block, &frame_schema, &profile->frames) &&
                  BLOCK_READ(block, &stack_schema, &profile->stacks) && stacks_are_valid(profile);
-    return valid ? 0 : -EBADMSG;
+    return !valid ? -EBADMSG : addresses ? read_addresses(file, shard, decoder) : 0;
 }
 
 static bool decode_samples(const struct file *file, enum kind kind, struct decoder *decoder) {

@@ -45,7 +45,8 @@ int file_read_directory(struct file *file, struct decoder *decoder);
 
 /* Begin a shard: its threads, and no stacks but the empty one. */
 int file_read_threads(const struct file *file, const struct shard *shard, struct decoder *decoder);
-int file_read_stacks(const struct file *file, const struct shard *shard, struct decoder *decoder);
+int file_read_stacks(const struct file *file, const struct shard *shard, bool addresses,
+                     struct decoder *decoder);
 
 /* Replace the decoder's samples and counters with a block of the shard's totals or weights. If its
  * stacks were not read, samples have none. */

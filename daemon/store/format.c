@@ -65,9 +65,9 @@ SCHEMA(module, 10, 1 << 24, COLUMN(1, path, DELTA), COLUMN(2, build_id, PLAIN));
 #undef ROW
 
 #define ROW struct frame
-SCHEMA(frame, 11, 1 << 24, COLUMN(1, name, DELTA), COLUMN(2, module, PLAIN),
-       COLUMN(3, address, PLAIN), COLUMN(4, file, PLAIN), COLUMN(5, line, PLAIN),
-       COLUMN(6, kind, PLAIN), COLUMN(7, nameless, FLAG));
+SCHEMA(frame, 11, 1 << 24, COLUMN(1, name, DELTA), COLUMN(2, module, PLAIN), COLUMN(3, file, PLAIN),
+       COLUMN(4, kind, PLAIN), COLUMN(5, nameless, FLAG));
+SCHEMA(address, 16, 1 << 24, COLUMN(1, address, PLAIN), COLUMN(2, line, PLAIN));
 #undef ROW
 
 #define ROW struct stack

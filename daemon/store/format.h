@@ -24,10 +24,18 @@
 /* The index of the counters among the parts. */
 #define PART_OF_COUNTERS KIND_COUNT
 
+/* How far a file has come, named for the default lengths. */
+enum step {
+    STEP_WINDOW,
+    STEP_MINUTE,
+    STEP_COMPACT,
+    STEP_COARSE,
+};
+
 /* What can be known of a file without reading on. */
 struct summary {
     uint32_t parts;
-    uint32_t step; /* of compaction; 0 for a window as it was recorded */
+    uint32_t step; /* enum step */
     int64_t start_ns, end_ns;
     uint64_t run_id, first_sequence, last_sequence;
     int64_t recorded_ns; /* the sum of its windows' lengths */
@@ -51,8 +59,9 @@ struct shard {
 enum block_type {
     BLOCK_THREADS = 1,
     BLOCK_STACKS,
-    BLOCK_TOTALS,  /* samples summed over the spans, the wakers and each service's threads */
-    BLOCK_WEIGHTS, /* samples or counters, by span */
+    BLOCK_ADDRESSES, /* of the frames, which few queries want */
+    BLOCK_TOTALS,    /* samples summed over the spans, the wakers and each service's threads */
+    BLOCK_WEIGHTS,   /* samples or counters, by span */
 };
 
 struct block_place {
@@ -79,7 +88,7 @@ void directory_clear(struct directory *directory);
 
 extern const struct schema summary_schema, window_schema, span_schema, shard_schema, block_schema,
     process_schema, string_schema, thread_schema, owner_schema, module_schema, frame_schema,
-    stack_schema, unit_schema, sample_schema, counters_schema;
+    address_schema, stack_schema, unit_schema, sample_schema, counters_schema;
 
 /* Samples are stored with their weights as differences from what is likely. `unit` is the usual
  * weight of one count. */

@@ -10,6 +10,7 @@ store = declare_dependency(
       'encode.c',
       'file.c',
       'format.c',
+      'pipeline.c',
       'plan.c',
       'query.c',
       'queue.c',

@@ -1,5 +1,6 @@
 /* Merging the shards of a plan into an answer. */
 #include "profile/merge.h"
+#include "store/pipeline.h"
 #include "store/plan.h"
 
 struct task {
@@ -21,11 +22,14 @@ static bool totals_suffice(const struct planned *planned, const struct selection
 }
 
 static void merge_rows(struct merge *merge, struct decoder *decoder, const uint32_t *span_map) {
-    VECTOR_FOREACH(sample, &decoder->samples) {
-        sample->span = span_map[sample->span];
-        if (sample->span != SPAN_LEFT_OUT && merge_sample(merge, sample))
-            profile_add_sample(merge->into, sample);
+    struct sample *samples = decoder->samples.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < decoder->samples.count; i++) {
+        samples[i].span = span_map[samples[i].span];
+        if (samples[i].span != SPAN_LEFT_OUT && kept++ != i)
+            samples[kept - 1] = samples[i];
     }
+    merge_samples(merge, samples, kept);
     VECTOR_FOREACH(counters, &decoder->counters) {
         counters->span = span_map[counters->span];
         if (counters->span != SPAN_LEFT_OUT && merge_counters(merge, counters))
@@ -33,31 +37,71 @@ static void merge_rows(struct merge *merge, struct decoder *decoder, const uint3
     }
 }
 
-static int merge_shard(struct merge *merge, const struct task *task, struct decoder *decoder) {
+/* What is done for a shard before its turn comes, on any thread. */
+struct prepared {
+    struct decoder decoder;
+    struct stack_keys keys;
+    size_t selected; /* of its owners */
+    int error;
+};
+
+struct work {
+    const struct selection *selection;
+    VECTOR(struct task) tasks;
+    struct prepared slots[PIPELINE_SLOTS];
+    struct merge merge;
+    bool sound;
+};
+
+static void prepare_shard(void *context, size_t index, size_t slot) {
+    struct work *work = context;
+    const struct selection *selection = work->selection;
+    const struct task *task = &work->tasks.items[index];
+    const struct file *file = task->planned->source->file;
+    struct prepared *prepared = &work->slots[slot];
+    struct decoder *decoder = &prepared->decoder;
+    prepared->selected = 0;
+    if ((prepared->error = file_read_threads(file, task->shard, decoder)) < 0)
+        return;
+    VECTOR_FOREACH(owner, &decoder->owners)
+        prepared->selected += selection_has_thread(selection, &decoder->shard, *owner);
+    if (prepared->selected && selection_needs_stacks(selection))
+        prepared->error =
+            file_read_stacks(file, task->shard, selection->detail & DETAIL_ADDRESSES, decoder);
+    if (prepared->selected && !prepared->error)
+        stack_keys_make(&prepared->keys, &decoder->shard, selection->detail);
+}
+
+static int merge_shard(struct merge *merge, const struct task *task, struct prepared *prepared) {
     const struct planned *planned = task->planned;
     const struct file *file = planned->source->file;
-    int error = file_read_threads(file, task->shard, decoder);
-    if (error < 0)
-        return error;
-    size_t selected = 0;
-    VECTOR_FOREACH(owner, &decoder->owners)
-        selected += selection_has_thread(merge->selection, &decoder->shard, *owner);
-    if (!selected)
-        return 0;
-    if (merge_needs_stacks(merge) && (error = file_read_stacks(file, task->shard, decoder)) < 0)
-        return error;
+    struct decoder *decoder = &prepared->decoder;
     merge_from(merge, &decoder->shard);
+    merge_use_keys(merge, &prepared->keys);
 
-    bool totals = totals_suffice(planned, merge->selection, selected == decoder->owners.count);
+    bool totals =
+        totals_suffice(planned, merge->selection, prepared->selected == decoder->owners.count);
     SHARD_FOREACH_BLOCK(place, file, task->shard) {
         if (place->type != (totals ? BLOCK_TOTALS : BLOCK_WEIGHTS) ||
             !block_has_spans(place, planned->span_map))
             continue;
-        if ((error = file_read_weights(file, task->shard, place, decoder)) < 0)
+        int error = file_read_weights(file, task->shard, place, decoder);
+        if (error < 0)
             return error;
         merge_rows(merge, decoder, planned->span_map);
     }
     return 0;
+}
+
+static void finish_shard(void *context, size_t index, size_t slot) {
+    struct work *work = context;
+    const struct task *task = &work->tasks.items[index];
+    struct prepared *prepared = &work->slots[slot];
+    struct source *source = task->planned->source;
+    source->error = source->error ?: prepared->error;
+    if (!source->error && prepared->selected)
+        source->error = merge_shard(&work->merge, task, prepared);
+    work->sound &= !source->error;
 }
 
 /* A process's shards are taken together, while its names and stacks are in the cache. */
@@ -68,27 +112,27 @@ static int task_compare(const void *left, const void *right) {
 }
 
 /* Returns false after marking a file that could not be read. */
-static bool merge_plan(struct reader *reader, const struct plan *plan,
-                       const struct selection *selection, struct profile *into) {
-    AUTO_VECTOR VECTOR(struct task) tasks = {0};
+static bool merge_plan(const struct plan *plan, const struct selection *selection,
+                       struct profile *into) {
+    struct work work = {
+        .selection = selection, .merge = {.into = into, .selection = selection}, .sound = true};
     VECTOR_FOREACH(planned, &plan->files) {
         const struct directory *directory = &planned->source->file->directory;
         VECTOR_FOREACH(shard, &directory->shards)
             if (shard->part == planned->part && selection->parts & 1U << shard->part)
-                VECTOR_PUSH(&tasks,
+                VECTOR_PUSH(&work.tasks,
                             (struct task){planned, shard,
                                           directory->processes.items[shard->first_process].name});
     }
-    VECTOR_SORT(&tasks, task_compare);
-    AUTO_MERGE merge = {.into = into, .selection = selection};
-    bool sound = true;
-    VECTOR_FOREACH(task, &tasks) {
-        struct source *source = task->planned->source;
-        if (!source->error)
-            source->error = merge_shard(&merge, task, &reader->decoder);
-        sound &= !source->error;
+    VECTOR_SORT(&work.tasks, task_compare);
+    pipeline_run(work.tasks.count, prepare_shard, finish_shard, &work);
+    for (size_t i = 0; i < PIPELINE_SLOTS; i++) {
+        decoder_clear(&work.slots[i].decoder);
+        stack_keys_clear(&work.slots[i].keys);
     }
-    return sound;
+    merge_clear(&work.merge);
+    VECTOR_FREE(&work.tasks);
+    return work.sound;
 }
 
 static int span_compare(const void *left, const void *right) {
@@ -132,7 +176,7 @@ static struct profile *answer(struct reader *reader, struct span range,
             number_spans(&plan, profile);
         else
             profile_add_span(profile, &(struct span){coverage.start_ns, coverage.end_ns});
-        if (!merge_plan(reader, &plan, selection, profile))
+        if (!merge_plan(&plan, selection, profile))
             continue;
         VECTOR_FOREACH(window, &plan.windows)
             VECTOR_PUSH(&profile->windows, *window);

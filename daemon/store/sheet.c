@@ -159,12 +159,17 @@ static bool decode_column(struct cursor in, uint8_t *field, size_t stride, size_
 }
 
 bool block_decode(const struct block *block, const struct schema *schema, void *rows) {
+    if (block_rows(block, schema))
+        memset(rows, 0, block_rows(block, schema) * schema->row_size);
+    return block_decode_over(block, schema, rows);
+}
+
+bool block_decode_over(const struct block *block, const struct schema *schema, void *rows) {
     struct sheet sheet = block->sheets[schema->id];
     if (sheet.rows > schema->rows_max)
         return false;
     if (!sheet.rows)
         return true;
-    memset(rows, 0, sheet.rows * schema->row_size);
     struct cursor values;
     for (uint64_t id; (id = next_column(&sheet.columns, &values));) {
         for (size_t i = 0; i < schema->column_count; i++) {

@@ -6,7 +6,7 @@
 #include "base/cursor.h"
 #include "base/vector.h"
 
-#define SHEET_ID_LIMIT 16
+#define SHEET_ID_LIMIT 17
 
 enum coding {
     CODING_PLAIN,
@@ -52,11 +52,13 @@ struct block {
     } sheets[SHEET_ID_LIMIT];
 };
 
-/* Find the sheets in `bytes`. This and the next two return false if the block is malformed. */
+/* Find the sheets in `bytes`. This and the next three return false if the block is malformed. */
 bool block_parse(struct block *block);
 
 /* `rows` and `strings` have room for block_rows(). The strings are borrowed from the block. */
 bool block_decode(const struct block *block, const struct schema *schema, void *rows);
+/* The same, but fields that it has no column for are left as they are. */
+bool block_decode_over(const struct block *block, const struct schema *schema, void *rows);
 bool block_decode_strings(const struct block *block, const struct schema *schema,
                           const char **strings);
 

@@ -28,6 +28,11 @@ struct store_options {
  * "lookback" if there is one. */
 struct store_options store_default_options(unsigned cpus);
 
+/* What the daemon leaves of a directory's size for its cache. */
+static inline uint64_t store_cache_bytes(uint64_t max_bytes) {
+    return MIN(max_bytes / 8, 512 * MIB);
+}
+
 struct store;
 
 /* Create the directory if need be, lock it, and finish what a crash interrupted. Logs why it

@@ -18,7 +18,7 @@
  * are smaller than the levels' own, to keep the compressor near 1 MiB. */
 static const struct effort {
     int level, window_log, table_log;
-} efforts[] = {{1, 17, 13}, {1, 18, 14}, {6, 19, 16}};
+} efforts[] = {{1, 17, 13}, {1, 17, 13}, {1, 18, 14}, {6, 19, 16}};
 
 void writer_clear(struct writer *writer) {
     directory_clear(&writer->directory);

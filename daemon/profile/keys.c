@@ -1,0 +1,57 @@
+#include "profile/merge.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+void stack_keys_clear(struct stack_keys *keys) {
+    VECTOR_FREE(&keys->strings);
+    VECTOR_FREE(&keys->modules);
+    VECTOR_FREE(&keys->frames);
+    VECTOR_FREE(&keys->stacks);
+}
+
+/* One to one in either argument. */
+static uint64_t combine(uint64_t key, uint64_t value) {
+    key = (key ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return key ^ key >> 32;
+}
+
+#define KEYS_RESIZE(vector, size)     \
+    ({                                \
+        VECTOR_RESERVE(vector, size); \
+        (vector)->count = (size);     \
+        (vector)->items;              \
+    })
+
+void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail) {
+    /* A process chooses its names, so it may not know which of them collide. */
+    uint64_t seed;
+    memcpy(&seed, (const void *)getauxval(AT_RANDOM), sizeof(seed));
+
+    uint64_t *strings = KEYS_RESIZE(&keys->strings, source->strings.count);
+    for (size_t i = 0; i < source->strings.count; i++) {
+        const char *text = source->strings.items[i];
+        strings[i] = XXH3_64bits_withSeed(text, strlen(text), seed);
+    }
+    uint64_t *modules = KEYS_RESIZE(&keys->modules, source->modules.count);
+    for (size_t i = 0; i < source->modules.count; i++) {
+        const struct module *module = &source->modules.items[i];
+        modules[i] = combine(combine(0, strings[module->path]), strings[module->build_id]);
+    }
+    uint64_t *frames = KEYS_RESIZE(&keys->frames, source->frames.count);
+    for (size_t i = 0; i < source->frames.count; i++) {
+        const struct frame *frame = &source->frames.items[i];
+        uint64_t key = combine(strings[frame->name], frame->kind << 1 | frame->nameless);
+        key = combine(combine(key, modules[frame->module]), strings[frame->file]);
+        frames[i] =
+            detail & DETAIL_ADDRESSES ? combine(combine(key, frame->address), frame->line) : key;
+    }
+    uint64_t *stacks = KEYS_RESIZE(&keys->stacks, source->stacks.count);
+    stacks[0] = 0;
+    for (size_t i = 1; i < source->stacks.count; i++) {
+        const struct stack *stack = &source->stacks.items[i];
+        stacks[i] = combine(stacks[stack->parent], frames[stack->frame]);
+    }
+}

@@ -1,0 +1,12 @@
+/* Tasks in two stages. The first runs ahead on a few threads; the second runs on the caller's, in
+ * order, so that the result does not depend on them. */
+#pragma once
+
+#include <stddef.h>
+
+#define PIPELINE_SLOTS 4
+
+/* A task has a slot, below PIPELINE_SLOTS, to itself from its first stage through its second. */
+typedef void (*pipeline_stage)(void *context, size_t task, size_t slot);
+
+void pipeline_run(size_t tasks, pipeline_stage prepare, pipeline_stage finish, void *context);
