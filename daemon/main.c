@@ -11,10 +11,6 @@
 #include "server/server.h"
 #include "status.h"
 
-/* The share of --max-size that indexes of files may take, and its limit. */
-#define CACHE_SHARE 8
-#define CACHE_BYTES_MAX (512 * MIB)
-
 struct daemon {
     const struct config *config;
     int64_t started_ns;
@@ -106,16 +102,12 @@ static int start_capture(struct daemon *daemon) {
     return capture_start(&options, &daemon->capture);
 }
 
-static uint64_t cache_bytes(const struct config *config) {
-    return MIN(config->max_size_bytes / CACHE_SHARE, CACHE_BYTES_MAX);
-}
-
 static int start_store_and_server(struct daemon *daemon) {
     const struct config *config = daemon->config;
     struct store_options options = store_default_options(capture_cpus(daemon->capture));
     options.retain_ns = config->retain_ns;
     options.max_bytes = config->max_size_bytes;
-    options.reserved_bytes = cache_bytes(config);
+    options.reserved_bytes = store_cache_bytes(config->max_size_bytes);
     memcpy(options.steps, config->compaction, sizeof(options.steps));
     int r = store_open(config->state_dir, &options, &daemon->store);
     if (r < 0)
@@ -135,7 +127,7 @@ static int start_recorder(struct daemon *daemon) {
         .faults = config->faults,
         .window_ns = config->window_ns,
         .cache_dir = cache_dir,
-        .cache_bytes = cache_bytes(config),
+        .cache_bytes = store_cache_bytes(config->max_size_bytes),
         .context = daemon,
         .ready = on_ready,
         .window = on_window,
