@@ -153,6 +153,7 @@ static void catch_up(struct recorder *recorder) {
     int drained = capture_drain(capture, &recorder->sink);
     int swept = capture_sweep(capture, &recorder->sink);
     recorder->status.failing = drained < 0 || swept < 0;
+    tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
     threads_end_sweep(&recorder->threads, now);
     host_count(&recorder->host, tally->window.host);
 }
@@ -238,7 +239,7 @@ static void advance(struct recorder *recorder, bool tables_arrived) {
     }
     int64_t patience_ns = recorder->stopped ? VIEW_PATIENCE_NS : WINDOW_PATIENCE_NS;
     while (recorder->closed.count &&
-           is_due(recorder, recorder->closed.items[0]->end_monotonic_ns, patience_ns, &next_ns))
+           is_due(recorder, recorder->closed.items[0]->drained_ns, patience_ns, &next_ns))
         finish_oldest_window(recorder);
     for (enum recorder_view view = 0; view < VIEW_COUNT; view++)
         if (recorder->view_asked_ns[view] &&

@@ -21,6 +21,7 @@ struct tally_counters {
 struct tally {
     struct window window; /* but for what naming finds: `lost` and `stack_ends` */
     int64_t end_monotonic_ns;
+    int64_t drained_ns; /* every file in its stacks had been announced by then */
     uint64_t lost[COUNT_KINDS];
     VECTOR(struct tally_row) rows;
     VECTOR(struct tally_counters) counters;
