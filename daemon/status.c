@@ -137,6 +137,14 @@ static void warn_of_interruptions(struct json_object *warnings, const struct int
                    "earlier windows keep the times that it showed then");
 }
 
+static void warn_of_overdue_file(struct json_object *warnings, const char *path) {
+    /* A profiled process chose the path, and a profile makes such names safe. */
+    AUTO(profile) *names = profile_new();
+    warn(warnings, xasprintf("%s is slow to index, or its mount does not answer; meanwhile stacks "
+                             "end there, without names",
+                             profile_string(names, profile_add_string(names, path))));
+}
+
 static struct json_object *warnings_of(const struct status_sources *sources) {
     struct json_object *warnings = json_object_new_array();
     const struct store_status *store = &sources->store;
@@ -156,6 +164,8 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
                                  " times, and the least used gave way; raise unwind-size from %s",
                                  files->evicted + files->too_large,
                                  size_text(files->table_capacity_bytes).text));
+    if (files->overdue_path)
+        warn_of_overdue_file(warnings, files->overdue_path);
     if (sources->capture.losses[LOSS_COUNTS_FULL])
         warn(warnings, xstrdup("the count maps filled, and that weight shows as [lost]; raise "
                                "count-entries"));

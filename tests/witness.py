@@ -6,21 +6,18 @@ import re
 import shutil
 import time
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any
 
 from paths import LOOKBACKD, PROGRAMS
 from recorder import Recorder, wait_until
+from weights import weight
 
 # ASan holds on to freed memory, so bounds on memory are for the ordinary build.
 SANITIZED = b"__asan_init" in LOOKBACKD.read_bytes()
 WEIGHTS = {"cpu": "cpu_us", "offcpu": "offcpu_us", "faults": "faults"}
-ALL_TIME = ["--since=@1", "--until=@4000000000"]
+ALL_TIME = ["--since", "@1", "--until", "@4000000000"]
 # A stack of tests/programs/shares.c, whole and named.
 WHOLE = r";_start;.*;main;(compile|relocate)"
-
-
-def weight(stacks: Mapping[str, int], pattern: str = "") -> int:
-    return sum(value for stack, value in stacks.items() if re.search(pattern, stack))
 
 
 def descriptors(pid: int) -> int:

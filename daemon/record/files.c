@@ -10,6 +10,11 @@
 #define RETRY_EVICTED_NS (2 * NS_PER_S)
 #define RETRY_UNREACHABLE_NS (100 * NS_PER_MS)
 #define RETRY_DOUBLINGS_MAX 11
+/* An indexer that was killed or abandoned has cost far more than a failure to open. */
+#define DOUBLINGS_PER_INTERRUPTION 2
+
+/* Nothing waits for a file that has been pending this long. */
+#define OVERDUE_NS (10 * NS_PER_S)
 
 /* Windows without a use after which a file is forgotten, and the same when the map is filling. */
 #define IDLE_WINDOWS 360
@@ -86,6 +91,12 @@ static void load_table(struct files *files, struct file *file) {
     tell_kernel(files, file, entry);
 }
 
+static int64_t retry_delay_ns(const struct file *file) {
+    unsigned doublings =
+        file->failures + DOUBLINGS_PER_INTERRUPTION * image_interruptions(file->image);
+    return RETRY_UNREACHABLE_NS << MIN(doublings, RETRY_DOUBLINGS_MAX);
+}
+
 static void publish(struct files *files, struct file *file) {
     switch (image_state(file->image)) {
     case IMAGE_PENDING:
@@ -94,8 +105,7 @@ static void publish(struct files *files, struct file *file) {
         load_table(files, file);
         break;
     case IMAGE_UNREACHABLE:
-        tell_kernel_no_table(files, file,
-                             RETRY_UNREACHABLE_NS << MIN(file->failures, RETRY_DOUBLINGS_MAX));
+        tell_kernel_no_table(files, file, retry_delay_ns(file));
         file->failures++;
         break;
     case IMAGE_UNREADABLE:
@@ -115,6 +125,7 @@ void files_announce(struct files *files, const struct file_event *event, const c
     bool vdso = event->key == FILE_KEY_VDSO;
     struct sighting sighting = {
         .key = event->key,
+        .device = event->device,
         .vdso = vdso,
         .tid = (pid_t)event->tid,
         .parent_pid = (pid_t)event->parent_pid,
@@ -201,8 +212,9 @@ struct image *files_image(struct files *files, uint32_t id) {
 }
 
 bool files_pending_since(const struct files *files, int64_t time_ns) {
+    int64_t overdue_ns = clock_ns(CLOCK_MONOTONIC) - OVERDUE_NS;
     TABLE_FOREACH(entry, &files->pending) {
-        if ((int64_t)entry->number <= time_ns)
+        if ((int64_t)entry->number <= time_ns && (int64_t)entry->number > overdue_ns)
             return true;
     }
     return false;
@@ -273,8 +285,21 @@ void files_free(struct files *files) {
     free(files);
 }
 
+static const char *longest_overdue(const struct files *files) {
+    const struct file *longest = NULL;
+    int64_t earliest_ns = clock_ns(CLOCK_MONOTONIC) - OVERDUE_NS;
+    TABLE_FOREACH(entry, &files->pending) {
+        if ((int64_t)entry->number < earliest_ns) {
+            earliest_ns = (int64_t)entry->number;
+            longest = table_pointer(&files->by_key, entry->key);
+        }
+    }
+    return longest ? image_path(longest->image) : NULL;
+}
+
 struct files_status files_status(const struct files *files) {
     return (struct files_status){
+        .overdue_path = longest_overdue(files),
         .images = images_status(files->images),
         .evicted = files->evicted,
         .too_large = files->too_large,

@@ -22,6 +22,7 @@ struct files_status {
     uint64_t evicted;   /* tables that gave way to another */
     uint64_t too_large; /* tables larger than all the space */
     uint64_t table_bytes, table_capacity_bytes;
+    const char *overdue_path; /* of a file that has been pending for long, or NULL; borrowed */
 };
 
 int files_new(sd_event *event, const struct files_options *options, struct files **ret);
@@ -38,7 +39,8 @@ void files_note_walk(struct files *files, const struct raw_stack *stack);
 /* NULL if the announcement was lost. Borrowed until files_expire(). */
 struct image *files_image(struct files *files, uint32_t id);
 
-/* Whether a file announced at or before a CLOCK_MONOTONIC time is still being indexed. */
+/* Whether a file announced at or before a CLOCK_MONOTONIC time is still being indexed, and is
+ * worth waiting for. */
 bool files_pending_since(const struct files *files, int64_t time_ns);
 
 /* Call after each window has finished. */

@@ -22,6 +22,7 @@ struct sleep {
     uint32_t pid;
     uint8_t attempts;
     bool queued;
+    bool lacked_table;
 };
 
 struct shunned {
@@ -85,9 +86,11 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row) {
         sleep->result = (struct sleep_result){.user_stack = HASH_SKIPPED};
     sleep->sleeper = (struct sleeper){row->task, row->registers, row->switches};
     sleep->pid = row->pid;
+    /* Only a walk has the kernel announce a file again, or finds that its table has come. */
+    bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->aging->open;
     sleep->wanted_in = sleepers->aging->open;
     /* A mutex can change hands while this thread sleeps on. */
-    if (sleep->result.user_stack == HASH_SKIPPED || row->wait.flags & WAIT_MUTEX)
+    if (sleep->result.user_stack == HASH_SKIPPED || row->wait.flags & WAIT_MUTEX || may_improve)
         enqueue(sleepers, id);
 }
 
@@ -102,10 +105,11 @@ void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *even
     struct sleep *sleep = entry->pointer;
     sleep->result = (struct sleep_result){event->user_stack, owner_tid};
     sleep->wanted_in = sleepers->aging->open;
-    if (event->end == WALK_TABLE_PENDING && ++sleep->attempts < ATTEMPTS_MAX)
+    sleep->lacked_table = event->end == WALK_TABLE_PENDING || event->end == WALK_NO_TABLE;
+    if (event->end == WALK_TABLE_PENDING && sleep->attempts < ATTEMPTS_MAX) {
+        sleep->attempts++;
         VECTOR_PUSH(&sleepers->stalled, id);
-    else if (event->end == WALK_TABLE_PENDING)
-        sleep->attempts = 0;
+    }
 }
 
 static int read_batch(void *context) {

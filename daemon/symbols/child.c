@@ -136,3 +136,12 @@ void child_free(struct child *child) {
     sd_event_source_disable_unref(child->deadline);
     free(child);
 }
+
+pid_t child_pid(const struct child *child) {
+    return child->pid;
+}
+
+bool child_lingers(pid_t pid) {
+    siginfo_t info = {0};
+    return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;
+}

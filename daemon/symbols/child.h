@@ -28,3 +28,7 @@ int child_start(sd_event *event, const struct child_options *options, struct chi
 /* A child that still runs is killed without waiting for it, and `ended` is not called. */
 void child_free(struct child *child);
 DEFINE_AUTO(child)
+
+pid_t child_pid(const struct child *child);
+/* Whether that child is still there, also after it has been freed. */
+bool child_lingers(pid_t pid);

@@ -17,13 +17,16 @@
 #include "symbols/opener.h"
 
 /* A few children run at a time. One that turns out slow, because its file is huge or its mount is
- * dead, stops counting towards those few, so that small files do not wait for it. One thread's
- * files cannot take all the places either. */
+ * dead, stops counting towards those few, so that small files do not wait for it. Neither one
+ * thread's files nor one file system's can take all the places. */
 #define FRESH_CHILDREN_MAX 3
-#define CHILDREN_MAX 24
+#define CHILDREN_MAX 40
+#define CHILDREN_PER_DEVICE_MAX 8
 #define CHILDREN_PER_THREAD_MAX 4
 #define FRESH_NS (40 * NS_PER_MS)
 #define DEADLINE_NS (60 * NS_PER_S)
+/* An indexer may be killed for want of memory. If that goes on happening, the file is the cause. */
+#define KILLS_MAX 4
 /* Cached indexes are checked on the event loop, which gets a turn after this long. */
 #define TURN_NS (5 * NS_PER_MS)
 
@@ -34,6 +37,7 @@ struct image {
     struct sighting later; /* seen while pending, to try if the first fails; or without a path */
     struct index index;
     bool touched; /* since the last trim */
+    unsigned kills, timeouts;
 
     /* While pending. */
     struct image_queue *queue;
@@ -45,6 +49,12 @@ struct image {
 
 TAILQ_HEAD(image_queue, image);
 
+/* A child that a dead mount keeps from dying. */
+struct straggler {
+    uint64_t device;
+    pid_t pid;
+};
+
 struct images {
     sd_event *event;
     struct images_options options;
@@ -54,6 +64,7 @@ struct images {
     struct table by_key;
     /* A pending image goes through these in turn. */
     struct image_queue sighted, uncached, running;
+    VECTOR(struct straggler) stragglers;
     sd_event_source *turn;
     struct images_status status;
     bool warned_of_indexer;
@@ -82,6 +93,9 @@ static void sighting_replace(struct sighting *kept, const struct sighting *sight
 
 static void image_stop(struct image *image) {
     image_move(image, NULL);
+    if (image->child && child_lingers(child_pid(image->child)))
+        VECTOR_PUSH(&image->images->stragglers,
+                    (struct straggler){image->sighting.device, child_pid(image->child)});
     child_free(MOVE(image->child));
     fd_cleanup(&image->output_fd);
 }
@@ -164,7 +178,10 @@ static void image_fail(struct image *image, int error) {
     images->status.abandoned += error == -ETIME;
     images->status.unreachable += may_pass;
     images->status.unreadable += !may_pass;
-    image_settle(image, may_pass ? IMAGE_UNREACHABLE : IMAGE_UNREADABLE);
+    image->timeouts += error == -ETIME;
+    image->kills += error == -EOWNERDEAD;
+    bool interrupted = error == -ETIME || (error == -EOWNERDEAD && image->kills < KILLS_MAX);
+    image_settle(image, may_pass || interrupted ? IMAGE_UNREACHABLE : IMAGE_UNREADABLE);
 }
 
 static void image_child_ended(void *context, int result) {
@@ -200,12 +217,26 @@ static int image_start(struct image *image) {
     return child_start(images->event, &options, &image->child);
 }
 
-static unsigned images_running_for(const struct images *images, pid_t tid) {
-    unsigned count = 0;
+static bool images_have_room_for(const struct images *images, const struct sighting *sighting) {
+    unsigned of_thread = 0, of_device = 0;
     const struct image *image;
-    TAILQ_FOREACH(image, &images->running, link)
-    count += image->sighting.tid == tid;
-    return count;
+    TAILQ_FOREACH(image, &images->running, link) {
+        of_thread += image->sighting.tid == sighting->tid;
+        of_device += image->sighting.device == sighting->device;
+    }
+    VECTOR_FOREACH(straggler, &images->stragglers)
+        of_device += straggler->device == sighting->device;
+    return of_thread < CHILDREN_PER_THREAD_MAX && of_device < CHILDREN_PER_DEVICE_MAX;
+}
+
+static void images_count_stragglers(struct images *images) {
+    size_t kept = 0;
+    VECTOR_FOREACH(straggler, &images->stragglers)
+        if (child_lingers(straggler->pid))
+            images->stragglers.items[kept++] = *straggler;
+    images->stragglers.count = kept;
+    if (kept) /* nothing else tells us when one dies */
+        images_schedule(images, NS_PER_S);
 }
 
 /* The image to start now, or NULL. */
@@ -224,7 +255,7 @@ static struct image *images_next(struct images *images) {
     if (fresh >= FRESH_CHILDREN_MAX || all >= CHILDREN_MAX)
         return NULL;
     TAILQ_FOREACH(image, &images->uncached, link)
-    if (images_running_for(images, image->sighting.tid) < CHILDREN_PER_THREAD_MAX)
+    if (images_have_room_for(images, &image->sighting))
         break;
     return image;
 }
@@ -232,6 +263,7 @@ static struct image *images_next(struct images *images) {
 static int images_take_turn(sd_event_source *source, uint64_t due_us, void *context) {
     (void)source, (void)due_us;
     struct images *images = context;
+    images_count_stragglers(images);
     int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
     while (clock_ns(CLOCK_MONOTONIC) < end_ns) {
         struct image *image = images_next(images);
@@ -291,6 +323,7 @@ void images_free(struct images *images) {
     table_clear(&images->by_key);
     sd_event_source_disable_unref(images->turn);
     sd_event_unref(images->event);
+    free(images->stragglers.items);
     free(images->arguments.items);
     free(images->cache.directory);
     free(images);
@@ -340,6 +373,10 @@ struct images_status images_status(const struct images *images) {
 
 enum image_state image_state(const struct image *image) {
     return image->state;
+}
+
+unsigned image_interruptions(const struct image *image) {
+    return image->kills + image->timeouts;
 }
 
 uint64_t image_key(const struct image *image) {

@@ -13,7 +13,8 @@ struct image;
 
 /* Where a file was seen mapped. The process may be gone by now. */
 struct sighting {
-    uint64_t key; /* changes with the file's content */
+    uint64_t key;    /* changes with the file's content */
+    uint64_t device; /* the same for all files that one dead mount would stop */
     bool vdso;
     pid_t tid;
     pid_t parent_pid;    /* likely to share the process's root, and to outlive it */
@@ -24,7 +25,7 @@ struct sighting {
 enum image_state {
     IMAGE_PENDING,
     IMAGE_READY,
-    IMAGE_UNREACHABLE, /* could not be opened: another sighting may do better */
+    IMAGE_UNREACHABLE, /* not opened, or its indexer stopped: another sighting may do better */
     IMAGE_UNREADABLE,  /* no ELF file, damaged, or too much for the indexer */
 };
 
@@ -66,6 +67,8 @@ void images_trim(struct images *images);
 struct images_status images_status(const struct images *images);
 
 enum image_state image_state(const struct image *image);
+/* How often its indexer has been killed or abandoned. */
+unsigned image_interruptions(const struct image *image);
 uint64_t image_key(const struct image *image);
 const char *image_path(const struct image *image);
 /* In hexadecimal; "" without one. */

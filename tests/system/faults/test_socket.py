@@ -19,7 +19,8 @@ from paths import LOOKBACK, ROOT
 from recorder import Recorder, wait_until
 from system.client.stores import NS, cpu, thread, window, write_store
 from wire import Connection, line
-from witness import SANITIZED, descriptors, memory_bytes, weight
+from weights import weight
+from witness import SANITIZED, descriptors, memory_bytes
 
 HOURS = 7 * 24
 WEEK_START = int(time.time()) - (HOURS + 1) * 3600
@@ -289,7 +290,7 @@ def test_a_hundred_clients_at_once_do_not_disturb_the_recording(week, behave):
             while not all(each.done() for each in clients):
                 most_fds = max(most_fds, descriptors(recorder.pid))
                 most_bytes = max(most_bytes, memory_bytes(recorder.pid, "RssAnon"))
-                assert weight(recorder.folded("--last=8d", "--comm=old")) == HOURS * 10_000
+                assert weight(recorder.folded("--last", "8d", "--comm=old")) == HOURS * 10_000
         for each in clients:
             each.result()
 
