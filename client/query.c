@@ -132,6 +132,8 @@ static int finish_range(struct range *range) {
     range->given = range->last_ns || since_text || until_text;
     if (range->last_ns && since_text)
         return log_refusal(-EINVAL, "--last and --since both set the start: give one of them");
+    range->undated = time_lacks_date(since_text ?: until_text ?: "") &&
+                     (!until_text || time_lacks_date(until_text));
     range->last_ns = range->last_ns ?: DEFAULT_LAST_NS;
     if (parse_time("since", since_text, 0, &range->since_ns) < 0 ||
         parse_time("until", until_text, range->since_ns, &range->until_ns) < 0)

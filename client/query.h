@@ -24,7 +24,8 @@ struct source {
  * 0, it is `last_ns` before the end. */
 struct range {
     int64_t since_ns, until_ns, last_ns;
-    bool given; /* by the user, and not the default */
+    bool given;   /* by the user, and not the default */
+    bool undated; /* given as times of day, which in an older --dir mean its last day */
 };
 
 struct query {

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "client/debuginfo/debuginfo.h"
 #include "client/formats/input.h"
+#include "client/times.h"
 
 #define JOIN_THE_GROUP "use sudo, or join the group \"lookback\""
 
@@ -42,6 +43,14 @@ static int open_daemon(struct snapshot *snapshot, const struct query *query) {
     return 0;
 }
 
+static struct span on_last_day(struct span range, struct span held) {
+    int days = 0;
+    while (held.end_ns && time_days_earlier(range.start_ns, days) >= held.end_ns)
+        days++;
+    return (struct span){time_days_earlier(range.start_ns, days),
+                         time_days_earlier(range.end_ns, days)};
+}
+
 static int open_directories(struct snapshot *snapshot, const struct query *query) {
     snapshot->reader = reader_new();
     VECTOR_FOREACH(directory, &query->source.dirs) {
@@ -62,6 +71,11 @@ static int open_directories(struct snapshot *snapshot, const struct query *query
     snapshot->held = reader_extent(snapshot->reader);
     snapshot->asked =
         range_resolve(&query->range, snapshot->held.end_ns ?: clock_ns(CLOCK_REALTIME));
+    if (query->range.undated && snapshot->asked.start_ns >= snapshot->held.end_ns) {
+        snapshot->asked = on_last_day(snapshot->asked, snapshot->held);
+        if (!query->range.until_ns)
+            snapshot->asked.end_ns = MAX(snapshot->asked.end_ns, snapshot->held.end_ns);
+    }
     return 0;
 }
 

@@ -144,6 +144,15 @@ const char *time_parse(const char *text, int64_t now_ns, int64_t after_ns, int64
     return calendar_parse(text, now_ns, after_ns, ret_ns);
 }
 
+bool time_lacks_date(const char *text) {
+    return strptime(text, "%H:%M", &(struct tm){0});
+}
+
+int64_t time_days_earlier(int64_t ns, int days) {
+    return written_seconds(&(struct written_time){.fields = local_time(ns)}, -days) * NS_PER_S +
+           ns % NS_PER_S;
+}
+
 struct time_text time_format(int64_t ns, const char *format) {
     struct time_text out = {0};
     struct tm fields = local_time(ns);

@@ -9,6 +9,12 @@
  * or if that is 0 the last one before `now_ns`. Returns NULL, or what is wrong. */
 const char *time_parse(const char *text, int64_t now_ns, int64_t after_ns, int64_t *ret_ns);
 
+/* Whether the text is a time of day alone. */
+bool time_lacks_date(const char *text);
+
+/* The same local time of day, so many days before. */
+int64_t time_days_earlier(int64_t ns, int days);
+
 struct time_text {
     char text[64];
 };

@@ -62,7 +62,7 @@ A range widens to whole windows, and in old data to whole minutes.
 A _TIME_ is local unless it has a zone:
 
 [[ *14:05*, *14:05:30*
-:< The last such time; after *--since*, the next
+:< The last such time, or the last in a *--dir*; after *--since*, the next
 |  *"2026-12-25 14:05:30"*
 :  The seconds, or the whole time, may be left out
 |  *2026-12-25T14:05:30+01:00*

@@ -45,7 +45,9 @@ static const char *range_parse(const char *text, const char *dots, struct range 
     int64_t now_ns = clock_ns(CLOCK_REALTIME), since_ns = 0, until_ns = 0;
     const char *problem = time_parse(first, now_ns, 0, &since_ns)
                               ?: time_parse(dots + 2, now_ns, since_ns, &until_ns);
-    *ret = (struct range){.since_ns = MAX(since_ns, 1), .until_ns = until_ns};
+    *ret = (struct range){.since_ns = MAX(since_ns, 1),
+                          .until_ns = until_ns,
+                          .undated = time_lacks_date(first) && time_lacks_date(dots + 2)};
     return problem ?: until_ns > since_ns ? NULL : "the range must end after it starts";
 }
 

@@ -1,6 +1,7 @@
 # Completion for lookback and lookbackd. Commands and options come from their --help.
 # shellcheck shell=bash
 
+# _lookback_values OPTION COMMAND
 _lookback_values() {
     case $1 in
     --kind) echo cpu offcpu wall faults ;;
@@ -9,10 +10,17 @@ _lookback_values() {
         echo lock disk network pipe fault memory stopped runqueue throttled other \
             condition poll sleep child idle
         ;;
-    --count) echo samples ms ;;
-    --format) echo pprof speedscope ;;
+    --count) echo us ms samples ;;
+    --sort)
+        if [[ $2 == top ]]; then
+            echo cpu user system runnable blocked switches migrations faults selected
+        else
+            echo self total
+        fi
+        ;;
+    --format) if [[ $2 == flame ]]; then echo svg html; else echo pprof speedscope; fi ;;
     --faults) echo yes no ;;
-    --last | --against) echo 1m 5m 15m 1h 1d ;;
+    --last) echo 1m 5m 15m 1h 1d ;;
     --user) compgen -u ;;
     --comm) ps -eo comm= ;;
     -p | --pid) ps -eo pid= ;;
@@ -30,7 +38,7 @@ _lookback() {
     elif [[ $word == -* ]]; then
         words=$(sed -nE 's/^ +(-., )?(--[a-z-]+).*/\2/p' <<<"$help")
     else
-        words=$(_lookback_values "$previous")
+        words=$(_lookback_values "$previous" "${command[0]-}")
     fi
     # Not `compgen -W`, which would expand a process name such as $(reboot).
     local candidate

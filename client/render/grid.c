@@ -3,6 +3,8 @@
 #include <stdarg.h>
 
 #define GUTTER 2
+/* With every column that can go gone, text is cut down to this. */
+#define WIDTH_LAST_RESORT 4
 
 struct grid *grid_new(const struct column *columns, size_t count) {
     struct grid *grid = NEW(struct grid);
@@ -58,10 +60,10 @@ static bool drop_column(const struct grid *grid, int *widths) {
 /* Take one character from the column that has the most to spare, for its size. */
 static bool narrow_column(const struct grid *grid, int *widths) {
     int *chosen = NULL;
-    double most = 1;
+    double most = 0;
     for (size_t i = 0; i < grid->columns.count; i++) {
         int least = grid->columns.items[i].min_width;
-        if (least && (double)widths[i] / least > most) {
+        if (least && widths[i] > WIDTH_LAST_RESORT && (double)widths[i] / least > most) {
             most = (double)widths[i] / least;
             chosen = &widths[i];
         }

@@ -7,7 +7,7 @@
 struct column {
     const char *title;
     bool right;    /* aligned to the right, as numbers are */
-    int min_width; /* it may be cut down to this, when the table is too wide; 0: never */
+    int min_width; /* it is cut down to this before a column is left out; 0: never cut */
     int drop;      /* if cutting is not enough, columns are left out from the highest; 0: never */
 };
 

@@ -131,7 +131,8 @@ static uint32_t copy_thread(struct merge *merge, uint32_t thread) {
     struct thread copy = merge->from->threads.items[thread];
     unsigned detail = merge->selection->detail;
     if (!(detail & DETAIL_THREADS))
-        copy = detail & DETAIL_SERVICES ? thread_service(copy) : (struct thread){.comm = copy.comm};
+        copy = detail & DETAIL_SERVICES ? thread_service(copy)
+                                        : (struct thread){.comm = copy.comm, .hint = copy.hint};
     uint32_t *strings[] = {&copy.comm, &copy.name,      &copy.user,   &copy.cgroup,
                            &copy.unit, &copy.container, &copy.script, &copy.hint};
     for (size_t i = 0; i < LENGTH(strings); i++)

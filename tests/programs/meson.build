@@ -3,6 +3,7 @@ workloads = ['shares', 'stall', 'toucher']
 workloads += ['shop', 'tiers', 'waiters']
 
 workloads += ['crowd', 'forker', 'mapper']
+workloads += ['service']
 
 workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 workload_options = ['b_sanitize=none', 'b_ndebug=false']

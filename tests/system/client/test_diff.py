@@ -33,7 +33,7 @@ EXPECTED = [("parse", 200_000, 500_000), ("retry", 0, 50_000), ("cache", 100_000
 
 
 @pytest.mark.parametrize(
-    "against", ["10s", f"@{START}..@{START + 20}", "2023-11-14 22:20..22:20:20"]
+    "against", ["10s", f"@{START}..@{START + 20}", "2023-11-14 22:20..22:20:20", "22:20..22:20:20"]
 )
 def test_growth_comes_first_per_second_and_noise_is_left_out(store, against):
     assert changes("--dir", store, *LAST, "--against", against) == EXPECTED

@@ -149,7 +149,7 @@ def test_hostile_names_stay_text_and_fit_the_width(hostile, view):
     for columns in (60, 80, 132):
         result = lookback(*view, "--dir", hostile, COLUMNS=str(columns))
         text = (result.stdout + result.stderr).replace("\n", "")
-        assert "…" in text
+        assert '?[2J"<' in text or "漢字" in text
         assert not [c for c in text if unicodedata.category(c) in ("Cc", "Cf")]
         for line in result.stdout.splitlines():
             assert sum(1 + (unicodedata.east_asian_width(c) == "W") for c in line) <= columns

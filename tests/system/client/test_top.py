@@ -1,11 +1,7 @@
-import os
-import shlex
-import subprocess
-import time
-
 import pytest
 from paths import LOOKBACK
 from stores import counters, cpu, lookback, lookback_json, thread, wait, window
+from terminal import Terminal
 
 MAIN = thread("server", 100, unit="server.service")
 WORKER = thread("server", 100, 101, name="worker", unit="server.service")
@@ -66,42 +62,11 @@ def test_text_has_only_weights():
     ]
 
 
-class Terminal:
-    """A program in a tmux server of its own."""
-
-    def __init__(self, socket, *command):
-        self.socket = socket
-        line = shlex.join(map(str, command)) + "; echo exit status $?; read line"
-        self.tmux("-f", os.devnull, "new-session", "-d", "-x", "110", "-y", "24", line)
-
-    def tmux(self, *arguments):
-        return subprocess.check_output(
-            ["tmux", "-u", "-S", self.socket, *arguments],
-            env={"PATH": os.environ["PATH"], "TZ": "UTC", "SHELL": "/bin/sh"},
-            encoding="utf-8",
-        )
-
-    def expect(self, *texts, without=None, keys=()):
-        """Press the keys, and wait for a screen that has the texts."""
-        for key in keys:
-            self.tmux("send-keys", key)
-        deadline = time.monotonic() + 20
-        while True:
-            screen = self.tmux("capture-pane", "-p")
-            if all(text in screen for text in texts) and not (without and without in screen):
-                return screen
-            assert time.monotonic() < deadline, screen
-            time.sleep(0.02)
-
-
 @pytest.fixture
 def terminal(store, tmp_path):
-    terminal = Terminal(tmp_path / "tmux", LOOKBACK, "top", "--dir", store, "--last", "10s")
-    try:
+    with Terminal(tmp_path / "tmux", LOOKBACK, "top", "--dir", store, "--last", "10s") as terminal:
         terminal.expect("4 CPUs", "server", "sleeper", "22:20:10 to 22:20:20")
         yield terminal
-    finally:
-        terminal.tmux("kill-server")
 
 
 def test_live_drills_from_process_to_callers_and_back(terminal):
@@ -128,6 +93,6 @@ def test_live_follows_the_size_of_the_terminal(terminal):
     terminal.tmux("resize-window", "-x", "70", "-y", "10")
     terminal.expect("RUNNABLE", "hash", "Enter open", without="MIGR")
     terminal.tmux("resize-window", "-x", "5", "-y", "2")
-    terminal.expect("…", without="RUNNABLE")
+    terminal.expect("cpu", "Enter", without="RUNNABLE")
     terminal.tmux("resize-window", "-x", "110", "-y", "24")
     terminal.expect("MIGR")
