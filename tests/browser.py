@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from typing import Iterator, Sequence
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -23,19 +24,21 @@ FLAGS = [
 ]
 
 
-def find(program):
+def find(program: str) -> str:
     path = shutil.which(program)
     assert path, f"no {program} on PATH: install chromium and chromium-driver"
     return path
 
 
 @contextlib.contextmanager
-def chromium(width=1400, height=900, scale=1, flags=()):
+def chromium(
+    width: int = 1400, height: int = 900, scale: float = 1, flags: Sequence[str] = ()
+) -> Iterator[webdriver.Chrome]:
     """A Selenium driver whose pages are this size."""
     options = webdriver.ChromeOptions()
     options.binary_location = find("chromium")
     for flag in [*FLAGS, *flags] + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
+        options.arguments.append(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(service=Service(find("chromedriver")), options=options) as driver:
         metrics = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}

@@ -18,5 +18,13 @@ foreach name : workloads
   )
 endforeach
 
+executable(
+  'narrow',
+  'narrow.c',
+  c_args: ['-m32', '-ffreestanding', '-fno-stack-protector', '-fno-omit-frame-pointer'],
+  link_args: ['-m32', '-nostdlib', '-static', '-Wl,--entry=start'],
+  override_options: workload_options + ['b_pie=false'],
+)
+
 executable('make_store', 'make_store.c', dependencies: [store, json_c])
 executable('locate', 'locate.c', dependencies: client)

@@ -1,6 +1,5 @@
 """The same binaries on Debian's kernels, and the package under systemd."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -34,23 +33,15 @@ def show(capsys, request):
     return indented
 
 
-def test_whole_host_with_hotplug_and_short_memory(kernel, show):
-    script = f"{PYTEST} tests/vm/inside/test_machine.py"
-    show(guest_run(kernel, script, memory_mib=SHORT_MEMORY_MIB).check())
-
-
-def test_capture(kernel, show):
+def test_capture_on_a_whole_host(kernel, show):
+    """One boot does it all. An emulator's timings are for reading, not for judging."""
     # Importing every test module would take an emulator a minute.
-    files = "$(grep -rlw --include='test_*.py' in_guests tests/system)"
-    show(guest_run(kernel, f"{PYTEST} -m in_guests {files}").check())
-
-
-def test_switch_benchmark_runs(kernel, show):
-    """An emulator's timings are for reading, not for judging."""
-    outcome = guest_run(kernel, "python3 tests/bench/bench_switch.py --rounds 3")
-    assert not outcome.problem
-    assert re.search("share of offcputime's cost: ", outcome.output), outcome.output
-    show(outcome.output)
+    files = "$(grep -rlw --include='test_*.py' in_guests tests/system tests/vm/inside | sort)"
+    script = f"""{PYTEST} -m in_guests {files} || exit
+        python3 tests/bench/bench_switch.py --rounds 3 || true"""
+    output = guest_run(kernel, script, memory_mib=SHORT_MEMORY_MIB, timeout=1400).check()
+    show(output)
+    assert "share of offcputime's cost: " in output
 
 
 def test_service_under_systemd(package, show):

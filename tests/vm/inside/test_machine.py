@@ -8,7 +8,11 @@ import time
 from pathlib import Path
 
 import pytest
+from paths import PROGRAMS
 from recorder import Recorder
+from weights import user_frames, weight
+
+pytestmark = pytest.mark.in_guests
 
 assert os.environ.get("LOOKBACK_GUEST") and os.environ.get("LOOKBACK_WHOLE_HOST")
 
@@ -31,19 +35,20 @@ algorithm.bind(("hash", "wp512"))
 hasher = algorithm.accept()[0]
 while time.process_time() < 3: hasher.send(bytes(1 << 16))
 print(time.process_time())"""
-# A socket filter that counts down from 2,000 and drops the packet. It stays loaded until its
-# samples have been named.
+# A socket filter that counts down from 2,000 and drops the packet.
 FILTER = """import ctypes, os, socket, struct, time
 steps = [(0xB7, 0, 0, 2000), (0x17, 0, 0, 1), (0x55, 0, -2, 0), (0x95, 0, 0, 0)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("BBhi", *step) for step in steps))
 licence = ctypes.create_string_buffer(b"MIT")
 load = struct.pack("IIQQ24x16s", 1, 4, *map(ctypes.addressof, (code, licence)), b"countdown")
-sender, receiver = socket.socketpair(type=socket.SOCK_DGRAM)
+sender, receiver = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
 receiver.setsockopt(socket.SOL_SOCKET, 50, ctypes.CDLL(None).syscall(321, 5, load, len(load)))
+receiver.bind(("127.0.0.1", 0))
+sender.connect(receiver.getsockname())
 end = time.process_time() + 3
 while time.process_time() < end:
     for _ in range(100): sender.send(b"x")
-time.sleep(7)
+time.sleep(7)  # it stays loaded until its samples have been named
 print(time.process_time())"""
 # New tasks, switches, and page cache to reclaim.
 CHURN = "while :; do cat /usr/lib/x86_64-linux-gnu/lib[a-c]*.so.* | wc -c; sh -c : & sh -c :; done"
@@ -56,7 +61,7 @@ def python(recorder, name, script, *prefix):
 
 
 def weight_s(stacks, pattern=""):
-    return sum(weight for stack, weight in stacks.items() if re.search(pattern, stack)) / 1e6
+    return weight(stacks, pattern) / 1e6
 
 
 def assert_spinner_recorded(recorder, name, *prefix):
@@ -108,8 +113,30 @@ def test_the_whole_host_is_recorded_off_cpu(recorder):
     assert not recorder.folded("--kind", "offcpu", "--comm", "swapper*")
 
 
-def test_idle_cpus_are_not_counted_as_busy(recorder):
-    assert not weight_s(recorder.folded(), r"_(idle|halt)_\[k\]$")
+def test_an_idle_cpus_interrupts_are_kept_and_its_idle_loop_is_not(recorder):
+    # Packets that CPU 0 sends are received on CPU 1, which has nothing else to do.
+    steering = Path("/sys/class/net/lo/queues/rx-0/rps_cpus")
+    steering.write_text("2")
+    python(recorder, "steered", FILTER, "taskset", "-c", "0")
+    steering.write_text("0")
+    idle = recorder.folded("--comm", "swapper*")
+    assert weight_s(idle, r";net_rx_action_\[k\];.*;udp_rcv_\[k\]") > 0, idle
+    assert not weight_s(idle, r"_(idle|halt)_\[k\]$"), idle
+
+
+def test_a_32_bit_process_is_counted_and_marked(recorder):
+    process = subprocess.Popen([PROGRAMS / "narrow"])
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    spent = usage.ru_utime + usage.ru_stime
+    running = recorder.folded("--comm", "narrow")
+    assert 0.5 * spent < weight_s(running, r"^narrow;\[truncated\];") < 1.15 * spent + 0.05, running
+    waiting = recorder.folded("--comm", "narrow", "--kind", "offcpu", "--by", "syscall")
+    assert weight_s(waiting, r";\[truncated\];.*\[wait:sleep\]$") > 0.98 * 2, waiting
+    assert not weight_s(waiting, r"\bsync\b"), waiting
+    # Only the instruction pointer is trusted.
+    assert max(len(user_frames(stack)) for stack in running) == len(["[truncated]", "leaf"])
+    assert recorder.status()["stacks"]["32_bit"]
 
 
 @pytest.mark.parametrize("absence_s", [0, 3])
@@ -127,7 +154,7 @@ def test_a_module_that_loads_later_is_named(recorder):
     python(recorder, "hasher", HASH)
     stacks = recorder.folded("--comm", "hasher")
     assert weight_s(stacks, r";wp512_process_buffer_\[k\]") > 0.3 * weight_s(stacks), stacks
-    assert "wp512" in recorder.query("report", "--comm", "hasher", "--limit", "3").replace("wp512_", "")
+    assert re.search(r"\bwp512\b", recorder.query("report", "--comm", "hasher", "--limit", "3"))
 
 
 def test_a_bpf_program_that_loads_later_is_named(recorder):
