@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from paths import PROGRAMS, ROOT
+from paths import CACHE, PROGRAMS, ROOT
 
 SOURCES = ROOT / "tests/programs/symbols"
 ABC = SOURCES / "abc.c"
@@ -23,10 +23,11 @@ def compile_to(output: Path, source: Word, *flags: Word, compiler: str = "") -> 
     output.parent.mkdir(parents=True, exist_ok=True)
     source = SOURCES / source
     if source.suffix == ".go":
-        cache = {"GOCACHE": str(PROGRAMS / "go-cache"), "CGO_ENABLED": "0"}
-        subprocess.run(
-            ["go", "build", "-o", output, *flags, source], env=os.environ | cache, check=True
-        )
+        uses_c = 'import "C"' in source.read_text()
+        settings = {"GOCACHE": str(CACHE / "go-build"), "CGO_ENABLED": str(int(uses_c))}
+        settings |= {"CC": "gcc", "CGO_CFLAGS_ALLOW": ".*"}
+        command: list[Word] = [compiler or "go", "build", "-o", output, *flags, source]
+        subprocess.run(command, env=os.environ | settings, check=True)
     elif source.suffix == ".rs":
         tool("rustc", "-O", "-g", "-o", output, *flags, source)
     else:
