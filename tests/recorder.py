@@ -39,10 +39,11 @@ def cgroup_mount() -> Path:
 class Cgroup:
     """A new cgroup v2 directory. Closing it kills whatever is still inside."""
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="lookback-", dir=cgroup_mount()))
+    def __init__(self, parent: "Cgroup | None" = None) -> None:
+        folder = parent.path if parent else cgroup_mount()
+        self.path = Path(tempfile.mkdtemp(prefix="lookback-", dir=folder))
         self.path.chmod(0o755)
-        self.name = f"/{self.path.name}"
+        self.name: str = f"{parent.name if parent else ''}/{self.path.name}"
         self.started: list[subprocess.Popen[Any]] = []
 
     def command(self, words: Sequence[Word]) -> list[Word]:

@@ -80,7 +80,7 @@ def main():
     rows = [[f"added by {name}", series.text(seconds)] for name, series in results.items()]
     table("A context switch", ["", "CPU time"], [["pipe ping-pong", bare.text(seconds)], *rows])
     share = results["lookbackd"].median / results["offcputime"].median
-    target("lookbackd's share of offcputime's cost", share, at_most=0.2)
+    target("lookbackd's share of offcputime's cost", share, at_most=1 / 8)
     finish()
 
 
