@@ -1,5 +1,7 @@
 #include "base/table.h"
 
+#define CAPACITY_MIN 16
+
 /* Open addressing with linear probing. The capacity is mixed into the hash, or copying one table
  * into a smaller one in slot order would pile every key into a single run. */
 static size_t home_slot(const struct table *table, uint64_t key) {
@@ -22,19 +24,19 @@ struct table_entry *table_find(const struct table *table, uint64_t key) {
     return entry->number ? entry : NULL;
 }
 
-static void grow(struct table *table) {
-    struct table grown = {.capacity = MAX(2 * table->capacity, 16), .count = table->count};
-    grown.entries = xcalloc(grown.capacity, sizeof(*grown.entries));
+static void resize(struct table *table, size_t capacity) {
+    struct table resized = {.capacity = capacity, .count = table->count};
+    resized.entries = xcalloc(resized.capacity, sizeof(*resized.entries));
     TABLE_FOREACH(entry, table) {
-        *probe(&grown, entry->key) = *entry;
+        *probe(&resized, entry->key) = *entry;
     }
     free(table->entries);
-    *table = grown;
+    *table = resized;
 }
 
 struct table_entry *table_insert(struct table *table, uint64_t key) {
     if (4 * table->count >= 3 * table->capacity)
-        grow(table);
+        resize(table, MAX(2 * table->capacity, CAPACITY_MIN));
     struct table_entry *entry = probe(table, key);
     if (!entry->number) {
         entry->key = key;
@@ -67,6 +69,9 @@ void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *
     for (size_t slot = 0; slot < table->capacity; slot++)
         while (table->entries[slot].number && !keep(&table->entries[slot], context))
             remove_slot(table, slot);
+    /* A table that one burst has grown is not to be held, and scanned, for ever after. */
+    if (table->capacity > CAPACITY_MIN && table->count < table->capacity / 16)
+        resize(table, table->capacity / 2);
 }
 
 void table_clear(struct table *table) {

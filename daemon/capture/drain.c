@@ -35,8 +35,9 @@ static struct path_text path_unreverse(const struct reversed_path *path) {
     return out;
 }
 
-static int on_event(void *context, void *bytes, __attribute__((unused)) size_t size) {
-    const struct capture_sink *sink = ((struct capture *)context)->sink;
+static int on_event(void *context, void *bytes, size_t size) {
+    struct capture *capture = context;
+    const struct capture_sink *sink = capture->sink;
     const struct thread_event *thread = bytes;
     const struct file_event *file = bytes;
     switch ((enum event_type)thread->type) {
@@ -59,7 +60,8 @@ static int on_event(void *context, void *bytes, __attribute__((unused)) size_t s
         sink->exit(sink->context, bytes);
         break;
     }
-    return 0;
+    capture->allowance_bytes -= (int64_t)size;
+    return capture->allowance_bytes > 0 ? 0 : -EAGAIN;
 }
 
 int drain_open(struct capture *capture) {
@@ -74,7 +76,10 @@ int capture_event_fd(const struct capture *capture) {
     return bpf_map__fd(capture->programs->maps.events);
 }
 
+/* libbpf reads until the ring is empty, which under a flood is never. One ring's worth takes in all
+ * that was there at the call. */
 void capture_read_events(struct capture *capture, const struct capture_sink *sink) {
+    capture->allowance_bytes = bpf_map__max_entries(capture->programs->maps.events);
     capture->sink = sink;
     ring_buffer__consume(capture->ring);
 }

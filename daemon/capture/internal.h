@@ -32,6 +32,7 @@ struct capture {
 
     struct ring_buffer *ring;
     const struct capture_sink *sink; /* while the ring is read */
+    int64_t allowance_bytes;         /* what that reading may still take */
     uint64_t lost_drained[COUNT_KINDS];
 
     int64_t paced_ns;

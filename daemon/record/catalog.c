@@ -1,6 +1,7 @@
 #include "record/catalog.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #define IDLE_WINDOWS 2
 
@@ -54,6 +55,42 @@ const struct raw_thread *catalog_thread(struct catalog *catalog, uint64_t hash) 
     return look_up(catalog, &catalog->threads, hash);
 }
 
+uint64_t catalog_pool_thread(struct catalog *catalog, uint64_t hash) {
+    const struct raw_thread *thread = table_pointer(&catalog->threads, hash);
+    if (!thread)
+        return HASH_NONE;
+    struct thread_event pool = {.labels = {.cgroup_id = thread->labels.cgroup_id,
+                                           .uid = thread->labels.uid,
+                                           .is_kernel = thread->labels.is_kernel}};
+    memcpy(pool.labels.comm, thread->labels.comm, strnlen(thread->labels.comm, COMM_BYTES));
+    pool.hash = XXH3_64bits(&pool.labels, sizeof(pool.labels));
+    catalog_add_thread(catalog, &pool, thread->cgroup);
+    VECTOR_PUSH(&catalog->pooled, hash);
+    return pool.hash;
+}
+
+void catalog_note_counted(struct catalog *catalog, uint64_t hash) {
+    struct raw_thread *thread = table_pointer(&catalog->threads, hash);
+    if (thread)
+        thread->counted = true;
+}
+
+void catalog_drop_pooled(struct catalog *catalog, size_t count) {
+    if (!count)
+        return;
+    uint64_t *hashes = catalog->pooled.items;
+    for (size_t i = 0; i < count; i++) {
+        struct raw_thread *thread = table_pointer(&catalog->threads, hashes[i]);
+        if (thread && !thread->counted) {
+            capture_forget_hash(catalog->capture, hashes[i]);
+            table_remove(&catalog->threads, hashes[i]);
+            free(thread);
+        }
+    }
+    catalog->pooled.count -= count;
+    memmove(hashes, hashes + count, catalog->pooled.count * sizeof(*hashes));
+}
+
 static bool keep_entry(struct table_entry *entry, void *context) {
     struct catalog *catalog = context;
     enum age_step step = age_advance(entry->pointer, catalog->aging, IDLE_WINDOWS);
@@ -72,4 +109,5 @@ void catalog_forget_old(struct catalog *catalog) {
 void catalog_clear(struct catalog *catalog) {
     table_free_values(&catalog->stacks);
     table_free_values(&catalog->threads);
+    VECTOR_FREE(&catalog->pooled);
 }

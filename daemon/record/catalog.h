@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/vector.h"
 #include "capture/capture.h"
 
 /* How far the windows have come, by their sequence numbers. */
@@ -41,6 +42,7 @@ struct raw_stack {
 struct raw_thread {
     struct age age;
     struct thread_labels labels;
+    bool counted; /* a count or a sweep has named it */
     char cgroup[];
 };
 
@@ -48,6 +50,7 @@ struct catalog {
     struct capture *capture;
     const struct aging *aging;
     struct table stacks, threads;
+    VECTOR(uint64_t) pooled; /* threads to drop, oldest first */
 };
 
 void catalog_add_stack(struct catalog *catalog, const struct stack_event *event);
@@ -57,6 +60,14 @@ void catalog_add_thread(struct catalog *catalog, const struct thread_event *even
 /* NULL if the event was lost. Borrowed until catalog_forget_old(). */
 const struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t hash);
 const struct raw_thread *catalog_thread(struct catalog *catalog, uint64_t hash);
+
+/* For a thread that has ended: the hash of one without a pid or a name, which stands for all of
+ * that command, user and cgroup. */
+uint64_t catalog_pool_thread(struct catalog *catalog, uint64_t hash);
+/* Exempts the thread from catalog_drop_pooled(). */
+void catalog_note_counted(struct catalog *catalog, uint64_t hash);
+/* Drop the first `count` of `pooled`, whose counts must all have been drained. */
+void catalog_drop_pooled(struct catalog *catalog, size_t count);
 
 /* Call after each window has finished. */
 void catalog_forget_old(struct catalog *catalog);

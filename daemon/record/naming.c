@@ -53,6 +53,7 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
         return name_no_thread(naming, MARKER_LOST);
 
     const struct thread_labels *labels = &raw->labels;
+    bool idle = labels->process && !labels->pid;
     char uid[16];
     snprintf(uid, sizeof(uid), "%u", labels->uid);
     struct thread thread = {
@@ -60,7 +61,7 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
         .tid = labels->tid,
         .uid = labels->uid,
         /* Each CPU's idle task has its own name, and all are process 0. */
-        .comm = labels->pid ? add_comm(naming, labels->comm) : add_string(naming, "swapper"),
+        .comm = idle ? add_string(naming, "swapper") : add_comm(naming, labels->comm),
         .name = add_comm(naming, labels->name),
         .user = add_string(naming, users_name(&naming->knowledge->users, labels->uid) ?: uid),
         .cgroup = add_string(naming, raw->cgroup),

@@ -22,6 +22,10 @@
  * suspended. */
 #define CLOCK_SLACK_NS (20 * NS_PER_MS)
 
+/* Past so many in a window, brief threads share their counters: a fork storm must neither fill the
+ * memory nor push the history out of the store. */
+#define BRIEF_THREADS_MAX 10000
+
 struct recorder {
     struct recorder_options options;
     struct capture_sink sink;
@@ -69,12 +73,18 @@ static void on_sleeper(void *context, const struct sleeper_event *event) {
 
 static void on_thread_exit(void *context, const struct exit_event *event) {
     struct recorder *recorder = context;
-    threads_note_exit(&recorder->threads, &event->totals, recorder->open);
+    struct thread_totals totals = event->totals;
+    if (!threads_have_swept(&recorder->threads, &totals) &&
+        ++recorder->open->brief_threads > BRIEF_THREADS_MAX)
+        totals.thread = catalog_pool_thread(&recorder->knowledge.catalog, totals.thread);
+    threads_note_exit(&recorder->threads, &totals, recorder->open);
 }
 
 static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
     struct recorder *recorder = context;
     tally_add(recorder->open, &(struct tally_row){.key = *key, .value = *value});
+    catalog_note_counted(&recorder->knowledge.catalog, key->site.thread);
+    catalog_note_counted(&recorder->knowledge.catalog, key->waker.thread);
     const struct raw_stack *stack =
         catalog_stack(&recorder->knowledge.catalog, key->site.user_stack);
     if (stack)
@@ -88,6 +98,7 @@ static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
 static void on_swept(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_note_swept(&recorder->threads, swept, recorder->open);
+    catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
 
     bool has_sleep = swept->kind != COUNT_CPU && swept->registers;
     bool first_sweep = recorder->threads.sweeps == 0;
@@ -138,6 +149,14 @@ static void open_window(struct recorder *recorder, uint64_t run_id, int64_t star
         start_monotonic_ns + length + length / 2 - (start_ns + length / 2) % length;
 }
 
+static int drain(struct recorder *recorder) {
+    /* A thread whose exit is read during the drain may have counts in the other map. */
+    size_t pooled = recorder->knowledge.catalog.pooled.count;
+    int r = capture_drain(recorder->options.capture, &recorder->sink);
+    catalog_drop_pooled(&recorder->knowledge.catalog, pooled);
+    return r;
+}
+
 /* Bring the open window up to now: all counts, and each wait in progress. */
 static void catch_up(struct recorder *recorder) {
     struct capture *capture = recorder->options.capture;
@@ -150,7 +169,7 @@ static void catch_up(struct recorder *recorder) {
         tally->window.start_ns = true_start_ns;
     tally->window.cpus = capture_cpus(capture);
 
-    int drained = capture_drain(capture, &recorder->sink);
+    int drained = drain(recorder);
     int swept = capture_sweep(capture, &recorder->sink);
     recorder->status.failing = drained < 0 || swept < 0;
     tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
@@ -284,7 +303,7 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
     if (clock_ns(CLOCK_MONOTONIC) >= recorder->open_until_ns)
         close_window(recorder);
     else
-        recorder->status.failing = capture_drain(recorder->options.capture, &recorder->sink) < 0;
+        recorder->status.failing = drain(recorder) < 0;
     capture_maintain(recorder->options.capture);
     arm_drain_timer(recorder);
     advance(recorder, false);

@@ -21,7 +21,8 @@ struct tally_counters {
 struct tally {
     struct window window; /* but for what naming finds: `lost` and `stack_ends` */
     int64_t end_monotonic_ns;
-    int64_t drained_ns; /* every file in its stacks had been announced by then */
+    int64_t drained_ns;     /* every file in its stacks had been announced by then */
+    uint64_t brief_threads; /* that began and ended between two sweeps */
     uint64_t lost[COUNT_KINDS];
     VECTOR(struct tally_row) rows;
     VECTOR(struct tally_counters) counters;

@@ -97,6 +97,11 @@ void threads_note_exit(struct threads *threads, const struct thread_totals *tota
         known->totals = *totals;
 }
 
+bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals) {
+    const struct known_thread *known = table_pointer(&threads->by_tid, totals->tid);
+    return known && known->totals.started == totals->started;
+}
+
 static bool keep_thread(struct table_entry *entry, void *context) {
     struct threads *threads = context;
     struct known_thread *known = entry->pointer;

@@ -14,6 +14,8 @@ void threads_note_swept(struct threads *threads, const struct sweep_row *row, st
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
                        struct tally *tally);
 
+bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals);
+
 /* Forget the threads that have left the scope. */
 void threads_end_sweep(struct threads *threads, int64_t began_ns);
 

@@ -26,6 +26,17 @@ TEST(test_table_agrees_with_an_array) {
         assert_int_equal(table_number(&table, key), key & 1 ? expected[key] : 0);
 }
 
+TEST(test_a_table_shrinks_after_a_burst) {
+    AUTO_TABLE table = {0};
+    for (uint64_t key = 0; key < 20000; key++)
+        table_insert(&table, 2 * key)->number = 2;
+    table_insert(&table, 1)->number = 7;
+    for (int round = 0; round < 12; round++)
+        table_retain(&table, keep_odd, NULL);
+    assert_int_equal(table.capacity, 16);
+    assert_int_equal(table_number(&table, 1), 7);
+}
+
 TEST(test_cursor_reads_what_a_buffer_wrote_and_no_more) {
     AUTO_BUFFER buffer = {0};
     buffer_uleb(&buffer, UINT64_MAX);
@@ -69,6 +80,7 @@ TEST(test_sizes_are_powers_of_1024) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_table_agrees_with_an_array),
+        cmocka_unit_test(test_a_table_shrinks_after_a_burst),
         cmocka_unit_test(test_cursor_reads_what_a_buffer_wrote_and_no_more),
         cmocka_unit_test(test_durations_read_as_people_write_them),
         cmocka_unit_test(test_sizes_are_powers_of_1024),
