@@ -25,14 +25,14 @@ def compile_to(output: Path, source: Word, *flags: Word, compiler: str = "") -> 
     if source.suffix == ".go":
         uses_c = 'import "C"' in source.read_text()
         settings = {"GOCACHE": str(CACHE / "go-build"), "CGO_ENABLED": str(int(uses_c))}
-        settings |= {"CC": "gcc", "CGO_CFLAGS_ALLOW": ".*"}
+        settings["CC"] = "gcc"
         command: list[Word] = [compiler or "go", "build", "-o", output, *flags, source]
         subprocess.run(command, env=os.environ | settings, check=True)
     elif source.suffix == ".rs":
         tool("rustc", "-O", "-g", "-o", output, *flags, source)
     else:
         compiler = compiler or ("g++" if source.suffix == ".cc" else "gcc")
-        tool(compiler, "-O2", "-g", "-Wl,--build-id", "-o", output, source, *flags)
+        tool(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-Wl,--build-id", "-o", output, source, *flags)
     return output
 
 

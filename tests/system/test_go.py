@@ -86,7 +86,9 @@ def test_every_stack_is_named_and_reaches_a_root_of_the_runtime(goroutines):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [[], [STRIPPED]], ids=["symbols", "stripped"])
+@pytest.mark.parametrize(
+    "flags", [[], [STRIPPED], [STRIPPED, "-buildmode=pie"]], ids=["symbols", "stripped", "pie"]
+)
 def test_stacks_go_through_c_and_back(recorder, go, tmp_path, flags):
     stacks, waits = record(recorder, compile_to(tmp_path / "cgo", "cgo.go", *flags, compiler=go))
     # Stripping takes the names of C's static functions.

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 from binaries import compile_to, tool
-from recorder import Recorder
+from recorder import Recorder, wait_until
 from weights import user_frames, weight
 
 WORKS = {"first", "second"}
@@ -178,3 +178,18 @@ def test_no_function_takes_the_name_next_door(recorder, tmp_path, hidden):
     for leaf in hidden, "sizeless":
         assert weight(stacks, f";main;ends_in_call;never_returns;{leaf}(;|$)") > 0, stacks
     assert not [stack for stack in stacks if re.search(";(exported|next_door)", stack)]
+
+
+def assert_descends(recorder, program, depth, callers):
+    ((pid, _),) = run(recorder, program, "descend", str(depth))
+    stacks = recorder.folded(f"--pid={pid}")
+    assert weight(stacks, rf"{callers};work;first\b") == weight(stacks, r";first\b") > 0
+
+
+def test_recursion_is_whole_up_to_the_limit_and_then_keeps_its_leaf_end(recorder, tmp_path):
+    program = build(tmp_path / "steps", "first")
+    run(recorder, program, "work")
+    recorder.settle()
+    assert_descends(recorder, program, 300, r";_start;.*;main;take_steps(;descend){300}")
+    assert_descends(recorder, program, 5000, r"^\w+;\[truncated\](;descend){300,}")
+    wait_until(lambda: recorder.status()["stacks"]["too_deep"], "status counts them")

@@ -1,6 +1,7 @@
 """The daemon names the code that ran, wherever its file and its symbols are."""
 
 import os
+import random
 import re
 import shutil
 import struct
@@ -10,6 +11,8 @@ from collections import Counter
 import pytest
 from binaries import build_id_path, compile_to, split_debug, symbols, tool
 from recorder import Recorder, wait_until
+from weights import weight
+from witness import record_new_program
 
 LAUNCHERS = {"sh", "chroot", "unshare", "mount", os.path.basename(sys.executable)}
 NOBODY = 65534
@@ -239,3 +242,71 @@ def test_two_containers_with_one_path_have_their_own_names(recorder, tmp_path):
     for name, root in roots.items():
         leaves = record(recorder, ["chroot", root, "/bin/abc"])
         assert set(leaves) & {"B", "D", "E"} == {name}
+
+
+def test_cpp_and_rust_are_demangled(recorder, tmp_path):
+    names = {
+        "_ZN8geometry7PolygonIdLi3EE7longestEd": "geometry::Polygon<double, 3>::longest",
+        "_ZN6shapes9perimeter17h0123456789abcdefE": "shapes::perimeter",
+        "_RINvCs1234_6shapes7longestAyj3_EB2_": "shapes::longest::<[u64: 3]>",
+    }
+    flags = [f"-D{function}={symbol}" for function, symbol in zip("ABC", names)]
+    process = recorder.cgroup.start([compile_to(tmp_path / "abc", "abc.c", *flags), "300"])
+    assert process.wait() == 0
+    recorder.settle()
+    frames = {
+        frame for stack in recorder.folded(f"--pid={process.pid}") for frame in stack.split(";")
+    }
+    assert frames >= set(names.values())
+
+
+def test_debug_file_installed_after_the_recording_gives_names_and_inlined_frames(
+    recorder, tmp_path
+):
+    program = tmp_path / "abc"
+    debug = stripped(program, link=False)
+    record(recorder, [program])
+    process = recorder.cgroup.start([program, "300"])
+    assert process.wait() == 0
+    selection = f"--pid={process.pid}"
+    advice = recorder.ask("report", "--last=1d", selection).stderr
+    assert f"install the debug symbols of {program}" in advice
+    before = recorder.folded(selection)
+    assert not weight(before, ";main;")
+
+    move(debug, program.with_suffix(".debug"))
+    after = recorder.folded(selection, "--debuginfo")
+    assert weight(after) == weight(before) and not weight(after, r"\[abc\+0x")
+    assert weight(after, r";main;A;B\b") and weight(after, r";main;C;mix_\[i\];stir_\[i\]")
+
+
+def damage(content, sections, chance):
+    """Noise in what describes the code, which the kernel and the loader do not read."""
+    content = bytearray(content)
+    offset, size = chance.choice(sections)
+    for _ in range(chance.choice([1, 8, 64])):
+        content[offset + chance.randrange(size)] = chance.choice([0, 255, chance.randrange(256)])
+    return content
+
+
+def test_damaged_files_cost_only_their_own_names(recorder, tmp_path):
+    program = compile_to(tmp_path / "abc", "abc.c", "-g0")
+    content = program.read_bytes()
+    described = r"\.(?:eh_frame|eh_frame_hdr|symtab|strtab|shstrtab) +\w+ +\w+ (\w+) (\w+)"
+    found = re.findall(described, tool("readelf", "--wide", "--sections", program))
+    (headers,) = struct.unpack_from("<Q", content, 40)
+    sections = [(int(offset, 16), int(size, 16)) for offset, size in found]
+    sections.append((headers, len(content) - headers))
+    assert len(sections) == 6
+
+    chance, copies = random.Random(1), 40
+    for number in range(copies):
+        path = tmp_path / f"damaged{number}"
+        path.write_bytes(damage(content, sections, chance))
+        path.chmod(0o755)
+        recorder.cgroup.run([path, "20"])
+    recorder.settle()
+    stacks = recorder.folded("--comm=damaged*")
+    assert len({stack.split(";")[0] for stack in stacks}) == copies
+    assert not weight(stacks, r"\[lost\]")
+    record_new_program(recorder, "sound")

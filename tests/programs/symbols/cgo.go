@@ -3,7 +3,8 @@
 package main
 
 /*
-#cgo CFLAGS: -O2 -fomit-frame-pointer -fno-optimize-sibling-calls
+#cgo CFLAGS: -O2 -fomit-frame-pointer
+#pragma GCC optimize("no-optimize-sibling-calls")
 #include <pthread.h>
 
 extern void calledBack(void);

@@ -1,7 +1,6 @@
 /* steps STEP...: a process whose code changes under the profiler. Build it with -DWORK=NAME, as a
  * program or as a library. Whenever NAME runs, that is also the thread's name, so a sample can be
  * held against the truth. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>
 #include <linux/sched.h>
@@ -33,6 +32,14 @@ __attribute__((noinline)) void work(void) {
     WORK();
     prctl(PR_SET_NAME, "steps");
     dprintf(STDOUT_FILENO, "%s %d %p\n", TEXT(WORK), getpid(), (void *)WORK);
+}
+
+FRAME void descend(long depth) { // NOLINT(misc-no-recursion)
+    if (depth > 1)
+        descend(depth - 1);
+    else
+        work();
+    __asm__ volatile("");
 }
 
 static void work_in_library(const char *path) {
@@ -69,6 +76,8 @@ static void *take_steps(void *words) {
         pthread_t thread;
         if (strcmp(*step, "work") == 0)
             work();
+        else if (strcmp(*step, "descend") == 0)
+            descend(strtol(*++step, NULL, 10));
         else if (strcmp(*step, "pause") == 0)
             getchar();
         else if (strcmp(*step, "library") == 0)

@@ -30,7 +30,7 @@ def stop_indexer_of(recorder, program):
         for pid in (pid for child in children(recorder.pid) for pid in children(child)):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 sandboxed = "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
-                if sandboxed and Path(f"/proc/{pid}/fd/3").samefile(program):
+                if sandboxed and f" {program}\n" in Path(f"/proc/{pid}/maps").read_text():
                     os.kill(pid, signal.SIGSTOP)
                     return pid
         time.sleep(0.002)
@@ -62,6 +62,21 @@ def test_a_killed_indexer_is_reported_and_its_file_tried_again():
         await_names(recorder, name, COMPILER_WAITS)
         files = witness.check()["files"]
         assert (files["unreadable"], files["abandoned"], files["pending"]) == (1, 0, 0)
+
+
+def test_a_file_cut_short_under_its_indexer_costs_only_its_own_names():
+    with Recorder(window="1s") as recorder:
+        witness = Witness(recorder)
+        name, indexer = catch_indexer(recorder)
+        compiler = recorder.cgroup.started[-1]
+        compiler.kill()  # A file cannot be written while it runs.
+        compiler.wait()
+        os.truncate(recorder.folder / name, 4096)
+        os.kill(indexer, signal.SIGCONT)
+        files = witness.check()["files"]
+        assert files["unreachable"] and not files["pending"] + files["abandoned"]
+        stacks = recorder.folded("--kind=wall", "--comm", name)
+        assert stacks and not weight(stacks, "toplev::")
 
 
 @contextlib.contextmanager
