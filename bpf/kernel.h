@@ -168,7 +168,7 @@ struct sched_entity {
 };
 
 struct thread_struct {
-    unsigned long sp;
+    unsigned long sp, fsbase;
 };
 
 struct inactive_task_frame {
@@ -226,6 +226,12 @@ static __always_inline __u64 kernel_word(__u64 address) {
  */
 static __always_inline __u64 address_of(const void *pointer) {
     return kernel_word((__u64)&pointer);
+}
+
+/* A pid as its own namespace knows it. */
+static __always_inline struct upid *pid_innermost(struct pid *pid) {
+    return (void *)((__u64)pid + bpf_core_field_offset(struct pid, numbers) +
+                    (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid));
 }
 
 static __always_inline __u64 task_switches(const struct task_struct *task) {

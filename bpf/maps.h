@@ -78,6 +78,11 @@ INLINE const struct table_cell *table_cell_at(__u32 index) {
     return bpf_map_lookup_elem(&tables, &index);
 }
 
+INLINE __u64 *seen_slot(__u64 hash) {
+    __u32 slot = hash & settings.seen_mask;
+    return bpf_map_lookup_elem(&seen, &slot);
+}
+
 INLINE void count_loss(enum loss loss) {
     struct cpu_state *cpu = this_cpu();
     if (cpu)

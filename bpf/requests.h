@@ -97,6 +97,19 @@ INLINE __u32 mutex_owner(struct walk *walk) {
     return owner < PID_LIMIT && users && users < MUTEX_USERS_MAX ? owner : 0;
 }
 
+/* Only what lies in a mapping may be read: a read below a stack would make the stack grow. */
+static long vet_wanted_page(__u32 step, struct walk **walk) {
+    __u32 zero = 0;
+    struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
+    __u64 index = snapshot ? snapshot->pages_copied + step : NEVER;
+    OPAQUE(index);
+    if (!snapshot || index >= SNAPSHOT_PAGES)
+        return 1;
+    if (!mapping_find(*walk, snapshot->addresses[index], &(*walk)->code))
+        snapshot->addresses[index] |= SNAPSHOT_UNREADABLE;
+    return 0;
+}
+
 /* (task, tid, registers, switches): walk a sleeper's stack in the snapshot. Unless that leaves a
  * page wanted, or the thread has run since, the result is sent as a sleeper_event. */
 SEC("raw_tp")
@@ -112,13 +125,11 @@ int lb_walk_sleeper(struct bpf_raw_tracepoint_args *request) {
 
     walk_run(walk);
     __u32 owner = mutex_owner(walk);
-    /* Only what lies in a mapping may be read: a read below a stack would make the stack grow. */
-    if (snapshot->wanted && !mapping_find(walk, snapshot->wanted, &walk->code))
-        snapshot->wanted += SNAPSHOT_UNREADABLE;
+    bpf_loop(snapshot->page_count - snapshot->pages_copied, vet_wanted_page, &walk, 0);
     if (READ_FIELD(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
-        snapshot->wanted = 0;
-    else if (!snapshot->wanted && !stack_send(walk))
+        snapshot->page_count = snapshot->pages_copied;
+    else if (snapshot->page_count == snapshot->pages_copied && !stack_send(walk))
         sleeper_send(tid, switches, walk->stack.hash, owner, walk->stack.end);
     return 0;
 }

@@ -6,6 +6,7 @@
 
 #include <linux/types.h>
 
+#include "bpf/runtime_shared.h"
 #include "bpf/unwind_table.h"
 
 #define USER_FRAMES_MAX 384
@@ -19,7 +20,7 @@
 enum frame_tag {
     TAG_NATIVE,      /* a file's id, and an offset in the file */
     TAG_JIT,         /* an address in the stack's process */
-    TAG_INTERPRETED, /* the rest belongs to the runtime */
+    TAG_INTERPRETED, /* a code's id, and a position in the code */
     TAG_KERNEL,      /* an address: these bits are set in all of the kernel's */
 };
 
@@ -87,7 +88,7 @@ struct file_entry {
     __u32 id;
     __u32 state;      /* enum file_state */
     __u32 table_word; /* where its table starts in `tables`: a multiple of 4 */
-    __u32 padding;
+    __u32 build;      /* of the runtime that the file holds, or 0 */
     struct unwind_layout layout;
 };
 
@@ -197,6 +198,8 @@ enum event_type {
     EVENT_EXEC,
     EVENT_SLEEPER,
     EVENT_EXIT,
+    EVENT_CODE,
+    EVENT_PROCESS,
 };
 
 /* Sent as far as `depth` frames, leaf first. A caller's address lies inside its call. */
@@ -299,15 +302,15 @@ struct sweep_row {
     __u32 kind; /* enum count_kind */
 };
 
-/* Pages of a sleeper's memory. The walk names the one that it lacks, a child of the daemon copies
- * that in, and the walk starts again. */
-#define SNAPSHOT_PAGES 128
+/* Pages of a sleeper's memory. The walk adds the addresses of those that it lacks, a child of the
+ * daemon copies them in, and the walk starts again. */
+#define SNAPSHOT_PAGES 384
 #define SNAPSHOT_PAGE_BYTES 4096
 #define SNAPSHOT_UNREADABLE 1 /* added to the address of a page that cannot be copied */
 
 struct snapshot {
-    __u64 wanted;
     __u64 page_count;
+    __u64 pages_copied;
     __u64 sleepers_done; /* the child's progress, for the daemon */
     __u64 addresses[SNAPSHOT_PAGES];
     __u8 pages[SNAPSHOT_PAGES][SNAPSHOT_PAGE_BYTES];

@@ -3,13 +3,9 @@
 #pragma once
 
 #include "bpf/mappings.h"
+#include "bpf/runtimes.h"
 
 #define CGROUP_DEPTH_MAX 32
-
-INLINE __u64 *seen_slot(__u64 hash) {
-    __u32 slot = hash & settings.seen_mask;
-    return bpf_map_lookup_elem(&seen, &slot);
-}
 
 /* Threads */
 
@@ -145,15 +141,17 @@ INLINE bool snapshot_fetch_block(struct walk *walk, __u64 address) {
     if (!snapshot)
         return false;
     __u64 page = address & ~(__u64)(SNAPSHOT_PAGE_BYTES - 1);
-    for (__u64 i = 0; i < SNAPSHOT_PAGES && i < snapshot->page_count; i++) {
-        if (snapshot->addresses[i] == page + SNAPSHOT_UNREADABLE)
+    for (__u64 i = 0; i < SNAPSHOT_PAGES; i++) {
+        if (i == snapshot->page_count) {
+            snapshot->addresses[i] = page;
+            snapshot->page_count++;
             return false;
-        if (snapshot->addresses[i] == page)
-            return !bpf_probe_read_kernel(walk->block, BLOCK_BYTES,
+        }
+        if ((snapshot->addresses[i] & ~SNAPSHOT_UNREADABLE) == page)
+            return i < snapshot->pages_copied && snapshot->addresses[i] == page &&
+                   !bpf_probe_read_kernel(walk->block, BLOCK_BYTES,
                                           &snapshot->pages[i][address % SNAPSHOT_PAGE_BYTES]);
     }
-    if (!snapshot->wanted && snapshot->page_count < SNAPSHOT_PAGES)
-        snapshot->wanted = page;
     return false;
 }
 
@@ -174,6 +172,7 @@ INLINE void walk_run(struct walk *walk) {
     struct walk *context = walk;
     walk_begin(walk);
     bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
+    runtimes_walk(walk);
 }
 
 /* The address of the task's user registers, or 0 if there is no stack that they belong to: in a

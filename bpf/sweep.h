@@ -68,9 +68,7 @@ INLINE __u64 sleeper_kernel_stack_take(struct task_struct *task, struct walk *wa
 
 INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    struct upid *innermost =
-        (void *)((__u64)pid + bpf_core_field_offset(struct pid, numbers) +
-                 (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid));
+    struct upid *innermost = pid_innermost(pid);
     row->task = (struct task_handle){(__u64)task, task->pid};
     row->pid = task->tgid;
     row->namespace_tid = BPF_CORE_READ(innermost, nr);

@@ -43,6 +43,20 @@ struct code_search {
     struct file_event file;
 };
 
+/* Working memory for runtimes.h. The unwinder fills in the first three. */
+struct interpretation {
+    __u32 build, file_id;                      /* of the runtime nearest to the leaf, or 0 */
+    __u32 stack_pointers[USER_FRAMES_MAX + 1]; /* the low half of each native frame's */
+
+    struct runtime_entry entry;
+    __u64 thread_pointer;
+    __u64 own[4]; /* the walker's */
+    __u64 native_count, native_next, staged_count;
+    __u64 copy_from, copy_bytes, bytes_copied;
+    __u64 native[USER_FRAMES_MAX], staged[USER_FRAMES_MAX];
+    struct code_event code;
+};
+
 struct walk {
     struct saved_registers saved; /* where the walk starts */
     __u64 registers[REGISTER_COUNT];
@@ -66,6 +80,7 @@ struct walk {
 
     struct stack_event stack;
     struct code_search search;
+    struct interpretation interpreted;
 };
 
 /* The surroundings */
@@ -182,6 +197,13 @@ INLINE bool walk_push(struct walk *walk, __u64 frame) {
     walk->stack.depth = depth + 1;
     walk->stack.hash = hash_mix(walk->stack.hash, frame);
     return true;
+}
+
+INLINE void walk_note_stack_pointer(struct walk *walk) {
+    __u64 depth = walk->stack.depth;
+    OPAQUE(depth);
+    if (depth <= USER_FRAMES_MAX)
+        walk->interpreted.stack_pointers[depth] = walk->registers[REGISTER_SP];
 }
 
 /* Copy a register to walk->word, if its value in this frame is known. */
@@ -311,7 +333,11 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     if (!code->has_file) {
         frame = frame_pack(TAG_JIT, address);
         walk->stack.process = walk->process;
+    } else if (code->file.build && !walk->interpreted.build) {
+        walk->interpreted.build = code->file.build;
+        walk->interpreted.file_id = code->file.id;
     }
+    walk_note_stack_pointer(walk);
     if (!walk_push(walk, frame))
         return walk_end(walk, WALK_TOO_DEEP);
 
@@ -358,6 +384,7 @@ INLINE void walk_begin(struct walk *walk) {
     walk->stack.end = WALK_TOO_DEEP;
     walk->stack.hash = 0;
     walk->stack.process = 0;
+    walk->interpreted.build = 0;
 }
 
 INLINE void walk_finish(struct walk *walk) {

@@ -27,6 +27,12 @@ struct saved_registers {
 /* A hexadecimal digit for each of its registers, lowest first: the DWARF number. */
 #define UCONTEXT_REGISTER_NUMBERS 0x72013645fedcba98ULL
 
+/* From the thread pointer, where the C libraries keep what pthread_setspecific() was given: glibc
+ * the values of the first keys, each after a sequence number; musl the address of an array. */
+#define THREAD_KEYS_INLINE 32
+#define GLIBC_THREAD_VALUE_OFFSET(key) (0x318 + 16 * (key))
+#define MUSL_THREAD_VALUES_OFFSET 0x80
+
 static inline bool registers_are_32_bit(const struct saved_registers *saved) {
     return (saved->cs & 0xffff) == SEGMENT_USER_32;
 }

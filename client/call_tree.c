@@ -29,8 +29,9 @@ static struct function choose_functions(struct builder *builder, const char *pat
     size_t found = 0, last = 0;
     for (int glob = 0; glob < 2 && !found; glob++)
         for (size_t i = 1; i < functions->list.count; i++) {
-            const char *name = functions->list.items[i].name;
-            if ((glob ? fnmatch(pattern, name, 0) : strcmp(pattern, name)) == 0) {
+            const struct function *function = &functions->list.items[i];
+            if (glob ? fnmatch(pattern, function->name, 0) == 0
+                     : function_is_called(function->name, function->kind, pattern)) {
                 builder->chosen[last = i] = true;
                 found++;
             }

@@ -190,11 +190,12 @@ static void describe_hints(const struct profile *profile) {
     AUTO_TABLE given = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
         const struct thread *thread = &profile->threads.items[sample->thread];
-        if (!thread->hint || table_find(&given, thread->hint) || given.count == HINTS_MAX)
+        uint64_t key = (uint64_t)thread->script << 32 | thread->hint;
+        if (!thread->hint || table_find(&given, key) || given.count == HINTS_MAX)
             continue;
-        table_insert(&given, thread->hint)->number = 1;
-        log_info("%s: %s", profile_string(profile, thread->comm),
-                 profile_string(profile, thread->hint));
+        table_insert(&given, key)->number = 1;
+        log_info("%s%s%s: %s", profile_string(profile, thread->comm), thread->script ? " " : "",
+                 profile_string(profile, thread->script), profile_string(profile, thread->hint));
     }
 }
 

@@ -187,3 +187,10 @@ void function_weights_rank(const struct functions *functions, function_weights *
     }
     weights->count = limit;
 }
+
+bool function_is_called(const char *name, enum frame_kind kind, const char *word) {
+    size_t length = strlen(word);
+    bool has_file = kind == FRAME_INTERPRETED || kind == FRAME_JIT;
+    return strncmp(name, word, length) == 0 &&
+           (!name[length] || (has_file && strncmp(name + length, " (", 2) == 0));
+}

@@ -5,6 +5,7 @@ subdir('protocol')
 subdir('server')
 subdir('indexer')
 subdir('symbols')
+subdir('runtimes')
 subdir('capture')
 subdir('record')
 

@@ -112,6 +112,26 @@ static void put_interruptions(struct json_object *object, const struct interrupt
     put_number(object, "clock_steps", all->clock_steps.count);
 }
 
+static void put_runtimes(struct json_object *object, const struct recorder_status *recorder) {
+    struct json_object *builds = json_object_new_array();
+    json_object_object_add(object, "builds", builds);
+    for (uint32_t number = 1; number <= recorder->builds->last; number++) {
+        const struct known_build *known = &recorder->builds->by_number[number];
+        struct json_object *build = json_object_new_object();
+        json_object_array_add(builds, build);
+        put_text(build, "name", known->build.runtime->name);
+        put_text(build, "version", *known->build.version ? known->build.version : NULL);
+        put_text(build, "file", known->path);
+        put_text(build, "problem", known->build.problem);
+        put_number(build, "processes", known->processes);
+    }
+    put_number(object, "functions", recorder->codes->by_id.count);
+    put_number(object, "functions_dropped", recorder->codes->dropped);
+    put_number(object, "perf_maps", recorder->processes.perf_maps);
+    put_number(object, "perf_map_bytes", recorder->processes.perf_map_bytes);
+    put_number(object, "failed_reads", recorder->processes.failed_visits);
+}
+
 /* Takes over the sentence. */
 static void warn(struct json_object *warnings, char *sentence) {
     json_object_array_add(warnings, json_object_new_string(sentence));
@@ -170,6 +190,13 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
         warn(warnings, xstrdup("the count maps filled, and that weight shows as [lost]; raise "
                                "count-entries"));
     warn_of_interruptions(warnings, &sources->recorder.interruptions);
+    const struct builds *builds = sources->recorder.builds;
+    for (const struct known_build *known = builds->by_number + 1;
+         known <= builds->by_number + builds->last; known++)
+        if (known->build.problem && known->processes)
+            warn(warnings,
+                 xasprintf("%s %s (%s) shows only native frames: %s", known->build.runtime->name,
+                           known->build.version, known->path, known->build.problem));
     return warnings;
 }
 
@@ -202,7 +229,7 @@ struct json_object *status_to_json(const struct status_sources *sources) {
     put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
     put_interruptions(put_object(status, "interruptions"), &recorder->interruptions);
     put_files(put_object(status, "files"), &recorder->files);
-    put_object(status, "runtimes");
+    put_runtimes(put_object(status, "runtimes"), recorder);
     json_object_object_add(status, "warnings", warnings_of(sources));
     return status;
 }

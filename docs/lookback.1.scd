@@ -165,8 +165,10 @@ The host, and a row for each process, from the scheduler's exact counters.
 Threads that exited in the range are included. *--by* takes one of *pid* (the
 default), *thread*, *user*, *unit* and *container*.
 
-[[ CPU%, USER%, SYS%
-:< Time on a CPU, where 100 is one CPU for the whole range
+[[ PROCESS
+:< Its name, and an interpreter's script or main class
+|  CPU%, USER%, SYS%
+:  Time on a CPU, where 100 is one CPU for the whole range
 |  RUNNABLE
 :  Time spent waiting for a CPU, summed over the row's threads
 |  BLOCKED
@@ -249,8 +251,8 @@ it adds their number and their mean and longest length.
 *lookback annotate* _FUNCTION_ shows where in one function its weight lies: by source
 line if debug symbols can be found, as by *--debuginfo*, and otherwise by
 instruction. _FUNCTION_ is a name, or else a glob, and may be an inlined or an
-interpreted function. Of several that match, the heaviest is shown and the others
-are named.
+interpreted function, with or without its file. Of several that match, the heaviest
+is shown and the others are named.
 
 Shares are of the function's total. TOTAL includes what a line calls, and SELF
 only what is inlined there; IN names the heaviest function of either sort. A sample
@@ -538,7 +540,7 @@ It goes on, by command:
 	*idle*, *iowait*, *irq*, *softirq* and *steal*. *rows* have their labels, *threads*,
 	*cpu_percent*, *cpu_us*, *user_us*, *system_us*, *runnable_us*, *blocked_us*,
 	*voluntary_switches*, *involuntary_switches*, *migrations*, *minor_faults*,
-	*major_faults*, *selected*, *hottest* and *hottest_percent*.
+	*major_faults*, *selected*, *hottest* and *hottest_percent*; an interpreter's has *script*.
 
 *report*
 	*functions* have *process*, *function*, *module*, *space*, *self*, *total*,
@@ -575,7 +577,8 @@ It goes on, by command:
 	*idle*, *steal* and *outside*, in CPUs.
 
 	*deadlocks* have *since*, *duration_us*, *ongoing* and *threads*, these with
-	*owner_tid*, *frames* and *stack*. Every thread has *pid*, *tid*, *comm* and *name*.
+	*owner_tid*, *frames* and *stack*. Every thread has *pid*, *tid*, *comm* and *name*,
+	and an interpreter's has *script*.
 
 *stacks*
 	In place of the common fields, *time* and *thread_count*. *deadlocks* are as in *why*.

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "client/functions.h"
 #include "client/groups.h"
 
 static bool module_matches(const struct profile *profile, uint32_t module, const char *pattern) {
@@ -18,9 +19,11 @@ static bool name_matches(const struct profile *profile, const struct frame *fram
     const char *name = profile_string(profile, frame->name);
     if (as_glob)
         return fnmatch(pattern, name, 0) == 0;
+    if (function_is_called(name, frame->kind, pattern))
+        return true;
     size_t length = strlen(name);
     return strncmp(pattern, name, length) == 0 &&
-           (!pattern[length] || strcmp(pattern + length, frame_suffix(frame->kind)) == 0);
+           strcmp(pattern + length, frame_suffix(frame->kind)) == 0;
 }
 
 static void subjects_weigh(const struct profile *profile, const char *pattern, const char *module,

@@ -93,8 +93,9 @@ static void arrange_tasks(struct page *page, const struct page_settings *setting
     size_t kept = 0;
     VECTOR_FOREACH(task, &tasks->list) {
         AUTO_FREE char *text = xasprintf(
-            "%u %s %s %s", place->label == LABEL_THREAD ? task->thread->tid : task->thread->pid,
+            "%u %s %s %s %s", place->label == LABEL_THREAD ? task->thread->tid : task->thread->pid,
             task_name(tasks, task), profile_string(page->answer->profile, task->thread->comm),
+            profile_string(page->answer->profile, task->thread->script),
             task->hottest ? task->hottest->name : "");
         if (kept < ROWS_MAX && strcasestr(text, settings->search)) {
             VECTOR_PUSH(&page->targets, task_target(tasks, task));

@@ -128,6 +128,12 @@ static void add_counter_cells(struct grid *grid, const struct tasks *tasks,
     add_count(grid, task->values[THREAD_MAJOR_FAULTS]);
 }
 
+static void add_process(struct grid *grid, enum style style, const struct profile *profile,
+                        const struct thread *thread) {
+    grid_add(grid, style, "%s%s%s", thread->comm ? profile_string(profile, thread->comm) : "none",
+             thread->script ? " " : "", basename(profile_string(profile, thread->script)));
+}
+
 struct grid *tasks_table(const struct tasks *tasks, const struct query *query) {
     const struct answer *answer = tasks->answer;
     struct grid *grid = table_new(tasks, query);
@@ -135,10 +141,13 @@ struct grid *tasks_table(const struct tasks *tasks, const struct query *query) {
         uint32_t id = tasks->label == LABEL_PID ? task->thread->pid : task->thread->tid;
         if (has_ids(tasks))
             grid_add(grid, STYLE_PLAIN, id ? "%u" : "-", id);
-        grid_add(grid, STYLE_PLAIN, "%s",
-                 *task_name(tasks, task) ? task_name(tasks, task) : "none");
+        if (tasks->label == LABEL_PID)
+            add_process(grid, STYLE_PLAIN, answer->profile, task->thread);
+        else
+            grid_add(grid, STYLE_PLAIN, "%s",
+                     *task_name(tasks, task) ? task_name(tasks, task) : "none");
         if (tasks->label == LABEL_THREAD)
-            grid_add(grid, STYLE_DIM, "%s", profile_string(answer->profile, task->thread->comm));
+            add_process(grid, STYLE_DIM, answer->profile, task->thread);
         else
             grid_add(grid, STYLE_DIM, "%u", task->threads);
         if (answer->timed)
@@ -172,6 +181,9 @@ static void add_task(struct json_object *object, const struct tasks *tasks,
         json_add_uint(object, "pid", task->thread->pid);
         json_add_string(object, "process",
                         profile_string(tasks->answer->profile, task->thread->comm));
+        if (task->thread->script)
+            json_add_string(object, "script",
+                            profile_string(tasks->answer->profile, task->thread->script));
     }
     if (tasks->label == LABEL_THREAD)
         json_add_uint(object, "tid", task->thread->tid);

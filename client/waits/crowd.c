@@ -41,6 +41,8 @@ void json_add_thread(struct json_object *object, const struct profile *profile, 
     json_add_uint(object, "pid", thread->pid);
     json_add_uint(object, "tid", thread->tid);
     json_add_string(object, "comm", profile_string(profile, thread->comm));
+    if (thread->script)
+        json_add_string(object, "script", profile_string(profile, thread->script));
     json_add_string(object, "name", profile_string(profile, thread->name));
 }
 

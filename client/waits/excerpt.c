@@ -44,6 +44,8 @@ static const char *const plumbing_functions[] = {
     "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
     "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
     "java.lang.Object.wait*", "sun.nio.*",
+    /* Python. */
+    "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
     /* postgres. */
     "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
     NULL,

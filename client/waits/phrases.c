@@ -33,6 +33,8 @@ static void add_process(struct phrase *phrase, const char *before, struct json_o
     phrase_add(phrase, "%s%s", before, member_text(thread, "comm"));
     if (member_int(thread, "pid"))
         phrase_add(phrase, "[%" PRId64 "]", member_int(thread, "pid"));
+    if (json_object_object_get(thread, "script"))
+        phrase_add(phrase, " (%s)", basename(member_text(thread, "script")));
 }
 
 struct phrase thread_phrase(struct json_object *thread, int64_t known_pid) {

@@ -27,6 +27,8 @@ struct capture_sink {
     /* Weight that found no room in the count maps. */
     void (*lost)(void *context, enum count_kind kind, uint64_t weight);
     void (*swept)(void *context, const struct sweep_row *row);
+    void (*code)(void *context, const struct code_event *event);
+    void (*process)(void *context, const struct process_event *event);
 };
 
 struct capture;
@@ -72,6 +74,7 @@ int capture_write_table(struct capture *capture, uint64_t first_word, const uint
                         uint64_t count);
 int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry);
 void capture_remove_file(struct capture *capture, uint64_t key);
+int capture_set_build(struct capture *capture, uint32_t build, const struct runtime_entry *entry);
 
 /* Requests */
 

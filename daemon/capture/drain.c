@@ -59,6 +59,12 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_EXIT:
         sink->exit(sink->context, bytes);
         break;
+    case EVENT_CODE:
+        sink->code(sink->context, bytes);
+        break;
+    case EVENT_PROCESS:
+        sink->process(sink->context, bytes);
+        break;
     }
     capture->allowance_bytes -= (int64_t)size;
     return capture->allowance_bytes > 0 ? 0 : -EAGAIN;

@@ -63,12 +63,14 @@ uint64_t capture_file_key(int file_key_fd, const void *address) {
 
 /* The page goes through a buffer of our own: a child that was abandoned in the read must not
  * write to the snapshot of the one that took its place. */
-static void snapshot_add_page(struct snapshot *snapshot, pid_t tid, uint64_t address) {
+static void snapshot_copy_page(struct snapshot *snapshot, pid_t tid) {
+    size_t index = snapshot->pages_copied % SNAPSHOT_PAGES;
+    uint64_t address = snapshot->addresses[index];
     uint8_t page[SNAPSHOT_PAGE_BYTES];
     struct iovec local = {page, sizeof(page)}, remote = {(void *)address, sizeof(page)};
     bool copied = !(address & SNAPSHOT_UNREADABLE) &&
                   process_vm_readv(tid, &local, 1, &remote, 1, 0) == sizeof(page);
-    size_t index = snapshot->page_count++ % SNAPSHOT_PAGES;
+    snapshot->pages_copied++;
     if (copied)
         memcpy(snapshot->pages[index], page, sizeof(page));
     snapshot->addresses[index] = address | (copied ? 0 : SNAPSHOT_UNREADABLE);
@@ -82,13 +84,13 @@ int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *s
         return r;
     struct snapshot *snapshot = mapped.memory;
     for (const struct sleeper *sleeper = sleepers; sleeper < sleepers + count; sleeper++) {
-        for (snapshot->page_count = 0;;) {
-            snapshot->wanted = 0;
+        for (snapshot->page_count = snapshot->pages_copied = 0;;) {
             request(fds->walk_sleeper, sleeper->task.address, sleeper->task.tid, sleeper->registers,
                     sleeper->switches);
-            if (!snapshot->wanted)
+            if (snapshot->pages_copied >= snapshot->page_count)
                 break;
-            snapshot_add_page(snapshot, (pid_t)sleeper->task.tid, snapshot->wanted);
+            while (snapshot->pages_copied < snapshot->page_count)
+                snapshot_copy_page(snapshot, (pid_t)sleeper->task.tid);
         }
         snapshot->sleepers_done++;
     }

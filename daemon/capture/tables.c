@@ -43,3 +43,8 @@ int capture_set_file(struct capture *capture, uint64_t key, const struct file_en
 void capture_remove_file(struct capture *capture, uint64_t key) {
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.files), &key);
 }
+
+int capture_set_build(struct capture *capture, uint32_t build, const struct runtime_entry *entry) {
+    return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.runtime_builds), &build, entry,
+                               BPF_ANY);
+}

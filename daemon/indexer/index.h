@@ -10,6 +10,7 @@
 #define INDEX_BYTES_MAX (512U << 20)
 #define BUILD_ID_TEXT_SIZE 136 /* 64 bytes in hexadecimal, and a NUL */
 #define FUNCTION_NAME_MAX 1024
+#define SYMBOL_BYTES_MAX 1024
 
 struct index_header {
     uint64_t checksum; /* XXH3 of all that follows it */
@@ -35,7 +36,7 @@ struct index_function {
 struct index_symbol {
     uint64_t address; /* 0 if the file does not define it */
     uint64_t size;
-    uint64_t value; /* its first 8 bytes in the file, or as many as it has */
+    uint32_t bytes, byte_count; /* its first in the file, among the names */
 };
 
 struct index {

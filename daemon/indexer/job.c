@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/io.h"
 #include "base/vector.h"
 
 #define PROGRAM_NAME "lookback-indexer"
@@ -72,22 +73,6 @@ static int job_spawn(const struct job *job, int socket_fd, pid_t *ret) {
     return error ? -ENOPKG : 0;
 }
 
-static void answer_send(int socket_fd, uint32_t next_candidate, int fd) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))] = {0};
-    struct iovec data = {&next_candidate, sizeof(next_candidate)};
-    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
-    if (fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof(control);
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        header->cmsg_level = SOL_SOCKET;
-        header->cmsg_type = SCM_RIGHTS;
-        header->cmsg_len = CMSG_LEN(sizeof(fd));
-        memcpy(CMSG_DATA(header), &fd, sizeof(fd));
-    }
-    sendmsg(socket_fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
 static void job_answer_queries(const struct job *job, int socket_fd) {
     struct debug_query query;
     for (int count = 0; count < QUERIES_MAX; count++) {
@@ -99,7 +84,7 @@ static void job_answer_queries(const struct job *job, int socket_fd) {
         AUTO_CLOSE int fd = job->open_debug_file ? -ENOENT : -ERANGE;
         for (; fd < 0 && fd != -ERANGE; query.candidate++)
             fd = job->open_debug_file(job->context, &query);
-        answer_send(socket_fd, query.candidate, fd);
+        io_send_with_fd(socket_fd, &query.candidate, sizeof(query.candidate), fd);
     }
 }
 

@@ -3,7 +3,7 @@ indexer = declare_dependency(
   dependencies: [base],
   link_with: static_library(
     'indexer',
-    files('chains.c', 'index.c', 'job.c', 'places.c'),
+    files('chains.c', 'index.c', 'job.c', 'perf_map.c', 'places.c'),
     c_args: '-DLOOKBACK_LIBEXECDIR="@0@"'.format(libexecdir),
     dependencies: [base, xxhash],
   ),
@@ -24,6 +24,7 @@ indexer_reader_sources = files(
   'program/golang.c',
   'program/locations.c',
   'program/noreturn.c',
+  'program/perf_map_reader.c',
   'program/rows.c',
   'program/sandbox.c',
   'program/symtab.c',
@@ -51,7 +52,7 @@ indexer_readers = declare_dependency(
 executable(
   'lookback-indexer',
   'program/main.c',
-  dependencies: indexer_readers,
+  dependencies: [indexer, indexer_readers],
   install: true,
   install_dir: libexecdir,
 )

@@ -130,9 +130,10 @@ static uint32_t map_stack(struct merge *merge, uint32_t stack) {
 static uint32_t copy_thread(struct merge *merge, uint32_t thread) {
     struct thread copy = merge->from->threads.items[thread];
     unsigned detail = merge->selection->detail;
+    struct thread least = {
+        .comm = copy.comm, .script = copy.hint ? copy.script : 0, .hint = copy.hint};
     if (!(detail & DETAIL_THREADS))
-        copy = detail & DETAIL_SERVICES ? thread_service(copy)
-                                        : (struct thread){.comm = copy.comm, .hint = copy.hint};
+        copy = detail & DETAIL_SERVICES ? thread_service(copy) : least;
     uint32_t *strings[] = {&copy.comm, &copy.name,      &copy.user,   &copy.cgroup,
                            &copy.unit, &copy.container, &copy.script, &copy.hint};
     for (size_t i = 0; i < LENGTH(strings); i++)

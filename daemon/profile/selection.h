@@ -8,7 +8,7 @@
 /* What an answer keeps apart. Whatever is left out is summed, and costs nothing to read. */
 enum detail {
     DETAIL_SPANS = 1 << 0,     /* else one span, the range covered */
-    DETAIL_THREADS = 1 << 1,   /* else a thread has only its `comm` and `hint` */
+    DETAIL_THREADS = 1 << 1,   /* else a thread has only its `comm`, and any hint */
     DETAIL_STACKS = 1 << 2,    /* else every stack is 0 */
     DETAIL_ADDRESSES = 1 << 3, /* else one frame a function, with no address or line */
     DETAIL_WAKERS = 1 << 4,    /* else `waker`, `waker_stack` and `owner_tid` are 0 */

@@ -31,6 +31,7 @@ struct file {
     struct image *image;
     uint32_t id;
     uint32_t former_id; /* if it came back after it was retired */
+    uint32_t build;     /* of the runtime that it holds, or 0 */
     unsigned failures;
 };
 
@@ -68,6 +69,14 @@ static void on_evicted(void *context, struct table_tenant *tenant) {
     tell_kernel_no_table(files, (struct file *)tenant, RETRY_EVICTED_NS);
 }
 
+static void recognise_runtime(struct files *files, struct file *file) {
+    struct builds *builds = files->options.builds;
+    file->build = builds_recognise(builds, file->image);
+    if (file->build)
+        capture_set_build(files->options.capture, file->build,
+                          &builds->by_number[file->build].build.entry);
+}
+
 static void load_table(struct files *files, struct file *file) {
     struct file_entry entry = {.state = FILE_LOADED, .announce_at = NEVER};
     const uint32_t *table = image_unwind_table(file->image, &entry.layout);
@@ -88,6 +97,7 @@ static void load_table(struct files *files, struct file *file) {
         }
     }
     entry.table_word = tenant->first_word;
+    entry.build = file->build;
     tell_kernel(files, file, entry);
 }
 
@@ -102,6 +112,7 @@ static void publish(struct files *files, struct file *file) {
     case IMAGE_PENDING:
         break;
     case IMAGE_READY:
+        recognise_runtime(files, file);
         load_table(files, file);
         break;
     case IMAGE_UNREACHABLE:
@@ -211,6 +222,11 @@ struct image *files_image(struct files *files, uint32_t id) {
     return file->image;
 }
 
+const struct runtime *files_runtime(const struct files *files, uint32_t id) {
+    const struct file *file = table_pointer(&files->by_id, id);
+    return file ? builds_runtime(files->options.builds, file->build) : NULL;
+}
+
 bool files_pending_since(const struct files *files, int64_t time_ns) {
     int64_t overdue_ns = clock_ns(CLOCK_MONOTONIC) - OVERDUE_NS;
     TABLE_FOREACH(entry, &files->pending) {
@@ -255,6 +271,7 @@ int files_new(sd_event *event, const struct files_options *options, struct files
     struct images_options images = {
         .cache_dir = options->cache_dir,
         .cache_bytes = options->cache_bytes,
+        .symbols = builds_symbols(options->builds),
         .context = files,
         .key_at = capture_file_key,
         .key_fd = capture_fds(options->capture).file_key,

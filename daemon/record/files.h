@@ -3,6 +3,7 @@
 #pragma once
 
 #include "record/catalog.h"
+#include "runtimes/builds.h"
 #include "symbols/images.h"
 
 struct files;
@@ -15,6 +16,7 @@ struct files_options {
     /* Called from the event loop when a file has stopped being pending. */
     void (*settled)(void *context);
     void *context;
+    struct builds *builds;
 };
 
 struct files_status {
@@ -38,6 +40,9 @@ void files_note_walk(struct files *files, const struct raw_stack *stack);
 
 /* NULL if the announcement was lost. Borrowed until files_expire(). */
 struct image *files_image(struct files *files, uint32_t id);
+
+/* The runtime that the file holds, or NULL. */
+const struct runtime *files_runtime(const struct files *files, uint32_t id);
 
 /* Whether a file announced at or before a CLOCK_MONOTONIC time is still being indexed, and is
  * worth waiting for. */

@@ -1,15 +1,17 @@
 record = declare_dependency(
-  dependencies: [capture, profile, symbols],
+  dependencies: [capture, profile, runtimes, symbols],
   link_with: static_library(
     'record',
     files(
       'catalog.c',
+      'codes.c',
       'files.c',
       'host.c',
       'interruptions.c',
       'kernel_stack.c',
       'labels.c',
       'naming.c',
+      'processes.c',
       'reasons.c',
       'recorder.c',
       'sleepers.c',
@@ -17,6 +19,6 @@ record = declare_dependency(
       'tally.c',
       'threads.c',
     ),
-    dependencies: [capture, profile, symbols, xxhash],
+    dependencies: [capture, profile, runtimes, symbols, xxhash],
   ),
 )

@@ -70,15 +70,25 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
     };
     if (!thread.comm)
         thread.comm = add_string(naming, "[unnamed]");
+    const struct process *process = processes_find(naming->knowledge->processes, labels->process);
+    if (process) {
+        AUTO_FREE char *hint = process_hint(process);
+        thread.script = add_string(naming, process_script(process));
+        thread.hint = add_string(naming, hint ?: "");
+    }
     return table_insert(&naming->threads, hash)->number =
                profile_add_thread(naming->profile, &thread);
 }
 
 /* Frames */
 
-static uint32_t name_marker(struct naming *naming, const char *marker) {
+static uint32_t append_marker(struct naming *naming, uint32_t stack, const char *marker) {
     struct frame frame = {.name = add_string(naming, marker), .kind = FRAME_MARKER};
-    return profile_add_stack(naming->profile, 0, profile_add_frame(naming->profile, &frame));
+    return profile_add_stack(naming->profile, stack, profile_add_frame(naming->profile, &frame));
+}
+
+static uint32_t name_marker(struct naming *naming, const char *marker) {
+    return append_marker(naming, 0, marker);
 }
 
 static uint32_t name_module(struct naming *naming, const struct image *image) {
@@ -112,17 +122,64 @@ static struct frame name_native_frame(struct naming *naming, uint64_t raw) {
     };
 }
 
-static uint32_t name_user_frame(struct naming *naming, uint64_t raw) {
-    struct table_entry *entry = table_insert(&naming->frames, raw);
+/* `code` is NULL if it is not known. */
+static struct frame name_source_frame(struct naming *naming, enum frame_kind kind,
+                                      const struct source_code *code, uint32_t position) {
+    if (!code)
+        return (struct frame){
+            .name = add_string(naming, "[unknown]"), .kind = kind, .nameless = true};
+    struct module module = {.path = add_string(naming, code->file ?: "[jit]")};
+    return (struct frame){
+        .name = add_string(naming, code->name),
+        .module = profile_add_module(naming->profile, &module),
+        .file = add_string(naming, code->file ?: ""),
+        .line = source_code_line(code, position),
+        .kind = kind,
+    };
+}
+
+static struct frame name_jit_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
+    const struct process *process = processes_find(naming->knowledge->processes, process_hash);
+    CLEANUP(source_code_clear) struct source_code code = {0};
+    bool known = process && process_describe_jit_code(process, frame_rest(raw), &code);
+    return name_source_frame(naming, FRAME_JIT, known ? &code : NULL, 0);
+}
+
+static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
+    enum frame_tag tag = frame_tag(raw);
+    struct table_entry *entry =
+        table_insert(&naming->frames, tag == TAG_JIT ? raw ^ process_hash : raw);
     if (!entry->number) {
-        struct frame frame = {.kind = FRAME_JIT, .nameless = true};
-        if (frame_tag(raw) == TAG_NATIVE)
+        struct frame frame;
+        if (tag == TAG_NATIVE)
             frame = name_native_frame(naming, raw);
+        else if (tag == TAG_JIT)
+            frame = name_jit_frame(naming, process_hash, raw);
         else
-            frame.name = add_string(naming, "[unknown]");
+            frame = name_source_frame(naming, FRAME_INTERPRETED,
+                                      codes_find(&naming->knowledge->codes, raw),
+                                      raw & CODE_POSITION_UNKNOWN);
         entry->number = profile_add_frame(naming->profile, &frame);
     }
     return entry->number;
+}
+
+/* Where a runtime calls out of its own file, it may have a frame to add. */
+static uint32_t mark_call(struct naming *naming, uint32_t stack, uint64_t caller, uint64_t callee,
+                          uint32_t callee_frame) {
+    const struct knowledge *knowledge = naming->knowledge;
+    if (!knowledge->builds.last || frame_tag(callee) != TAG_NATIVE)
+        return stack;
+    const struct runtime *runtime = NULL;
+    if (frame_tag(caller) == TAG_INTERPRETED)
+        runtime = codes_runtime(&knowledge->codes, caller);
+    else if (frame_tag(caller) == TAG_NATIVE && frame_file_id(caller) != frame_file_id(callee))
+        runtime = files_runtime(knowledge->files, frame_file_id(caller));
+    if (!runtime || !runtime->mark_call)
+        return stack;
+    uint32_t name = naming->profile->frames.items[callee_frame].name;
+    const char *marker = runtime->mark_call(profile_string(naming->profile, name));
+    return marker ? append_marker(naming, stack, marker) : stack;
 }
 
 static uint32_t name_kernel_frame(struct naming *naming, const struct kernel_symbol *symbol) {
@@ -155,8 +212,12 @@ static uint32_t name_user_stack(struct naming *naming, const struct raw_stack *r
         return stack;
     if (raw->end != WALK_WHOLE)
         stack = name_marker(naming, MARKER_TRUNCATED);
-    for (size_t i = raw->depth; i-- > 0;)
-        stack = profile_add_stack(naming->profile, stack, name_user_frame(naming, raw->frames[i]));
+    for (size_t i = raw->depth; i-- > 0;) {
+        uint32_t frame = name_user_frame(naming, raw->process, raw->frames[i]);
+        if (i + 1 < raw->depth)
+            stack = mark_call(naming, stack, raw->frames[i + 1], raw->frames[i], frame);
+        stack = profile_add_stack(naming->profile, stack, frame);
+    }
     if (stack)
         table_insert(&naming->user_stacks, (uintptr_t)raw)->number = stack;
     return stack;
@@ -224,8 +285,15 @@ static enum reason wait_reason(struct naming *naming, const struct count_key *ke
     if (key->kind != COUNT_BLOCKED)
         return key->kind == COUNT_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
     const struct raw_thread *thread = catalog_thread(&naming->knowledge->catalog, key->site.thread);
-    return reason_of_wait(&naming->reasons, naming->profile, stack, &key->wait,
-                          thread && thread->labels.is_kernel);
+    enum reason reason = reason_of_wait(&naming->reasons, naming->profile, stack, &key->wait,
+                                        thread && thread->labels.is_kernel);
+    if (reason != REASON_CONDITION || !thread)
+        return reason;
+    const struct process *process =
+        processes_find(naming->knowledge->processes, thread->labels.process);
+    const struct runtime *runtime = process ? process_runtime(process) : NULL;
+    return runtime && runtime->explain_wait ? runtime->explain_wait(naming->profile, stack)
+                                            : reason;
 }
 
 static void name_wait(struct naming *naming, const struct tally_row *row, struct sample *sample) {

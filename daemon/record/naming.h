@@ -2,8 +2,10 @@
  */
 #pragma once
 
+#include "record/codes.h"
 #include "record/files.h"
 #include "record/labels.h"
+#include "record/processes.h"
 #include "record/sleepers.h"
 #include "record/tally.h"
 #include "symbols/kernel.h"
@@ -15,6 +17,9 @@ struct knowledge {
     struct sleepers *sleepers;
     struct kernel_symbols kernel;
     struct users users;
+    struct builds builds;
+    struct codes codes;
+    struct processes *processes;
 };
 
 /* A new profile with one window. The tally is left as it was. */

@@ -80,6 +80,15 @@ static void on_thread_exit(void *context, const struct exit_event *event) {
     threads_note_exit(&recorder->threads, &totals, recorder->open);
 }
 
+static void on_code(void *context, const struct code_event *event) {
+    struct knowledge *knowledge = &((struct recorder *)context)->knowledge;
+    codes_add(&knowledge->codes, &knowledge->builds, event);
+}
+
+static void on_process(void *context, const struct process_event *event) {
+    processes_announce(((struct recorder *)context)->knowledge.processes, event);
+}
+
 static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
     struct recorder *recorder = context;
     tally_add(recorder->open, &(struct tally_row){.key = *key, .value = *value});
@@ -89,6 +98,8 @@ static void on_count(void *context, const struct count_key *key, const struct co
         catalog_stack(&recorder->knowledge.catalog, key->site.user_stack);
     if (stack)
         files_note_walk(recorder->knowledge.files, stack);
+    if (stack && stack->process && key->kind == COUNT_CPU)
+        processes_note_samples(recorder->knowledge.processes, stack, value->records);
 }
 
 static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
@@ -174,6 +185,7 @@ static void catch_up(struct recorder *recorder) {
     recorder->status.failing = drained < 0 || swept < 0;
     tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
     threads_end_sweep(&recorder->threads, now);
+    processes_refresh(recorder->knowledge.processes, now);
     host_count(&recorder->host, tally->window.host);
 }
 
@@ -210,6 +222,8 @@ static void finish_oldest_window(struct recorder *recorder) {
     catalog_forget_old(&knowledge->catalog);
     files_expire(knowledge->files);
     sleepers_expire(knowledge->sleepers);
+    codes_expire(&knowledge->codes);
+    processes_expire(knowledge->processes);
     kernel_symbols_expire(&knowledge->kernel);
 }
 
@@ -231,7 +245,8 @@ static void finish_view(struct recorder *recorder, enum recorder_view view) {
 static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t patience_ns,
                    int64_t *next_ns) {
     if (!sleepers_busy(recorder->knowledge.sleepers) &&
-        !files_pending_since(recorder->knowledge.files, drained_ns))
+        !files_pending_since(recorder->knowledge.files, drained_ns) &&
+        !processes_pending_since(recorder->knowledge.processes, drained_ns))
         return true;
     if (clock_ns(CLOCK_MONOTONIC) >= drained_ns + patience_ns)
         return true;
@@ -273,7 +288,7 @@ static void on_file_settled(void *context) {
     advance(context, true);
 }
 
-static void on_sleepers_read(void *context) {
+static void on_child_done(void *context) {
     advance(context, false);
 }
 
@@ -358,20 +373,23 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     struct capture *capture = options->capture;
     recorder->options = *options;
     recorder->sink =
-        (struct capture_sink){recorder,   on_stack,       on_thread, on_file, on_exec,
-                              on_sleeper, on_thread_exit, on_count,  on_lost, on_swept};
+        (struct capture_sink){recorder,       on_stack, on_thread, on_file,  on_exec, on_sleeper,
+                              on_thread_exit, on_count, on_lost,   on_swept, on_code, on_process};
     struct knowledge *knowledge = &recorder->knowledge;
     knowledge->catalog = (struct catalog){.capture = capture, .aging = &recorder->aging};
     knowledge->kernel =
         (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
-    knowledge->sleepers =
-        sleepers_new(event, capture, &recorder->aging, on_sleepers_read, recorder);
+    knowledge->sleepers = sleepers_new(event, capture, &recorder->aging, on_child_done, recorder);
     struct files_options files = {
         capture,         &recorder->aging, options->cache_dir, options->cache_bytes,
-        on_file_settled, recorder};
+        on_file_settled, recorder,         &knowledge->builds};
+    knowledge->codes = (struct codes){.capture = capture, .aging = &recorder->aging};
+    struct processes_options processes = {
+        capture, &recorder->aging, &knowledge->builds, options->cache_dir, on_child_done, recorder};
     uint64_t run_id;
     int r = getrandom(&run_id, sizeof(run_id), 0) < 0 ? -errno : 0;
     if (r < 0 || (r = files_new(event, &files, &knowledge->files)) < 0 ||
+        (r = processes_new(event, &processes, &knowledge->processes)) < 0 ||
         (r = add_sources(recorder, event)) < 0)
         return log_errno(r, "cannot start recording");
 
@@ -395,6 +413,9 @@ void recorder_free(struct recorder *recorder) {
     sd_event_source_disable_unref(recorder->patience_timer);
     sleepers_free(recorder->knowledge.sleepers);
     files_free(recorder->knowledge.files);
+    processes_free(recorder->knowledge.processes);
+    codes_clear(&recorder->knowledge.codes);
+    builds_clear(&recorder->knowledge.builds);
     catalog_clear(&recorder->knowledge.catalog);
     kernel_symbols_clear(&recorder->knowledge.kernel);
     users_clear(&recorder->knowledge.users);
@@ -412,5 +433,8 @@ struct recorder_status recorder_status(const struct recorder *recorder) {
     struct recorder_status status = recorder->status;
     status.files = files_status(recorder->knowledge.files);
     status.readers_abandoned = sleepers_abandoned(recorder->knowledge.sleepers);
+    status.builds = &recorder->knowledge.builds;
+    status.codes = &recorder->knowledge.codes;
+    status.processes = processes_status(recorder->knowledge.processes);
     return status;
 }

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "record/codes.h"
 #include "record/files.h"
 #include "record/interruptions.h"
+#include "record/processes.h"
 
 enum recorder_view {
     VIEW_OPEN_WINDOW, /* the window so far, under the sequence number that it will have */
@@ -51,6 +53,9 @@ struct recorder_status {
     uint64_t stack_ends[STACK_END_COUNT];
     uint64_t readers_abandoned;
     struct files_status files;
+    const struct builds *builds; /* these two are borrowed from the recorder */
+    const struct codes *codes;
+    struct processes_status processes;
     struct interruptions interruptions;
 };
 

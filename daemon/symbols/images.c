@@ -420,3 +420,12 @@ const struct index_symbol *image_symbol(const struct image *image, const char *n
             return &image->index.symbols[i];
     return NULL;
 }
+
+struct cursor image_symbol_bytes(const struct image *image, const char *name) {
+    const struct index_symbol *symbol = image_symbol(image, name);
+    if (!symbol)
+        return (struct cursor){0};
+    struct cursor names = cursor_over(image->index.names, image->index.header->names_size);
+    cursor_bytes(&names, symbol->bytes);
+    return cursor_take(&names, symbol->byte_count);
+}

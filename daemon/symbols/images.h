@@ -5,6 +5,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "base/cursor.h"
 #include "base/memory.h"
 #include "indexer/index.h"
 
@@ -78,3 +79,5 @@ const uint32_t *image_unwind_table(const struct image *image, struct unwind_layo
 struct image_function image_function_at(struct image *image, uint64_t file_offset);
 /* One of the options' symbols, borrowed from the image; NULL unless it is ready and defines it. */
 const struct index_symbol *image_symbol(const struct image *image, const char *name);
+/* Its first bytes in the file, likewise; none if there is no such symbol. */
+struct cursor image_symbol_bytes(const struct image *image, const char *name);

@@ -165,7 +165,8 @@ TEST(test_running_file_is_named_and_has_a_table) {
     assert_string_equal(name_at(image, settled), "settled");
 
     assert_null(image_symbol(image, "no_such_symbol"));
-    assert_int_equal(image_symbol(image, "planted_value")->value, planted_value);
+    struct cursor planted = image_symbol_bytes(image, "planted_value");
+    assert_int_equal(cursor_u32(&planted), planted_value);
 }
 
 TEST(test_vdso_is_indexed_from_our_own) {

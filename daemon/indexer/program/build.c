@@ -58,7 +58,8 @@ static uint32_t segments_write(const struct binary *binary, struct buffer *outpu
 }
 
 static uint32_t symbols_write(const struct binary *binary, const struct binary *debug,
-                              const char *const *wanted, struct buffer *output) {
+                              const char *const *wanted, struct buffer *output,
+                              struct buffer *names) {
     uint32_t count = 0;
     for (; wanted[count]; count++) {
         struct index_symbol record = {0};
@@ -68,7 +69,10 @@ static uint32_t symbols_write(const struct binary *binary, const struct binary *
             struct cursor bytes = binary_bytes_at(binary, found.start);
             record.address = found.start;
             record.size = found.end - found.start;
-            record.value = cursor_uint(&bytes, MIN(record.size, sizeof(record.value)));
+            record.bytes = names->size;
+            record.byte_count = MIN(MIN(record.size, cursor_left(&bytes)), SYMBOL_BYTES_MAX);
+            buffer_append(names, bytes.at, record.byte_count);
+            buffer_uint(names, 0, 1);
         }
         buffer_append(output, &record, sizeof(record));
     }
@@ -96,7 +100,7 @@ void index_build(const struct binary *binary, const struct binary *debug, const 
     buffer_extend(output, sizeof(header));
     header.segment_count = segments_write(binary, output);
     header.function_count = functions_write(&functions, rows, output, &names);
-    header.symbol_count = symbols_write(binary, debug, wanted, output);
+    header.symbol_count = symbols_write(binary, debug, wanted, output, &names);
     header.layout = rows_write(rows, output);
     header.names_size = names.size;
     buffer_append(output, names.bytes, names.size);

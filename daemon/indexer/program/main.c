@@ -9,6 +9,7 @@
 #include "indexer/program/build.h"
 #include "indexer/program/companions.h"
 #include "indexer/program/golang.h"
+#include "indexer/program/perf_map_reader.h"
 #include "indexer/program/sandbox.h"
 #include "indexer/program/units.h"
 
@@ -49,14 +50,28 @@ static int lines_job(const struct binary *binary, const char *const *arguments,
     return 0;
 }
 
+/* perf-map: the request, which is the last such answer or empty, with the file's new lines. */
+static int perf_map_job(const struct binary *binary, const char *const *arguments,
+                        struct buffer *output) {
+    (void)binary, (void)arguments;
+    AUTO_BUFFER request = {0};
+    struct perf_map previous = {0};
+    int error = io_read_all(JOB_REQUEST_FD, PERF_MAP_BYTES_MAX, &request);
+    if (!error && request.size)
+        error = perf_map_parse(request.bytes, request.size, &previous);
+    return error ?: perf_map_read(&previous, JOB_FILE_FD, output);
+}
+
 static const struct job_type {
     const char *name;
     int (*run)(const struct binary *binary, const char *const *arguments, struct buffer *output);
     struct sandbox_limits limits;
+    bool reads_text; /* and is given no binary */
 } job_types[] = {
-    {"index", index_job, {.memory_bytes = GIB, .cpu_seconds = 20}},
-    {"identify", identify_job, {.memory_bytes = GIB, .cpu_seconds = 20}},
-    {"lines", lines_job, {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
+    {"index", index_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"identify", identify_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"lines", lines_job, .limits = {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
+    {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .reads_text = true},
 };
 
 static int job_do(const struct job_type *type, const char *const *arguments) {
@@ -65,7 +80,8 @@ static int job_do(const struct job_type *type, const char *const *arguments) {
         return log_errno(error, "cannot enter the sandbox"), -ENOPKG;
     AUTO(binary) *binary = NULL;
     AUTO_BUFFER output = {0};
-    error = binary_open(JOB_FILE_FD, &binary) ?: type->run(binary, arguments, &output);
+    error = type->reads_text ? 0 : binary_open(JOB_FILE_FD, &binary);
+    error = error ?: type->run(binary, arguments, &output);
     return error ?: io_write_all(JOB_OUTPUT_FD, output.bytes, output.size);
 }
 

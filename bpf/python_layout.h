@@ -1,0 +1,35 @@
+/* What the CPython walker and the daemon's python.c agree on. */
+#pragma once
+
+#include "bpf/runtime_shared.h"
+
+/* Offsets in bytes, after the structures and members in CPython's headers. */
+struct python_layout {
+    __u16 thread_id;
+    __u16 thread_frame; /* its current frame, or its _PyCFrame */
+    __u16 frame_previous, frame_code, frame_instruction;
+    __u16 frame_entry; /* the byte that marks where C called the interpreter */
+    __u16 code_name, code_file, code_lines, code_first_line, code_instructions;
+    __u16 string_length, string_state, string_ascii_text;
+    __u16 bytes_size, bytes_text;
+
+    __u16 has_cframe, cframe_frame, cframe_previous;
+    /* From 3.12 on, the mark is an owner of at least this, on a frame of its own on the C stack.
+     * Before, where this is 0, it is a flag on the function's frame. */
+    __u16 entry_owner;
+};
+
+/* A code's description is its first line, and then its qualified name, its file and its line table:
+ * each a header, and the bytes padded with zeroes to whole words. */
+struct python_part {
+    __u32 bytes;
+    __u32 character_bytes;
+};
+
+#define PYTHON_STRING_BYTES_MAX 256
+#define PYTHON_LINES_BYTES_MAX 4096
+
+_Static_assert(sizeof(struct python_layout) <= sizeof(((struct runtime_entry *)0)->layout),
+               "the layout fits a build's entry");
+_Static_assert(4 + (2 * PYTHON_STRING_BYTES_MAX + PYTHON_LINES_BYTES_MAX) / 8 <= CODE_WORDS_MAX,
+               "a description fits its event");

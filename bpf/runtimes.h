@@ -1,0 +1,110 @@
+/* After the unwinder: tells the daemon of a process that has a runtime or JIT code, and has an
+ * interpreter's walker add its frames. A walker is two functions, called from the two switches
+ * below. Other stacks cost one test. */
+#pragma once
+
+#include "bpf/python.h"
+
+/* Every frame may come with a record of its entry, which takes a step as well. */
+#define WALKER_STEPS_MAX (2 * USER_FRAMES_MAX + 2)
+
+DEFINE_MAP(runtime_builds, BPF_MAP_TYPE_ARRAY, __u32, struct runtime_entry, RUNTIME_BUILDS_MAX, 0);
+
+/* False if the thread has no interpreted frames. */
+INLINE bool walker_begin(struct walk *walk) {
+    switch (walk->interpreted.entry.walker) {
+    case WALKER_PYTHON:
+        return python_begin(walk);
+    default:
+        return false;
+    }
+}
+
+/* False after the last frame. */
+SUBPROGRAM int walker_step(struct walk *walk) {
+    switch (walk ? walk->interpreted.entry.walker : WALKER_NONE) {
+    case WALKER_PYTHON:
+        return python_step(walk);
+    default:
+        return false;
+    }
+}
+
+static long walker_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
+    return !walker_step(*walk);
+}
+
+SUBPROGRAM int process_announce(struct walk *walk) {
+    if (!walk)
+        return 0;
+    __u16 traits = (walk->interpreted.build ? PROCESS_HAS_BUILD : 0) |
+                   (walk->stack.process ? PROCESS_HAS_JIT_CODE : 0);
+    __u64 *slot = seen_slot(walk->process ^ traits);
+    if (!slot || *slot == (walk->process ^ traits))
+        return 0;
+    struct task_struct *task = (void *)walk->task;
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    struct upid *innermost = pid_innermost(BPF_CORE_READ(leader, thread_pid));
+    struct process_event event;
+    __builtin_memset(&event, 0, sizeof(event));
+    event.type = EVENT_PROCESS;
+    event.build = walk->interpreted.build;
+    event.traits = traits;
+    event.process = walk->process;
+    event.started = BPF_CORE_READ(leader, start_time);
+    event.pid = BPF_CORE_READ(task, tgid);
+    event.namespace_pid = BPF_CORE_READ(innermost, nr);
+    event.uid = BPF_CORE_READ(task, real_cred, euid.val);
+    if (event_send(&event, sizeof(event), true))
+        *slot = walk->process ^ traits;
+    return 0;
+}
+
+/* Empty the stack, to build it again with the interpreted frames. False if there are none. */
+SUBPROGRAM int interpretation_begin(struct walk *walk) {
+    if (!walk)
+        return false;
+    struct interpretation *state = &walk->interpreted;
+    __u32 build = state->build;
+    const struct runtime_entry *entry = bpf_map_lookup_elem(&runtime_builds, &build);
+    if (!entry)
+        return false;
+    struct task_struct *task = (void *)walk->task;
+    state->entry = *entry;
+    state->thread_pointer = BPF_CORE_READ(task, thread.fsbase);
+    if (!walker_begin(walk))
+        return false;
+
+    __u64 depth = walk->stack.depth;
+    OPAQUE(depth);
+    if (depth > USER_FRAMES_MAX)
+        return false;
+    bpf_probe_read_kernel(state->native, 8 * depth, walk->stack.frames);
+    state->native_count = depth;
+    state->native_next = state->staged_count = state->bytes_copied = 0;
+    walk->stack.depth = 0;
+    walk->stack.hash = 0;
+    return true;
+}
+
+SUBPROGRAM int interpretation_finish(struct walk *walk) {
+    if (!walk)
+        return 0;
+    const struct interpretation *state = &walk->interpreted;
+    if (state->staged_count && walk->stack.depth < USER_FRAMES_MAX)
+        interleave_give_up(walk, WALK_UNREADABLE);
+    for (int i = 0; i < USER_FRAMES_MAX && state->native_next < state->native_count; i++)
+        interleave_keep_native(walk);
+    return 0;
+}
+
+INLINE void runtimes_walk(struct walk *walk) {
+    if (!walk->interpreted.build && !walk->stack.process)
+        return;
+    process_announce(walk);
+    if (!interpretation_begin(walk))
+        return;
+    struct walk *context = walk;
+    bpf_loop(WALKER_STEPS_MAX, walker_loop_step, &context, 0);
+    interpretation_finish(walk);
+}

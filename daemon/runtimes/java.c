@@ -1,0 +1,60 @@
+/* HotSpot. The unwinder follows frame pointers through its code, and its perf map names that. */
+#include <string.h>
+
+#include "runtimes/runtime.h"
+
+#define FRAME_POINTER_OPTION "-XX:+PreserveFramePointer"
+
+static bool java_recognise(const struct image *image,
+                           __attribute__((unused)) struct runtime_build *build) {
+    return image_symbol(image, "gHotSpotVMStructs");
+}
+
+/* A method is "long com.example.Cart.total(int, java.lang.String[])". Stubs have free text, such as
+ * "StubRoutines (2)" and "I2C/C2I adapters(0xa)". */
+static void java_describe_jit_code(const char *entry, struct source_code *ret) {
+    const char *method = entry + strcspn(entry, " (");
+    int length = *method == ' ' ? (int)strcspn(++method, " (") : 0;
+    bool is_method = length && method[length] == '(' && memchr(method, '.', length);
+    *ret = (struct source_code){.name =
+                                    is_method ? xasprintf("%.*s", length, method) : xstrdup(entry)};
+}
+
+static char *java_hint(const struct process_facts *facts) {
+    const char *restart = "for whole stacks, start it with " FRAME_POINTER_OPTION;
+    if (facts->has_perf_map && !facts->perf_map_is_behind)
+        return facts->lacks_option ? xstrdup(restart) : NULL;
+    return xasprintf("to name its methods from now on, run \"jcmd %d Compiler.perfmap\"%s%s%s",
+                     facts->pid, facts->has_perf_map ? " again" : "",
+                     facts->lacks_option ? ", and " : "", facts->lacks_option ? restart : "");
+}
+
+static const char *java_script(char *const *arguments) {
+    const char *const *valued =
+        LIST("-cp", "-classpath", "--class-path", "-p", "--module-path", "--upgrade-module-path",
+             "--add-modules", "--limit-modules", "--add-exports", "--add-opens", "--add-reads",
+             "--patch-module", "--enable-native-access", "--source", "-d", "--describe-module");
+    if (strcmp(basename(*arguments), "java") != 0)
+        return NULL;
+    /* An @file may name the main class, and what follows is then the program's own. */
+    for (char *const *word = arguments + 1; *word && **word != '@'; word++) {
+        if (**word != '-')
+            return *word;
+        if (word_starts_with(*word, "--module="))
+            return strchr(*word, '=') + 1;
+        if (word[1] && word_is_any(*word, valued))
+            word++;
+    }
+    return NULL;
+}
+
+const struct runtime java_runtime = {
+    .name = "java",
+    .symbols = LIST("gHotSpotVMStructs"),
+    .recognise = java_recognise,
+    .script = java_script,
+    .option = FRAME_POINTER_OPTION,
+    .option_variables = LIST("JAVA_TOOL_OPTIONS=", "JDK_JAVA_OPTIONS=", "_JAVA_OPTIONS="),
+    .hint = java_hint,
+    .describe_jit_code = java_describe_jit_code,
+};

@@ -1,0 +1,28 @@
+#include "runtimes/runtime.h"
+
+#include <string.h>
+
+void source_code_clear(struct source_code *code) {
+    free(MOVE(code->name));
+    free(MOVE(code->file));
+    VECTOR_FREE(&code->lines);
+}
+
+uint32_t source_code_line(const struct source_code *code, uint32_t position) {
+    VECTOR_FOREACH(run, &code->lines) {
+        if (position < run->end)
+            return run->line;
+    }
+    return code->line;
+}
+
+bool word_is_any(const char *word, const char *const *list) {
+    for (; *list; list++)
+        if (!strcmp(word, *list))
+            return true;
+    return false;
+}
+
+bool word_starts_with(const char *word, const char *prefix) {
+    return !strncmp(word, prefix, strlen(prefix));
+}

@@ -1,0 +1,76 @@
+/* A language runtime: how to know its file, and what its frames, waits and command line mean. Each
+ * is one file in this folder and a row in builds.c. What it is given comes from a profiled process,
+ * and is hostile. */
+#pragma once
+
+#include "bpf/runtime_shared.h"
+#include "profile/profile.h"
+#include "symbols/images.h"
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Files that agree in all of this are one build. */
+struct runtime_build {
+    const struct runtime *runtime;
+    char version[24];    /* or empty */
+    const char *problem; /* why its frames cannot be walked, or NULL */
+    struct runtime_entry entry;
+};
+
+/* The positions below `end`, from the run before on, are on this line. */
+struct line_run {
+    uint32_t end, line;
+};
+
+/* A function of the profiled program. */
+struct source_code {
+    char *name;
+    char *file; /* or NULL */
+    uint32_t line;
+    VECTOR(struct line_run) lines; /* if they are known by position */
+};
+
+void source_code_clear(struct source_code *code);
+/* 0 if it is not known. */
+uint32_t source_code_line(const struct source_code *code, uint32_t position);
+
+/* What a hint goes by. */
+struct process_facts {
+    pid_t pid;
+    const struct runtime_build *build;
+    bool lacks_option; /* the runtime's `option` is known to be missing */
+    bool has_perf_map;
+    bool perf_map_is_behind; /* much of the JIT code that ran is not in it */
+};
+
+/* All but the first three are optional. */
+struct runtime {
+    const char *name;
+    const char *const *symbols; /* that `recognise` asks the image for */
+    /* Fills in the rest of a build that is all zeroes. */
+    bool (*recognise)(const struct image *image, struct runtime_build *build);
+
+    /* From a command line, ended by NULL: the script or main class, borrowed; or NULL. */
+    const char *(*script)(char *const *arguments);
+    /* An option that good stacks need, and the variables that may give it too. */
+    const char *option;
+    const char *const *option_variables;
+    /* What the process needs for better stacks, for the caller to free; or NULL. */
+    char *(*hint)(const struct process_facts *facts);
+
+    /* For an interpreter: read what its walker sent. */
+    void (*describe_code)(const __u64 *words, size_t count, struct source_code *ret);
+    /* For a compiler: read the name that it gave some code in its perf map. */
+    void (*describe_jit_code)(const char *entry, struct source_code *ret);
+
+    /* A frame to put where the runtime's own code calls that function of a library; or NULL. */
+    const char *(*mark_call)(const char *callee);
+    /* What a wait is for that would otherwise pass for a condition's. */
+    enum reason (*explain_wait)(const struct profile *profile, uint32_t stack);
+};
+
+extern const struct runtime python_runtime, java_runtime, node_runtime;
+
+/* For the runtimes' own use. */
+bool word_is_any(const char *word, const char *const *list);
+bool word_starts_with(const char *word, const char *prefix);

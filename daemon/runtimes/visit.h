@@ -1,0 +1,36 @@
+/* One look at a process, by a child that can be abandoned: at its command line, and at its perf
+ * map. The process is not touched. For the event loop's thread alone. */
+#pragma once
+
+#include "runtimes/command.h"
+#include "symbols/jit.h"
+
+struct visit_request {
+    struct jit_process process;
+    const struct runtime *runtime; /* to have the command line read; or NULL */
+
+    bool wants_map;
+    int tmp_fd; /* from an earlier visit, or -1 */
+    /* The map is read only if the file has changed since this. */
+    struct jit_stamp stamp;
+    const struct perf_map *previous;
+    const char *directory; /* for the new one */
+};
+
+struct visit_result {
+    int error;
+    struct command command;
+    int tmp_fd; /* the process's /tmp, if that is newly found and not ours; else negative */
+    struct jit_stamp stamp;
+    struct perf_map map; /* empty unless it was read */
+};
+
+struct visit;
+
+/* `ended` takes over what the result holds, and may free the visit. The request is only borrowed
+ * for the call. */
+int visit_start(sd_event *event, const struct visit_request *request,
+                void (*ended)(void *context, const struct visit_result *result), void *context,
+                struct visit **ret);
+void visit_free(struct visit *visit);
+DEFINE_AUTO(visit)

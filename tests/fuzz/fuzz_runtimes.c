@@ -1,0 +1,33 @@
+/* The input as each thing that a runtime reads from a process: a command line and an environment,
+ * a name in a perf map, and a description of code. */
+#include "fuzz.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "runtimes/command.h"
+
+static void read_with(const struct runtime *runtime, const struct buffer *input) {
+    struct command command = command_parse(runtime, input, input);
+    assert(memmem(input->bytes, input->size, command.script, strlen(command.script)));
+
+    CLEANUP(source_code_clear) struct source_code code = {0};
+    if (runtime->describe_jit_code)
+        runtime->describe_jit_code((const char *)input->bytes, &code);
+    else
+        runtime->describe_code((const __u64 *)input->bytes, MIN(input->size / 8, CODE_WORDS_MAX),
+                               &code);
+    assert(code.name);
+    for (size_t i = 1; i < code.lines.count; i++)
+        assert(source_code_line(&code, code.lines.items[i - 1].end) == code.lines.items[i].line);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    AUTO_BUFFER input = {0};
+    buffer_append(&input, bytes, size);
+    buffer_uint(&input, 0, 1);
+    read_with(&python_runtime, &input);
+    read_with(&java_runtime, &input);
+    read_with(&node_runtime, &input);
+    return 0;
+}

@@ -1,0 +1,25 @@
+"""Command lines, names of JIT code, and this file's own function as the Python walker sends it."""
+
+import struct
+from pathlib import Path
+
+TEXTS = [
+    "python3\0-uX\0dev\0-m\0http.server\0--\0a.py",
+    "java\0-cp\0a.jar\0--module=a/b.C\0@options\0JAVA_TOOL_OPTIONS=-XX:+PreserveFramePointer",
+    "node\0-r\0hook\0--inspect\0--eval\0a.mjs",
+    "JS:*total file:///srv/my cart.js:12:15",
+    "long com.example.Cart.total(int, java.lang.String[])",
+]
+
+
+def part(content: bytes, width: int) -> bytes:
+    return struct.pack("<II", len(content), width) + content + bytes(-len(content) % 8)
+
+
+def write_seeds(folder: Path, build: Path) -> None:
+    for number, text in enumerate(TEXTS):
+        (folder / str(number)).write_text(text)
+    code = write_seeds.__code__
+    name, file = part(code.co_qualname.encode(), 1), part("/é/猫.py".encode("utf-16-le"), 2)
+    first_line = struct.pack("<Q", code.co_firstlineno)
+    (folder / "code").write_bytes(first_line + name + file + part(code.co_linetable, 1))

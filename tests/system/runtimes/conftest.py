@@ -1,0 +1,9 @@
+import pytest
+from interpreters import HZ
+from recorder import Recorder
+
+
+@pytest.fixture(scope="package")
+def recorder():
+    with Recorder(window="1s", frequency=HZ) as started:
+        yield started

@@ -1,0 +1,85 @@
+#include <string.h>
+
+#include "runtimes/command.h"
+#include "unit.h"
+
+/* From words between spaces. */
+static struct buffer as_in_proc(const char *words) {
+    struct buffer bytes = {0};
+    for (size_t i = 0; i <= strlen(words); i++)
+        buffer_uint(&bytes, words[i] == ' ' ? 0 : words[i], 1);
+    return bytes;
+}
+
+static struct command parse(const struct runtime *runtime, const char *line, const char *variables) {
+    AUTO_BUFFER arguments = as_in_proc(line);
+    AUTO_BUFFER environment = as_in_proc(variables);
+    return command_parse(runtime, &arguments, &environment);
+}
+
+TEST(test_the_script_is_found_and_never_an_argument) {
+    static const struct {
+        const struct runtime *runtime;
+        const char *line, *script;
+    } cases[] = {
+        {&python_runtime, "/usr/bin/python3 -u -X dev -Wignore app.py secret", "app.py"},
+        {&python_runtime, "python3.13 -Im http.server secret", "http.server"},
+        {&python_runtime, "python3 -mvenv secret", "venv"},
+        {&python_runtime, "python3 -uc secret", ""},
+        {&python_runtime, "python3 - secret", ""},
+        {&python_runtime, "python3 -X", ""},
+        {&python_runtime, "uwsgi secret", ""},
+        {&java_runtime, "java -Dkey=secret -cp a.jar:b.jar com.example.Main secret", "com.example.Main"},
+        {&java_runtime, "/opt/bin/java -Xmx1g -jar /srv/app.jar secret", "/srv/app.jar"},
+        {&java_runtime, "java -p mods -m app/app.Main secret", "app/app.Main"},
+        {&java_runtime, "java --module=app/app.Main secret", "app/app.Main"},
+        {&java_runtime, "java @options secret", ""},
+        {&node_runtime, "node -r hook.js --max-old-space-size=99 server secret", "server"},
+        {&node_runtime, "node --inspect server.mjs secret", "server.mjs"},
+        {&node_runtime, "node --new-option secret server.js", ""},
+        {&node_runtime, "node -e secret.js", ""},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct command command = parse(cases[i].runtime, cases[i].line, "");
+        assert_string_equal(command.script, cases[i].script);
+    }
+}
+
+TEST(test_javas_option_is_missed_only_if_nothing_can_have_given_it) {
+    assert_true(parse(&java_runtime, "java Main", "OTHER=-XX:+PreserveFramePointer").lacks_option);
+    assert_false(parse(&java_runtime, "java -XX:+PreserveFramePointer Main", "").lacks_option);
+    assert_false(parse(&java_runtime, "java @options Main", "").lacks_option);
+    assert_false(parse(&java_runtime, "java Main", "JAVA_TOOL_OPTIONS=-XX:+PreserveFramePointer").lacks_option);
+}
+
+TEST(test_names_in_perf_maps_are_cut_to_the_function) {
+    static const struct {
+        const struct runtime *runtime;
+        const char *entry, *name;
+        uint32_t line;
+    } cases[] = {
+        {&java_runtime, "long a.Cart.total(int, java.lang.String[])", "a.Cart.total", 0},
+        {&java_runtime, "StubRoutines (2)", "StubRoutines (2)", 0},
+        {&java_runtime, "I2C/C2I adapters(0xa)", "I2C/C2I adapters(0xa)", 0},
+        {&node_runtime, "JS:*total /srv/cart.js:12:15", "total (cart.js)", 12},
+        {&node_runtime, "LazyCompile:~get size file:///my app/a.mjs:7", "get size (a.mjs)", 7},
+        {&node_runtime, "JS:^ /srv/cart.js:3:1", "<anonymous> (cart.js:3)", 3},
+        {&node_runtime, "JS:~emit node:events:467:44", "emit (node:events)", 467},
+        {&node_runtime, "RegExp:a b:1", "RegExp:a b:1", 0},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        CLEANUP(source_code_clear) struct source_code code = {0};
+        cases[i].runtime->describe_jit_code(cases[i].entry, &code);
+        assert_string_equal(code.name, cases[i].name);
+        assert_int_equal(code.line, cases[i].line);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_script_is_found_and_never_an_argument),
+        cmocka_unit_test(test_javas_option_is_missed_only_if_nothing_can_have_given_it),
+        cmocka_unit_test(test_names_in_perf_maps_are_cut_to_the_function),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
