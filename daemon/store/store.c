@@ -239,6 +239,17 @@ static size_t first_after(const entry_list *entries, uint64_t serial) {
     return low;
 }
 
+/* An answer widens to the spans of a coarse file, and another part may still have their windows in
+ * several files. */
+static bool walk_wants(const struct store *store, const struct store_walk *walk,
+                       const struct summary *summary) {
+    const struct compaction *coarse = &store->options.steps[1];
+    bool is_due = store->position_ns - summary->position_ns >= coarse->after_ns;
+    int64_t margin_ns = is_due ? 2 * MIN(coarse->resolution_ns, NS_PER_DAY) : 0;
+    return time_overlaps(summary->start_ns - margin_ns, summary->end_ns + margin_ns, walk->since_ns,
+                         walk->until_ns);
+}
+
 /* What replaces a file has a higher serial than any before it, so a walk has yet to reach it. */
 int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
                     int *ret_fd) {
@@ -248,8 +259,7 @@ int store_walk_next(struct store *store, struct store_walk *walk, char name[STOR
         const struct summary *summary = &entry->summary;
         walk->position = entry->serial;
         if (!(summary->parts & walk->parts) ||
-            !(entry->unknown ||
-              time_overlaps(summary->start_ns, summary->end_ns, walk->since_ns, walk->until_ns)))
+            !(entry->unknown || walk_wants(store, walk, summary)))
             continue;
         *ret_fd = open_entry(store, entry);
         if (*ret_fd == -ENOENT)
