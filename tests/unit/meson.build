@@ -1,5 +1,13 @@
 cmocka = dependency('cmocka')
 
+windows = declare_dependency(
+  dependencies: [store, xxhash],
+  link_with: static_library('windows', 'windows.c', dependencies: [store, xxhash]),
+)
+disk_calls = declare_dependency(
+  link_args: '-Wl,--wrap=write,--wrap=fsync,--wrap=renameat,--wrap=unlinkat',
+)
+
 # Each test_NAME.c, with what it links.
 unit_tests = {}
 unit_tests += {'base': [base]}
@@ -9,6 +17,9 @@ unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'images': [symbols]}
 unit_tests += {'perf_map': [indexer, indexer_readers]}
 unit_tests += {'runtimes': [runtimes]}
+unit_tests += {'profile': [windows]}
+unit_tests += {'store': [windows]}
+unit_tests += {'store_kills': [windows, disk_calls]}
 unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
 unit_tests += {'record': [record]}
