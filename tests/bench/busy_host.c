@@ -12,7 +12,7 @@
 #include <string.h>
 
 #define SAMPLE_US (1000000 / HOST_FREQUENCY_HZ)
-#define SAMPLES_A_WINDOW (HOST_CPUS * HOST_FREQUENCY_HZ * 10)
+#define SAMPLES_A_WINDOW (10UL * HOST_CPUS * HOST_FREQUENCY_HZ)
 #define WAITS_A_WINDOW (HOST_CPUS * 50 * 10) /* the whole of the default budget */
 #define FAULT_SAMPLES_A_WINDOW 5000
 #define FAULTS_A_SAMPLE 64
@@ -34,7 +34,7 @@ struct ranked_stack {
 };
 
 struct host {
-    uint64_t random, sequence;
+    uint64_t random;
     struct profile *model;
     struct code libc, kernel;
     VECTOR(struct service) services;
@@ -303,7 +303,8 @@ static void add_counters(struct host *host, uint32_t thread) {
     profile_add_counters(host->merge.into, &counters);
 }
 
-struct profile *host_next_window(struct host *host, int64_t start_ns) {
+struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_ns) {
+    host->random = random_next(&(uint64_t){sequence});
     struct selection everything = SELECTION_ALL;
     struct profile *window = host->merge.into = profile_new();
     struct span span = {start_ns, start_ns + HOST_WINDOW_NS};
@@ -311,7 +312,7 @@ struct profile *host_next_window(struct host *host, int64_t start_ns) {
     merge_from(&host->merge, host->model);
     profile_add_span(window, &span);
     VECTOR_PUSH(&window->windows, (struct window){.run_id = 1,
-                                                  .sequence = host->sequence++,
+                                                  .sequence = sequence,
                                                   .start_ns = span.start_ns,
                                                   .end_ns = span.end_ns,
                                                   .recorded_parts = PARTS_ALL,

@@ -20,4 +20,5 @@ struct host *host_new(struct host_size size);
 void host_free(struct host *host);
 DEFINE_AUTO(host)
 
-struct profile *host_next_window(struct host *host, int64_t start_ns);
+/* The same window for the same sequence, whatever was asked before. */
+struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_ns);

@@ -1,7 +1,7 @@
 /* Fills state directories with a busy host's data, through the daemon's own store.
  *
- *   store_generator record DIR WINDOWS STACKS THREADS SERVICES   compacts, but does not coarsen
- *   store_generator coarsen DIR                                  every hour that has ended
+ *   store_generator record DIR FIRST END STACKS THREADS SERVICES   these windows; does not coarsen
+ *   store_generator coarsen DIR               every hour that has ended
  *   store_generator repeat FILE DIR COUNT     copies of a file, each ending where the next begins
  *   store_generator keep DIR                  opens it as a daemon with default settings does
  *
@@ -50,10 +50,10 @@ static void finish(struct store *store) {
 
 static void record(char **words) {
     AUTO(host) *host =
-        host_new((struct host_size){number(words[2]), number(words[3]), number(words[4])});
+        host_new((struct host_size){number(words[3]), number(words[4]), number(words[5])});
     struct store *store = open_store(words[0], NS_PER_DAY);
-    for (uint32_t i = 0; i < number(words[1]); i++) {
-        struct profile *window = host_next_window(host, START_NS + i * HOST_WINDOW_NS);
+    for (uint32_t i = number(words[1]); i < number(words[2]); i++) {
+        struct profile *window = host_window(host, i, START_NS + i * HOST_WINDOW_NS);
         require(store_flush(store), "write");
         store_add_window(store, window);
     }
@@ -109,7 +109,7 @@ static void repeat(char **words) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 7 && strcmp(argv[1], "record") == 0)
+    if (argc == 8 && strcmp(argv[1], "record") == 0)
         record(argv + 2);
     else if (argc == 3 && strcmp(argv[1], "coarsen") == 0)
         finish(open_store(argv[2], 0));
