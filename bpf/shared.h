@@ -187,6 +187,7 @@ struct controls {
     __u32 side;         /* which of the two count maps to use */
     __u32 thread_quota; /* waits to record for one thread in a second */
     __u32 distrust_maple_walk;
+    __u32 credit_young_waits; /* in this sweep, every waiting thread's stack is wanted */
 };
 
 /* Events */

@@ -77,7 +77,8 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
 }
 
 /* Take over the time since the thread's stamp. A younger wait than the threshold is left to be
- * drawn when it ends, which spares reading the stacks of threads that are about to run. */
+ * drawn when it ends, which spares reading the stacks of threads that are about to run. Where
+ * those are wanted too, the credit has a thread that wakes first send its own. */
 INLINE __u64 sweep_credit(struct task_struct *task, struct thread_state *state, __u64 switches) {
     __u64 stamp = *(volatile __u64 *)&state->stamp, now = now_for_stamp();
     __u64 phase = stamp & PHASE_MASK;
@@ -92,7 +93,7 @@ INLINE __u64 sweep_credit(struct task_struct *task, struct thread_state *state, 
         return 0;
     }
     __u64 length = time_since(stamp, now);
-    if (length < WAIT_THRESHOLD_NS && !(stamp & STAMP_CREDITED))
+    if (length < WAIT_THRESHOLD_NS && !(stamp & STAMP_CREDITED) && !controls.credit_young_waits)
         return 0;
     __u64 credited = now | phase | STAMP_CREDITED;
     return __sync_val_compare_and_swap(&state->stamp, stamp, credited) == stamp ? length : 0;

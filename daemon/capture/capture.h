@@ -45,8 +45,9 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
 /* Hand over every count since the last drain, once, after the events that explain it. */
 int capture_drain(struct capture *capture, const struct capture_sink *sink);
 
-/* Hand over a row for each thread, crediting the waits in progress. */
-int capture_sweep(struct capture *capture, const struct capture_sink *sink);
+/* Hand over a row for each thread, crediting the waits in progress: those over the threshold, or
+ * with `young_waits` all. */
+int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool young_waits);
 
 /* Call every second or two: holds waits to their budget, and samples CPUs that have come online. */
 void capture_maintain(struct capture *capture);

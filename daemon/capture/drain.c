@@ -131,7 +131,8 @@ int capture_drain(struct capture *capture, const struct capture_sink *sink) {
     }
 }
 
-int capture_sweep(struct capture *capture, const struct capture_sink *sink) {
+int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool young_waits) {
+    controls_of(capture)->credit_young_waits = young_waits;
     AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(capture->programs->links.lb_sweep));
     if (fd < 0)
         return log_errno(fd, "cannot start a sweep of the threads");

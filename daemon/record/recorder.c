@@ -181,7 +181,7 @@ static void catch_up(struct recorder *recorder) {
     tally->window.cpus = capture_cpus(capture);
 
     int drained = drain(recorder);
-    int swept = capture_sweep(capture, &recorder->sink);
+    int swept = capture_sweep(capture, &recorder->sink, recorder->filling_snapshot);
     recorder->status.failing = drained < 0 || swept < 0;
     tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
     threads_end_sweep(&recorder->threads, now);

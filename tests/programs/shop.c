@@ -19,7 +19,7 @@ FRAME void cache_get(void) {
 }
 
 FRAME void *worker(void *unused) {
-    for (;; sleep_ns(5 * NS_PER_MS))
+    for (;; sleep_ns(30 * NS_PER_MS))
         cache_get();
     return unused;
 }
@@ -48,7 +48,7 @@ FRAME void journal_flush(int fd) {
 }
 
 FRAME void *writer(void *path) {
-    for (int fd = open(path, O_WRONLY | O_CREAT, 0600);; sleep_ns(NS_PER_MS))
+    for (int fd = open(path, O_WRONLY | O_CREAT, 0600);; sleep_ns(10 * NS_PER_MS))
         journal_flush(fd);
     return NULL;
 }
