@@ -89,8 +89,12 @@ int lb_scan_files(struct bpf_raw_tracepoint_args *request) {
     return 0;
 }
 
+/* A timed wait for a mutex has the arguments of Rust's lock, apart from its deadline. It has those
+ * of a timed wait for a rwlock too, which has zeros in the owner's place. */
 INLINE __u32 mutex_owner(struct walk *walk) {
-    if (futex_flags(&walk->saved) != WAIT_MUTEX ||
+    __u8 flags = futex_flags(&walk->saved);
+    bool timed = flags == WAIT_LOCK_LIKE && syscall_argument(&walk->saved, 3);
+    if ((flags != WAIT_MUTEX && !timed) ||
         !walk_read(walk, syscall_argument(&walk->saved, 0) + MUTEX_OWNER_OFFSET))
         return 0;
     __u32 owner = walk->word, users = walk->word >> 32;

@@ -34,7 +34,8 @@ static long scan_scheduler_word(__u32 index, struct scheduler_scan *scan) {
     OPAQUE(depth);
     if (word == walk->word || depth >= SCHEDULER_FRAMES_MAX)
         return 1;
-    if (returns_from(word, walk->ip)) {
+    /* An earlier call can have left a copy of the last frame's address. */
+    if (word != walk->ip && returns_from(word, walk->ip)) {
         walk->stack.frames[depth] = walk->ip = word;
         walk->stack.depth = depth + 1;
     }

@@ -52,7 +52,7 @@ static inline void registers_by_dwarf_number(const struct saved_registers *saved
     ret[12] = saved->r12, ret[13] = saved->r13, ret[14] = saved->r14, ret[15] = saved->r15;
 }
 
-/* The first three arguments of the system call in progress. */
+/* The first four arguments of the system call in progress. */
 static inline __u64 syscall_argument(const struct saved_registers *saved, int index) {
-    return index == 0 ? saved->di : index == 1 ? saved->si : saved->dx;
+    return index == 0 ? saved->di : index == 1 ? saved->si : index == 2 ? saved->dx : saved->r10;
 }

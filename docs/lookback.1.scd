@@ -567,11 +567,13 @@ It goes on, by command:
 	*time* has *running*, *runnable* and *blocked*, and *reasons* the weight of each.
 	*waits* have *reason*, *total*, *count*, *longest_us*, *longest_start*,
 	*longest_ongoing*, *before* (null with nothing to compare), *grown*, *threads*,
-	*frames* (the telling ones), *stack*, *chain* and *followed*, the range that the
+	*frames* (the telling ones), *stack*, *cause_of* (the number of an earlier wait
+	whose chain has this one), *chain* and *followed*, the range that the
 	chain rests on. *more* and *idle* sum up the rest.
 
 	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
-	*share*, *handed_on*, *deadlocked*, *threads*, *frames*, *stack* and *activity*, with
+	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads
+	are the waiters), *deadlocked*, *threads*, *frames*, *stack* and *activity*, with
 	*reason* (null for running), *share*, *frames* and *stack*. A wait or activity that
 	lacked a CPU has *cpus*: *users*, and either the throttled *cgroup* or *count*,
 	*idle*, *steal* and *outside*, in CPUs.

@@ -130,10 +130,7 @@ static void add_wait(struct json_object *object, const struct wait *wait, struct
              wait->compared ? json_object_new_int64((int64_t)MIN(wait->before_us, 1e18)) : NULL);
     json_add_bool(object, "grown", wait->grown);
     json_add_threads(object, answer->profile, &wait->crowd);
-    if (sample_is_blocked(longest))
-        json_add_place(object, excerpts, &wait->crowd, sample_kernel_tells(longest));
-    else
-        json_add_hot_place(object, excerpts, &wait->crowd);
+    json_add_whereabouts(object, excerpts, &wait->crowd, longest);
 }
 
 static void add_rest(struct json_object *object, const struct profile *profile,

@@ -18,10 +18,7 @@ static void add_activity(struct json_object *object, struct scene *scene,
     const struct sample *sample = activity->samples.items[0];
     json_add_string(object, "reason", sample->reason ? reason_names[sample->reason] : NULL);
     json_add_real(object, "share", verdict->activity_share);
-    if (sample_is_blocked(sample))
-        json_add_place(object, &scene->excerpts, &activity->crowd, sample_kernel_tells(sample));
-    else
-        json_add_hot_place(object, &scene->excerpts, &activity->crowd);
+    json_add_whereabouts(object, &scene->excerpts, &activity->crowd, sample);
     if (reason_is_runnable(sample->reason))
         json_add_cpus(object, scene, &activity->samples);
 }
@@ -31,6 +28,8 @@ struct trail {
     const struct table *deadlocked;
     struct table followed; /* keys */
     struct json_object *chain;
+    size_t number;      /* of the wait, from 1 */
+    struct table *seen; /* by key: the lowest number of a wait that it is the cause of */
 };
 
 static void follow(struct trail *trail, const sample_list *waits) {
@@ -43,6 +42,7 @@ static void follow(struct trail *trail, const sample_list *waits) {
     json_add_string(step, "link", link_names[suspect->link]);
     json_add_real(step, "share", verdict.share);
     json_add_bool(step, "handed_on", verdict.handed_on);
+    json_add_bool(step, "peers", verdict.peers);
     bool is_thread = suspect->link <= LINK_OWNER;
     json_add_threads(step, scene->profile, is_thread ? &suspect->crowd : &(struct crowd){0});
     json_add_place(step, &scene->excerpts, &suspect->crowd, false);
@@ -56,8 +56,12 @@ static void follow(struct trail *trail, const sample_list *waits) {
     }
     add_activity(json_add_object(step, "activity"), scene, &verdict);
     weights_add(&trail->followed, verdict.activity->key, 1);
-    if (sample_is_blocked(verdict.activity->samples.items[0]) &&
-        json_object_array_length(trail->chain) < STEPS_MAX)
+    const struct sample *sample = verdict.activity->samples.items[0];
+    if (sample_is_blocked(sample) && json_object_array_length(trail->chain) == STEPS_MAX)
+        return;
+    struct table_entry *seen = table_insert(trail->seen, verdict.activity->key);
+    seen->number = MIN(seen->number ?: SIZE_MAX, trail->number);
+    if (sample_is_blocked(sample))
         follow(trail, &verdict.activity->samples);
 }
 
@@ -111,6 +115,7 @@ int json_add_chains(struct json_object *objects, const struct wait *waits, size_
     VECTOR_SORT(&in_time, ended_earlier_first);
 
     AUTO(scene) *scene = NULL;
+    AUTO_TABLE seen = {0};
     VECTOR_FOREACH(wait, &in_time) {
         int64_t ended_ns = MIN(sample_longest((*wait)->longest).end_ns, answer->covered.end_ns);
         if (!scene || ended_ns > scene->range.end_ns) {
@@ -119,9 +124,14 @@ int json_add_chains(struct json_object *objects, const struct wait *waits, size_
             if (error < 0)
                 return error;
         }
-        add_chain(json_object_array_get_idx(objects, *wait - waits),
-                  &(struct trail){.scene = scene, .deadlocked = deadlocked}, *wait,
-                  answer->profile);
+        size_t index = *wait - waits;
+        struct trail trail = {scene, deadlocked, .number = index + 1, .seen = &seen};
+        add_chain(json_object_array_get_idx(objects, index), &trail, *wait, answer->profile);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t number = table_number(&seen, waits[i].key);
+        json_add(json_object_array_get_idx(objects, i), "cause_of",
+                 number && number <= i ? json_object_new_uint64(number) : NULL);
     }
     return 0;
 }

@@ -93,8 +93,9 @@ void json_add_place(struct json_object *object, struct excerpts *excerpts,
     add_place(object, excerpts->profile, &typical, stack);
 }
 
-void json_add_hot_place(struct json_object *object, struct excerpts *excerpts,
-                        const struct crowd *crowd) {
+/* The leaves of samples of running vary, so this is the deepest function that has most of them. */
+static void add_hot_place(struct json_object *object, struct excerpts *excerpts,
+                          const struct crowd *crowd, bool with_kernel) {
     const struct stack *nodes = excerpts->profile->stacks.items;
     AUTO_TABLE totals = {0};
     TABLE_FOREACH(entry, &crowd->stacks)
@@ -105,8 +106,16 @@ void json_add_hot_place(struct json_object *object, struct excerpts *excerpts,
     TABLE_FOREACH(entry, &totals)
         if (entry->number > crowd->total / 2)
             deepest = MAX(deepest, entry->key);
-    struct excerpt excerpt = excerpt_of(excerpts, deepest, true);
+    struct excerpt excerpt = excerpt_of(excerpts, deepest, with_kernel);
     add_place(object, excerpts->profile, &excerpt, deepest);
+}
+
+void json_add_whereabouts(struct json_object *object, struct excerpts *excerpts,
+                          const struct crowd *crowd, const struct sample *sample) {
+    if (sample_is_blocked(sample))
+        json_add_place(object, excerpts, crowd, sample_kernel_tells(sample));
+    else
+        add_hot_place(object, excerpts, crowd, sample_kernel_tells(sample));
 }
 
 void json_add_moment(struct json_object *object, const char *key, int64_t ns) {

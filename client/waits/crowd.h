@@ -22,10 +22,10 @@ void json_add_threads(struct json_object *object, const struct profile *profile,
 void json_add_place(struct json_object *object, struct excerpts *excerpts,
                     const struct crowd *crowd, bool with_kernel);
 
-/* The same for samples of running, whose leaves vary: the deepest function that has most of them.
+/* The same for a crowd that was running or waiting as in `sample`.
  */
-void json_add_hot_place(struct json_object *object, struct excerpts *excerpts,
-                        const struct crowd *crowd);
+void json_add_whereabouts(struct json_object *object, struct excerpts *excerpts,
+                          const struct crowd *crowd, const struct sample *sample);
 
 /* Adds pid, tid, comm and name. */
 void json_add_thread(struct json_object *object, const struct profile *profile, uint32_t thread);

@@ -13,6 +13,7 @@ enum role {
     ROLE_KERNEL_PLUMBING = 1,
     ROLE_KERNEL,
     ROLE_PLUMBING, /* how threads start, wait and wake, which is alike in every program */
+    ROLE_MARKER,
     ROLE_NAMELESS,
     ROLE_NATIVE,
     ROLE_MANAGED,
@@ -66,7 +67,9 @@ static enum role frame_role(const struct profile *profile, const struct frame *f
         return matches_any(name, kernel_plumbing) ? ROLE_KERNEL_PLUMBING : ROLE_KERNEL;
     if (matches_any(basename(path), plumbing_files) || matches_any(name, plumbing_functions))
         return ROLE_PLUMBING;
-    if (frame->nameless || frame->kind == FRAME_MARKER)
+    if (frame->kind == FRAME_MARKER)
+        return ROLE_MARKER;
+    if (frame->nameless)
         return ROLE_NAMELESS;
     bool managed = frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED;
     return managed ? ROLE_MANAGED : ROLE_NATIVE;

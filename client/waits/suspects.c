@@ -243,6 +243,14 @@ static void choose(struct verdict *verdict, const struct inquiry *inquiry) {
         verdict->activity_share = (double)verdict->activity->crowd.total / (double)total;
 }
 
+static uint64_t ended_by_waiters_us(const struct suspect *suspect, const struct inquiry *inquiry) {
+    uint64_t total = 0;
+    TABLE_FOREACH(thread, &suspect->crowd.threads)
+        if (table_find(&inquiry->waiters, scene_thread(inquiry->scene, thread->key)->tid))
+            total += thread->number;
+    return total;
+}
+
 struct verdict verdict_reach(struct scene *scene, const sample_list *waits,
                              const struct table *followed) {
     struct verdict verdict = {0};
@@ -253,17 +261,15 @@ struct verdict verdict_reach(struct scene *scene, const sample_list *waits,
     inquiry_measure(&inquiry, waits);
     choose(&verdict, &inquiry);
 
-    uint64_t total = 0, by_waiters = 0;
+    uint64_t total = 0, by_waiters = 0, chosen = verdict.suspect->crowd.total;
     VECTOR_FOREACH(suspect, &verdict.suspects) {
         total += suspect->crowd.total;
-        TABLE_FOREACH(thread, &suspect->crowd.threads)
-            if (suspect != verdict.suspect &&
-                table_find(&inquiry.waiters, scene_thread(scene, thread->key)->tid))
-                by_waiters += thread->number;
+        by_waiters += suspect == verdict.suspect ? 0 : ended_by_waiters_us(suspect, &inquiry);
     }
-    verdict.share = (double)verdict.suspect->crowd.total / (double)MAX(total, 1);
-    verdict.handed_on =
-        verdict.share < 0.9 && by_waiters > (total - verdict.suspect->crowd.total) / 2;
+    verdict.share = (double)chosen / (double)MAX(total, 1);
+    verdict.handed_on = verdict.share < 0.9 && by_waiters > (total - chosen) / 2;
+    verdict.peers = verdict.suspect->crowd.threads.count > 1 &&
+                    ended_by_waiters_us(verdict.suspect, &inquiry) > chosen - chosen / 10;
     table_clear(&inquiry.waiters);
     table_clear(&inquiry.stalls);
     return verdict;

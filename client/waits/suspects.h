@@ -37,6 +37,7 @@ struct verdict {
     const struct suspect *suspect; /* NULL if no wait has a waker or an owner */
     double share;                  /* of the time that has one */
     bool handed_on; /* most of the rest was ended by threads that had waited for it themselves */
+    bool peers;     /* the suspect is mostly such threads */
     const struct activity *activity; /* NULL if nothing is known of the suspect */
     double activity_share;
 };

@@ -125,28 +125,40 @@ static void print_activity(struct json_object *activity, int indent) {
     print_cpus(member(activity, "cpus"), indent);
 }
 
-static void print_step(struct json_object *step, int64_t known_pid, int indent) {
+static struct phrase culprit_phrase(struct json_object *step, int64_t known_pid) {
     const char *link = member_text(step, "link");
-    double share = member_real(step, "share");
-    bool handed_on = member_flag(step, "handed_on");
-    line_begin(indent, indent + 4);
-    line_put(STYLE_PLAIN, "└ %s%s by", share < NEARLY_ALL && share > 0.5 ? "usually " : "",
-             strcmp(link, "owner") ? "woken" : "held");
+    if (member_flag(step, "peers"))
+        return (struct phrase){"one of them"};
     if (member_count(step, "threads"))
-        line_put(STYLE_BOLD, " %s", threads_phrase(step, known_pid).text);
-    else
-        line_put(STYLE_PLAIN, " %s",
-                 !strcmp(link, "timer")     ? "a timer"
-                 : !strcmp(link, "outside") ? "a thread outside the recording"
-                                            : "an interrupt");
-    if (handed_on)
-        line_put(STYLE_PLAIN, ", then one by another%s", member_count(step, "frames") ? "," : "");
-    else if (share < NEARLY_ALL)
+        return threads_phrase(step, known_pid);
+    if (strcmp(link, "timer") == 0)
+        return (struct phrase){"a timer"};
+    return strcmp(link, "outside") == 0 ? (struct phrase){"a thread outside the recording"}
+                                        : (struct phrase){"an interrupt"};
+}
+
+static void print_step(struct json_object *step, enum reason awaited, int64_t known_pid,
+                       int indent) {
+    const char *link = member_text(step, "link");
+    bool owner = strcmp(link, "owner") == 0, timer = strcmp(link, "timer") == 0;
+    /* That whoever ends a wait for a lock had held it is an inference. */
+    bool holder = awaited == REASON_LOCK && !owner && member_count(step, "threads");
+    /* Where the waiters go on to wake each other, the first waker's share says nothing. */
+    double share = member_flag(step, "handed_on") ? 1 : member_real(step, "share");
+    const char *hedge = share <= 0.5 ? "often " : share < NEARLY_ALL || holder ? "usually " : "";
+
+    line_begin(indent, indent + 4);
+    line_put(STYLE_PLAIN, "└ %s%s by", hedge, owner || holder ? "held" : "woken");
+    line_put(member_count(step, "threads") ? STYLE_BOLD : STYLE_PLAIN, " %s",
+             culprit_phrase(step, known_pid).text);
+    if (share < NEARLY_ALL)
         line_put(STYLE_PLAIN, " (%.0f%%)", 100 * share);
     if (member_flag(step, "deadlocked"))
         line_put(STYLE_RED, ", which is deadlocked");
-    if (member_count(step, "frames") && strcmp(link, "timer") != 0) {
-        line_put(STYLE_PLAIN, " from");
+    if (timer && awaited == REASON_LOCK)
+        line_put(STYLE_PLAIN, "; the holder is not known until it lets go");
+    if (member_count(step, "frames") && !timer) {
+        line_put(STYLE_PLAIN, holder ? " until" : " from");
         line_put_frames(step);
     }
     line_end();
@@ -154,7 +166,23 @@ static void print_step(struct json_object *step, int64_t known_pid, int indent) 
         print_activity(member(step, "activity"), indent + 2);
 }
 
+static void print_remark(const char *text) {
+    line_begin(INDENT, INDENT + 2);
+    line_put(STYLE_PLAIN, "└ %s", text);
+    line_end();
+}
+
 static void print_chain(struct json_object *wait) {
+    if (member(wait, "cause_of")) {
+        AUTO_FREE char *text =
+            xasprintf("see %s, which it holds up", member_text(wait, "cause_of"));
+        print_remark(text);
+        return;
+    }
+    if (!member_count(wait, "chain") && !member(wait, "cpus") &&
+        member_flag(wait, "longest_ongoing"))
+        print_remark("nothing has woken it yet");
+
     int indent = INDENT;
     int64_t known_pid = threads_pid(wait);
     enum reason awaited = reason_of(wait);
@@ -163,7 +191,7 @@ static void print_chain(struct json_object *wait) {
         if (indent > INDENT && !member_count(step, "threads") &&
             (awaited == REASON_SLEEP || awaited == REASON_DISK))
             break;
-        print_step(step, known_pid, indent);
+        print_step(step, awaited, known_pid, indent);
         known_pid = threads_pid(step);
         awaited = reason_of(member(step, "activity"));
         indent += 2;

@@ -334,6 +334,8 @@ static void name_row(struct naming *naming, const struct tally_row *row, struct 
     }
     if (kind == KIND_OFFCPU)
         name_wait(naming, row, &sample);
+    if (sample.reason != REASON_LOCK) /* its futex only looked like a mutex */
+        sample.owner_tid = 0;
     profile_add_sample(naming->profile, &sample);
 }
 

@@ -20,10 +20,13 @@ struct rule {
     const int *syscalls;
     const char *const *kernel; /* frames, by kernel_name_is() */
     const char *const *user;   /* parts of the names of frames near the leaf */
-    const char *module;        /* part of the path of such a frame's file */
+    const char *const *files;  /* starts of the name of the innermost file that is not glibc */
 };
 
 #define FUTEX CALLS(SYS_futex, SYS_futex_waitv, SYS_restart_syscall)
+#define POLL                                                                              \
+    CALLS(SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait, \
+          SYS_epoll_pwait2, SYS_io_uring_enter)
 
 /* The first that holds gives the reason. */
 static const struct rule rules[] = {
@@ -75,21 +78,29 @@ static const struct rule rules[] = {
 
     /* Locks that sleep in a futex, a semaphore or a poll, known by the function that takes them. */
     {REASON_LOCK,
-     .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
-                  "pthread_mutex_cond_lock", "pthread_rwlock_", "lll_lock_wait", "mtx_lock",
-                  "cxa_guard_acquire",                                   /* C, C++ */
-                  "lock_contended", "read_contended", "write_contended", /* Rust */
-                  "RawMutex::lock_slow", "RawRwLock::lock_",             /* parking_lot */
-                  "Mutex::LockSlow",                                     /* Abseil */
-                  "runtime.lock2",                                       /* Go's runtime */
-                  "ObjectMonitor::enter", "ObjectMonitor::EnterI",       /* Java */
-                  "ProcSleep", "LWLockAcquire", "ProcWaitForSignal",     /* postgres */
-                  "ngx_shmtx_lock")},
+     .user =
+         LIST("pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
+              "pthread_mutex_cond_lock", "pthread_rwlock_", "lll_lock_wait", "mtx_lock",
+              "cxa_guard_acquire",                                   /* C, C++ */
+              "lock_contended", "read_contended", "write_contended", /* Rust */
+              "RawMutex::lock_slow", "RawRwLock::lock_",             /* parking_lot */
+              "Mutex::LockSlow",                                     /* Abseil */
+              "runtime.lock2",                                       /* Go's runtime */
+              "ObjectMonitor::enter", "ObjectMonitor::EnterI",       /* Java */
+              "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock", "WriteLock.lock",
+              "ProcSleep", "LWLockAcquire", "ProcWaitForSignal", /* postgres */
+              "ngx_shmtx_lock")},
+    /* CPython's only condition variables are those of its global lock. */
+    {REASON_LOCK, .user = LIST("pthread_cond_"), .files = LIST("python3", "libpython3")},
     {REASON_SLEEP, .user = LIST("pg_sleep")},
+    /* A poll for the answer to a request is not an idle one. */
+    {REASON_NETWORK, .syscalls = POLL,
+     .user = LIST("PQgetResult", "secure_write", "SyncRepWaitForLSN", "getaddrinfo",
+                  "gethostbyname", "curl_easy_perform")},
     {REASON_CHILD, .syscalls = FUTEX, .user = LIST("pthread_join", "pthread_clockjoin")},
 
     /* Without such a name, the futex's arguments tell. musl's conditions have a mutex's. */
-    {REASON_CONDITION, .syscalls = FUTEX, .module = "ld-musl"},
+    {REASON_CONDITION, .syscalls = FUTEX, .files = LIST("ld-musl")},
     {REASON_CONDITION, .syscalls = FUTEX, .user = LIST("__timedwait_cp")},
     {REASON_LOCK, .flag = WAIT_MUTEX},
     {REASON_CONDITION, .syscalls = FUTEX, .user = LIST("pthread_cond_", "Condvar", "condvar")},
@@ -99,8 +110,7 @@ static const struct rule rules[] = {
     {REASON_SLEEP, .kernel = LIST("do_nanosleep", "hrtimer_nanosleep*", "timerfd_read*")},
     {REASON_SLEEP, .syscalls = CALLS(SYS_nanosleep, SYS_clock_nanosleep, SYS_pause,
                                      SYS_rt_sigsuspend, SYS_rt_sigtimedwait)},
-    {REASON_POLL, .syscalls = CALLS(SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait,
-                                    SYS_epoll_pwait, SYS_epoll_pwait2, SYS_io_uring_enter)},
+    {REASON_POLL, .syscalls = POLL},
     {REASON_POLL, .kernel = LIST("do_sys_poll", "do_select", "ep_poll", "eventfd_read",
                                  "signalfd_read*", "inotify_read", "fanotify_read", "devkmsg_read",
                                  "do_syslog", "fuse_dev_do_read")},
@@ -117,18 +127,20 @@ static const struct rule rules[] = {
 #define RULES_KNOWN (1ULL << 63)
 _Static_assert(LENGTH(rules) < 63, "a set of rules is one word");
 
+#define GLIBC "libc.so.6"
+
 enum evidence {
     EVIDENCE_KERNEL_NAME,
     EVIDENCE_USER_NAME,
-    EVIDENCE_MODULE,
+    EVIDENCE_FILE,
 };
 
 static bool rule_matches(const struct rule *rule, enum evidence evidence, const char *text) {
-    if (evidence == EVIDENCE_MODULE)
-        return rule->module && strstr(text, rule->module);
-    bool kernel = evidence == EVIDENCE_KERNEL_NAME;
-    for (const char *const *at = kernel ? rule->kernel : rule->user; at && *at; at++)
-        if (kernel ? kernel_name_is(text, *at) : strstr(text, *at) != NULL)
+    const char *const *lists[] = {rule->kernel, rule->user, rule->files};
+    for (const char *const *at = lists[evidence]; at && *at; at++)
+        if (evidence == EVIDENCE_KERNEL_NAME ? kernel_name_is(text, *at)
+            : evidence == EVIDENCE_USER_NAME ? strstr(text, *at) != NULL
+                                             : strncmp(basename(text), *at, strlen(*at)) == 0)
             return true;
     return false;
 }
@@ -145,21 +157,26 @@ static uint64_t rules_matching(struct reason_cache *cache, const struct profile 
     return entry->number;
 }
 
-/* No rule has more than one condition on frames, so one set serves for all three. */
-static uint64_t rules_matching_stack(struct reason_cache *cache, const struct profile *profile,
-                                     uint32_t stack) {
-    uint64_t matching = 0;
+/* No rule has both kernel and user frames, so one set serves for the two. */
+struct matching {
+    uint64_t by_name, by_file;
+};
+
+static struct matching rules_matching_stack(struct reason_cache *cache,
+                                            const struct profile *profile, uint32_t stack) {
+    struct matching matching = {0};
     for (int user_frames = 0; stack && user_frames < USER_FRAMES_READ;
          stack = profile->stacks.items[stack].parent) {
         const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
-        if (frame->kind == FRAME_KERNEL) {
-            matching |= rules_matching(cache, profile, EVIDENCE_KERNEL_NAME, frame->name);
+        bool kernel = frame->kind == FRAME_KERNEL;
+        matching.by_name |= rules_matching(
+            cache, profile, kernel ? EVIDENCE_KERNEL_NAME : EVIDENCE_USER_NAME, frame->name);
+        if (kernel)
             continue;
-        }
-        matching |= rules_matching(cache, profile, EVIDENCE_USER_NAME, frame->name);
-        if (user_frames++ == 0)
-            matching |= rules_matching(cache, profile, EVIDENCE_MODULE,
-                                       profile->modules.items[frame->module].path);
+        user_frames++;
+        uint32_t path = profile->modules.items[frame->module].path;
+        if (!matching.by_file && strcmp(basename(profile_string(profile, path)), GLIBC) != 0)
+            matching.by_file = rules_matching(cache, profile, EVIDENCE_FILE, path);
     }
     return matching;
 }
@@ -173,11 +190,12 @@ static bool syscall_is_any(int number, const int *syscalls) {
 
 enum reason reason_of_wait(struct reason_cache *cache, const struct profile *profile,
                            uint32_t stack, const struct wait_detail *wait, bool kernel_thread) {
-    uint64_t matching = rules_matching_stack(cache, profile, stack);
+    struct matching matching = rules_matching_stack(cache, profile, stack);
     for (size_t i = 0; i < LENGTH(rules); i++) {
         const struct rule *rule = &rules[i];
-        bool needs_frame = rule->kernel || rule->user || rule->module;
-        if ((!needs_frame || matching >> i & 1) && (!rule->state || rule->state == wait->state) &&
+        if ((!(rule->kernel || rule->user) || matching.by_name >> i & 1) &&
+            (!rule->files || matching.by_file >> i & 1) &&
+            (!rule->state || rule->state == wait->state) &&
             (!rule->flag || rule->flag & wait->flags) && (!rule->kernel_thread || kernel_thread) &&
             (!rule->syscalls || syscall_is_any(wait->syscall, rule->syscalls)))
             return rule->reason;

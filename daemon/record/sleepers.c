@@ -90,7 +90,8 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row) {
     bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->aging->open;
     sleep->wanted_in = sleepers->aging->open;
     /* A mutex can change hands while this thread sleeps on. */
-    if (sleep->result.user_stack == HASH_SKIPPED || row->wait.flags & WAIT_MUTEX || may_improve)
+    bool may_have_owner = row->wait.flags & WAIT_MUTEX || sleep->result.owner_tid;
+    if (sleep->result.user_stack == HASH_SKIPPED || may_have_owner || may_improve)
         enqueue(sleepers, id);
 }
 
