@@ -108,6 +108,9 @@ void kernel_stack_read(struct kernel_symbols *symbols, const struct raw_stack *r
          * of a frame which an interrupt or exception stopped. */
         bool exact = i == 0 || kernel_name_is(ret->frames[i - 1]->name, "asm_*");
         ret->frames[i] = kernel_symbol_at(symbols, raw->frames[i] - !exact);
+        /* An interrupt that wakes a thread may itself have stopped one of the programs. */
+        if (use == KERNEL_STACK_WAKER && name_is_any(ret->frames[i]->name, interrupt_entries))
+            ret->depth = i + 1;
         if (is_our_program(ret->frames[i]->name))
             ret->leaf = i + 1;
     }
