@@ -3,6 +3,8 @@
 #include <string.h>
 
 #define SUSPECTS_EXAMINED 12
+/* A holder is brief if it had less than this part of the longest holder's time. */
+#define BRIEF_PARTS 20
 
 /* The waits that one thread ended in one window. */
 struct moment {
@@ -38,6 +40,32 @@ static void inquiry_measure(struct inquiry *inquiry, const sample_list *waits) {
         weights_add(&inquiry->stalls, total->key >> 32, more);
         inquiry->stall_us += more;
     }
+}
+
+/* A thread that is woken by the one before it in a queue waits for what that one waited for. So the
+ * waits for a lock are joined by their wakers' in the same place and windows. */
+static sample_list with_those_ahead(struct scene *scene, const sample_list *waits) {
+    sample_list queue = {0};
+    AUTO_TABLE tids = {0};
+    AUTO_TABLE spans = {0};
+    VECTOR_FOREACH(wait, waits) {
+        VECTOR_PUSH(&queue, *wait);
+        weights_add(&tids, scene_thread(scene, (*wait)->thread)->tid, 1);
+        weights_add(&spans, (*wait)->span, 1);
+    }
+    uint64_t key = excerpt_key(&scene->excerpts, waits->items[0]);
+    for (size_t i = 0; waits->items[0]->reason == REASON_LOCK && i < queue.count; i++) {
+        const struct sample *ending = scene_ending(scene, queue.items[i]);
+        uint32_t tid = ending && ending->waker ? scene_thread(scene, ending->waker)->tid : 0;
+        if (!tid || table_insert(&tids, tid)->number++)
+            continue;
+        sample_list own = scene_samples(scene, tid);
+        VECTOR_FOREACH(sample, &own)
+            if (table_find(&spans, (*sample)->span) &&
+                excerpt_key(&scene->excerpts, *sample) == key)
+                VECTOR_PUSH(&queue, *sample);
+    }
+    return queue;
 }
 
 /* Suspects */
@@ -216,7 +244,7 @@ static uint64_t heaviest_activity_us(const struct suspect *suspect) {
 }
 
 static void choose(struct verdict *verdict, const struct inquiry *inquiry) {
-    const struct suspect *worker = verdict->suspects.items, *waiter = NULL;
+    struct suspect *worker = verdict->suspects.items, *waiter = NULL;
     uint64_t own_us = 0;
     for (size_t i = 0; i < MIN(verdict->suspects.count, SUSPECTS_EXAMINED); i++) {
         struct suspect *suspect = &verdict->suspects.items[i];
@@ -243,33 +271,70 @@ static void choose(struct verdict *verdict, const struct inquiry *inquiry) {
         verdict->activity_share = (double)verdict->activity->crowd.total / (double)total;
 }
 
-static uint64_t ended_by_waiters_us(const struct suspect *suspect, const struct inquiry *inquiry) {
+/* Of the threads that let go of a lock in one place, some had only taken their turn. */
+static void acquit_the_brief(struct verdict *verdict, const struct scene *scene) {
+    const struct crowd *busy = &verdict->activity->crowd;
+    uint64_t least_us =
+        table_number(&busy->threads, weights_heaviest(&busy->threads)) / BRIEF_PARTS;
+    AUTO_TABLE guilty = {0};
+    TABLE_FOREACH(thread, &busy->threads)
+        if (thread->number >= least_us)
+            weights_add(&guilty, scene_thread(scene, thread->key)->tid, 1);
+
+    struct crowd *crowd = &verdict->suspect->crowd;
+    AUTO_TABLE all = crowd->threads;
+    *crowd = (struct crowd){.stacks = crowd->stacks};
+    TABLE_FOREACH(thread, &all)
+        if (table_find(&guilty, scene_thread(scene, thread->key)->tid)) {
+            weights_add(&crowd->threads, thread->key, thread->number);
+            crowd->total += thread->number;
+        }
+}
+
+static uint64_t ended_by_us(const struct suspect *suspect, const struct scene *scene,
+                            const struct table *tids) {
     uint64_t total = 0;
     TABLE_FOREACH(thread, &suspect->crowd.threads)
-        if (table_find(&inquiry->waiters, scene_thread(inquiry->scene, thread->key)->tid))
+        if (table_find(tids, scene_thread(scene, thread->key)->tid))
             total += thread->number;
     return total;
+}
+
+static bool is_among_the_waiters(const struct suspect *suspect, const struct scene *scene,
+                                 const sample_list *waits) {
+    AUTO_TABLE tids = {0};
+    VECTOR_FOREACH(wait, waits)
+        weights_add(&tids, scene_thread(scene, (*wait)->thread)->tid, 1);
+    uint64_t total = suspect->crowd.total;
+    return suspect->crowd.threads.count > 1 &&
+           ended_by_us(suspect, scene, &tids) > total - total / 10;
 }
 
 struct verdict verdict_reach(struct scene *scene, const sample_list *waits,
                              const struct table *followed) {
     struct verdict verdict = {0};
-    round_up_suspects(&verdict, scene, waits);
+    if (!waits->count)
+        return verdict;
+    AUTO_VECTOR sample_list queue = with_those_ahead(scene, waits);
+    round_up_suspects(&verdict, scene, &queue);
     if (!verdict.suspects.count)
         return verdict;
     struct inquiry inquiry = {scene, followed, .of_lock = waits->items[0]->reason == REASON_LOCK};
-    inquiry_measure(&inquiry, waits);
+    inquiry_measure(&inquiry, &queue);
     choose(&verdict, &inquiry);
 
-    uint64_t total = 0, by_waiters = 0, chosen = verdict.suspect->crowd.total;
+    uint64_t total = 0, by_waiters = 0;
     VECTOR_FOREACH(suspect, &verdict.suspects) {
         total += suspect->crowd.total;
-        by_waiters += suspect == verdict.suspect ? 0 : ended_by_waiters_us(suspect, &inquiry);
+        by_waiters += ended_by_us(suspect, scene, &inquiry.waiters);
     }
+    if (inquiry.of_lock && verdict.activity)
+        acquit_the_brief(&verdict, scene);
+    uint64_t chosen = verdict.suspect->crowd.total;
+    by_waiters -= ended_by_us(verdict.suspect, scene, &inquiry.waiters);
     verdict.share = (double)chosen / (double)MAX(total, 1);
     verdict.handed_on = verdict.share < 0.9 && by_waiters > (total - chosen) / 2;
-    verdict.peers = verdict.suspect->crowd.threads.count > 1 &&
-                    ended_by_waiters_us(verdict.suspect, &inquiry) > chosen - chosen / 10;
+    verdict.peers = is_among_the_waiters(verdict.suspect, scene, waits);
     table_clear(&inquiry.waiters);
     table_clear(&inquiry.stalls);
     return verdict;

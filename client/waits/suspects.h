@@ -34,8 +34,8 @@ struct suspect {
 
 struct verdict {
     VECTOR(struct suspect) suspects;
-    const struct suspect *suspect; /* NULL if no wait has a waker or an owner */
-    double share;                  /* of the time that has one */
+    struct suspect *suspect; /* NULL if no wait has a waker or an owner */
+    double share;            /* of the time that has one */
     bool handed_on; /* most of the rest was ended by threads that had waited for it themselves */
     bool peers;     /* the suspect is mostly such threads */
     const struct activity *activity; /* NULL if nothing is known of the suspect */
