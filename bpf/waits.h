@@ -30,6 +30,7 @@
 #define FUTEX_CONTENDED 2
 #define FUTEX_WAITERS 0x80000000U
 
+#define GLIBC_RWLOCK_WRITTEN 3
 #define RUST_RWLOCK_READERS_WAITING 0x40000000U
 
 #define QUOTAS_MAX 2
@@ -196,7 +197,8 @@ INLINE __u8 futex_flags(const struct saved_registers *saved) {
         (command == FUTEX_WAIT && (value == FUTEX_CONTENDED || value > FUTEX_WAITERS)))
         return WAIT_MUTEX;
     if (command == FUTEX_WAIT_BITSET &&
-        (value == FUTEX_CONTENDED || value & RUST_RWLOCK_READERS_WAITING))
+        (value == FUTEX_CONTENDED || value == GLIBC_RWLOCK_WRITTEN ||
+         value & RUST_RWLOCK_READERS_WAITING))
         return WAIT_LOCK_LIKE;
     return 0;
 }

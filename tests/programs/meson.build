@@ -1,6 +1,6 @@
 # Each NAME.c is built as a distribution would build it, whatever this build's options are.
 workloads = ['shares', 'stall', 'toucher']
-workloads += ['shop', 'tiers', 'waiters']
+workloads += ['lives', 'shop', 'tiers', 'waiters']
 workloads += ['generator']
 
 workloads += ['crowd', 'forker', 'mapper']

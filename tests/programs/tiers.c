@@ -3,6 +3,7 @@
  * the CPU of a bystander that only spins. It runs until it is killed. */
 #include <netinet/in.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "workload.h"
@@ -53,7 +54,7 @@ static void start_bystander(void) {
     pthread_setname_np(pthread_self(), "bystander");
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
-    if (sched_setaffinity(0, sizeof(one), &one))
+    if (sched_setaffinity(0, sizeof(one), &one) || setpriority(PRIO_PROCESS, 0, 0))
         abort();
     thread_start("ticker", ticker, NULL);
     for (;;)

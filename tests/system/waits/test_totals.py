@@ -1,0 +1,147 @@
+"""A thread's time is all there, once, and under the right heading."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from paths import PROGRAMS
+from recorder import cgroup_mount
+from watching import FIRST, SAMPLE_US, THRESHOLD_US, ask, detailed_recorder, names, record_for
+from weights import own_answer, sampling_error, weight
+
+pytestmark = pytest.mark.in_guests
+
+QUOTA = 0.2
+PERIOD_US = 100_000
+# Time that a hypervisor takes from a running thread has no samples.
+STOLEN_SHARE = 0.05
+
+
+@pytest.fixture(scope="module")
+def recorder():
+    with detailed_recorder() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def run(recorder):
+    """The options that select a run of `lives`, and its output."""
+    recorder.cgroup.run([PROGRAMS / "lives", "100"])
+    recorder.settle()
+    command = [*FIRST, PROGRAMS / "lives", "2100"]
+    process = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
+    return ["--last", "1h", f"--pid={process.pid}"], process.communicate()[0]
+
+
+@pytest.fixture(scope="module")
+def selected(run):
+    return run[0]
+
+
+@pytest.fixture(scope="module")
+def lives(recorder, selected, run):
+    """By thread: how long it lived, and its stacks."""
+    return {
+        name: (us, recorder.folded("--kind=wall", "--thread", name, *selected))
+        for name, us in own_answer(run[1]).items()
+    }
+
+
+def running_us(stacks):
+    return weight(stacks) - weight(stacks, r"\[wait:")
+
+
+def tolerance_us(stacks):
+    """A thread's short waits are drawn so that their total is within one threshold."""
+    running = running_us(stacks)
+    return sampling_error(running, SAMPLE_US) + STOLEN_SHARE * running + 2 * THRESHOLD_US
+
+
+def test_wall_time_adds_up_to_each_threads_lifetime(lives):
+    assert len(lives) == 6
+    for name, (lived_us, stacks) in lives.items():
+        assert weight(stacks) == pytest.approx(lived_us, abs=tolerance_us(stacks)), (name, stacks)
+
+
+def test_a_wait_across_windows_counts_once(recorder, selected, lives):
+    lived_us, _ = lives["sleeper"]
+    (wait,) = ask(recorder, "why", *selected, "--thread=sleeper", "--reason=sleep")["waits"]
+    assert wait["count"] == 1 and not wait["longest_ongoing"]
+    assert wait["total"] == pytest.approx(wait["longest_us"], abs=10)
+    assert 0.9 * lived_us < wait["total"] <= lived_us
+
+
+def test_a_thread_that_changes_cpu_while_it_sleeps(recorder, selected, lives):
+    (row,) = ask(recorder, "top", *selected, "--by=thread", "--thread=migrant")["rows"]
+    assert row["migrations"] > row["voluntary_switches"] / 2 > 5
+    assert weight(lives["migrant"][1], r"\[wait:pipe\]") == pytest.approx(
+        row["blocked_us"], abs=5 * THRESHOLD_US
+    )
+
+
+def test_idle_tasks_have_no_waits(recorder, run):
+    stacks = recorder.folded("--kind=offcpu")
+    assert stacks and not weight(stacks, r"^swapper|;do_idle_\[k\]")
+
+
+def test_two_spinners_on_one_cpu_each_wait_for_it_half_the_time(lives):
+    one, other = lives["spinner1"], lives["spinner2"]
+    for (lived_us, stacks), (_, rivals) in (one, other), (other, one):
+        queued = weight(stacks, r"\[wait:runqueue\]")
+        assert weight(stacks, r"\[wait:") - queued <= 2 * THRESHOLD_US, stacks
+        # More, by whatever else gets that CPU.
+        assert queued >= max(lived_us / 2, running_us(rivals)) - tolerance_us(stacks)
+        assert running_us(stacks) == pytest.approx(running_us(rivals), abs=2 * tolerance_us(stacks))
+
+
+def test_run_queue_time_is_put_down_to_who_had_the_cpus(recorder, selected):
+    wait = ask(recorder, "why", *selected, "--thread=spinner1")["waits"][0]
+    assert wait["reason"] == "runqueue" and "spin" in wait["frames"]
+    assert any("spinner2" in names(user) for user in wait["cpus"]["users"])
+
+
+@pytest.fixture
+def limited(recorder):
+    """sha1sum spins under a quota, with the weight to get all of it, and md5sum beside it."""
+    inside, beside = (recorder.cgroup.path / name for name in ("limited", "neighbour"))
+    inside.mkdir()
+    beside.mkdir()
+    legacy = None
+    if "cpu" in (recorder.cgroup.path / "cgroup.controllers").read_text().split():
+        (recorder.cgroup.path / "cgroup.subtree_control").write_text("+cpu")
+        (inside / "cpu.max").write_text(f"{QUOTA * PERIOD_US:.0f} {PERIOD_US}")
+        (inside / "cpu.weight").write_text("10000")
+    elif (cgroup_mount().parent / "cpu/cpu.cfs_quota_us").exists():
+        legacy = Path(tempfile.mkdtemp(prefix="lookback-", dir=cgroup_mount().parent / "cpu"))
+        (legacy / "cpu.cfs_quota_us").write_text(f"{QUOTA * PERIOD_US:.0f}")
+        (legacy / "cpu.shares").write_text("102400")
+    else:
+        pytest.skip("the cpu controller is not enabled")
+
+    spinners = [subprocess.Popen([p, "/dev/zero"]) for p in ("sha1sum", "md5sum")]
+    try:
+        for group, process in zip([inside, beside, legacy], spinners * 2):
+            if group:
+                (group / "cgroup.procs").write_text(str(process.pid))
+        yield
+    finally:
+        for process in spinners:
+            process.kill()
+            process.wait()
+        if legacy:
+            os.rmdir(legacy)
+
+
+@pytest.mark.may_skip
+def test_over_its_quota_a_cgroup_is_throttled_and_no_neighbour_is_blamed(recorder, limited):
+    during = record_for(recorder, 2)
+    answer = ask(recorder, "why", "--comm=sha1sum", *during)
+    wait = answer["waits"][0]
+    assert wait["reason"] == "throttled" and not answer["time"]["blocked"]
+    assert 0.5 < wait["total"] / sum(answer["time"].values()) < 1 - QUOTA / 2
+    assert wait["cpus"]["cgroup"].endswith("/limited")
+    assert [names(user) for user in wait["cpus"]["users"]] == [["sha1sum"]]
+    assert "over the CPU quota of" in recorder.query("why", "--comm=sha1sum", *during)
+    assert "throttled" not in ask(recorder, "why", "--comm=md5sum", *during)["reasons"]

@@ -1,0 +1,65 @@
+"""A recorder and ways to ask it, for the tests of waits."""
+
+import json
+import os
+import subprocess
+import time
+
+from recorder import Recorder, wait_until
+
+EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
+# An emulated processor could do nothing else at the higher rate.
+HZ = 99 if EMULATED else 997
+SAMPLE_US = 1e6 / HZ
+THRESHOLD_US = 10_000
+# Ahead of whatever else this machine runs, so that a workload waits only where it means to.
+FIRST = ["nice", "-n", "-20"]
+
+
+def detailed_recorder():
+    """Its budget keeps the threshold at its lowest."""
+    return Recorder(window="1s", frequency=HZ, wait_budget=2000)
+
+
+def start_ready(recorder, command):
+    """For a program that prints a line when it is ready."""
+    process = recorder.cgroup.start(command, stdout=subprocess.PIPE)
+    assert process.stdout.readline()
+    return process
+
+
+def ask(recorder, *words):
+    return json.loads(recorder.query(*map(str, words), "--json"))
+
+
+def record_for(recorder, seconds):
+    """Gives the options for a range of whole windows, which starts once all files are known."""
+    recorder.settle()
+    written = recorder.status()["store"]["windows_written"]
+    since = int(time.time()) + 1
+    time.sleep(since + seconds - time.time())
+    wait_until(lambda: recorder.status()["store"]["windows_written"] > written, "a window ends")
+    return ["--since", f"@{since + 0.5}", "--until", f"@{since + seconds - 0.5}"]
+
+
+def names(holder):
+    return sorted(thread["name"] for thread in holder["threads"])
+
+
+def groups_at_rest(recorder, count, *selection):
+    """By thread name, the groups of `stacks`, once so many threads have long been blocked."""
+    found = {}
+
+    def at_rest():
+        recorder.settle()
+        groups = ask(recorder, "stacks", *selection)["groups"]
+        resting = [(t, g) for g in groups for t in g["threads"] if g["state"] != "R"]
+        found.clear()
+        found.update({thread["name"]: group for thread, group in resting})
+        return len(resting) == count and all(
+            thread["duration_us"] > 300_000 and "[truncated]" not in group["stack"]
+            for thread, group in resting
+        )
+
+    wait_until(at_rest, f"{count} threads are blocked")
+    return found
