@@ -211,6 +211,7 @@ struct json_object *status_to_json(const struct status_sources *sources) {
                            json_object_new_boolean(!recorder->failing && sources->capture.cpus));
     put_number(status, "pid", getpid());
     put_seconds(status, "uptime_s", uptime_ns);
+    put_seconds(status, "recording_s", clock_ns(CLOCK_MONOTONIC) - recorder->since_ns);
     put_text(status, "scope", config->cgroup ?: "host");
     put_number(status, "frequency_hz", config->frequency_hz);
     put_seconds(status, "window_s", config->window_ns);

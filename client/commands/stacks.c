@@ -11,8 +11,7 @@
 #include "client/waits/phrases.h"
 
 #define TIDS_NAMED 12
-/* The first sweep, which stamps the threads that are asleep, is over by then. */
-#define FIRST_SWEEP_NS NS_PER_S
+#define ROUNDING_NS (10 * NS_PER_MS)
 
 struct moment {
     struct profile *everyone;
@@ -29,7 +28,7 @@ static int read_daemon(const struct query *query, struct snapshot *snapshot,
     snapshot->reader = reader_new();
     int error = protocol_status(&call, &status);
     moment->recording_since_ns =
-        clock_ns(CLOCK_REALTIME) - (int64_t)(member_real(status, "uptime_s") * NS_PER_S);
+        clock_ns(CLOCK_REALTIME) - (int64_t)(member_real(status, "recording_s") * NS_PER_S);
     if (error < 0 || (error = protocol_stacks(&call, reader_add_file, snapshot->reader)) < 0)
         return source_call_failed(&call, error);
     snapshot->held = reader_extent(snapshot->reader);
@@ -149,7 +148,7 @@ static void add_group(struct json_object *object, const struct profile *profile,
                  running ? NULL : json_object_new_uint64(sample->longest_us));
         json_add_bool(thread, "at_least",
                       !running &&
-                          sample->longest_start_ns < moment->recording_since_ns + FIRST_SWEEP_NS);
+                          sample->longest_start_ns < moment->recording_since_ns + ROUNDING_NS);
     }
     json_add_stack(object, profile, first->stack);
 }

@@ -398,6 +398,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     recorder->status.interruptions = interruptions_begin();
     open_window(recorder, run_id, clock_ns(CLOCK_REALTIME), recorder->started_ns);
     catch_up(recorder);
+    recorder->status.since_ns = clock_ns(CLOCK_MONOTONIC);
     memset(recorder->open->window.host, 0, sizeof(recorder->open->window.host));
     recorder->status.threshold_us = recorder->open->window.threshold_us;
     arm_drain_timer(recorder);

@@ -46,6 +46,7 @@ void recorder_stop(struct recorder *recorder, void (*stopped)(void *context));
 
 /* Sums are over the windows handed over. */
 struct recorder_status {
+    int64_t since_ns; /* CLOCK_MONOTONIC, when the first sweep was over */
     bool ready;
     bool failing;          /* the last drain or sweep did not work */
     uint64_t threshold_us; /* of the last window */
