@@ -1,6 +1,6 @@
-/* lives MS: threads that spend so many milliseconds in different ways. Prints the microseconds that
- * each lived, from before it was created. The two spinners share a CPU, and the migrant is moved to
- * another during each of its sleeps. */
+/* lives MS: threads that spend so many milliseconds in different ways. Prints the name and tid of
+ * each, and the microseconds that it lived, from before it was created. The two spinners share a
+ * CPU, and the migrant is moved to another during each of its sleeps. */
 #include <sched.h>
 #include <stdbool.h>
 #include <unistd.h>
@@ -16,6 +16,7 @@ struct life {
     void (*step)(void);
     bool pinned;
     pthread_t thread;
+    pid_t tid;
     int64_t born_ns, died_ns;
 };
 
@@ -44,6 +45,7 @@ FRAME void await_move(void) {
 
 static void *live(void *context) {
     struct life *life = context;
+    life->tid = gettid();
     while (clock_read_ns(CLOCK_MONOTONIC) < end_ns)
         life->step();
     life->died_ns = clock_read_ns(CLOCK_MONOTONIC);
@@ -75,15 +77,11 @@ int main(int argc, char **argv) {
         abort();
     end_ns = clock_read_ns(CLOCK_MONOTONIC) + argument(argc, argv, 1) * NS_PER_MS;
     for (struct life *life = lives; life < end; life++) {
-        /* A thread inherits its name and its CPUs, and so has them from its first instant. */
-        pthread_setname_np(pthread_self(), life->name);
-        if (life->pinned)
-            move(pthread_self(), -1);
         life->born_ns = clock_read_ns(CLOCK_MONOTONIC);
         life->thread = thread_start(life->name, live, life);
+        if (life->pinned)
+            move(life->thread, -1);
     }
-    pthread_setname_np(pthread_self(), "lives");
-    sched_setaffinity(0, sizeof(allowed), &allowed);
 
     for (int cpu = -1; clock_read_ns(CLOCK_MONOTONIC) < end_ns;) {
         sleep_ns(30 * NS_PER_MS);
@@ -94,7 +92,7 @@ int main(int argc, char **argv) {
     close(to_migrant[1]);
     for (const struct life *life = lives; life < end; life++) {
         pthread_join(life->thread, NULL);
-        printf("%s %ld\n", life->name, (life->died_ns - life->born_ns) / 1000);
+        printf("%s %d %ld\n", life->name, life->tid, (life->died_ns - life->born_ns) / 1000);
     }
     return 0;
 }

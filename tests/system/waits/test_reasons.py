@@ -113,6 +113,7 @@ def test_a_languages_locks_are_not_conditions(recorder, tmp_path, source, flags)
         assert group["owner_tid"] == (process.pid if glibc and "mutex" in name else None), name
 
 
+@pytest.mark.slow
 def test_pythons_global_lock_is_a_lock(recorder):
     recorder.cgroup.run([sys.executable, "-c", CONTENDERS.replace("0.4", "0.05")])
     recorder.settle()

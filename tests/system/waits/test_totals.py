@@ -9,7 +9,7 @@ import pytest
 from paths import PROGRAMS
 from recorder import cgroup_mount
 from watching import FIRST, SAMPLE_US, THRESHOLD_US, ask, detailed_recorder, names, record_for
-from weights import own_answer, sampling_error, weight
+from weights import sampling_error, weight
 
 pytestmark = pytest.mark.in_guests
 
@@ -44,8 +44,8 @@ def selected(run):
 def lives(recorder, selected, run):
     """By thread: how long it lived, and its stacks."""
     return {
-        name: (us, recorder.folded("--kind=wall", "--thread", name, *selected))
-        for name, us in own_answer(run[1]).items()
+        name: (int(us), recorder.folded("--kind=wall", "--tid", tid, *selected))
+        for name, tid, us in map(str.split, run[1].splitlines())
     }
 
 
