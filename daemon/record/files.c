@@ -63,12 +63,6 @@ static void tell_kernel_no_table(struct files *files, const struct file *file, i
                 (struct file_entry){.state = FILE_NO_TABLE, .announce_at = announce_at});
 }
 
-static void on_evicted(void *context, struct table_tenant *tenant) {
-    struct files *files = context;
-    files->evicted++;
-    tell_kernel_no_table(files, (struct file *)tenant, RETRY_EVICTED_NS);
-}
-
 static void recognise_runtime(struct files *files, struct file *file) {
     struct builds *builds = files->options.builds;
     file->build = builds_recognise(builds, file->image);
@@ -77,28 +71,43 @@ static void recognise_runtime(struct files *files, struct file *file) {
                           &builds->by_number[file->build].build.entry);
 }
 
-static void load_table(struct files *files, struct file *file) {
+/* False if there is no room. Tables that stood in its way are added to `displaced`. */
+static bool place_table(struct files *files, struct file *file, uint64_t uses_limit,
+                        tenant_list *displaced) {
     struct file_entry entry = {.state = FILE_LOADED, .announce_at = NEVER};
     const uint32_t *table = image_unwind_table(file->image, &entry.layout);
     uint64_t words = unwind_table_words(&entry.layout);
     struct table_tenant *tenant = &file->tenant;
     if (!tenant->words) {
-        if (!table_space_place(&files->space, tenant, words, on_evicted, files)) {
-            log_warning("the unwind table of %s takes %s, which is more than unwind-size",
-                        image_path(file->image), size_text(words * sizeof(*table)).text);
-            files->too_large++;
-            tell_kernel_no_table(files, file, 0);
-            return;
-        }
+        size_t earlier = displaced->count;
+        if (!table_space_place(&files->space, tenant, words, uses_limit, displaced))
+            return false;
+        for (size_t i = earlier; i < displaced->count; i++)
+            tell_kernel_no_table(files, (struct file *)displaced->items[i], RETRY_EVICTED_NS);
         if (capture_write_table(files->options.capture, tenant->first_word, table, words) < 0) {
             table_space_release(&files->space, tenant);
             tell_kernel_no_table(files, file, RETRY_EVICTED_NS);
-            return;
+            return true;
         }
     }
     entry.table_word = tenant->first_word;
     entry.build = file->build;
     tell_kernel(files, file, entry);
+    return true;
+}
+
+/* A large table may need the place of a busy one, which then takes that of some less used. */
+static void load_table(struct files *files, struct file *file) {
+    AUTO_VECTOR tenant_list displaced = {0};
+    if (!place_table(files, file, UINT64_MAX, &displaced)) {
+        log_warning("the unwind table of %s is larger than unwind-size", image_path(file->image));
+        files->too_large++;
+        tell_kernel_no_table(files, file, 0);
+    }
+    for (size_t i = 0; i < displaced.count; i++) {
+        struct table_tenant *tenant = displaced.items[i];
+        files->evicted += !place_table(files, (struct file *)tenant, tenant->uses, &displaced);
+    }
 }
 
 static int64_t retry_delay_ns(const struct file *file) {

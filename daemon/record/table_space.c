@@ -8,7 +8,7 @@ static uint64_t gap_start(const struct table_space *space, size_t index) {
 }
 
 /* The index of the tenant before which the cheapest stretch of `words` begins. */
-static size_t cheapest_gap(const struct table_space *space, uint64_t words) {
+static size_t cheapest_gap(const struct table_space *space, uint64_t words, uint64_t *ret_cost) {
     struct table_tenant *const *tenants = space->tenants.items;
     size_t best = 0, past = 0;
     uint64_t best_cost = UINT64_MAX, cost = 0;
@@ -27,20 +27,22 @@ static size_t cheapest_gap(const struct table_space *space, uint64_t words) {
             break;
         cost -= tenants[first]->uses + 1;
     }
+    *ret_cost = best_cost;
     return best;
 }
 
 bool table_space_place(struct table_space *space, struct table_tenant *tenant, uint64_t words,
-                       void (*evict)(void *context, struct table_tenant *tenant), void *context) {
-    if (words > space->capacity_words)
+                       uint64_t uses_limit, tenant_list *displaced) {
+    uint64_t cost;
+    size_t index = cheapest_gap(space, words, &cost);
+    if (words > space->capacity_words || cost > uses_limit)
         return false;
-    size_t index = cheapest_gap(space, words);
     uint64_t start = gap_start(space, index);
     while (index < space->tenants.count &&
            space->tenants.items[index]->first_word < start + words) {
         struct table_tenant *leaving = space->tenants.items[index];
         table_space_release(space, leaving);
-        evict(context, leaving);
+        VECTOR_PUSH(displaced, leaving);
     }
 
     tenant->first_word = start;

@@ -14,10 +14,13 @@ struct table_space {
     VECTOR(struct table_tenant *) tenants; /* by first_word */
 };
 
-/* Give `tenant` a place of `words`, where the tenants that must leave for it are used least.
- * `evict` is told of each after it has lost its place. False if it could never fit. */
+typedef VECTOR(struct table_tenant *) tenant_list;
+
+/* Give `tenant` a place of `words`, where the tenants that must leave for it are used least, and
+ * add those to `displaced`. False if it could never fit, or unless their uses add up to less than
+ * `uses_limit`. */
 bool table_space_place(struct table_space *space, struct table_tenant *tenant, uint64_t words,
-                       void (*evict)(void *context, struct table_tenant *tenant), void *context);
+                       uint64_t uses_limit, tenant_list *displaced);
 
 /* Does nothing for a tenant without a place. */
 void table_space_release(struct table_space *space, struct table_tenant *tenant);
