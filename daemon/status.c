@@ -177,7 +177,7 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
         warn(warnings, xasprintf("%" PRIu64 " files in the store cannot be read, such as %s",
                                  store->bad_files, store->last_bad_file));
     if (!sources->capture.mappings_trusted)
-        warn(warnings, xstrdup("user stacks have one frame: this version cannot read this "
+        warn(warnings, xstrdup("user stacks end in their first file: this version cannot read this "
                                "kernel's mappings"));
     if (files->evicted + files->too_large)
         warn(warnings, xasprintf("unwind tables ran out of space %" PRIu64

@@ -41,7 +41,7 @@ class Cgroup:
 
     def __init__(self, parent: "Cgroup | None" = None) -> None:
         folder = parent.path if parent else cgroup_mount()
-        self.path = Path(tempfile.mkdtemp(prefix="lookback-", dir=folder))
+        self.path: Path = Path(tempfile.mkdtemp(prefix="lookback-", dir=folder))
         self.path.chmod(0o755)
         self.name: str = f"{parent.name if parent else ''}/{self.path.name}"
         self.started: list[subprocess.Popen[Any]] = []

@@ -163,7 +163,7 @@ int capture_start(const struct capture_options *options, struct capture **ret) {
 
     if (getenv("LOOKBACK_DISTRUST_MAPPINGS") || !mapping_walk_agrees(capture)) {
         log_warning("this kernel keeps its mappings in a way that this version cannot read; "
-                    "user stacks will have one frame");
+                    "user stacks will end in their first file");
         controls_of(capture)->distrust_maple_walk = true;
     }
     if ((r = attach(capture)) < 0)
