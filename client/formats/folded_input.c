@@ -253,7 +253,7 @@ static int entry_add(struct reader *reader, struct text fields) {
 static int line_read(struct reader *reader, struct text line) {
     const char *cr = memchr(line.at, '\r', line.length);
     if (cr && cr > line.at && is_digit(cr[-1]))
-        return lines_refuse(reader->lines, "lines end in CR alone; convert them: tr '\\r' '\\n'");
+        return lines_refuse_cr(reader->lines);
 
     struct text fields = line;
     long double count;

@@ -63,6 +63,11 @@ int lines_refuse(const struct lines *lines, const char *format, ...) {
                        problem);
 }
 
+int lines_refuse_cr(const struct lines *lines) {
+    return log_refusal(-EBADMSG, "%s has lines that end in CR alone; convert them: tr '\\r' '\\n'",
+                       lines->name);
+}
+
 static int refuse_size(const struct lines *lines) {
     return log_refusal(-EFBIG, "%s holds more than the limit of %s of text", lines->name,
                        size_text(INPUT_SIZE_MAX).text);
@@ -165,6 +170,8 @@ int lines_open(const char *path, struct lines **ret) {
                                from_stdin ? "FILE" : path);
     if ((uint64_t)status.st_size > INPUT_SIZE_MAX)
         return refuse_size(lines);
+    if (!memchr(lines->bytes, '\n', lines->end) && memchr(lines->bytes, '\r', lines->end))
+        return lines_refuse_cr(lines);
     *ret = MOVE(lines);
     return 0;
 }

@@ -26,5 +26,8 @@ const char *lines_name(const struct lines *lines);
 __attribute__((format(printf, 2, 3))) int lines_refuse(const struct lines *lines,
                                                        const char *format, ...);
 
+/* The same for a file whose lines end as on old Macs. */
+int lines_refuse_cr(const struct lines *lines);
+
 /* The arguments for a "%.*s" that quotes a text, or its end if it is long. */
 #define QUOTED(text) (int)MIN((text).length, 60), text_end(text) - MIN((text).length, 60)

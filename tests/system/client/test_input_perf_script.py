@@ -148,8 +148,9 @@ def test_threads_modules_and_source_lines_are_kept(tmp_path):
         (SAMPLE + FRAMES, "line 6: a frame with no sample"),
         (HEADER + "\t400 f (/app)\n" * 5000, "line 4098: the stack is deeper"),
         ("PERFILE2h\0\0\0", "perf script -i"),
+        (SAMPLE.replace("\n", "\r"), "CR alone"),
     ],
-    ids=["stray line", "stray frame", "deep", "perf.data"],
+    ids=["stray line", "stray frame", "deep", "perf.data", "cr"],
 )
 def test_refusal_names_the_cause(text, message):
     assert message in folded(text, status=1).stderr
