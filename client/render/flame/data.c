@@ -111,6 +111,15 @@ static void tree_write(FILE *out, const struct flame_tree *tree) {
     numbers_close(&numbers, "},\n");
 }
 
+static void libc_write(FILE *out, const struct functions *functions) {
+    fputs("\"libc\":[", out);
+    size_t written = 0;
+    VECTOR_FOREACH(function, &functions->list)
+        if (function_is_in_libc(function))
+            string_write(out, written++ ? "," : "", function->name);
+    fputs("],\n", out);
+}
+
 static enum category category_of(const struct sample *sample) {
     if (sample->kind == KIND_OFFCPU)
         return reason_is_idle(sample->reason) ? CATEGORY_IDLE_WAIT : CATEGORY_WAIT;
@@ -166,6 +175,8 @@ void scene_write_data(FILE *out, const struct scene *scene) {
             boolean(scene->reversed), options->by.count);
     palette_write(out);
     tree_write(out, scene->tree);
+    if (scene->functions)
+        libc_write(out, scene->functions);
     if (scene->columns.spans.count)
         timeline_write(out, &scene->columns);
     if (scene->change)

@@ -119,6 +119,8 @@ void flame_write_html(FILE *out, const struct profile *profile,
     AUTO(flame_tree) *tree = flame_tree_new(folded);
     struct scene scene = scene_of(folded, tree, options, "Flame graph");
     scene.columns = columns;
+    AUTO(functions) *functions = functions_new(profile);
+    scene.functions = functions;
 
     const char *rest = template_write(out, asset_page_html, "<!-- style -->");
     fprintf(out, "<style>\n%s</style>", asset_page_css);

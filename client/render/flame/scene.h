@@ -1,6 +1,7 @@
 /* What flame.c prepares, and the writers turn into a file. */
 #pragma once
 
+#include "client/functions.h"
 #include "client/render/flame/columns.h"
 #include "client/render/flame/flame.h"
 #include "client/render/flame/tree.h"
@@ -25,7 +26,8 @@ struct scene {
     const char *title, *subtitle; /* valid UTF-8 without control characters */
     bool reversed;                /* whether the tree is */
     struct columns columns;
-    const struct change *change; /* or NULL */
+    const struct change *change;       /* or NULL */
+    const struct functions *functions; /* before folding, with their modules; only for a page */
 };
 
 static inline bool scene_has(const struct scene *scene, enum kind kind) {

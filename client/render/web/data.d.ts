@@ -21,6 +21,8 @@ interface FlameData {
     labels: number;
     /** Four numbers each: node, column, category, weight. */
     samples: number[];
+    /** The names of the C library's functions. */
+    libc?: string[];
     timeline?: TimelineData;
     diff?: DiffData;
 }

@@ -6,18 +6,38 @@ import { byId, element, percentText } from "./text.js";
 /** @import { Tree } from "./tree.js" */
 
 const TABLE_ROWS = 100;
+const PROGRAM_ROLES = ["user", "JIT", "inlined"];
+
+/**
+ * Every wait ends in the scheduler, so it counts as the own time of the innermost function outside
+ * the kernel and the C library, as in functions.c. Returns that for each node, or 0 with none.
+ * @param {Tree} tree
+ */
+function findWaiters({ data, size, fn, parent }) {
+    const { name, role } = data.functions;
+    const libc = new Set(data.libc);
+    const tells = name.map(
+        (text, i) => PROGRAM_ROLES.includes(data.roles[role[i]]) && !libc.has(text),
+    );
+    const waiters = new Int32Array(size);
+    for (let node = 1; node < size; node++)
+        waiters[node] = tells[fn[node]] ? fn[node] : waiters[parent[node]];
+    return waiters;
+}
 
 /**
  * Each function's own weight, and its total with recursion counted once.
  * @param {Tree} tree
+ * @param {Int32Array} waiters
  */
-function weighFunctions(tree) {
+function weighFunctions(tree, waiters) {
     const count = tree.data.functions.name.length;
     const [self, total, cold] = [0, 0, 0].map(() => new Float64Array(count));
     const countedUntil = new Int32Array(count);
     for (let node = 1; node < tree.size; node = tree.total[node] ? node + 1 : tree.end[node]) {
         const fn = tree.fn[node];
-        self[fn] += tree.self[node];
+        self[fn] += tree.self[node] - tree.selfCold[node];
+        self[waiters[node] || fn] += tree.selfCold[node];
         if (node < countedUntil[fn]) continue;
         total[fn] += tree.total[node];
         cold[fn] += tree.cold[node];
@@ -70,11 +90,12 @@ export class FunctionTable {
     /** @param {Graph} graph */
     constructor(graph) {
         this.graph = graph;
-        /** @type {"self" | "total" | null} null until the reader chooses */
-        this.order = null;
+        /** @type {"self" | "total"} */
+        this.order = "self";
         /** The function whose callers and callees are shown; 0 for the first in the table. */
         this.picked = 0;
-        this.weights = weighFunctions(graph.tree);
+        this.waiters = findWaiters(graph.tree);
+        this.weights = weighFunctions(graph.tree, this.waiters);
 
         for (const order of /** @type {const} */ (["self", "total"]))
             byId(`by-${order}`, HTMLElement).addEventListener("click", () => {
@@ -109,7 +130,7 @@ export class FunctionTable {
     }
 
     weigh() {
-        this.weights = weighFunctions(this.graph.tree);
+        this.weights = weighFunctions(this.graph.tree, this.waiters);
     }
 
     /** @param {number} fn */
@@ -145,11 +166,9 @@ export class FunctionTable {
     }
 
     draw() {
-        const { tree, root, filter } = this.graph;
+        const { tree, root } = this.graph;
         const { self, total } = this.weights;
-        // All the weight of a wait is its last frame's own, which says little.
-        const waits = filter.kind === "offcpu" || filter.kind === "wall";
-        const order = this.order ?? (waits ? "total" : "self");
+        const { order } = this;
         const shown = heaviest(
             this.weights[order],
             (fn) => total[fn] > 0 && tree.matches?.[fn] !== 0,

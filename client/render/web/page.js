@@ -90,6 +90,8 @@ class Page {
             );
             return [element("span", {}, ...swatches, name)];
         });
+        if (filter.kind === "wall")
+            legend.push(element("span", {}, "warm is running, cool is waiting"));
         byId("legend", HTMLElement).replaceChildren(...legend);
     }
 

@@ -186,6 +186,21 @@ def test_table_counts_recursion_once(draw):
     assert list(page.rows("functions"))[2:] == ["A", "C", "B"]
 
 
+def test_table_gives_a_wait_to_the_function_that_made_it(draw, make_store):
+    app, worker = thread("app"), thread("kworker")
+    waits = [
+        wait(app, "main;save;fsync@/lib/libc.so.6;schedule_[k]", 5 * SECOND, "disk"),
+        wait(worker, "kthread_[k];schedule_[k]", 3 * SECOND, "memory"),
+    ]
+    store = make_store(window(0, *waits, cpu(app, "main;save;memcpy@/lib/libc.so.6", 2 * SECOND)))
+    rows = list(draw(Page, store, "--kind", "wall").rows("functions").items())[:3]
+    assert [(name, cells[1]) for name, cells in rows] == [
+        ("save", "50.00%"),
+        ("[wait:memory]", "30.00%"),
+        ("memcpy", "20.00%"),
+    ]
+
+
 def test_brush_picks_a_range(draw, store):
     page = draw(Page, store, TZ="XYZ-2")
     assert page.text("range") == "00:20:00 – 00:21:40 · 80.0 s · 0.475 CPUs"
