@@ -11,12 +11,12 @@ static uint32_t add_marker(struct functions *functions, const char *name) {
     return functions->list.count - 1;
 }
 
-static bool is_plumbing(const struct function *function) {
+bool function_is_in_libc(const struct function *function) {
     static const char *const libraries[] = {"libc.so", "libc-", "libpthread", "ld-musl"};
     for (size_t i = 0; i < LENGTH(libraries); i++)
         if (strncmp(function_module(function), libraries[i], strlen(libraries[i])) == 0)
             return true;
-    return function->kind == FRAME_KERNEL || function->kind == FRAME_MARKER;
+    return false;
 }
 
 struct functions *functions_new(const struct profile *profile) {
@@ -41,7 +41,8 @@ struct functions *functions_new(const struct profile *profile) {
             entry->number = functions->list.count;
             struct function function = {profile_string(profile, frame->name),
                                         profile_string(profile, path), .kind = frame->kind};
-            function.plumbing = is_plumbing(&function);
+            function.plumbing = function.kind == FRAME_KERNEL || function.kind == FRAME_MARKER ||
+                                function_is_in_libc(&function);
             VECTOR_PUSH(&functions->list, function);
         }
         functions->of_frame[i] = entry->number;
@@ -70,16 +71,19 @@ const char *function_module(const struct function *function) {
     return slash ? slash + 1 : function->module;
 }
 
-uint32_t functions_telling(const struct functions *functions, const struct sample *sample) {
+uint32_t functions_telling_stack(const struct functions *functions, const struct sample *sample) {
     const struct stack *stacks = functions->profile->stacks.items;
-    for (uint32_t at = sample->stack; at && sample->kind == KIND_OFFCPU; at = stacks[at].parent) {
-        uint32_t function = functions->of_frame[stacks[at].frame];
-        if (!functions->list.items[function].plumbing)
-            return function;
-    }
-    if (sample->reason)
-        return functions->of_reason[sample->reason];
-    return functions->of_frame[stacks[sample->stack].frame] ?: functions->of_empty_stack;
+    for (uint32_t at = sample->stack; at && sample->kind == KIND_OFFCPU; at = stacks[at].parent)
+        if (!functions->list.items[functions->of_frame[stacks[at].frame]].plumbing)
+            return at;
+    return sample->reason ? 0 : sample->stack;
+}
+
+uint32_t functions_telling(const struct functions *functions, const struct sample *sample) {
+    uint32_t at = functions_telling_stack(functions, sample);
+    return functions->of_frame[functions->profile->stacks.items[at].frame]
+               ?: functions->of_reason[sample->reason]
+               ?: functions->of_empty_stack;
 }
 
 /* The samples' indexes, with those of one process name together. The caller frees them. */

@@ -28,6 +28,7 @@ DEFINE_AUTO(functions)
 const char *function_space(const struct function *function);
 /* The module's file name, without its folder. */
 const char *function_module(const struct function *function);
+bool function_is_in_libc(const struct function *function);
 
 /* Whether a user's word names it: wholly, or as "work" does "work (app.py)". */
 bool function_is_called(const char *name, enum frame_kind kind, const char *word);
@@ -35,6 +36,8 @@ bool function_is_called(const char *name, enum frame_kind kind, const char *word
 /* The function that best says what a sample was doing: its leaf; for a wait, whose leaf is always
  * the scheduler, the innermost function outside the kernel and the C library, if there is one. */
 uint32_t functions_telling(const struct functions *functions, const struct sample *sample);
+/* The sample's stack up to that function; 0 if a wait has only its reason to tell. */
+uint32_t functions_telling_stack(const struct functions *functions, const struct sample *sample);
 
 struct function_weight {
     uint32_t process; /* string: its name */

@@ -301,7 +301,7 @@ An SVG is a picture in any viewer. In a browser it shows details under the mouse
 zooms on a click, and searches by regular expression, with the share matched.
 
 An HTML page adds a timeline to drag a range on, and a table of functions with
-their callers and callees. It holds every kind, and the idle waits: *--kind* and
+their callers and callees, weighed as by *report*. It holds every kind, and the idle waits: *--kind* and
 *--no-idle* only choose what it shows first. Other filters limit what it holds.
 
 *-o*, *--output* _FILE_
@@ -341,9 +341,13 @@ undoes the zoom and then the search. The page has these keys too:
 ## diff
 
 What grew and what shrank, per second recorded, from the largest growth to the
-largest fall; then the stacks that only one side has. The selection applies to both
-sides, and with *--by* groups are compared in place of functions. Text has no
-duration, so if either side is text, shares of the total are compared.
+largest fall. A change that is spread too thinly over callees to show in any of them
+follows, under the innermost function whose total shows it. Last come the stacks that
+only one side has.
+
+The selection applies to both sides, and with *--by* groups are compared in place of
+functions. Text has no duration, so if either side is text, shares of the total are
+compared.
 
 A difference inside sampling noise is left out. The test allows for the number of
 functions compared: two recordings of one steady load show any difference about
@@ -560,8 +564,8 @@ It goes on, by command:
 
 *diff*
 	*against*, with the common fields of the earlier side; *measure*, which is
-	*per_second* or *percent*; *changes* and *stacks*, with what changed, *before*,
-	*after*, *change* and *noise*.
+	*per_second* or *percent*; *changes*, *spread* and *stacks*, with what changed,
+	*before*, *after*, *change* and *noise*.
 
 *why*
 	*time* has *running*, *runnable* and *blocked*, and *reasons* the weight of each.

@@ -131,6 +131,7 @@ static int show(const struct answer *before, const struct answer *after,
             json_add(root, "against", answer_json(before, query));
             json_add(root, "measure", NULL);
             json_add_array(root, "changes");
+            json_add_array(root, "spread");
             json_add_array(root, "stacks");
             json_print(root);
         }

@@ -9,6 +9,8 @@
 /* The chance that two recordings of one load show any difference at all. */
 #define FALSE_ALARM_CHANCE 0.001
 #define PERIOD_MIN 1000
+/* Of a change in a function's total, for the function to be named as its place. */
+#define SPREAD_SHARE_MIN 0.5
 
 /* Text may count microseconds or cycles, where one sample weighs a whole period. That period then
  * divides every count, and is no round number, since profilers avoid round frequencies. */
@@ -102,9 +104,12 @@ static struct change *change_for(changes *list, struct table *known, uint64_t ke
     return &list->items[entry->number - 1];
 }
 
+static double rate_change(const struct change *change) {
+    return change->rates[AFTER] - change->rates[BEFORE];
+}
+
 static int compare_changes(const void *left, const void *right) {
-    const struct change *a = left, *b = right;
-    return COMPARE(b->rates[AFTER] - b->rates[BEFORE], a->rates[AFTER] - a->rates[BEFORE]);
+    return COMPARE(rate_change(right), rate_change(left));
 }
 
 static void judge(const struct comparison *comparison, changes *list, size_t trials) {
@@ -146,6 +151,61 @@ changes compare_functions(const struct comparison *comparison, bool by_total) {
         }
     }
     judge(comparison, &list, list.count);
+    return list;
+}
+
+/* Add each sample's rate to `own`, for the innermost of its functions that is in `changed`. */
+static void add_innermost(const struct comparison *comparison, int side,
+                          const struct table *changed, double *own) {
+    const struct functions *functions = comparison->sides[side].functions;
+    const struct profile *profile = functions->profile;
+    const struct stack *stacks = profile->stacks.items;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
+        uint64_t seed = hash_text(process, 0), number = 0;
+        for (uint32_t at = functions_telling_stack(functions, sample); at && !number;
+             at = stacks[at].parent) {
+            uint32_t function = functions->of_frame[stacks[at].frame];
+            number = table_number(changed, hash_function(&functions->list.items[function], seed));
+        }
+        if (number)
+            own[number - 1] +=
+                (side == AFTER ? 1 : -1) * (double)sample->total / comparison->sides[side].exposure;
+    }
+}
+
+static uint64_t hash_change(const struct change *change) {
+    return hash_function(change->function, hash_text(change->process, 0));
+}
+
+/* Every system call passes through these, so their callers say more. */
+static bool is_syscall_entry(const struct function *function) {
+    static const char *const starts[] = {"entry_SYSCALL_", "do_syscall_", "x64_sys_call"};
+    for (size_t i = 0; i < LENGTH(starts) && function->kind == FRAME_KERNEL; i++)
+        if (strncmp(function->name, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+changes compare_spread(const struct comparison *comparison, const changes *by_self) {
+    changes list = compare_functions(comparison, true);
+    AUTO_TABLE changed = {0};
+    for (size_t i = 0; i < list.count; i++)
+        if (!list.items[i].noise && !is_syscall_entry(list.items[i].function))
+            table_insert(&changed, hash_change(&list.items[i]))->number = i + 1;
+    /* A function that changed by itself takes its samples from its callers, and gets no row. */
+    VECTOR_FOREACH(change, by_self)
+        if (!change->noise)
+            table_insert(&changed, hash_change(change))->number = list.count + 1;
+
+    AUTO_FREE double *own = xcalloc(list.count + 1, sizeof(*own));
+    for (int side = 0; side < SIDES && changed.count; side++)
+        add_innermost(comparison, side, &changed, own);
+    size_t kept = 0;
+    for (size_t i = 0; i < list.count; i++)
+        if (!list.items[i].noise && own[i] / rate_change(&list.items[i]) >= SPREAD_SHARE_MIN)
+            list.items[kept++] = list.items[i];
+    list.count = kept;
     return list;
 }
 

@@ -50,6 +50,9 @@ typedef VECTOR(struct change) changes;
 void changes_clear(changes *list);
 
 changes compare_functions(const struct comparison *comparison, bool by_total);
+/* Changes too thinly spread over callees for `by_self` to have them: the innermost functions whose
+ * total changed by more than noise. */
+changes compare_spread(const struct comparison *comparison, const changes *by_self);
 changes compare_groups(const struct comparison *comparison, const struct grouping *by);
 /* Only the stacks that one side lacks, and that are not noise. */
 changes compare_stacks(const struct comparison *comparison);

@@ -46,9 +46,7 @@ static char *stack_text(const struct comparison *comparison, const struct change
     const struct functions *functions = comparison->sides[change->side].functions;
     const struct stack *stacks = functions->profile->stacks.items;
     const struct sample *sample = change->sample;
-    uint32_t at = sample->stack, last = functions_telling(functions, sample);
-    while (telling && at && functions->of_frame[stacks[at].frame] != last)
-        at = stacks[at].parent;
+    uint32_t at = telling ? functions_telling_stack(functions, sample) : sample->stack;
 
     char *text = xstrdup(functions->list.items[functions->of_reason[sample->reason]].name);
     for (size_t shown = 0; at && shown <= most; at = stacks[at].parent, shown++) {
@@ -155,11 +153,12 @@ static void add_changes(struct json_object *array, const struct comparison *comp
 }
 
 static void print_json(const struct comparison *comparison, const struct query *query,
-                       const changes *list, const changes *stacks) {
+                       const changes *list, const changes *spread, const changes *stacks) {
     AUTO_JSON *root = answer_json(comparison->sides[AFTER].answer, query);
     json_add(root, "against", answer_json(comparison->sides[BEFORE].answer, query));
     json_add_string(root, "measure", comparison->shares ? "percent" : "per_second");
     add_changes(json_add_array(root, "changes"), comparison, list);
+    add_changes(json_add_array(root, "spread"), comparison, spread);
     add_changes(json_add_array(root, "stacks"), comparison, stacks);
     json_print(root);
 }
@@ -186,13 +185,17 @@ void diff_print(const struct comparison *comparison, const struct query *query,
                                    : compare_functions(comparison, view->by_total);
     CLEANUP(changes_clear)
     changes stacks = query->by.count ? (changes){0} : compare_stacks(comparison);
+    CLEANUP(changes_clear)
+    changes spread =
+        query->by.count || view->by_total ? (changes){0} : compare_spread(comparison, &list);
     if (!view->all)
         drop_noise(&list);
     size_t count = list.count;
     keep_largest(&list, view->limit);
+    keep_largest(&spread, view->limit);
     keep_largest(&stacks, view->limit);
     if (query->json) {
-        print_json(comparison, query, &list, &stacks);
+        print_json(comparison, query, &list, &spread, &stacks);
         return;
     }
 
@@ -201,8 +204,13 @@ void diff_print(const struct comparison *comparison, const struct query *query,
     if (list.count)
         print_table(comparison, query, &list);
     else
-        printf("No %s changed by more than sampling noise.\n",
-               query->by.count ? "group" : "function");
+        printf("No %s changed by more than sampling noise.\n", query->by.count ? "group"
+                                                               : spread.count ? "function by itself"
+                                                                              : "function");
+    if (spread.count) {
+        fputs("\nFunctions that changed together with their callees:\n", stdout);
+        print_table(comparison, query, &spread);
+    }
     if (stacks.count) {
         fputs("\nStacks that appeared or vanished:\n", stdout);
         print_table(comparison, query, &stacks);

@@ -100,7 +100,7 @@ static struct grid *table_new(const struct tasks *tasks, const struct query *que
         VECTOR_PUSH(&grid->columns, counter_columns[i]);
     if (shows_selected(query))
         VECTOR_PUSH(&grid->columns, (struct column){"SELECTED", .right = true});
-    VECTOR_PUSH(&grid->columns, (struct column){"HOTTEST", .min_width = 18});
+    VECTOR_PUSH(&grid->columns, (struct column){"HOTTEST", .min_width = 24});
     return grid;
 }
 

@@ -79,6 +79,28 @@ def test_stack_that_vanished_shows_though_its_function_stayed(make_store):
     ]
 
 
+def test_change_spread_over_callees_is_named_where_it_gathers(make_store):
+    """Each new leaf has two samples, and encode recurs; parse grew by itself."""
+    call = "entry_SYSCALL_64_[k];do_syscall_64_[k]"
+    thin = {
+        f"main;reply;encode;{'each;encode;' * (i % 3)}{call};op{i}_[k]": 20_202 for i in range(100)
+    }
+    spread = make_store(
+        window(0, *load(BEFORE)), window(1, *load({**BEFORE, **thin, "main;parse": 9_000_000}))
+    )
+    arguments = ["--dir", spread, *LAST, "--against", "10s"]
+    diff = lookback_json("diff", *arguments)
+    assert [row["function"] for row in diff["changes"]] == ["parse"]
+    assert [(row["function"], row["change"]) for row in diff["spread"]] == [("encode", 202_020)]
+    assert "encode" in lookback("diff", *arguments).stdout
+
+
+def test_callers_of_a_changed_function_are_not_listed(store):
+    for kind in "cpu", "offcpu":
+        diff = lookback_json("diff", "--dir", store, *LAST, "--against", "10s", "--kind", kind)
+        assert diff["changes"] and diff["spread"] == []
+
+
 def test_two_counts_are_scaled_to_one_length(store):
     against = f"@{START}..@{START + 20}"
     assert lookback("diff", "--dir", store, *LAST, "--against", against, "--folded").stdout == (
@@ -122,7 +144,8 @@ def test_chance_alone_shows_nothing(make_store, tmp_path):
         (tmp_path / str(i)).write_text(lookback("folded", *at(i)).stdout)
     for i in range(1, len(draws)):
         earlier = tmp_path / str(i - 1)
-        assert changes(*at(i), "--against", "10s") == []
+        diff = lookback_json("diff", *at(i), "--against", "10s")
+        assert diff["changes"] == diff["spread"] == []
         assert changes(*at(i), "--against", earlier) == []
         assert changes("--input", tmp_path / str(i), "--against", earlier) == []
 

@@ -107,7 +107,7 @@ def test_report_gives_total_and_self_shares(recorder, runs):
 def test_diff_of_two_runs_of_one_load_is_empty(recorder, runs):
     diff = ask(recorder, "diff", *during(runs.second), "--against", "..".join(runs.first))
     assert diff["total"] > 0 and diff["against"]["total"] > 0
-    assert diff["changes"] == diff["stacks"] == []
+    assert diff["changes"] == diff["spread"] == diff["stacks"] == []
 
 
 def test_diff_puts_the_regression_first(recorder, runs):
