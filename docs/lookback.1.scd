@@ -231,7 +231,7 @@ Every wait ends in the scheduler, so a wait counts as the own time of the
 innermost function outside the kernel and the C library.
 
 With *--by* it ranks the groups instead, each with its hottest function. For waits
-it adds their number and their mean and longest length.
+it adds the number that ended, and their mean and longest length.
 
 *--sort* *self*|*total*
 	Default: *self*.

@@ -165,7 +165,8 @@ static void print_groups_table(const struct group_report *report) {
         grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, group->total).text);
         grid_add(grid, kind_style(query), "%s", bar_text((double)group->total / heaviest, 10).text);
         if (report->waits) {
-            uint64_t mean = group->count ? group->total / group->count : 0;
+            /* A wait that is still going on adds to the total, and not yet to the count. */
+            uint64_t mean = group->count ? MIN(group->total / group->count, group->longest_us) : 0;
             grid_add(grid, STYLE_PLAIN, "%s", count_text((double)group->count).text);
             grid_add(grid, STYLE_PLAIN, "%s",
                      group->count ? answer_weight_text(answer, query, mean).text : "-");

@@ -107,6 +107,14 @@ def test_by_syscall_gives_counts_and_lengths(store):
     assert row[3:] == ["3", "200ms", "200ms", "fsync", "app.service", "sync", "(100%)"]
 
 
+def test_mean_wait_is_no_longer_than_the_longest(make_store):
+    app = thread("app")
+    going_on = wait(app, "main;nap", 9_000_000, "sleep", 0, unfinished=True)
+    store = make_store(window(0, going_on, wait(app, "main;doze", 2_000_000, "sleep")))
+    row = lookback("report", "--dir", store, "--by", "reason").stdout.splitlines()[1].split()
+    assert row[3:6] == ["1", "9.00s", "9.00s"]
+
+
 @pytest.mark.parametrize("limit", [0, 1, 7, 50])
 def test_random_stacks_agree_with_a_plain_sum(limit):
     chance = random.Random(limit)
