@@ -11,6 +11,7 @@ const volatile struct {
     __u64 scope_id; /* of the cgroup; 0 for the whole host */
     __u64 sample_period_ns;
     __u64 seen_mask;
+    __u64 thread_slot_shift; /* from a 64-bit hash to an index */
     __u64 ring_wake_bytes;
     __u64 burst_walks; /* user stacks that one CPU may walk for waits in a second */
 } settings;

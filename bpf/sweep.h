@@ -137,7 +137,7 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
 INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
     if (task->exit_state || !task_in_scope(task))
         return false;
-    struct thread_state *state = thread_state_create(task);
+    struct thread_state *state = thread_state_of(task) ?: thread_state_create(task);
     if (!state)
         return false;
     struct sweep_row *row = &scratch->row;

@@ -12,6 +12,7 @@
 
 #include "bpf/counts.h"
 #include "bpf/sites.h"
+#include "bpf/thread_state.h"
 
 /* A stamp is a time, with these in its low bits. */
 #define PHASE_UNKNOWN 0
@@ -33,56 +34,7 @@
 #define GLIBC_RWLOCK_WRITTEN 3
 #define RUST_RWLOCK_READERS_WAITING 0x40000000U
 
-#define QUOTAS_MAX 2
 #define TASK_GROUP_DEPTH_MAX 8
-
-/* A wait that was drawn and is not recorded yet. */
-struct drawn {
-    __u64 weight, length, began;
-};
-
-struct thread_state {
-    /* What every switch touches comes first. */
-    __u64 stamp;
-    __u64 switches; /* when it was stamped: another count means that a hook was missed */
-    __u64 began;    /* this phase, which a sweep does not restart */
-    __s32 until_draw, after_draw;
-    __u64 runnable_ns, blocked_ns;
-    __u8 pending;     /* `blocked` or `runnable` holds a wait */
-    __u8 woken_early; /* a wake-up came before the switch out had finished */
-    __u8 credited;    /* the daemon wants this wait's user stack */
-    __u8 peak_level;
-    struct pace pace;
-    __u64 quotas[QUOTAS_MAX]; /* addresses of the throttled times of the groups that limit it */
-    __u64 throttled_before;
-
-    struct drawn blocked, runnable;
-    __u64 throttled_weight; /* the part of runnable.weight */
-    struct site waker;
-    struct wait_detail wait;
-    struct site sampled;                /* by the last on-CPU sample */
-    __u64 swept_switches, swept_kernel; /* the kernel stack that the last sweep took */
-};
-
-/* Created only at fork and by the sweep: creating it in a scheduler hook can wake kswapd under the
- * run-queue lock, and hang the machine. */
-DEFINE_MAP(threads, BPF_MAP_TYPE_TASK_STORAGE, int, struct thread_state, 0, BPF_F_NO_PREALLOC);
-
-INLINE struct thread_state *thread_state_of(struct task_struct *task) {
-    return task->pid ? bpf_task_storage_get(&threads, task, NULL, 0) : NULL;
-}
-
-INLINE struct thread_state *thread_state_create(struct task_struct *task) {
-    struct thread_state *state =
-        bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!state) {
-        count_loss(LOSS_NO_TASK_STORAGE);
-    } else if (!state->until_draw) {
-        state->until_draw = (__s32)(bpf_get_prandom_u32() % WAIT_THRESHOLD_NS + 1);
-        state->after_draw = (__s32)WAIT_THRESHOLD_NS - state->until_draw;
-    }
-    return state;
-}
 
 INLINE __u64 now_for_stamp(void) {
     return STAMP_TIME(bpf_ktime_get_ns());
@@ -280,6 +232,7 @@ INLINE void switch_out(struct task_struct *task, struct thread_state *state, boo
     __u32 run_state = task->__state;
     if (run_state == TASK_DEAD) {
         thread_report_exit(task, state);
+        thread_state_release(state);
         return;
     }
     if (state->pending)

@@ -47,6 +47,10 @@ static void size_maps(struct capture *capture) {
     bpf_map__set_max_entries(programs->maps.seen, seen_slots);
     programs->rodata->settings.seen_mask = seen_slots - 1;
 
+    uint32_t thread_slots = power_of_two_from(MAX(cpus * 256, 4096));
+    bpf_map__set_max_entries(programs->maps.thread_slots, thread_slots);
+    programs->rodata->settings.thread_slot_shift = 64 - __builtin_ctz(thread_slots);
+
     uint32_t ring_bytes = power_of_two_from(MAX(cpus * 128 * KIB, 2 * MIB));
     bpf_map__set_max_entries(programs->maps.events, ring_bytes);
     programs->rodata->settings.ring_wake_bytes = ring_bytes / 8;

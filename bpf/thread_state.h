@@ -1,0 +1,101 @@
+/* What is kept for each thread between the scheduler's hooks, and where.
+ *
+ * A lookup in task storage is a call and three dependent reads, and a context switch needs three.
+ * So most threads have a slot in an array, found from the task's address with no call, and task
+ * storage takes those whose slot another has. */
+#pragma once
+
+#include "bpf/maps.h"
+
+#define QUOTAS_MAX 2
+
+/* A wait that was drawn and is not recorded yet. */
+struct drawn {
+    __u64 weight, length, began;
+};
+
+struct thread_state {
+    __u64 owner; /* of a slot: its task_number(), or one of SLOT_* */
+
+    /* What every switch touches comes first. */
+    __u64 stamp;
+    __u64 switches; /* when it was stamped: another count means that a hook was missed */
+    __u64 began;    /* this phase, which a sweep does not restart */
+    __s32 until_draw, after_draw;
+    __u64 runnable_ns, blocked_ns;
+    __u8 pending;     /* `blocked` or `runnable` holds a wait */
+    __u8 woken_early; /* a wake-up came before the switch out had finished */
+    __u8 credited;    /* the daemon wants this wait's user stack */
+    __u8 peak_level;
+    struct pace pace;
+    __u64 quotas[QUOTAS_MAX]; /* addresses of the throttled times of the groups that limit it */
+    __u64 throttled_before;
+
+    struct drawn blocked, runnable;
+    __u64 throttled_weight; /* the part of runnable.weight */
+    struct site waker;
+    struct wait_detail wait;
+    struct site sampled;                /* by the last on-CPU sample */
+    __u64 swept_switches, swept_kernel; /* the kernel stack that the last sweep took */
+};
+
+#define SLOT_FREE 0
+#define SLOT_BEING_CLEARED 1
+
+/* Whole cache lines, as the elements of a mappable array begin on a page. */
+struct thread_slot {
+    struct thread_state state;
+} __attribute__((aligned(64)));
+
+DEFINE_MAP(thread_slots, BPF_MAP_TYPE_ARRAY, __u32, struct thread_slot, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(threads, BPF_MAP_TYPE_TASK_STORAGE, int, struct thread_state, 0, BPF_F_NO_PREALLOC);
+
+/* A number for the task's address. The verifier gives one for the difference of two pointers. */
+INLINE __u64 task_number(struct task_struct *task) {
+    return (char *)task - (char *)&controls;
+}
+
+INLINE struct thread_state *thread_slot_of(struct task_struct *task) {
+    __u32 index = task_number(task) * 0x9e3779b97f4a7c15ULL >> settings.thread_slot_shift;
+    return bpf_map_lookup_elem(&thread_slots, &index);
+}
+
+INLINE struct thread_state *thread_state_of(struct task_struct *task) {
+    if (!task->pid)
+        return NULL;
+    struct thread_state *slot = thread_slot_of(task);
+    if (slot && slot->owner == task_number(task))
+        return slot;
+    return bpf_task_storage_get(&threads, task, NULL, 0);
+}
+
+INLINE void thread_state_begin(struct thread_state *state) {
+    state->until_draw = (__s32)(bpf_get_prandom_u32() % WAIT_THRESHOLD_NS + 1);
+    state->after_draw = (__s32)WAIT_THRESHOLD_NS - state->until_draw;
+}
+
+/* Only at fork and in the sweep: creating task storage in a scheduler hook can wake kswapd under
+ * the run-queue lock, and hang the machine. */
+INLINE struct thread_state *thread_state_create(struct task_struct *task) {
+    struct thread_state *state = thread_slot_of(task);
+    __u64 number = task_number(task);
+    /* An earlier task at this address has left its slot taken if its last switch was missed. */
+    __u64 former = state && state->owner == number ? number : SLOT_FREE;
+    if (state && __sync_val_compare_and_swap(&state->owner, former, SLOT_BEING_CLEARED) == former) {
+        __builtin_memset(&state->stamp, 0, sizeof(*state) - sizeof(state->owner));
+        thread_state_begin(state);
+        __sync_lock_test_and_set(&state->owner, number);
+        return state;
+    }
+    state = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (state)
+        thread_state_begin(state);
+    else
+        count_loss(LOSS_NO_TASK_STORAGE);
+    return state;
+}
+
+/* At the thread's last switch. Task storage goes with the task. */
+INLINE void thread_state_release(struct thread_state *state) {
+    *(volatile __u64 *)&state->owner = SLOT_FREE;
+}
