@@ -4,6 +4,9 @@ fuzz_targets += {'input': [formats]}
 fuzz_targets += {'perf_map': [indexer, indexer_readers]}
 fuzz_targets += {'runtimes': [runtimes]}
 fuzz_targets += {'protocol': [server]}
+fuzz_targets += {'elf': [indexer, indexer_readers]}
+fuzz_targets += {'indexer_answers': [indexer, xxhash]}
+fuzz_targets += {'lines': [indexer, indexer_readers]}
 
 foreach name, dependencies : fuzz_targets
   source = 'fuzz_' + name + '.c'

@@ -63,9 +63,9 @@ static int filter_load(void) {
     } restricted[] = {
         /* Shared anonymous memory would escape RLIMIT_DATA. */
         {SCMP_SYS(mmap), SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_TYPE | MAP_GROWSDOWN, MAP_PRIVATE)},
-        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD)},
+        {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0)},
         /* glibc's fstat(). */
-        {SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH)},
+        {SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0)},
     };
 
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));

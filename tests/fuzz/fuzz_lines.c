@@ -1,0 +1,26 @@
+/* The walk of DWARF's entries, and Go's line tables. The client must accept the answer. */
+#include "fuzz.h"
+#include "indexer/program/golang.h"
+#include "indexer/program/units.h"
+
+#define ADDRESS_COUNT 300
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    AUTO(binary) *binary = NULL;
+    if (!size || binary_from_memory(xmemdup(bytes, size), size, &binary) < 0)
+        return 0;
+    uint64_t addresses[ADDRESS_COUNT];
+    for (size_t i = 0; i < ADDRESS_COUNT; i++)
+        addresses[i] = (uint32_t)binary_section(binary, ".text").address + 3 * i;
+    AUTO(locations) *locations = locations_new(cursor_over(addresses, sizeof(addresses)));
+    AUTO_BUFFER answer = {0};
+    if (golang_locate(binary, locations))
+        locations_write(locations, LINES_READ, &answer);
+    else
+        units_locate(binary, locations, &answer);
+
+    AUTO(chains) *chains = NULL;
+    if (chains_parse(cursor_over(answer.bytes, answer.size), ADDRESS_COUNT, &chains) < 0)
+        abort();
+    return 0;
+}

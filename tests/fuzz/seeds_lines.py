@@ -1,0 +1,10 @@
+from binaries import compile_to
+from seeds_elf import SMALL, write_go_seed
+
+
+def write_seeds(folder, build):
+    for compiler in "gcc", "clang":
+        for version in 4, 5:
+            flags = *SMALL, f"-gdwarf-{version}", "-g1", "-ffunction-sections"
+            compile_to(folder / f"{compiler}{version}", "abc.c", *flags, compiler=compiler)
+    write_go_seed(folder)
