@@ -108,7 +108,7 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 	Processes in a cgroup or below it; _/sys/fs/cgroup_ may be left out.
 
 *--container* _ID_,...
-	Processes by their container's name, or 4 or more digits of its id.
+	Processes by their container's id, or its first 4 or more digits.
 
 ## Stacks
 
