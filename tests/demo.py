@@ -13,7 +13,7 @@ CALM_S, BUILD_S = 6, 4
 FLAME_GRAPH = BUILD / "demo.html"
 
 STORY = f"""
-Recording {2 * CALM_S + BUILD_S} s of programs that have no frame pointers and were not prepared in any way:
+Recording {2 * CALM_S + BUILD_S} s of unmodified programs that have no frame pointers:
   invoices  a Python job that runs now and then
   shop      a C service that is stuck and slow
   gcc       a build, which someone starts halfway"""

@@ -10,7 +10,7 @@ from vm.kernels import METAPACKAGES
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 
-PYTEST = "python3 -m pytest -q --tb=short -p no:cacheprovider"
+PYTEST = "python3 -m pytest -q --tb=short --durations=5 -p no:cacheprovider"
 SHORT_MEMORY_MIB = 640
 
 
