@@ -86,7 +86,7 @@ static const struct option_spec stack_options[] = {
 
 static const struct option_spec by_options[] = {
     {"by", 0, "LABEL,...", parse_grouping, &parsed.by,
-     "pid, thread, user, unit, container, module, reason or syscall"},
+     "pid, thread, user, unit, container, script, module, reason or syscall"},
     {0},
 };
 

@@ -138,8 +138,9 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 	may be repeated.
 
 *--by* _LABEL_,...
-	Group by *pid*, *thread*, *user*, *unit*, *container*, *module*, *reason* or
-	*syscall*. In folded text and flame graphs the labels are leading frames.
+	Group by *pid*, *thread*, *user*, *unit*, *container*, *script*, *module*,
+	*reason* or *syscall*. In folded text and flame graphs the labels are leading
+	frames.
 
 # COMMANDS
 
@@ -163,7 +164,7 @@ store.
 
 The host, and a row for each process, from the scheduler's exact counters.
 Threads that exited in the range are included. *--by* takes one of *pid* (the
-default), *thread*, *user*, *unit* and *container*.
+default), *thread*, *user*, *unit*, *container* and *script*.
 
 [[ PROCESS
 :< Its name, and an interpreter's script or main class

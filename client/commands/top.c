@@ -52,8 +52,8 @@ static int top_run(const struct query *query, const char *operand) {
     (void)operand;
     enum label label = query->by.count ? query->by.labels[0] : LABEL_PID;
     if (query->by.count > 1 || label >= LABEL_MODULE)
-        return log_refusal(ERROR_USAGE, "top groups by one of pid, thread, user, unit and "
-                                        "container; report --by takes the other labels");
+        return log_refusal(ERROR_USAGE, "top groups by one of pid, thread, user, unit, "
+                                        "container and script; report --by takes the other labels");
     enum task_order order = sort.index < 0 ? task_order_for(query) : (enum task_order)sort.index;
 
     bool live = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&

@@ -5,7 +5,7 @@
 _lookback_values() {
     case $1 in
     --kind) echo cpu offcpu wall faults ;;
-    --by) echo pid thread user unit container module reason syscall ;;
+    --by) echo pid thread user unit container script module reason syscall ;;
     --reason)
         echo lock disk network pipe fault memory stopped runqueue throttled other \
             condition poll sleep child idle

@@ -232,6 +232,7 @@ static void labels_add(struct encoder *encoder, const struct sample *sample, Ppr
         {"reason", sample->reason ? reason_names[sample->reason] : NULL},
         {"syscall", sample->reason ? syscall_name(sample->syscall) : NULL},
         {"comm", profile_string(profile, thread->comm)},
+        {"script", profile_string(profile, thread->script)},
         {"pid", thread->pid ? pid : NULL},
         {"thread", profile_string(profile, thread->name)},
         {"tid", thread->tid ? tid : NULL},

@@ -33,8 +33,8 @@ const char *weight_title(const struct answer *answer, const struct query *query)
 const char *label_title(enum label label) {
     static const char *const titles[LABEL_COUNT] = {
         [LABEL_PID] = "PID",       [LABEL_THREAD] = "THREAD",       [LABEL_USER] = "USER",
-        [LABEL_UNIT] = "UNIT",     [LABEL_CONTAINER] = "CONTAINER", [LABEL_MODULE] = "MODULE",
-        [LABEL_REASON] = "REASON", [LABEL_SYSCALL] = "SYSCALL",
+        [LABEL_UNIT] = "UNIT",     [LABEL_CONTAINER] = "CONTAINER", [LABEL_SCRIPT] = "SCRIPT",
+        [LABEL_MODULE] = "MODULE", [LABEL_REASON] = "REASON",       [LABEL_SYSCALL] = "SYSCALL",
     };
     return titles[label];
 }

@@ -70,6 +70,7 @@ static struct place task_target(const struct tasks *tasks, const struct task *ta
         [LABEL_USER] = FILTER_USER,
         [LABEL_UNIT] = FILTER_UNIT,
         [LABEL_CONTAINER] = FILTER_CONTAINER,
+        [LABEL_SCRIPT] = FILTER_COMM,
     };
     const char *name = task_name(tasks, task);
     struct place target = {LEVEL_TASKS, LABEL_PID, .filter = filters[tasks->label]};

@@ -35,6 +35,8 @@ static uint32_t name_string(const struct thread *thread, enum label label) {
         return thread->unit;
     case LABEL_CONTAINER:
         return thread->container;
+    case LABEL_SCRIPT:
+        return thread->script;
     default:
         return thread->comm;
     }

@@ -9,6 +9,7 @@ enum label {
     LABEL_USER,
     LABEL_UNIT,
     LABEL_CONTAINER,
+    LABEL_SCRIPT,
     LABEL_MODULE, /* of the leaf frame; for a wait, of the last user frame */
     LABEL_REASON,
     LABEL_SYSCALL,

@@ -4,13 +4,14 @@
 #include <string.h>
 
 const char *const label_names[LABEL_COUNT] = {
-    "pid", "thread", "user", "unit", "container", "module", "reason", "syscall",
+    "pid", "thread", "user", "unit", "container", "script", "module", "reason", "syscall",
 };
 
 static const unsigned label_details[LABEL_COUNT] = {
     [LABEL_PID] = DETAIL_THREADS,        [LABEL_THREAD] = DETAIL_THREADS,
     [LABEL_USER] = DETAIL_SERVICES,      [LABEL_UNIT] = DETAIL_SERVICES,
-    [LABEL_CONTAINER] = DETAIL_SERVICES, [LABEL_MODULE] = DETAIL_STACKS,
+    [LABEL_CONTAINER] = DETAIL_SERVICES, [LABEL_SCRIPT] = DETAIL_SERVICES,
+    [LABEL_MODULE] = DETAIL_STACKS,
 };
 
 const char *grouping_add(struct grouping *grouping, const char *text) {
@@ -21,7 +22,8 @@ const char *grouping_add(struct grouping *grouping, const char *text) {
         while (label < LABEL_COUNT && strcmp(name, label_names[label]) != 0)
             label++;
         if (label == LABEL_COUNT)
-            return "a label is one of pid, thread, user, unit, container, module, reason, syscall";
+            return "a label is one of pid, thread, user, unit, container, script, module, reason, "
+                   "syscall";
         bool repeated = false;
         for (size_t i = 0; i < grouping->count; i++)
             repeated |= grouping->labels[i] == label;
@@ -85,6 +87,8 @@ struct label_text label_text(const struct profile *profile, const struct sample 
         return text_of(profile_string(profile, thread->unit), 0);
     case LABEL_CONTAINER:
         return text_of(profile_string(profile, thread->container), 0);
+    case LABEL_SCRIPT:
+        return text_of(profile_string(profile, thread->script), 0);
     case LABEL_MODULE:
         return text_of(sample_module(profile, sample), 0);
     case LABEL_REASON:

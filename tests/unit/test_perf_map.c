@@ -91,11 +91,14 @@ TEST(test_of_a_huge_file_only_the_end_is_read) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(test_lines_are_read_as_runtimes_and_editors_write_them, begin, end),
+        cmocka_unit_test_setup_teardown(test_lines_are_read_as_runtimes_and_editors_write_them,
+                                        begin, end),
         cmocka_unit_test_setup_teardown(test_the_newest_entry_wins_where_they_overlap, begin, end),
         cmocka_unit_test_setup_teardown(test_a_half_written_line_waits_for_its_end, begin, end),
-        cmocka_unit_test_setup_teardown(test_a_file_written_anew_is_read_from_its_start, begin, end),
-        cmocka_unit_test_setup_teardown(test_of_an_endless_map_the_newest_entries_are_kept, begin, end),
+        cmocka_unit_test_setup_teardown(test_a_file_written_anew_is_read_from_its_start, begin,
+                                        end),
+        cmocka_unit_test_setup_teardown(test_of_an_endless_map_the_newest_entries_are_kept, begin,
+                                        end),
         cmocka_unit_test_setup_teardown(test_of_a_huge_file_only_the_end_is_read, begin, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,7 +11,8 @@ static struct buffer as_in_proc(const char *words) {
     return bytes;
 }
 
-static struct command parse(const struct runtime *runtime, const char *line, const char *variables) {
+static struct command parse(const struct runtime *runtime, const char *line,
+                            const char *variables) {
     AUTO_BUFFER arguments = as_in_proc(line);
     AUTO_BUFFER environment = as_in_proc(variables);
     return command_parse(runtime, &arguments, &environment);
@@ -29,7 +30,8 @@ TEST(test_the_script_is_found_and_never_an_argument) {
         {&python_runtime, "python3 - secret", ""},
         {&python_runtime, "python3 -X", ""},
         {&python_runtime, "uwsgi secret", ""},
-        {&java_runtime, "java -Dkey=secret -cp a.jar:b.jar com.example.Main secret", "com.example.Main"},
+        {&java_runtime, "java -Dkey=secret -cp a.jar:b.jar com.example.Main secret",
+         "com.example.Main"},
         {&java_runtime, "/opt/bin/java -Xmx1g -jar /srv/app.jar secret", "/srv/app.jar"},
         {&java_runtime, "java -p mods -m app/app.Main secret", "app/app.Main"},
         {&java_runtime, "java --module=app/app.Main secret", "app/app.Main"},
@@ -49,7 +51,8 @@ TEST(test_javas_option_is_missed_only_if_nothing_can_have_given_it) {
     assert_true(parse(&java_runtime, "java Main", "OTHER=-XX:+PreserveFramePointer").lacks_option);
     assert_false(parse(&java_runtime, "java -XX:+PreserveFramePointer Main", "").lacks_option);
     assert_false(parse(&java_runtime, "java @options Main", "").lacks_option);
-    assert_false(parse(&java_runtime, "java Main", "JAVA_TOOL_OPTIONS=-XX:+PreserveFramePointer").lacks_option);
+    assert_false(parse(&java_runtime, "java Main", "JAVA_TOOL_OPTIONS=-XX:+PreserveFramePointer")
+                     .lacks_option);
 }
 
 TEST(test_names_in_perf_maps_are_cut_to_the_function) {

@@ -8,9 +8,10 @@ import socket
 import sys
 import threading
 import time
+from typing import Any, Callable, Iterator
 
 
-def spin(seconds):
+def spin(seconds: float) -> float:
     start = time.thread_time()
     while time.thread_time() - start < seconds:
         for _ in range(3000):  # the hot line
@@ -19,24 +20,24 @@ def spin(seconds):
 
 
 class Cart:
-    def __init__(self, seconds):
+    def __init__(self, seconds: float) -> None:
         self.spent = spin(seconds)
 
 
-def compare(seconds):
+def compare(seconds: float) -> float:
     return spin(seconds)
 
 
-def through_c(seconds):
+def through_c(seconds: float) -> float:
     return sum(map(compare, [seconds]))
 
 
-def générer(seconds):
+def générer(seconds: float) -> Iterator[float]:
     yield spin(seconds)
 
 
-def shares(seconds):
-    spent = {"Cart.__init__": 0, "through_c": 0, "générer": 0}
+def shares(seconds: float) -> dict[str, float]:
+    spent = {"Cart.__init__": 0.0, "through_c": 0.0, "générer": 0.0}
     while sum(spent.values()) < seconds:
         spent["Cart.__init__"] += Cart(0.0061).spent
         spent["through_c"] += through_c(0.0029)
@@ -44,15 +45,15 @@ def shares(seconds):
     return spent
 
 
-def in_thread(seconds):
+def in_thread(seconds: float) -> None:
     spin(seconds)
 
 
-def in_child(seconds):
+def in_child(seconds: float) -> None:
     spin(seconds)
 
 
-def workers(seconds):
+def workers(seconds: float) -> int:
     child = os.fork()
     if not child:
         in_child(seconds)
@@ -66,11 +67,11 @@ def workers(seconds):
     return child
 
 
-def remade(seconds):
+def remade(seconds: float) -> list[int]:
     """Functions whose code, name and file all take the addresses of the ones before."""
     addresses = []
     for number in range(10, 20):
-        scope = {"spin": spin}
+        scope: dict[str, Any] = {"spin": spin}
         source = f"def made_{number}(seconds): spin(seconds)"
         exec(compile(source, f"file_{number}.py", "exec"), scope)
         template = scope.pop(f"made_{number}")
@@ -81,15 +82,15 @@ def remade(seconds):
     return addresses
 
 
-def recurse(depth, seconds):
+def recurse(depth: int, seconds: float) -> float:
     return recurse(depth - 1, seconds) if depth else spin(seconds)
 
 
-def deep(seconds):
+def deep(seconds: float) -> float:
     return recurse(900, seconds)
 
 
-def spin_with_caller(address, seconds):
+def spin_with_caller(address: int | None, seconds: float) -> None:
     """Spin while this frame names another as its caller. The offsets are those of CPython 3.11."""
     frame = ctypes.c_uint64.from_address(id(sys._getframe()) + 24).value
     previous = ctypes.c_uint64.from_address(frame + 48)
@@ -98,36 +99,37 @@ def spin_with_caller(address, seconds):
     previous.value = true
 
 
-def cycle(seconds):
+def cycle(seconds: float) -> None:
     spin_with_caller(None, seconds)
     spin(seconds)
 
 
-def wild(seconds):
+def wild(seconds: float) -> None:
     spin_with_caller(0xDEAD0000, seconds)
     spin(seconds)
 
 
-def take_lock(lock):
+def take_lock(lock: threading.Lock) -> None:
     with lock:
         pass
 
 
-def receive(peer):
+def receive(peer: socket.socket) -> None:
     peer.recv(1)
 
 
-def await_work(work):
+def await_work(work: queue.Queue[None]) -> None:
     work.get()
 
 
-def await_thread(thread):
+def await_thread(thread: threading.Thread) -> None:
     thread.join()
 
 
-def sleep_in_layers(depth):
+def sleep_in_layers(depth: int) -> None:
     """Each layer has code of its own, on pages of its own."""
-    function, padding = time.sleep, []
+    function: Callable[[float], None] = time.sleep
+    padding = []
     for number in range(depth):
         scope = {"inner": function}
         exec(f"def layer_{number}(seconds): inner(seconds)", scope)
@@ -136,18 +138,18 @@ def sleep_in_layers(depth):
     function(3600)
 
 
-def let_go(lock, peer):
+def let_go(lock: threading.Lock, peer: socket.socket) -> None:
     lock.release()
     peer.send(b"x")
 
 
-def waits(_):
+def waits(_: float) -> None:
     """Prints its threads once they wait. At a line on stdin, lets two of them go and exits."""
     lock, (ours, theirs) = threading.Lock(), socket.socketpair()
     lock.acquire()
     threads = {}
 
-    def start(function, argument):
+    def start(function: Callable[[Any], None], argument: object) -> None:
         thread = threading.Thread(target=function, args=[argument], daemon=True)
         threads[function.__name__] = thread
         thread.start()

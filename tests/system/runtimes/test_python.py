@@ -6,6 +6,7 @@ import re
 import shutil
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -214,7 +215,17 @@ def test_damaged_frames_cost_only_that_stack(recorder, damage):
     assert weight(stacks, r"^python3;_start;.*" + frames(damage, "spin")), stacks
 
 
-def test_the_script_is_a_label_and_no_argument_is_stored(recorder):
+def all_bytes(path):
+    """With those of each zstd frame in it, also inside the frames that zstdcat passes over."""
+    data = path.read_bytes()
+    rests = (data[frame.start() :] for frame in re.finditer(rb"\x28\xb5\x2f\xfd", data))
+    return data + b"".join(
+        subprocess.run(["zstd", "-dc"], input=rest, capture_output=True).stdout for rest in rests
+    )
+
+
+def test_the_script_is_a_label_and_no_argument_is_stored(recorder, tmp_path):
+    since = f"--since=@{time.time():.0f}"
     process = start(recorder, [DEBIAN, "-Xutf8", SERVICE, "waits", "0", "--password=hunter2"])
     process.stdout.readline()
 
@@ -223,4 +234,11 @@ def test_the_script_is_a_label_and_no_argument_is_stored(recorder):
 
     wait_until(lambda: "service.py" in listed(), "top shows the script")
     process.communicate("\n")
-    assert "hunter2" not in recorder.query("top", "--last=1h", "--json")
+    assert weight(recorder.folded("--by=script", "--kind=wall"), f"^{re.escape(str(SERVICE))};")
+    assert str(SERVICE) in recorder.query("top", "--last=1h", "--by=script")
+
+    written = recorder.status()["store"]["windows_written"]
+    wait_until(lambda: recorder.status()["store"]["windows_written"] > written + 1, "it is stored")
+    recorder.query("save", since, f"--output={tmp_path}/saved")
+    stored = b"".join(all_bytes(path) for path in tmp_path.glob("saved/**/*.zst"))
+    assert bytes(SERVICE) in stored and b"hunter2" not in stored
