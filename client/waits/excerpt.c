@@ -47,6 +47,7 @@ static const char *const plumbing_functions[] = {
     "java.lang.Object.wait*", "sun.nio.*",
     /* Python. */
     "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
+    "\\[GIL\\]",
     /* postgres. */
     "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
     NULL,

@@ -24,9 +24,11 @@ static char *java_hint(const struct process_facts *facts) {
     const char *restart = "for whole stacks, start it with " FRAME_POINTER_OPTION;
     if (facts->has_perf_map && !facts->perf_map_is_behind)
         return facts->lacks_option ? xstrdup(restart) : NULL;
-    return xasprintf("to name its methods from now on, run \"jcmd %d Compiler.perfmap\"%s%s%s",
-                     facts->pid, facts->has_perf_map ? " again" : "",
-                     facts->lacks_option ? ", and " : "", facts->lacks_option ? restart : "");
+    /* It is stored, and so is still given for this time once it has been followed. */
+    return xasprintf("%s; \"jcmd %d Compiler.perfmap\" names its methods from then on%s%s",
+                     facts->has_perf_map ? "its perf map was out of date" : "it had no perf map",
+                     facts->pid, facts->lacks_option ? "; " : "",
+                     facts->lacks_option ? restart : "");
 }
 
 static const char *java_script(char *const *arguments) {

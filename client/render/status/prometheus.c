@@ -60,7 +60,14 @@ static const struct metric metrics[] = {
     {"/files/table_bytes", "unwind_table_bytes", 1, "Unwind tables loaded.", NULL},
     {"/files/table_capacity_bytes", "unwind_table_capacity_bytes", 1, "Room for tables.", NULL},
     {"/files/cache_bytes", "cache_bytes", 1, "Size of the cache of indexed files.", NULL},
-    {"/runtimes", "runtimes", 1, "The count that status gives for each runtime.", "runtime"},
+    {"/runtimes/builds", "runtime_builds", 1, "Builds of language runtimes met.", NULL},
+    {"/runtimes/functions", "runtime_functions", 1, "Interpreted functions known.", NULL},
+    {"/runtimes/functions_dropped", "runtime_functions_dropped_total", 1,
+     "Times that there was no room for an interpreted function.", NULL},
+    {"/runtimes/perf_maps", "perf_maps", 1, "Perf maps held.", NULL},
+    {"/runtimes/perf_map_bytes", "perf_map_bytes", 1, "Size of the perf maps held.", NULL},
+    {"/runtimes/failed_reads", "runtime_failed_reads_total", 1,
+     "Command lines and perf maps that could not be read.", NULL},
     {"/warnings", "warnings", 1, "Warnings that status shows.", NULL},
 };
 

@@ -196,6 +196,22 @@ static void print_stacks(struct json_object *stacks) {
     putchar('\n');
 }
 
+static void print_runtimes(struct json_object *runtimes) {
+    if (!runtimes)
+        return;
+    print_label(STYLE_BOLD, "runtimes");
+    struct json_object *builds = json_at(runtimes, "/builds");
+    for (size_t i = 0; i < array_length(builds); i++) {
+        struct json_object *build = json_object_array_get_idx(builds, i);
+        fputs(i ? ", " : "", stdout);
+        print_string(json_at(build, "/name"));
+        fputs(json_at(build, "/version") ? " " : "", stdout);
+        print_string(json_at(build, "/version"));
+    }
+    bool any = print_counts(runtimes, array_length(builds) ? "; " : "", "_bytes");
+    puts(any || array_length(builds) ? "" : "none");
+}
+
 void status_print_text(struct json_object *status) {
     print_headline(status);
     print_store(json_at(status, "/store"));
@@ -211,7 +227,7 @@ void status_print_text(struct json_object *status) {
                size_at(status, "/files/table_capacity_bytes").text,
                size_at(status, "/files/cache_bytes").text);
     }
-    print_counts_line("runtimes", json_at(status, "/runtimes"), NULL);
+    print_runtimes(json_at(status, "/runtimes"));
 
     struct json_object *warnings = json_at(status, "/warnings");
     for (size_t i = 0; i < array_length(warnings); i++) {

@@ -63,7 +63,7 @@ def test_java_methods_are_named_once_the_hint_is_followed(recorder, serve, java)
     tell(process, 0.3)
     advice = hints(recorder, process)
     assert "PreserveFramePointer" not in advice
-    command = re.search(f'run "(jcmd {process.pid} Compiler.perfmap)"', advice)[1]
+    command = re.search(f'"(jcmd {process.pid} Compiler.perfmap)"', advice)[1]
     subprocess.run(command.split(), check=True, capture_output=True)
     written = recorder.status()["store"]["windows_written"]
     wait_until(lambda: recorder.status()["store"]["windows_written"] > written + 1, "a new window")

@@ -117,6 +117,7 @@ def test_threads_and_forked_workers_and_the_gil(recorder, python):
     waits = recorder.folded("--pid", pid, "--kind=offcpu", "--match", "^in_thread ")
     assert weight(waits, r";spin .*;\[GIL\];.*\[wait:lock\]$"), waits
     assert not weight(waits, r"\[wait:condition\]$"), waits
+    assert "in [GIL] ← spin" in recorder.query("why", "--last=1h", "--pid", pid, "--reason=lock")
 
 
 def test_code_made_again_at_one_address_has_its_own_name(recorder, python):
@@ -204,7 +205,9 @@ def test_an_unknown_version_has_native_frames_and_says_so(recorder, tmp_path):
     result = recorder.ask("folded", "--pid", pid)
     assert ";_PyEval_EvalFrameDefault" in result.stdout and "_[j]" not in result.stdout
     assert "Python 3.99.0 shows only native frames: only 3.11 to 3.14" in result.stderr
-    assert f"python 3.99.0 ({future}) shows only native frames" in recorder.query("status")
+    status = recorder.query("status")
+    assert re.search(r"runtimes .*python 3\.99\.0", status)
+    assert f"python 3.99.0 ({future}) shows only native frames" in status
 
 
 @pytest.mark.parametrize("damage", ["cycle", "wild"])
