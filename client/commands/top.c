@@ -36,7 +36,8 @@ static int print_once(const struct query *asked, enum label label, enum task_ord
         AUTO_JSON *root = tasks_json(tasks, &query);
         json_print(root);
     } else if (count) {
-        AUTO_FREE char *host = text_fit(answer_host_text(answer).text, terminal_width());
+        AUTO_FREE char *host =
+            text_fit(answer_host_text(answer, terminal_width()).text, terminal_width());
         if (*host)
             printf("%s\n\n", host);
         AUTO(grid) *grid = tasks_table(tasks, &query);

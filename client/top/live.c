@@ -285,8 +285,8 @@ static void draw_title(struct live *live) {
         screen_put(STYLE_PLAIN, " ");
     }
     screen_move(1);
-    screen_put(STYLE_PLAIN,
-               answer->recorded_ns ? live->page->host.text : "Nothing was recorded then.");
+    struct host_text host = answer_host_text(answer, screen_width());
+    screen_put(STYLE_PLAIN, answer->recorded_ns ? host.text : "Nothing was recorded then.");
 }
 
 static void draw_table(struct live *live) {

@@ -44,7 +44,6 @@ int page_load(const struct page_settings *settings, const struct place *path, si
     int error = answer_load(&query, DETAIL_STACKS | (of_tasks ? DETAIL_THREADS : 0), &page->answer);
     if (error < 0)
         return error;
-    page->host = answer_host_text(page->answer);
     page_arrange(page, settings, place);
     *ret = MOVE(page);
     return 0;

@@ -32,7 +32,6 @@ struct page_settings {
 
 struct page {
     struct answer *answer;
-    struct host_text host;
     struct grid *grid;
     VECTOR(struct place) targets; /* where each row leads; nowhere if it has no title */
 };

@@ -52,19 +52,31 @@ static double task_percent(const struct tasks *tasks, const struct task *task,
                       (double)tasks->answer->recorded_ns / NS_PER_US);
 }
 
-struct host_text answer_host_text(const struct answer *answer) {
+static struct host_text host_text(const struct answer *answer, bool brief) {
+    static const char *const as_in_top[HOST_SWITCHES] = {
+        [HOST_USER_US] = "us",   [HOST_SYSTEM_US] = "sy", [HOST_IDLE_US] = "id",
+        [HOST_IOWAIT_US] = "wa", [HOST_IRQ_US] = "hi",    [HOST_SOFTIRQ_US] = "si",
+        [HOST_STEAL_US] = "st",
+    };
     struct host host = host_of(answer);
-    struct host_text out = {0};
-    if (!answer->recorded_ns)
-        return out;
+    struct host_text out;
     int used = snprintf(out.text, sizeof(out.text), "%u CPUs:", host.cpus);
     for (int i = 0; i < (int)LENGTH(host_time_names); i++)
         used += snprintf(out.text + used, sizeof(out.text) - used, "%s %.1f%s %s", i ? "," : "",
-                         host_percent(&host, i), i ? "" : "%", host_time_names[i]);
+                         host_percent(&host, i), i ? "" : "%",
+                         (brief ? as_in_top : host_time_names)[i]);
     double seconds = (double)answer->recorded_ns / NS_PER_S;
-    snprintf(out.text + used, sizeof(out.text) - used, "; %s switches/s",
-             count_text((double)host.values[HOST_SWITCHES] / seconds).text);
+    snprintf(out.text + used, sizeof(out.text) - used, "; %s %s/s",
+             count_text((double)host.values[HOST_SWITCHES] / seconds).text,
+             brief ? "cs" : "switches");
     return out;
+}
+
+struct host_text answer_host_text(const struct answer *answer, int width) {
+    if (!answer->recorded_ns)
+        return (struct host_text){0};
+    struct host_text whole = host_text(answer, false);
+    return text_width(whole.text) <= width ? whole : host_text(answer, true);
 }
 
 static bool has_ids(const struct tasks *tasks) {

@@ -56,7 +56,7 @@ struct host_text {
     char text[256];
 };
 
-/* One line on the whole host; empty for an input. */
-struct host_text answer_host_text(const struct answer *answer);
+/* One line on the whole host, abbreviated if it is wider than `width`; empty for an input. */
+struct host_text answer_host_text(const struct answer *answer, int width);
 struct grid *tasks_table(const struct tasks *tasks, const struct query *query);
 struct json_object *tasks_json(const struct tasks *tasks, const struct query *query);

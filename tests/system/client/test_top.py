@@ -46,6 +46,11 @@ def test_piped_table_has_the_host_and_every_column(store):
     assert first.split() == "100 server 2 90.0 70.0 20.0 4s 18s 100 0 0 0 67% hash".split()
 
 
+def test_host_line_is_abbreviated_to_fit(store):
+    host = lookback("top", "--dir", store, COLUMNS="80").stdout.splitlines()[0]
+    assert host == "4 CPUs: 40.0% us, 10.0 sy, 40.0 id, 0.0 wa, 0.0 hi, 0.0 si, 10.0 st; 0 cs/s"
+
+
 def test_grouping_sorting_and_selecting(store):
     assert [row["tid"] for row in rows(store, "--by", "thread", "-n", "2")] == [101, 100]
     assert rows(store, "--by", "unit")[0]["unit"] == "server.service"
