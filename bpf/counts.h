@@ -3,17 +3,35 @@
 
 #include "bpf/maps.h"
 
+#define KEY_BATCH 64
+
 INLINE void count_lost(struct cpu_state *cpu, __u64 kind, __u64 weight) {
     OPAQUE(kind);
     if (kind < COUNT_KINDS)
         __sync_fetch_and_add(&cpu->lost[kind], weight);
 }
 
+/* Thousands of threads that wake together would fill the map before the next drain. The CPUs share
+ * the counter, so each writes it once for a batch of keys. */
+INLINE void count_new_key(struct cpu_state *cpu) {
+    if (++cpu->keys_added % KEY_BATCH)
+        return;
+    __u32 event = EVENT_CROWDED;
+    __s32 left = __sync_fetch_and_add(&controls.keys_until_crowded, -KEY_BATCH);
+    if (left > 0 && left <= KEY_BATCH)
+        event_send(&event, sizeof(event), true);
+}
+
 /* Only the CPU that runs a thread adds to that thread's keys, so plain arithmetic will do. */
-INLINE bool count_merge(void *map, const struct count_key *key, const struct count_value *added) {
+INLINE bool count_merge(struct cpu_state *cpu, void *map, const struct count_key *key,
+                        const struct count_value *added) {
     struct count_value *value = bpf_map_lookup_elem(map, key);
-    if (!value)
-        return !bpf_map_update_elem(map, key, added, BPF_NOEXIST);
+    if (!value) {
+        if (bpf_map_update_elem(map, key, added, BPF_NOEXIST))
+            return false;
+        count_new_key(cpu);
+        return true;
+    }
     value->total += added->total;
     value->events += added->events;
     value->records++;
@@ -35,8 +53,8 @@ SUBPROGRAM int count_add(struct scratch *scratch) {
     struct count_value value = scratch->value;
     value.records = 1;
     __sync_fetch_and_add(&cpu->writers, 1);
-    bool kept = *(volatile __u32 *)&controls.side ? count_merge(&counts_odd, &key, &value)
-                                                  : count_merge(&counts_even, &key, &value);
+    bool kept = *(volatile __u32 *)&controls.side ? count_merge(cpu, &counts_odd, &key, &value)
+                                                  : count_merge(cpu, &counts_even, &key, &value);
     if (!kept) {
         count_lost(cpu, scratch->key.kind, scratch->value.total);
         count_loss(LOSS_COUNTS_FULL);

@@ -174,6 +174,7 @@ struct pace {
 struct cpu_state {
     __u64 resume_due; /* the task that was just switched in has a wait to record */
     __u64 writers;    /* programs that are updating a count map */
+    __u64 keys_added;
     __u64 waits_recorded;
     __u64 burst_since, burst_walks;
     __u64 faults_unrecorded;
@@ -188,6 +189,7 @@ struct controls {
     __u32 thread_quota; /* waits to record for one thread in a second */
     __u32 distrust_maple_walk;
     __u32 credit_young_waits; /* in this sweep, every waiting thread's stack is wanted */
+    __s32 keys_until_crowded; /* the programs count it down as they add to that count map */
 };
 
 /* Events */
@@ -201,6 +203,7 @@ enum event_type {
     EVENT_EXIT,
     EVENT_CODE,
     EVENT_PROCESS,
+    EVENT_CROWDED, /* has no more than its type: it is to wake the daemon */
 };
 
 /* Sent as far as `depth` frames, leaf first. A caller's address lies inside its call. */

@@ -164,7 +164,9 @@ store.
 
 The host, and a row for each process, from the scheduler's exact counters.
 Threads that exited in the range are included. *--by* takes one of *pid* (the
-default), *thread*, *user*, *unit*, *container* and *script*.
+default), *thread*, *user*, *unit*, *container* and *script*. In a fork storm,
+past 10,000 in one window, threads that ran for less than 10 ms share a row
+without a pid for each process name, user and cgroup.
 
 [[ PROCESS
 :< Its name, and an interpreter's script or main class

@@ -74,8 +74,9 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 	thinly; totals stay right, and a wait of a second is never missed. Default: 50.
 
 *--count-entries* _N_
-	Entries in the kernel's count maps. What does not fit in a window is reported
-	as *[lost]*. Default: 0, which suits the number of CPUs.
+	Entries in the kernel's count maps, which are drained every 2 seconds and when
+	half full. What does not fit is reported as *[lost]*. Default: 0, which suits
+	the number of CPUs.
 
 *--unwind-size* _SIZE_
 	Kernel memory for unwind tables. When it is full the least-used file gives

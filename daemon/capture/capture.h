@@ -45,6 +45,9 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
 /* Hand over every count since the last drain, once, after the events that explain it. */
 int capture_drain(struct capture *capture, const struct capture_sink *sink);
 
+/* Whether the count map is half full. The event descriptor turns readable at that point. */
+bool capture_is_crowded(const struct capture *capture);
+
 /* Hand over a row for each thread, crediting the waits in progress: those over the threshold, or
  * with `young_waits` all. */
 int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool young_waits);

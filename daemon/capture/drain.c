@@ -14,6 +14,9 @@
  * a row and run the program again for that thread, whose credit would be gone. */
 #define SWEEP_READ_BYTES 16384
 
+/* Fewer are not worth a drain of their own. */
+#define CROWDED_KEYS_MIN 1024
+
 #define THREAD_QUOTA_MIN 2
 #define THREAD_QUOTA_MAX 256
 
@@ -65,12 +68,25 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_PROCESS:
         sink->process(sink->context, bytes);
         break;
+    case EVENT_CROWDED:
+        break;
     }
     capture->allowance_bytes -= (int64_t)size;
     return capture->allowance_bytes > 0 ? 0 : -EAGAIN;
 }
 
+static void expect_empty_counts(struct capture *capture) {
+    uint32_t half = bpf_map__max_entries(capture->programs->maps.counts_even) / 2;
+    __atomic_store_n(&controls_of(capture)->keys_until_crowded, MAX(half, CROWDED_KEYS_MIN),
+                     __ATOMIC_RELAXED);
+}
+
+bool capture_is_crowded(const struct capture *capture) {
+    return __atomic_load_n(&controls_of(capture)->keys_until_crowded, __ATOMIC_RELAXED) <= 0;
+}
+
 int drain_open(struct capture *capture) {
+    expect_empty_counts(capture);
     controls_of(capture)->thread_quota = THREAD_QUOTA_MAX;
     capture->paced_ns = clock_ns(CLOCK_MONOTONIC);
     capture->ring =
@@ -114,6 +130,7 @@ static void drain_lost(struct capture *capture, const struct capture_sink *sink)
 
 int capture_drain(struct capture *capture, const struct capture_sink *sink) {
     int map = change_sides(capture);
+    expect_empty_counts(capture);
     capture_read_events(capture, sink);
     drain_lost(capture, sink);
 
@@ -143,9 +160,9 @@ int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool
         ssize_t size = read(fd, rows, sizeof(rows));
         if (size < 0 && errno != EAGAIN && errno != EINTR)
             return log_errno(-errno, "cannot sweep the threads");
+        capture_read_events(capture, sink);
         if (size == 0)
             return 0;
-        capture_read_events(capture, sink);
         for (ssize_t i = 0; i < size / (ssize_t)sizeof(*rows); i++)
             sink->swept(sink->context, &rows[i]);
     }

@@ -28,6 +28,7 @@ struct capture {
 
     unsigned possible_cpus;
     struct sampler *samplers;
+    int sampler_error; /* of the last update */
     struct mapped cpus, seen, snapshot;
 
     struct ring_buffer *ring;

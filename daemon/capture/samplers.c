@@ -59,15 +59,19 @@ static bool sampler_is_alive(struct sampler *sampler) {
 }
 
 int samplers_update(struct capture *capture) {
+    int error = 0;
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++) {
         if (sampler_is_alive(&capture->samplers[cpu]))
             continue;
         sampler_close(&capture->samplers[cpu]);
         int r = sampler_open(capture, cpu);
-        if (r < 0 && r != -ENODEV) /* that is an offline CPU */
-            return log_errno(r, "cannot sample CPU %u (lookbackd --check tests this host)", cpu);
+        if (r >= 0 || r == -ENODEV || error) /* -ENODEV is an offline CPU */
+            continue;
+        error = r;
+        if (error != capture->sampler_error)
+            log_errno(r, "cannot sample CPU %u (lookbackd --check tests this host)", cpu);
     }
-    return 0;
+    return capture->sampler_error = error;
 }
 
 void samplers_close(struct capture *capture) {

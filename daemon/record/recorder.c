@@ -25,6 +25,10 @@
 /* Past so many in a window, brief threads share their counters: a fork storm must neither fill the
  * memory nor push the history out of the store. */
 #define BRIEF_THREADS_MAX 10000
+#define BRIEF_RUN_NS (10 * NS_PER_MS)
+
+/* A window with more rows gets no early drains, so that the count maps bound its growth. */
+#define EARLY_DRAIN_ROWS_MAX 100000
 
 struct recorder {
     struct recorder_options options;
@@ -34,6 +38,7 @@ struct recorder {
     struct threads threads;
     struct host_totals host;
     struct recorder_status status;
+    bool drain_failed, sweep_failed; /* the last of each */
 
     struct tally *open;
     int64_t open_since_ns, open_until_ns; /* CLOCK_MONOTONIC, as are all times here */
@@ -74,7 +79,7 @@ static void on_sleeper(void *context, const struct sleeper_event *event) {
 static void on_thread_exit(void *context, const struct exit_event *event) {
     struct recorder *recorder = context;
     struct thread_totals totals = event->totals;
-    if (!threads_have_swept(&recorder->threads, &totals) &&
+    if (totals.run_ns < BRIEF_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
         ++recorder->open->brief_threads > BRIEF_THREADS_MAX)
         totals.thread = catalog_pool_thread(&recorder->knowledge.catalog, totals.thread);
     threads_note_exit(&recorder->threads, &totals, recorder->open);
@@ -160,12 +165,18 @@ static void open_window(struct recorder *recorder, uint64_t run_id, int64_t star
         start_monotonic_ns + length + length / 2 - (start_ns + length / 2) % length;
 }
 
-static int drain(struct recorder *recorder) {
+static void drain(struct recorder *recorder) {
     /* A thread whose exit is read during the drain may have counts in the other map. */
     size_t pooled = recorder->knowledge.catalog.pooled.count;
-    int r = capture_drain(recorder->options.capture, &recorder->sink);
+    recorder->drain_failed = capture_drain(recorder->options.capture, &recorder->sink) < 0;
     catalog_drop_pooled(&recorder->knowledge.catalog, pooled);
-    return r;
+}
+
+static void read_events(struct recorder *recorder) {
+    struct capture *capture = recorder->options.capture;
+    capture_read_events(capture, &recorder->sink);
+    if (capture_is_crowded(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX)
+        drain(recorder);
 }
 
 /* Bring the open window up to now: all counts, and each wait in progress. */
@@ -180,9 +191,10 @@ static void catch_up(struct recorder *recorder) {
         tally->window.start_ns = true_start_ns;
     tally->window.cpus = capture_cpus(capture);
 
-    int drained = drain(recorder);
-    int swept = capture_sweep(capture, &recorder->sink, recorder->filling_snapshot);
-    recorder->status.failing = drained < 0 || swept < 0;
+    drain(recorder);
+    threads_begin_sweep(&recorder->threads);
+    recorder->sweep_failed =
+        capture_sweep(capture, &recorder->sink, recorder->filling_snapshot) < 0;
     tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
     threads_end_sweep(&recorder->threads, now);
     processes_refresh(recorder->knowledge.processes, now);
@@ -261,7 +273,7 @@ static void arm(sd_event_source *timer, int64_t time_ns) {
 
 /* Do whatever has become possible. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
-    capture_read_events(recorder->options.capture, &recorder->sink);
+    read_events(recorder);
     sleepers_read(recorder->knowledge.sleepers,
                   tables_arrived || !files_pending_since(recorder->knowledge.files, INT64_MAX));
 
@@ -300,8 +312,7 @@ static int on_patience_timer(__attribute__((unused)) sd_event_source *source,
 
 static int on_ring(__attribute__((unused)) sd_event_source *source, __attribute__((unused)) int fd,
                    __attribute__((unused)) uint32_t events, void *context) {
-    struct recorder *recorder = context;
-    capture_read_events(recorder->options.capture, &recorder->sink);
+    read_events(context);
     return 0;
 }
 
@@ -318,7 +329,7 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
     if (clock_ns(CLOCK_MONOTONIC) >= recorder->open_until_ns)
         close_window(recorder);
     else
-        recorder->status.failing = drain(recorder) < 0;
+        drain(recorder);
     capture_maintain(recorder->options.capture);
     arm_drain_timer(recorder);
     advance(recorder, false);
@@ -432,6 +443,7 @@ void recorder_free(struct recorder *recorder) {
 
 struct recorder_status recorder_status(const struct recorder *recorder) {
     struct recorder_status status = recorder->status;
+    status.failing = recorder->drain_failed || recorder->sweep_failed;
     status.files = files_status(recorder->knowledge.files);
     status.readers_abandoned = sleepers_abandoned(recorder->knowledge.sleepers);
     status.builds = &recorder->knowledge.builds;

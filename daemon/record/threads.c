@@ -49,15 +49,15 @@ static void count_growth(struct tally *tally, const struct thread_totals *before
     values[THREAD_MAJOR_FAULTS] += growth(before->major_faults, now->major_faults);
 }
 
-/* A thread first met counts from its birth if that was since the last sweep. An older one was there
+/* A thread first met counts from its birth if that was since `new_since_ns`. An older one was there
  * before the recording, or has been moved into its scope, and counts from now. */
-static void count_totals(const struct threads *threads, const struct known_thread *known,
-                         const struct thread_totals *totals, struct tally *tally) {
+static void count_totals(const struct known_thread *known, const struct thread_totals *totals,
+                         int64_t new_since_ns, struct tally *tally) {
     static const struct thread_totals birth;
     tally_note_wait_level(tally, totals->wait_level);
     if (known && known->totals.started == totals->started)
         count_growth(tally, &known->totals, totals);
-    else if (threads->swept_ns && (int64_t)totals->started >= threads->swept_ns)
+    else if (new_since_ns && (int64_t)totals->started >= new_since_ns)
         count_growth(tally, &birth, totals);
 }
 
@@ -70,7 +70,7 @@ static void forget_namespace_tid(struct threads *threads, const struct known_thr
 void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally) {
     uint32_t tid = row->totals.tid;
     struct known_thread *known = table_pointer(&threads->by_tid, tid);
-    count_totals(threads, known, &row->totals, tally);
+    count_totals(known, &row->totals, threads->swept_ns, tally);
     if (row->credited_ns)
         tally_counters(tally,
                        row->totals.thread)[row->kind == COUNT_BLOCKED ? THREAD_BLOCKED_US
@@ -88,13 +88,18 @@ void threads_note_swept(struct threads *threads, const struct sweep_row *row, st
             ->number = tid;
 }
 
-/* The entry stays, since a row that the sweep took just before the exit may still come. */
+/* A row that the sweep took just before the exit may still come, and must find an entry. */
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
                        struct tally *tally) {
     struct known_thread *known = table_pointer(&threads->by_tid, totals->tid);
-    count_totals(threads, known, totals, tally);
-    if (known)
+    /* It may have been exiting already at the last sweep, which then passed over it. */
+    count_totals(known, totals, threads->swept_before_ns ?: threads->swept_ns, tally);
+    if (!known && threads->sweeping)
+        known = table_insert(&threads->by_tid, totals->tid)->pointer = NEW(struct known_thread);
+    if (known) {
         known->totals = *totals;
+        known->sweep = threads->sweeps;
+    }
 }
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals) {
@@ -112,9 +117,15 @@ static bool keep_thread(struct table_entry *entry, void *context) {
     return false;
 }
 
+void threads_begin_sweep(struct threads *threads) {
+    threads->sweeping = true;
+}
+
 void threads_end_sweep(struct threads *threads, int64_t began_ns) {
     table_retain(&threads->by_tid, keep_thread, threads);
     threads->sweeps++;
+    threads->sweeping = false;
+    threads->swept_before_ns = threads->swept_ns;
     threads->swept_ns = began_ns;
 }
 

@@ -8,6 +8,8 @@ struct threads {
     struct table by_namespace_tid; /* of those in a pid namespace, to their tid */
     uint64_t sweeps;
     int64_t swept_ns; /* when the last whole sweep began, on CLOCK_MONOTONIC; 0 before the first */
+    int64_t swept_before_ns; /* likewise, the one before it */
+    bool sweeping;
 };
 
 void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally);
@@ -16,6 +18,7 @@ void threads_note_exit(struct threads *threads, const struct thread_totals *tota
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals);
 
+void threads_begin_sweep(struct threads *threads);
 /* Forget the threads that have left the scope. */
 void threads_end_sweep(struct threads *threads, int64_t began_ns);
 

@@ -1,9 +1,11 @@
-/* Labels from cgroup paths, the reading of kernel stacks, and the sharing of table space. */
+/* Labels from cgroup paths, the reading of kernel stacks, the sharing of table space, and the
+ * counters of threads that exit. */
 #include <string.h>
 
 #include "record/kernel_stack.h"
 #include "record/labels.h"
 #include "record/table_space.h"
+#include "record/threads.h"
 #include "unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -130,6 +132,35 @@ TEST(test_tables_never_overlap) {
     VECTOR_FREE(&space.tenants);
 }
 
+static uint64_t run_ns_of(struct tally *tally, uint64_t thread) {
+    return tally_counters(tally, thread)[THREAD_USER_US];
+}
+
+TEST(test_a_thread_that_exits_during_a_sweep_is_counted_once) {
+    AUTO(tally) *tally = NEW(struct tally);
+    CLEANUP(threads_clear) struct threads threads = {0};
+    threads_end_sweep(&threads, 100);
+
+    struct sweep_row row = {.totals = {.thread = 7, .tid = 70, .started = 150, .run_ns = 30}};
+    struct thread_totals last = row.totals;
+    last.run_ns = 32;
+    threads_begin_sweep(&threads);
+    threads_note_exit(&threads, &last, tally);
+    threads_note_swept(&threads, &row, tally);
+    threads_end_sweep(&threads, 200);
+    assert_int_equal(run_ns_of(tally, 7), 32);
+
+    /* The sweep passed over this one, and its exit came after. */
+    last = (struct thread_totals){.thread = 8, .tid = 80, .started = 150, .run_ns = 40};
+    threads_note_exit(&threads, &last, tally);
+    assert_int_equal(run_ns_of(tally, 8), 40);
+
+    /* This one is older than the recording. */
+    last = (struct thread_totals){.thread = 9, .tid = 90, .started = 50, .run_ns = 90};
+    threads_note_exit(&threads, &last, tally);
+    assert_int_equal(run_ns_of(tally, 9), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_units_and_containers_are_read_from_cgroup_paths),
@@ -138,6 +169,7 @@ int main(void) {
         cmocka_unit_test(test_a_loopback_packet_wakes_for_its_sender),
         cmocka_unit_test(test_the_least_used_tables_give_way),
         cmocka_unit_test(test_tables_never_overlap),
+        cmocka_unit_test(test_a_thread_that_exits_during_a_sweep_is_counted_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
