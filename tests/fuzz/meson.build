@@ -7,6 +7,7 @@ fuzz_targets += {'protocol': [server]}
 fuzz_targets += {'elf': [indexer, indexer_readers]}
 fuzz_targets += {'indexer_answers': [indexer, xxhash]}
 fuzz_targets += {'lines': [indexer, indexer_readers]}
+fuzz_targets += {'store': [store]}
 
 foreach name, dependencies : fuzz_targets
   source = 'fuzz_' + name + '.c'
