@@ -81,6 +81,16 @@ def test_a_thread_that_changes_cpu_while_it_sleeps(recorder, selected, lives):
     )
 
 
+def test_time_by_system_call(recorder, selected, lives):
+    threads = "--thread=migrant,napper,sleeper"
+    groups = ask(recorder, "report", "--by=syscall", threads, *selected)["groups"]
+    totals = {group["syscall"]: group["total"] for group in groups}
+    for call, callers in ("read", ["migrant"]), ("clock_nanosleep", ["napper", "sleeper"]):
+        inside = sum(weight(lives[name][1], rf";{call};.*sys_{call}.*\[wait:") for name in callers)
+        lived_us = sum(lives[name][0] for name in callers)
+        assert lived_us / 2 < inside <= totals[call] <= lived_us + 2 * THRESHOLD_US
+
+
 def test_idle_tasks_have_no_waits(recorder, run):
     stacks = recorder.folded("--kind=offcpu")
     assert stacks and not weight(stacks, r"^swapper|;do_idle_\[k\]")
