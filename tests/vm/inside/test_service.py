@@ -9,7 +9,9 @@ import re
 import shutil
 import signal
 import subprocess
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -139,6 +141,67 @@ def test_only_the_group_can_read(source):
     assert refused.returncode == 3 and not refused.stdout
     assert "lookback" in refused.stderr and "group" in refused.stderr
     assert not sh("find /var/lib/lookback /run/lookback -perm /o=rwx")
+
+
+@pytest.fixture
+def profile_server():
+    """Takes whatever is posted on loopback, and keeps its headers and body in `requests`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.server.requests.append((self.headers, body))
+            self.send_response(200)
+            self.send_header("Content-Type", "application/proto")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        print(sh("systemctl stop lookback-push; journalctl -n 25 -o cat -u lookback-push"))
+        server.shutdown()
+
+
+def test_push_runs_unprivileged_with_its_credential_and_resumes(profile_server):
+    assert sh("systemctl show --value -p ActiveState lookback-push") == "inactive"
+    url = f"http://127.0.0.1:{profile_server.server_port}"
+    options = f"--url {url} --tenant shop --unit batch,first,second --kind cpu --interval 1s"
+    Path("/etc/default/lookback-push").write_text(f'OPTIONS="{options}"\n')
+    sh("echo s3cret | install -D -m 600 /dev/stdin /etc/credstore/lookback-push.token")
+
+    def services():
+        bodies = [body for _, body in profile_server.requests]
+        return [re.search(rb"(batch|first|second)\.service", body)[1].decode() for body in bodies]
+
+    def push_past(unit):
+        """Windows go in order, so once the new unit has come, so has everything before it."""
+        sh(f'systemd-run --wait -u {unit} /usr/bin/python3 -c "{SPIN.format(1)}"')
+        sh("systemctl start lookback-push")
+        deadline = time.monotonic() + 180
+        while unit not in services():
+            assert time.monotonic() < deadline, f"{unit} never came"
+            time.sleep(1)
+
+    push_past("first")
+    pid = sh("systemctl show --value -p MainPID lookback-push")
+    status = Path(f"/proc/{pid}/status").read_text()
+    assert int(re.search(r"Uid:\s*(\d+)", status)[1]) not in (0, int(sh("id -u lookback")))
+    assert re.search(r"CapPrm:\s*0+\n", status)
+    assert "s3cret" not in sh("ps -eo args")
+    assert json.loads(sh("cat /var/lib/lookback-push/cursor.json"))["windows_sent"]
+    sh("systemctl stop lookback-push")
+    assert sh("systemctl show --value -p Result lookback-push") == "success"
+    earlier = len(services())
+
+    push_past("second")
+    assert "batch" in services()[:earlier] and "batch" not in services()[earlier:]
+    for headers, _ in profile_server.requests:
+        assert (headers["Authorization"], headers["X-Scope-OrgID"]) == ("Bearer s3cret", "shop")
+    assert "s3cret" not in sh("journalctl --sync; journalctl -o cat")
 
 
 def test_a_killed_daemon_is_restarted_with_its_history(history):
