@@ -7,7 +7,7 @@
 #include "bpf/requests.h"
 #include "bpf/sweep.h"
 
-#define FAULT_QUOTA 24
+#define FAULT_QUOTA 16
 #define FAULT_LEVEL_MAX 12
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -53,10 +53,12 @@ int lb_sample(struct perf_context *context) {
     sample_record(context, scratch, task, COUNT_CPU, settings.sample_period_ns);
 
     struct thread_state *state = thread_state_of(task);
-    if (state) {
-        state->sampled = scratch->key.site;
+    if (!state)
+        return 0;
+    /* A quota that is set later is found at the first wait that it causes. */
+    if (state->sampled.thread != scratch->key.site.thread)
         quotas_find(state, address_of(task));
-    }
+    state->sampled = scratch->key.site;
     return 0;
 }
 

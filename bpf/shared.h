@@ -92,6 +92,8 @@ struct file_entry {
     struct unwind_layout layout;
 };
 
+#define RULE_CACHE_SLOTS 4096 /* for each CPU */
+
 /* An element of `tables`. */
 struct table_cell {
     __u32 words[4];
@@ -175,6 +177,7 @@ struct cpu_state {
     __u64 resume_due; /* the task that was just switched in has a wait to record */
     __u64 writers;    /* programs that are updating a count map */
     __u64 keys_added;
+    __u64 cgroup_in_scope; /* the id of the last one that was found below the scope */
     __u64 waits_recorded;
     __u64 burst_since, burst_walks;
     __u64 faults_unrecorded;

@@ -27,16 +27,20 @@ INLINE bool task_in_scope(struct task_struct *task) {
     if (!settings.scope_id)
         return true;
     struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-    if (cgroup->kn->id == settings.scope_id)
-        return true;
-    __u64 ancestors = (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp) +
-                      bpf_core_field_offset(struct cgroup, ancestors);
+    struct cpu_state *cpu = this_cpu();
+    __u64 id = cgroup->kn->id;
+    if (!cpu || id == settings.scope_id || id == cpu->cgroup_in_scope)
+        return cpu != NULL;
+    __u64 ancestors = address_of(cgroup) + bpf_core_field_offset(struct cgroup, ancestors);
     if (!scope_level)
         return cgroup_find_scope(ancestors, cgroup->level);
     if (cgroup->level < scope_level)
         return false;
     struct cgroup *ancestor = (void *)kernel_word(ancestors + 8ULL * (scope_level - 1));
-    return BPF_CORE_READ(ancestor, kn, id) == settings.scope_id;
+    if (BPF_CORE_READ(ancestor, kn, id) != settings.scope_id)
+        return false;
+    cpu->cgroup_in_scope = id;
+    return true;
 }
 
 static long climb_cgroup_path(__attribute__((unused)) __u32 step, struct scratch **scratch) {
@@ -170,6 +174,7 @@ static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **wal
 /* Walk the stack of walk->task from walk->saved. */
 INLINE void walk_run(struct walk *walk) {
     struct walk *context = walk;
+    walk->rule_cache = bpf_get_smp_processor_id() * RULE_CACHE_SLOTS;
     walk_begin(walk);
     bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
     runtimes_walk(walk);

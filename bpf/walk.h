@@ -1,7 +1,7 @@
 /* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
  * pointer where there is none, or the registers that a signal saved.
  *
- * It also compiles for the host, for tests. Whoever includes it defines the three functions under
+ * It also compiles for the host, for tests. Whoever includes it defines the functions under
  * "The surroundings". In BPF, a SUBPROGRAM is a global function, which the verifier checks once
  * and not at each call; that is why each tests its pointer. Calls may nest eight deep, and here
  * they reach seven. All state lives in `struct walk`, because the verifier of Linux 6.1 does not
@@ -73,6 +73,7 @@ struct walk {
     struct code code_cache[CODE_CACHE_SIZE];
     __u64 code_cache_next;
     __u64 row_low, row_high;
+    __u32 rule_cache; /* where this CPU's begins */
 
     __u64 word; /* what walk_read() found */
     __u64 block_address;
@@ -90,6 +91,7 @@ SUBPROGRAM int walk_fetch_block(struct walk *walk, __u64 address);
 /* Describe the executable mapping at an address in walk->code. */
 SUBPROGRAM int walk_find_code(struct walk *walk, __u64 address);
 INLINE const struct table_cell *table_cell_at(__u32 index);
+INLINE __u64 *rule_cache_slot(__u32 index);
 
 /* The walk */
 
@@ -150,14 +152,14 @@ SUBPROGRAM int walk_search_step(struct walk *walk, __u64 page_offset) {
     return true;
 }
 
-/* Copy the rule for an offset in this frame's file to walk->rule, if it has one. */
-SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
+/* The number of the rule for an offset in this frame's file, or -1. */
+SUBPROGRAM int walk_search_table(struct walk *walk, __u64 offset) {
     if (!walk)
-        return false;
+        return -1;
     const struct file_entry *file = &walk->code.file;
     __u64 page = (offset >> UNWIND_PAGE_SHIFT) - file->layout.first_page;
     if (page >= file->layout.page_count)
-        return false;
+        return -1;
 
     __u64 rows = file->table_word + unwind_rows_word(&file->layout);
     walk->row_low = rows + table_word_at(file->table_word + page);
@@ -165,12 +167,31 @@ SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
     for (int i = 0; i <= UNWIND_PAGE_SHIFT; i++)
         if (!walk_search_step(walk, offset % (1U << UNWIND_PAGE_SHIFT)))
             break;
-    if (walk->row_low == rows)
-        return false;
+    return walk->row_low == rows ? -1 : (int)(table_word_at(walk->row_low - 1) >> 16);
+}
 
-    __u64 rule = table_word_at(walk->row_low - 1) >> 16;
+/* Copy that rule to walk->rule, if there is one. A search misses the processor's caches three or
+ * four times, so its result is kept: one word, which no interrupt can tear, has 48 bits of the
+ * hash and the rule's number. */
+SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
+    if (!walk)
+        return false;
+    const struct file_entry *file = &walk->code.file;
+    __u64 hash = hash_mix(hash_mix(file->id, (__u64)file->table_word << 32), offset);
+    __u64 *slot = rule_cache_slot(walk->rule_cache + hash % RULE_CACHE_SLOTS);
+    if (!slot)
+        return false;
+    __u64 kept = *(volatile __u64 *)slot;
+    if ((kept ^ hash) >> 16) {
+        int found = walk_search_table(walk, offset);
+        if (found < 0)
+            return false;
+        kept = hash >> 16 << 16 | found;
+        if (!walk->interrupted) /* unlike return addresses, leaves seldom come again */
+            *slot = kept;
+    }
     const struct table_cell *cell =
-        table_cell_at((file->table_word + unwind_rules_word(&file->layout)) / 4 + rule);
+        table_cell_at((file->table_word + unwind_rules_word(&file->layout)) / 4 + (__u16)kept);
     if (!cell)
         return false;
     __builtin_memcpy(&walk->rule, cell, sizeof(walk->rule));

@@ -43,6 +43,8 @@ static void size_maps(struct capture *capture) {
     uint64_t table_bytes = options->table_bytes ?: MIN(15 * MIB + cpus * MIB / 2, 128 * MIB);
     bpf_map__set_max_entries(programs->maps.tables, table_bytes / sizeof(struct table_cell));
 
+    bpf_map__set_max_entries(programs->maps.rule_caches, cpus * RULE_CACHE_SLOTS);
+
     uint32_t seen_slots = power_of_two_from(MAX(cpus * 8192, 65536));
     bpf_map__set_max_entries(programs->maps.seen, seen_slots);
     programs->rodata->settings.seen_mask = seen_slots - 1;

@@ -39,6 +39,11 @@ INLINE const struct table_cell *table_cell_at(__u32 index) {
     return inside ? (const struct table_cell *)tables.bytes + index : NULL;
 }
 
+INLINE __u64 *rule_cache_slot(__u32 index) {
+    static __u64 slots[RULE_CACHE_SLOTS];
+    return &slots[index];
+}
+
 static int map_object(struct dl_phdr_info *object, __attribute__((unused)) size_t size,
                       __attribute__((unused)) void *context) {
     AUTO(binary) *binary = NULL;
