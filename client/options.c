@@ -113,9 +113,11 @@ static void parser_add(struct parser *parser, const struct option_spec *spec) {
 }
 
 static const struct option_spec *parser_find(const struct parser *parser, int value) {
-    for (size_t i = 0; value && i < parser->specs.count; i++)
-        if (value == FIRST_LONG_VALUE + (int)i || value == parser->specs.items[i]->letter)
-            return parser->specs.items[i];
+    if (value >= FIRST_LONG_VALUE)
+        return *VECTOR_AT(&parser->specs, value - FIRST_LONG_VALUE);
+    VECTOR_FOREACH(spec, &parser->specs)
+        if (value && value == (*spec)->letter)
+            return *spec;
     return NULL;
 }
 

@@ -15,7 +15,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.measure import finish, size, table, target
+from measure import finish, size, table, target
 from recorder import Recorder
 
 STEP_S = 0.2

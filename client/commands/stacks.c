@@ -107,7 +107,7 @@ static group_list group_threads(const struct profile *profile, const struct tabl
             VECTOR_PUSH(&groups, (struct group){.deadlocked = in_cycle});
             position->number = groups.count;
         }
-        struct group *group = &groups.items[position->number - 1];
+        struct group *group = VECTOR_AT(&groups, position->number - 1);
         VECTOR_PUSH(&group->samples, sample);
         group->longest_us = MAX(group->longest_us, sample->longest_us);
     }

@@ -93,7 +93,8 @@ static void print_row(const struct chart *chart, int row) {
     for (size_t i = chart->first; i < chart->first + chart->count; i++) {
         const struct step *step = &chart->series->steps.items[i];
         double rate = step_rate(step, step->total);
-        int filled = MIN(MAX(bar_height(rate, chart->top, HEIGHT) - 8 * row, 0), 8);
+        int above = bar_height(rate, chart->top, HEIGHT) - 8 * row;
+        int filled = MIN(MAX(above, 0), 8);
         double middle = (row * row_rate + MIN(rate, (row + 1) * row_rate)) / 2;
         if (step_is_recorded(chart->series, step))
             print_bar(chart, style_at(step, middle), eighths[filled]);

@@ -375,6 +375,7 @@ int live_run(const struct query *query, enum label label, enum task_order order,
     int error = page_load(&live.settings, live.path, live.depth, &live.page);
     if (error < 0)
         return error;
+    assert(live.page);
     /* From here on the range is a length and an end, which the keys can change apart. */
     range->last_ns =
         MAX(live.page->answer->asked.end_ns - live.page->answer->asked.start_ns, NS_PER_S);

@@ -42,7 +42,7 @@ static wait_list group_waits(const struct ranking_input *input, struct table *po
             VECTOR_PUSH(&waits, (struct wait){.key = key, .longest = sample});
             table_insert(positions, key)->number = waits.count;
         }
-        struct wait *wait = &waits.items[table_number(positions, key) - 1];
+        struct wait *wait = VECTOR_AT(&waits, table_number(positions, key) - 1);
         crowd_add(&wait->crowd, sample->thread, sample->stack, sample->total);
         wait->count += sample->count;
         if (sample->longest_us > wait->longest->longest_us)
@@ -64,8 +64,9 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
     VECTOR_FOREACH(sample, &before->profile->samples) {
         size_t position = table_number(positions, excerpt_key(&excerpts, sample));
         if (position) {
-            waits->items[position - 1].before_us += scale * (double)sample->total;
-            waits->items[position - 1].before_count += scale * (double)sample->count;
+            struct wait *wait = VECTOR_AT(waits, position - 1);
+            wait->before_us += scale * (double)sample->total;
+            wait->before_count += scale * (double)sample->count;
         }
     }
 

@@ -1,6 +1,8 @@
 /* A growable array. All zeroes is an empty one; growing moves the items. */
 #pragma once
 
+#include <assert.h>
+
 #include "base/memory.h"
 
 #define VECTOR(type)     \
@@ -30,6 +32,14 @@
         VECTOR_RESERVE(vector, (vector)->count + 1);      \
         (vector)->items[(vector)->count++] = pushed_;     \
     } while (0)
+
+/* A pointer to an item, for an index that was kept somewhere else. */
+#define VECTOR_AT(vector, index)                            \
+    ({                                                      \
+        size_t index_ = (index);                            \
+        assert((vector)->items &&index_ < (vector)->count); \
+        &(vector)->items[index_];                           \
+    })
 
 #define VECTOR_SORT(vector, compare)                                                    \
     do {                                                                                \

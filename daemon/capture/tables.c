@@ -30,7 +30,7 @@ int capture_write_table(struct capture *capture, uint64_t first_word, const uint
     CLEANUP(mapped_close) struct mapped window = {0};
     int r = mapped_open(bpf_map__fd(capture->programs->maps.tables), start - in_page,
                         in_page + size, &window);
-    if (r < 0)
+    if (!window.memory)
         return r;
     memcpy((char *)window.memory + in_page, words, size);
     return 0;

@@ -199,7 +199,9 @@ static bool is_plain(const char *text, size_t length) {
         memcpy(&block, text + MIN(at, length - sizeof(block)), sizeof(block));
         unsafe |= (block < ' ') | (block == ';') | (block == 0x7f);
     }
-    return memcmp(&unsafe, &(bytes){0}, sizeof(unsafe)) == 0;
+    uint64_t halves[2];
+    memcpy(halves, &unsafe, sizeof(halves));
+    return !(halves[0] | halves[1]);
 }
 
 static const char *keep_text(struct profile_lookup *lookup, const char *text, size_t length) {

@@ -76,13 +76,16 @@ static void encode_window_part(struct writer *writer, const struct profile *wind
     uint64_t rows_min = shard_rows_min(processes.items, processes.count, 1);
 
     for (size_t first = 0, length, owner = 0; first < processes.count; first += length) {
-        const struct process *members = &processes.items[first];
+        const struct process *members = VECTOR_AT(&processes, first);
         length = shard_length(members, processes.count - first, rows_min);
         AUTO(builder) *builder = builder_new(writer, part);
         builder_from(builder, window);
-        while (owner < rows.owners.count &&
-               process_name_compare(rows.owners.items[owner].name, members[length - 1].name) <= 0)
-            add_owner_rows(builder, &rows, &rows.owners.items[owner++]);
+        for (; owner < rows.owners.count; owner++) {
+            const struct owner *next = VECTOR_AT(&rows.owners, owner);
+            if (process_name_compare(next->name, members[length - 1].name) > 0)
+                break;
+            add_owner_rows(builder, &rows, next);
+        }
         builder_finish(builder, members, length);
     }
     VECTOR_FOREACH(owner, &rows.owners)
@@ -200,7 +203,7 @@ int encode_files(struct writer *writer, struct rewrite *rewrite) {
     writer->summary.has_text = true;
     writer_begin(writer);
     for (size_t first = 0; first < processes.count && !writer->error;) {
-        struct members members = {.processes = &processes.items[first]};
+        struct members members = {.processes = VECTOR_AT(&processes, first)};
         members.count = shard_length(members.processes, processes.count - first, rows_min);
         int error = rewrite_shard(writer, rewrite, &members);
         if (!error && rewrite->pause)

@@ -77,11 +77,15 @@ static void images_schedule(struct images *images, int64_t delay_ns) {
 
 /* To the end of a queue, or out of any if that is NULL. */
 static void image_move(struct image *image, struct image_queue *queue) {
-    if (image->queue)
+    struct images *images = image->images;
+    if (image->queue) {
         TAILQ_REMOVE(image->queue, image, link);
-    if (queue)
+        images->status.pending--;
+    }
+    if (queue) {
         TAILQ_INSERT_TAIL(queue, image, link);
-    image->images->status.pending += (queue != NULL) - (image->queue != NULL);
+        images->status.pending++;
+    }
     image->queue = queue;
 }
 

@@ -11,7 +11,7 @@ GO_FUNCTIONS = 12
 GO_PART_BYTES = 1024
 
 
-def go_table(scratch):
+def go_table(scratch: Path) -> Path:
     """Assembly for the start of each part of a real table, with the code at main."""
     program, table = compile_to(scratch / "go", "shapes.go"), scratch / "table"
     tool("objcopy", "--output-target=binary", "--only-section=.gopclntab", program, table)
@@ -21,7 +21,7 @@ def go_table(scratch):
 
     entries = struct.unpack_from(f"<{2 * GO_FUNCTIONS + 2}I", whole, functions)
     first, last, moved = entries[1], entries[-1], entries[1] - 4 * len(entries)
-    entries = [word - moved * (number % 2) for number, word in enumerate(entries)]
+    entries = tuple(word - moved * (number % 2) for number, word in enumerate(entries))
     parts += [
         struct.pack(f"<{len(entries)}I", *entries),
         whole[functions + first : functions + last],
@@ -38,12 +38,12 @@ def go_table(scratch):
     return source
 
 
-def write_go_seed(folder):
+def write_go_seed(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         compile_to(folder / "go", "abc.c", *SMALL, "-g0", "-s", "-no-pie", go_table(Path(scratch)))
 
 
-def write_seeds(folder, build):
+def write_seeds(folder: Path, build: Path) -> None:
     compile_to(folder / "eh_frame", "abc.c", *SMALL, "-g0", "-mstackrealign")
     compile_to(folder / "assembly", "awkward.c", *SMALL, "-g0", "-Wl,-z,ibtplt")
     compile_to(folder / "cpp", "shapes.cc", *SMALL, "-g0", "-Os")

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 from binaries import compile_to
 from seeds_elf import SMALL, write_go_seed
 
 
-def write_seeds(folder, build):
+def write_seeds(folder: Path, build: Path) -> None:
     for compiler in "gcc", "clang":
         for version in 4, 5:
             flags = *SMALL, f"-gdwarf-{version}", "-g1", "-ffunction-sections"

@@ -15,8 +15,8 @@ struct life {
     const char *name;
     void (*step)(void);
     bool pinned;
-    pthread_t thread;
     pid_t tid;
+    pthread_t thread;
     int64_t born_ns, died_ns;
 };
 

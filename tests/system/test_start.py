@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from bench.measure import table
+from measure import table
 from paths import LOOKBACKD
 from recorder import Recorder
 
