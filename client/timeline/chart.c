@@ -177,8 +177,9 @@ static void print_group(const struct chart *chart, size_t rank) {
 static void print_peaks(const struct chart *chart) {
     const struct series *series = chart->series;
     const struct column columns[] = {
-        {"PEAK", .right = true},   {"FROM", .right = false},    {"FOR", .right = true},
-        {"HEIGHT", .right = true}, {"LED BY", .min_width = 20}, {"IN", .min_width = 24},
+        {"PEAK", .right = true},           {"FROM", .right = false},
+        {"FOR", .right = true, .drop = 1}, {"HEIGHT", .right = true, .drop = 2},
+        {"LED BY", .min_width = 20},       {"IN", .min_width = 24},
     };
     AUTO(grid) *grid = grid_new(columns, LENGTH(columns));
     VECTOR_FOREACH(peak, &series->peaks) {

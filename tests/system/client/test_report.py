@@ -112,7 +112,7 @@ def test_mean_wait_is_no_longer_than_the_longest(make_store):
     going_on = wait(app, "main;nap", 9_000_000, "sleep", 0, unfinished=True)
     store = make_store(window(0, going_on, wait(app, "main;doze", 2_000_000, "sleep")))
     row = lookback("report", "--dir", store, "--by", "reason").stdout.splitlines()[1].split()
-    assert row[3:6] == ["1", "9.00s", "9.00s"]
+    assert row[3:6] == ["1", "9s", "9s"]
 
 
 @pytest.mark.parametrize("limit", [0, 1, 7, 50])

@@ -78,8 +78,9 @@ def test_a_query_hands_over_every_file_in_batches(connect, week):
 
 
 def test_a_past_range_gets_its_own_files_only(connect):
-    connection, since_ns = connect(), (WEEK_START + 3600) * NS
-    range_ = dict(since_ns=since_ns, until_ns=since_ns + 7200 * NS)
+    """Old files within two minutes of the range come too, as an answer may widen to them."""
+    connection, since_ns = connect(), (WEEK_START + 3600 + 121) * NS
+    range_ = dict(since_ns=since_ns, until_ns=since_ns + (7200 - 2 * 121) * NS)
     connection.fetch(request="query", parts=["offcpu", "counters"], **range_)
     folders = sorted(os.path.dirname(name) for name in connection.contents)
     assert folders == ["counters"] * 2 + ["profiles/offcpu"] * 2

@@ -237,7 +237,8 @@ def test_the_script_is_a_label_and_no_argument_is_stored(recorder, tmp_path):
 
     wait_until(lambda: "service.py" in listed(), "top shows the script")
     process.communicate("\n")
-    assert weight(recorder.folded("--by=script", "--kind=wall"), f"^{re.escape(str(SERVICE))};")
+    by_script = recorder.folded("--by=script", "--kind=wall")
+    assert weight(by_script, "^" + re.escape(f"[script:{SERVICE}];"))
     assert str(SERVICE) in recorder.query("top", "--last=1h", "--by=script")
 
     written = recorder.status()["store"]["windows_written"]
