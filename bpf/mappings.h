@@ -150,6 +150,7 @@ SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
     event->start = walk->code.start;
     event->end = walk->code.end;
     event->tid = BPF_CORE_READ(task, pid);
+    event->pid = BPF_CORE_READ(task, tgid);
     event->parent_pid = BPF_CORE_READ(task, real_parent, tgid);
     event->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
     event->path.size = 0;

@@ -247,7 +247,7 @@ struct file_event {
     __u32 id;
     __u64 key;
     __u64 start, end; /* of the mapping */
-    __u32 tid, parent_pid;
+    __u32 tid, pid, parent_pid;
     __u64 device; /* of the file system */
     struct reversed_path path;
 };

@@ -148,6 +148,7 @@ void files_announce(struct files *files, const struct file_event *event, const c
         .device = event->device,
         .vdso = vdso,
         .tid = (pid_t)event->tid,
+        .pid = (pid_t)event->pid,
         .parent_pid = (pid_t)event->parent_pid,
         .start = event->start,
         .end = event->end,

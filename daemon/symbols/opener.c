@@ -1,5 +1,6 @@
 #include "symbols/opener.h"
 
+#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +22,7 @@ enum root {
 struct opener {
     const struct sighting *sighting;
     const struct images_options *options;
+    pid_t tid;             /* of the sighted thread, or of one that outlives it */
     int roots[ROOT_COUNT]; /* -1 if the process has gone */
     uid_t owner;           /* of the file */
 };
@@ -28,6 +30,21 @@ struct opener {
 static int root_open(pid_t pid) {
     AUTO_FREE char *path = xasprintf("/proc/%d/root", pid);
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A thread that has exited leads to nothing, but any other of its process does as well. */
+static int live_root_open(const struct sighting *sighting, pid_t *ret_tid) {
+    int fd = root_open(*ret_tid = sighting->tid);
+    if (fd >= 0)
+        return fd;
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", sighting->pid);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return -1;
+    for (struct dirent *thread; fd < 0 && (thread = readdir(threads));)
+        fd = root_open(*ret_tid = atoi(thread->d_name));
+    closedir(threads);
+    return fd;
 }
 
 /* The descriptor if it is the sighted file's; otherwise it is closed. */
@@ -48,7 +65,7 @@ static int link_open(const struct opener *opener, const char *link) {
 
 static int file_open(const struct opener *opener) {
     const struct sighting *sighting = opener->sighting;
-    AUTO_FREE char *mapping = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, sighting->tid,
+    AUTO_FREE char *mapping = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, opener->tid,
                                         sighting->start, sighting->end);
     int fd = link_open(opener, mapping);
     for (int root = 0; root < ROOT_COUNT && fd < 0; root++)
@@ -56,7 +73,7 @@ static int file_open(const struct opener *opener) {
     if (fd >= 0)
         return fd;
     /* A deleted program whose mapping has been split since it was seen. */
-    AUTO_FREE char *program = xasprintf("/proc/%d/exe", sighting->tid);
+    AUTO_FREE char *program = xasprintf("/proc/%d/exe", opener->tid);
     return link_open(opener, program);
 }
 
@@ -82,10 +99,11 @@ static int debug_file_open(void *context, const struct debug_query *query) {
 
 int opener_index(const struct sighting *sighting, const struct images_options *options,
                  const char *const *arguments, int output_fd) {
-    AUTO_CLOSE int thread_root = root_open(sighting->tid);
+    pid_t tid;
+    AUTO_CLOSE int thread_root = live_root_open(sighting, &tid);
     AUTO_CLOSE int parent_root = root_open(sighting->parent_pid);
     AUTO_CLOSE int our_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct opener opener = {sighting, options, {thread_root, parent_root, our_root}, 0};
+    struct opener opener = {sighting, options, tid, {thread_root, parent_root, our_root}, 0};
 
     AUTO_CLOSE int fd = sighting->vdso ? vdso_open() : file_open(&opener);
     struct stat status;

@@ -116,6 +116,16 @@ def test_deleted_program_whose_main_thread_has_exited(recorder, tmp_path):
     process.communicate()
 
 
+def test_deleted_program_that_was_first_seen_in_a_thread_that_has_exited(recorder, tmp_path):
+    program = build(tmp_path / "steps", "first")
+    with daemon_too_late(recorder):
+        process = start(recorder, program, "work", "end-main", "work", "pause")
+        process.stdout.readline(), process.stdout.readline()
+        program.unlink()
+    assert_named(recorder, process.pid, "first")
+    process.communicate()
+
+
 def test_exec_of_another_program_at_the_same_address(recorder, tmp_path):
     first, second = (build(tmp_path / work, work, "-no-pie") for work in sorted(WORKS))
     before, after = run(recorder, first, "work", "exec", second, "work")

@@ -112,10 +112,12 @@ def test_node_without_flags_has_whole_stacks_and_a_hint(recorder, serve):
 
 @pytest.mark.parametrize("contained", [False, True], ids=["host", "container"])
 def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, contained):
-    script = 'mount -t tmpfs none /tmp && cd /tmp && exec "$@"'
-    unshare = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "sh"]
-    node = ["node", *NODE_FLAGS, "--no-turbo-inlining", SOURCES / "service.js"]
-    process = serve(*(unshare if contained else []), *node)
+    # The checkout may lie in the /tmp that is hidden.
+    script = 'exec 3<"$0" && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >service.js; exec "$@"'
+    unshare = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, SOURCES / "service.js"]
+    node = ["node", *NODE_FLAGS, "--no-turbo-inlining"]
+    command = [*unshare, *node, "service.js"] if contained else [*node, SOURCES / "service.js"]
+    process = serve(*command)
     stacks = gained(recorder, lambda: process.communicate("late\n"), "--comm=service.js")
     assert weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks) / 2, stacks
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import Recorder
+from recorder import Recorder, wait_until
 from weights import user_frames, weight
 
 pytestmark = pytest.mark.in_guests
@@ -50,6 +50,13 @@ while time.process_time() < end:
     for _ in range(100): sender.send(b"x")
 time.sleep(7)  # it stays loaded until its samples have been named
 print(time.process_time())"""
+# With pauses, since a flood would be left to ksoftirqd.
+TRICKLE = """import socket, time
+sender, receiver = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+receiver.bind(("127.0.0.1", 0))
+for number in range(10000):
+    sender.sendto(b"x", receiver.getsockname())
+    if number % 10 == 0: time.sleep(0.002)"""
 # New tasks, switches, and page cache to reclaim.
 CHURN = "while :; do cat /usr/lib/x86_64-linux-gnu/lib[a-c]*.so.* | wc -c; sh -c : & sh -c :; done"
 
@@ -117,10 +124,14 @@ def test_an_idle_cpus_interrupts_are_kept_and_its_idle_loop_is_not(recorder):
     # Packets that CPU 0 sends are received on CPU 1, which has nothing else to do.
     steering = Path("/sys/class/net/lo/queues/rx-0/rps_cpus")
     steering.write_text("2")
-    python(recorder, "steered", FILTER, "taskset", "-c", "0")
+
+    def received():
+        subprocess.run(["taskset", "-c", "0", sys.executable, "-c", TRICKLE], check=True)
+        return weight(recorder.folded("--comm", "swapper*"), r";net_rx_action_.*;udp_rcv_\[k\]")
+
+    wait_until(received, "the idle task is seen to receive")
     steering.write_text("0")
     idle = recorder.folded("--comm", "swapper*")
-    assert weight_s(idle, r";net_rx_action_\[k\];.*;udp_rcv_\[k\]") > 0, idle
     assert not weight_s(idle, r"_(idle|halt)_\[k\]$"), idle
 
 
