@@ -14,13 +14,16 @@
 #ifndef __has_feature
 #define __has_feature(feature) 0
 #endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define UNDER_ASAN
+#endif
 
 static int limits_set(const struct sandbox_limits *limits) {
     const struct {
         int resource;
         rlim_t value;
     } caps[] = {
-#if !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+#ifndef UNDER_ASAN
         /* Unlike RLIMIT_AS, this leaves out the files that are mapped to be read. */
         {RLIMIT_DATA, limits->memory_bytes},
 #endif
@@ -53,9 +56,12 @@ static int capabilities_drop(void) {
 
 static int filter_load(void) {
     static const int allowed[] = {
-        SCMP_SYS(read),   SCMP_SYS(pread64), SCMP_SYS(write),      SCMP_SYS(lseek),
-        SCMP_SYS(close),  SCMP_SYS(fstat),   SCMP_SYS(recvmsg),    SCMP_SYS(brk),
-        SCMP_SYS(munmap), SCMP_SYS(mremap),  SCMP_SYS(exit_group),
+        SCMP_SYS(read),        SCMP_SYS(pread64), SCMP_SYS(write),      SCMP_SYS(lseek),
+        SCMP_SYS(close),       SCMP_SYS(fstat),   SCMP_SYS(recvmsg),    SCMP_SYS(brk),
+        SCMP_SYS(munmap),      SCMP_SYS(mremap),  SCMP_SYS(exit_group),
+#ifdef UNDER_ASAN /* which asks for it before each call that does not return */
+        SCMP_SYS(sigaltstack),
+#endif
     };
     const struct {
         int call;
