@@ -160,21 +160,36 @@ static void describe_empty_selection(const struct answer *answer, const struct q
              line.text);
 }
 
+/* By stack: the path of the file of its innermost user frame if that is nameless, or else 0. */
+static uint32_t *find_nameless_files(const struct profile *profile) {
+    const uint32_t as_caller = UINT32_MAX;
+    AUTO_FREE uint32_t *of_frame = xcalloc(profile->frames.count, sizeof(*of_frame));
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        uint32_t path = profile->modules.items[frame->module].path;
+        if (frame->kind == FRAME_KERNEL)
+            of_frame[i] = as_caller;
+        else if (frame->nameless && frame->kind == FRAME_NATIVE &&
+                 *profile_string(profile, path) == '/')
+            of_frame[i] = path;
+    }
+    uint32_t *paths = xcalloc(profile->stacks.count, sizeof(*paths));
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct stack *stack = &profile->stacks.items[i];
+        uint32_t own = of_frame[stack->frame], callers = paths[stack->parent];
+        paths[i] = own == as_caller ? callers : own;
+    }
+    return paths;
+}
+
 static void describe_nameless(const struct answer *answer, const struct query *query) {
     const struct profile *profile = answer->profile;
+    AUTO_FREE uint32_t *paths = find_nameless_files(profile);
     AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
     uint64_t nameless = 0;
     VECTOR_FOREACH(sample, &profile->samples) {
-        const struct stack *stack = &profile->stacks.items[sample->stack];
-        while (stack->parent && profile->frames.items[stack->frame].kind == FRAME_KERNEL)
-            stack = &profile->stacks.items[stack->parent];
-        const struct frame *frame = &profile->frames.items[stack->frame];
-        uint32_t path = profile->modules.items[frame->module].path;
-        if (frame->nameless && frame->kind == FRAME_NATIVE &&
-            *profile_string(profile, path) == '/') {
-            weights[path] += sample->total;
-            nameless += sample->total;
-        }
+        weights[paths[sample->stack]] += sample->total;
+        nameless += paths[sample->stack] ? sample->total : 0;
     }
     double percent = percent_of((double)nameless, (double)answer->total);
     if (percent < NAMELESS_PERCENT_TO_MENTION)

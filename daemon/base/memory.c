@@ -21,6 +21,10 @@ void *xreallocarray(void *old, size_t count, size_t size) {
     return allocated(reallocarray(old, count ?: 1, size ?: 1));
 }
 
+void *xcalloc_dense(size_t count, size_t size) {
+    return memset(xreallocarray(NULL, count, size), 0, count * size);
+}
+
 void *xmemdup(const void *bytes, size_t size) {
     void *copy = xreallocarray(NULL, size, 1);
     return size ? memcpy(copy, bytes, size) : copy;

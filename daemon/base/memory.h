@@ -54,6 +54,8 @@ static inline void stream_cleanup(FILE **stream) {
 }
 
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
+/* For memory that is read all over before it is written, where calloc() would fault twice. */
+__attribute__((returns_nonnull)) void *xcalloc_dense(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xreallocarray(void *old, size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xmemdup(const void *bytes, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);

@@ -26,7 +26,7 @@ struct table_entry *table_find(const struct table *table, uint64_t key) {
 
 static void resize(struct table *table, size_t capacity) {
     struct table resized = {.capacity = capacity, .count = table->count};
-    resized.entries = xcalloc(resized.capacity, sizeof(*resized.entries));
+    resized.entries = xcalloc_dense(resized.capacity, sizeof(*resized.entries));
     TABLE_FOREACH(entry, table) {
         *probe(&resized, entry->key) = *entry;
     }

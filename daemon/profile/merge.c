@@ -28,6 +28,7 @@ void merge_clear(struct merge *merge) {
     VECTOR_FREE(&merge->frame_matches);
     VECTOR_FREE(&merge->name_matches);
     VECTOR_FREE(&merge->copied);
+    table_clear(&merge->copied_frames);
 }
 
 static bool filters_frames(const struct selection *selection) {
@@ -40,7 +41,7 @@ bool selection_needs_stacks(const struct selection *selection) {
 
 void merge_from(struct merge *merge, const struct profile *from) {
     merge->from = from;
-    merge->keys = NULL;
+    merge->keys = merge->frame_keys = NULL;
     MAP_RESET(&merge->strings, from->strings.count);
     MAP_RESET(&merge->modules, from->modules.count);
     MAP_RESET(&merge->frames, from->frames.count);
@@ -55,6 +56,7 @@ void merge_from(struct merge *merge, const struct profile *from) {
 
 void merge_use_keys(struct merge *merge, const struct stack_keys *keys) {
     merge->keys = keys->stacks.items;
+    merge->frame_keys = keys->frames.items;
     size_t slots = COPIED_SLOTS_MIN;
     while (slots < 2 * keys->stacks.count)
         slots *= 2;
@@ -101,7 +103,19 @@ static uint32_t copy_frame(struct merge *merge, uint32_t frame) {
     copy.file = map_string(merge, copy.file);
     if (!(merge->selection->detail & DETAIL_ADDRESSES))
         copy.address = copy.line = 0;
-    return merge->frames.items[frame] = profile_add_frame(merge->into, &copy);
+    return profile_add_frame(merge->into, &copy);
+}
+
+static uint32_t map_frame(struct merge *merge, uint32_t frame) {
+    uint32_t *mapped = &merge->frames.items[frame];
+    if (*mapped)
+        return *mapped;
+    if (!merge->frame_keys)
+        return *mapped = copy_frame(merge, frame);
+    struct table_entry *known = table_insert(&merge->copied_frames, merge->frame_keys[frame]);
+    if (!known->number)
+        known->number = copy_frame(merge, frame) + 1;
+    return *mapped = known->number - 1;
 }
 
 static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
@@ -112,8 +126,7 @@ static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
         VECTOR_PUSH(&merge->path, stack);
     uint32_t copy = mapped[stack];
     for (size_t i = merge->path.count; i--;) {
-        uint32_t node = merge->path.items[i], frame = stacks[node].frame;
-        frame = merge->frames.items[frame] ?: copy_frame(merge, frame);
+        uint32_t node = merge->path.items[i], frame = map_frame(merge, stacks[node].frame);
         copy = mapped[node] = profile_add_stack(merge->into, copy, frame);
         if (merge->keys)
             *copied_slot(merge, node) = (struct copied_stack){merge->keys[node], copy};

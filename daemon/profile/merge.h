@@ -2,6 +2,7 @@
  * the source is copied when a sample that is kept first names it. */
 #pragma once
 
+#include "base/table.h"
 #include "profile/selection.h"
 
 typedef VECTOR(uint32_t) index_map;
@@ -30,8 +31,10 @@ struct merge {
     VECTOR(uint64_t) stack_matches, frame_matches, name_matches;
     index_map path;
 
-    /* The source's keys, or NULL, and by key the stacks of `into` that were copied of late. */
-    const uint64_t *keys;
+    /* The source's keys, or NULL, and by key the frames of `into` and the stacks that were copied
+     * of late. */
+    const uint64_t *keys, *frame_keys;
+    struct table copied_frames;
     VECTOR(struct copied_stack {
         uint64_t key;
         uint32_t stack;

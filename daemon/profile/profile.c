@@ -42,7 +42,7 @@ struct profile_lookup {
 
 static void index_grow(struct index *index) {
     uint32_t capacity = index->capacity ? 2 * index->capacity : 64;
-    struct slot *slots = xcalloc(capacity, sizeof(*slots));
+    struct slot *slots = xcalloc_dense(capacity, sizeof(*slots));
     for (uint32_t i = 0; i < index->capacity; i++) {
         if (!index->slots[i].entry)
             continue;

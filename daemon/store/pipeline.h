@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#define PIPELINE_SLOTS 4
+#define PIPELINE_SLOTS 8
 
 /* A task has a slot, below PIPELINE_SLOTS, to itself from its first stage through its second. */
 typedef void (*pipeline_stage)(void *context, size_t task, size_t slot);

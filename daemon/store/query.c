@@ -41,8 +41,9 @@ static void merge_rows(struct merge *merge, struct decoder *decoder, const uint3
 struct prepared {
     struct decoder decoder;
     struct stack_keys keys;
-    size_t selected; /* of its owners */
-    int error;
+    enum block_type type;            /* of the weights to merge */
+    const struct block_place *block; /* the one in the decoder */
+    int result;                      /* of read_shard() */
 };
 
 struct work {
@@ -53,54 +54,66 @@ struct work {
     bool sound;
 };
 
+/* Decode the next block of weights that the plan wants. Returns 1, or 0 if there is none. */
+static int read_next_block(const struct task *task, struct prepared *prepared) {
+    const struct file *file = task->planned->source->file;
+    SHARD_FOREACH_BLOCK(place, file, task->shard) {
+        if ((prepared->block && place <= prepared->block) || place->type != prepared->type ||
+            !block_has_spans(place, task->planned->span_map))
+            continue;
+        prepared->block = place;
+        return file_read_weights(file, task->shard, place, &prepared->decoder) ?: 1;
+    }
+    return 0;
+}
+
+/* As read_next_block(), for the first. */
+static int read_shard(const struct task *task, const struct selection *selection,
+                      struct prepared *prepared) {
+    const struct file *file = task->planned->source->file;
+    struct decoder *decoder = &prepared->decoder;
+    int error = file_read_threads(file, task->shard, decoder);
+    if (error < 0)
+        return error;
+    size_t selected = 0;
+    VECTOR_FOREACH(owner, &decoder->owners)
+        selected += selection_has_thread(selection, &decoder->shard, *owner);
+    if (!selected)
+        return 0;
+    if (selection_needs_stacks(selection))
+        error = file_read_stacks(file, task->shard, selection->detail & DETAIL_ADDRESSES, decoder);
+    if (error < 0)
+        return error;
+    stack_keys_make(&prepared->keys, &decoder->shard, selection->detail);
+
+    bool totals = totals_suffice(task->planned, selection, selected == decoder->owners.count);
+    prepared->type = totals ? BLOCK_TOTALS : BLOCK_WEIGHTS;
+    prepared->block = NULL;
+    return read_next_block(task, prepared);
+}
+
 static void prepare_shard(void *context, size_t index, size_t slot) {
     struct work *work = context;
-    const struct selection *selection = work->selection;
-    const struct task *task = &work->tasks.items[index];
-    const struct file *file = task->planned->source->file;
     struct prepared *prepared = &work->slots[slot];
-    struct decoder *decoder = &prepared->decoder;
-    prepared->selected = 0;
-    if ((prepared->error = file_read_threads(file, task->shard, decoder)) < 0)
-        return;
-    VECTOR_FOREACH(owner, &decoder->owners)
-        prepared->selected += selection_has_thread(selection, &decoder->shard, *owner);
-    if (prepared->selected && selection_needs_stacks(selection))
-        prepared->error =
-            file_read_stacks(file, task->shard, selection->detail & DETAIL_ADDRESSES, decoder);
-    if (prepared->selected && !prepared->error)
-        stack_keys_make(&prepared->keys, &decoder->shard, selection->detail);
+    prepared->result = read_shard(&work->tasks.items[index], work->selection, prepared);
 }
 
 static int merge_shard(struct merge *merge, const struct task *task, struct prepared *prepared) {
-    const struct planned *planned = task->planned;
-    const struct file *file = planned->source->file;
-    struct decoder *decoder = &prepared->decoder;
-    merge_from(merge, &decoder->shard);
+    int result = prepared->result;
+    if (result <= 0)
+        return result;
+    merge_from(merge, &prepared->decoder.shard);
     merge_use_keys(merge, &prepared->keys);
-
-    bool totals =
-        totals_suffice(planned, merge->selection, prepared->selected == decoder->owners.count);
-    SHARD_FOREACH_BLOCK(place, file, task->shard) {
-        if (place->type != (totals ? BLOCK_TOTALS : BLOCK_WEIGHTS) ||
-            !block_has_spans(place, planned->span_map))
-            continue;
-        int error = file_read_weights(file, task->shard, place, decoder);
-        if (error < 0)
-            return error;
-        merge_rows(merge, decoder, planned->span_map);
-    }
-    return 0;
+    for (; result > 0; result = read_next_block(task, prepared))
+        merge_rows(merge, &prepared->decoder, task->planned->span_map);
+    return result;
 }
 
 static void finish_shard(void *context, size_t index, size_t slot) {
     struct work *work = context;
     const struct task *task = &work->tasks.items[index];
-    struct prepared *prepared = &work->slots[slot];
     struct source *source = task->planned->source;
-    source->error = source->error ?: prepared->error;
-    if (!source->error && prepared->selected)
-        source->error = merge_shard(&work->merge, task, prepared);
+    source->error = source->error ?: merge_shard(&work->merge, task, &work->slots[slot]);
     work->sound &= !source->error;
 }
 

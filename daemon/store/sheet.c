@@ -2,6 +2,10 @@
 
 #define STRINGS_COLUMN 1
 #define VARINT_MAX 10
+/* More than any schema has. */
+#define COLUMNS_MAX 64
+/* Rows are decoded so many at a time, which stay in the cache from one column to the next. */
+#define RUN_ROWS 256
 
 /* The loops over a column are compiled once for each size and coding. */
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -125,63 +129,113 @@ bool block_parse(struct block *block) {
     return !rest.overrun;
 }
 
-SPECIALIZED bool decode_values(struct cursor in, uint8_t *field, size_t stride, size_t count,
-                               size_t size, enum coding coding) {
-    uint64_t value = 0;
-    for (size_t row = 0; row < count; row++) {
-        uint64_t coded = in.at < in.end && *in.at < 0x80 ? *in.at++ : cursor_uleb(&in);
-        value = coding == CODING_SIGNED  ? unzigzag(coded)
-                : coding == CODING_DELTA ? value + unzigzag(coded)
-                : coding == CODING_BACK  ? row - coded
-                : coding == CODING_FLAG  ? coded != 0
-                                         : coded;
-        memcpy(field + row * stride, &value, size);
+struct column_reader {
+    const struct column *column;
+    struct cursor in;
+    uint8_t *field; /* of row 0 */
+    uint64_t value; /* of the last row read */
+    bool narrow;    /* it has one byte for each row */
+};
+
+struct run {
+    size_t first, end, stride;
+};
+
+SPECIALIZED uint64_t decode_value(uint64_t coded, uint64_t previous, size_t row,
+                                  enum coding coding) {
+    return coding == CODING_SIGNED  ? unzigzag(coded)
+           : coding == CODING_DELTA ? previous + unzigzag(coded)
+           : coding == CODING_BACK  ? row - coded
+           : coding == CODING_FLAG  ? coded != 0
+                                    : coded;
+}
+
+SPECIALIZED void decode_values(struct column_reader *reader, struct run run, size_t size,
+                               enum coding coding) {
+    struct cursor in = reader->in;
+    uint64_t value = reader->value;
+    uint8_t *field = reader->field + run.first * run.stride;
+    if (reader->narrow) {
+        uint8_t bits = 0;
+        for (size_t row = run.first; row < run.end; row++, field += run.stride) {
+            bits |= *in.at;
+            value = decode_value(*in.at++, value, row, coding);
+            memcpy(field, &value, size);
+        }
+        in.overrun |= bits >= 0x80;
+    } else {
+        for (size_t row = run.first; row < run.end; row++, field += run.stride) {
+            uint64_t coded = in.at < in.end && *in.at < 0x80 ? *in.at++ : cursor_uleb(&in);
+            value = decode_value(coded, value, row, coding);
+            memcpy(field, &value, size);
+        }
     }
-    return !in.overrun && !cursor_left(&in);
+    reader->in = in;
+    reader->value = value;
 }
 
-static bool decode_column(struct cursor in, uint8_t *field, size_t stride, size_t count,
-                          const struct column *column) {
-    switch (column->size) {
-    case 1:
-        return decode_values(in, field, stride, count, 1, column->coding);
-    case 2:
-        return decode_values(in, field, stride, count, 2, column->coding);
-    case 4:
-        if (column->coding == CODING_DELTA)
-            return decode_values(in, field, stride, count, 4, CODING_DELTA);
-        if (column->coding == CODING_BACK)
-            return decode_values(in, field, stride, count, 4, CODING_BACK);
-        return decode_values(in, field, stride, count, 4, column->coding);
-    default:
-        return decode_values(in, field, stride, count, 8, column->coding);
-    }
+SPECIALIZED void decode_sized(struct column_reader *reader, struct run run, size_t size) {
+    enum coding coding = reader->column->coding;
+    if (coding == CODING_PLAIN)
+        decode_values(reader, run, size, CODING_PLAIN);
+    else if (coding == CODING_DELTA)
+        decode_values(reader, run, size, CODING_DELTA);
+    else if (coding == CODING_BACK)
+        decode_values(reader, run, size, CODING_BACK);
+    else
+        decode_values(reader, run, size, coding);
 }
 
-bool block_decode(const struct block *block, const struct schema *schema, void *rows) {
-    if (block_rows(block, schema))
-        memset(rows, 0, block_rows(block, schema) * schema->row_size);
-    return block_decode_over(block, schema, rows);
+static void decode_column(struct column_reader *reader, struct run run) {
+    if (reader->column->size == 1)
+        decode_sized(reader, run, 1);
+    else if (reader->column->size == 2)
+        decode_sized(reader, run, 2);
+    else if (reader->column->size == 4)
+        decode_sized(reader, run, 4);
+    else
+        decode_sized(reader, run, 8);
 }
 
-bool block_decode_over(const struct block *block, const struct schema *schema, void *rows) {
-    struct sheet sheet = block->sheets[schema->id];
+static bool decode_sheet(struct sheet sheet, const struct schema *schema, uint8_t *rows,
+                         bool clear) {
     if (sheet.rows > schema->rows_max)
         return false;
-    if (!sheet.rows)
-        return true;
+    struct column_reader readers[COLUMNS_MAX];
+    size_t count = 0;
     struct cursor values;
-    for (uint64_t id; (id = next_column(&sheet.columns, &values));) {
+    for (uint64_t id; sheet.rows && (id = next_column(&sheet.columns, &values));) {
         for (size_t i = 0; i < schema->column_count; i++) {
             const struct column *column = &schema->columns[i];
             uint64_t element = id - column->id;
-            if (element < column->count &&
-                !decode_column(values, (uint8_t *)rows + column->offset + element * column->size,
-                               schema->row_size, sheet.rows, column))
+            if (element >= column->count)
+                continue;
+            if (count == COLUMNS_MAX)
                 return false;
+            readers[count++] = (struct column_reader){
+                column, values, rows + column->offset + element * column->size,
+                .narrow = cursor_left(&values) == sheet.rows};
         }
     }
+    for (struct run run = {.stride = schema->row_size}; run.end < sheet.rows; run.first = run.end) {
+        run.end = MIN(sheet.rows, run.first + RUN_ROWS);
+        if (clear)
+            memset(rows + run.first * run.stride, 0, (run.end - run.first) * run.stride);
+        for (size_t i = 0; i < count; i++)
+            decode_column(&readers[i], run);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (readers[i].in.overrun || cursor_left(&readers[i].in))
+            return false;
     return true;
+}
+
+bool block_decode(const struct block *block, const struct schema *schema, void *rows) {
+    return decode_sheet(block->sheets[schema->id], schema, rows, true);
+}
+
+bool block_decode_over(const struct block *block, const struct schema *schema, void *rows) {
+    return decode_sheet(block->sheets[schema->id], schema, rows, false);
 }
 
 bool block_decode_strings(const struct block *block, const struct schema *schema,
