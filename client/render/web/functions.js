@@ -94,6 +94,8 @@ export class FunctionTable {
         this.order = "self";
         /** The function whose callers and callees are shown; 0 for the first in the table. */
         this.picked = 0;
+        /** @type {number[]} the functions in the table */
+        this.shown = [];
         this.waiters = findWaiters(graph.tree);
         this.weights = weighFunctions(graph.tree, this.waiters);
 
@@ -136,7 +138,7 @@ export class FunctionTable {
     /** @param {number} fn */
     pick(fn) {
         this.picked = fn;
-        this.draw();
+        this.drawPicked();
     }
 
     /**
@@ -169,22 +171,30 @@ export class FunctionTable {
         const { tree, root } = this.graph;
         const { self, total } = this.weights;
         const { order } = this;
-        const shown = heaviest(
+        this.shown = heaviest(
             this.weights[order],
             (fn) => total[fn] > 0 && tree.matches?.[fn] !== 0,
         );
-        const picked = this.picked && total[this.picked] ? this.picked : (shown[0] ?? 0);
-        const reachable = shown.includes(picked) ? picked : shown[0];
-        const rows = shown.map((fn) => {
+        const rows = this.shown.map((fn) => {
             const cells = [self, total].flatMap((of) => this.weightCells(of[fn], root.total));
-            const row = this.row(fn, cells, fn === reachable);
-            row.ariaSelected = `${fn === picked}`;
-            return row;
+            return this.row(fn, cells, false);
         });
         byId("functions", HTMLElement).replaceChildren(...rows);
         for (const name of ["self", "total"])
             byId(`by-${name}`, HTMLElement).ariaPressed = `${name === order}`;
+        this.drawPicked();
+    }
 
+    drawPicked() {
+        const { tree } = this.graph;
+        const { total } = this.weights;
+        const { shown } = this;
+        const picked = this.picked && total[this.picked] ? this.picked : (shown[0] ?? 0);
+        const reachable = shown.includes(picked) ? picked : shown[0];
+        [...byId("functions", HTMLTableSectionElement).rows].forEach((row, i) => {
+            row.ariaSelected = `${shown[i] === picked}`;
+            row.tabIndex = shown[i] === reachable ? 0 : -1;
+        });
         for (const id of ["callers", "callees"]) {
             const neighbours = picked ? weighNeighbours(tree, picked, id === "callers") : [];
             const lines = neighbours

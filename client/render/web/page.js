@@ -58,12 +58,18 @@ class Page {
         const total = graph.weightText(graph.root.total);
         byId("range", HTMLElement).textContent = timeline?.summary() ?? "";
         byId("total", HTMLElement).textContent = `${total} in all`;
-        byId("matched", HTMLElement).textContent = graph.searchText();
         byId("empty", HTMLElement).hidden = graph.root.total > 0;
         byId("whole-range", HTMLElement).hidden = !timeline?.brushed();
-        byId("reset", HTMLElement).hidden = graph.focus === graph.root;
         timeline?.draw();
         this.table.draw();
+        this.drawZoom();
+    }
+
+    /** After a change to the zoom, which leaves the timeline and the table as they are. */
+    drawZoom() {
+        const { graph } = this;
+        byId("matched", HTMLElement).textContent = graph.searchText();
+        byId("reset", HTMLElement).hidden = graph.focus === graph.root;
         this.flame.update();
     }
 
@@ -124,8 +130,8 @@ class Page {
     /** @param {Frame} frame */
     zoom(frame) {
         this.graph.zoom(frame);
-        if (frame.fn > 0) this.table.picked = frame.fn;
-        this.draw();
+        if (frame.fn > 0) this.table.pick(frame.fn);
+        this.drawZoom();
         this.flame.revealFocus();
     }
 
