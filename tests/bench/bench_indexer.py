@@ -57,7 +57,7 @@ def first_run(command):
         assert process.poll() is None, f"{command} ended too soon"
         stacks, status = recorder.folded(f"--pid={process.pid}"), recorder.status()
         assert not status["files"]["pending"], "still indexing"
-        suffered = len(status["store"]["gaps"]) + status["interruptions"]["late_drains"]
+        suffered = len(status["store"]["gaps"]) + status["interruptions"]["stalls"]
         return weight(stacks, r";\[truncated\]") / 1e6, slowest, suffered
 
 
