@@ -6,6 +6,7 @@ import { byId, element, percentText } from "./text.js";
 /** @import { Tree } from "./tree.js" */
 
 const TABLE_ROWS = 100;
+const NEIGHBOUR_ROWS = 30;
 const PROGRAM_ROLES = ["user", "JIT", "inlined"];
 
 /**
@@ -47,6 +48,23 @@ function weighFunctions(tree, waiters) {
 }
 
 /**
+ * In order, the nodes at which this function is called, or those that it calls.
+ * @param {Tree} tree
+ * @param {number} fn
+ * @param {boolean} callers
+ */
+function findCalls(tree, fn, callers) {
+    const calls = [];
+    for (let node = tree.fn.indexOf(fn); node > 0; node = tree.fn.indexOf(fn, node + 1)) {
+        if (callers) calls.push(node);
+        else
+            for (let next = node + 1; next < tree.end[node]; next = tree.end[next])
+                calls.push(next);
+    }
+    return Int32Array.from(calls).sort();
+}
+
+/**
  * The weight of the stacks in which each other function calls this one, or is called by it.
  * @param {Tree} tree
  * @param {number} fn
@@ -55,9 +73,9 @@ function weighFunctions(tree, waiters) {
 function weighNeighbours(tree, fn, callers) {
     /** @type {Map<number, {fn: number, total: number, countedUntil: number}>} */
     const neighbours = new Map();
-    for (let node = 1; node < tree.size; node = tree.total[node] ? node + 1 : tree.end[node]) {
+    for (const node of findCalls(tree, fn, callers)) {
         const parent = tree.parent[node];
-        if (tree.fn[callers ? node : parent] !== fn || !tree.total[node] || !parent) continue;
+        if (!tree.total[node] || !parent) continue;
         const other = tree.fn[callers ? parent : node];
         const neighbour = neighbours.get(other) ?? { fn: other, total: 0, countedUntil: 0 };
         if (node < neighbour.countedUntil) continue;
@@ -198,7 +216,7 @@ export class FunctionTable {
         for (const id of ["callers", "callees"]) {
             const neighbours = picked ? weighNeighbours(tree, picked, id === "callers") : [];
             const lines = neighbours
-                .slice(0, TABLE_ROWS)
+                .slice(0, NEIGHBOUR_ROWS)
                 .map((other, i) =>
                     this.row(other.fn, this.weightCells(other.total, total[picked]), i === 0),
                 );

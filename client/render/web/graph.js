@@ -1,7 +1,7 @@
 // What the SVG and the page have in common: which frames are shown, their colours and their words.
 
 import { CROWD, CalleeFrame, CallerFrame } from "./frames.js";
-import { element, numberText, percentText, timeText } from "./text.js";
+import { element, numberText, percentText, timeText, wholeText } from "./text.js";
 import { Tree } from "./tree.js";
 
 /** @import { Box, Frame } from "./frames.js" */
@@ -110,7 +110,7 @@ export class Graph {
     weightText(weight) {
         if (this.filter.kind !== "faults" && this.data.unit === "microseconds")
             return timeText(weight);
-        const count = weight.toLocaleString("en-US");
+        const count = wholeText(weight);
         return this.filter.kind === "faults" ? `${count} fault${weight === 1 ? "" : "s"}` : count;
     }
 

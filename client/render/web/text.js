@@ -11,9 +11,12 @@ const TIME_UNITS = [
     { name: "ms", size: 1e3, from: 999.5 },
 ];
 
+/** Made once: toLocaleString() makes one for each number. */
+export const wholeText = new Intl.NumberFormat("en-US").format;
+
 /** @param {number} value shown to three digits, or whole if it has more */
 export function numberText(value) {
-    if (value >= 99.95) return Math.round(value).toLocaleString("en-US");
+    if (value >= 99.95) return wholeText(Math.round(value));
     return value ? value.toPrecision(3) : "0";
 }
 
