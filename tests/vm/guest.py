@@ -15,7 +15,7 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Iterable
+from typing import IO, Any, Iterable
 
 from vm.kernels import METAPACKAGES, Kernel, kernel_fetch
 
@@ -25,6 +25,9 @@ PASSED_VARIABLES = re.compile(r"LOOKBACK_\w+|PYTHON\w+|CI")
 STATUS_LINE = re.compile(r"(.*)guest-exit-status=(\d+)\n")
 # A soft lock-up is left out: under emulation it means that the host was busy.
 KERNEL_FAULT = re.compile(r"BUG: (?!soft lockup)|WARNING: CPU|Oops|Kernel panic")
+# The kernel patches its code through a breakpoint, and QEMU's CPUs can run a stale copy: the trap
+# then comes from an address whose byte, shown before the marked one, is no breakpoint (cc).
+STALE_BREAKPOINT = re.compile(r"int3: 0000 \[#1\](?:(?!Code:).)*Code:[^<]* (?!cc)\w\w <", re.DOTALL)
 
 
 @dataclass
@@ -95,7 +98,7 @@ def output_collect(serial: IO[bytes], echo: bool) -> tuple[int | None, str]:
     return None, output
 
 
-def guest_run(
+def guest_boot(
     version: str,
     script: str,
     *,
@@ -142,6 +145,15 @@ def guest_run(
                 deadline.cancel()
                 qemu.kill()
         return Outcome(status, output, (work / "console").read_text(errors="replace"))
+
+
+def guest_run(version: str, script: str, **options: Any) -> Outcome:
+    """As guest_boot(), with a second try if the emulator was at fault."""
+    outcome = guest_boot(version, script, **options)
+    if not STALE_BREAKPOINT.search(outcome.console):
+        return outcome
+    print("QEMU ran a breakpoint that was no longer there; booting again", file=sys.stderr)
+    return guest_boot(version, script, **options)
 
 
 def main() -> int:
