@@ -16,7 +16,8 @@ lookback - show what a host was doing, and waiting for, in any past range
 
 *lookback* reads what *lookbackd*(8) has recorded. Every view takes the same
 sources and the same selection, so a question can be narrowed in one view and
-asked again in the next.
+asked again in the next. But *why* and *stacks* need more than text holds, and take
+no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by*.
 
 Results go to standard output. Standard error has one line on what the answer
 rests on: the range really covered, its gaps, the share that was lost or is in
@@ -572,6 +573,7 @@ It goes on, by command:
 
 *why*
 	*time* has *running*, *runnable* and *blocked*, and *reasons* the weight of each.
+	*threads* are those selected, and *compared* tells whether the range before has data.
 	*waits* have *reason*, *total*, *count*, *longest_us*, *longest_start*,
 	*longest_ongoing*, *before* (null with nothing to compare), *grown*, *threads*,
 	*frames* (the telling ones), *stack*, *cause_of* (the number of an earlier wait
