@@ -41,11 +41,13 @@ class Spent:
     """CPU seconds by BPF program and for the `daemon`, in so many seconds by the clock."""
 
     seconds: dict[str, float]
+    runs: dict[str, int]  # of each program
     elapsed: float
 
     def __sub__(self, earlier: "Spent") -> "Spent":
         seconds = {name: value - earlier.seconds[name] for name, value in self.seconds.items()}
-        return Spent(seconds, self.elapsed - earlier.elapsed)
+        runs = {name: value - earlier.runs[name] for name, value in self.runs.items()}
+        return Spent(seconds, runs, self.elapsed - earlier.elapsed)
 
     @property
     def total(self) -> float:
@@ -81,11 +83,15 @@ class AccountedRecorder(Recorder):
     def spent(self) -> Spent:
         ours = self.descriptors("prog")
         programs = json.loads(subprocess.check_output(["bpftool", "--json", "prog", "show"]))
-        seconds = {p["name"]: p.get("run_time_ns", 0) / 1e9 for p in programs if p["id"] in ours}
-        # These run in the daemon's own system calls, so its CPU time has them already.
-        hooks = {p["name"] for p in programs if p["type"] != "raw_tracepoint"} - {"lb_sweep"}
-        seconds = {name: value for name, value in seconds.items() if name in hooks}
-        return Spent(seconds | {"daemon": cgroup_cpu_seconds(self.own_cgroup)}, time.monotonic())
+        # The others run in the daemon's own system calls, so its CPU time has them already.
+        hooks = [
+            p
+            for p in programs
+            if p["id"] in ours and p["type"] != "raw_tracepoint" and p["name"] != "lb_sweep"
+        ]
+        seconds = {p["name"]: p.get("run_time_ns", 0) / 1e9 for p in hooks}
+        seconds["daemon"] = cgroup_cpu_seconds(self.own_cgroup)
+        return Spent(seconds, {p["name"]: p.get("run_cnt", 0) for p in hooks}, time.monotonic())
 
     def map_bytes(self) -> int:
         return sum(field(text, "memlock") for text in self.descriptors("map").values())

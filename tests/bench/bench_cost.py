@@ -47,12 +47,22 @@ def warm_up(recorder):
     recorder.settle()
 
 
+def report_programs(rounds):
+    elapsed, rows = sum(r.elapsed for r in rounds), []
+    for name in rounds[0].runs:
+        if runs := sum(r.runs[name] for r in rounds):
+            each = sum(r.seconds[name] for r in rounds) / runs
+            rows.append([name, f"{runs / elapsed:,.0f}", seconds(each)])
+    table("The BPF programs in those windows", ["", "runs a second", "mean time"], rows)
+
+
 def report_cpu(name, rounds, at_most):
     shares = {
         part: Series([100 * r.share(*names) for r in rounds]) for part, names in PARTS.items()
     }
     row = [name, *(series.text("{:.3f}%".format) for series in shares.values())]
     table(f"Share of the machine's CPU time, in {len(rounds)} windows", ["", *PARTS], [row])
+    report_programs(rounds)
     # The mean, which unlike the median has the rounds in which files were compacted.
     mean = sum(shares["all"].values) / len(rounds)
     target(f"CPU with {name}", mean, at_most=at_most, unit="%")
