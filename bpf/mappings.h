@@ -203,11 +203,12 @@ SUBPROGRAM int walk_find_code(struct walk *walk, __u64 address) {
     if (!walk)
         return false;
     struct code *code = &walk->code;
-    if (!mapping_find(walk, address, code))
-        return code->end = 0;
+    bool found = mapping_find(walk, address, code);
     struct vm_area_struct *vma = (void *)walk->search.entry;
-    if (!(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
-        return code->end = 0;
+    if (!found || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC)) {
+        code->end = 0;
+        return false;
+    }
 
     struct mm_struct *mm = (void *)walk->mm;
     struct file *file = BPF_CORE_READ(vma, vm_file);

@@ -16,7 +16,7 @@
 #define LOWEST_ADDRESS 4096
 
 /* After this much of one stack's code has been read, its further frames go without lines. */
-#define PYTHON_LINES_BUDGET (64 * 1024)
+#define PYTHON_LINES_BUDGET (64ULL * 1024)
 
 struct python_walk {
     __u64 frame, cframe;
