@@ -68,6 +68,7 @@ def test_a_file_cut_short_under_its_indexer_costs_only_its_own_names():
     with Recorder(window="1s") as recorder:
         witness = Witness(recorder)
         name, indexer = catch_indexer(recorder)
+        wait_until(lambda: recorder.folded("--kind=wall", "--comm", name), "it has been recorded")
         compiler = recorder.cgroup.started[-1]
         compiler.kill()  # A file cannot be written while it runs.
         compiler.wait()
