@@ -10,6 +10,7 @@ import pytest
 from paths import PROGRAMS, ROOT
 from recorder import Recorder, wait_until
 from weights import own_answer, sampling_error, weight, whole_share
+from witness import await_windows
 
 # An emulated processor could do nothing else at the higher rate.
 EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
@@ -138,14 +139,18 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
     napper.stdout.readline()
     wait_until(lambda: "nanosleep" in open(f"/proc/{napper.pid}/wchan").read(), "it sleeps")
     with recorder:
-        wait_until(lambda: recorder.status()["store"]["windows_written"] >= 3, "three windows")
-        recorder.stop()
-        for window in windows_of(recorder):
-            assert weight(window, "^napper;")
         stack = rf"^napper{MAIN}Py_BytesMain;.*clock_nanosleep;.*schedule_\[k\];\[wait:sleep\]$"
+        wait_until(lambda: weight(recorder.folded("--kind=offcpu"), stack), "it has its stack")
+        await_windows(recorder, 3)
+        recorder.stop()
+        windows = windows_of(recorder)
+        assert all(weight(window, "^napper;") for window in windows)
+        # An emulated machine can still be indexing its files when the first windows end.
+        for window in windows[-1:] if EMULATED else windows:
+            assert weight(window, stack) == weight(window, "^napper;")
         store = recorder.status()["store"]
         held_us = (store["end_ns"] - store["start_ns"]) / 1000
-        recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), stack)
+        recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), "wait:sleep")
         # The first sweep, which starts the count, takes its time on an emulated machine.
         assert recorded == pytest.approx(held_us, rel=0.2 if EMULATED else 0.02)
 

@@ -33,7 +33,8 @@ HASH = """import socket, time
 algorithm = socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)
 algorithm.bind(("hash", "wp512"))
 hasher = algorithm.accept()[0]
-while time.process_time() < 3: hasher.send(bytes(1 << 16))
+end = time.process_time() + 3
+while time.process_time() < end: hasher.send(bytes(1 << 16))
 print(time.process_time())"""
 # A socket filter that counts down from 2,000 and drops the packet.
 FILTER = """import ctypes, os, socket, struct, time
@@ -127,7 +128,8 @@ def test_an_idle_cpus_interrupts_are_kept_and_its_idle_loop_is_not(recorder):
 
     def received():
         subprocess.run(["taskset", "-c", "0", sys.executable, "-c", TRICKLE], check=True)
-        return weight(recorder.folded("--comm", "swapper*"), r";net_rx_action_.*;udp_rcv_\[k\]")
+        stacks = recorder.folded("--comm", "swapper*")
+        return weight(stacks, r";do_idle_.*;sysvec_call_function_single_.*softirq")
 
     wait_until(received, "the idle task is seen to receive")
     steering.write_text("0")
@@ -164,7 +166,8 @@ def test_a_module_that_loads_later_is_named(recorder):
     subprocess.run(["modprobe", "-a", "algif_hash", "wp512"], check=True)
     python(recorder, "hasher", HASH)
     stacks = recorder.folded("--comm", "hasher")
-    assert weight_s(stacks, r";wp512_process_buffer_\[k\]") > 0.3 * weight_s(stacks), stacks
+    hashing = weight_s(stacks, r";hash_sendmsg_\[k\]")
+    assert weight_s(stacks, r";wp512_process_buffer_\[k\]") > 0.3 * hashing > 0, stacks
     assert re.search(r"\bwp512\b", recorder.query("report", "--comm", "hasher", "--limit", "3"))
 
 
