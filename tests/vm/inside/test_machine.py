@@ -33,7 +33,7 @@ HASH = """import socket, time
 algorithm = socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)
 algorithm.bind(("hash", "wp512"))
 hasher = algorithm.accept()[0]
-end = time.process_time() + 3
+end = 3 + 5 * time.process_time()  # far longer than the interpreter took to start
 while time.process_time() < end: hasher.send(bytes(1 << 16))
 print(time.process_time())"""
 # A socket filter that counts down from 2,000 and drops the packet.
@@ -129,7 +129,7 @@ def test_an_idle_cpus_interrupts_are_kept_and_its_idle_loop_is_not(recorder):
     def received():
         subprocess.run(["taskset", "-c", "0", sys.executable, "-c", TRICKLE], check=True)
         stacks = recorder.folded("--comm", "swapper*")
-        return weight(stacks, r";do_idle_.*;sysvec_call_function_single_.*softirq")
+        return weight(stacks, r";net_rx_action_.*;__udp4_lib_rcv_\[k\]")
 
     wait_until(received, "the idle task is seen to receive")
     steering.write_text("0")
@@ -166,8 +166,7 @@ def test_a_module_that_loads_later_is_named(recorder):
     subprocess.run(["modprobe", "-a", "algif_hash", "wp512"], check=True)
     python(recorder, "hasher", HASH)
     stacks = recorder.folded("--comm", "hasher")
-    hashing = weight_s(stacks, r";hash_sendmsg_\[k\]")
-    assert weight_s(stacks, r";wp512_process_buffer_\[k\]") > 0.3 * hashing > 0, stacks
+    assert weight_s(stacks, r";wp512_process_buffer_\[k\]") > 0.3 * weight_s(stacks), stacks
     assert re.search(r"\bwp512\b", recorder.query("report", "--comm", "hasher", "--limit", "3"))
 
 
