@@ -248,7 +248,8 @@ struct file_event {
     __u64 key;
     __u64 start, end; /* of the mapping */
     __u32 tid, pid, parent_pid;
-    __u64 device; /* of the file system */
+    __u32 foreseen; /* a new process has it mapped, but no walk has come to it */
+    __u64 device;   /* of the file system */
     struct reversed_path path;
 };
 

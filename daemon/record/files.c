@@ -147,6 +147,7 @@ void files_announce(struct files *files, const struct file_event *event, const c
         .key = event->key,
         .device = event->device,
         .vdso = vdso,
+        .foreseen = event->foreseen,
         .tid = (pid_t)event->tid,
         .pid = (pid_t)event->pid,
         .parent_pid = (pid_t)event->parent_pid,
@@ -167,8 +168,9 @@ void files_announce(struct files *files, const struct file_event *event, const c
     file->tenant.uses++;
     file->image = images_sight(files->images, &sighting);
 
-    /* No window waits twice for a file that could not be opened. */
-    if (image_state(file->image) == IMAGE_PENDING && file->failures < 2 &&
+    /* No window waits for a file that none of its stacks is in, nor twice for one that could not
+     * be opened. */
+    if (image_state(file->image) == IMAGE_PENDING && !event->foreseen && file->failures < 2 &&
         !table_find(&files->pending, event->key))
         table_insert(&files->pending, event->key)->number = clock_ns(CLOCK_MONOTONIC);
     publish(files, file);

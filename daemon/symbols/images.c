@@ -24,6 +24,9 @@
 #define CHILDREN_PER_DEVICE_MAX 8
 #define CHILDREN_PER_THREAD_MAX 4
 #define FRESH_NS (40 * NS_PER_MS)
+/* A foreseen file must not take the CPU from a needed one: it waits until the children are few. */
+#define RECENT_CHILDREN_MAX 2
+#define RECENT_NS NS_PER_S
 #define DEADLINE_NS (60 * NS_PER_S)
 /* An indexer may be killed for want of memory. If that goes on happening, the file is the cause. */
 #define KILLS_MAX 4
@@ -40,6 +43,7 @@ struct image {
     unsigned kills, timeouts;
 
     /* While pending. */
+    bool needed; /* by a stack */
     struct image_queue *queue;
     TAILQ_ENTRY(image) link;
     struct child *child;
@@ -62,8 +66,8 @@ struct images {
     uint64_t arguments_hash;
     struct cache cache;
     struct table by_key;
-    /* A pending image goes through these in turn. */
-    struct image_queue sighted, uncached, running;
+    /* A pending image is sighted; then, unless it is cached, foreseen or needed; then running. */
+    struct image_queue sighted, foreseen, needed, running;
     VECTOR(struct straggler) stragglers;
     sd_event_source *turn;
     struct images_status status;
@@ -87,6 +91,10 @@ static void image_move(struct image *image, struct image_queue *queue) {
         images->status.pending++;
     }
     image->queue = queue;
+}
+
+static void image_await_child(struct image *image) {
+    image_move(image, image->needed ? &image->images->needed : &image->images->foreseen);
 }
 
 static void sighting_replace(struct sighting *kept, const struct sighting *sighting) {
@@ -139,7 +147,7 @@ static void image_try_cache(struct image *image) {
         return;
     }
     index_unmap(&image->index);
-    image_move(image, &images->uncached);
+    image_await_child(image);
 }
 
 static int image_index_in_child(void *context) {
@@ -176,7 +184,7 @@ static void image_fail(struct image *image, int error) {
         image_stop(image);
         sighting_replace(&image->sighting, &image->later);
         sighting_replace(&image->later, &(struct sighting){0});
-        image_move(image, &images->uncached);
+        image_await_child(image);
         return;
     }
     images->status.abandoned += error == -ETIME;
@@ -243,25 +251,34 @@ static void images_count_stragglers(struct images *images) {
         images_schedule(images, NS_PER_S);
 }
 
+static struct image *images_first_with_room(const struct images *images,
+                                            const struct image_queue *queue) {
+    struct image *image;
+    TAILQ_FOREACH(image, queue, link) {
+        if (images_have_room_for(images, &image->sighting))
+            break;
+    }
+    return image;
+}
+
 /* The image to start now, or NULL. */
 static struct image *images_next(struct images *images) {
-    if (TAILQ_EMPTY(&images->uncached))
-        return NULL;
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    unsigned all = 0, fresh = 0;
+    unsigned all = 0, fresh = 0, recent = 0;
     struct image *image;
     TAILQ_FOREACH(image, &images->running, link) {
         all++;
-        fresh += now_ns - image->started_ns < FRESH_NS;
+        fresh += image->needed && now_ns - image->started_ns < FRESH_NS;
+        recent += now_ns - image->started_ns < RECENT_NS;
     }
-    if (fresh >= FRESH_CHILDREN_MAX)
-        images_schedule(images, FRESH_NS / 2);
-    if (fresh >= FRESH_CHILDREN_MAX || all >= CHILDREN_MAX)
+    if (all >= CHILDREN_MAX)
         return NULL;
-    TAILQ_FOREACH(image, &images->uncached, link)
-    if (images_have_room_for(images, &image->sighting))
-        break;
-    return image;
+    image = images_first_with_room(images, &images->needed)
+                ?: images_first_with_room(images, &images->foreseen);
+    if (!image || (image->needed ? fresh < FRESH_CHILDREN_MAX : recent < RECENT_CHILDREN_MAX))
+        return image;
+    images_schedule(images, FRESH_NS / 2);
+    return NULL;
 }
 
 static int images_take_turn(sd_event_source *source, uint64_t due_us, void *context) {
@@ -291,7 +308,8 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
     images->options = *options;
     images->cache = (struct cache){xstrdup(options->cache_dir), options->cache_bytes, 0};
     TAILQ_INIT(&images->sighted);
-    TAILQ_INIT(&images->uncached);
+    TAILQ_INIT(&images->foreseen);
+    TAILQ_INIT(&images->needed);
     TAILQ_INIT(&images->running);
 
     VECTOR_PUSH(&images->arguments, "index");
@@ -344,10 +362,16 @@ struct image *images_sight(struct images *images, const struct sighting *sightin
     if (image->state == IMAGE_UNREACHABLE) {
         sighting_replace(&image->sighting, sighting);
         image->state = IMAGE_PENDING;
+        image->needed = false;
         image_move(image, &images->sighted);
         images_schedule(images, 0);
     } else if (image->state == IMAGE_PENDING && sighting->tid != image->sighting.tid) {
         sighting_replace(&image->later, sighting);
+    }
+    image->needed |= !sighting->foreseen;
+    if (image->needed && image->queue == &images->foreseen) {
+        image_await_child(image);
+        images_schedule(images, 0);
     }
     return image;
 }

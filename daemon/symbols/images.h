@@ -17,6 +17,7 @@ struct sighting {
     uint64_t key;    /* changes with the file's content */
     uint64_t device; /* the same for all files that one dead mount would stop */
     bool vdso;
+    bool foreseen; /* no stack needs it yet, so it gives way to the files that one does */
     pid_t tid, pid;
     pid_t parent_pid;    /* likely to share the process's root, and to outlive it */
     uint64_t start, end; /* of the mapping */

@@ -254,6 +254,38 @@ TEST(test_others_go_on_while_a_file_never_answers) {
     assert_int_equal(images_status(rig.images).pending, 40);
 }
 
+/* They never answer, so each that has started has a child for as long as the test lasts. */
+static void foresee_hanging_files(uint64_t count) {
+    AUTO_FREE char *path = copy_self("hanging", SIZE_MAX);
+    struct stat status;
+    stat(path, &status);
+    rig.hanging_key = status.st_ino;
+    for (uint64_t key = 1; key <= count; key++)
+        images_sight(rig.images,
+                     &(struct sighting){.key = key, .foreseen = true, .tid = -key, .path = path});
+}
+
+/* Eight of these would take every place that their file system has. */
+TEST(test_needed_file_goes_before_those_that_are_only_foreseen) {
+    foresee_hanging_files(40);
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).pending, 40);
+}
+
+TEST(test_foreseen_file_leaves_the_queue_once_it_is_needed) {
+    foresee_hanging_files(40);
+    AUTO_FREE char *path = copy_self("last", SIZE_MAX);
+    struct stat status;
+    stat(path, &status);
+    struct image *image = images_sight(
+        rig.images, &(struct sighting){.key = status.st_ino, .foreseen = true, .path = path});
+    while (sd_event_run(rig.event, 0) > 0)
+        continue;
+    assert_int_equal(image_state(image), IMAGE_PENDING);
+    assert_int_equal(settle(sight_path(path)), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).pending, 40);
+}
+
 TEST(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again) {
     assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
     images_restart(64 * MIB);
@@ -354,6 +386,8 @@ int main(void) {
         cmocka_unit_test(test_damaged_file_costs_only_its_own_names),
         cmocka_unit_test(test_file_cut_while_it_is_read_ends_only_the_indexer),
         cmocka_unit_test(test_others_go_on_while_a_file_never_answers),
+        cmocka_unit_test(test_needed_file_goes_before_those_that_are_only_foreseen),
+        cmocka_unit_test(test_foreseen_file_leaves_the_queue_once_it_is_needed),
         cmocka_unit_test(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again),
         cmocka_unit_test(test_cache_keeps_to_its_size),
         cmocka_unit_test(test_index_is_held_in_memory_without_a_cache),
