@@ -221,6 +221,8 @@ export class FunctionTable {
                     this.row(other.fn, this.weightCells(other.total, total[picked]), i === 0),
                 );
             byId(id, HTMLElement).replaceChildren(...lines);
+            const cut = neighbours.length - lines.length;
+            byId(`${id}-cut`, HTMLElement).textContent = cut ? `and ${cut} more` : "";
             byId(`${id}-of`, HTMLElement).textContent = picked ? this.graph.name(picked) : "";
         }
     }

@@ -186,6 +186,12 @@ def test_table_counts_recursion_once(draw):
     assert list(page.rows("functions"))[2:] == ["A", "C", "B"]
 
 
+def test_long_list_of_callers_says_how_many_it_leaves_out(draw):
+    page = draw(Page, "".join(f"app;caller{n};leaf {n}\n" for n in range(1, 43)))
+    assert list(page.rows("callers")) == [f"caller{n}" for n in range(42, 12, -1)]
+    assert (page.text("callers-cut"), page.text("callees-cut")) == ("and 12 more", "")
+
+
 def test_table_gives_a_wait_to_the_function_that_made_it(draw, make_store):
     app, worker = thread("app"), thread("kworker")
     waits = [
