@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -141,13 +142,15 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
     with recorder:
         stack = rf"^napper{MAIN}Py_BytesMain;.*clock_nanosleep;.*schedule_\[k\];\[wait:sleep\]$"
         wait_until(lambda: weight(recorder.folded("--kind=offcpu"), stack), "it has its stack")
+        if EMULATED:
+            # Indexing can outlast a window there, so start afresh with nothing but the indexes.
+            recorder.stop()
+            shutil.rmtree(recorder.state_dir / "profiles")
+            recorder.start()
         await_windows(recorder, 3)
         recorder.stop()
-        windows = windows_of(recorder)
-        assert all(weight(window, "^napper;") for window in windows)
-        # An emulated machine can still be indexing its files when the first windows end.
-        for window in windows[-1:] if EMULATED else windows:
-            assert weight(window, stack) == weight(window, "^napper;")
+        for window in windows_of(recorder):
+            assert weight(window, stack) == weight(window, "^napper;") > 0
         store = recorder.status()["store"]
         held_us = (store["end_ns"] - store["start_ns"]) / 1000
         recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), "wait:sleep")

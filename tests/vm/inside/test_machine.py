@@ -103,6 +103,7 @@ def recorder():
         set_online(1, True)
         # Let it see the interpreter, and the CPU.
         python(started, "first", NAP)
+        started.settle()
         yield started
 
 
@@ -202,6 +203,7 @@ def test_hidden_kernel_addresses_cost_no_names():
     try:
         with Recorder(window="2s") as recorder:
             python(recorder, "first", NAP)
+            recorder.settle()
             stacks = assert_spinner_recorded(recorder, "hidden")
             assert weight_s(stacks, r";do_syscall_64_\[k\];") > 0
             assert "warning" not in recorder.log

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -18,6 +19,8 @@ import pytest
 
 ALL_TIME = "--since @1 --until @3000000000"
 SPIN = "import os, time\nwhile time.process_time() < {}: os.stat('/')\nprint(time.process_time())"
+SPIN_FOR_EVER = "import os\nwhile True: os.stat('/')"
+WHOLE = ";_start;__libc_start_main;.*;Py_BytesMain;"
 CAP_SYS_ADMIN = 21
 OTHER_CAPABILITIES = sum(1 << bit for bit in (2, 19, 38, 39, 40))
 
@@ -59,15 +62,37 @@ def spin(name, length=2, prefix=""):
     return float(sh(f'{prefix} /tmp/{name} -c "{SPIN.format(length)}"'))
 
 
+@contextmanager
+def running(unit, command):
+    sh(f"systemd-run -u {unit} {command}")
+    try:
+        yield
+    finally:
+        sh(f"systemctl stop {unit}")
+
+
 def assert_recorded(name, spent):
     # An emulated CPU misses timer ticks whenever the host runs something else.
     assert 0.5 * spent < seconds(f"--comm {name}") < 1.15 * spent
 
 
-def assert_named(stacks):
-    whole = sum(n for stack, n in stacks.items() if ";__libc_start_main;" in stack)
-    assert whole > 0.5 * sum(stacks.values()), stacks
-    assert any(re.search(r";Py_BytesMain;.*;do_syscall_64_\[k\];", stack) for stack in stacks)
+def weight(stacks, pattern=""):
+    return sum(n for stack, n in stacks.items() if re.search(pattern, stack))
+
+
+def until_stack(selection, pattern):
+    until(f"lookback folded {ALL_TIME} {selection} | grep -q '{pattern}'")
+
+
+def assert_whole_once_indexed(selection):
+    """For a new program that goes on spinning. How long an emulator takes to index it varies."""
+    until_stack(selection, f"{WHOLE}.*;do_syscall_64_")
+    before = after = folded(selection)
+    while weight(after) < weight(before) + 3e6:
+        time.sleep(1)
+        after = folded(selection)
+    whole = weight(after, WHOLE) - weight(before, WHOLE)
+    assert whole > 0.9 * (weight(after) - weight(before)), (before, after)
 
 
 @pytest.fixture(autouse=True)
@@ -108,27 +133,29 @@ def test_a_bad_setting_stops_the_service_and_is_named():
 
 def test_another_users_program_in_a_home_directory_is_named():
     sh("useradd -m alice; chmod 700 /home/alice; install -o alice /usr/bin/python3 /home/alice/job")
-    sh(f'systemd-run --wait -u batch --uid alice /home/alice/job -c "{SPIN.format(4)}"')
-    stacks = folded("--comm job --user alice --unit batch.service")
-    assert_named(stacks)
-    assert stacks == folded("--comm job")
+    selection = "--comm job --user alice --unit batch.service"
+    with running("batch", f'--uid alice /home/alice/job -c "{SPIN_FOR_EVER}"'):
+        assert_whole_once_indexed(selection)
+    assert folded(selection) == folded("--comm job")
 
 
 def test_a_program_in_its_own_mount_and_pid_namespaces_is_named():
     Path("/tmp/boxed.sh").write_text(
         "mount -t tmpfs tmpfs /mnt; cp /usr/bin/python3 /mnt/boxed\n"
-        f'exec setpriv --reuid nobody /mnt/boxed -c "{SPIN.format(4)}"'
+        f'exec setpriv --reuid nobody /mnt/boxed -c "{SPIN_FOR_EVER}"'
     )
-    sh("systemd-run --wait -u box unshare --mount --pid --fork sh /tmp/boxed.sh")
-    assert not Path("/mnt/boxed").exists()
-    assert_named(folded("--comm boxed --unit box.service"))
+    # The first process of a PID namespace is deaf to SIGTERM.
+    with running("box", "-p KillSignal=KILL unshare --mount --pid --fork sh /tmp/boxed.sh"):
+        assert_whole_once_indexed("--comm boxed --unit box.service")
+        assert not Path("/mnt/boxed").exists()
 
 
 def test_another_users_sleeper_has_its_user_stack():
     sh("systemd-run -u nap --uid alice /home/alice/job -c 'import time; time.sleep(999)'")
-    time.sleep(8)
-    stacks = folded("--kind offcpu --unit nap.service --reason sleep")
-    assert ";Py_BytesMain;" in max(stacks, key=stacks.get)
+    selection = "--kind offcpu --unit nap.service --reason sleep"
+    until_stack(selection, f"{WHOLE}.*;clock_nanosleep;")
+    stacks = folded(selection)
+    assert re.search(WHOLE, max(stacks, key=stacks.get)), stacks
 
 
 @pytest.mark.parametrize("source", ["", "--dir /var/lib/lookback"])
@@ -272,7 +299,9 @@ def test_sys_admin_is_dropped_where_the_sysctl_allows(history):
     assert capabilities("Prm") == OTHER_CAPABILITIES
     sh("chcpu -d 1; sleep 3; chcpu -e 1; sleep 5")
     assert_recorded("modest", spin("modest", 4, prefix="taskset -c 1 runuser -u alice --"))
-    assert_named(folded("--comm modest"))
+    stacks = folded("--comm modest")
+    assert weight(stacks, WHOLE) > 0.5 * weight(stacks), stacks
+    assert weight(stacks, rf"{WHOLE}.*;do_syscall_64_\[k\];")
 
 
 def test_upgrading_keeps_the_history_and_the_settings(history):
