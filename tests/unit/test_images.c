@@ -261,8 +261,9 @@ static void foresee_hanging_files(uint64_t count) {
     stat(path, &status);
     rig.hanging_key = status.st_ino;
     for (uint64_t key = 1; key <= count; key++)
-        images_sight(rig.images,
-                     &(struct sighting){.key = key, .foreseen = true, .tid = -key, .path = path});
+        images_sight(
+            rig.images,
+            &(struct sighting){.key = key, .foreseen = true, .tid = -(pid_t)key, .path = path});
 }
 
 /* Eight of these would take every place that their file system has. */
