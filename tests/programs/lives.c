@@ -45,6 +45,8 @@ FRAME void await_move(void) {
 
 static void *live(void *context) {
     struct life *life = context;
+    /* Its creator may not have named it yet, and the tests select its first step by name too. */
+    pthread_setname_np(pthread_self(), life->name);
     life->tid = gettid();
     while (clock_read_ns(CLOCK_MONOTONIC) < end_ns)
         life->step();
