@@ -145,7 +145,8 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
         if EMULATED:
             # Indexing can outlast a window there, so start afresh with nothing but the indexes.
             recorder.stop()
-            shutil.rmtree(recorder.state_dir / "profiles")
+            for folder in "profiles", "counters":
+                shutil.rmtree(recorder.state_dir / folder)
             recorder.start()
         await_windows(recorder, 3)
         recorder.stop()
