@@ -19,8 +19,9 @@ from paths import LOOKBACK, LOOKBACKD
 
 Word = str | Path
 
+EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
 # An emulated machine, and a sanitized daemon, take many times as long over everything.
-PATIENCE_S = 180 if os.environ.get("LOOKBACK_GUEST") else 60
+PATIENCE_S = 180 if EMULATED else 60
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
@@ -131,7 +132,11 @@ class Recorder:
 
     def query(self, command: str, *words: Word) -> str:
         """The output of a lookback command that must succeed."""
+        deadline = time.monotonic() + PATIENCE_S
         result = self.ask(command, *words)
+        # The client's own patience suits a real processor.
+        while EMULATED and ": no answer in " in result.stderr and time.monotonic() < deadline:
+            result = self.ask(command, *words)
         assert result.returncode == 0, f"{result.stderr}\n{self.log}"
         return result.stdout
 

@@ -1,6 +1,5 @@
 """What the real daemon records of workloads that know their own answer."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -9,12 +8,11 @@ import time
 
 import pytest
 from paths import PROGRAMS, ROOT
-from recorder import Recorder, wait_until
+from recorder import EMULATED, Recorder, wait_until
 from weights import own_answer, sampling_error, weight, whole_share
 from witness import await_windows
 
 # An emulated processor could do nothing else at the higher rate.
-EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
 HZ = 99 if EMULATED else 997
 SAMPLE_US = 1e6 / HZ
 MAIN = ";_start;__libc_start_main;[^;]*;"

@@ -1,17 +1,17 @@
 """What the tests of runtimes share."""
 
-import os
 import re
 import subprocess
 
 import pytest
 from conda import conda_program
 from paths import ROOT
+from recorder import EMULATED
 from weights import sampling_error, weight
 
 SOURCES = ROOT / "tests/programs/runtimes"
 # An emulated processor could do nothing else at the higher rate.
-HZ = 99 if os.environ.get("LOOKBACK_GUEST") else 997
+HZ = 99 if EMULATED else 997
 SAMPLE_US = 1e6 / HZ
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from watching import EMULATED, FIRST, ask, detailed_recorder, names, record_for, start_ready
+from recorder import EMULATED
+from watching import FIRST, ask, detailed_recorder, names, record_for, start_ready
 from weights import weight
 
 pytestmark = pytest.mark.in_guests

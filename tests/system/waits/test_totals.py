@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import cgroup_mount
+from recorder import EMULATED, cgroup_mount
 from watching import FIRST, SAMPLE_US, THRESHOLD_US, ask, detailed_recorder, names, record_for
 from weights import sampling_error, weight
 
@@ -122,7 +122,9 @@ def limited(recorder):
     if "cpu" in (recorder.cgroup.path / "cgroup.controllers").read_text().split():
         (recorder.cgroup.path / "cgroup.subtree_control").write_text("+cpu")
         (inside / "cpu.max").write_text(f"{QUOTA * PERIOD_US:.0f} {PERIOD_US}")
-        (inside / "cpu.weight").write_text("10000")
+        # A weight counts only among siblings, and the rest of the machine is beside the parent.
+        for group in inside, recorder.cgroup.path:
+            (group / "cpu.weight").write_text("10000")
     elif (cgroup_mount().parent / "cpu/cpu.cfs_quota_us").exists():
         legacy = Path(tempfile.mkdtemp(prefix="lookback-", dir=cgroup_mount().parent / "cpu"))
         (legacy / "cpu.cfs_quota_us").write_text(f"{QUOTA * PERIOD_US:.0f}")
@@ -142,11 +144,13 @@ def limited(recorder):
             process.wait()
         if legacy:
             os.rmdir(legacy)
+        else:
+            (recorder.cgroup.path / "cpu.weight").write_text("100")
 
 
 @pytest.mark.may_skip
 def test_over_its_quota_a_cgroup_is_throttled_and_no_neighbour_is_blamed(recorder, limited):
-    during = record_for(recorder, 2)
+    during = record_for(recorder, 6 if EMULATED else 2)
     answer = ask(recorder, "why", "--comm=sha1sum", *during)
     wait = answer["waits"][0]
     assert wait["reason"] == "throttled" and not answer["time"]["blocked"]

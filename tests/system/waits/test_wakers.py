@@ -6,8 +6,8 @@ import sys
 
 import pytest
 from paths import PROGRAMS
-from recorder import wait_until
-from watching import EMULATED, FIRST, ask, detailed_recorder, names, record_for
+from recorder import EMULATED, wait_until
+from watching import FIRST, ask, detailed_recorder, names, record_for
 from weights import weight
 
 pytestmark = pytest.mark.in_guests

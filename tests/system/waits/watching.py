@@ -1,13 +1,11 @@
 """A recorder and ways to ask it, for the tests of waits."""
 
 import json
-import os
 import subprocess
 import time
 
-from recorder import Recorder, wait_until
+from recorder import EMULATED, Recorder, wait_until
 
-EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
 # An emulated processor could do nothing else at the higher rate.
 HZ = 99 if EMULATED else 997
 SAMPLE_US = 1e6 / HZ
