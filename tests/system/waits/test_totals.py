@@ -3,11 +3,12 @@
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import EMULATED, cgroup_mount
+from recorder import EMULATED, cgroup_mount, wait_until
 from watching import FIRST, SAMPLE_US, THRESHOLD_US, ask, detailed_recorder, names, record_for
 from weights import sampling_error, weight
 
@@ -32,7 +33,11 @@ def run(recorder):
     recorder.settle()
     command = [*FIRST, PROGRAMS / "lives", "2100"]
     process = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
-    return ["--last", "1h", f"--pid={process.pid}"], process.communicate()[0]
+    output = process.communicate()[0]
+    # An open window is rounded to microseconds anew for each query, and the tests compare queries.
+    now_ns = time.time_ns()
+    wait_until(lambda: recorder.status()["store"]["end_ns"] > now_ns, "the window has ended")
+    return ["--last", "1h", f"--pid={process.pid}"], output
 
 
 @pytest.fixture(scope="module")
