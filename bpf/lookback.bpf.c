@@ -93,6 +93,9 @@ int lb_switch(__u64 *arguments) {
     state = thread_state_of(next);
     if (state)
         switch_in(next, state, now);
+    struct cpu_state *cpu = this_cpu();
+    if (cpu)
+        cpu->settled_task = state && state->pending ? 0 : task_number(next);
     return 0;
 }
 

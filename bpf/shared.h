@@ -174,8 +174,8 @@ struct pace {
 
 /* The value in `cpus`, which the daemon maps. It fills whole cache lines that one CPU writes. */
 struct cpu_state {
-    __u64 resume_due; /* the task that was just switched in has a wait to record */
-    __u64 writers;    /* programs that are updating a count map */
+    __u64 settled_task; /* the number of the last switched in; 0 if it has a wait to record */
+    __u64 writers;      /* programs that are updating a count map */
     __u64 keys_added;
     __u64 cgroup_in_scope; /* the id of the last one that was found below the scope */
     __u64 waits_recorded;

@@ -276,9 +276,6 @@ INLINE void switch_in(struct task_struct *task, struct thread_state *state, __u6
             state->throttled_weight = throttled ? state->runnable.weight * share / 1024 : 0;
         }
     }
-    struct cpu_state *cpu;
-    if (state->pending && (cpu = this_cpu()))
-        cpu->resume_due = true;
 }
 
 /* Whether the waker is a thread or an interrupt that borrowed it shows in the kernel stack, which
@@ -333,13 +330,17 @@ INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owne
 
 INLINE void resume(void *context) {
     struct cpu_state *cpu = this_cpu();
-    if (!cpu || !cpu->resume_due)
-        return;
-    cpu->resume_due = false;
     struct task_struct *task = bpf_get_current_task_btf();
+    if (!cpu || cpu->settled_task == task_number(task))
+        return;
     struct thread_state *state = thread_state_of(task);
     struct scratch *scratch = scratch_get(SCRATCH_RESUME);
-    if (!state || !scratch || !state->pending)
+    if (!state || !scratch)
+        return;
+    /* The hook on switches is not run for every one, and the wait then ends here. */
+    if ((state->stamp & PHASE_MASK) >= PHASE_RUNNABLE)
+        switch_in(task, state, now_for_stamp());
+    if (!state->pending)
         return;
 
     struct count_key *key = &scratch->key;
