@@ -3,7 +3,8 @@
  * Tables are kept by file: there is no state for a process that could be missing or stale. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/file_key.h"
+#include "bpf/tables.h"
 
 /* lib/maple_tree.c. A node's address carries its type. Its first word is the parent; then come
  * the pivots, each the last address of the slot with its index; then the slots. */
@@ -90,28 +91,6 @@ INLINE bool mapping_find(struct walk *walk, __u64 address, struct code *ret) {
     ret->end = BPF_CORE_READ(vma, vm_end);
     return address >= ret->start && address < ret->end &&
            (__u64)BPF_CORE_READ(vma, vm_mm) == walk->mm;
-}
-
-/* Inode numbers are reused at once and files are rewritten in place, so the key takes in whatever
- * changes with the content. */
-INLINE __u64 file_key(struct file *file) {
-    struct inode *inode = BPF_CORE_READ(file, f_inode);
-    __u64 key = hash_mix(BPF_CORE_READ(inode, i_sb, s_dev), 0);
-    key = hash_mix(key, BPF_CORE_READ(inode, i_ino));
-    key = hash_mix(key, BPF_CORE_READ(inode, i_generation));
-    key = hash_mix(key, BPF_CORE_READ(inode, i_size));
-
-    struct timespec64 *mtime;
-    struct inode___before_6_11 *older = (void *)inode;
-    if (bpf_core_field_exists(inode->i_mtime_sec))
-        return hash_finish(hash_mix(hash_mix(key, BPF_CORE_READ(inode, i_mtime_sec)),
-                                    BPF_CORE_READ(inode, i_mtime_nsec)));
-    if (bpf_core_field_exists(older->__i_mtime))
-        mtime = __builtin_preserve_access_index(&older->__i_mtime);
-    else
-        mtime = __builtin_preserve_access_index(&((struct inode___before_6_7 *)inode)->i_mtime);
-    key = hash_mix(key, BPF_CORE_READ(mtime, tv_sec));
-    return hash_finish(hash_mix(key, BPF_CORE_READ(mtime, tv_nsec)));
 }
 
 /* One step from a file towards the process's root. */

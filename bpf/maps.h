@@ -31,8 +31,6 @@ DEFINE_MAP(counts_even, BPF_MAP_TYPE_HASH, struct count_key, struct count_value,
 DEFINE_MAP(counts_odd, BPF_MAP_TYPE_HASH, struct count_key, struct count_value, 1, 0);
 DEFINE_MAP(cpus, BPF_MAP_TYPE_ARRAY, __u32, struct cpu_state, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(files, BPF_MAP_TYPE_HASH, __u64, struct file_entry, FILES_MAX, 0);
-DEFINE_MAP(tables, BPF_MAP_TYPE_ARRAY, __u32, struct table_cell, 1, BPF_F_MMAPABLE);
-DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(snapshots, BPF_MAP_TYPE_ARRAY, __u32, struct snapshot, 1, BPF_F_MMAPABLE);
 /* Hashes that the daemon knows, each in the slot that its low bits name. When two share a slot
  * they are sent again, and nothing is lost. */
@@ -74,14 +72,6 @@ INLINE struct scratch *scratch_get(__u32 slot) {
 INLINE struct cpu_state *this_cpu(void) {
     __u32 cpu = bpf_get_smp_processor_id();
     return bpf_map_lookup_elem(&cpus, &cpu);
-}
-
-INLINE const struct table_cell *table_cell_at(__u32 index) {
-    return bpf_map_lookup_elem(&tables, &index);
-}
-
-INLINE __u64 *rule_cache_slot(__u32 index) {
-    return bpf_map_lookup_elem(&rule_caches, &index);
 }
 
 INLINE __u64 *seen_slot(__u64 hash) {
