@@ -85,6 +85,13 @@ INLINE void count_loss(enum loss loss) {
         __sync_fetch_and_add(&cpu->losses[loss], 1);
 }
 
+/* What a callback of bpf_loop() returns. The verifier must see that it is 0 or 1, which it cannot
+ * where the compiler has concluded as much from a subprogram's code. */
+INLINE long loop_ends_if(long condition) {
+    OPAQUE(condition);
+    return condition & 1;
+}
+
 /* An event that is not urgent waits for the next drain, unless the ring is filling. */
 INLINE bool event_send(void *event, __u64 size, bool urgent) {
     urgent = urgent || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.ring_wake_bytes;

@@ -133,7 +133,7 @@ SUBPROGRAM int walk_fetch_block(struct walk *walk, __u64 address) {
 }
 
 static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
-    return !walk_step(*walk);
+    return loop_ends_if(!walk_step(*walk));
 }
 
 /* Walk the stack of walk->task from walk->saved. */
