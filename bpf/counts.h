@@ -1,4 +1,4 @@
-/* Adds weight to the count maps, and paces how often that happens. */
+/* Adds weight to the count maps. */
 #pragma once
 
 #include "bpf/maps.h"
@@ -61,26 +61,4 @@ SUBPROGRAM int count_add(struct scratch *scratch) {
     }
     __sync_fetch_and_add(&cpu->writers, -1);
     return 0;
-}
-
-/* Once a second has passed, lower the level as far as that second's rate allows. */
-SUBPROGRAM int pace_review(struct pace *pace, __u64 now, __u64 quota) {
-    if (!pace || (__s64)(now - pace->since) < (__s64)NS_PER_S)
-        return 0;
-    __u64 room = (now - pace->since) / NS_PER_S * quota / (pace->events + 1);
-    for (int i = 0; i < 16 && pace->level && room >= 3; i++, room /= 2)
-        pace->level--;
-    pace->since = now;
-    pace->events = 0;
-    return 0;
-}
-
-/* Count an event, and raise the level if that exhausts the second's quota. */
-INLINE void pace_count(struct pace *pace, __u64 now, __u64 quota, __u32 level_max) {
-    pace_review(pace, now, quota);
-    if (++pace->events > quota && pace->level < level_max) {
-        pace->level++;
-        pace->since = now;
-        pace->events = 0;
-    }
 }

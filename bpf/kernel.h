@@ -159,12 +159,17 @@ struct task_group {
 
 struct cfs_rq {
     int throttle_count;
+    __u64 throttled_clock_pelt_time, throttled_clock_self_time;
 };
 
 struct sched_entity {
     __u64 sum_exec_runtime;
     __u64 nr_migrations;
     struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+    unsigned long long run_delay;
 };
 
 struct thread_struct {
@@ -186,6 +191,7 @@ struct task_struct {
     unsigned int in_iowait : 1;
     unsigned int in_memstall : 1;
     struct sched_entity se;
+    struct sched_info sched_info;
     struct task_group *sched_task_group;
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;

@@ -7,9 +7,6 @@
 #include "bpf/requests.h"
 #include "bpf/sweep.h"
 
-#define FAULT_QUOTA 16
-#define FAULT_LEVEL_MAX 12
-
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* The start of struct bpf_perf_event_data. */
@@ -57,7 +54,7 @@ int lb_sample(struct perf_context *context) {
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */
     if (state->sampled.thread != scratch->key.site.thread)
-        quotas_find(state, address_of(task));
+        throttling_find_groups(&state->throttling, address_of(task));
     state->sampled = scratch->key.site;
     return 0;
 }
@@ -69,33 +66,24 @@ int lb_fault(struct perf_context *context) {
     struct cpu_state *cpu = this_cpu();
     if (!cpu || !task_in_scope(task))
         return 0;
+    if (!cpu->faults.until_stratum_end)
+        estimator_begin(&cpu->faults, FAULT_THRESHOLDS);
     __u64 now = bpf_ktime_get_ns();
-    pace_review(&cpu->fault_pace, now, FAULT_QUOTA);
-    cpu->faults_unrecorded += FAULT_PERIOD;
-    struct scratch *scratch = scratch_get(SCRATCH_FAULT);
-    __u64 weight = (__u64)FAULT_PERIOD << (cpu->fault_pace.level & 15);
-    if (!scratch || cpu->faults_unrecorded < weight)
-        return 0;
-    cpu->faults_unrecorded = 0;
-    pace_count(&cpu->fault_pace, now, FAULT_QUOTA, FAULT_LEVEL_MAX);
-    sample_record(context, scratch, task, COUNT_FAULTS, weight);
+    estimator_review(&cpu->faults, now, FAULT_QUOTA);
+    __u64 weight = estimator_weigh(&cpu->faults, FAULT_THRESHOLDS, FAULT_PERIOD, now, FAULT_QUOTA);
+    struct scratch *scratch = weight ? scratch_get(SCRATCH_FAULT) : NULL;
+    if (scratch)
+        sample_record(context, scratch, task, COUNT_FAULTS, weight);
     return 0;
 }
 
 /* (preempted, previous, next) */
 SEC("tp_btf/sched_switch")
 int lb_switch(__u64 *arguments) {
-    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-    __u64 now = now_for_stamp();
+    struct task_struct *previous = (void *)arguments[1];
     struct thread_state *state = thread_state_of(previous);
     if (state)
-        switch_out(previous, state, arguments[0] & 0xff, now);
-    state = thread_state_of(next);
-    if (state)
-        switch_in(next, state, now);
-    struct cpu_state *cpu = this_cpu();
-    if (cpu)
-        cpu->settled_task = state && state->pending ? 0 : task_number(next);
+        switch_out(previous, state, arguments[0] & 0xff);
     return 0;
 }
 
@@ -127,7 +115,7 @@ SEC("tp_btf/task_newtask")
 int lb_fork(__u64 *arguments) {
     struct thread_state *state = thread_state_create((void *)arguments[0]);
     if (state) {
-        state->began = now_for_stamp();
+        state->began = state->runnable_since = now_for_stamp();
         state->stamp = state->began | PHASE_RUNNABLE;
     }
     return 0;

@@ -135,7 +135,7 @@ int lb_walk_sleeper(struct bpf_raw_tracepoint_args *request) {
     if (READ_FIELD(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
         snapshot->page_count = snapshot->pages_copied;
-    else if (snapshot->page_count == snapshot->pages_copied && !stack_send(walk))
+    else if (snapshot->page_count == snapshot->pages_copied && !stack_send(walk, walk->process))
         sleeper_send(tid, switches, walk->stack.hash, owner, walk->stack.end);
     return 0;
 }

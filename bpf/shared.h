@@ -28,6 +28,9 @@ enum frame_tag {
 #define FRAME_OFFSET_BITS 36
 #define FILE_ID_MASK ((1U << (FRAME_TAG_SHIFT - FRAME_OFFSET_BITS)) - 1)
 
+/* In a user stack, stands for frames that were left out. */
+#define FRAME_OMITTED (~0ULL)
+
 static inline __u64 frame_pack(enum frame_tag tag, __u64 rest) {
     return (__u64)tag << FRAME_TAG_SHIFT | rest;
 }
@@ -70,6 +73,16 @@ enum fixed_hash {
     HASH_SKIPPED, /* a user stack that was not walked */
     HASH_FIRST,
 };
+
+static inline __u64 hash_mix(__u64 hash, __u64 word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ (hash >> 29);
+}
+
+static inline __u64 hash_finish(__u64 hash) {
+    hash = hash_mix(hash, hash >> 32);
+    return hash < HASH_FIRST ? HASH_FIRST : hash;
+}
 
 /* Files */
 
@@ -154,6 +167,8 @@ struct count_value {
 
 /* The page-fault event runs the program once in this many faults. */
 #define FAULT_PERIOD 64
+#define FAULT_LEVEL_MAX 12
+#define FAULT_QUOTA 16 /* stacks to count on one CPU in a second */
 
 enum loss {
     LOSS_COUNTS_FULL,
@@ -165,33 +180,40 @@ enum loss {
     LOSS_COUNT,
 };
 
-/* Holds a rate of events near a quota by halving or doubling it. */
-struct pace {
-    __u64 since;
-    __u32 events;
+/* The state of estimator.h. */
+struct estimator {
+    __s32 until_point, after_point; /* from here to the next point, and on to its stratum's end */
+    __s32 until_stratum_end;        /* from here */
     __u32 level;
+    __u32 records; /* exact items and strata, since `since` */
+    __u64 since;
 };
 
 /* The value in `cpus`, which the daemon maps. It fills whole cache lines that one CPU writes. */
 struct cpu_state {
-    __u64 settled_task; /* the number of the last switched in; 0 if it has a wait to record */
-    __u64 writers;      /* programs that are updating a count map */
+    __u64 writers; /* programs that are updating a count map */
     __u64 keys_added;
     __u64 cgroup_in_scope; /* the id of the last one that was found below the scope */
     __u64 waits_recorded;
     __u64 burst_since, burst_walks;
-    __u64 faults_unrecorded;
-    struct pace fault_pace;
+    struct estimator faults;
     __u64 lost[COUNT_KINDS]; /* weight, since the start */
     __u64 losses[LOSS_COUNT];
 } __attribute__((aligned(64)));
+
+/* What a sweep does with the waits in progress. */
+enum sweep_mode {
+    SWEEP_CREDIT,     /* takes over the time of those that have lasted WAIT_THRESHOLD_NS */
+    SWEEP_REPORT,     /* reports that time, and leaves it to be counted as if it had not */
+    SWEEP_REPORT_ALL, /* likewise, for waits of any length */
+};
 
 /* What the daemon changes while the programs run. */
 struct controls {
     __u32 side;         /* which of the two count maps to use */
     __u32 thread_quota; /* waits to record for one thread in a second */
     __u32 distrust_maple_walk;
-    __u32 credit_young_waits; /* in this sweep, every waiting thread's stack is wanted */
+    __u32 sweep_mode;
     __s32 keys_until_crowded; /* the programs count it down as they add to that count map */
 };
 
@@ -265,7 +287,7 @@ struct exec_event {
     struct task_handle task;
 };
 
-/* The user stack of a wait that a sweep credited. */
+/* The user stack of a wait that a sweep reported. */
 struct sleeper_event {
     __u32 type;
     __u32 tid;
@@ -303,7 +325,7 @@ struct sweep_row {
     __u32 pid, namespace_tid;
     __u64 switches; /* the same for as long as it does not run */
     __u64 wait_began, swept_at;
-    __u64 credited_ns; /* of its wait, now the daemon's to count */
+    __u64 waited_ns; /* of its wait, what was not counted before; see enum sweep_mode */
     __u64 kernel_stack;
     __u64 sampled_user_stack; /* if it is running: from its last sample */
     struct wait_detail wait;

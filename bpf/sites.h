@@ -64,7 +64,34 @@ INLINE __u64 thread_take(struct scratch *scratch, struct task_struct *task) {
 
 /* Stacks */
 
-SUBPROGRAM int stack_send(struct walk *walk) {
+#define RING_SHARE 16
+#define RING_SHARE_SLOTS 256
+
+/* What a process has put in the ring's second half since the daemon last read from it. */
+struct ring_share {
+    __u64 owner, bytes;
+};
+
+DEFINE_MAP(ring_shares, BPF_MAP_TYPE_ARRAY, __u32, struct ring_share, RING_SHARE_SLOTS, 0);
+
+/* Once the daemon has fallen behind, no one process may fill the rest of the ring. */
+SUBPROGRAM int ring_has_room_for(__u64 process, __u64 bytes) {
+    __u64 size = bpf_ringbuf_query(&events, BPF_RB_RING_SIZE);
+    if (bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < size / 2)
+        return true;
+    __u32 index = process % RING_SHARE_SLOTS;
+    struct ring_share *share = bpf_map_lookup_elem(&ring_shares, &index);
+    if (!share)
+        return true;
+    __u64 owner = process + bpf_ringbuf_query(&events, BPF_RB_CONS_POS);
+    if (share->owner != owner)
+        *share = (struct ring_share){.owner = owner};
+    share->bytes += bytes;
+    return share->bytes <= size / RING_SHARE;
+}
+
+/* `process` is 0 for a kernel stack. A stack that its process may not send becomes HASH_SKIPPED. */
+SUBPROGRAM int stack_send(struct walk *walk, __u64 process) {
     if (!walk)
         return 0;
     struct stack_event *stack = &walk->stack;
@@ -75,7 +102,10 @@ SUBPROGRAM int stack_send(struct walk *walk) {
     if (!slot || *slot == stack->hash || depth > USER_FRAMES_MAX)
         return 0;
     stack->type = EVENT_STACK;
-    if (event_send(stack, __builtin_offsetof(struct stack_event, frames) + 8 * depth, false))
+    __u64 bytes = __builtin_offsetof(struct stack_event, frames) + 8 * depth;
+    if (process && !ring_has_room_for(process, bytes))
+        stack->hash = HASH_SKIPPED;
+    else if (event_send(stack, bytes, false))
         *slot = stack->hash;
     return 0;
 }
@@ -92,7 +122,7 @@ SUBPROGRAM int kernel_stack_send(struct walk *walk, __u64 bytes) {
     stack->depth = bytes / 8;
     stack->end = WALK_WHOLE;
     stack->process = 0;
-    return stack_send(walk);
+    return stack_send(walk, 0);
 }
 
 INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
@@ -169,6 +199,6 @@ INLINE bool walk_prepare(struct scratch *scratch, struct task_struct *task) {
 
 INLINE __u64 user_stack_take(struct walk *walk) {
     walk_run(walk);
-    stack_send(walk);
+    stack_send(walk, walk->process);
     return walk->stack.hash;
 }

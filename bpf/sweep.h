@@ -1,5 +1,6 @@
-/* The sweep visits every thread at each drain. It reports the scheduler's counts, and credits the
- * waits in progress, so that a thread which never wakes shows in every window. */
+/* The sweep visits every thread, at a window's end and for a query. It reports the scheduler's
+ * counts and the waits in progress. At a window's end it credits these, so that a thread which
+ * never wakes shows in every window. */
 #pragma once
 
 #include "bpf/waits.h"
@@ -77,45 +78,45 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
     row->switches = task_switches(task);
 }
 
-/* Take over the time since the thread's stamp. A younger wait than the threshold is left to be
- * drawn when it ends, which spares reading the stacks of threads that are about to run. Where
- * those are wanted too, the credit has a thread that wakes first send its own. */
-INLINE __u64 sweep_credit(struct task_struct *task, struct thread_state *state, __u64 switches) {
-    __u64 stamp = *(volatile __u64 *)&state->stamp, now = now_for_stamp();
-    __u64 phase = stamp & PHASE_MASK;
-    if (phase < PHASE_RUNNABLE || state->switches != switches) {
-        /* It has not switched since recording began, or a hook was missed. */
-        phase = task->__state == TASK_RUNNING ? PHASE_RUNNABLE : PHASE_BLOCKED;
-        if (!READ_FIELD(task, on_cpu) && task_switches(task) == switches &&
-            __sync_val_compare_and_swap(&state->stamp, stamp, now | phase) == stamp) {
-            state->switches = switches;
-            runnable_begin(state, now);
-        }
-        return 0;
+/* For a thread that has not switched since recording began, or whose switch was missed. */
+INLINE void sweep_stamp(struct task_struct *task, struct thread_state *state, __u64 stamp,
+                        __u64 switches) {
+    __u32 sleep_state = task->__state;
+    __u64 now = now_for_stamp();
+    __u64 phase = sleep_state == TASK_RUNNING ? PHASE_RUNNABLE : PHASE_BLOCKED;
+    if (!READ_FIELD(task, on_cpu) && task_switches(task) == switches &&
+        __sync_val_compare_and_swap(&state->stamp, stamp, now | phase) == stamp) {
+        wait_begin(task, state, sleep_state, now);
+        state->run_before = task->se.sum_exec_runtime;
     }
-    __u64 length = time_since(stamp, now);
-    if (length < WAIT_THRESHOLD_NS && !(stamp & STAMP_CREDITED) && !controls.credit_young_waits)
+}
+
+/* The time since `stamp`, if the thread still has it. A younger wait than the threshold is left to
+ * be sampled when it ends, which spares reading the stacks of threads that are about to run. */
+INLINE __u64 sweep_claim(struct thread_state *state, __u64 stamp, enum count_kind kind) {
+    __u64 now = now_for_stamp(), length = time_since(stamp, now);
+    enum sweep_mode mode = controls.sweep_mode;
+    if (length < WAIT_THRESHOLD_NS && !(stamp & STAMP_CREDITED) && mode != SWEEP_REPORT_ALL)
         return 0;
-    __u64 credited = now | phase | STAMP_CREDITED;
-    return __sync_val_compare_and_swap(&state->stamp, stamp, credited) == stamp ? length : 0;
+    __u64 claimed = stamp;
+    if (mode == SWEEP_CREDIT)
+        claimed = now | (kind == COUNT_BLOCKED ? PHASE_BLOCKED : PHASE_RUNNABLE) | STAMP_CREDITED;
+    claimed |= STAMP_REPORTED;
+    return __sync_val_compare_and_swap(&state->stamp, stamp, claimed) == stamp ? length : 0;
 }
 
-INLINE bool task_is_throttled(struct task_struct *task, const struct thread_state *state) {
-    return bpf_core_field_exists(struct cfs_rq, throttle_count) && state->quotas[0] &&
-           BPF_CORE_READ(task, se.cfs_rq, throttle_count);
-}
-
-/* The thread can wake at any moment, so it is described first and credited last: if the credit
+/* The thread can wake at any moment, so it is described first and claimed last: if the claim
  * succeeds, the description was of that wait. */
 INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
                        struct thread_state *state) {
     struct sweep_row *row = &scratch->row;
     __u64 stamp = *(volatile __u64 *)&state->stamp;
-    if (task->__state == TASK_RUNNING || (stamp & PHASE_MASK) == PHASE_RUNNABLE) {
-        row->kind = task_is_throttled(task, state) ? COUNT_THROTTLED : COUNT_RUNQUEUE;
+    __u32 task_state = task->__state;
+    if (task_state == TASK_RUNNING || (stamp & PHASE_MASK) == PHASE_RUNNABLE) {
+        row->kind = task_is_throttled(&state->throttling, task) ? COUNT_THROTTLED : COUNT_RUNQUEUE;
     } else {
         row->kind = COUNT_BLOCKED;
-        wait_describe_sleep(task, &row->wait);
+        wait_describe_sleep(task, task_state, &row->wait);
     }
     wait_describe_call(task, &scratch->walk.saved, &row->wait);
     row->registers = task_user_registers(task);
@@ -128,9 +129,11 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
     }
     row->kernel_stack = state->swept_kernel;
 
-    if (*(volatile __u64 *)&state->stamp == stamp)
-        row->credited_ns = sweep_credit(task, state, row->switches);
-    row->wait_began = state->began;
+    if ((stamp & PHASE_MASK) < PHASE_RUNNABLE || state->switches != row->switches)
+        sweep_stamp(task, state, stamp, row->switches);
+    else if (task_state != TASK_WAKING) /* no longer asleep, and on no run queue yet */
+        row->waited_ns = sweep_claim(state, stamp, row->kind);
+    row->wait_began = row->kind == COUNT_BLOCKED ? state->began : state->runnable_since;
 }
 
 /* Fill scratch->row; false for a thread that is not to be reported. */
@@ -145,7 +148,8 @@ INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
     row->wait.state = 'R';
     sweep_identify(task, row);
     thread_totals_take(scratch, task, state);
-    state->peak_level = 0;
+    if (controls.sweep_mode == SWEEP_CREDIT)
+        state->peak_level = 0;
 
     if (READ_FIELD(task, on_cpu)) {
         row->kind = COUNT_CPU;

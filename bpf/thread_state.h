@@ -5,36 +5,28 @@
  * storage takes those whose slot another has. */
 #pragma once
 
-#include "bpf/maps.h"
-
-#define QUOTAS_MAX 2
-
-/* A wait that was drawn and is not recorded yet. */
-struct drawn {
-    __u64 weight, length, began;
-};
+#include "bpf/estimator.h"
+#include "bpf/throttling.h"
 
 struct thread_state {
     __u64 owner; /* of a slot: its task_number(), or one of SLOT_* */
 
     /* What every switch touches comes first. */
     __u64 stamp;
-    __u64 switches; /* when it was stamped: another count means that a hook was missed */
-    __u64 began;    /* this phase, which a sweep does not restart */
-    __s32 until_draw, after_draw;
+    __u64 switches;                     /* when it was stamped: another count means a missed hook */
+    __u64 began, runnable_since;        /* of this wait; a sweep restarts neither */
+    __u64 run_before, run_delay_before; /* the scheduler's counts when it began */
+    __u64 slept_ns;                     /* up to its wake-up, less what sweeps credited */
     __u64 runnable_ns, blocked_ns;
-    __u8 pending;     /* `blocked` or `runnable` holds a wait */
-    __u8 woken_early; /* a wake-up came before the switch out had finished */
-    __u8 credited;    /* the daemon wants this wait's user stack */
+    __u32 sleep_state;     /* as task_struct has it */
+    __u32 wake_latency_ns; /* from a wake-up to the run queue: the highest of late */
+    __u8 sleep_marks;      /* of the stamp that the wake-up replaced */
+    __u8 has_waker;
     __u8 peak_level;
-    struct pace pace;
-    __u64 quotas[QUOTAS_MAX]; /* addresses of the throttled times of the groups that limit it */
-    __u64 throttled_before;
+    struct estimator estimator;
+    struct throttling throttling;
 
-    struct drawn blocked, runnable;
-    __u64 throttled_weight; /* the part of runnable.weight */
     struct site waker;
-    struct wait_detail wait;
     struct site sampled;                /* by the last on-CPU sample */
     __u64 swept_switches, swept_kernel; /* the kernel stack that the last sweep took */
 };
@@ -69,9 +61,8 @@ INLINE struct thread_state *thread_state_of(struct task_struct *task) {
     return bpf_task_storage_get(&threads, task, NULL, 0);
 }
 
-INLINE void thread_state_begin(struct thread_state *state) {
-    state->until_draw = (__s32)(bpf_get_prandom_u32() % WAIT_THRESHOLD_NS + 1);
-    state->after_draw = (__s32)WAIT_THRESHOLD_NS - state->until_draw;
+INLINE __u32 estimator_random(void) {
+    return bpf_get_prandom_u32();
 }
 
 /* Only at fork and in the sweep: creating task storage in a scheduler hook can wake kswapd under
@@ -83,13 +74,13 @@ INLINE struct thread_state *thread_state_create(struct task_struct *task) {
     __u64 former = state && state->owner == number ? number : SLOT_FREE;
     if (state && __sync_val_compare_and_swap(&state->owner, former, SLOT_BEING_CLEARED) == former) {
         __builtin_memset(&state->stamp, 0, sizeof(*state) - sizeof(state->owner));
-        thread_state_begin(state);
+        estimator_begin(&state->estimator, WAIT_THRESHOLDS);
         __sync_lock_test_and_set(&state->owner, number);
         return state;
     }
     state = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (state)
-        thread_state_begin(state);
+        estimator_begin(&state->estimator, WAIT_THRESHOLDS);
     else
         count_loss(LOSS_NO_TASK_STORAGE);
     return state;

@@ -14,8 +14,8 @@
 #define GLIBC_RWLOCK_WRITTEN 3
 #define RUST_RWLOCK_READERS_WAITING 0x40000000U
 
-INLINE void wait_describe_sleep(struct task_struct *task, struct wait_detail *wait) {
-    __u32 state = task->__state;
+/* `state` is the task's while it slept. */
+INLINE void wait_describe_sleep(struct task_struct *task, __u32 state, struct wait_detail *wait) {
     if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
         wait->state = 'T';
     else if (state & (TASK_NOLOAD | TASK_PARKED))

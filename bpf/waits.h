@@ -1,10 +1,10 @@
-/* Off-CPU time. A wait is sampled by its length once it is over, so nearly every context switch
- * only writes a stamp, no long wait is missed, and totals are unbiased.
+/* Off-CPU time. A wait is sampled by its length once it is over (estimator.h), so nearly every
+ * context switch only writes a stamp, no long wait is missed, and totals are unbiased.
  *
- *   switch out     stamp the thread
- *   waking         draw the blocked time; if it is drawn, take the waker's stacks
- *   switch in      draw the time on the run queue
- *   resume         if either was drawn, take the thread's stacks, still those that it waited in
+ *   switch out   stamp the thread
+ *   waking       stamp it again; if the wait is likely to be recorded, take the waker's stacks
+ *   resume       divide the wait into blocked and runnable time, and sample each; if either is to
+ *                be recorded, take the thread's stacks, still those that it waited in
  *
  * A sweep can take over the time since a stamp. It and the hooks exchange the stamp atomically, so
  * each nanosecond has one owner. */
@@ -22,9 +22,17 @@
 #define PHASE_BLOCKED 3
 #define PHASE_MASK 3
 #define STAMP_CREDITED 4 /* a sweep has counted the wait up to this time */
-#define STAMP_TIME(stamp) ((stamp) & ~7ULL)
+#define STAMP_REPORTED 8 /* a sweep has reported the wait, and the daemon wants its user stack */
+#define STAMP_TIME(stamp) ((stamp) & ~15ULL)
 
-#define TASK_GROUP_DEPTH_MAX 8
+/* Longer delays between the scheduler's work and the hooks are accidents, and not allowed for. */
+#define HOOK_DELAY_MAX_NS 1000000ULL
+
+/* A wait's blocked or runnable part. */
+struct wait_part {
+    __u64 weight; /* 0 if it is not to be recorded */
+    __u64 began, length;
+};
 
 INLINE __u64 now_for_stamp(void) {
     return STAMP_TIME(bpf_ktime_get_ns());
@@ -34,102 +42,35 @@ INLINE __u64 time_since(__u64 stamp, __u64 now) {
     return now > STAMP_TIME(stamp) ? now - STAMP_TIME(stamp) : 0;
 }
 
-/* CPU quotas */
-
-INLINE __u64 throttled_time(const struct thread_state *state) {
-    return kernel_word(state->quotas[0]) + (state->quotas[1] ? kernel_word(state->quotas[1]) : 0);
+INLINE __u64 lesser(__u64 one, __u64 other) {
+    return one < other ? one : other;
 }
 
-/* Find the nearest groups above the task that have a quota, such as its container and its pod. */
-SUBPROGRAM int quotas_find(struct thread_state *state, __u64 task) {
-    if (!state || !bpf_core_field_exists(struct cfs_bandwidth, quota))
-        return 0;
-    __u64 nearest = 0, next = 0;
-    struct task_group *group = BPF_CORE_READ((struct task_struct *)task, sched_task_group);
-    for (int i = 0; i < TASK_GROUP_DEPTH_MAX && group && !next; i++) {
-        if (BPF_CORE_READ(group, cfs_bandwidth.quota) != QUOTA_UNLIMITED) {
-            __u64 address = (__u64)&group->cfs_bandwidth.throttled_time;
-            if (nearest)
-                next = address;
-            else
-                nearest = address;
-        }
-        group = BPF_CORE_READ(group, parent);
-    }
-    if (nearest != state->quotas[0] || next != state->quotas[1]) {
-        state->quotas[0] = nearest;
-        state->quotas[1] = next;
-        state->throttled_before = throttled_time(state);
-    }
-    return 0;
-}
-
-INLINE void runnable_begin(struct thread_state *state, __u64 now) {
-    state->began = now;
-    if (state->quotas[0])
-        state->throttled_before = throttled_time(state);
-}
-
-/* Drawing */
-
-/* Lay a thread's short waits end to end and cut that line into stretches of one threshold. Each
- * stretch has one point, at random, and a wait weighs a threshold for each point in it. That gives
- * a wait of length d the weight d on average, and keeps a thread's total within one threshold. */
-INLINE __u64 wait_weight(struct thread_state *state, __u64 stamp, __u64 length) {
-    __u64 level = state->pace.level;
-    if (level) {
-        /* By the wait's start: a threshold that depended on its length would bias the total. */
-        if (STAMP_TIME(stamp) - state->pace.since >= NS_PER_S)
-            pace_review(&state->pace, STAMP_TIME(stamp), controls.thread_quota);
-        level = state->pace.level & 7;
-        if (level > state->peak_level)
-            state->peak_level = level;
-    }
-    __u64 threshold = WAIT_THRESHOLD_NS << level;
-    if (length >= threshold || stamp & STAMP_CREDITED)
-        return length ?: 1;
-
-    __u64 weight = 0;
-    state->until_draw -= (__s32)(length >> level);
-    for (int i = 0; i < 2 && state->until_draw <= 0; i++) {
-        __s32 point = (__s32)(bpf_get_prandom_u32() % WAIT_THRESHOLD_NS + 1);
-        state->until_draw += state->after_draw + point;
-        state->after_draw = (__s32)WAIT_THRESHOLD_NS - point;
-        weight += threshold;
-    }
-    return weight;
-}
-
-/* End the phase that `stamp` began. True if the wait is to be recorded. */
-INLINE bool wait_draw(struct thread_state *state, struct task_struct *task, __u64 stamp, __u64 now,
-                      struct drawn *ret) {
-    __u64 weight = wait_weight(state, stamp, time_since(stamp, now));
-    if (!weight || !task_in_scope(task))
-        return false;
-    *ret = (struct drawn){weight, time_since(state->began, now) ?: 1, state->began};
-    state->pending = true;
-    if (stamp & STAMP_CREDITED)
-        state->credited = true;
-    else
-        pace_count(&state->pace, now, controls.thread_quota, WAIT_LEVEL_MAX);
-    return true;
+/* The scheduler's own count of the task's time on run queues. */
+INLINE __u64 task_run_delay(const struct task_struct *task) {
+    return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
 }
 
 /* Describing */
 
-/* The last bound on cost, for when even the highest thresholds draw too many waits. */
-INLINE __u64 user_stack_take_in_budget(struct scratch *scratch, struct task_struct *task) {
+/* The last bound on cost, for when even the highest thresholds record too many waits. */
+INLINE bool walk_is_in_budget(void) {
     struct cpu_state *cpu = this_cpu();
-    if (!cpu || !walk_prepare(scratch, task))
-        return HASH_NONE;
+    if (!cpu)
+        return false;
     __u64 now = bpf_ktime_get_ns();
     if (now - cpu->burst_since >= NS_PER_S) {
         cpu->burst_since = now;
         cpu->burst_walks = 0;
     }
-    if (++cpu->burst_walks > settings.burst_walks)
-        return HASH_SKIPPED;
-    return user_stack_take(&scratch->walk);
+    return ++cpu->burst_walks <= settings.burst_walks;
+}
+
+INLINE __u64 wait_user_stack_take(struct scratch *scratch, struct task_struct *task,
+                                  bool budgeted) {
+    if (!walk_prepare(scratch, task))
+        return HASH_NONE;
+    return budgeted && !walk_is_in_budget() ? HASH_SKIPPED : user_stack_take(&scratch->walk);
 }
 
 INLINE void thread_totals_take(struct scratch *scratch, struct task_struct *task,
@@ -151,7 +92,20 @@ INLINE void thread_totals_take(struct scratch *scratch, struct task_struct *task
     totals->major_faults = task->maj_flt;
 }
 
-/* The hooks */
+/* Switching out */
+
+/* All but the stamp. `sleep_state` is TASK_RUNNING for a task that was preempted. */
+INLINE void wait_begin(struct task_struct *task, struct thread_state *state, __u32 sleep_state,
+                       __u64 now) {
+    state->switches = task_switches(task);
+    state->began = state->runnable_since = now;
+    state->run_delay_before = task_run_delay(task);
+    state->sleep_state = sleep_state;
+    state->slept_ns = 0;
+    state->sleep_marks = 0;
+    state->has_waker = false;
+    throttling_begin(&state->throttling, task);
+}
 
 INLINE void thread_report_exit(struct task_struct *task, struct thread_state *state) {
     struct scratch *scratch = scratch_get(SCRATCH_SWITCH);
@@ -165,71 +119,43 @@ INLINE void thread_report_exit(struct task_struct *task, struct thread_state *st
     event_send(&event, sizeof(event), false);
 }
 
-INLINE void pending_clear(struct thread_state *state) {
-    state->blocked.weight = state->runnable.weight = 0;
-    state->pending = state->credited = false;
-}
-
-INLINE void pending_abandon(struct thread_state *state) {
+/* The task has run, and the resume hook has not. */
+INLINE void wait_lose(struct task_struct *task, const struct thread_state *state, __u64 ran_ns,
+                      __u64 now) {
     struct cpu_state *cpu = this_cpu();
-    if (cpu)
-        count_lost(cpu, COUNT_BLOCKED, state->blocked.weight + state->runnable.weight);
+    if (!cpu || !task_in_scope(task))
+        return;
+    count_lost(cpu, COUNT_BLOCKED, state->slept_ns + time_since(state->stamp, now - ran_ns));
     count_loss(LOSS_MISSED_RESUME);
-    pending_clear(state);
 }
 
-INLINE void switch_out(struct task_struct *task, struct thread_state *state, bool preempted,
-                       __u64 now) {
+INLINE void switch_out(struct task_struct *task, struct thread_state *state, bool preempted) {
     /* The task's own state, not the tracepoint's argument: a signal may have cancelled the sleep.
      */
-    __u32 run_state = task->__state;
-    if (run_state == TASK_DEAD) {
+    __u32 sleep_state = task->__state;
+    if (sleep_state == TASK_DEAD) {
         thread_report_exit(task, state);
         thread_state_release(state);
         return;
     }
-    if (state->pending)
-        pending_abandon(state);
-    bool blocked = !preempted && run_state != TASK_RUNNING && run_state != TASK_WAKING;
-    state->switches = task_switches(task);
-    if (blocked)
-        state->began = now;
-    else
-        runnable_begin(state, now);
-    *(volatile __u64 *)&state->stamp = now | (blocked ? PHASE_BLOCKED : PHASE_RUNNABLE);
+    __u64 now = now_for_stamp(), stamp = state->stamp;
+    __u64 ran_ns = task->se.sum_exec_runtime - state->run_before;
+    state->run_before += ran_ns;
+    /* The scheduler starts a task's run time before the resume hook ends its wait. So that nothing
+     * is counted twice, the next wait begins that much later. */
+    if ((stamp & PHASE_MASK) == PHASE_RUNNING)
+        now += STAMP_TIME(lesser(time_since(now, STAMP_TIME(stamp) + ran_ns), HOOK_DELAY_MAX_NS));
+    else if ((stamp & PHASE_MASK) != PHASE_UNKNOWN)
+        wait_lose(task, state, ran_ns, now);
+
+    if (preempted)
+        sleep_state = TASK_RUNNING;
+    wait_begin(task, state, sleep_state, now);
+    bool runnable = sleep_state == TASK_RUNNING || sleep_state == TASK_WAKING;
+    *(volatile __u64 *)&state->stamp = now | (runnable ? PHASE_RUNNABLE : PHASE_BLOCKED);
 }
 
-INLINE bool stamp_is_current(struct task_struct *task, const struct thread_state *state) {
-    if (state->switches == task_switches(task))
-        return true;
-    count_loss(LOSS_STALE_STAMP);
-    return false;
-}
-
-INLINE void switch_in(struct task_struct *task, struct thread_state *state, __u64 now) {
-    __u64 stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNING);
-    __u64 phase = stamp & PHASE_MASK, length = time_since(stamp, now);
-    bool woken_early = state->woken_early;
-    state->woken_early = false;
-    if (phase == PHASE_UNKNOWN || !stamp_is_current(task, state) || phase == PHASE_RUNNING)
-        return;
-
-    if (phase == PHASE_BLOCKED && !woken_early) { /* the waking hook was missed */
-        state->blocked_ns += length;
-        if (wait_draw(state, task, stamp, now, &state->blocked)) {
-            state->waker = (struct site){0};
-            state->wait = (struct wait_detail){.state = 'S'};
-        }
-    } else {
-        state->runnable_ns += length;
-        if (wait_draw(state, task, stamp, now, &state->runnable)) {
-            bool limited = state->quotas[0] && phase == PHASE_RUNNABLE;
-            __u64 throttled = limited ? throttled_time(state) - state->throttled_before : 0;
-            __u64 share = throttled >= length ? 1024 : throttled * 1024 / length;
-            state->throttled_weight = throttled ? state->runnable.weight * share / 1024 : 0;
-        }
-    }
-}
+/* Waking */
 
 /* Whether the waker is a thread or an interrupt that borrowed it shows in the kernel stack, which
  * the daemon reads. */
@@ -241,39 +167,119 @@ INLINE void waker_take(void *context, struct site *waker) {
     *waker = (struct site){HASH_OUTSIDE, HASH_NONE, kernel_stack_take(context, &scratch->walk)};
     if (task->pid && task_in_scope(task)) {
         waker->thread = thread_take(scratch, task);
-        waker->user_stack = user_stack_take_in_budget(scratch, task);
+        waker->user_stack = wait_user_stack_take(scratch, task, true);
     }
 }
 
+/* A wake-up that comes before the switch out has finished is not seen here. */
 INLINE void waking(void *context, struct task_struct *task, struct thread_state *state) {
-    __u64 phase = *(volatile __u64 *)&state->stamp & PHASE_MASK;
-    if (phase != PHASE_BLOCKED) {
-        state->woken_early = phase == PHASE_RUNNING;
+    __u64 stamp = *(volatile __u64 *)&state->stamp;
+    if ((stamp & PHASE_MASK) != PHASE_BLOCKED || state->switches != task_switches(task))
         return;
-    }
-    if (!stamp_is_current(task, state))
-        return;
-    __u64 now = now_for_stamp();
-    __u64 stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNABLE);
-    state->blocked_ns += time_since(stamp, now);
-    if (wait_draw(state, task, stamp, now, &state->blocked)) {
-        wait_describe_sleep(task, &state->wait);
+    __u64 now = STAMP_TIME(stamp) + time_since(stamp, now_for_stamp());
+    stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNABLE);
+    state->slept_ns = time_since(stamp, now);
+    state->sleep_marks = stamp & (STAMP_CREDITED | STAMP_REPORTED);
+    state->sleep_state = task->__state; /* the freezer changes it during a sleep */
+    state->runnable_since = now;
+    throttling_begin(&state->throttling, task);
+
+    /* The task stays blocked until it is on a run queue, and how long that takes is not known yet.
+     * If it takes much longer than it did of late, the wait may be recorded without its waker. */
+    estimator_review(&state->estimator, now, controls.thread_quota);
+    __u64 longest = state->slept_ns + 2ULL * state->wake_latency_ns;
+    if ((stamp & STAMP_CREDITED ||
+         estimator_would_record(&state->estimator, WAIT_THRESHOLDS, longest)) &&
+        task_in_scope(task)) {
         waker_take(context, &state->waker);
+        state->has_waker = true;
     }
-    runnable_begin(state, now);
 }
 
-INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const struct drawn *drawn,
+/* Resuming */
+
+/* The rest of a wait that a sweep has credited is always recorded: it brings the waker. */
+INLINE __u64 wait_weigh(struct thread_state *state, __u64 length, __u64 marks, __u64 now) {
+    if (marks & STAMP_CREDITED)
+        return length ?: 1;
+    return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, length, now, controls.thread_quota);
+}
+
+/* Divide the wait that ends, and weigh its parts.
+ *
+ * Between a wake-up and the run queue, an idle CPU must be woken, which in a virtual machine takes
+ * longer than many a wait. That is no shortage of CPUs. As in the scheduler's statistics, it counts
+ * as blocked time, and only the time on the queue as runnable. */
+INLINE void wait_end(struct task_struct *task, struct thread_state *state, __u64 stamp, __u64 now,
+                     struct wait_part *blocked, struct wait_part *runnable) {
+    runnable->length = time_since(state->runnable_since, now);
+    if (state->sleep_state != TASK_RUNNING && bpf_core_field_exists(task->sched_info))
+        runnable->length = lesser(runnable->length, task_run_delay(task) - state->run_delay_before);
+    else if ((stamp & PHASE_MASK) == PHASE_BLOCKED)
+        runnable->length = 0;
+    runnable->began = now - runnable->length;
+    blocked->began = state->began;
+    blocked->length = time_since(state->began, runnable->began);
+
+    /* The same, less what sweeps have credited. */
+    __u64 since_stamp = time_since(stamp, now);
+    __u64 runnable_ns = lesser(runnable->length, since_stamp);
+    __u64 blocked_ns = state->slept_ns + since_stamp - runnable_ns;
+    state->runnable_ns += runnable_ns;
+    state->blocked_ns += blocked_ns;
+
+    __u64 blocked_marks = stamp, runnable_marks = 0;
+    if ((stamp & PHASE_MASK) == PHASE_RUNNABLE) {
+        blocked_marks = state->sleep_marks;
+        runnable_marks = stamp;
+        __u32 latency = lesser(since_stamp - runnable_ns, HOOK_DELAY_MAX_NS);
+        __u32 decayed = state->wake_latency_ns - state->wake_latency_ns / 4;
+        state->wake_latency_ns = latency > decayed ? latency : decayed;
+    }
+    estimator_review(&state->estimator, now, controls.thread_quota);
+    if (state->estimator.level > state->peak_level)
+        state->peak_level = state->estimator.level;
+    blocked->weight = wait_weigh(state, blocked_ns, blocked_marks, now);
+    runnable->weight = wait_weigh(state, runnable_ns, runnable_marks, now);
+}
+
+INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const struct wait_part *part,
                         __u64 weight) {
     if (!weight)
         return;
+    __u64 length = part->length ?: 1;
     scratch->key.kind = kind;
     scratch->value.total = weight;
-    scratch->value.events =
-        weight > drawn->length ? weight * EVENT_UNIT / drawn->length : EVENT_UNIT;
-    scratch->value.longest_ns = drawn->length;
-    scratch->value.longest_start = drawn->began;
+    scratch->value.events = weight > length ? weight * EVENT_UNIT / length : EVENT_UNIT;
+    scratch->value.longest_ns = length;
+    scratch->value.longest_start = part->began;
     count_add(scratch);
+}
+
+/* The stacks are in scratch->key.site. */
+INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
+                              const struct thread_state *state, const struct wait_part *blocked,
+                              const struct wait_part *runnable) {
+    struct count_key *key = &scratch->key;
+    key->waker = (struct site){0};
+    if (state->has_waker)
+        key->waker = state->waker;
+    wait_describe_sleep(task, state->sleep_state, &key->wait);
+    wait_describe_call(task, &scratch->walk.saved, &key->wait);
+    wait_record(scratch, COUNT_BLOCKED, blocked, blocked->weight);
+    if (!runnable->weight)
+        return;
+
+    key->waker = (struct site){0};
+    key->wait.state = 'R';
+    key->wait.flags = 0;
+    __u64 throttled = throttling_end(&state->throttling, task, state->sleep_state != TASK_RUNNING);
+    if (throttled) {
+        __u64 share = throttled >= runnable->length ? 1024 : throttled * 1024 / runnable->length;
+        throttled = runnable->weight * share / 1024;
+    }
+    wait_record(scratch, COUNT_THROTTLED, runnable, throttled);
+    wait_record(scratch, COUNT_RUNQUEUE, runnable, runnable->weight - throttled);
 }
 
 INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owner, __u32 end) {
@@ -282,43 +288,48 @@ INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owne
 }
 
 INLINE void resume(void *context) {
-    struct cpu_state *cpu = this_cpu();
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!cpu || cpu->settled_task == task_number(task))
-        return;
     struct thread_state *state = thread_state_of(task);
-    struct scratch *scratch = scratch_get(SCRATCH_RESUME);
-    if (!state || !scratch)
+    if (!state)
         return;
-    /* The hook on switches is not run for every one, and the wait then ends here. */
-    if ((state->stamp & PHASE_MASK) >= PHASE_RUNNABLE)
-        switch_in(task, state, now_for_stamp());
-    if (!state->pending)
+    bool switched = state->switches != task_switches(task);
+    if ((state->stamp & PHASE_MASK) == PHASE_RUNNING && !switched)
+        return; /* the scheduler has chosen the same task again */
+
+    __u64 now = now_for_stamp();
+    __u64 stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNING);
+    if (switched || (stamp & PHASE_MASK) < PHASE_RUNNABLE) { /* its switch out was not seen */
+        if ((stamp & PHASE_MASK) != PHASE_UNKNOWN)
+            count_loss(LOSS_STALE_STAMP);
+        state->switches = task_switches(task);
+        state->run_before = task->se.sum_exec_runtime;
         return;
-
-    struct count_key *key = &scratch->key;
-    key->site.thread = thread_take(scratch, task);
-    key->site.kernel_stack = kernel_stack_take(context, &scratch->walk);
-    key->site.user_stack = user_stack_take_in_budget(scratch, task);
-    key->waker = state->waker;
-    key->wait = state->wait;
-    wait_describe_call(task, &scratch->walk.saved, &key->wait);
-    wait_record(scratch, COUNT_BLOCKED, &state->blocked, state->blocked.weight);
-
-    key->waker = (struct site){0};
-    key->wait.state = 'R';
-    key->wait.flags = 0;
-    if (state->runnable.weight) {
-        wait_record(scratch, COUNT_THROTTLED, &state->runnable, state->throttled_weight);
-        wait_record(scratch, COUNT_RUNQUEUE, &state->runnable,
-                    state->runnable.weight - state->throttled_weight);
     }
 
-    /* The thread may have woken before the daemon could read the stack of its credited time. */
-    if (state->credited)
-        sleeper_send(task->pid, state->switches, key->site.user_stack, 0, WALK_WHOLE);
-    else
+    struct wait_part blocked, runnable;
+    wait_end(task, state, stamp, now, &blocked, &runnable);
+    __u64 marks = stamp | state->sleep_marks;
+    bool recorded = blocked.weight || runnable.weight;
+    if (!recorded && !(marks & STAMP_REPORTED))
+        return;
+    struct cpu_state *cpu = this_cpu();
+    struct scratch *scratch = scratch_get(SCRATCH_RESUME);
+    if (!cpu || !scratch || !task_in_scope(task))
+        return;
+
+    /* A walk that only a query wants takes nothing from the recording's budget. */
+    struct site *site = &scratch->key.site;
+    site->thread = thread_take(scratch, task);
+    site->user_stack = wait_user_stack_take(scratch, task, recorded);
+    /* The thread may have woken before the daemon could read that stack. */
+    if (marks & STAMP_REPORTED)
+        sleeper_send(task->pid, state->switches, site->user_stack, 0, WALK_WHOLE);
+    if (!recorded)
+        return;
+
+    site->kernel_stack = kernel_stack_take(context, &scratch->walk);
+    wait_record_parts(scratch, task, state, &blocked, &runnable);
+    if (!(marks & STAMP_CREDITED))
         cpu->waits_recorded++;
-    pending_clear(state);
-    quotas_find(state, address_of(task));
+    throttling_find_groups(&state->throttling, address_of(task));
 }

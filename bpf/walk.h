@@ -2,24 +2,14 @@
  * pointer where there is none, or the registers that a signal saved.
  *
  * It also compiles for the host, for tests. Whoever includes it defines the functions under
- * "The surroundings". In BPF, a SUBPROGRAM is a global function, which the verifier checks once
- * and not at each call; that is why each tests its pointer. Calls may nest eight deep, and here
+ * "The surroundings". In BPF, calls of subprograms may nest eight deep, and here
  * they reach seven. All state lives in `struct walk`, because the verifier of Linux 6.1 does not
  * follow a callback's writes to the stack. */
 #pragma once
 
+#include "bpf/inlining.h"
 #include "bpf/shared.h"
 #include "bpf/x86.h"
-
-#ifdef __bpf__
-#define SUBPROGRAM __attribute__((noinline))
-/* Keeps the compiler from dropping a bounds check that the verifier needs. */
-#define OPAQUE(variable) asm volatile("" : "+r"(variable))
-#else
-#define SUBPROGRAM static
-#define OPAQUE(variable) (void)(variable)
-#endif
-#define INLINE static inline __attribute__((always_inline))
 
 #define BLOCK_BYTES 256
 #define CODE_CACHE_SIZE 4
@@ -94,16 +84,6 @@ INLINE const struct table_cell *table_cell_at(__u32 index);
 INLINE __u64 *rule_cache_slot(__u32 index);
 
 /* The walk */
-
-INLINE __u64 hash_mix(__u64 hash, __u64 word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    return hash ^ (hash >> 29);
-}
-
-INLINE __u64 hash_finish(__u64 hash) {
-    hash = hash_mix(hash, hash >> 32);
-    return hash < HASH_FIRST ? HASH_FIRST : hash;
-}
 
 /* Read an aligned word of the process into walk->word. */
 SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {

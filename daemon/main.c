@@ -128,6 +128,7 @@ static int start_recorder(struct daemon *daemon) {
         .window_ns = config->window_ns,
         .cache_dir = cache_dir,
         .cache_bytes = store_cache_bytes(config->max_size_bytes),
+        .store_bytes = config->max_size_bytes,
         .context = daemon,
         .ready = on_ready,
         .window = on_window,

@@ -132,6 +132,26 @@ static void put_runtimes(struct json_object *object, const struct recorder_statu
     put_number(object, "failed_reads", recorder->processes.failed_visits);
 }
 
+/* A profiled process chose the text, and a profile makes such names safe. */
+static char *safe_name(const char *text) {
+    AUTO(profile) *names = profile_new();
+    return xstrdup(profile_string(names, profile_add_string(names, text)));
+}
+
+static void put_over_share(struct json_object *status, const struct over_shares *all) {
+    struct json_object *list = json_object_new_array();
+    json_object_object_add(status, "over_share", list);
+    for (const struct over_share *over = all->items; over < all->items + all->count; over++) {
+        struct json_object *process = json_object_new_object();
+        json_object_array_add(list, process);
+        AUTO_FREE char *comm = safe_name(over->comm);
+        put_number(process, "pid", over->pid);
+        put_text(process, "comm", comm);
+        put_number(process, "stacks_shortened", over->stacks_shortened);
+        put_seconds(process, "ago_s", clock_ns(CLOCK_MONOTONIC) - over->last_ns);
+    }
+}
+
 /* Takes over the sentence. */
 static void warn(struct json_object *warnings, char *sentence) {
     json_object_array_add(warnings, json_object_new_string(sentence));
@@ -158,11 +178,21 @@ static void warn_of_interruptions(struct json_object *warnings, const struct int
 }
 
 static void warn_of_overdue_file(struct json_object *warnings, const char *path) {
-    /* A profiled process chose the path, and a profile makes such names safe. */
-    AUTO(profile) *names = profile_new();
+    AUTO_FREE char *name = safe_name(path);
     warn(warnings, xasprintf("%s is slow to index, or its mount does not answer; meanwhile stacks "
                              "end there, without names",
-                             profile_string(names, profile_add_string(names, path))));
+                             name));
+}
+
+static void warn_of_over_share(struct json_object *warnings, const struct over_shares *all) {
+    for (const struct over_share *over = all->items; over < all->items + all->count; over++) {
+        AUTO_FREE char *comm = safe_name(over->comm);
+        if (clock_ns(CLOCK_MONOTONIC) - over->last_ns < NS_PER_HOUR)
+            warn(warnings,
+                 xasprintf("%s[%" PRIu32 "] has had more new stacks than its share of "
+                           "max-size holds; %" PRIu64 " were shortened, and show " MARKER_OMITTED,
+                           comm, over->pid, over->stacks_shortened));
+    }
 }
 
 static struct json_object *warnings_of(const struct status_sources *sources) {
@@ -189,6 +219,7 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
     if (sources->capture.losses[LOSS_COUNTS_FULL])
         warn(warnings, xstrdup("the count maps filled, and that weight shows as [lost]; raise "
                                "count-entries"));
+    warn_of_over_share(warnings, &sources->recorder.over_shares);
     warn_of_interruptions(warnings, &sources->recorder.interruptions);
     const struct builds *builds = sources->recorder.builds;
     for (const struct known_build *known = builds->by_number + 1;
@@ -229,6 +260,7 @@ struct json_object *status_to_json(const struct status_sources *sources) {
     put_number(losses, "reader_abandoned", recorder->readers_abandoned);
     put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
     put_interruptions(put_object(status, "interruptions"), &recorder->interruptions);
+    put_over_share(status, &recorder->over_shares);
     put_files(put_object(status, "files"), &recorder->files);
     put_runtimes(put_object(status, "runtimes"), recorder);
     json_object_object_add(status, "warnings", warnings_of(sources));

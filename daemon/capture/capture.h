@@ -48,9 +48,8 @@ int capture_drain(struct capture *capture, const struct capture_sink *sink);
 /* Whether the count map is half full. The event descriptor turns readable at that point. */
 bool capture_is_crowded(const struct capture *capture);
 
-/* Hand over a row for each thread, crediting the waits in progress: those over the threshold, or
- * with `young_waits` all. */
-int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool young_waits);
+/* Hand over a row for each thread. */
+int capture_sweep(struct capture *capture, const struct capture_sink *sink, enum sweep_mode mode);
 
 /* Call every second or two: holds waits to their budget, and samples CPUs that have come online. */
 void capture_maintain(struct capture *capture);

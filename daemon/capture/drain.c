@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "capture/internal.h"
+#include "capture/wait_quota.h"
 
 /* A batch must hold a whole bucket of the map, and these are far shorter. */
 #define BATCH_ENTRIES 256
@@ -16,9 +17,6 @@
 
 /* Fewer are not worth a drain of their own. */
 #define CROWDED_KEYS_MIN 1024
-
-#define THREAD_QUOTA_MIN 2
-#define THREAD_QUOTA_MAX 256
 
 struct path_text {
     char text[sizeof(struct reversed_path) + 2];
@@ -148,8 +146,8 @@ int capture_drain(struct capture *capture, const struct capture_sink *sink) {
     }
 }
 
-int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool young_waits) {
-    controls_of(capture)->credit_young_waits = young_waits;
+int capture_sweep(struct capture *capture, const struct capture_sink *sink, enum sweep_mode mode) {
+    controls_of(capture)->sweep_mode = mode;
     AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(capture->programs->links.lb_sweep));
     if (fd < 0)
         return log_errno(fd, "cannot start a sweep of the threads");
@@ -168,8 +166,6 @@ int capture_sweep(struct capture *capture, const struct capture_sink *sink, bool
     }
 }
 
-/* All threads share one quota, and each raises its own threshold to meet it. So the budget is won
- * from the busiest, and quiet threads keep their detail. */
 static void pace_waits(struct capture *capture) {
     uint64_t waits = 0;
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
@@ -180,12 +176,8 @@ static void pace_waits(struct capture *capture) {
     capture->paced_ns = now;
 
     uint64_t budget = (uint64_t)capture->options.wait_budget * capture_cpus(capture);
-    uint64_t quota = controls_of(capture)->thread_quota;
-    if (rate > budget)
-        quota = MIN(quota, rate) * budget / rate * 3 / 4;
-    else if (2 * rate < budget)
-        quota += (quota + 1) / 2;
-    controls_of(capture)->thread_quota = MIN(MAX(quota, THREAD_QUOTA_MIN), THREAD_QUOTA_MAX);
+    struct controls *controls = controls_of(capture);
+    controls->thread_quota = thread_quota_next(controls->thread_quota, rate, budget);
 }
 
 void capture_maintain(struct capture *capture) {

@@ -61,6 +61,8 @@ enum stack_end {
 #define MARKER_TRUNCATED "[truncated]"
 /* Weight without its stack has this one frame; without its thread too, this process name. */
 #define MARKER_LOST "[lost]"
+/* Frames, or threads, that were merged because their process was over its share. */
+#define MARKER_OMITTED "[omitted]"
 /* The process names, with pid 0, of wakers that are no thread in the recording. */
 #define WAKER_TIMER "[timer]"
 #define WAKER_INTERRUPT "[interrupt]"

@@ -23,7 +23,9 @@ void catalog_add_stack(struct catalog *catalog, const struct stack_event *event)
         stack->depth = event->depth;
         stack->end = event->end;
         memcpy(stack->frames, event->frames, frame_bytes);
+        catalog->stack_bytes_added += frame_bytes;
     }
+    ((struct raw_stack *)entry->pointer)->released = 0;
     age_touch(entry->pointer, catalog->aging);
 }
 
@@ -37,6 +39,13 @@ void catalog_add_thread(struct catalog *catalog, const struct thread_event *even
         memcpy(thread->cgroup, cgroup, cgroup_bytes);
     }
     age_touch(entry->pointer, catalog->aging);
+}
+
+uint64_t catalog_add_labels(struct catalog *catalog, const struct thread_labels *labels,
+                            const char *cgroup) {
+    struct thread_event event = {.hash = XXH3_64bits(labels, sizeof(*labels)), .labels = *labels};
+    catalog_add_thread(catalog, &event, cgroup);
+    return event.hash;
 }
 
 /* Both kinds of entry begin with their age. */
@@ -59,14 +68,12 @@ uint64_t catalog_pool_thread(struct catalog *catalog, uint64_t hash) {
     const struct raw_thread *thread = table_pointer(&catalog->threads, hash);
     if (!thread)
         return HASH_NONE;
-    struct thread_event pool = {.labels = {.cgroup_id = thread->labels.cgroup_id,
-                                           .uid = thread->labels.uid,
-                                           .is_kernel = thread->labels.is_kernel}};
-    memcpy(pool.labels.comm, thread->labels.comm, strnlen(thread->labels.comm, COMM_BYTES));
-    pool.hash = XXH3_64bits(&pool.labels, sizeof(pool.labels));
-    catalog_add_thread(catalog, &pool, thread->cgroup);
+    struct thread_labels pool = {.cgroup_id = thread->labels.cgroup_id,
+                                 .uid = thread->labels.uid,
+                                 .is_kernel = thread->labels.is_kernel};
+    memcpy(pool.comm, thread->labels.comm, strnlen(thread->labels.comm, COMM_BYTES));
     VECTOR_PUSH(&catalog->pooled, hash);
-    return pool.hash;
+    return catalog_add_labels(catalog, &pool, thread->cgroup);
 }
 
 void catalog_note_counted(struct catalog *catalog, uint64_t hash) {
@@ -75,20 +82,59 @@ void catalog_note_counted(struct catalog *catalog, uint64_t hash) {
         thread->counted = true;
 }
 
-void catalog_drop_pooled(struct catalog *catalog, size_t count) {
+void catalog_release_stack(struct catalog *catalog, uint64_t hash) {
+    struct raw_stack *stack = table_pointer(&catalog->stacks, hash);
+    if (!stack || stack->held || stack->released)
+        return;
+    stack->released = catalog->drains;
+    capture_forget_hash(catalog->capture, hash);
+    VECTOR_PUSH(&catalog->released, hash);
+}
+
+void catalog_hold_stack(struct catalog *catalog, uint64_t hash) {
+    struct raw_stack *stack = table_pointer(&catalog->stacks, hash);
+    if (stack)
+        stack->held = true;
+}
+
+void catalog_begin_drain(struct catalog *catalog) {
+    catalog->drains++;
+    catalog->pooled_before = catalog->pooled.count;
+    catalog->released_before = catalog->released.count;
+    catalog->stack_bytes_added = 0;
+}
+
+static void drop_pooled(struct catalog *catalog, uint64_t hash) {
+    struct raw_thread *thread = table_pointer(&catalog->threads, hash);
+    if (!thread || thread->counted)
+        return;
+    capture_forget_hash(catalog->capture, hash);
+    table_remove(&catalog->threads, hash);
+    free(thread);
+}
+
+/* One that was sent and released again meanwhile waits for its later entry in the list. */
+static void drop_released(struct catalog *catalog, uint64_t hash) {
+    struct raw_stack *stack = table_pointer(&catalog->stacks, hash);
+    if (!stack || stack->held || !stack->released || stack->released == catalog->drains)
+        return;
+    table_remove(&catalog->stacks, hash);
+    free(stack);
+}
+
+static void drop_first(struct catalog *catalog, hash_list *list, size_t count,
+                       void (*drop)(struct catalog *catalog, uint64_t hash)) {
     if (!count)
         return;
-    uint64_t *hashes = catalog->pooled.items;
-    for (size_t i = 0; i < count; i++) {
-        struct raw_thread *thread = table_pointer(&catalog->threads, hashes[i]);
-        if (thread && !thread->counted) {
-            capture_forget_hash(catalog->capture, hashes[i]);
-            table_remove(&catalog->threads, hashes[i]);
-            free(thread);
-        }
-    }
-    catalog->pooled.count -= count;
-    memmove(hashes, hashes + count, catalog->pooled.count * sizeof(*hashes));
+    for (size_t i = 0; i < count; i++)
+        drop(catalog, list->items[i]);
+    list->count -= count;
+    memmove(list->items, list->items + count, list->count * sizeof(*list->items));
+}
+
+void catalog_end_drain(struct catalog *catalog) {
+    drop_first(catalog, &catalog->pooled, catalog->pooled_before, drop_pooled);
+    drop_first(catalog, &catalog->released, catalog->released_before, drop_released);
 }
 
 static bool keep_entry(struct table_entry *entry, void *context) {
@@ -110,4 +156,5 @@ void catalog_clear(struct catalog *catalog) {
     table_free_values(&catalog->stacks);
     table_free_values(&catalog->threads);
     VECTOR_FREE(&catalog->pooled);
+    VECTOR_FREE(&catalog->released);
 }

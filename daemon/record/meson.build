@@ -3,6 +3,7 @@ record = declare_dependency(
   link_with: static_library(
     'record',
     files(
+      'admission.c',
       'catalog.c',
       'codes.c',
       'files.c',
@@ -14,6 +15,7 @@ record = declare_dependency(
       'processes.c',
       'reasons.c',
       'recorder.c',
+      'shares.c',
       'sleepers.c',
       'table_space.c',
       'tally.c',

@@ -82,8 +82,12 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
 
 /* Frames */
 
+static struct frame marker_frame(struct naming *naming, const char *marker) {
+    return (struct frame){.name = add_string(naming, marker), .kind = FRAME_MARKER};
+}
+
 static uint32_t append_marker(struct naming *naming, uint32_t stack, const char *marker) {
-    struct frame frame = {.name = add_string(naming, marker), .kind = FRAME_MARKER};
+    struct frame frame = marker_frame(naming, marker);
     return profile_add_stack(naming->profile, stack, profile_add_frame(naming->profile, &frame));
 }
 
@@ -151,7 +155,9 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
         table_insert(&naming->frames, tag == TAG_JIT ? raw ^ process_hash : raw);
     if (!entry->number) {
         struct frame frame;
-        if (tag == TAG_NATIVE)
+        if (raw == FRAME_OMITTED)
+            frame = marker_frame(naming, MARKER_OMITTED);
+        else if (tag == TAG_NATIVE)
             frame = name_native_frame(naming, raw);
         else if (tag == TAG_JIT)
             frame = name_jit_frame(naming, process_hash, raw);
@@ -319,7 +325,7 @@ static void name_row(struct naming *naming, const struct tally_row *row, struct 
     };
     if (row->sleep) {
         struct sleep_result sleep = sleepers_result(naming->knowledge->sleepers, row->sleep);
-        site.user_stack = sleep.user_stack;
+        site.user_stack = site.user_stack ?: sleep.user_stack;
         sample.owner_tid = sleep.owner_tid;
     }
 

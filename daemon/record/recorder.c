@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "record/admission.h"
 #include "record/host.h"
 #include "record/naming.h"
 #include "record/threads.h"
@@ -29,6 +30,8 @@
 
 /* A window with more rows gets no early drains, so that the count maps bound its growth. */
 #define EARLY_DRAIN_ROWS_MAX 100000
+/* Only a drain shows whose new stacks these are, and which of them need not be kept. */
+#define EARLY_DRAIN_STACK_BYTES (4 * MIB)
 
 struct recorder {
     struct recorder_options options;
@@ -43,11 +46,11 @@ struct recorder {
     struct tally *open;
     int64_t open_since_ns, open_until_ns; /* CLOCK_MONOTONIC, as are all times here */
     VECTOR(struct tally *) closed;        /* oldest first */
-    struct tally *snapshot;               /* for VIEW_THREADS */
-    bool filling_snapshot;
+    struct shares *shares;
+    struct tally *views[VIEW_COUNT];   /* those that are wanted */
+    VECTOR(struct sweep_row) reported; /* by a view's sweep */
 
     int64_t started_ns;
-    int64_t view_asked_ns[VIEW_COUNT]; /* 0 if it is not wanted */
     void (*stopped)(void *context);
     sd_event_source *ring, *drain_timer, *patience_timer;
 };
@@ -72,6 +75,7 @@ static void on_exec(void *context, const struct exec_event *event) {
 
 static void on_sleeper(void *context, const struct sleeper_event *event) {
     struct recorder *recorder = context;
+    catalog_hold_stack(&recorder->knowledge.catalog, event->user_stack);
     sleepers_answer(recorder->knowledge.sleepers, event,
                     threads_translate_tid(&recorder->threads, event->tid, event->owner));
 }
@@ -96,49 +100,66 @@ static void on_process(void *context, const struct process_event *event) {
 
 static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
     struct recorder *recorder = context;
-    tally_add(recorder->open, &(struct tally_row){.key = *key, .value = *value});
-    catalog_note_counted(&recorder->knowledge.catalog, key->site.thread);
-    catalog_note_counted(&recorder->knowledge.catalog, key->waker.thread);
-    const struct raw_stack *stack =
-        catalog_stack(&recorder->knowledge.catalog, key->site.user_stack);
+    struct catalog *catalog = &recorder->knowledge.catalog;
+    const struct raw_stack *stack = catalog_stack(catalog, key->site.user_stack);
     if (stack)
         files_note_walk(recorder->knowledge.files, stack);
     if (stack && stack->process && key->kind == COUNT_CPU)
         processes_note_samples(recorder->knowledge.processes, stack, value->records);
+
+    struct tally_row row = {.key = *key, .value = *value};
+    bool sampled = key->kind == COUNT_CPU || key->kind == COUNT_FAULTS;
+    site_admit(&row.key.site, sampled ? SITE_OF_SAMPLE : SITE_OF_WAIT, recorder->shares, catalog);
+    site_admit(&row.key.waker, SITE_OF_WAIT, recorder->shares, catalog);
+    catalog_note_counted(catalog, row.key.site.thread);
+    catalog_note_counted(catalog, row.key.waker.thread);
+    tally_add(recorder->open, &row);
 }
 
 static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
     ((struct recorder *)context)->open->lost[kind] += weight;
 }
 
+static bool has_sleep(const struct sweep_row *swept) {
+    return swept->kind != COUNT_CPU && swept->registers;
+}
+
+/* Where a thread is, and its wait so far. */
+static struct tally_row row_of_swept(struct recorder *recorder, const struct sweep_row *swept) {
+    if (has_sleep(swept))
+        sleepers_want(recorder->knowledge.sleepers, swept);
+    catalog_hold_stack(&recorder->knowledge.catalog, swept->sampled_user_stack);
+    uint64_t began = swept->wait_began ?: (uint64_t)recorder->started_ns;
+    return (struct tally_row){
+        .key.site = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
+        .key.wait = swept->wait,
+        .key.kind = swept->kind,
+        .sleep = has_sleep(swept) ? sleep_id(swept->totals.tid, swept->switches) : 0,
+        .unfinished = true,
+        .value.total = swept->waited_ns,
+        .value.longest_start = began,
+        .value.longest_ns = MAX(swept->swept_at, began) - began,
+        .value.records = 1,
+    };
+}
+
 static void on_swept(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_note_swept(&recorder->threads, swept, recorder->open);
     catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
-
-    bool has_sleep = swept->kind != COUNT_CPU && swept->registers;
-    bool first_sweep = recorder->threads.sweeps == 0;
-    if (has_sleep && (swept->credited_ns || recorder->filling_snapshot || first_sweep))
-        sleepers_want(recorder->knowledge.sleepers, swept);
-
-    struct tally_row row = {
-        .key.site = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
-        .key.wait = swept->wait,
-        .key.kind = swept->kind,
-        .sleep = has_sleep ? sleep_id(swept->totals.tid, swept->switches) : 0,
-        .unfinished = true,
-        .value.total = swept->credited_ns,
-        .value.longest_start = swept->wait_began ?: (uint64_t)recorder->started_ns,
-        .value.records = 1,
-    };
-    row.value.longest_ns = MAX(swept->swept_at, row.value.longest_start) - row.value.longest_start;
-    if (swept->credited_ns)
+    if (swept->waited_ns) {
+        struct tally_row row = row_of_swept(recorder, swept);
         tally_add(recorder->open, &row);
-    if (recorder->filling_snapshot) {
-        row.value.total = MAX(row.value.longest_ns, NS_PER_US);
-        row.value.events = EVENT_UNIT;
-        tally_add(recorder->snapshot, &row);
+    } else if (has_sleep(swept) && recorder->threads.sweeps == 0) {
+        sleepers_want(recorder->knowledge.sleepers, swept);
     }
+}
+
+static void on_reported(void *context, const struct sweep_row *swept) {
+    struct recorder *recorder = context;
+    threads_identify(&recorder->threads, swept);
+    catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
+    VECTOR_PUSH(&recorder->reported, *swept);
 }
 
 /* Windows */
@@ -166,47 +187,67 @@ static void open_window(struct recorder *recorder, uint64_t run_id, int64_t star
 }
 
 static void drain(struct recorder *recorder) {
-    /* A thread whose exit is read during the drain may have counts in the other map. */
-    size_t pooled = recorder->knowledge.catalog.pooled.count;
+    shares_advance(recorder->shares, clock_ns(CLOCK_MONOTONIC));
+    catalog_begin_drain(&recorder->knowledge.catalog);
     recorder->drain_failed = capture_drain(recorder->options.capture, &recorder->sink) < 0;
-    catalog_drop_pooled(&recorder->knowledge.catalog, pooled);
+    catalog_end_drain(&recorder->knowledge.catalog);
 }
 
 static void read_events(struct recorder *recorder) {
     struct capture *capture = recorder->options.capture;
     capture_read_events(capture, &recorder->sink);
-    if (capture_is_crowded(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX)
+    if (recorder->knowledge.catalog.stack_bytes_added > EARLY_DRAIN_STACK_BYTES ||
+        (capture_is_crowded(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX))
         drain(recorder);
 }
 
-/* Bring the open window up to now: all counts, and each wait in progress. */
-static void catch_up(struct recorder *recorder) {
-    struct capture *capture = recorder->options.capture;
-    struct tally *tally = recorder->open;
-    int64_t now = clock_ns(CLOCK_MONOTONIC);
-    tally->end_monotonic_ns = now;
-    tally->window.end_ns = clock_ns(CLOCK_REALTIME);
-    int64_t true_start_ns = tally->window.end_ns - (now - recorder->open_since_ns);
+struct instant {
+    int64_t monotonic_ns, wall_ns;
+};
+
+static struct instant instant_now(void) {
+    int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC);
+    return (struct instant){monotonic_ns, clock_ns(CLOCK_REALTIME)};
+}
+
+/* For the open window or a copy of it, after its sweep. */
+static void end_tally(struct recorder *recorder, struct tally *tally, struct instant end) {
+    tally->end_monotonic_ns = end.monotonic_ns;
+    tally->window.end_ns = end.wall_ns;
+    int64_t true_start_ns = end.wall_ns - (end.monotonic_ns - recorder->open_since_ns);
     if (llabs(true_start_ns - tally->window.start_ns) > CLOCK_SLACK_NS)
         tally->window.start_ns = true_start_ns;
-    tally->window.cpus = capture_cpus(capture);
+    tally->window.cpus = capture_cpus(recorder->options.capture);
+    tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
+    processes_refresh(recorder->knowledge.processes, end.monotonic_ns);
+}
 
+/* Bring the open window up to now: all counts, and each wait in progress. */
+static void catch_up(struct recorder *recorder, struct instant now) {
     drain(recorder);
     threads_begin_sweep(&recorder->threads);
     recorder->sweep_failed =
-        capture_sweep(capture, &recorder->sink, recorder->filling_snapshot) < 0;
-    tally->drained_ns = clock_ns(CLOCK_MONOTONIC);
-    threads_end_sweep(&recorder->threads, now);
-    processes_refresh(recorder->knowledge.processes, now);
-    host_count(&recorder->host, tally->window.host);
+        capture_sweep(recorder->options.capture, &recorder->sink, SWEEP_CREDIT) < 0;
+    threads_end_sweep(&recorder->threads, now.monotonic_ns);
+    end_tally(recorder, recorder->open, now);
+    host_count(&recorder->host, recorder->open->window.host);
 }
 
-static void close_window(struct recorder *recorder) {
-    catch_up(recorder);
+static void close_window(struct recorder *recorder, struct instant end) {
+    catch_up(recorder, end);
     struct tally *tally = recorder->open;
     VECTOR_PUSH(&recorder->closed, tally);
     recorder->aging.open++;
     open_window(recorder, tally->window.run_id, tally->window.end_ns, tally->end_monotonic_ns);
+}
+
+/* The timer is always a little late, which is no reason to end a window at 10.001 s. */
+static struct instant round_to_window_end(const struct recorder *recorder, struct instant now) {
+    int64_t length = recorder->options.window_ns;
+    int64_t late_ns = (now.wall_ns + length / 2) % length - length / 2;
+    if (llabs(late_ns) > MIN(CLOCK_SLACK_NS, length / 100))
+        return now;
+    return (struct instant){now.monotonic_ns - late_ns, now.wall_ns - late_ns};
 }
 
 static void add_to_status(struct recorder_status *status, const struct profile *profile) {
@@ -226,6 +267,12 @@ static void finish_oldest_window(struct recorder *recorder) {
     AUTO(tally) *tally = recorder->closed.items[0];
     memmove(recorder->closed.items, recorder->closed.items + 1,
             --recorder->closed.count * sizeof(*recorder->closed.items));
+    VECTOR_FOREACH(row, &tally->rows) {
+        if (!row->sleep)
+            continue;
+        row->key.site.user_stack = sleepers_result(knowledge->sleepers, row->sleep).user_stack;
+        site_admit(&row->key.site, SITE_OF_SLEEPER, recorder->shares, &knowledge->catalog);
+    }
     struct profile *profile = tally_name(tally, knowledge);
     add_to_status(&recorder->status, profile);
     recorder->options.window(recorder->options.context, profile);
@@ -239,14 +286,59 @@ static void finish_oldest_window(struct recorder *recorder) {
     kernel_symbols_expire(&knowledge->kernel);
 }
 
+/* Views. A query changes nothing that is stored: its sweep takes no time from the waits, its rows
+ * go into a tally of its own, and it hurries no window. */
+
+static struct tally *view_open_window(struct recorder *recorder) {
+    struct tally *tally = tally_copy(recorder->open);
+    VECTOR_FOREACH(swept, &recorder->reported) {
+        threads_count_swept(&recorder->threads, swept, tally);
+        if (swept->waited_ns) {
+            struct tally_row row = row_of_swept(recorder, swept);
+            tally_add(tally, &row);
+        }
+    }
+    struct host_totals host = recorder->host;
+    host_count(&host, tally->window.host);
+    return tally;
+}
+
+static struct tally *view_threads(struct recorder *recorder) {
+    struct tally *tally = NEW(struct tally);
+    tally->window = recorder->open->window;
+    VECTOR_FOREACH(swept, &recorder->reported) {
+        struct tally_row row = row_of_swept(recorder, swept);
+        row.value.total = MAX(row.value.longest_ns, NS_PER_US);
+        row.value.events = EVENT_UNIT;
+        tally_add(tally, &row);
+    }
+    return tally;
+}
+
+static struct tally *take_view(struct recorder *recorder, enum recorder_view view) {
+    struct instant now = instant_now();
+    drain(recorder);
+    struct capture_sink sink = recorder->sink;
+    sink.swept = on_reported;
+    recorder->sweep_failed =
+        capture_sweep(recorder->options.capture, &sink,
+                      view == VIEW_THREADS ? SWEEP_REPORT_ALL : SWEEP_REPORT) < 0;
+    struct tally *tally =
+        view == VIEW_THREADS ? view_threads(recorder) : view_open_window(recorder);
+    VECTOR_FREE(&recorder->reported);
+    end_tally(recorder, tally, now);
+    return tally;
+}
+
+/* The sequence number of the oldest window that has not been handed over. */
+static uint64_t oldest_unfinished(const struct recorder *recorder) {
+    return (recorder->closed.count ? recorder->closed.items[0] : recorder->open)->window.sequence;
+}
+
 static void finish_view(struct recorder *recorder, enum recorder_view view) {
-    while (view == VIEW_OPEN_WINDOW && recorder->closed.count)
-        finish_oldest_window(recorder);
-    AUTO(tally) *snapshot = view == VIEW_THREADS ? MOVE(recorder->snapshot) : NULL;
-    const struct tally *tally = snapshot ?: recorder->open;
-    /* The window that was asked for may have ended since, and nothing be drained into the next. */
-    AUTO(profile) *profile = tally->window.end_ns ? tally_name(tally, &recorder->knowledge) : NULL;
-    recorder->view_asked_ns[view] = 0;
+    AUTO(tally) *tally = MOVE(recorder->views[view]);
+    bool stored = view == VIEW_OPEN_WINDOW && tally->window.sequence < oldest_unfinished(recorder);
+    AUTO(profile) *profile = stored ? NULL : tally_name(tally, &recorder->knowledge);
     recorder->options.view(recorder->options.context, view, profile);
 }
 
@@ -287,10 +379,14 @@ static void advance(struct recorder *recorder, bool tables_arrived) {
     while (recorder->closed.count &&
            is_due(recorder, recorder->closed.items[0]->drained_ns, patience_ns, &next_ns))
         finish_oldest_window(recorder);
-    for (enum recorder_view view = 0; view < VIEW_COUNT; view++)
-        if (recorder->view_asked_ns[view] &&
-            is_due(recorder, recorder->view_asked_ns[view], VIEW_PATIENCE_NS, &next_ns))
+    for (enum recorder_view view = 0; view < VIEW_COUNT; view++) {
+        const struct tally *tally = recorder->views[view];
+        if (!tally ||
+            (view == VIEW_OPEN_WINDOW && tally->window.sequence > oldest_unfinished(recorder)))
+            continue;
+        if (is_due(recorder, tally->drained_ns, VIEW_PATIENCE_NS, &next_ns))
             finish_view(recorder, view);
+    }
     arm(recorder->patience_timer, next_ns);
     if (recorder->stopped && !recorder->closed.count)
         recorder->stopped(recorder->options.context);
@@ -326,8 +422,9 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
                           void *context) {
     struct recorder *recorder = context;
     interruptions_check(&recorder->status.interruptions, (int64_t)due_us * NS_PER_US);
-    if (clock_ns(CLOCK_MONOTONIC) >= recorder->open_until_ns)
-        close_window(recorder);
+    struct instant now = instant_now();
+    if (now.monotonic_ns >= recorder->open_until_ns)
+        close_window(recorder, round_to_window_end(recorder, now));
     else
         drain(recorder);
     capture_maintain(recorder->options.capture);
@@ -337,17 +434,7 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
 }
 
 void recorder_request_view(struct recorder *recorder, enum recorder_view view) {
-    if (view == VIEW_THREADS) {
-        recorder->snapshot = tally_begin(recorder, recorder->open->window.run_id);
-        recorder->filling_snapshot = true;
-    }
-    catch_up(recorder);
-    if (recorder->filling_snapshot) {
-        recorder->snapshot->window = recorder->open->window;
-        recorder->snapshot->end_monotonic_ns = recorder->open->end_monotonic_ns;
-        recorder->filling_snapshot = false;
-    }
-    recorder->view_asked_ns[view] = clock_ns(CLOCK_MONOTONIC);
+    recorder->views[view] = take_view(recorder, view);
     advance(recorder, false);
 }
 
@@ -356,7 +443,7 @@ void recorder_stop(struct recorder *recorder, void (*stopped)(void *context)) {
         return;
     recorder->stopped = stopped;
     sd_event_source_set_enabled(recorder->drain_timer, SD_EVENT_OFF);
-    close_window(recorder);
+    close_window(recorder, instant_now());
     advance(recorder, false);
 }
 
@@ -387,6 +474,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
         (struct capture_sink){recorder,       on_stack, on_thread, on_file,  on_exec, on_sleeper,
                               on_thread_exit, on_count, on_lost,   on_swept, on_code, on_process};
     struct knowledge *knowledge = &recorder->knowledge;
+    recorder->shares = shares_new(options->store_bytes);
     knowledge->catalog = (struct catalog){.capture = capture, .aging = &recorder->aging};
     knowledge->kernel =
         (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
@@ -408,7 +496,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
     recorder->status.interruptions = interruptions_begin();
     open_window(recorder, run_id, clock_ns(CLOCK_REALTIME), recorder->started_ns);
-    catch_up(recorder);
+    catch_up(recorder, instant_now());
     recorder->status.since_ns = clock_ns(CLOCK_MONOTONIC);
     memset(recorder->open->window.host, 0, sizeof(recorder->open->window.host));
     recorder->status.threshold_us = recorder->open->window.threshold_us;
@@ -433,7 +521,9 @@ void recorder_free(struct recorder *recorder) {
     users_clear(&recorder->knowledge.users);
     threads_clear(&recorder->threads);
     tally_free(recorder->open);
-    tally_free(recorder->snapshot);
+    shares_free(recorder->shares);
+    for (enum recorder_view view = 0; view < VIEW_COUNT; view++)
+        tally_free(recorder->views[view]);
     VECTOR_FOREACH(tally, &recorder->closed) {
         tally_free(*tally);
     }
@@ -448,6 +538,7 @@ struct recorder_status recorder_status(const struct recorder *recorder) {
     status.readers_abandoned = sleepers_abandoned(recorder->knowledge.sleepers);
     status.builds = &recorder->knowledge.builds;
     status.codes = &recorder->knowledge.codes;
+    status.over_shares = shares_exceeded(recorder->shares);
     status.processes = processes_status(recorder->knowledge.processes);
     return status;
 }

@@ -7,6 +7,7 @@
 #include "record/files.h"
 #include "record/interruptions.h"
 #include "record/processes.h"
+#include "record/shares.h"
 
 enum recorder_view {
     VIEW_OPEN_WINDOW, /* the window so far, under the sequence number that it will have */
@@ -21,13 +22,15 @@ struct recorder_options {
     int64_t window_ns;
     const char *cache_dir;
     uint64_t cache_bytes;
+    uint64_t store_bytes; /* of which each process has a share */
 
     void *context;
     /* Once, when the threads that were asleep at the start have their stacks. */
     void (*ready)(void *context);
     /* Takes over the profile. Windows come in order. */
     void (*window)(void *context, struct profile *window);
-    /* Borrows the profile. Every window that has ended has been handed over before. */
+    /* Borrows the profile. Every window before the view's has been handed over. The profile is NULL
+     * if the view's own window has been, too. */
     void (*view)(void *context, enum recorder_view view, const struct profile *profile);
 };
 
@@ -38,7 +41,8 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
 void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(recorder)
 
-/* Drain now, and call `view` within about a second. One of each sort at a time. */
+/* Drain now, and call `view` once names and stacks have come: within three seconds. One of each
+ * sort at a time. */
 void recorder_request_view(struct recorder *recorder, enum recorder_view view);
 
 /* End the open window, and call `stopped` once it has been handed over. */
@@ -57,6 +61,7 @@ struct recorder_status {
     const struct builds *builds; /* these two are borrowed from the recorder */
     const struct codes *codes;
     struct processes_status processes;
+    struct over_shares over_shares;
     struct interruptions interruptions;
 };
 

@@ -1,5 +1,6 @@
 #include "record/tally.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 #include "base/units.h"
@@ -12,6 +13,19 @@ void tally_free(struct tally *tally) {
     table_clear(&tally->row_numbers);
     table_clear(&tally->counter_numbers);
     free(tally);
+}
+
+struct tally *tally_copy(const struct tally *tally) {
+    struct tally *copy = NEW(struct tally);
+    copy->window = tally->window;
+    memcpy(copy->lost, tally->lost, sizeof(copy->lost));
+    VECTOR_FOREACH(row, &tally->rows) {
+        tally_add(copy, row);
+    }
+    VECTOR_FOREACH(counters, &tally->counters) {
+        memcpy(tally_counters(copy, counters->thread), counters->values, sizeof(counters->values));
+    }
+    return copy;
 }
 
 void tally_add(struct tally *tally, const struct tally_row *row) {

@@ -7,7 +7,7 @@
 
 struct tally_row {
     struct count_key key;
-    /* For a wait in progress, its sleep_id(), which stands for the user stack; else 0. */
+    /* For a wait in progress, its sleep_id(), which finds the user stack if the key has none. */
     uint64_t sleep;
     bool unfinished;
     struct count_value value;
@@ -31,6 +31,8 @@ struct tally {
 
 void tally_free(struct tally *tally);
 DEFINE_AUTO(tally)
+
+struct tally *tally_copy(const struct tally *tally);
 
 void tally_add(struct tally *tally, const struct tally_row *row);
 

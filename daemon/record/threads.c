@@ -49,13 +49,18 @@ static void count_growth(struct tally *tally, const struct thread_totals *before
     values[THREAD_MAJOR_FAULTS] += growth(before->major_faults, now->major_faults);
 }
 
+/* One that is only identified has no totals. */
+static bool is_same_thread(const struct known_thread *known, const struct thread_totals *totals) {
+    return known && known->totals.tid && known->totals.started == totals->started;
+}
+
 /* A thread first met counts from its birth if that was since `new_since_ns`. An older one was there
  * before the recording, or has been moved into its scope, and counts from now. */
 static void count_totals(const struct known_thread *known, const struct thread_totals *totals,
                          int64_t new_since_ns, struct tally *tally) {
     static const struct thread_totals birth;
     tally_note_wait_level(tally, totals->wait_level);
-    if (known && known->totals.started == totals->started)
+    if (is_same_thread(known, totals))
         count_growth(tally, &known->totals, totals);
     else if (new_since_ns && (int64_t)totals->started >= new_since_ns)
         count_growth(tally, &birth, totals);
@@ -67,25 +72,37 @@ static void forget_namespace_tid(struct threads *threads, const struct known_thr
                      namespace_key(known->pid_namespace, known->namespace_tid));
 }
 
-void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally) {
-    uint32_t tid = row->totals.tid;
-    struct known_thread *known = table_pointer(&threads->by_tid, tid);
+void threads_count_swept(const struct threads *threads, const struct sweep_row *row,
+                         struct tally *tally) {
+    const struct known_thread *known = table_pointer(&threads->by_tid, row->totals.tid);
     count_totals(known, &row->totals, threads->swept_ns, tally);
-    if (row->credited_ns)
-        tally_counters(tally,
-                       row->totals.thread)[row->kind == COUNT_BLOCKED ? THREAD_BLOCKED_US
-                                                                      : THREAD_RUNNABLE_US] +=
-            row->credited_ns;
+    int counter = row->kind == COUNT_BLOCKED ? THREAD_BLOCKED_US : THREAD_RUNNABLE_US;
+    if (row->waited_ns)
+        tally_counters(tally, row->totals.thread)[counter] += row->waited_ns;
+}
 
-    if (!known)
-        known = table_insert(&threads->by_tid, tid)->pointer = NEW(struct known_thread);
+static struct known_thread *identify(struct threads *threads, const struct sweep_row *row) {
+    uint32_t tid = row->totals.tid;
+    struct table_entry *entry = table_insert(&threads->by_tid, tid);
+    struct known_thread *known = entry->pointer = entry->pointer ?: NEW(struct known_thread);
     forget_namespace_tid(threads, known);
-    *known =
-        (struct known_thread){row->totals, threads->sweeps, row->pid_namespace, row->namespace_tid};
+    known->sweep = threads->sweeps;
+    known->pid_namespace = row->pid_namespace;
+    known->namespace_tid = row->namespace_tid;
     if (row->pid_namespace)
         table_insert(&threads->by_namespace_tid,
                      namespace_key(row->pid_namespace, row->namespace_tid))
             ->number = tid;
+    return known;
+}
+
+void threads_identify(struct threads *threads, const struct sweep_row *row) {
+    identify(threads, row);
+}
+
+void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally) {
+    threads_count_swept(threads, row, tally);
+    identify(threads, row)->totals = row->totals;
 }
 
 /* A row that the sweep took just before the exit may still come, and must find an entry. */
@@ -103,8 +120,7 @@ void threads_note_exit(struct threads *threads, const struct thread_totals *tota
 }
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals) {
-    const struct known_thread *known = table_pointer(&threads->by_tid, totals->tid);
-    return known && known->totals.started == totals->started;
+    return is_same_thread(table_pointer(&threads->by_tid, totals->tid), totals);
 }
 
 static bool keep_thread(struct table_entry *entry, void *context) {

@@ -12,6 +12,13 @@ struct threads {
     bool sweeping;
 };
 
+/* For threads_translate_tid() alone. */
+void threads_identify(struct threads *threads, const struct sweep_row *row);
+/* Add to the tally what the thread has done since it was last noted. */
+void threads_count_swept(const struct threads *threads, const struct sweep_row *row,
+                         struct tally *tally);
+
+/* Both of these, and later counts begin here. */
 void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally);
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
                        struct tally *tally);
