@@ -6,7 +6,9 @@ import re
 import subprocess
 
 import pytest
+import recorder  # noqa: F401 (hides the system's debug files, whichever tests are chosen)
 from paths import BUILD, ROOT
+from system_debug import system_debug_files
 
 CASE_DECLARATION = re.compile(r"\bcmocka_unit_test\w*\(\s*(\w+)")
 CASE_RESULT = re.compile(r"^\[ *(OK|FAILED|SKIPPED) *\] (\w+)$", re.MULTILINE)
@@ -96,6 +98,12 @@ def pytest_terminal_summary(terminalreporter, config):
     if path := config.getoption("--tally"):
         with open(path, "a") as tally:
             print(count("passed"), count("failed", "error"), count("skipped"), file=tally)
+
+
+@pytest.fixture
+def with_system_debug_files():
+    with system_debug_files():
+        yield
 
 
 @pytest.fixture(scope="session")

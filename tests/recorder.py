@@ -16,6 +16,10 @@ from pathlib import Path
 from typing import Any, Callable, Sequence
 
 from paths import LOOKBACK, LOOKBACKD
+from system_debug import hide_system_debug_files
+
+# On import, so that it comes before any thread or process is started.
+hide_system_debug_files()
 
 Word = str | Path
 

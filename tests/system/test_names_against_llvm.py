@@ -61,7 +61,7 @@ def compare(binary, with_symbols):
     return sum(len(chain) > 1 for chain in ours)
 
 
-def test_debians_libc():
+def test_debians_libc(with_system_debug_files):
     assert compare(LIBC, build_id_path(Path("/usr/lib/debug"), LIBC)) > 2000
 
 
