@@ -9,6 +9,9 @@ Stacks = Mapping[str, int]
 # One correct result in 1.7 million lies further out.
 SIGMAS = 5
 
+# The frames below a thread's function: clone3 and start_thread, which libc does not export.
+THREAD_ROOT = r"(?:;(?:__)?clone3?|;\[libc\.so\.6\+0x\w+\]);\[libc\.so\.6\+0x\w+\]"
+
 
 def weight(stacks: Stacks, pattern: str = "") -> int:
     return sum(value for stack, value in stacks.items() if re.search(pattern, stack))

@@ -6,7 +6,7 @@ import pytest
 from binaries import compile_to, tool
 from conda import conda_program
 from recorder import Recorder
-from weights import weight, whole_share
+from weights import THREAD_ROOT, weight, whole_share
 
 STRIPPED = "-ldflags=-s -w"
 VISIT = r"^goroutines;runtime\.goexit;main\.main\.\w+;main\.visit;"
@@ -99,7 +99,7 @@ def test_stacks_go_through_c_and_back(recorder, go, tmp_path, flags):
     into_c = r"^cgo;runtime\.goexit;runtime\.main;main\.main;main\._Cfunc_enter_c;"
     into_c += rf"(runtime\.cgocall;)?runtime\.asmcgocall;[^;]+;{enter};"
     back = rf"{call_back};[^;]+;[^;]+;runtime\.cgocallback;.*_calledBack;main\.compute"
-    from_go, from_thread = into_c + back, rf"^cgo;clone3?;start_thread;{thread};{back}"
+    from_go, from_thread = into_c + back, rf"^cgo{THREAD_ROOT};{thread};{back}"
 
     assert weight(stacks, f"{into_c}{spin}$") > 0, stacks
     assert weight(stacks, from_go) > 0 and weight(stacks, from_thread) > 0, stacks

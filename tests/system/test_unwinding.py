@@ -40,7 +40,7 @@ INSIDE = {
     "in_realigned": ";realigns;leaf",
     "in_mixed": ";has_no_rows;between;has_no_rows;leaf",
     "in_depth": "(;descend){300};leaf",
-    "in_loader": ";dlopen;.*_dl_relocate_object",
+    "in_loader": r";dlopen;.*\[ld-linux",
 }
 SLEEPING = "in_handler", "on_other_stack", "in_realigned", "in_mixed", "in_depth"
 
@@ -114,7 +114,7 @@ def test_lazy_binding_is_walked_through(recorder, tmp_path):
     recorder.cgroup.run([path, "run", "5"])
     recorder.settle()
     stacks = record(recorder, [path, "run", "30"], env=os.environ | {"LD_BIND_NOT": "1"})
-    assert weight(stacks, r";main;enter;in_plt;_dl_runtime_resolve\w*;_dl_fixup")
+    assert weight(stacks, r";main;enter;in_plt(;\[ld-linux[^;]*\]){2}")
     assert whole_share(named(stacks, "in_plt")) >= 0.9
 
 
@@ -152,5 +152,5 @@ def test_on_a_kernel_whose_mappings_cannot_be_read_leaves_are_still_named():
     with recorder:
         stacks = record(recorder, [PROGRAMS / "shares", "500"])
         assert weight(stacks, r"^shares;\[truncated\];main;relocate"), stacks
-        assert not weight(stacks, ";__libc_start_call_main;main")
+        assert not weight(stacks, ";__libc_start_main;")
         assert "first file" in recorder.query("status")

@@ -105,7 +105,7 @@ def test_names_come_when_a_mount_answers_again():
         with dead_mount(recorder, programs=1) as mount:
             await_windows(recorder)
             mount.answering = True
-            await_names(recorder, "far0", ";start_thread;doze;")
+            await_names(recorder, "far0", ";doze;")
         witness.check()
 
 

@@ -87,7 +87,7 @@ def test_twenty_thousand_threads_sleep_and_then_wake():
 
         def dozing():
             words = "--kind=offcpu", "--by=thread", "--comm=crowd", "--last", "1s"
-            return sum(";start_thread;doze;" in stack for stack in recorder.folded(*words))
+            return sum("];doze;" in stack for stack in recorder.folded(*words))
 
         wait_until(lambda: dozing() == threads, "every thread has its user stack")
         crowd.communicate()

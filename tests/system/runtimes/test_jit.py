@@ -10,7 +10,7 @@ import pytest
 from interpreters import SOURCES, assert_share, frames, gained, start, tell
 from paths import PROGRAMS
 from recorder import wait_until
-from weights import weight, whole_share
+from weights import THREAD_ROOT, weight, whole_share
 
 NODE_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 NOBODY = 65534
@@ -71,7 +71,7 @@ def test_java_methods_are_named_once_the_hint_is_followed(recorder, serve, java)
     stacks = work(recorder, process, 1.5)
     assert whole_share(stacks) >= 0.95, stacks
     for method, share in ("heavy", 3 / 4), ("light", 1 / 4):
-        assert_share(stacks, rf";start_thread;.*;JavaCalls::.*;Service\.{method}_\[j\]", share)
+        assert_share(stacks, rf"{THREAD_ROOT};.*;JavaCalls::.*;Service\.{method}_\[j\]", share)
     assert recorder.folded("--comm=Service") and not recorder.folded("--comm=hunter2")
     assert "jcmd" not in recorder.ask("folded", "--last=1s", f"--pid={process.pid}").stderr
 
@@ -84,7 +84,7 @@ def test_java_without_flags_has_right_native_frames_and_a_hint(recorder, serve, 
     assert f"jcmd {process.pid} Compiler.perfmap" in advice
     assert "-XX:+PreserveFramePointer" in advice
     waits = recorder.folded("--kind=offcpu", f"--pid={process.pid}", "--thread=VM Thread")
-    assert weight(waits, ";start_thread;.*;VMThread::run;"), waits
+    assert weight(waits, f"{THREAD_ROOT};.*;VMThread::run;"), waits
     assert not process.map.exists()
 
 

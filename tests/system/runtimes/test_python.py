@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from interpreters import SOURCES, assert_share, frames, from_conda, start, tell
 from recorder import wait_until
-from weights import weight, whole_share
+from weights import THREAD_ROOT, weight, whole_share
 
 DEBIAN = Path("/usr/bin/python3")
 SERVICE = SOURCES / "service.py"
@@ -149,7 +149,7 @@ def test_waits_show_the_function_that_waits(recorder, python):
 
     def waited(name, *words, ending=""):
         stacks = recorder.folded("--kind=offcpu", f"--tid={tids[name]}", *words)
-        return weight(stacks, "^[^[]*;start_thread;.*" + frames(name) + (ending or expected[name]))
+        return weight(stacks, f"^[^;]*{THREAD_ROOT};.*" + frames(name) + (ending or expected[name]))
 
     for name in expected:
         wait_until(lambda: waited(name) > 100_000, f"{name} shows while it waits")
