@@ -204,6 +204,7 @@ struct task_struct {
     char comm[16];
     struct fs_struct *fs;
     struct css_set *cgroups;
+    int *clear_child_tid;
     struct thread_struct thread;
 };
 

@@ -91,8 +91,8 @@ int lb_scan_files(struct bpf_raw_tracepoint_args *request) {
     return 0;
 }
 
-/* A timed wait for a mutex has the arguments of Rust's lock, apart from its deadline. It has those
- * of a timed wait for a rwlock too, which has zeros in the owner's place. */
+/* A timed wait for a mutex has the arguments of one for a rwlock, which has zeros in the owner's
+ * place. */
 INLINE __u32 mutex_owner(struct walk *walk) {
     __u8 flags = futex_flags(&walk->saved);
     bool timed = flags == WAIT_LOCK_LIKE && syscall_argument(&walk->saved, 3);

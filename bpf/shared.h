@@ -124,10 +124,13 @@ enum count_kind {
 };
 
 enum wait_flag {
-    WAIT_IO = 1,        /* the kernel counts it as iowait */
-    WAIT_MEMSTALL = 2,  /* the kernel counts it as memory pressure */
-    WAIT_MUTEX = 4,     /* a futex call with the arguments of a contended mutex */
-    WAIT_LOCK_LIKE = 8, /* with those of Rust's locks, which a condition can have by chance */
+    WAIT_IO = 1,       /* the kernel counts it as iowait */
+    WAIT_MEMSTALL = 2, /* the kernel counts it as memory pressure */
+    /* A futex call with the arguments of: */
+    WAIT_MUTEX = 4,      /* glibc's mutex */
+    WAIT_LOCK_LIKE = 8,  /* its rwlock or timed mutex */
+    WAIT_RUST_LOCK = 16, /* Rust's mutex or rwlock */
+    WAIT_JOIN = 32,      /* glibc's pthread_join() */
 };
 
 /* A thread, and where it was. */
