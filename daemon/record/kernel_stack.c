@@ -29,10 +29,15 @@ static const char *const hook_frames[] = {
 static const char *const switch_frames[] = {"finish_task_switch", "__schedule", "__switch_to*",
                                             NULL};
 
+/* With FRED, system calls and interrupts share their entry point, and the functions between it and
+ * a handler leave by tail calls. So the handlers are listed too. */
 static const char *const interrupt_entries[] = {
     "asm_sysvec_*",
     "asm_common_interrupt",
     "asm_spurious_interrupt",
+    "common_interrupt",
+    "spurious_interrupt",
+    "fred_sysvec_*",
     "fred_extint",
     "xen_asm_exc_xen_hypervisor_callback",
     NULL,
@@ -88,8 +93,6 @@ static void find_waker_context(struct kernel_stack *stack) {
             depth = borrowed && !entry ? depth : i + 1;
             borrowed = true;
         }
-        if (entry)
-            break;
     }
     stack->depth = depth;
     if (timer)
@@ -103,14 +106,20 @@ void kernel_stack_read(struct kernel_symbols *symbols, const struct raw_stack *r
     ret->leaf = 0;
     ret->depth = MIN(raw->depth, KERNEL_FRAMES_MAX);
     ret->context = WAKER_IS_TASK;
+    bool entered = false;
     for (size_t i = 0; i < ret->depth; i++) {
         /* A return address can lie past its function. The leaf's address is exact, and so is that
          * of a frame which an interrupt or exception stopped. */
         bool exact = i == 0 || kernel_name_is(ret->frames[i - 1]->name, "asm_*");
         ret->frames[i] = kernel_symbol_at(symbols, raw->frames[i] - !exact);
         /* An interrupt that wakes a thread may itself have stopped one of the programs. */
-        if (use == KERNEL_STACK_WAKER && name_is_any(ret->frames[i]->name, interrupt_entries))
-            ret->depth = i + 1;
+        bool entry =
+            use == KERNEL_STACK_WAKER && name_is_any(ret->frames[i]->name, interrupt_entries);
+        if (entered && !entry) {
+            ret->depth = i;
+            break;
+        }
+        entered = entry;
         if (is_our_program(ret->frames[i]->name))
             ret->leaf = i + 1;
     }

@@ -82,8 +82,31 @@ TEST(test_an_interrupt_wakes_without_the_task_that_it_stopped) {
     assert_read(KERNEL_STACK_WAKER,
                 NAMES(WAKING, "hrtimer_wakeup", "asm_sysvec_apic_timer_interrupt", "vfs_read"),
                 "try_to_wake_up hrtimer_wakeup asm_sysvec_apic_timer_interrupt", WAKER_IS_TIMER);
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "common_interrupt", "asm_common_interrupt", "vfs_read"),
+                "try_to_wake_up common_interrupt asm_common_interrupt", WAKER_IS_INTERRUPT);
     assert_read(KERNEL_STACK_WAKER, NAMES(WAKING, "blk_done_softirq", "__do_softirq", "vfs_read"),
                 "try_to_wake_up blk_done_softirq __do_softirq", WAKER_IS_INTERRUPT);
+}
+
+/* fred_entry_from_user() and, for a device, fred_extint() leave by tail calls. */
+TEST(test_so_does_an_interrupt_under_fred) {
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "nvme_irq", "common_interrupt", "asm_fred_entrypoint_user"),
+                "try_to_wake_up nvme_irq common_interrupt", WAKER_IS_INTERRUPT);
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "hrtimer_wakeup", "fred_sysvec_apic_timer_interrupt", "fred_extint",
+                      "asm_fred_entrypoint_kernel", "vfs_read"),
+                "try_to_wake_up hrtimer_wakeup fred_sysvec_apic_timer_interrupt fred_extint",
+                WAKER_IS_TIMER);
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "process_backlog", "handle_softirqs", "common_interrupt",
+                      "asm_fred_entrypoint_kernel", WAKING, "pipe_write"),
+                "try_to_wake_up process_backlog handle_softirqs common_interrupt",
+                WAKER_IS_INTERRUPT);
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "pipe_write", "do_syscall_64", "asm_fred_entrypoint_user"),
+                "try_to_wake_up pipe_write do_syscall_64 asm_fred_entrypoint_user", WAKER_IS_TASK);
 }
 
 TEST(test_a_loopback_packet_wakes_for_its_sender) {
@@ -166,6 +189,7 @@ int main(void) {
         cmocka_unit_test(test_units_and_containers_are_read_from_cgroup_paths),
         cmocka_unit_test(test_the_profilers_frames_are_left_out_and_other_programs_kept),
         cmocka_unit_test(test_an_interrupt_wakes_without_the_task_that_it_stopped),
+        cmocka_unit_test(test_so_does_an_interrupt_under_fred),
         cmocka_unit_test(test_a_loopback_packet_wakes_for_its_sender),
         cmocka_unit_test(test_the_least_used_tables_give_way),
         cmocka_unit_test(test_tables_never_overlap),
