@@ -26,6 +26,7 @@ static const char *const kernel_plumbing[] = {
     "*common_interrupt", "*softirq*", "*wake_up*", "*wake*_function", "wake_*", "complete",
     "swake_*", "*bit_wait*", "*wait_on_bit*", "*wait_for_completion*", "*wait_for_common*",
     "folio_wait_bit*", "wait_woken", "*mutex_lock*", "rwsem_*", "down_*", "__down*", "*_spin_*",
+    "fred_*",
     NULL,
 };
 
@@ -40,7 +41,7 @@ static const char *const plumbing_functions[] = {
     "__futex_*", "__GI_*", "__syscall_*",
     /* C++ and Rust. */
     "std::*", "<std::*", "core::*", "<core::*", "<alloc::*", "__gthread_*", "__rust_*",
-    "parking_lot*", "absl::*",
+    "parking_lot*", "<parking_lot*", "lock_api::*", "<lock_api::*", "absl::*", "AbslInternal*",
     /* Go and Java. */
     "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
     "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",

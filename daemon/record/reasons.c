@@ -1,5 +1,6 @@
 #include "record/reasons.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -11,22 +12,32 @@
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define CALLS(...) ((const int[]){__VA_ARGS__, SYSCALL_NONE})
 
+/* Whose code made a system call. Arguments are evidence only where their meaning is known. */
+enum caller {
+    CALLER_ANY,
+    CALLER_LIBC, /* also a stripped static program, or an unread stack: nothing says otherwise */
+    CALLER_NAMELESS, /* other code without a name */
+    CALLER_LOCKER,   /* a function that is named for a lock */
+    CALLER_OTHER,
+};
+
 /* A rule holds if each of the conditions that it has does; a list needs one match. */
 struct rule {
     enum reason reason;
     char state;
-    uint8_t flag;
+    uint8_t flag; /* one or more of enum wait_flag */
+    enum caller caller;
     bool kernel_thread;
     const int *syscalls;
     const char *const *kernel; /* frames, by kernel_name_is() */
-    const char *const *user;   /* parts of the names of frames near the leaf */
+    const char *const *user;   /* frames near the leaf, by user_name_has() */
     const char *const *files;  /* starts of the name of the innermost file that is not glibc */
 };
 
 #define FUTEX CALLS(SYS_futex, SYS_futex_waitv, SYS_restart_syscall)
 #define POLL                                                                              \
     CALLS(SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait, \
-          SYS_epoll_pwait2, SYS_io_uring_enter)
+          SYS_epoll_pwait2, SYS_io_uring_enter, SYS_io_getevents, SYS_io_pgetevents)
 
 /* The first that holds gives the reason. */
 static const struct rule rules[] = {
@@ -42,23 +53,29 @@ static const struct rule rules[] = {
                     "__alloc_pages_slowpath")},
     {REASON_FAULT, .kernel = LIST("asm_exc_page_fault", "exc_page_fault", "handle_mm_fault")},
 
-    /* Storage. Some of its waits do not count as iowait. */
-    {REASON_DISK, .flag = WAIT_IO},
-    {REASON_DISK, .kernel = LIST("jbd2_log_wait_commit", "wait_transaction_locked",
-                                 "jbd2_journal_commit_transaction", "balance_dirty_pages*",
-                                 "wb_wait_for_completion", "submit_bio_wait", "xlog_wait*",
-                                 "xfs_log_force*", "xfs_buf_iowait", "btrfs_commit_transaction",
-                                 "request_wait_answer", "fuse_simple_request",
-                                 "__fuse_simple_request", "rpc_wait_bit_killable", "read_events")},
+    /* Storage, some of whose waits do not count as iowait. An interruptible iowait is no evidence:
+     * io_uring claims it for any request in flight, and graphics drivers for the GPU. */
+    {REASON_DISK, .flag = WAIT_IO, .state = 'D'},
+    {REASON_DISK,
+     .kernel =
+         LIST("jbd2_log_wait_commit", "wait_transaction_locked", "jbd2_journal_commit_transaction",
+              "balance_dirty_pages*", "wb_wait_for_completion", "submit_bio_wait", "xlog_wait*",
+              "xfs_log_force*", "xfs_buf_iowait", "btrfs_commit_transaction", "request_wait_answer",
+              "fuse_simple_request", "__fuse_simple_request", "rpc_wait_bit_killable")},
     {REASON_DISK, .syscalls = CALLS(SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs,
                                     SYS_sync_file_range, SYS_msync)},
+
+    /* Drivers wait for work on semaphores, and do so interruptibly. */
+    {REASON_IDLE, .kernel = LIST("down_interruptible", "__down_interruptible"),
+     .kernel_thread = true},
+    {REASON_CONDITION, .kernel = LIST("down_interruptible", "__down_interruptible")},
 
     /* Locks of the kernel's own, and those that it keeps for programs. */
     {REASON_LOCK,
      .kernel = LIST("__mutex_lock*", "mutex_lock*", "rwsem_down_*", "down_read*", "down_write*",
                     "__down*", "rt_mutex_*", "__rt_mutex_*", "percpu_rwsem_wait", "__lock_sock",
-                    "futex_lock_pi", "locks_lock_inode_wait", "fcntl_setlk", "__do_semtimedop")},
-    {REASON_LOCK, .syscalls = CALLS(SYS_flock, SYS_fcntl, SYS_semop, SYS_semtimedop)},
+                    "futex_lock_pi", "locks_lock_inode_wait", "fcntl_setlk")},
+    {REASON_LOCK, .syscalls = CALLS(SYS_flock, SYS_fcntl)},
     {REASON_MEMORY, .flag = WAIT_MEMSTALL},
 
     /* A listener has nothing to do until a client comes, like a thread in poll(). */
@@ -76,6 +93,11 @@ static const struct rule rules[] = {
     {REASON_CHILD, .syscalls = CALLS(SYS_wait4, SYS_waitid, SYS_vfork)},
     {REASON_CHILD, .kernel = LIST("wait_for_vfork_done", "kernel_clone")},
 
+    /* Waits for an event that go through a lock's functions, or have a lock's arguments. */
+    {REASON_CONDITION, .syscalls = FUTEX,
+     .user = LIST("pthread_barrier_wait", "Notification::WaitFor", "Mutex::LockWhen",
+                  "Mutex::ReaderLockWhen", "Mutex::Await")},
+
     /* Locks that sleep in a futex, a semaphore or a poll, known by the function that takes them. */
     {REASON_LOCK,
      .user =
@@ -83,10 +105,12 @@ static const struct rule rules[] = {
               "pthread_mutex_cond_lock", "pthread_rwlock_", "lll_lock_wait", "mtx_lock",
               "cxa_guard_acquire",                                   /* C, C++ */
               "lock_contended", "read_contended", "write_contended", /* Rust */
-              "RawMutex::lock_slow", "RawRwLock::lock_",             /* parking_lot */
-              "Mutex::LockSlow",                                     /* Abseil */
-              "runtime.lock2",                                       /* Go's runtime */
-              "ObjectMonitor::enter", "ObjectMonitor::EnterI",       /* Java */
+              "RawMutex::lock_slow", "RawRwLock::lock_",
+              "RawRwLock::wait_for_readers",                      /* parking_lot */
+              "g_mutex_lock", "g_bit_lock", "g_pointer_bit_lock", /* GLib */
+              "Mutex::LockSlow$",                                 /* Abseil */
+              "runtime.lock2",                                    /* Go's runtime */
+              "ObjectMonitor::enter", "ObjectMonitor::EnterI",    /* Java */
               "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock", "WriteLock.lock",
               "ProcSleep", "LWLockAcquire", "ProcWaitForSignal", /* postgres */
               "ngx_shmtx_lock")},
@@ -97,14 +121,19 @@ static const struct rule rules[] = {
     {REASON_NETWORK, .syscalls = POLL,
      .user = LIST("PQgetResult", "secure_write", "SyncRepWaitForLSN", "getaddrinfo",
                   "gethostbyname", "curl_easy_perform")},
-    {REASON_CHILD, .syscalls = FUTEX, .user = LIST("pthread_join", "pthread_clockjoin")},
+    {REASON_CHILD, .syscalls = FUTEX,
+     .user = LIST("pthread_join", "pthread_clockjoin", "pthread_timedjoin")},
 
-    /* Without such a name, the futex's arguments tell. musl's conditions have a mutex's. */
-    {REASON_CONDITION, .syscalls = FUTEX, .files = LIST("ld-musl")},
-    {REASON_CONDITION, .syscalls = FUTEX, .user = LIST("__timedwait_cp")},
-    {REASON_LOCK, .flag = WAIT_MUTEX},
-    {REASON_CONDITION, .syscalls = FUTEX, .user = LIST("pthread_cond_", "Condvar", "condvar")},
-    {REASON_LOCK, .flag = WAIT_LOCK_LIKE},
+    /* Without such a name, the futex's arguments tell, if the caller is known to mean them so. A
+     * condition takes its mutex again when it wakes. */
+    {REASON_LOCK, .flag = WAIT_MUTEX, .caller = CALLER_LIBC},
+    {REASON_CONDITION, .syscalls = FUTEX,
+     .user = LIST("pthread_cond_", "g_cond_wait", "Condvar", "condvar")},
+    {REASON_CHILD, .flag = WAIT_JOIN, .caller = CALLER_LIBC},
+    {REASON_LOCK, .flag = WAIT_LOCK_LIKE | WAIT_RUST_LOCK, .caller = CALLER_LIBC},
+    {REASON_LOCK, .flag = WAIT_MUTEX, .caller = CALLER_NAMELESS, .files = LIST("libglib-2")},
+    {REASON_LOCK, .flag = WAIT_RUST_LOCK, .caller = CALLER_NAMELESS},
+    {REASON_LOCK, .flag = WAIT_MUTEX | WAIT_LOCK_LIKE | WAIT_RUST_LOCK, .caller = CALLER_LOCKER},
     {REASON_CONDITION, .kernel = LIST("futex_wait*", "__futex_wait")},
 
     {REASON_SLEEP, .kernel = LIST("do_nanosleep", "hrtimer_nanosleep*", "timerfd_read*")},
@@ -114,7 +143,7 @@ static const struct rule rules[] = {
     {REASON_POLL, .kernel = LIST("do_sys_poll", "do_select", "ep_poll", "eventfd_read",
                                  "signalfd_read*", "inotify_read", "fanotify_read", "devkmsg_read",
                                  "do_syslog", "fuse_dev_do_read")},
-    {REASON_CONDITION, .syscalls = CALLS(SYS_futex, SYS_futex_waitv)},
+    {REASON_CONDITION, .syscalls = CALLS(SYS_futex, SYS_futex_waitv, SYS_semop, SYS_semtimedop)},
 
     {REASON_IDLE, .state = 'I'},
     {REASON_IDLE, .state = 'S', .kernel_thread = true},
@@ -127,19 +156,30 @@ static const struct rule rules[] = {
 #define RULES_KNOWN (1ULL << 63)
 _Static_assert(LENGTH(rules) < 63, "a set of rules is one word");
 
-#define GLIBC "libc.so.6"
-
 enum evidence {
     EVIDENCE_KERNEL_NAME,
     EVIDENCE_USER_NAME,
     EVIDENCE_FILE,
 };
 
+/* Whether a part of the name is `pattern`, which may end in '$'. Rust's v0 names close a type with
+ * '>', as in <parking_lot::raw_mutex::RawMutex>::lock_slow, and that is passed over. */
+static bool user_name_has(const char *name, const char *pattern) {
+    for (; (name = strchr(name, *pattern)); name++) {
+        const char *at = name, *wanted = pattern;
+        for (; *wanted && *at == *wanted; wanted++)
+            at += 1 + strspn(at + 1, ">");
+        if (!*wanted || (!*at && strcmp(wanted, "$") == 0))
+            return true;
+    }
+    return false;
+}
+
 static bool rule_matches(const struct rule *rule, enum evidence evidence, const char *text) {
     const char *const *lists[] = {rule->kernel, rule->user, rule->files};
     for (const char *const *at = lists[evidence]; at && *at; at++)
         if (evidence == EVIDENCE_KERNEL_NAME ? kernel_name_is(text, *at)
-            : evidence == EVIDENCE_USER_NAME ? strstr(text, *at) != NULL
+            : evidence == EVIDENCE_USER_NAME ? user_name_has(text, *at)
                                              : strncmp(basename(text), *at, strlen(*at)) == 0)
             return true;
     return false;
@@ -155,6 +195,45 @@ static uint64_t rules_matching(struct reason_cache *cache, const struct profile 
                 entry->number |= 1ULL << i;
     }
     return entry->number;
+}
+
+static const char *frame_file(const struct profile *profile, const struct frame *frame) {
+    return basename(profile_string(profile, profile->modules.items[frame->module].path));
+}
+
+static bool file_is_glibc(const char *file) {
+    return fnmatch("libc[.-]*", file, 0) == 0 || fnmatch("libpthread[.-]*", file, 0) == 0;
+}
+
+static bool name_is_of_lock(const char *name) {
+    for (const char *at = name; (at = strcasestr(at, "lock")); at++)
+        if (at == name || *at == 'L' || !strchr("bBcC", at[-1]))
+            return true;
+    return strcasestr(name, "mutex");
+}
+
+static enum caller caller_of(const struct profile *profile, uint32_t stack) {
+    const struct stack *nodes = profile->stacks.items;
+    const struct frame *frames = profile->frames.items;
+    while (stack && frames[nodes[stack].frame].kind == FRAME_KERNEL)
+        stack = nodes[stack].parent;
+    const struct frame *frame = &frames[nodes[stack].frame];
+    const char *file = frame_file(profile, frame);
+    if (strcmp(profile_string(profile, frame->name), "syscall") == 0)
+        stack = nodes[stack].parent;
+    else if (!stack || frame->kind == FRAME_MARKER || file_is_glibc(file) ||
+             (frame->nameless && !strstr(file, ".so")))
+        return CALLER_LIBC;
+
+    /* A lock's function often leaves the call to a helper. */
+    const struct frame *caller = &frames[nodes[stack].frame];
+    const struct frame *next = &frames[nodes[nodes[stack].parent].frame];
+    if (caller->nameless)
+        return CALLER_NAMELESS;
+    bool helper = strcasestr(profile_string(profile, caller->name), "futex") && !next->nameless;
+    bool locker = name_is_of_lock(profile_string(profile, caller->name)) ||
+                  (helper && name_is_of_lock(profile_string(profile, next->name)));
+    return locker ? CALLER_LOCKER : CALLER_OTHER;
 }
 
 /* No rule has both kernel and user frames, so one set serves for the two. */
@@ -175,7 +254,7 @@ static struct matching rules_matching_stack(struct reason_cache *cache,
             continue;
         user_frames++;
         uint32_t path = profile->modules.items[frame->module].path;
-        if (!matching.by_file && strcmp(basename(profile_string(profile, path)), GLIBC) != 0)
+        if (!matching.by_file && !file_is_glibc(frame_file(profile, frame)))
             matching.by_file = rules_matching(cache, profile, EVIDENCE_FILE, path);
     }
     return matching;
@@ -197,7 +276,8 @@ enum reason reason_of_wait(struct reason_cache *cache, const struct profile *pro
             (!rule->files || matching.by_file >> i & 1) &&
             (!rule->state || rule->state == wait->state) &&
             (!rule->flag || rule->flag & wait->flags) && (!rule->kernel_thread || kernel_thread) &&
-            (!rule->syscalls || syscall_is_any(wait->syscall, rule->syscalls)))
+            (!rule->syscalls || syscall_is_any(wait->syscall, rule->syscalls)) &&
+            (!rule->caller || rule->caller == caller_of(profile, stack)))
             return rule->reason;
     }
     return REASON_OTHER;

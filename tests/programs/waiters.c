@@ -1,6 +1,9 @@
 /* waiters FOLDER: blocks a thread in each way there is, for good, in a function wait_NAME. Each is
  * called NAME. It prints a line once all have started. */
 #include <fcntl.h>
+#include <linux/aio_abi.h>
+#include <linux/futex.h>
+#include <linux/io_uring.h>
 #include <linux/userfaultfd.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -34,7 +37,7 @@ static struct timespec in_an_hour(void) {
 }
 
 /* The main thread holds these. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER, inheriting;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER, inheriting, robust;
 static pthread_rwlock_t written = PTHREAD_RWLOCK_INITIALIZER, shared = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_t main_thread;
 
@@ -49,6 +52,15 @@ FRAME void wait_timed_mutex(void) {
 
 FRAME void wait_pi_mutex(void) {
     pthread_mutex_lock(&inheriting);
+}
+
+FRAME void wait_robust_mutex(void) {
+    pthread_mutex_lock(&robust);
+}
+
+FRAME void wait_own_lock(void) {
+    static uint32_t contended = 2;
+    syscall(SYS_futex, &contended, FUTEX_WAIT_PRIVATE, contended, NULL);
 }
 
 FRAME void wait_read_lock(void) {
@@ -80,6 +92,26 @@ FRAME void wait_semaphore(void) {
     sem_t empty;
     sem_init(&empty, 0, 0);
     sem_wait(&empty);
+}
+
+/* This and the next wait with the arguments of a contended mutex. */
+FRAME void wait_latch(void) {
+    static uint32_t missing = 2;
+    syscall(SYS_futex, &missing, FUTEX_WAIT_PRIVATE, missing, NULL);
+}
+
+static void *arrive_once(void *barrier) {
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+FRAME void wait_barrier(void) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_t other = thread_start("other", arrive_once, &barrier);
+    pthread_barrier_wait(&barrier);
+    pthread_join(other, NULL);
+    pthread_barrier_wait(&barrier);
 }
 
 FRAME void wait_join(void) {
@@ -160,6 +192,25 @@ FRAME void wait_epoll(void) {
     epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, -1);
 }
 
+/* The kernel counts this as iowait, since a request is in flight. */
+FRAME void wait_io_uring(void) {
+    struct io_uring_params ring = {0};
+    int fd = (int)must(syscall(SYS_io_uring_setup, 1, &ring));
+    char *queue = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, IORING_OFF_SQ_RING);
+    struct io_uring_sqe *request =
+        mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, IORING_OFF_SQES);
+    request->opcode = IORING_OP_ACCEPT;
+    request->fd = listener(&(struct sockaddr_in){0});
+    *(uint32_t *)(queue + ring.sq_off.tail) = 1;
+    must(syscall(SYS_io_uring_enter, fd, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0));
+}
+
+FRAME void wait_aio(void) {
+    aio_context_t context = 0;
+    must(syscall(SYS_io_setup, 1, &context));
+    must(syscall(SYS_io_getevents, context, 1, 1, &(struct io_event){0}, NULL));
+}
+
 FRAME void wait_eventfd(void) {
     must(read(eventfd(0, 0), bytes, sizeof(uint64_t)));
 }
@@ -191,12 +242,14 @@ static struct waiter {
     const char *name;
     void (*wait)(void);
 } waiters[] = {
-    WAITER(mutex),      WAITER(timed_mutex), WAITER(pi_mutex),    WAITER(read_lock),
-    WAITER(write_lock), WAITER(flock),       WAITER(record_lock), WAITER(condition),
-    WAITER(semaphore),  WAITER(join),        WAITER(child),       WAITER(stopped),
-    WAITER(pipe_read),  WAITER(pipe_write),  WAITER(unix_read),   WAITER(tcp_read),
-    WAITER(tcp_write),  WAITER(accept),      WAITER(poll),        WAITER(epoll),
-    WAITER(eventfd),    WAITER(sleep),       WAITER(terminal),    WAITER(fault),
+    WAITER(mutex),        WAITER(timed_mutex), WAITER(pi_mutex),    WAITER(read_lock),
+    WAITER(write_lock),   WAITER(flock),       WAITER(record_lock), WAITER(condition),
+    WAITER(semaphore),    WAITER(join),        WAITER(child),       WAITER(stopped),
+    WAITER(pipe_read),    WAITER(pipe_write),  WAITER(unix_read),   WAITER(tcp_read),
+    WAITER(tcp_write),    WAITER(accept),      WAITER(poll),        WAITER(epoll),
+    WAITER(eventfd),      WAITER(sleep),       WAITER(terminal),    WAITER(fault),
+    WAITER(robust_mutex), WAITER(own_lock),    WAITER(latch),       WAITER(barrier),
+    WAITER(io_uring),     WAITER(aio),
 };
 
 static void *run(void *context) {
@@ -214,6 +267,10 @@ int main(int argc, char **argv) {
     pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
     pthread_mutex_init(&inheriting, &attributes);
     pthread_mutex_lock(&inheriting);
+    pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_NONE);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&robust, &attributes);
+    pthread_mutex_lock(&robust);
     pthread_mutex_lock(&mutex);
     pthread_rwlock_wrlock(&written);
     pthread_rwlock_rdlock(&shared);

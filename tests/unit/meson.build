@@ -22,6 +22,7 @@ unit_tests += {'store': [windows]}
 unit_tests += {'store_kills': [windows, disk_calls]}
 unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
+unit_tests += {'reasons': [record]}
 unit_tests += {'record': [record]}
 unit_tests += {'walk': [indexer_readers]}
 

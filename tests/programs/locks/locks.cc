@@ -34,5 +34,6 @@ int main() {
         never.wait(lock, [] { return false; });
     });
     start("channel", [&] { unkept.get_future().wait(); });
+    start("join", [main = pthread_self()] { pthread_join(main, nullptr); });
     pause();
 }

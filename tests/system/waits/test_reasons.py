@@ -5,23 +5,26 @@ import sys
 import pytest
 from binaries import compile_to
 from paths import PROGRAMS, ROOT
-from watching import ask, detailed_recorder, groups_at_rest, start_ready
+from watching import ask, detailed_recorder, groups_at_rest, names, start_ready
 from weights import weight
 
 WAITERS = {
-    "lock": "mutex timed_mutex pi_mutex read_lock write_lock flock record_lock",
-    "condition": "condition semaphore",
+    "lock": "mutex timed_mutex pi_mutex robust_mutex own_lock read_lock write_lock flock "
+    "record_lock",
+    "condition": "condition semaphore latch barrier",
     "child": "join child",
     "pipe": "pipe_read pipe_write",
     "network": "unix_read tcp_read tcp_write",
-    "poll": "accept poll epoll eventfd",
+    "poll": "accept poll epoll eventfd io_uring aio",
     "sleep": "sleep waiters",
     "idle": "terminal",
     "fault": "fault",
 }
-REASONS = {name: reason for reason, names in WAITERS.items() for name in names.split()}
+REASONS = {name: reason for reason, threads in WAITERS.items() for name in threads.split()}
 IDLE = {"condition", "child", "poll", "sleep", "idle"}
 LOCKS = {"mutex", "timed_mutex", "read_lock", "write_lock"}
+
+SOURCES = ROOT / "tests/programs/locks"
 
 CONTENDERS = """
 import threading, time
@@ -59,7 +62,9 @@ def test_waits_in_progress(waiters):
 def test_only_a_mutex_has_an_owner(waiters):
     process, groups = waiters
     owners = {name: group["owner_tid"] for name, group in groups.items() if group["owner_tid"]}
-    assert owners == dict.fromkeys(["mutex", "timed_mutex", "pi_mutex"], process.pid)
+    assert owners == dict.fromkeys(
+        ["mutex", "timed_mutex", "pi_mutex", "robust_mutex"], process.pid
+    )
 
 
 @pytest.mark.in_guests
@@ -90,27 +95,75 @@ def test_waits_that_end(recorder, waiters):
         assert any(f";[wait:{reason}];--;" in stack for stack in own), "\n".join([name, *own])
 
 
+def groups_of(recorder, program, threads):
+    """By name, the threads that the program starts. It must start these."""
+    process = recorder.cgroup.start([program])
+    try:
+        groups = groups_at_rest(recorder, len(threads.split()) + 1, "--pid", process.pid)
+    finally:
+        process.kill()
+    del groups[program.name]
+    assert sorted(groups) == sorted(threads.split())
+    return process.pid, groups
+
+
+def check_reasons(groups):
+    reasons = {name: group["reason"] for name, group in groups.items()}
+    others = {"join": "child"} | dict.fromkeys(LOCKS, "lock")
+    assert reasons == {name: others.get(name, "condition") for name in groups}, groups
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "source, flags",
-    [
-        ("locks.cc", []),
-        ("locks.cc", ["-static", "-s"]),
-        ("locks.rs", []),
-        ("locks.rs", ["-Cstrip=symbols"]),
-    ],
-    ids=["c++", "c++ without names", "rust", "rust without names"],
-)
-def test_a_languages_locks_are_not_conditions(recorder, tmp_path, source, flags):
-    program = compile_to(tmp_path / "locks", ROOT / "tests/programs/locks" / source, *flags)
-    process, glibc = recorder.cgroup.start([program]), source.endswith(".cc")
-    groups = groups_at_rest(recorder, 7 if glibc else 6, "--pid", process.pid)
-    del groups["locks"]
-    if "-Cstrip=symbols" in flags:  # its futex is a counter, just as a condition's
-        del groups["write_lock"]
+@pytest.mark.parametrize("flags", ["", "-static -s"])
+def test_the_locks_of_cpp(recorder, tmp_path, flags):
+    program = compile_to(tmp_path / "locks", SOURCES / "locks.cc", *flags.split())
+    threads = "mutex timed_mutex read_lock write_lock condition channel join"
+    pid, groups = groups_of(recorder, program, threads)
+    check_reasons(groups)
     for name, group in groups.items():
-        assert group["reason"] == ("lock" if name in LOCKS else "condition"), (name, group)
-        assert group["owner_tid"] == (process.pid if glibc and "mutex" in name else None), name
+        assert group["owner_tid"] == (pid if "mutex" in name else None), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["-g", "-Csymbol-mangling-version=v0", "-Cstrip=symbols"])
+def test_the_locks_of_rust(recorder, tmp_path, flag):
+    program = compile_to(tmp_path / "locks", SOURCES / "locks.rs", *{flag} - {"-g"})
+    threads = "mutex read_lock write_lock condition notified timed_condition channel"
+    _, groups = groups_of(recorder, program, threads)
+    assert not any(group["owner_tid"] for group in groups.values())
+    if "strip" in flag:  # its futex is a counter, just as a condition's
+        del groups["write_lock"]
+    check_reasons(groups)
+
+
+def test_the_locks_of_glib(recorder, tmp_path):
+    program = compile_to(tmp_path / "glib", SOURCES / "glib.c", "-l:libglib-2.0.so.0")
+    _, groups = groups_of(recorder, program, "mutex signalled0 signalled1 signalled2 signalled3")
+    check_reasons(groups)
+    waits = ask(recorder, "why", "--comm=glib")["waits"]
+    assert [names(w) for w in waits if w["reason"] in ("lock", "condition")] == [["mutex"]]
+
+
+@pytest.mark.slow
+def test_the_locks_of_abseil(recorder, tmp_path):
+    libraries = "-labsl_synchronization", "-labsl_time"
+    program = compile_to(tmp_path / "abseil", SOURCES / "abseil.cc", *libraries)
+    threads = "mutex read_lock notification timed_notice await counter condition"
+    check_reasons(groups_of(recorder, program, threads)[1])
+    waits = ask(recorder, "why", "--comm=abseil", "--reason=lock")["waits"]
+    assert sorted(map(names, waits)) == [["mutex"], ["read_lock"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["", "-static", "-static -s"])
+def test_musls_conditions_and_joins_are_not_locks(recorder, tmp_path, flags):
+    source = SOURCES / "musl.c"
+    program = compile_to(tmp_path / "musl", source, *flags.split(), compiler="musl-gcc")
+    _, groups = groups_of(recorder, program, "mutex condition join")
+    if "-s" in flags.split():
+        assert {group["reason"] for group in groups.values()} == {"condition"}
+    else:
+        check_reasons(groups)
 
 
 @pytest.mark.slow
