@@ -204,6 +204,18 @@ static void check_cgroup(struct check *check) {
         conclude(check, PASSED, NULL, "%s", path);
 }
 
+/* A start loads them anyway, and a failure above would only be repeated here in vaguer words. */
+static void check_programs(struct check *check) {
+    if (!check->reporting || check->failures)
+        return;
+    struct capture_options options = config_capture_options(check->config);
+    AUTO_FREE char *cause = capture_check(&options);
+    if (cause)
+        conclude(check, FAILED, CAPTURE_LOAD_REMEDY, "%s", cause);
+    else
+        conclude(check, PASSED, NULL, "the kernel has verified and loaded them");
+}
+
 /* Whether files can be made in the directory, once it is itself made if need be. */
 static int directory_probe(const char *path, uint64_t *ret_free_bytes) {
     AUTO_FREE char *copy = xstrdup(path);
@@ -286,6 +298,7 @@ static const struct {
     {"sysctls", check_sysctls},
     {"settings", check_settings},
     {"cgroup", check_cgroup},
+    {"programs", check_programs},
     {"store", check_state_dir},
     {"socket", check_socket},
     {"group", check_group},

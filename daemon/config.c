@@ -311,6 +311,17 @@ int config_parse(int argc, char **argv, struct config *ret) {
     return 0;
 }
 
+struct capture_options config_capture_options(const struct config *config) {
+    return (struct capture_options){
+        .cgroup = config->cgroup,
+        .frequency_hz = config->frequency_hz,
+        .faults = config->faults,
+        .wait_budget = config->wait_budget,
+        .count_entries = config->count_entries,
+        .table_bytes = config->unwind_size_bytes,
+    };
+}
+
 void config_clear(struct config *config) {
     free(config->file);
     free(config->state_dir);

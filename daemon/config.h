@@ -1,6 +1,7 @@
 /* The daemon's settings: defaults, then the INI file, then flags. */
 #pragma once
 
+#include "capture/capture.h"
 #include "store/store.h"
 
 #define EXIT_USAGE 2
@@ -25,6 +26,9 @@ struct config {
 /* Returns 0 with `ret` filled; 1 after answering --help or --version, when the caller exits with 0;
  * or -errno after logging the flag or line at fault, when the caller exits with EXIT_USAGE. */
 int config_parse(int argc, char **argv, struct config *ret);
+
+/* The result borrows from `config`. */
+struct capture_options config_capture_options(const struct config *config);
 
 void config_clear(struct config *config);
 

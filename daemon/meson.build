@@ -11,7 +11,7 @@ subdir('record')
 
 # What runs before recording starts.
 startup = declare_dependency(
-  dependencies: base,
+  dependencies: [base, capture],
   link_with: static_library(
     'startup',
     files('check.c', 'config.c', 'privileges.c'),

@@ -25,9 +25,10 @@ refuses 6.2 and 6.3 before 6.3.10, which BPF can lock up.
 
 *--check*
 	Test the kernel, BTF, namespaces, capabilities, system calls, sysctls,
-	settings and paths, print a line for each with a remedy for what is wrong,
-	and exit. A _note_ or a _warning_ leaves the status 0; _FAILED_ makes it 1.
-	Run it as root. It changes nothing, and may run beside the service.
+	settings and paths, and have the kernel verify and load the BPF programs.
+	Print a line for each with a remedy for what is wrong, and exit. A _note_ or
+	a _warning_ leaves the status 0; _FAILED_ makes it 1. Run it as root. It
+	records and changes nothing, and may run beside the service.
 
 *-h*, *--help*
 	Show the options and their defaults.
@@ -158,7 +159,8 @@ Started as root, it also keeps the capabilities to write and hand over any file.
 # ENVIRONMENT
 
 *LOOKBACK_DEBUG*
-	If set, log in more detail.
+	If set, log in more detail. That includes the verifier's whole log when the
+	kernel refuses a program.
 
 # FILES
 

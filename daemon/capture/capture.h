@@ -33,6 +33,12 @@ struct capture_sink {
 
 struct capture;
 
+#define CAPTURE_LOAD_REMEDY "run with LOOKBACK_DEBUG=1 for the whole log, and report it"
+
+/* Load the programs and unload them, recording nothing. Returns NULL if the kernel accepts them, or
+ * else one line with the cause, which the caller frees. */
+char *capture_check(const struct capture_options *options);
+
 /* Counting has begun when this returns. Logs why it fails. */
 int capture_start(const struct capture_options *options, struct capture **ret);
 void capture_free(struct capture *capture);

@@ -9,17 +9,13 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "capture/internal.h"
+#include "capture/libbpf_log.h"
 
 #define RESUME_TRACEPOINT "sched_exit_tp"
 #define RESUME_FUNCTION "finish_task_switch"
 
 /* Stacks that a CPU may walk for waits in one second, in budgets. A wait takes two. */
 #define BURST_BUDGETS 40
-
-/* The verifier's log is many lines, and is wanted whole when a program is refused. */
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) {
-    return level == LIBBPF_WARN ? vfprintf(stderr, format, arguments) : 0;
-}
 
 static uint32_t power_of_two_from(uint64_t least) {
     uint32_t power = 1;
@@ -66,17 +62,19 @@ static bool kernel_has_resume_tracepoint(void) {
     return found;
 }
 
+/* libbpf_log_explain() says why it fails. */
 static int load(struct capture *capture) {
     const struct capture_options *options = &capture->options;
+    libbpf_log_begin();
     struct programs *programs = capture->programs = programs__open();
     if (!programs)
-        return log_errno(-errno, "cannot open the BPF programs");
+        return -errno;
 
     if (options->cgroup) {
         /* A cgroup's id is its directory's inode number. */
         struct stat directory;
         if (stat(options->cgroup, &directory) < 0)
-            return log_errno(-errno, "cannot use the cgroup %s", options->cgroup);
+            return -errno;
         programs->rodata->settings.scope_id = directory.st_ino;
     }
     programs->rodata->settings.sample_period_ns = NS_PER_S / options->frequency_hz;
@@ -89,10 +87,7 @@ static int load(struct capture *capture) {
     bpf_program__set_autoload(programs->progs.lb_resume_probe, !by_tracepoint);
     bpf_program__set_autoload(programs->progs.lb_fault, options->faults);
 
-    int r = programs__load(programs);
-    if (r < 0)
-        return log_errno(r, "cannot load the BPF programs (lookbackd --check tests this host)");
-    return 0;
+    return programs__load(programs);
 }
 
 static int map_arrays(struct capture *capture) {
@@ -153,18 +148,47 @@ static int attach(struct capture *capture) {
     return samplers_update(capture);
 }
 
-int capture_start(const struct capture_options *options, struct capture **ret) {
-    libbpf_set_print(print_libbpf);
+/* NULL after logging why. */
+static struct capture *capture_new(const struct capture_options *options) {
     int cpus = libbpf_num_possible_cpus();
-    if (cpus < 0)
-        return log_errno(cpus, "cannot count the CPUs");
-
-    AUTO(capture) *capture = NEW(struct capture);
+    if (cpus < 0) {
+        log_line(LOG_ERR, cpus, "cannot count the CPUs");
+        return NULL;
+    }
+    struct capture *capture = NEW(struct capture);
     capture->options = *options;
     capture->possible_cpus = cpus;
     capture->samplers = xcalloc(cpus, sizeof(struct sampler));
-    int r;
-    if ((r = load(capture)) < 0 || (r = map_arrays(capture)) < 0 || (r = drain_open(capture)) < 0)
+    return capture;
+}
+
+char *capture_check(const struct capture_options *options) {
+    AUTO(capture) *capture = capture_new(options);
+    if (!capture)
+        return xstrdup("cannot count the CPUs");
+    int r = load(capture);
+    if (r < 0)
+        return libbpf_log_explain(r);
+
+    /* Of all the hooks, a kernel may lack this one. Without the others it records nothing. */
+    struct programs *programs = capture->programs;
+    struct bpf_program *probe = programs->progs.lb_resume_probe;
+    if (bpf_program__autoload(probe) &&
+        !(programs->links.lb_resume_probe = attach_resume_probe(probe)))
+        return xasprintf("cannot attach to " RESUME_FUNCTION " with a kprobe: %s", strerror(errno));
+    return NULL;
+}
+
+int capture_start(const struct capture_options *options, struct capture **ret) {
+    AUTO(capture) *capture = capture_new(options);
+    if (!capture)
+        return -ENODEV;
+    int r = load(capture);
+    if (r < 0) {
+        AUTO_FREE char *cause = libbpf_log_explain(r);
+        return log_refusal(r, "%s (" CAPTURE_LOAD_REMEDY ")", cause);
+    }
+    if ((r = map_arrays(capture)) < 0 || (r = drain_open(capture)) < 0)
         return r;
 
     if (getenv("LOOKBACK_DISTRUST_MAPPINGS") || !mapping_walk_agrees(capture)) {

@@ -34,6 +34,7 @@ def test_check_passes_and_changes_nothing(unstarted):
     assert result.returncode == 0, result.stdout
     for subject in "kernel", "BTF", "capabilities", "sysctls", "settings", "store", "socket":
         assert re.search(rf"^(ok|note|warning) +{subject} ", result.stdout, re.MULTILINE)
+    assert re.search(r"^ok +programs ", result.stdout, re.MULTILINE)
     assert not any(unstarted.folder.iterdir())
 
 
@@ -64,6 +65,44 @@ def test_a_host_that_cannot_record_is_refused_with_the_remedy(
     assert re.search(f"FAILED .*{cause}.*\n +remedy: .*{remedy}", checked.stdout)
     assert re.search(f"{cause}.*{remedy}", started.stderr)
     assert not any(unstarted.folder.iterdir())
+
+
+def patched_copy(source, target, old, new):
+    content = source.read_bytes()
+    assert old in content and len(old) == len(new)
+    target.write_bytes(content.replace(old, new))
+    target.chmod(0o755)
+    return target
+
+
+def with_another_licence(folder):
+    return [patched_copy(LOOKBACKD, folder / "lookbackd", b"Dual MIT/GPL\0", b"Proprietary!\0")]
+
+
+def on_a_kernel_that_renamed_a_field(folder):
+    real = Path("/sys/kernel/btf/vmlinux")
+    btf = patched_copy(real, folder / "btf", b"\0self_exec_id\0", b"\0self_exec_no\0")
+    script = f'mount --bind {btf} {real} && exec "$@"'
+    return ["unshare", "--mount", "sh", "-c", script, "-", LOOKBACKD]
+
+
+@pytest.mark.parametrize(
+    "program, fault",
+    [(with_another_licence, "GPL"), (on_a_kernel_that_renamed_a_field, "self_exec_id")],
+)
+def test_the_verifiers_refusal_is_one_line_with_the_log_on_request(
+    unstarted, tmp_path, program, fault
+):
+    unstarted.program = program(tmp_path)
+    cause = rf"the kernel's verifier refused the program lb_\w+: .*{fault}.*"
+    checked, started = run(*unstarted.command, "--check"), run(*unstarted.command)
+    assert checked.returncode == started.returncode == 1
+    assert re.search(f"FAILED +programs +{cause}\n +remedy: .*LOOKBACK_DEBUG=1", checked.stdout)
+    assert not checked.stderr
+    assert re.fullmatch(f"lookbackd: {cause}LOOKBACK_DEBUG=1.*\n", started.stderr)
+
+    detailed = run("env", "LOOKBACK_DEBUG=1", *unstarted.command, "--check")
+    assert re.search(r"^processed \d+ insns", detailed.stderr, re.MULTILINE)
 
 
 def test_a_file_in_the_sockets_place_is_left_alone(unstarted):
