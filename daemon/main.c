@@ -90,15 +90,7 @@ static int start_loop(struct daemon *daemon) {
 }
 
 static int start_capture(struct daemon *daemon) {
-    const struct config *config = daemon->config;
-    struct capture_options options = {
-        .cgroup = config->cgroup,
-        .frequency_hz = config->frequency_hz,
-        .faults = config->faults,
-        .wait_budget = config->wait_budget,
-        .count_entries = config->count_entries,
-        .table_bytes = config->unwind_size_bytes,
-    };
+    struct capture_options options = config_capture_options(daemon->config);
     return capture_start(&options, &daemon->capture);
 }
 
