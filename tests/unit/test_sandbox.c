@@ -1,5 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -53,6 +55,22 @@ TEST(test_memory_is_capped) {
     assert_int_equal(run_inside(has_little_memory), 0);
 }
 
+static void do_nothing(void) {
+}
+
+static bool can_lock(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    uint32_t word = 0;
+    return !pthread_once(&once, do_nothing) && !pthread_mutex_lock(&mutex) &&
+           pthread_mutex_timedlock(&mutex, &(struct timespec){.tv_sec = 1}) == ETIMEDOUT &&
+           !pthread_mutex_unlock(&mutex) && is_refused(syscall(SYS_futex, &word, FUTEX_WAKE, 1));
+}
+
+TEST(test_locks_work_and_wake_no_other_process) {
+    assert_int_equal(run_inside(can_lock), 0);
+}
+
 static bool spins(void) {
     for (volatile bool forever = true; forever;)
         continue;
@@ -69,6 +87,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_no_file_socket_or_process_can_be_reached),
         cmocka_unit_test(test_memory_is_capped),
+        cmocka_unit_test(test_locks_work_and_wake_no_other_process),
         cmocka_unit_test(test_endless_loop_is_ended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/capability.h>
@@ -70,6 +71,12 @@ static int filter_load(void) {
         /* Shared anonymous memory would escape RLIMIT_DATA. */
         {SCMP_SYS(mmap), SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_TYPE | MAP_GROWSDOWN, MAP_PRIVATE)},
         {SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0)},
+        /* The locks and pthread_once() of a thread-safe elfutils: glibc aborts if these fail. A
+         * shared futex in a mapped file would reach other processes. */
+        {SCMP_SYS(futex), SCMP_A1(SCMP_CMP_EQ, FUTEX_WAKE_PRIVATE, 0)},
+        {SCMP_SYS(futex), SCMP_A1(SCMP_CMP_EQ, FUTEX_WAIT_PRIVATE, 0)},
+        {SCMP_SYS(futex), SCMP_A1(SCMP_CMP_MASKED_EQ, (uint32_t)FUTEX_CMD_MASK | FUTEX_PRIVATE_FLAG,
+                                  FUTEX_WAIT_BITSET_PRIVATE)},
         /* glibc's fstat(). */
         {SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0)},
     };
