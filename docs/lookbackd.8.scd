@@ -53,7 +53,10 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 	whole host.
 
 *--frequency* _HZ_
-	CPU samples a second on each CPU, from 1 to 10000. Default: 99.
+	CPU samples a second on each CPU, from 1 to 10000. The timer runs a little
+	slower, at 98.618 Hz for 99, so that no job whose period is a fraction or a
+	multiple of a second stays in step with it. A sample weighs the timer's true
+	period. Default: 99.
 
 *--window* _DURATION_
 	How often counts are written, from 1s to 5m. A query's range widens to whole

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "capture/internal.h"
 #include "capture/libbpf_log.h"
+#include "capture/period.h"
 
 #define RESUME_TRACEPOINT "sched_exit_tp"
 #define RESUME_FUNCTION "finish_task_switch"
@@ -77,7 +78,7 @@ static int load(struct capture *capture) {
             return -errno;
         programs->rodata->settings.scope_id = directory.st_ino;
     }
-    programs->rodata->settings.sample_period_ns = NS_PER_S / options->frequency_hz;
+    programs->rodata->settings.sample_period_ns = sample_period_ns(options->frequency_hz);
     programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
     size_maps(capture);
 

@@ -2,6 +2,7 @@
 workloads = ['shares', 'stall', 'toucher']
 workloads += ['lives', 'shop', 'tiers', 'waiters']
 workloads += ['generator']
+workloads += ['cadence']
 
 workloads += ['crowd', 'forker', 'mapper']
 workloads += ['service']

@@ -15,6 +15,7 @@ unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
 unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'images': [symbols]}
+unit_tests += {'period': [base]}
 unit_tests += {'perf_map': [indexer, indexer_readers]}
 unit_tests += {'runtimes': [runtimes]}
 unit_tests += {'profile': [windows]}
