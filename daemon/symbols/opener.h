@@ -4,8 +4,10 @@
 
 #include "symbols/images.h"
 
-/* What opener_index() returns if the file was not found. The indexer never exits with it. */
+/* What opener_index() returns if the file was not found, and if it is no ELF file of any kind. The
+ * indexer never exits with either. */
 #define OPENER_UNREACHABLE (-ENXIO)
+#define OPENER_NOT_ELF (-EMEDIUMTYPE)
 
 /* Write the index of the sighted file to `output_fd`. `arguments` are the indexer's. */
 int opener_index(const struct sighting *sighting, const struct images_options *options,
