@@ -90,6 +90,7 @@ enum file_state {
     FILE_PENDING,
     FILE_LOADED,
     FILE_NO_TABLE,
+    FILE_JIT, /* no ELF file: its code is walked and named as code in no file is */
 };
 
 #define FILE_KEY_VDSO 1

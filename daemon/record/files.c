@@ -128,6 +128,9 @@ static void publish(struct files *files, struct file *file) {
         tell_kernel_no_table(files, file, retry_delay_ns(file));
         file->failures++;
         break;
+    case IMAGE_NOT_ELF:
+        tell_kernel(files, file, (struct file_entry){.state = FILE_JIT, .announce_at = NEVER});
+        break;
     case IMAGE_UNREADABLE:
         tell_kernel_no_table(files, file, 0);
         break;

@@ -171,6 +171,10 @@ static int image_take_index(struct image *image) {
 
 static void image_fail(struct image *image, int error) {
     struct images *images = image->images;
+    if (error == OPENER_NOT_ELF) {
+        image_settle(image, IMAGE_NOT_ELF);
+        return;
+    }
     log_line(LOG_DEBUG, error, "cannot index %s", image->sighting.path);
     if (error == -ENOPKG && !images->warned_of_indexer) {
         log_warning("cannot run %s, so user stacks will be short and without names", job_program());

@@ -28,7 +28,8 @@ enum image_state {
     IMAGE_PENDING,
     IMAGE_READY,
     IMAGE_UNREACHABLE, /* not opened, or its indexer stopped: another sighting may do better */
-    IMAGE_UNREADABLE,  /* no ELF file, damaged, or too much for the indexer */
+    IMAGE_UNREADABLE,  /* for another processor, damaged, or too much for the indexer */
+    IMAGE_NOT_ELF,
 };
 
 struct images_options {
