@@ -4,6 +4,7 @@
 #pragma once
 
 #include <linux/bpf.h>
+#include <linux/magic.h>
 #include <linux/types.h>
 #include <stdbool.h>
 
@@ -22,7 +23,13 @@
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 
+/* include/linux/mm.h. Of shared mappings, only those of a file open for writing are VM_SHARED. */
 #define VM_EXEC 0x4
+#define VM_SHARED 0x8
+#define VM_MAYSHARE 0x80
+#define VM_HUGETLB 0x400000
+/* include/linux/fs.h: FMODE_BACKING has been each of these bits. */
+#define FMODE_MAYBE_BACKING (1U << 24 | 1U << 25)
 #define PAGE_SHIFT 12
 #define QUOTA_UNLIMITED (~0ULL)
 
@@ -33,12 +40,14 @@ struct qstr {
 };
 
 struct dentry {
+    struct super_block *d_sb;
     struct dentry *d_parent;
     struct qstr d_name;
 };
 
 struct vfsmount {
     struct dentry *mnt_root;
+    struct super_block *mnt_sb;
 };
 
 struct mount {
@@ -58,6 +67,7 @@ struct fs_struct {
 
 struct super_block {
     __u32 s_dev;
+    unsigned long s_magic;
 };
 
 struct timespec64 {
@@ -83,8 +93,13 @@ struct inode___before_6_7 {
 };
 
 struct file {
+    unsigned int f_mode;
     struct path f_path;
     struct inode *f_inode;
+};
+
+struct backing_file {
+    struct path user_path;
 };
 
 struct vm_area_struct {
@@ -92,6 +107,7 @@ struct vm_area_struct {
     struct mm_struct *vm_mm;
     unsigned long vm_flags;
     unsigned long vm_pgoff;
+    const struct vm_operations_struct *vm_ops;
     struct file *vm_file;
 };
 
@@ -105,6 +121,7 @@ typedef struct {
 
 struct mm_struct {
     struct maple_tree mm_mt;
+    unsigned long start_code, end_code, start_data;
     mm_context_t context;
     struct file *exe_file;
 };

@@ -114,6 +114,20 @@ static long climb_file_path(__attribute__((unused)) __u32 step, struct walk **wa
            search->dentry == (__u64)dentry;
 }
 
+/* The path by which the process opened the file. overlayfs maps a file of one of its layers, and
+ * since Linux 6.7 f_path is the path in that layer. The bit that marks such a file differs between
+ * versions, so what follows the file must also look like a path. */
+INLINE struct path *file_user_path(struct file *file) {
+    struct backing_file *backing = (void *)file;
+    if (bpf_core_field_exists(backing->user_path) &&
+        BPF_CORE_READ(file, f_mode) & FMODE_MAYBE_BACKING) {
+        struct super_block *mounted = BPF_CORE_READ(backing, user_path.mnt, mnt_sb);
+        if (mounted && mounted == BPF_CORE_READ(backing, user_path.dentry, d_sb))
+            return __builtin_preserve_access_index(&backing->user_path);
+    }
+    return __builtin_preserve_access_index(&file->f_path);
+}
+
 /* Tell the daemon of the file in walk->code. The path lets it open the file after the process has
  * gone. */
 SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
@@ -134,8 +148,9 @@ SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
     event->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
     event->path.size = 0;
 
-    search->dentry = (__u64)BPF_CORE_READ(file, f_path.dentry);
-    search->mount = (__u64)BPF_CORE_READ(file, f_path.mnt);
+    struct path *path = file_user_path(file);
+    search->dentry = (__u64)BPF_CORE_READ(path, dentry);
+    search->mount = (__u64)BPF_CORE_READ(path, mnt);
     search->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
     search->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
     struct walk *context = walk;
@@ -180,28 +195,84 @@ SUBPROGRAM int file_resolve(struct walk *walk, __u64 key, __u64 file) {
     return 0;
 }
 
+/* The file that a mapping was loaded from, or NULL. Shared memory, huge pages and a mapping of
+ * /dev/zero have files too, but hold what the process wrote. Loaders map files privately. */
+INLINE struct file *mapping_loaded_file(struct vm_area_struct *vma, __u64 flags) {
+    struct file *file = BPF_CORE_READ(vma, vm_file);
+    if (!file || flags & (VM_SHARED | VM_HUGETLB) || !BPF_CORE_READ(vma, vm_ops))
+        return NULL;
+    bool is_shared_memory =
+        flags & VM_MAYSHARE && BPF_CORE_READ(file, f_inode, i_sb, s_magic) == TMPFS_MAGIC;
+    return is_shared_memory ? NULL : file;
+}
+
+/* The same for whatever is mapped at an address. It leaves search.last as it was. */
+INLINE struct file *loaded_file_at(struct walk *walk, __u64 address) {
+    __u64 last = walk->search.last;
+    struct code bounds;
+    bool found = mapping_find(walk, address, &bounds);
+    walk->search.last = last;
+    struct vm_area_struct *vma = (void *)walk->search.entry;
+    return found ? mapping_loaded_file(vma, BPF_CORE_READ(vma, vm_flags)) : NULL;
+}
+
+/* Some programs copy their text to huge pages, and map those in its place. Describe such a mapping
+ * in walk->code as the executable's; false if it is not one. The file comes from a mapping that
+ * was left alone, because on overlayfs mm->exe_file is not the file that is mapped. */
+SUBPROGRAM int moved_text_resolve(struct walk *walk, __u64 address) {
+    if (!walk)
+        return false;
+    struct code *code = &walk->code;
+    struct mm_struct *mm = (void *)walk->mm;
+    __u64 text_end = BPF_CORE_READ(mm, end_code);
+    if (address >= text_end)
+        return false;
+    __u64 text_start = BPF_CORE_READ(mm, start_code);
+    if (address < text_start)
+        return false;
+
+    /* The last segment has no file if it is all zeroes. */
+    struct file *file = loaded_file_at(walk, BPF_CORE_READ(mm, start_data));
+    if (!file && code->start > text_start)
+        file = loaded_file_at(walk, code->start - 1);
+    if (!file)
+        return false;
+    file_resolve(walk, file_key(file), (__u64)file);
+
+    code->start = code->start > text_start ? code->start : text_start;
+    code->end = code->end < text_end ? code->end : text_end;
+    code->file_offset = code->file.layout.text_offset + (code->start - text_start);
+    if (code->file.state != FILE_LOADED) /* the offset comes with the table */
+        code->file.id = 0;
+    return code->file.layout.text_offset != TEXT_OFFSET_NONE;
+}
+
 SUBPROGRAM int walk_find_code(struct walk *walk, __u64 address) {
     if (!walk)
         return false;
     struct code *code = &walk->code;
     bool found = mapping_find(walk, address, code);
     struct vm_area_struct *vma = (void *)walk->search.entry;
-    if (!found || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC)) {
+    __u64 flags = found ? BPF_CORE_READ(vma, vm_flags) : 0;
+    if (!(flags & VM_EXEC)) {
         code->end = 0;
         return false;
     }
 
     struct mm_struct *mm = (void *)walk->mm;
-    struct file *file = BPF_CORE_READ(vma, vm_file);
-    code->file_offset = file ? BPF_CORE_READ(vma, vm_pgoff) << PAGE_SHIFT : 0;
-    code->has_file = true;
-    if (file)
+    struct file *file = mapping_loaded_file(vma, flags);
+    if (file) {
+        code->file_offset = BPF_CORE_READ(vma, vm_pgoff) << PAGE_SHIFT;
         file_resolve(walk, file_key(file), (__u64)file);
-    /* A 32-bit process has another vDSO than the one that the daemon reads. */
-    else if (code->start == (__u64)BPF_CORE_READ(mm, context.vdso) &&
-             !registers_are_32_bit(&walk->saved))
-        file_resolve(walk, FILE_KEY_VDSO, 0);
-    else
-        code->has_file = false;
+        code->has_file = code->file.state != FILE_JIT;
+    } else if (code->start == (__u64)BPF_CORE_READ(mm, context.vdso)) {
+        /* A 32-bit process has another vDSO than the one that the daemon reads. */
+        code->file_offset = 0;
+        code->has_file = !registers_are_32_bit(&walk->saved);
+        if (code->has_file)
+            file_resolve(walk, FILE_KEY_VDSO, 0);
+    } else {
+        code->has_file = moved_text_resolve(walk, address);
+    }
     return true;
 }

@@ -65,7 +65,12 @@ struct unwind_row {
     __u16 rule;
 };
 
+#define TEXT_OFFSET_NONE (~0ULL)
+
 struct unwind_layout {
+    /* Of the first executable segment, for text that is no longer mapped from the file. There is
+     * none if the executable segments lie otherwise in memory than in the file. */
+    __u64 text_offset;
     __u32 first_page;
     __u32 page_count;
     __u32 row_count;

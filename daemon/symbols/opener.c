@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -87,6 +88,11 @@ static int vdso_open(void) {
     return MOVE_FD(fd);
 }
 
+static bool file_lacks_elf_magic(int fd) {
+    char magic[SELFMAG] = {0};
+    return pread(fd, magic, SELFMAG, 0) >= 0 && memcmp(magic, ELFMAG, SELFMAG) != 0;
+}
+
 static int debug_file_open(void *context, const struct debug_query *query) {
     const struct opener *opener = context;
     unsigned root = query->candidate / DEBUG_PLACE_COUNT;
@@ -110,6 +116,8 @@ int opener_index(const struct sighting *sighting, const struct images_options *o
     if (fd < 0 || fstat(fd, &status) < 0)
         return OPENER_UNREACHABLE;
     opener.owner = status.st_uid;
+    if (file_lacks_elf_magic(fd))
+        return OPENER_NOT_ELF;
 
     int error = job_run(&(struct job){
         .arguments = arguments,

@@ -162,6 +162,19 @@ static void writer_add(struct table_writer *writer, uint64_t offset, uint32_t ru
     writer->rule = rule;
 }
 
+static uint64_t text_offset(const struct binary *binary) {
+    const GElf_Phdr *first = NULL;
+    VECTOR_FOREACH(segment, &binary->segments) {
+        if (!(segment->p_flags & PF_X))
+            continue;
+        if (first && segment->p_vaddr - first->p_vaddr != segment->p_offset - first->p_offset)
+            return TEXT_OFFSET_NONE;
+        if (!first || segment->p_vaddr < first->p_vaddr)
+            first = segment;
+    }
+    return first ? first->p_offset : TEXT_OFFSET_NONE;
+}
+
 struct unwind_layout rows_write(const struct rows *rows, struct buffer *output) {
     struct table_writer writer = {.rule = RULE_NONE};
     uint64_t written_to = 0;
@@ -179,8 +192,13 @@ struct unwind_layout rows_write(const struct rows *rows, struct buffer *output) 
     }
     writer_add(&writer, written_to, RULE_NONE);
 
-    struct unwind_layout layout = {writer.first_page, writer.page_rows.count, writer.rows.count,
-                                   rows->rules.count};
+    struct unwind_layout layout = {
+        .text_offset = text_offset(rows->binary),
+        .first_page = writer.first_page,
+        .page_count = writer.page_rows.count,
+        .row_count = writer.rows.count,
+        .rule_count = rows->rules.count,
+    };
     buffer_append(output, writer.page_rows.items, layout.page_count * sizeof(uint32_t));
     buffer_uint(output, layout.row_count, sizeof(uint32_t));
     buffer_append(output, writer.rows.items, layout.row_count * sizeof(struct unwind_row));
