@@ -1,8 +1,9 @@
 base = declare_dependency(
   include_directories: includes,
+  dependencies: threads,
   link_with: static_library(
     'base',
-    files('buffer.c', 'io.c', 'log.c', 'memory.c', 'table.c', 'units.c'),
+    files('buffer.c', 'io.c', 'log.c', 'memory.c', 'table.c', 'units.c', 'worker.c'),
     include_directories: includes,
   ),
 )

@@ -1,0 +1,36 @@
+/* A thread for work that the event loop must not wait for. It runs tasks one at a time, in the
+ * order in which they were added. Call these functions from one thread, its owner. */
+#pragma once
+
+#include "base/memory.h"
+
+/* The first member of a structure that holds the task's input and result. */
+struct task {
+    void (*run)(struct task *task); /* on the worker's thread */
+    /* Afterwards, from worker_collect(). If it is NULL, `run` may free the task. */
+    void (*done)(struct task *task);
+    struct task *next;
+};
+
+struct worker;
+
+/* The thread has the caller's capabilities, and takes no signals. */
+int worker_new(const char *name, struct worker **ret);
+/* Waits for the tasks, and collects them. */
+void worker_free(struct worker *worker);
+DEFINE_AUTO(worker)
+
+/* The task is borrowed until its last callback begins. */
+void worker_add(struct worker *worker, struct task *task);
+
+/* Readable while there is something to collect. */
+int worker_fd(const struct worker *worker);
+/* Call `done` for the tasks that have run. */
+void worker_collect(struct worker *worker);
+
+#define WORKER_NO_TIMEOUT INT64_MAX
+
+/* Whether every task has run, now or within that time. */
+bool worker_wait(struct worker *worker, int64_t timeout_ns);
+/* For how long the present task has been running; 0 without one. */
+int64_t worker_busy_ns(struct worker *worker);
