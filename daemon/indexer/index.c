@@ -95,6 +95,8 @@ const struct index_function *index_function_at(const struct index *index, uint64
     while (low < high) {
         size_t middle = (low + high) / 2;
         const struct index_function *function = &index->functions[middle];
+        if (!guard_allows(&index->guard, function, sizeof(*function)))
+            return NULL;
         if (address < function->start)
             high = middle;
         else if (address - function->start >= function->size)
@@ -109,5 +111,7 @@ const char *index_function_name(const struct index *index, const struct index_fu
     if (function->name == 0 || function->name >= index->header->names_size)
         return NULL;
     const char *name = index->names + function->name;
+    if (!guard_allows(&index->guard, name, FUNCTION_NAME_MAX + 1))
+        return NULL;
     return strnlen(name, FUNCTION_NAME_MAX + 1) <= FUNCTION_NAME_MAX ? name : NULL;
 }

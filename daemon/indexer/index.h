@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "bpf/unwind_table.h"
+#include "indexer/guard.h"
 
 #define INDEX_VERSION 4
 #define INDEX_BYTES_MAX (512U << 20)
@@ -47,6 +48,7 @@ struct index {
     const uint32_t *unwind_table;
     const char *names;
     size_t size;
+    struct guard guard; /* of the functions and their names */
 };
 
 /* Fill in the parts from `header` and `size`, trusting nothing. False if they are not sound. */

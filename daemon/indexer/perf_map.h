@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "indexer/guard.h"
 
 #define PERF_MAP_ENTRIES_MAX (1U << 18)
 #define PERF_MAP_NAMES_BYTES_MAX (16U << 20)
@@ -29,6 +30,7 @@ struct perf_map {
     struct perf_map_header header;
     const struct perf_map_entry *entries;
     const char *names;
+    struct guard guard;
 };
 
 /* Both trust nothing: -EBADMSG if it is not sound. The first borrows the aligned bytes. */
