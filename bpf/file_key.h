@@ -2,25 +2,43 @@
 #pragma once
 
 #include "bpf/maps.h"
+#include "bpf/siphash.h"
 
-/* Inode numbers are reused at once and files are rewritten in place, so the key takes in whatever
- * changes with the content. */
-INLINE __u64 file_key(struct file *file) {
-    struct inode *inode = BPF_CORE_READ(file, f_inode);
-    __u64 key = hash_mix(BPF_CORE_READ(inode, i_sb, s_dev), 0);
-    key = hash_mix(key, BPF_CORE_READ(inode, i_ino));
-    key = hash_mix(key, BPF_CORE_READ(inode, i_generation));
-    key = hash_mix(key, BPF_CORE_READ(inode, i_size));
+const volatile struct siphash_key file_key_secret;
 
+INLINE void inode_read_mtime(struct inode *inode, __u64 *ret_seconds, __u32 *ret_nanoseconds) {
+    if (bpf_core_field_exists(inode->i_mtime_sec)) {
+        *ret_seconds = BPF_CORE_READ(inode, i_mtime_sec);
+        *ret_nanoseconds = BPF_CORE_READ(inode, i_mtime_nsec);
+        return;
+    }
     struct timespec64 *mtime;
     struct inode___before_6_11 *older = (void *)inode;
-    if (bpf_core_field_exists(inode->i_mtime_sec))
-        return hash_finish(hash_mix(hash_mix(key, BPF_CORE_READ(inode, i_mtime_sec)),
-                                    BPF_CORE_READ(inode, i_mtime_nsec)));
     if (bpf_core_field_exists(older->__i_mtime))
         mtime = __builtin_preserve_access_index(&older->__i_mtime);
     else
         mtime = __builtin_preserve_access_index(&((struct inode___before_6_7 *)inode)->i_mtime);
-    key = hash_mix(key, BPF_CORE_READ(mtime, tv_sec));
-    return hash_finish(hash_mix(key, BPF_CORE_READ(mtime, tv_nsec)));
+    *ret_seconds = BPF_CORE_READ(mtime, tv_sec);
+    *ret_nanoseconds = BPF_CORE_READ(mtime, tv_nsec);
+}
+
+/* Inode numbers are reused at once and files are rewritten in place, so the key takes in whatever
+ * changes with the content. A file's owner chooses its size and time, and with an unkeyed hash
+ * could choose another file's key, and so supply that file's names. */
+INLINE __u64 file_key(struct file *file) {
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    __u64 device = BPF_CORE_READ(inode, i_sb, s_dev);
+    __u64 generation = BPF_CORE_READ(inode, i_generation);
+    __u64 number = BPF_CORE_READ(inode, i_ino), size = BPF_CORE_READ(inode, i_size), seconds;
+    __u32 nanoseconds;
+    inode_read_mtime(inode, &seconds, &nanoseconds);
+
+    struct siphash hash =
+        siphash_begin((struct siphash_key){file_key_secret.low, file_key_secret.high});
+    siphash_add(&hash, device << 32 | generation);
+    siphash_add(&hash, number);
+    siphash_add(&hash, size);
+    siphash_add(&hash, seconds);
+    __u64 key = siphash_finish(&hash, nanoseconds, 4 * sizeof(__u64) + sizeof(nanoseconds));
+    return key > FILE_KEY_VDSO ? key : FILE_KEY_VDSO + 1;
 }

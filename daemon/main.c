@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
@@ -15,6 +14,9 @@ struct daemon {
     const struct config *config;
     int64_t started_ns;
     sd_event *event;
+    char *cache_dir;
+    struct siphash_key secret; /* of the files' keys, which name what is in the cache */
+    struct cache *cache;
     struct store *store;
     struct server *server;
     struct capture *capture;
@@ -25,6 +27,8 @@ static void daemon_clear(struct daemon *daemon) {
     server_free(daemon->server);
     recorder_free(daemon->recorder);
     store_free(daemon->store);
+    cache_free(daemon->cache);
+    free(daemon->cache_dir);
     capture_free(daemon->capture);
     sd_event_unref(daemon->event);
 }
@@ -90,7 +94,13 @@ static int start_loop(struct daemon *daemon) {
 }
 
 static int start_capture(struct daemon *daemon) {
-    struct capture_options options = config_capture_options(daemon->config);
+    const struct config *config = daemon->config;
+    daemon->cache_dir = xasprintf("%s/cache", config->state_dir);
+    int r = cache_files_read_secret(daemon->cache_dir, &daemon->secret);
+    if (r < 0)
+        return log_errno(r, "cannot get random numbers");
+    struct capture_options options = config_capture_options(config);
+    options.file_key_secret = daemon->secret;
     return capture_start(&options, &daemon->capture);
 }
 
@@ -111,15 +121,16 @@ static int start_store_and_server(struct daemon *daemon) {
 
 static int start_recorder(struct daemon *daemon) {
     const struct config *config = daemon->config;
-    AUTO_FREE char *cache_dir = xasprintf("%s/cache", config->state_dir);
-    mkdir(cache_dir, 0700); /* without it, indexes are held in memory */
+    int r = cache_new(daemon->event, daemon->cache_dir, store_cache_bytes(config->max_size_bytes),
+                      &daemon->secret, &daemon->cache);
+    if (r < 0)
+        return log_errno(r, "cannot start the cache");
     struct recorder_options options = {
         .capture = daemon->capture,
         .frequency_hz = config->frequency_hz,
         .faults = config->faults,
         .window_ns = config->window_ns,
-        .cache_dir = cache_dir,
-        .cache_bytes = store_cache_bytes(config->max_size_bytes),
+        .cache = daemon->cache,
         .store_bytes = config->max_size_bytes,
         .context = daemon,
         .ready = on_ready,
@@ -132,8 +143,7 @@ static int start_recorder(struct daemon *daemon) {
 static int run(const struct config *config) {
     CLEANUP(daemon_clear)
     struct daemon daemon = {.config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
-    /* Capabilities are each thread's own, so they are dropped before the store starts its worker.
-     */
+    /* Capabilities are each thread's own, so they are dropped before any other is started. */
     int r;
     if ((r = check_start(config)) < 0 || (r = start_loop(&daemon)) < 0 ||
         (r = start_capture(&daemon)) < 0 || (r = privileges_drop()) < 0 ||

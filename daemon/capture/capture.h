@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "bpf/shared.h"
+#include "bpf/siphash.h"
 
 struct capture_options {
     const char *cgroup; /* a cgroup v2 directory, or NULL for the whole host */
@@ -12,6 +13,7 @@ struct capture_options {
     unsigned wait_budget;   /* waits to record in a second on each CPU */
     unsigned count_entries; /* 0: from the number of CPUs */
     uint64_t table_bytes;   /* likewise */
+    struct siphash_key file_key_secret;
 };
 
 /* Whatever a callback is given is borrowed for the call. */

@@ -80,6 +80,7 @@ static int load(struct capture *capture) {
     }
     programs->rodata->settings.sample_period_ns = sample_period_ns(options->frequency_hz);
     programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
+    programs->rodata->file_key_secret = options->file_key_secret;
     size_maps(capture);
 
     bool by_tracepoint = kernel_has_resume_tracepoint();

@@ -32,12 +32,6 @@ int perf_map_map(int fd, struct perf_map *ret) {
     return error;
 }
 
-void perf_map_unmap(struct perf_map *map) {
-    if (map->bytes)
-        munmap((void *)map->bytes, map->size);
-    *map = (struct perf_map){0};
-}
-
 void perf_map_trim(const struct perf_map *map) {
     if (map->bytes)
         madvise((void *)map->bytes, map->size, MADV_DONTNEED);

@@ -36,7 +36,6 @@ struct perf_map {
 /* Both trust nothing: -EBADMSG if it is not sound. The first borrows the aligned bytes. */
 int perf_map_parse(const void *bytes, size_t size, struct perf_map *ret);
 int perf_map_map(int fd, struct perf_map *ret);
-void perf_map_unmap(struct perf_map *map);
 /* Give back the memory that look-ups have touched. */
 void perf_map_trim(const struct perf_map *map);
 

@@ -75,7 +75,7 @@ static void recognise_runtime(struct files *files, struct file *file) {
 static bool place_table(struct files *files, struct file *file, uint64_t uses_limit,
                         tenant_list *displaced) {
     struct file_entry entry = {.state = FILE_LOADED, .announce_at = NEVER};
-    const uint32_t *table = image_unwind_table(file->image, &entry.layout);
+    entry.layout = image_unwind_layout(file->image);
     uint64_t words = unwind_table_words(&entry.layout);
     struct table_tenant *tenant = &file->tenant;
     if (!tenant->words) {
@@ -84,7 +84,9 @@ static bool place_table(struct files *files, struct file *file, uint64_t uses_li
             return false;
         for (size_t i = earlier; i < displaced->count; i++)
             tell_kernel_no_table(files, (struct file *)displaced->items[i], RETRY_EVICTED_NS);
-        if (capture_write_table(files->options.capture, tenant->first_word, table, words) < 0) {
+        const uint32_t *table = image_unwind_table(file->image);
+        if (!table ||
+            capture_write_table(files->options.capture, tenant->first_word, table, words) < 0) {
             table_space_release(&files->space, tenant);
             tell_kernel_no_table(files, file, RETRY_EVICTED_NS);
             return true;
@@ -284,8 +286,7 @@ int files_new(sd_event *event, const struct files_options *options, struct files
     files->options = *options;
     files->space.capacity_words = capture_table_words(options->capture);
     struct images_options images = {
-        .cache_dir = options->cache_dir,
-        .cache_bytes = options->cache_bytes,
+        .cache = options->cache,
         .symbols = builds_symbols(options->builds),
         .context = files,
         .key_at = capture_file_key,

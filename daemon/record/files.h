@@ -11,8 +11,7 @@ struct files;
 struct files_options {
     struct capture *capture;
     const struct aging *aging;
-    const char *cache_dir;
-    uint64_t cache_bytes;
+    struct cache *cache;
     /* Called from the event loop when a file has stopped being pending. */
     void (*settled)(void *context);
     void *context;

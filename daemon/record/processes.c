@@ -46,7 +46,8 @@ struct process {
     int tmp_fd;
     sd_event_source *exit; /* while `tmp_fd` is held and the process lives */
     struct jit_stamp stamp;
-    struct perf_map map;
+    struct perf_map map; /* borrowed from `cached` */
+    struct cached *cached;
     uint64_t jit_samples, unnamed_samples;
 };
 
@@ -136,8 +137,11 @@ static void on_visited(void *context, const struct visit_result *result) {
     if (result->command.script[0] || result->command.lacks_option)
         process->command = result->command;
     if (result->map.bytes) {
-        perf_map_unmap(&process->map);
+        cached_free(process->cached);
         process->map = result->map;
+        process->cached = cache_keep(processes->options.cache, CACHE_NAMELESS, result->map.bytes,
+                                     result->map.size);
+        process->map.guard = cached_guard(process->cached);
         process->stamp = result->stamp;
         process->jit_samples = process->unnamed_samples = 0;
     }
@@ -177,9 +181,11 @@ static void process_visit(struct process *process) {
         .tmp_fd = process->tmp_fd,
         .stamp = process->stamp,
         .previous = &process->map,
-        .directory = processes->options.cache_dir,
     };
-    if (visit_start(processes->event, &request, on_visited, process, &process->visit) < 0) {
+    cached_set_inherited(process->cached, true);
+    int error = visit_start(processes->event, &request, on_visited, process, &process->visit);
+    cached_set_inherited(process->cached, false);
+    if (error < 0) {
         processes->failed_visits++;
         process_pause(process);
     } else {
@@ -317,7 +323,7 @@ bool process_describe_jit_code(const struct process *process, uint64_t address,
 static void process_free(struct process *process) {
     visit_free(process->visit);
     process_release_tmp(process);
-    perf_map_unmap(&process->map);
+    cached_free(process->cached);
     free(process);
 }
 
@@ -354,7 +360,6 @@ int processes_new(sd_event *event, const struct processes_options *options,
                   struct processes **ret) {
     struct processes *processes = NEW(struct processes);
     *processes = (struct processes){.event = event, .options = *options};
-    processes->options.cache_dir = xstrdup(options->cache_dir);
     int r = sd_event_add_time(event, &processes->turn, CLOCK_MONOTONIC, UINT64_MAX, 1, on_turn,
                               processes);
     if (r < 0) {
@@ -374,6 +379,5 @@ void processes_free(struct processes *processes) {
     table_clear(&processes->by_hash);
     VECTOR_FREE(&processes->busy);
     sd_event_source_disable_unref(processes->turn);
-    free((char *)processes->options.cache_dir);
     free(processes);
 }

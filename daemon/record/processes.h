@@ -12,7 +12,7 @@ struct processes_options {
     struct capture *capture;
     const struct aging *aging;
     struct builds *builds;
-    const char *cache_dir;
+    struct cache *cache;
     /* Called from the event loop when a process has stopped being pending. */
     void (*settled)(void *context);
     void *context;

@@ -479,12 +479,11 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     knowledge->kernel =
         (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
     knowledge->sleepers = sleepers_new(event, capture, &recorder->aging, on_child_done, recorder);
-    struct files_options files = {
-        capture,         &recorder->aging, options->cache_dir, options->cache_bytes,
-        on_file_settled, recorder,         &knowledge->builds};
+    struct files_options files = {capture,         &recorder->aging, options->cache,
+                                  on_file_settled, recorder,         &knowledge->builds};
     knowledge->codes = (struct codes){.capture = capture, .aging = &recorder->aging};
-    struct processes_options processes = {
-        capture, &recorder->aging, &knowledge->builds, options->cache_dir, on_child_done, recorder};
+    struct processes_options processes = {capture,        &recorder->aging, &knowledge->builds,
+                                          options->cache, on_child_done,    recorder};
     uint64_t run_id;
     int r = getrandom(&run_id, sizeof(run_id), 0) < 0 ? -errno : 0;
     if (r < 0 || (r = files_new(event, &files, &knowledge->files)) < 0 ||

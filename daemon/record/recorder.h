@@ -20,8 +20,7 @@ struct recorder_options {
     unsigned frequency_hz;
     bool faults;
     int64_t window_ns;
-    const char *cache_dir;
-    uint64_t cache_bytes;
+    struct cache *cache;  /* outlives the recorder */
     uint64_t store_bytes; /* of which each process has a share */
 
     void *context;
@@ -36,7 +35,7 @@ struct recorder_options {
 
 struct recorder;
 
-/* Call it before any thread is started. Logs why it fails. */
+/* Logs why it fails. */
 int recorder_start(sd_event *event, const struct recorder_options *options, struct recorder **ret);
 void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(recorder)

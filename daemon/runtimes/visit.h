@@ -14,7 +14,6 @@ struct visit_request {
     /* The map is read only if the file has changed since this. */
     struct jit_stamp stamp;
     const struct perf_map *previous;
-    const char *directory; /* for the new one */
 };
 
 struct visit_result {

@@ -11,8 +11,7 @@
 #include "base/table.h"
 #include "base/units.h"
 #include "base/vector.h"
-#include "indexer/places.h"
-#include "symbols/cache.h"
+#include "indexer/job.h"
 #include "symbols/child.h"
 #include "symbols/opener.h"
 
@@ -30,7 +29,7 @@
 #define DEADLINE_NS (60 * NS_PER_S)
 /* An indexer may be killed for want of memory. If that goes on happening, the file is the cause. */
 #define KILLS_MAX 4
-/* Cached indexes are checked on the event loop, which gets a turn after this long. */
+/* Children are forked on the event loop, which gets a turn after this long. */
 #define TURN_NS (5 * NS_PER_MS)
 
 struct image {
@@ -38,8 +37,10 @@ struct image {
     enum image_state state;
     struct sighting sighting;
     struct sighting later; /* seen while pending, to try if the first fails; or without a path */
-    struct index index;
-    bool touched; /* since the last trim */
+    struct index index;    /* borrowed from `cached` */
+    struct cached *cached;
+    struct index_header header; /* a copy, which needs no disk */
+    bool touched;               /* since the last trim */
     unsigned kills, timeouts;
 
     /* While pending. */
@@ -64,24 +65,33 @@ struct images {
     struct images_options options;
     VECTOR(const char *) arguments; /* the indexer's */
     uint64_t arguments_hash;
-    struct cache cache;
     struct table by_key;
     /* A pending image is sighted; then, unless it is cached, foreseen or needed; then running. */
     struct image_queue sighted, foreseen, needed, running;
+    struct image *searched; /* the first that is sighted, while the cache looks for it */
     VECTOR(struct straggler) stragglers;
     sd_event_source *turn;
     struct images_status status;
     bool warned_of_indexer;
 };
 
+/* Have a turn after that time, unless one is due sooner. */
 static void images_schedule(struct images *images, int64_t delay_ns) {
-    sd_event_source_set_time(images->turn, (clock_ns(CLOCK_MONOTONIC) + delay_ns) / NS_PER_US);
+    uint64_t time_us = (clock_ns(CLOCK_MONOTONIC) + delay_ns) / NS_PER_US, due_us;
+    if (sd_event_source_get_enabled(images->turn, NULL) > 0 &&
+        sd_event_source_get_time(images->turn, &due_us) >= 0 && due_us <= time_us)
+        return;
+    sd_event_source_set_time(images->turn, time_us);
     sd_event_source_set_enabled(images->turn, SD_EVENT_ONESHOT);
 }
 
 /* To the end of a queue, or out of any if that is NULL. */
 static void image_move(struct image *image, struct image_queue *queue) {
     struct images *images = image->images;
+    if (image == images->searched) {
+        cache_cancel_find(images->options.cache);
+        images->searched = NULL;
+    }
     if (image->queue) {
         TAILQ_REMOVE(image->queue, image, link);
         images->status.pending--;
@@ -129,44 +139,61 @@ static uint64_t image_cache_name(const struct image *image) {
     return name;
 }
 
-static bool debug_file_has_appeared(const struct index *index) {
-    if (!index->header->lacks_debug_file)
+/* Takes over `cached`. */
+static bool image_take_index(struct image *image, struct cached *cached,
+                             const struct index *index) {
+    struct guard guard = cached_guard(cached);
+    if (!guard_allows(&guard, index->header, sizeof(*index->header))) {
+        cached_free(cached);
         return false;
-    struct debug_query query = {0};
-    memcpy(query.build_id, index->header->build_id, sizeof(query.build_id));
-    AUTO_FREE char *path = debug_place(0, DEBUG_DIRECTORY, "", &query);
-    return path && access(path, F_OK) == 0;
+    }
+    image->cached = cached;
+    image->index = *index;
+    image->index.guard = guard;
+    image->header = *index->header;
+    return true;
 }
 
-static void image_try_cache(struct image *image) {
-    struct images *images = image->images;
-    if (cache_load(&images->cache, image_cache_name(image), &image->index) == 0 &&
-        !debug_file_has_appeared(&image->index)) {
-        images->status.from_cache++;
-        image_settle(image, IMAGE_READY);
+static void image_searched(void *context, struct cached *cached, const struct index *index) {
+    struct image *image = context;
+    images_schedule(image->images, 0);
+    if (!cached || !image_take_index(image, cached, index)) {
+        image_await_child(image);
         return;
     }
-    index_unmap(&image->index);
-    image_await_child(image);
+    image->images->status.from_cache++;
+    image_settle(image, IMAGE_READY);
+}
+
+/* Whether it has left the queue, to be indexed anew because the cache's disk does not answer. */
+static bool image_try_cache(struct image *image) {
+    struct images *images = image->images;
+    int error = cache_find(images->options.cache, image_cache_name(image), image_searched, image);
+    if (error == -ETIME) {
+        image_await_child(image);
+        return true;
+    }
+    if (!error)
+        images->searched = image;
+    images_schedule(images, CACHE_PATIENCE_NS / 8);
+    return false;
 }
 
 static int image_index_in_child(void *context) {
     const struct image *image = context;
     const struct images *images = image->images;
-    int error =
-        opener_index(&image->sighting, &images->options, images->arguments.items, image->output_fd);
-    if (!error)
-        cache_store(&images->cache, image_cache_name(image), image->output_fd);
-    return error;
+    return opener_index(&image->sighting, &images->options, images->arguments.items,
+                        image->output_fd);
 }
 
-static int image_take_index(struct image *image) {
-    struct cache *cache = &image->images->cache;
-    /* The cache's copy is the better one to map: the kernel can drop its pages. */
-    if (cache_load(cache, image_cache_name(image), &image->index) < 0)
-        return index_map(image->output_fd, &image->index);
-    cache_grew(cache, image->index.size);
-    return 0;
+static int image_take_output(struct image *image) {
+    struct index index;
+    int error = index_map(image->output_fd, &index);
+    if (error < 0)
+        return error;
+    struct cached *cached =
+        cache_keep(image->images->options.cache, image_cache_name(image), index.header, index.size);
+    return image_take_index(image, cached, &index) ? 0 : -EAGAIN;
 }
 
 static void image_fail(struct image *image, int error) {
@@ -203,7 +230,7 @@ static void image_fail(struct image *image, int error) {
 static void image_child_ended(void *context, int result) {
     struct image *image = context;
     images_schedule(image->images, 0);
-    int error = result ?: image_take_index(image);
+    int error = result ?: image_take_output(image);
     if (error) {
         image_fail(image, error);
         return;
@@ -296,9 +323,8 @@ static int images_take_turn(sd_event_source *source, uint64_t due_us, void *cont
             int error = image_start(image);
             if (error)
                 image_fail(image, error);
-        } else if (!TAILQ_EMPTY(&images->sighted)) {
-            image_try_cache(TAILQ_FIRST(&images->sighted));
-        } else {
+        } else if (TAILQ_EMPTY(&images->sighted) ||
+                   !image_try_cache(TAILQ_FIRST(&images->sighted))) {
             return 0;
         }
     }
@@ -310,7 +336,6 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
     AUTO(images) *images = NEW(struct images);
     images->event = sd_event_ref(event);
     images->options = *options;
-    images->cache = (struct cache){xstrdup(options->cache_dir), options->cache_bytes, 0};
     TAILQ_INIT(&images->sighted);
     TAILQ_INIT(&images->foreseen);
     TAILQ_INIT(&images->needed);
@@ -328,14 +353,13 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
     if (error < 0)
         return error;
     job_program(); /* found once, and not in every child */
-    cache_prune(&images->cache);
     *ret = MOVE(images);
     return 0;
 }
 
 static void image_free(struct image *image) {
     image_stop(image);
-    index_unmap(&image->index);
+    cached_free(image->cached);
     free((char *)image->sighting.path);
     free((char *)image->later.path);
     free(image);
@@ -351,7 +375,6 @@ void images_free(struct images *images) {
     sd_event_unref(images->event);
     free(images->stragglers.items);
     free(images->arguments.items);
-    free(images->cache.directory);
     free(images);
 }
 
@@ -381,7 +404,7 @@ struct image *images_sight(struct images *images, const struct sighting *sightin
 }
 
 void images_forget(struct images *images, struct image *image) {
-    if (image->child)
+    if (image->queue)
         images_schedule(images, 0);
     table_remove(&images->by_key, image->sighting.key);
     image_free(image);
@@ -399,7 +422,7 @@ void images_trim(struct images *images) {
 struct images_status images_status(const struct images *images) {
     struct images_status status = images->status;
     status.known = images->by_key.count;
-    status.cache_bytes = images->cache.bytes;
+    status.cache_bytes = cache_status(images->options.cache).bytes;
     return status;
 }
 
@@ -420,18 +443,29 @@ const char *image_path(const struct image *image) {
 }
 
 const char *image_build_id(const struct image *image) {
-    return image->state == IMAGE_READY ? image->index.header->build_id : "";
+    return image->header.build_id;
 }
 
-const uint32_t *image_unwind_table(const struct image *image, struct unwind_layout *ret_layout) {
-    if (image->state != IMAGE_READY)
-        return NULL;
-    *ret_layout = image->index.header->layout;
-    return image->index.unwind_table;
+/* Its header and segments. */
+static bool image_start_is_readable(const struct image *image) {
+    const char *start = (const char *)image->index.header;
+    return image->state == IMAGE_READY &&
+           guard_allows(&image->index.guard, start, (const char *)image->index.functions - start);
+}
+
+struct unwind_layout image_unwind_layout(const struct image *image) {
+    return image->header.layout;
+}
+
+const uint32_t *image_unwind_table(struct image *image) {
+    const struct index *index = &image->index;
+    image->touched = true;
+    size_t size = unwind_table_words(&image->header.layout) * sizeof(*index->unwind_table);
+    return guard_allows(&index->guard, index->unwind_table, size) ? index->unwind_table : NULL;
 }
 
 struct image_function image_function_at(struct image *image, uint64_t file_offset) {
-    if (image->state != IMAGE_READY)
+    if (!image_start_is_readable(image))
         return (struct image_function){.address = file_offset, .start = file_offset};
     image->touched = true;
     uint64_t address = index_address(&image->index, file_offset);
@@ -445,11 +479,12 @@ struct image_function image_function_at(struct image *image, uint64_t file_offse
 
 const struct index_symbol *image_symbol(const struct image *image, const char *name) {
     const char *const *wanted = image->images->options.symbols;
-    if (image->state != IMAGE_READY || !wanted)
-        return NULL;
-    for (uint32_t i = 0; i < image->index.header->symbol_count && wanted[i]; i++)
-        if (strcmp(wanted[i], name) == 0 && image->index.symbols[i].address)
-            return &image->index.symbols[i];
+    for (uint32_t i = 0; wanted && i < image->header.symbol_count && wanted[i]; i++) {
+        const struct index_symbol *symbol = &image->index.symbols[i];
+        if (strcmp(wanted[i], name) == 0 &&
+            guard_allows(&image->index.guard, symbol, sizeof(*symbol)) && symbol->address)
+            return symbol;
+    }
     return NULL;
 }
 
@@ -457,7 +492,9 @@ struct cursor image_symbol_bytes(const struct image *image, const char *name) {
     const struct index_symbol *symbol = image_symbol(image, name);
     if (!symbol)
         return (struct cursor){0};
-    struct cursor names = cursor_over(image->index.names, image->index.header->names_size);
+    struct cursor names = cursor_over(image->index.names, image->header.names_size);
     cursor_bytes(&names, symbol->bytes);
-    return cursor_take(&names, symbol->byte_count);
+    struct cursor bytes = cursor_take(&names, symbol->byte_count);
+    bool readable = guard_allows(&image->index.guard, bytes.at, cursor_left(&bytes));
+    return readable ? bytes : (struct cursor){0};
 }

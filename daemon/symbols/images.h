@@ -7,7 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/memory.h"
-#include "indexer/index.h"
+#include "symbols/cache.h"
 
 struct images;
 struct image;
@@ -33,8 +33,7 @@ enum image_state {
 };
 
 struct images_options {
-    const char *cache_dir; /* exists; if it cannot be written, indexes are held in memory */
-    uint64_t cache_bytes;  /* the most that it may hold */
+    struct cache *cache; /* outlives the images */
     /* The names that image_symbol() may be asked for, ended by NULL; or NULL. Borrowed. */
     const char *const *symbols;
     void *context;
@@ -56,7 +55,6 @@ struct images_status {
     uint64_t known, pending, indexed, from_cache, unreachable, unreadable, abandoned, cache_bytes;
 };
 
-/* Call it before any thread is started. */
 int images_new(sd_event *event, const struct images_options *options, struct images **ret);
 void images_free(struct images *images);
 DEFINE_AUTO(images)
@@ -76,10 +74,15 @@ uint64_t image_key(const struct image *image);
 const char *image_path(const struct image *image);
 /* In hexadecimal; "" without one. */
 const char *image_build_id(const struct image *image);
-/* unwind_table_words() words, borrowed from the image; NULL unless it is ready. */
-const uint32_t *image_unwind_table(const struct image *image, struct unwind_layout *ret_layout);
+struct unwind_layout image_unwind_layout(const struct image *image);
+
+/* The rest read its index. They find nothing unless it is ready, or if its pages have left memory
+ * and the disk does not answer. What they lend lasts for this turn of the event loop. */
+
+/* unwind_table_words() words, or NULL. */
+const uint32_t *image_unwind_table(struct image *image);
 struct image_function image_function_at(struct image *image, uint64_t file_offset);
-/* One of the options' symbols, borrowed from the image; NULL unless it is ready and defines it. */
+/* One of the options' symbols; NULL unless the file defines it. */
 const struct index_symbol *image_symbol(const struct image *image, const char *name);
 /* Its first bytes in the file, likewise; none if there is no such symbol. */
 struct cursor image_symbol_bytes(const struct image *image, const char *name);

@@ -48,8 +48,12 @@ int jit_open_map(const struct jit_process *process, int tmp_fd, struct jit_stamp
     return MOVE_FD(fd);
 }
 
-static int run_indexer(int map_fd, int previous_fd, int new_fd) {
-    AUTO_CLOSE int output_fd = new_fd;
+int jit_read_map(int map_fd, const struct perf_map *previous) {
+    AUTO_CLOSE int previous_fd = memfd_create("previous", MFD_CLOEXEC);
+    int error = io_write_all(previous_fd, previous->bytes, previous->size);
+    if (error)
+        return error;
+    AUTO_CLOSE int output_fd = memfd_create("perf-map", MFD_CLOEXEC);
     if (output_fd < 0)
         return -errno;
     return job_run(&(struct job){
@@ -59,16 +63,4 @@ static int run_indexer(int map_fd, int previous_fd, int new_fd) {
                .output_fd = output_fd,
            })
                ?: MOVE_FD(output_fd);
-}
-
-int jit_read_map(int map_fd, const struct perf_map *previous, const char *directory) {
-    AUTO_CLOSE int previous_fd = memfd_create("previous", MFD_CLOEXEC);
-    int error = io_write_all(previous_fd, previous->bytes, previous->size);
-    if (error)
-        return error;
-    int fd =
-        run_indexer(map_fd, previous_fd, open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-    if (fd >= 0 || fd == -EOWNERDEAD)
-        return fd;
-    return run_indexer(map_fd, previous_fd, memfd_create("perf-map", MFD_CLOEXEC));
 }

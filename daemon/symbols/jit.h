@@ -26,6 +26,5 @@ int jit_open_tmp(const struct jit_process *process, bool *ret_private);
  * and written since it started. */
 int jit_open_map(const struct jit_process *process, int tmp_fd, struct jit_stamp *ret_stamp);
 
-/* A descriptor of `previous` brought up to date. That is a file without a name in `directory`,
- * whose pages the kernel can drop, or in memory if it cannot be written there. */
-int jit_read_map(int map_fd, const struct perf_map *previous, const char *directory);
+/* A memfd with `previous` brought up to date. */
+int jit_read_map(int map_fd, const struct perf_map *previous);

@@ -1,4 +1,12 @@
-symbols_sources = files('cache.c', 'child.c', 'images.c', 'jit.c', 'kernel.c', 'opener.c')
+symbols_sources = files(
+  'cache.c',
+  'cache_files.c',
+  'child.c',
+  'images.c',
+  'jit.c',
+  'kernel.c',
+  'opener.c',
+)
 
 symbols = declare_dependency(
   dependencies: [indexer, libsystemd],

@@ -3,10 +3,12 @@
 #include <ftw.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -24,6 +26,7 @@ const uint32_t planted_value = 0x03b00b1e;
 static struct {
     char folder[32];
     sd_event *event;
+    struct cache *cache;
     struct images *images;
     uint64_t hanging_key; /* opening this file never ends */
     uint64_t rewritten_key;
@@ -65,9 +68,11 @@ static void settled(void *context, struct image *image) {
 static void images_restart(uint64_t cache_bytes) {
     static const char *const symbols[] = {"no_such_symbol", "planted_value", NULL};
     images_free(MOVE(rig.images));
+    cache_free(MOVE(rig.cache));
+    assert_int_equal(
+        cache_new(rig.event, rig.folder, cache_bytes, &(struct siphash_key){1, 2}, &rig.cache), 0);
     struct images_options options = {
-        .cache_dir = rig.folder,
-        .cache_bytes = cache_bytes,
+        .cache = rig.cache,
         .symbols = symbols,
         .key_at = key_at,
         .key_fd = -1,
@@ -93,13 +98,14 @@ static int entry_remove(const char *path, const struct stat *status, int type, s
 static int rig_teardown(void **state) {
     (void)state;
     images_free(MOVE(rig.images));
+    cache_free(MOVE(rig.cache));
     sd_event_unref(rig.event);
     nftw(rig.folder, entry_remove, 4, FTW_DEPTH | FTW_PHYS);
     return 0;
 }
 
 static enum image_state settle(const struct image *image) {
-    while (image_state(image) == IMAGE_PENDING)
+    while (image_state(image) == IMAGE_PENDING || cache_status(rig.cache).unsaved)
         assert_true(sd_event_run(rig.event, 30000000) > 0);
     return image_state(image);
 }
@@ -158,9 +164,8 @@ TEST(test_running_file_is_named_and_has_a_table) {
     assert_string_equal(name_at(image, (char *)key_at + 1), "key_at");
     assert_int_equal(strlen(image_build_id(image)), 40);
 
-    struct unwind_layout layout;
-    assert_non_null(image_unwind_table(image, &layout));
-    assert_true(layout.row_count > 100);
+    assert_non_null(image_unwind_table(image));
+    assert_true(image_unwind_layout(image).row_count > 100);
     images_trim(rig.images);
     assert_string_equal(name_at(image, settled), "settled");
 
@@ -280,7 +285,7 @@ TEST(test_foreseen_file_leaves_the_queue_once_it_is_needed) {
     stat(path, &status);
     struct image *image = images_sight(
         rig.images, &(struct sighting){.key = status.st_ino, .foreseen = true, .path = path});
-    while (sd_event_run(rig.event, 0) > 0)
+    while (sd_event_run(rig.event, 10000) > 0)
         continue;
     assert_int_equal(image_state(image), IMAGE_PENDING);
     assert_int_equal(settle(sight_path(path)), IMAGE_READY);
@@ -309,7 +314,7 @@ TEST(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again) {
 TEST(test_cache_keeps_to_its_size) {
     assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
     uint64_t one = images_status(rig.images).cache_bytes;
-    images_restart(4 * one);
+    images_restart(4 * one + 4 * KIB); /* the secret takes a block */
     for (char name[] = "a"; *name < 'k'; ++*name) {
         AUTO_FREE char *path = copy_self(name, SIZE_MAX);
         assert_int_equal(settle(sight_path(path)), IMAGE_READY);
@@ -319,11 +324,86 @@ TEST(test_cache_keeps_to_its_size) {
     assert_int_equal(images_status(rig.images).cache_bytes, count_paths(pattern) * one);
 }
 
+static void remove_cache(void) {
+    nftw(rig.folder, entry_remove, 4, FTW_DEPTH | FTW_PHYS);
+}
+
 TEST(test_index_is_held_in_memory_without_a_cache) {
-    rmdir(rig.folder);
+    assert_int_equal(settle(sight_path("/usr/bin/true")), IMAGE_READY);
+    remove_cache();
+    assert_int_equal(mkfifo(rig.folder, 0600), 0);
     struct image *image = sight_mapping(key_at);
     assert_int_equal(settle(image), IMAGE_READY);
     assert_string_equal(name_at(image, key_at), "key_at");
+}
+
+TEST(test_deleted_cache_is_made_again_with_its_secret) {
+    assert_int_equal(settle(sight_path("/usr/bin/true")), IMAGE_READY);
+    remove_cache();
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    struct siphash_key secret;
+    assert_int_equal(cache_files_read_secret(rig.folder, &secret), 0);
+    assert_true(secret.low == 1 && secret.high == 2);
+    uint64_t bytes = images_status(rig.images).cache_bytes;
+
+    images_restart(64 * MIB);
+    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(images_status(rig.images).from_cache, 1);
+    images_free(MOVE(rig.images));
+    while (cache_status(rig.cache).bytes == 0)
+        sched_yield();
+    assert_int_equal(cache_status(rig.cache).bytes, bytes);
+}
+
+static int open_only_index(void) {
+    AUTO_FREE char *pattern = xasprintf("%s/*.index", rig.folder);
+    CLEANUP(globfree) glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    assert_int_equal(found.gl_pathc, 1);
+    return open(found.gl_pathv[0], O_WRONLY);
+}
+
+static long major_faults_of_thread(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_majflt;
+}
+
+TEST(test_pages_that_have_left_memory_are_read_by_another_thread) {
+    struct image *image = sight_mapping(key_at);
+    assert_int_equal(settle(image), IMAGE_READY);
+    assert_string_equal(name_at(image, key_at), "key_at");
+    images_trim(rig.images);
+    AUTO_CLOSE int fd = open_only_index();
+    assert_int_equal(fsync(fd) ?: posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED), 0);
+    sd_event_run(rig.event, 0);
+
+    long faults = major_faults_of_thread();
+    assert_string_equal(name_at(image, settled), "settled");
+    assert_non_null(image_unwind_table(image));
+    assert_int_equal(major_faults_of_thread(), faults);
+}
+
+/* To touch such a page is SIGBUS, as it is on a disk that fails. */
+TEST(test_index_that_cannot_be_read_any_more_costs_only_its_names) {
+    struct image *image = sight_mapping(key_at);
+    assert_int_equal(settle(image), IMAGE_READY);
+    AUTO_CLOSE int fd = open_only_index();
+    assert_int_equal(ftruncate(fd, 0), 0);
+    sd_event_run(rig.event, 0);
+    assert_null(name_at(image, key_at));
+    assert_null(image_unwind_table(image));
+    assert_null(image_symbol(image, "planted_value"));
+    assert_int_equal(strlen(image_build_id(image)), 40);
+}
+
+/* The value is that of OpenSSL's SIPHASH with 1 and 3 rounds, for the bytes from 0 to 35. */
+TEST(test_hash_of_file_keys_is_siphash) {
+    struct siphash hash =
+        siphash_begin((struct siphash_key){0x0706050403020100, 0x0f0e0d0c0b0a0908});
+    for (uint64_t word = 0; word < 4; word++)
+        siphash_add(&hash, 0x0706050403020100 + word * 0x0808080808080808);
+    assert_int_equal(siphash_finish(&hash, 0x23222120, 36), 0x2cf508d3ada26206);
 }
 
 struct trial {
@@ -392,6 +472,10 @@ int main(void) {
         cmocka_unit_test(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again),
         cmocka_unit_test(test_cache_keeps_to_its_size),
         cmocka_unit_test(test_index_is_held_in_memory_without_a_cache),
+        cmocka_unit_test(test_deleted_cache_is_made_again_with_its_secret),
+        cmocka_unit_test(test_pages_that_have_left_memory_are_read_by_another_thread),
+        cmocka_unit_test(test_index_that_cannot_be_read_any_more_costs_only_its_names),
+        cmocka_unit_test(test_hash_of_file_keys_is_siphash),
         cmocka_unit_test(test_child_keeps_only_its_descriptors_and_reports_its_end),
         cmocka_unit_test(test_child_past_its_deadline_is_abandoned_and_reaped),
     };
