@@ -1,4 +1,4 @@
+subdir('bench')
 subdir('unit')
 subdir('fuzz')
-subdir('bench')
 subdir('programs')

@@ -1,6 +1,7 @@
 executable('pingpong', 'pingpong.c', dependencies: [base, threads])
-executable(
-  'store_generator',
-  files('busy_host.c', 'store_generator.c'),
+
+busy_host = declare_dependency(
   dependencies: [store, cc.find_library('m')],
+  link_with: static_library('busy_host', 'busy_host.c', dependencies: store),
 )
+executable('store_generator', 'store_generator.c', dependencies: busy_host)

@@ -2,6 +2,7 @@
 workloads = ['shares', 'stall', 'toucher']
 workloads += ['lives', 'shop', 'tiers', 'waiters']
 workloads += ['generator']
+workloads += ['pollers', 'rally', 'wanderer']
 workloads += ['cadence']
 
 workloads += ['crowd', 'forker', 'mapper']
@@ -15,6 +16,7 @@ foreach name : workloads
     name,
     name + '.c',
     c_args: workload_flags,
+    include_directories: includes,
     dependencies: threads,
     override_options: workload_options,
   )

@@ -14,6 +14,7 @@ unit_tests += {'base': [base]}
 unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
 unit_tests += {'demangle': [indexer_readers]}
+unit_tests += {'estimator': [base]}
 unit_tests += {'images': [symbols]}
 unit_tests += {'period': [base]}
 unit_tests += {'perf_map': [indexer, indexer_readers]}
@@ -25,6 +26,7 @@ unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
 unit_tests += {'reasons': [record]}
 unit_tests += {'record': [record]}
+unit_tests += {'shares': [record, busy_host]}
 unit_tests += {'walk': [indexer_readers]}
 
 foreach name, dependencies : unit_tests
