@@ -280,6 +280,18 @@ static Pprof__ValueType *value_type_new(struct encoder *encoder, const struct co
     return keep(encoder, &type, sizeof(type));
 }
 
+/* The timer's rate is not quite the frequency, so its period is taken from the weights. */
+static int64_t cpu_period_ns(const struct profile *profile) {
+    double total_us = 0, count = 0;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        if (sample->kind == KIND_CPU && sample->count) {
+            total_us += (double)sample->total;
+            count += (double)sample->count;
+        }
+    }
+    return count ? (int64_t)(total_us * NS_PER_US / count) : 0;
+}
+
 /* What one sample stands for. A wait's is the length below which waits were sampled. */
 static int64_t period_of(const struct profile *profile, const struct column *column) {
     int64_t period = 1;
@@ -287,7 +299,7 @@ static int64_t period_of(const struct profile *profile, const struct column *col
         if (column->kinds == WAITS)
             period = MAX(period, (int64_t)window->threshold_us * NS_PER_US);
         else if ((column->kinds & CPU) && window->frequency_hz)
-            period = MAX(period, NS_PER_S / window->frequency_hz);
+            return cpu_period_ns(profile) ?: NS_PER_S / window->frequency_hz;
     }
     return period;
 }

@@ -85,6 +85,11 @@ def test_pprof_types_period_time_and_ids(store, tmp_path, kind, types, period):
     assert all(ids == list(range(1, len(ids) + 1)) for ids in message.ids)
 
 
+def test_pprof_period_is_the_weight_of_a_sample(make_store, tmp_path):
+    store = make_store(window(0, {**cpu(APP, "main", 1_014_013), "count": 100}, frequency_hz=99))
+    assert Message(export(tmp_path / "p.pb.gz", "--dir", store).read_bytes()).period == 10_140_130
+
+
 def test_pprof_has_mappings_lines_and_inlined_frames(store, tmp_path):
     raw = pprof(export(tmp_path / "p.pprof", "--dir", store), "-raw")
     mapping = re.search(
