@@ -42,7 +42,7 @@ INLINE bool sampled_idle_loop(const struct perf_context *context, struct task_st
 SEC("perf_event")
 int lb_sample(struct perf_context *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (task->pid ? !task_in_scope(task) : settings.scope_id || sampled_idle_loop(context, task))
+    if (task->pid ? !task_in_scope(task) : !scope_is_host() || sampled_idle_loop(context, task))
         return 0;
     struct scratch *scratch = scratch_get(SCRATCH_SAMPLE);
     if (!scratch)

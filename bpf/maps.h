@@ -3,12 +3,13 @@
 #pragma once
 
 #include "bpf/kernel.h"
+#include "bpf/scope_path.h"
 #include "bpf/walk.h"
 
 #define NS_PER_S 1000000000ULL
 
 const volatile struct {
-    __u64 scope_id; /* of the cgroup; 0 for the whole host */
+    struct scope_path scope;
     __u64 sample_period_ns;
     __u64 seen_mask;
     __u64 thread_slot_shift; /* from a 64-bit hash to an index */

@@ -1,40 +1,68 @@
-/* Decides which tasks are recorded: all, or those below one cgroup. */
+/* Decides which tasks are recorded: all, or those at or below one path in the cgroup tree.
+ *
+ * The cgroup is known by its names, not by its id: a service's is made anew at each restart, and is
+ * then in scope from its first instruction, with no word from the daemon. */
 #pragma once
 
 #include "bpf/maps.h"
 
-#define CGROUP_DEPTH_MAX 32
+#define CGROUP_NAME_MAX 255
+#define SCOPE_VERDICT_BITS 10
 
-/* Its level is found once it has been seen, since the daemon may run in a cgroup namespace. */
-int scope_level SEC(".data.scope");
+/* A cgroup's id times two, plus one if it is in scope. Cgroups are neither renamed nor moved, and
+ * ids are not used again, so a verdict holds for ever. */
+DEFINE_MAP(scope_verdicts, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << SCOPE_VERDICT_BITS, 0);
 
-SUBPROGRAM int cgroup_find_scope(__u64 ancestors, int level) {
-    for (int i = 0; i <= level && i < CGROUP_DEPTH_MAX; i++) {
-        struct cgroup *ancestor = (void *)kernel_word(ancestors + 8ULL * i);
-        if (BPF_CORE_READ(ancestor, kn, id) == settings.scope_id) {
-            scope_level = i + 1;
+/* If the name at that address is the component of the scope's path at `offset`, returns the offset
+ * of the next one; otherwise 0. */
+SUBPROGRAM int scope_match_name(__u64 name, __u64 offset) {
+    for (__u64 i = 0; i <= CGROUP_NAME_MAX; i++) {
+        char actual;
+        bpf_probe_read_kernel(&actual, sizeof(actual), (void *)(name + i));
+        __u64 at = offset + i;
+        OPAQUE(at);
+        if (actual != settings.scope.names[at % sizeof(settings.scope.names)])
+            return 0;
+        if (!actual)
+            return (int)(at + 1);
+    }
+    return 0;
+}
+
+/* The mount's root need not be the tree's, since the daemon may run in a cgroup namespace. */
+SUBPROGRAM int scope_holds(__u64 address) {
+    struct cgroup *cgroup = (void *)address;
+    __u64 ancestors = address + bpf_core_field_offset(struct cgroup, ancestors);
+    __u64 levels = BPF_CORE_READ(cgroup, level) + 1ULL, offset = 0;
+    bool below_mount = false;
+    for (__u64 level = 0; level < levels && level < CGROUP_DEPTH_MAX; level++) {
+        struct cgroup *ancestor = (void *)kernel_word(ancestors + 8 * level);
+        struct kernfs_node *node = BPF_CORE_READ(ancestor, kn);
+        if (!below_mount)
+            below_mount = BPF_CORE_READ(node, id) == settings.scope.mount_id;
+        else if (!(offset = scope_match_name((__u64)BPF_CORE_READ(node, name), offset)))
+            return false;
+        if (below_mount && offset == settings.scope.size)
             return true;
-        }
     }
     return false;
 }
 
+INLINE bool scope_is_host(void) {
+    return !settings.scope.mount_id;
+}
+
 INLINE bool task_in_scope(struct task_struct *task) {
-    if (!settings.scope_id)
+    if (scope_is_host())
         return true;
     struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-    struct cpu_state *cpu = this_cpu();
     __u64 id = cgroup->kn->id;
-    if (!cpu || id == settings.scope_id || id == cpu->cgroup_in_scope)
-        return cpu != NULL;
-    __u64 ancestors = address_of(cgroup) + bpf_core_field_offset(struct cgroup, ancestors);
-    if (!scope_level)
-        return cgroup_find_scope(ancestors, cgroup->level);
-    if (cgroup->level < scope_level)
+    __u32 index = id * 0x9e3779b97f4a7c15ULL >> (64 - SCOPE_VERDICT_BITS);
+    volatile __u64 *slot = bpf_map_lookup_elem(&scope_verdicts, &index);
+    if (!slot)
         return false;
-    struct cgroup *ancestor = (void *)kernel_word(ancestors + 8ULL * (scope_level - 1));
-    if (BPF_CORE_READ(ancestor, kn, id) != settings.scope_id)
-        return false;
-    cpu->cgroup_in_scope = id;
-    return true;
+    __u64 verdict = *slot;
+    if (verdict >> 1 != id)
+        *slot = verdict = id << 1 | (scope_holds(address_of(cgroup)) & 1);
+    return verdict & 1;
 }

@@ -197,7 +197,6 @@ struct estimator {
 struct cpu_state {
     __u64 writers; /* programs that are updating a count map */
     __u64 keys_added;
-    __u64 cgroup_in_scope; /* the id of the last one that was found below the scope */
     __u64 waits_recorded;
     __u64 burst_since, burst_walks;
     struct estimator faults;

@@ -20,6 +20,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/units.h"
+#include "capture/scope.h"
 #include "privileges.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -193,6 +194,7 @@ static void check_cgroup(struct check *check) {
     static const char remedy[] = "give a directory under the mount that `findmnt -t cgroup2` shows";
     const char *path = check->config->cgroup;
     struct statfs filesystem;
+    struct scope_path scope;
     AUTO_CLOSE int fd = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (!path)
         conclude(check, PASSED, NULL, "the whole host");
@@ -200,6 +202,10 @@ static void check_cgroup(struct check *check) {
         conclude(check, FAILED, remedy, "cannot open the cgroup %s: %s", path, strerror(errno));
     else if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
         conclude(check, FAILED, remedy, "%s is not a cgroup v2 directory", path);
+    else if (scope_path_make(path, &scope) == -ENAMETOOLONG)
+        conclude(check, FAILED, "give one of its parents",
+                 "cannot follow the cgroup %s: it is over %d levels or %zu bytes below the mount",
+                 path, CGROUP_DEPTH_MAX - 1, sizeof(scope.names));
     else
         conclude(check, PASSED, NULL, "%s", path);
 }

@@ -49,8 +49,10 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 
 *--cgroup* _PATH_
 	Record only the tasks in this cgroup v2 directory or below it. Nothing else
-	is unwound or opened, and a waker from elsewhere is *[outside]*. Default: the
-	whole host.
+	is unwound or opened, and a waker from elsewhere is *[outside]*. It must exist
+	at the start, and is then followed by its path: when it or a parent is made
+	anew, as at a service's restart, it is recorded from the first moment. While it
+	does not exist, *lookback status* says so and fails. Default: the whole host.
 
 *--frequency* _HZ_
 	CPU samples a second on each CPU, from 1 to 10000. The timer runs a little

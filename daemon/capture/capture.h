@@ -68,6 +68,7 @@ void capture_forget_hash(struct capture *capture, uint64_t hash);
 struct capture_status {
     unsigned cpus; /* being sampled */
     const char *resume_hook;
+    bool cgroup_missing; /* it is recorded again as soon as it is made */
     bool mappings_trusted;
     uint64_t losses[LOSS_COUNT];
     uint64_t recursion_misses;

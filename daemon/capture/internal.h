@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 
 #include "capture/capture.h"
+#include "capture/scope.h"
 
 /* The generated header uses the types above. */
 #include "bpf/lookback.skel.h"
@@ -25,6 +26,7 @@ struct capture {
     struct programs *programs;
     struct capture_options options;
     const char *resume_hook;
+    char *cgroup; /* the option as an absolute path without links */
 
     unsigned possible_cpus;
     struct sampler *samplers;

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -72,11 +71,12 @@ static int load(struct capture *capture) {
         return -errno;
 
     if (options->cgroup) {
-        /* A cgroup's id is its directory's inode number. */
-        struct stat directory;
-        if (stat(options->cgroup, &directory) < 0)
-            return -errno;
-        programs->rodata->settings.scope_id = directory.st_ino;
+        capture->cgroup = realpath(options->cgroup, NULL);
+        int r = capture->cgroup
+                    ? scope_path_make(capture->cgroup, &programs->rodata->settings.scope)
+                    : -errno;
+        if (r < 0)
+            return r;
     }
     programs->rodata->settings.sample_period_ns = sample_period_ns(options->frequency_hz);
     programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
@@ -213,6 +213,7 @@ void capture_free(struct capture *capture) {
     mapped_close(&capture->seen);
     mapped_close(&capture->snapshot);
     programs__destroy(capture->programs);
+    free(capture->cgroup);
     free(capture);
 }
 
@@ -231,6 +232,7 @@ struct capture_status capture_status(const struct capture *capture) {
     struct capture_status status = {
         .cpus = capture_cpus(capture),
         .resume_hook = capture->resume_hook,
+        .cgroup_missing = capture->cgroup && access(capture->cgroup, F_OK) < 0 && errno == ENOENT,
         .mappings_trusted = !controls_of(capture)->distrust_maple_walk,
     };
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)

@@ -2,7 +2,7 @@ capture = declare_dependency(
   dependencies: [base, libbpf],
   link_with: static_library(
     'capture',
-    files('drain.c', 'libbpf_log.c', 'load.c', 'requests.c', 'samplers.c', 'tables.c'),
+    files('drain.c', 'libbpf_log.c', 'load.c', 'requests.c', 'samplers.c', 'scope.c', 'tables.c'),
     bpf_skeleton,
     dependencies: [base, libbpf],
   ),
