@@ -206,6 +206,9 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
     if (store->bad_files)
         warn(warnings, xasprintf("%" PRIu64 " files in the store cannot be read, such as %s",
                                  store->bad_files, store->last_bad_file));
+    if (sources->capture.cgroup_missing)
+        warn(warnings, xasprintf("the cgroup %s does not exist; recording resumes when it is made",
+                                 sources->config->cgroup));
     if (!sources->capture.mappings_trusted)
         warn(warnings, xstrdup("user stacks end in their first file: this version cannot read this "
                                "kernel's mappings"));
@@ -238,8 +241,9 @@ struct json_object *status_to_json(const struct status_sources *sources) {
     struct json_object *status = json_object_new_object();
     put_text(status, "version", LOOKBACK_VERSION);
     json_object_object_add(status, "ready", json_object_new_boolean(recorder->ready));
+    bool capturing = sources->capture.cpus && !sources->capture.cgroup_missing;
     json_object_object_add(status, "recording",
-                           json_object_new_boolean(!recorder->failing && sources->capture.cpus));
+                           json_object_new_boolean(!recorder->failing && capturing));
     put_number(status, "pid", getpid());
     put_seconds(status, "uptime_s", uptime_ns);
     put_seconds(status, "recording_s", clock_ns(CLOCK_MONOTONIC) - recorder->since_ns);
