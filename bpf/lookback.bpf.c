@@ -6,6 +6,7 @@
  * the daemon knows its own frames. */
 #include "bpf/requests.h"
 #include "bpf/sweep.h"
+#include "bpf/throttle.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -42,6 +43,7 @@ INLINE bool sampled_idle_loop(const struct perf_context *context, struct task_st
 SEC("perf_event")
 int lb_sample(struct perf_context *context) {
     struct task_struct *task = bpf_get_current_task_btf();
+    throttle_report(context, !task->pid);
     if (task->pid ? !task_in_scope(task) : !scope_is_host() || sampled_idle_loop(context, task))
         return 0;
     struct scratch *scratch = scratch_get(SCRATCH_SAMPLE);

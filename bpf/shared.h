@@ -107,6 +107,7 @@ struct file_entry {
 };
 
 #define RULE_CACHE_SLOTS 4096 /* for each CPU */
+#define SCRATCH_BLOCK_CPUS 8  /* that share an element of `scratch_blocks` */
 
 /* An element of `tables`. */
 struct table_cell {
@@ -202,6 +203,8 @@ struct cpu_state {
     struct estimator faults;
     __u64 lost[COUNT_KINDS]; /* weight, since the start */
     __u64 losses[LOSS_COUNT];
+    __u32 ordinal;      /* from 1, in the order in which CPUs first needed one; 0 until then */
+    __u32 sampled_idle; /* since its timer was last throttled */
 } __attribute__((aligned(64)));
 
 /* What a sweep does with the waits in progress. */
@@ -231,6 +234,7 @@ enum event_type {
     EVENT_EXIT,
     EVENT_CODE,
     EVENT_PROCESS,
+    EVENT_THROTTLED,
     EVENT_CROWDED, /* has no more than its type: it is to wake the daemon */
 };
 
@@ -282,6 +286,12 @@ struct file_event {
 struct task_handle {
     __u64 address;
     __u64 tid;
+};
+
+/* The kernel has stopped a CPU's sampling timer. */
+struct throttled_event {
+    __u32 type;
+    __u32 cpu;
 };
 
 /* A process runs a file that is not in `files`. */

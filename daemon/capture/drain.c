@@ -66,6 +66,9 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_PROCESS:
         sink->process(sink->context, bytes);
         break;
+    case EVENT_THROTTLED:
+        sampler_restart(capture, ((const struct throttled_event *)bytes)->cpu);
+        break;
     case EVENT_CROWDED:
         break;
     }

@@ -12,8 +12,8 @@
 
 /* The perf events of one CPU. */
 struct sampler {
-    struct bpf_link *clock, *faults;
-    int clock_fd; /* owned by `clock` */
+    bool open;
+    int clock_fd, faults_fd; /* while it is open; the second may be negative */
     uint64_t enabled_ns;
 };
 
@@ -31,6 +31,10 @@ struct capture {
     unsigned possible_cpus;
     struct sampler *samplers;
     int sampler_error; /* of the last update */
+    struct {
+        uint32_t value_size, entries; /* of each */
+        unsigned count;
+    } scratch_blocks;
     struct mapped cpus, seen, snapshot;
 
     struct ring_buffer *ring;
@@ -48,9 +52,22 @@ void mapped_close(struct mapped *mapped);
 
 int drain_open(struct capture *capture);
 
+/* The programs' working memory. The first is for before they are loaded. The second keeps it ahead
+ * of the CPUs that come online, and logs why it fails. */
+void scratch_size_map(struct capture *capture);
+int scratch_provide(struct capture *capture);
+uint64_t scratch_bytes(const struct capture *capture);
+
+static inline unsigned online_cpus(void) {
+    return MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
 /* Open the events of each online CPU that has none that works. */
 int samplers_update(struct capture *capture);
 void samplers_close(struct capture *capture);
+
+/* Start a timer that the kernel has throttled. */
+void sampler_restart(struct capture *capture, unsigned cpu);
 
 /* True if the programs read this kernel's mappings as the kernel does. */
 bool mapping_walk_agrees(struct capture *capture);

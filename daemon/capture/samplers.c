@@ -1,15 +1,17 @@
 /* The perf events that run the sampling programs on each CPU. */
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "base/log.h"
 #include "capture/internal.h"
 
-/* Returns the event's descriptor, which the link owns. The event has no buffer and asks for no
- * sample fields: with PERF_SAMPLE_PERIOD, the program would run at every page fault. */
-static int event_attach(struct bpf_program *program, unsigned cpu, uint64_t event, uint64_t period,
-                        struct bpf_link **ret) {
+/* Returns the event's descriptor, which holds the program too: a BPF link would take a second one.
+ * The event has no buffer and asks for no sample fields: with PERF_SAMPLE_PERIOD, the program would
+ * run at every page fault. */
+static int event_attach(const struct capture *capture, const struct bpf_program *program,
+                        unsigned cpu, uint64_t event, uint64_t period) {
     struct perf_event_attr attributes = {
         .size = sizeof(attributes),
         .type = PERF_TYPE_SOFTWARE,
@@ -17,33 +19,40 @@ static int event_attach(struct bpf_program *program, unsigned cpu, uint64_t even
         .sample_period = period,
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
         .disabled = true,
+        /* Only the whole host takes in the interrupts of an idle CPU. */
+        .exclude_idle = capture->cgroup != NULL,
     };
     AUTO_CLOSE int fd =
         (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(program)) < 0 ||
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
         return -errno;
-    *ret = bpf_program__attach_perf_event(program, fd);
-    return *ret ? MOVE_FD(fd) : -errno;
+    return MOVE_FD(fd);
 }
 
 static void sampler_close(struct sampler *sampler) {
-    bpf_link__destroy(sampler->clock);
-    bpf_link__destroy(sampler->faults);
+    if (sampler->open) {
+        fd_cleanup(&sampler->clock_fd);
+        fd_cleanup(&sampler->faults_fd);
+    }
     *sampler = (struct sampler){0};
 }
 
 static int sampler_open(struct capture *capture, unsigned cpu) {
-    struct sampler *sampler = &capture->samplers[cpu];
     const struct programs *programs = capture->programs;
-    int r = sampler->clock_fd =
-        event_attach(programs->progs.lb_sample, cpu, PERF_COUNT_SW_CPU_CLOCK,
-                     programs->rodata->settings.sample_period_ns, &sampler->clock);
-    if (r >= 0 && capture->options.faults)
-        r = event_attach(programs->progs.lb_fault, cpu, PERF_COUNT_SW_PAGE_FAULTS, FAULT_PERIOD,
-                         &sampler->faults);
-    if (r < 0)
-        sampler_close(sampler);
-    return r;
+    AUTO_CLOSE int clock_fd =
+        event_attach(capture, programs->progs.lb_sample, cpu, PERF_COUNT_SW_CPU_CLOCK,
+                     programs->rodata->settings.sample_period_ns);
+    if (clock_fd < 0)
+        return clock_fd;
+    int faults_fd = -1;
+    if (capture->options.faults &&
+        (faults_fd = event_attach(capture, programs->progs.lb_fault, cpu, PERF_COUNT_SW_PAGE_FAULTS,
+                                  FAULT_PERIOD)) < 0)
+        return faults_fd;
+    capture->samplers[cpu] =
+        (struct sampler){.open = true, .clock_fd = MOVE_FD(clock_fd), .faults_fd = faults_fd};
+    return 0;
 }
 
 /* An event dies with its CPU, and stays dead when the CPU returns: its time stands still. */
@@ -51,7 +60,7 @@ static bool sampler_is_alive(struct sampler *sampler) {
     struct {
         uint64_t count, enabled_ns;
     } reading;
-    if (!sampler->clock || read(sampler->clock_fd, &reading, sizeof(reading)) != sizeof(reading) ||
+    if (!sampler->open || read(sampler->clock_fd, &reading, sizeof(reading)) != sizeof(reading) ||
         reading.enabled_ns == sampler->enabled_ns)
         return false;
     sampler->enabled_ns = reading.enabled_ns;
@@ -74,6 +83,14 @@ int samplers_update(struct capture *capture) {
     return capture->sampler_error = error;
 }
 
+/* Setting the period lifts the throttle. This comes just after a sample, so the timer's phase
+ * hardly moves. */
+void sampler_restart(struct capture *capture, unsigned cpu) {
+    uint64_t period_ns = capture->programs->rodata->settings.sample_period_ns;
+    if (cpu < capture->possible_cpus && capture->samplers[cpu].open)
+        ioctl(capture->samplers[cpu].clock_fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+}
+
 void samplers_close(struct capture *capture) {
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
         sampler_close(&capture->samplers[cpu]);
@@ -83,6 +100,6 @@ void samplers_close(struct capture *capture) {
 unsigned capture_cpus(const struct capture *capture) {
     unsigned count = 0;
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
-        count += capture->samplers[cpu].clock != NULL;
+        count += capture->samplers[cpu].open;
     return count;
 }

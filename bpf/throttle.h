@@ -1,0 +1,42 @@
+/* Keeps the kernel from stopping the timer of an idle CPU.
+ *
+ * The kernel stops a perf event that fires kernel.perf_event_max_sample_rate / HZ times between two
+ * scheduler ticks, and starts it again at the next tick. An idle CPU has no ticks, so it reaches
+ * that count after some seconds, and the work that ends its rest would begin unsampled. */
+#pragma once
+
+#include "bpf/maps.h"
+
+/* kernel/events/core.c */
+#define MAX_INTERRUPTS (~0ULL)
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct hw_perf_event {
+    __u64 interrupts;
+};
+
+struct perf_event {
+    struct hw_perf_event hw;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+
+#pragma clang attribute pop
+
+/* The sample at which the kernel stops the timer still runs the program, which asks the daemon to
+ * start it again. On a CPU that has not been idle the limit does what it is meant for, and stands.
+ */
+INLINE void throttle_report(void *context, bool idle) {
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu || !(cpu->sampled_idle |= idle))
+        return;
+    struct bpf_perf_event_data_kern *sample = (void *)address_of(context);
+    if (BPF_CORE_READ(sample, event, hw.interrupts) != MAX_INTERRUPTS)
+        return;
+    cpu->sampled_idle = false;
+    struct throttled_event event = {EVENT_THROTTLED, bpf_get_smp_processor_id()};
+    event_send(&event, sizeof(event), true);
+}
