@@ -12,6 +12,7 @@ const volatile struct {
     struct scope_path scope;
     __u64 sample_period_ns;
     __u64 seen_mask;
+    __u64 rule_caches;
     __u64 thread_slot_shift; /* from a 64-bit hash to an index */
     __u64 ring_wake_bytes;
     __u64 burst_walks; /* user stacks that one CPU may walk for waits in a second */
@@ -64,15 +65,47 @@ struct scratch {
     struct thread_event thread;
 };
 
-DEFINE_MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct scratch, SCRATCH_SLOTS, 0);
+/* A per-CPU map would take memory for every possible CPU, and a small virtual machine can have
+ * hundreds. So CPUs take ordinals as they need them, and the daemon adds blocks ahead of them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_ARRAY);
+            __uint(max_entries, SCRATCH_BLOCK_CPUS *SCRATCH_SLOTS);
+            __uint(key_size, sizeof(__u32));
+            __uint(value_size, sizeof(struct scratch));
+        });
+} scratch_blocks SEC(".maps");
 
-INLINE struct scratch *scratch_get(__u32 slot) {
-    return bpf_map_lookup_elem(&scratches, &slot);
-}
+__u32 last_cpu_ordinal SEC(".data.ordinals");
 
 INLINE struct cpu_state *this_cpu(void) {
     __u32 cpu = bpf_get_smp_processor_id();
     return bpf_map_lookup_elem(&cpus, &cpu);
+}
+
+/* From 0 and dense, unlike CPU numbers. If an interrupt takes one meanwhile, one goes unused. */
+INLINE __u32 this_cpu_index(void) {
+    struct cpu_state *cpu = this_cpu();
+    if (cpu && !cpu->ordinal)
+        cpu->ordinal = __sync_fetch_and_add(&last_cpu_ordinal, 1) + 1;
+    return cpu ? cpu->ordinal - 1 : ~0U;
+}
+
+INLINE struct scratch *scratch_get(__u32 slot) {
+    __u32 index = this_cpu_index(), block_index = index / SCRATCH_BLOCK_CPUS;
+    void *block = bpf_map_lookup_elem(&scratch_blocks, &block_index);
+    slot += index % SCRATCH_BLOCK_CPUS * SCRATCH_SLOTS;
+    return block ? bpf_map_lookup_elem(block, &slot) : NULL;
+}
+
+/* Where this CPU's part of `rule_caches` starts. CPUs that came online later share a part, which
+ * costs only speed. */
+INLINE __u32 rule_cache_start(void) {
+    return this_cpu_index() % settings.rule_caches * RULE_CACHE_SLOTS;
 }
 
 INLINE __u64 *seen_slot(__u64 hash) {

@@ -169,7 +169,7 @@ static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **wal
 /* Walk the stack of walk->task from walk->saved. */
 INLINE void walk_run(struct walk *walk) {
     struct walk *context = walk;
-    walk->rule_cache = bpf_get_smp_processor_id() * RULE_CACHE_SLOTS;
+    walk->rule_cache = rule_cache_start();
     walk_begin(walk);
     bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
     runtimes_walk(walk);

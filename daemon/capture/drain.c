@@ -185,6 +185,7 @@ static void pace_waits(struct capture *capture) {
 
 void capture_maintain(struct capture *capture) {
     pace_waits(capture);
+    scratch_provide(capture);
     samplers_update(capture);
 }
 

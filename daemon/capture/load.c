@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -24,22 +25,26 @@ static uint32_t power_of_two_from(uint64_t least) {
     return power;
 }
 
+/* By the CPUs that are online: a virtual machine with two can have hundreds that are possible. With
+ * more CPUs later, the count maps are drained sooner, and the caches hit less often. */
 static void size_maps(struct capture *capture) {
     struct programs *programs = capture->programs;
     const struct capture_options *options = &capture->options;
-    uint64_t cpus = capture->possible_cpus;
+    uint64_t cpus = online_cpus();
 
     /* Room for what a few seconds can bring if no two records are alike. */
     uint64_t records = cpus * (options->frequency_hz + 4ULL * options->wait_budget + 100);
     uint32_t entries = options->count_entries ?: MAX(3 * records, 8192);
     bpf_map__set_max_entries(programs->maps.counts_even, entries);
     bpf_map__set_max_entries(programs->maps.counts_odd, entries);
-    bpf_map__set_max_entries(programs->maps.cpus, cpus);
+    bpf_map__set_max_entries(programs->maps.cpus, capture->possible_cpus);
+    scratch_size_map(capture);
 
     uint64_t table_bytes = options->table_bytes ?: MIN(15 * MIB + cpus * MIB / 2, 128 * MIB);
     bpf_map__set_max_entries(programs->maps.tables, table_bytes / sizeof(struct table_cell));
 
     bpf_map__set_max_entries(programs->maps.rule_caches, cpus * RULE_CACHE_SLOTS);
+    programs->rodata->settings.rule_caches = cpus;
 
     uint32_t seen_slots = power_of_two_from(MAX(cpus * 8192, 65536));
     bpf_map__set_max_entries(programs->maps.seen, seen_slots);
@@ -150,26 +155,31 @@ static int attach(struct capture *capture) {
     return samplers_update(capture);
 }
 
-/* NULL after logging why. */
-static struct capture *capture_new(const struct capture_options *options) {
+/* Each CPU takes two descriptors. The usual soft limit of 1024 is only for the sake of select(). */
+static void descriptor_limit_raise(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static int capture_new(const struct capture_options *options, struct capture **ret) {
+    descriptor_limit_raise();
     int cpus = libbpf_num_possible_cpus();
-    if (cpus < 0) {
-        log_line(LOG_ERR, cpus, "cannot count the CPUs");
-        return NULL;
-    }
-    struct capture *capture = NEW(struct capture);
+    if (cpus < 0)
+        return cpus;
+    struct capture *capture = *ret = NEW(struct capture);
     capture->options = *options;
     capture->possible_cpus = cpus;
     capture->samplers = xcalloc(cpus, sizeof(struct sampler));
-    return capture;
+    return 0;
 }
 
 char *capture_check(const struct capture_options *options) {
-    AUTO(capture) *capture = capture_new(options);
-    if (!capture)
-        return xstrdup("cannot count the CPUs");
-    int r = load(capture);
+    AUTO(capture) *capture = NULL;
+    int r = capture_new(options, &capture);
     if (r < 0)
+        return xasprintf("cannot count the CPUs: %s", strerror(-r));
+    if ((r = load(capture)) < 0)
         return libbpf_log_explain(r);
 
     /* Of all the hooks, a kernel may lack this one. Without the others it records nothing. */
@@ -182,15 +192,16 @@ char *capture_check(const struct capture_options *options) {
 }
 
 int capture_start(const struct capture_options *options, struct capture **ret) {
-    AUTO(capture) *capture = capture_new(options);
-    if (!capture)
-        return -ENODEV;
-    int r = load(capture);
-    if (r < 0) {
+    AUTO(capture) *capture = NULL;
+    int r = capture_new(options, &capture);
+    if (r < 0)
+        return log_errno(r, "cannot count the CPUs");
+    if ((r = load(capture)) < 0) {
         AUTO_FREE char *cause = libbpf_log_explain(r);
         return log_refusal(r, "%s (" CAPTURE_LOAD_REMEDY ")", cause);
     }
-    if ((r = map_arrays(capture)) < 0 || (r = drain_open(capture)) < 0)
+    if ((r = map_arrays(capture)) < 0 || (r = scratch_provide(capture)) < 0 ||
+        (r = drain_open(capture)) < 0)
         return r;
 
     if (getenv("LOOKBACK_DISTRUST_MAPPINGS") || !mapping_walk_agrees(capture)) {
@@ -253,5 +264,6 @@ struct capture_status capture_status(const struct capture *capture) {
     bpf_object__for_each_map(map, capture->programs->obj) {
         status.map_bytes += map_bytes(map);
     }
+    status.map_bytes += scratch_bytes(capture);
     return status;
 }

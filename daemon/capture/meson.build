@@ -2,7 +2,8 @@ capture = declare_dependency(
   dependencies: [base, libbpf],
   link_with: static_library(
     'capture',
-    files('drain.c', 'libbpf_log.c', 'load.c', 'requests.c', 'samplers.c', 'scope.c', 'tables.c'),
+    files('drain.c', 'libbpf_log.c', 'load.c', 'requests.c', 'tables.c'),
+    files('samplers.c', 'scope.c', 'scratch.c'),
     bpf_skeleton,
     dependencies: [base, libbpf],
   ),

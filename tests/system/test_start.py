@@ -123,6 +123,14 @@ def running():
         yield recorder
 
 
+def test_it_starts_with_more_descriptors_than_the_soft_limit_allows(unstarted):
+    """As on hundreds of CPUs with the usual limit of 1024."""
+    unstarted.program = ["prlimit", "--nofile=16:", LOOKBACKD]
+    assert run(*unstarted.command, "--check").returncode == 0
+    unstarted.start()
+    assert unstarted.status()["cpus"] == os.cpu_count()
+
+
 @pytest.mark.in_guests
 def test_every_thread_gives_up_the_capabilities_it_does_not_need(running):
     paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
