@@ -11,6 +11,7 @@
 const volatile struct {
     struct scope_path scope;
     __u64 sample_period_ns;
+    __u64 kernel_stack_bytes; /* the most that a helper gives: kernel.perf_event_max_stack */
     __u64 seen_mask;
     __u64 rule_caches;
     __u64 thread_slot_shift; /* from a 64-bit hash to an index */

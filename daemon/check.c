@@ -173,6 +173,8 @@ static void check_sysctls(struct check *check) {
         {"net/core/bpf_jit_enable", 1, 2, 1, "recording costs several times as much"},
         {"kernel/perf_event_max_sample_rate", (long)check->config->frequency_hz, LONG_MAX, 100000,
          "the kernel allows less than the frequency"},
+        {"kernel/perf_event_max_stack", KERNEL_FRAMES_MAX, LONG_MAX, KERNEL_FRAMES_MAX,
+         "deeper kernel stacks lose their callers, and such wake-ups their waker"},
     };
     size_t faults = 0;
     for (size_t i = 0; i < LENGTH(wanted); i++) {

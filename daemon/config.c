@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "privileges.h"
 
 #define DEFAULT_FILE "/etc/lookback.conf"
 #define FILE_SIZE_MAX (64 * KIB)
@@ -315,6 +316,8 @@ struct capture_options config_capture_options(const struct config *config) {
     return (struct capture_options){
         .cgroup = config->cgroup,
         .frequency_hz = config->frequency_hz,
+        /* It cannot change while the programs are loaded. */
+        .kernel_frames = sysctl_number("kernel/perf_event_max_stack", KERNEL_FRAMES_MAX),
         .faults = config->faults,
         .wait_budget = config->wait_budget,
         .count_entries = config->count_entries,

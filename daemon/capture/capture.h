@@ -9,6 +9,7 @@
 struct capture_options {
     const char *cgroup; /* a cgroup v2 directory, or NULL for the whole host */
     unsigned frequency_hz;
+    unsigned kernel_frames; /* the most that the kernel unwinds of its own stack */
     bool faults;
     unsigned wait_budget;   /* waits to record in a second on each CPU */
     unsigned count_entries; /* 0: from the number of CPUs */

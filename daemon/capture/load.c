@@ -84,6 +84,7 @@ static int load(struct capture *capture) {
             return r;
     }
     programs->rodata->settings.sample_period_ns = sample_period_ns(options->frequency_hz);
+    programs->rodata->settings.kernel_stack_bytes = sizeof(uint64_t) * options->kernel_frames;
     programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
     programs->rodata->file_key_secret = options->file_key_secret;
     size_maps(capture);
