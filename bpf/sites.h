@@ -110,8 +110,13 @@ SUBPROGRAM int stack_send(struct walk *walk, __u64 process) {
     return 0;
 }
 
+/* A helper stops at the end of its buffer or at the kernel's limit, and does not say so. */
+INLINE enum walk_end kernel_stack_end(__u64 bytes, __u64 room) {
+    return bytes >= room || bytes >= settings.kernel_stack_bytes ? WALK_TOO_DEEP : WALK_WHOLE;
+}
+
 /* Send the `bytes` of return addresses that a helper has put in walk->stack.frames. */
-SUBPROGRAM int kernel_stack_send(struct walk *walk, __u64 bytes) {
+SUBPROGRAM int kernel_stack_send(struct walk *walk, __u64 bytes, __u32 end) {
     if (!walk)
         return 0;
     struct stack_event *stack = &walk->stack;
@@ -120,7 +125,7 @@ SUBPROGRAM int kernel_stack_send(struct walk *walk, __u64 bytes) {
         hash = hash_mix(hash, stack->frames[i]);
     stack->hash = hash;
     stack->depth = bytes / 8;
-    stack->end = WALK_WHOLE;
+    stack->end = end;
     stack->process = 0;
     return stack_send(walk, 0);
 }
@@ -129,7 +134,7 @@ INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
     long bytes = bpf_get_stack(context, walk->stack.frames, 8 * KERNEL_FRAMES_MAX, 0);
     if (bytes <= 0)
         return HASH_NONE;
-    kernel_stack_send(walk, bytes);
+    kernel_stack_send(walk, bytes, kernel_stack_end(bytes, 8ULL * KERNEL_FRAMES_MAX));
     return walk->stack.hash;
 }
 

@@ -60,11 +60,11 @@ INLINE __u64 sleeper_kernel_stack_take(struct task_struct *task, struct walk *wa
     OPAQUE(depth);
     if (depth > SCHEDULER_FRAMES_MAX)
         return HASH_NONE;
-    long bytes = bpf_get_task_stack(task, walk->stack.frames + depth,
-                                    8 * (KERNEL_FRAMES_MAX - SCHEDULER_FRAMES_MAX), 0);
+    const __u32 room = 8 * (KERNEL_FRAMES_MAX - SCHEDULER_FRAMES_MAX);
+    long bytes = bpf_get_task_stack(task, walk->stack.frames + depth, room, 0);
     if (bytes <= 0)
         return HASH_NONE;
-    kernel_stack_send(walk, bytes + 8 * (long)depth);
+    kernel_stack_send(walk, bytes + 8 * (long)depth, kernel_stack_end(bytes, room));
     return walk->stack.hash;
 }
 

@@ -250,6 +250,8 @@ static bool name_stack(struct naming *naming, const struct site *site, enum kern
     if (!*ret) {
         struct kernel_stack kernel;
         kernel_stack_read(&naming->knowledge->kernel, raw_kernel, use, &kernel);
+        if (raw_kernel->end != WALK_WHOLE)
+            stack = append_marker(naming, stack, MARKER_OMITTED);
         *ret = append_kernel_stack(naming, stack, &kernel);
         if (*ret)
             table_insert(&naming->whole_stacks, key)->number = *ret;
@@ -263,6 +265,9 @@ static void name_waker(struct naming *naming, const struct site *waker, struct s
         return;
     struct kernel_stack kernel;
     kernel_stack_read(&naming->knowledge->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
+    /* An interrupt's entry may be among the frames that the kernel did not give. */
+    if (kernel.context == WAKER_IS_TASK && (raw_kernel->end != WALK_WHOLE || !raw_kernel->depth))
+        return;
     if (kernel.context != WAKER_IS_TASK) {
         bool timer = kernel.context == WAKER_IS_TIMER;
         sample->waker = name_no_thread(naming, timer ? WAKER_TIMER : WAKER_INTERRUPT);
