@@ -1,4 +1,4 @@
-clang = find_program('clang')
+clang = find_program(get_option('bpf_compiler'))
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
 libbpf = dependency('libbpf', version: '>= 1.1')
 

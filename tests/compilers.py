@@ -1,0 +1,36 @@
+"""lookbackd with its BPF programs from each supported clang. Verifiers judge the code that a
+compiler made, so each compiler's must be tried."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from paths import BUILD, LOOKBACKD, ROOT
+
+# Those of Debian 12 and Debian 13.
+COMPILERS = ["clang-14", "clang-19"]
+
+
+def built_by(build: Path, compiler: str) -> bool:
+    producer = f"clang version {compiler.removeprefix('clang-')}."
+    return producer.encode() in (build / "bpf/lookback.bpf.o").read_bytes()
+
+
+def daemon_path(compiler: str) -> Path:
+    return LOOKBACKD if built_by(BUILD, compiler) else BUILD / compiler / "daemon/lookbackd"
+
+
+def daemon_build(compiler: str) -> Path:
+    """The ordinary build's daemon if it is that compiler's; otherwise one that is built beside it,
+    without optimising its C, and uses the same indexer."""
+    daemon = daemon_path(compiler)
+    if daemon == LOOKBACKD:
+        return daemon
+    build = BUILD / compiler
+    if not (build / "build.ninja").exists():
+        options = [f"-Dbpf_compiler={compiler}", "-Dbuildtype=plain", "-Dtests=false"]
+        subprocess.run(["meson", "setup", *options, build, ROOT], check=True)
+    subprocess.run(["ninja", "-C", build, "daemon/lookbackd"], check=True)
+    shutil.copy(BUILD / "daemon/indexer/lookback-indexer", build / "daemon/indexer")
+    assert built_by(build, compiler)
+    return daemon
