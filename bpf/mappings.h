@@ -219,9 +219,7 @@ INLINE struct file *loaded_file_at(struct walk *walk, __u64 address) {
 /* Some programs copy their text to huge pages, and map those in its place. Describe such a mapping
  * in walk->code as the executable's; false if it is not one. The file comes from a mapping that
  * was left alone, because on overlayfs mm->exe_file is not the file that is mapped. */
-SUBPROGRAM int moved_text_resolve(struct walk *walk, __u64 address) {
-    if (!walk)
-        return false;
+INLINE bool moved_text_resolve(struct walk *walk, __u64 address) {
     struct code *code = &walk->code;
     struct mm_struct *mm = (void *)walk->mm;
     __u64 text_end = BPF_CORE_READ(mm, end_code);

@@ -1,5 +1,5 @@
 /* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
- * pointer where there is none, or the registers that a signal saved.
+ * pointer in JIT code, or the registers that a signal saved. Where it knows no way on, it stops.
  *
  * It also compiles for the host, for tests. Whoever includes it defines the functions under
  * "The surroundings". In BPF, calls of subprograms may nest eight deep, and here
@@ -15,6 +15,8 @@
 #define CODE_CACHE_SIZE 4
 #define FRAME_BYTES_MAX (1 << 20)
 #define REGISTERS_ALL 0xffffU
+/* Stands for callers that may be missing. No file has the id 0, so it is named [unknown]. */
+#define FRAME_UNKNOWN 0
 
 /* An executable mapping. */
 struct code {
@@ -53,7 +55,7 @@ struct walk {
     __u64 ip;
     __u32 known;       /* a bit for each register that holds this frame's value */
     __u32 interrupted; /* `ip` is the next instruction to run, not a return address */
-    __u32 guessed;     /* if a frame pointer led here: the enum walk_end to blame for a dead end */
+    __u32 guessed;     /* a frame pointer led here, out of code without rows */
     __u32 from_snapshot;
     __u64 task, mm;
     __u64 process;
@@ -186,7 +188,7 @@ INLINE int walk_end(struct walk *walk, enum walk_end end) {
 
 /* A dead end after a frame pointer was followed is the fault of the code that had no row. */
 INLINE int walk_fail(struct walk *walk, enum walk_end end) {
-    return walk_end(walk, walk->guessed ? walk->guessed : end);
+    return walk_end(walk, walk->guessed ? WALK_NO_ROW : end);
 }
 
 INLINE bool walk_push(struct walk *walk, __u64 frame) {
@@ -278,11 +280,46 @@ SUBPROGRAM int walk_by_signal_frame(struct walk *walk) {
     return true;
 }
 
-INLINE int walk_by_frame_pointer(struct walk *walk, enum walk_end blame) {
-    walk->guessed = blame;
+/* Leave a frame that has changed no register but rsp. */
+INLINE int walk_by_depth(struct walk *walk, __u64 depth) {
+    walk->rule.ip_place = PLACE_CFA;
+    walk->rule.ip_offset = -8;
+    walk->rule.saved_places = PLACE_SAME << 4 | PLACE_SAME;
+    return walk_return(walk, walk->registers[REGISTER_SP] + depth);
+}
+
+/* depth_outside_frame() for this frame's next instruction. */
+SUBPROGRAM int walk_depth_outside_frame(struct walk *walk) {
+    if (!walk || !walk->interrupted)
+        return 0;
+    __u64 word = walk->ip & ~7ULL, shift = walk->ip % 8 * 8;
+    __u64 code = walk_read(walk, word) ? walk->word >> shift : 0;
+    if (shift > 32 && walk_read(walk, word + 8))
+        code |= walk->word << (64 - shift);
+    return depth_outside_frame(code);
+}
+
+/* Compilers also leave out the frame on paths that make no call. The return address is then on top
+ * of the stack, but so may any other pointer to code be. */
+INLINE void walk_note_unsure_caller(struct walk *walk) {
+    __u64 sp = walk->registers[REGISTER_SP];
+    if (walk->interrupted && sp % STACK_ALIGNMENT && walk_read(walk, sp) &&
+        walk_locate(walk, walk->word)) {
+        walk_note_stack_pointer(walk);
+        walk_push(walk, FRAME_UNKNOWN);
+    }
+}
+
+INLINE int walk_by_frame_pointer(struct walk *walk) {
+    walk->guessed = true;
+    int depth = walk_depth_outside_frame(walk);
+    if (depth)
+        return walk_by_depth(walk, depth);
+    if (walk->code.has_file)
+        walk_note_unsure_caller(walk);
     if (!walk_register(walk, REGISTER_BP) ||
         walk->word - walk->registers[REGISTER_SP] > FRAME_BYTES_MAX)
-        return walk_end(walk, blame);
+        return walk_end(walk, WALK_NO_ROW);
     walk->rule.ip_place = PLACE_CFA;
     walk->rule.ip_offset = -8;
     walk->rule.saved_places = PLACE_LOST << 4 | PLACE_CFA;
@@ -308,10 +345,23 @@ INLINE int walk_by_rule(struct walk *walk) {
             return walk_fail(walk, WALK_UNREADABLE);
         cfa = walk->word + rule->cfa_addend;
     }
+    bool made_call = !walk->interrupted;
     if (!walk_return(walk, cfa))
         return false;
-    walk->guessed = 0;
+    walk->guessed = false;
+    /* Some fibers start with no return address. A leaf whose rule is wrong may find a zero too. */
+    if (!walk->ip && made_call && cfa % STACK_ALIGNMENT == 0)
+        return walk_end(walk, WALK_WHOLE);
     return true;
+}
+
+/* Other fibers return to the first byte of a function, and padding comes before that. */
+INLINE bool walk_returns_to_entry(struct walk *walk, __u64 offset) {
+    const struct unwind_rule *rule = &walk->rule;
+    return !walk->interrupted && !walk->guessed && walk->stack.depth > 1 &&
+           walk->registers[REGISTER_SP] % STACK_ALIGNMENT == 0 && walk_find_rule(walk, offset + 1) &&
+           rule->type == UNWIND_REGISTER && rule->cfa_register == REGISTER_SP &&
+           rule->cfa_offset == 8;
 }
 
 /* Record this frame and move to its caller. False when the walk has ended. */
@@ -327,7 +377,10 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     __u64 offset = address - code->start + code->file_offset;
     bool has_table = code->has_file && code->file.state == FILE_LOADED;
     __u8 type = has_table && walk_find_rule(walk, offset) ? walk->rule.type : UNWIND_NONE;
-    if (type == UNWIND_SIGNAL && walk->stack.depth) /* a handler returns to its first byte */
+    if (type == UNWIND_NONE && has_table && walk_returns_to_entry(walk, offset))
+        type = UNWIND_FIBER_ROOT;
+    /* These are returned to at their first byte. */
+    if ((type == UNWIND_SIGNAL && walk->stack.depth) || type == UNWIND_FIBER_ROOT)
         offset += !walk->interrupted;
 
     __u64 frame = (__u64)code->file.id << FRAME_OFFSET_BITS | frame_file_offset(offset);
@@ -347,17 +400,21 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     if (registers_are_of_new_thread(&walk->saved))
         return walk_end(walk, WALK_WHOLE);
     if (!code->has_file)
-        return walk_by_frame_pointer(walk, WALK_NO_ROW);
+        return walk_by_frame_pointer(walk);
     if (code->file.state == FILE_PENDING)
         return walk_end(walk, WALK_TABLE_PENDING);
     if (code->file.state == FILE_NO_TABLE)
-        return walk_by_frame_pointer(walk, WALK_NO_TABLE);
+        return walk_end(walk, WALK_NO_TABLE);
 
     switch (type) {
     case UNWIND_NONE:
-        return walk_by_frame_pointer(walk, WALK_NO_ROW);
+        return walk_end(walk, WALK_NO_ROW);
     case UNWIND_ROOT:
         return walk_end(walk, WALK_WHOLE);
+    case UNWIND_FIBER_ROOT: /* an instruction in that one byte is the last of another function */
+        return walk->interrupted ? walk_by_depth(walk, 8) : walk_end(walk, WALK_WHOLE);
+    case UNWIND_FRAME_POINTER:
+        return walk_by_frame_pointer(walk);
     case UNWIND_SIGNAL:
         return walk_by_signal_frame(walk);
     case UNWIND_REGISTER:
@@ -376,7 +433,7 @@ INLINE void walk_begin(struct walk *walk) {
     walk->known = REGISTERS_ALL;
     /* The system call is the trampoline's last instruction. */
     walk->interrupted = walk->saved.syscall != SYSCALL_SIGRETURN;
-    walk->guessed = 0;
+    walk->guessed = false;
     walk->block_address = NEVER;
     walk->code.end = 0;
     for (int i = 0; i < CODE_CACHE_SIZE; i++)

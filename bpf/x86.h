@@ -20,6 +20,17 @@ struct saved_registers {
 #define KERNEL_TEXT_START 0xffffffff80000000ULL
 #define CALL_OPCODE 0xe8
 #define CALL_INSTRUCTION_BYTES 5
+#define STACK_ALIGNMENT 16 /* of rsp before a call */
+
+/* How far rsp is below the CFA at the instructions of a frame-pointer function at which rbp is
+ * still, or again, the caller's; else 0. `code` has the next four bytes, the first one lowest. */
+static inline int depth_outside_frame(__u32 code) {
+    bool pushes_bp = (code & 0xff) == 0x55;
+    __u32 next = pushes_bp ? code >> 8 : code & 0xffffff;
+    if (next == 0xe58948 || next == 0xec8b48) /* mov %rsp, %rbp, in either encoding */
+        return pushes_bp ? 8 : 16;
+    return (code & 0xfe) == 0xc2 ? 8 : 0; /* ret */
+}
 
 /* In a ucontext, the registers start after five words: r8 to r15, then these. */
 #define UCONTEXT_REGISTERS_OFFSET 40

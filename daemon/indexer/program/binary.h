@@ -35,6 +35,10 @@ struct range {
     uint64_t start, end;
 };
 
+static inline int range_compare(const void *left, const void *right) {
+    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
 /* In hexadecimal; empty if it is too long. */
 struct build_id_text build_id_text(const void *bytes, size_t size);
 

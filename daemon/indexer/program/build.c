@@ -4,7 +4,9 @@
 
 #include "indexer/program/cfi.h"
 #include "indexer/program/companions.h"
+#include "indexer/program/fibers.h"
 #include "indexer/program/flow.h"
+#include "indexer/program/frame_pointers.h"
 #include "indexer/program/gaps.h"
 #include "indexer/program/golang.h"
 #include "indexer/program/symtab.h"
@@ -42,6 +44,9 @@ static void rows_gather(struct rows *rows, struct functions *functions,
     uint64_t entry_point = entry_point_is_real(rows->binary) ? rows->binary->header.e_entry : 0;
     const struct unwind_rule root = rule_of_type(UNWIND_ROOT);
     rows_override(rows, entry_point, &root);
+    AUTO_VECTOR struct gaps gaps = gaps_find(rows);
+    fibers_find(rows, &gaps);
+    frame_pointers_find(rows, &gaps, functions);
     flow_read(rows, functions, entry_point);
 }
 

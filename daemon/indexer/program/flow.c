@@ -1,34 +1,42 @@
 /* A trace starts from an address and a frame, and follows every jump and branch up to the next
- * calls. It is kept only if it holds together: paths that meet agree on the frame, returns find the
- * return address on top, and calls find the stack aligned as the ABI demands. In order of trust,
- * traces start at
+ * calls. It is kept only if it holds together: paths that meet agree on the frame, and returns find
+ * the return address on top. In order of trust, traces start at
  *
- *   the entry point, symbols and the targets of calls, which are entries of functions;
+ *   the entry point, symbols, code after int3 padding and the targets of calls, which are entries
+ *     of functions;
  *   the instruction after a call, which is a guess, since the callee may never return;
- *   whatever is left: a case of the last switch, or else a function reached through a pointer.
- *     Such a guess also needs a return, a call or a join to speak for it. */
+ *   whatever is left: a case of the last switch, more of a function with a frame pointer, or else a
+ *     function reached through a pointer.
+ *
+ * The last kind is doubted, as is the second if it calls with the stack unaligned. A doubted trace
+ * needs a return, an aligned call or a join to bear it out, and goes on past its calls and indirect
+ * jumps to find one. */
 #include "indexer/program/flow.h"
+
+#include <xxhash.h>
 
 #include "base/units.h"
 #include "indexer/program/frame.h"
 #include "indexer/program/noreturn.h"
 
-/* More code than this without unwind information is left to the frame pointer. */
-#define GAP_BYTES_MAX (16 * MIB)
 #define SPAN_BYTES_MAX (256 * MIB)
 #define STEPS_PER_BYTE 4
 #define STACK_ALIGNMENT 16
+#define FUNCTION_ALIGNMENT 16
+#define PADDING_TRAPS 5 /* a shorter run may be inside a function */
+#define TRAMPOLINE_INSTRUCTIONS_MAX 4
 
-/* Each byte of code has a mark: the number of the frame before its instruction, and these. */
+/* Each byte of code has a mark: the number of the rule before its instruction, and these. */
 #define MARK_INSTRUCTION 0x8000
 #define MARK_FUNCTION 0x4000
 #define MARK_SWITCH 0x2000
-#define MARK_FRAME 0x1fff
+#define MARK_RULE 0x1fff
 
 enum trust {
     TRUST_ENTRY,
     TRUST_AFTER_CALL,
     TRUST_GUESS,
+    TRUST_POINTER_GUESS, /* that there is a frame pointer: only a use of it bears that out */
 };
 
 struct start {
@@ -41,40 +49,30 @@ struct flow {
     struct gaps gaps;
     uint64_t base; /* the address of the first mark */
     uint16_t *marks;
-    VECTOR(struct frame) frames; /* from 1 */
-    struct table frame_numbers;
+    VECTOR(struct unwind_rule) rules; /* from 1 */
+    struct table rule_numbers;
+    uint16_t last_rule;
+    VECTOR(struct frame) switches; /* the frames of indirect jumps, from 1 */
+    struct table switch_numbers;   /* by the address of a MARK_SWITCH */
     VECTOR(struct start) entries, after_calls;
-    struct table noreturn;
+    struct table known_entries, noreturn;
     int64_t steps_left;
 
     /* The trace under way. */
     enum trust trust;
     int32_t start_depth;
-    bool borne_out;
+    bool doubted, misaligned, borne_out;
     VECTOR(struct start) branches;
+    VECTOR(struct start) sequels; /* what follows its calls and indirect jumps */
     VECTOR(struct range) marked;
 };
-
-static const struct range *gap_at(const struct flow *flow, uint64_t address) {
-    size_t low = 0, high = flow->gaps.ranges.count;
-    while (low < high) {
-        const struct range *gap = &flow->gaps.ranges.items[(low + high) / 2];
-        if (address < gap->start)
-            high = (low + high) / 2;
-        else if (address >= gap->end)
-            low = (low + high) / 2 + 1;
-        else
-            return gap;
-    }
-    return NULL;
-}
 
 static uint16_t *mark_at(const struct flow *flow, uint64_t address) {
     return &flow->marks[address - flow->base];
 }
 
-static const struct frame *mark_frame(const struct flow *flow, uint16_t mark) {
-    return &flow->frames.items[(mark & MARK_FRAME) - 1];
+static const struct unwind_rule *mark_rule(const struct flow *flow, uint16_t mark) {
+    return &flow->rules.items[(mark & MARK_RULE) - 1];
 }
 
 static bool instruction_at(const struct flow *flow, uint64_t address, const struct range *gap,
@@ -83,19 +81,26 @@ static bool instruction_at(const struct flow *flow, uint64_t address, const stru
     return x86_decode(cursor_take(&code, gap->end - address), ret);
 }
 
-/* False if the instruction overlaps another, or there are too many kinds of frame. */
+/* 0 if there are too many kinds of frame. */
+static uint16_t rule_number(struct flow *flow, const struct unwind_rule *rule) {
+    if (flow->last_rule && memcmp(rule, mark_rule(flow, flow->last_rule), sizeof(*rule)) == 0)
+        return flow->last_rule;
+    uint64_t key = XXH3_64bits(rule, sizeof(*rule));
+    uint16_t number = table_number(&flow->rule_numbers, key);
+    if (!number && flow->rules.count < MARK_RULE) {
+        VECTOR_PUSH(&flow->rules, *rule);
+        number = table_insert(&flow->rule_numbers, key)->number = flow->rules.count;
+    }
+    return flow->last_rule = number;
+}
+
+/* False if the instruction overlaps another, or its rule gets no number. */
 static bool instruction_mark(struct flow *flow, uint64_t address, unsigned length,
                              const struct frame *frame) {
-    uint64_t key;
-    _Static_assert(sizeof(*frame) == sizeof(key), "a frame is its own key");
-    memcpy(&key, frame, sizeof(key));
-    uint16_t number = table_number(&flow->frame_numbers, key);
-    if (!number) {
-        if (flow->frames.count == MARK_FRAME)
-            return false;
-        VECTOR_PUSH(&flow->frames, *frame);
-        number = table_insert(&flow->frame_numbers, key)->number = flow->frames.count;
-    }
+    struct unwind_rule rule = frame_rule(frame);
+    uint16_t number = rule_number(flow, &rule);
+    if (!number)
+        return false;
 
     uint16_t *marks = mark_at(flow, address);
     for (unsigned i = 0; i < length; i++)
@@ -107,40 +112,63 @@ static bool instruction_mark(struct flow *flow, uint64_t address, unsigned lengt
     return true;
 }
 
-static bool frame_is_followed(const struct frame *frame) {
-    return frame->anchor == ANCHOR_SP || frame->anchor == ANCHOR_BP;
+static void trace_switch(struct flow *flow, const struct start *after) {
+    *mark_at(flow, after->address - 1) |= MARK_SWITCH;
+    VECTOR_PUSH(&flow->switches, after->frame);
+    table_insert(&flow->switch_numbers, after->address - 1)->number = flow->switches.count;
+    VECTOR_PUSH(&flow->sequels, *after);
 }
 
-static bool frame_is_unmade(const struct frame *frame) {
-    return frame->anchor == ANCHOR_SP && frame->depth == DEPTH_AT_ENTRY;
+static void trace_bear_out(struct flow *flow, bool by_frame_pointer) {
+    flow->borne_out |= by_frame_pointer || flow->trust != TRUST_POINTER_GUESS;
 }
 
-static bool trace_call(struct flow *flow, const struct start *after, uint64_t target) {
+static void trace_call(struct flow *flow, const struct start *after, uint64_t target) {
     if (target)
-        VECTOR_PUSH(&flow->entries, (struct start){target, frame_at_entry(ANCHOR_SP)});
-    if (!table_find(&flow->noreturn, target))
+        VECTOR_PUSH(&flow->entries, (struct start){target, frame_at_entry()});
+    if (!table_find(&flow->noreturn, target)) {
         VECTOR_PUSH(&flow->after_calls, *after);
-
-    const struct frame *frame = &after->frame;
-    if (!frame_is_followed(frame) || frame->depth == DEPTH_UNKNOWN)
-        return true;
-    if (frame->depth % STACK_ALIGNMENT == 0) {
-        flow->borne_out = true;
-        return true;
+        VECTOR_PUSH(&flow->sequels, *after);
     }
-    /* GCC does not align the stack for a callee that it knows not to care. */
-    return flow->trust == TRUST_ENTRY ||
-           (flow->trust == TRUST_AFTER_CALL && frame->depth == flow->start_depth);
+
+    int32_t depth = frame_depth(&after->frame);
+    if (depth == DEPTH_UNKNOWN)
+        return;
+    /* GCC does not align the stack for a callee that it knows not to care, nor do V8 and assembly. */
+    if (depth % STACK_ALIGNMENT == 0) {
+        if (!flow->misaligned)
+            trace_bear_out(flow, false);
+    } else if (flow->trust >= TRUST_GUESS ||
+               (flow->trust == TRUST_AFTER_CALL && depth != flow->start_depth &&
+                !frame_has_pointer(&after->frame))) {
+        flow->doubted = flow->misaligned = true;
+    }
+}
+
+/* A jump to a known entry is a tail call. V8 makes those with arguments pushed. */
+static void trace_jump(struct flow *flow, uint64_t target, const struct frame *frame) {
+    if (flow->trust >= TRUST_GUESS || !table_find(&flow->known_entries, target))
+        VECTOR_PUSH(&flow->branches, (struct start){target, *frame});
 }
 
 static bool trace_join(struct flow *flow, const struct start *at, bool in_earlier_trace) {
     uint16_t mark = *mark_at(flow, at->address);
-    const struct frame *there = mark_frame(flow, mark);
+    const struct unwind_rule *there = mark_rule(flow, mark);
     /* Branches may skip a lock prefix. */
     if (!(mark & MARK_INSTRUCTION) && binary_bytes_at(flow->binary, at->address - 1).at[0] != 0xf0)
         return false;
-    flow->borne_out |= in_earlier_trace && frame_is_followed(there);
-    return frames_agree(there, &at->frame);
+    if (in_earlier_trace && rule_finds_caller(there) && frame_is_followed(&at->frame))
+        trace_bear_out(flow, rule_is_frame_pointer(there));
+    return frame_agrees(&at->frame, there);
+}
+
+/* A body resets rsp from its frame pointer. A push of rbp is more likely a new function's. */
+static bool trace_weigh_pointer(struct flow *flow, const struct x86_instruction *instruction) {
+    if (instruction->effect == X86_LEAVE ||
+        (instruction->effect == X86_COPY && instruction->destination == X86_SP &&
+         instruction->source == X86_BP))
+        trace_bear_out(flow, true);
+    return flow->borne_out || instruction->effect != X86_PUSH || instruction->source != X86_BP;
 }
 
 enum step {
@@ -156,36 +184,64 @@ static enum step trace_step(struct flow *flow, struct start *at,
     uint64_t target = instruction->indirect ? 0 : at->address + instruction->amount;
     switch (instruction->effect) {
     case X86_CALL:
-        return trace_call(flow, at, target) ? STEP_ENDED : STEP_FAILED;
+        frame_apply(frame, instruction);
+        trace_call(flow, at, target);
+        return STEP_ENDED;
     case X86_RETURN:
-        flow->borne_out |= frame_is_unmade(frame);
-        return frame_is_unmade(frame) || frame->anchor == ANCHOR_LOST ? STEP_ENDED : STEP_FAILED;
+        if (frame_is_unmade(frame))
+            trace_bear_out(flow, false);
+        return frame_may_return(frame) ? STEP_ENDED : STEP_FAILED;
     case X86_TRAP:
         return STEP_ENDED;
     case X86_BRANCH:
-        VECTOR_PUSH(&flow->branches, (struct start){target, *frame});
+        trace_jump(flow, target, frame);
         return STEP_ON;
     case X86_JUMP:
-        if (!target)
-            *mark_at(flow, at->address - 1) |= MARK_SWITCH;
-        else if (frame->anchor != ANCHOR_ROOT)
-            VECTOR_PUSH(&flow->branches, (struct start){target, *frame});
+        if (frame->is_root)
+            return STEP_ENDED;
+        if (target)
+            trace_jump(flow, target, frame);
+        else if (!frame_is_unmade(frame) && frame->ip_register == X86_NO_REGISTER)
+            trace_switch(flow, at);
         return STEP_ENDED;
     case X86_PADDING:
-        return frame->anchor == ANCHOR_ROOT ? STEP_ENDED : STEP_ON;
+        return frame->is_root ? STEP_ENDED : STEP_ON;
     case X86_ZERO:
         /* Clearing the caller's rbp is how the ABI marks the outermost frame. */
-        if (instruction->destination == X86_BP && frame_is_unmade(frame) && frame->bp_slot == 0 &&
+        if (instruction->destination == X86_BP && frame_is_unmade(frame) && frame->saved_bp.base == BASE_UNSAVED &&
             flow->trust == TRUST_ENTRY)
-            *frame = frame_at_entry(ANCHOR_ROOT);
+            *frame = (struct frame){.is_root = true};
         return frame_apply(frame, instruction) ? STEP_ON : STEP_FAILED;
     default:
-        return frame_apply(frame, instruction) ? STEP_ON : STEP_FAILED;
+        if (flow->trust == TRUST_POINTER_GUESS && !trace_weigh_pointer(flow, instruction))
+            return STEP_FAILED;
+        if (frame_apply(frame, instruction))
+            return STEP_ON;
+        /* V8's code pops its return address to drop the arguments under it. */
+        if (frame->ip_register == X86_NO_REGISTER || flow->trust >= TRUST_GUESS)
+            return STEP_FAILED;
+        *frame = (struct frame){0};
+        return STEP_ON;
     }
 }
 
+/* Whether an instruction that calls from an unmade frame is a fiber's trampoline. Such code is
+ * jumped to with an aligned stack, and its call through a register never returns. */
+static bool call_starts_fiber(const struct flow *flow, const struct start *at,
+                              const struct range *gap, struct x86_instruction next) {
+    if (next.effect != X86_CALL || next.source == X86_NO_REGISTER || !frame_is_unmade(&at->frame))
+        return false;
+    uint64_t address = at->address + next.length;
+    for (int i = 0; i < TRAMPOLINE_INSTRUCTIONS_MAX && instruction_at(flow, address, gap, &next);
+         i++, address += next.length)
+        if (next.effect == X86_TRAP || next.effect == X86_RETURN || next.effect == X86_JUMP ||
+            next.effect == X86_BRANCH || next.effect == X86_POP || next.destination == X86_SP)
+            return next.effect == X86_TRAP;
+    return false;
+}
+
 static bool trace_has_marked(const struct flow *flow, uint64_t address) {
-    /* Only guesses ask, and only until they are borne out, which is soon. */
+    /* Only doubted traces ask, and only until they are borne out, which is soon. */
     VECTOR_FOREACH(range, &flow->marked)
         if (address >= range->start && address < range->end)
             return true;
@@ -194,20 +250,25 @@ static bool trace_has_marked(const struct flow *flow, uint64_t address) {
 
 /* Follow one straight run of instructions. */
 static bool trace_run(struct flow *flow, struct start at) {
-    const struct range *gap = gap_at(flow, at.address);
+    const struct range *gap = gaps_at(&flow->gaps, at.address);
     if (!gap)
         return binary_code_segment(flow->binary, at.address);
 
     enum step step = STEP_ON;
     while (step == STEP_ON && at.address < gap->end) {
         if (*mark_at(flow, at.address)) {
-            bool asks = flow->trust == TRUST_GUESS && !flow->borne_out;
+            bool asks = flow->doubted && !flow->borne_out;
             flow->steps_left -= asks ? (int64_t)flow->marked.count / 16 : 0;
             return trace_join(flow, &at, asks && !trace_has_marked(flow, at.address));
         }
         struct x86_instruction instruction;
-        if (flow->steps_left-- <= 0 || !instruction_at(flow, at.address, gap, &instruction) ||
-            !instruction_mark(flow, at.address, instruction.length, &at.frame))
+        if (flow->steps_left-- <= 0 || !instruction_at(flow, at.address, gap, &instruction))
+            return false;
+        if (call_starts_fiber(flow, &at, gap, instruction)) {
+            at.frame = (struct frame){.is_root = true};
+            flow->borne_out = true;
+        }
+        if (!instruction_mark(flow, at.address, instruction.length, &at.frame))
             return false;
         at.address += instruction.length;
         step = trace_step(flow, &at, &instruction);
@@ -219,14 +280,19 @@ static bool trace_run(struct flow *flow, struct start at) {
 static bool trace(struct flow *flow, struct start start, enum trust trust) {
     size_t entry_count = flow->entries.count, after_call_count = flow->after_calls.count;
     flow->trust = trust;
-    flow->start_depth = start.frame.depth;
-    flow->borne_out = false;
-    flow->marked.count = flow->branches.count = 0;
+    flow->start_depth = frame_depth(&start.frame);
+    flow->misaligned = flow->borne_out = false;
+    flow->doubted = trust >= TRUST_GUESS;
+    flow->marked.count = flow->branches.count = flow->sequels.count = 0;
 
     bool holds = trace_run(flow, start);
     while (holds && flow->branches.count)
         holds = trace_run(flow, flow->branches.items[--flow->branches.count]);
-    if (holds && (trust != TRUST_GUESS || flow->borne_out))
+    bool goes_on = flow->doubted && (!flow->borne_out || flow->misaligned);
+    while (holds && goes_on && (flow->branches.count || flow->sequels.count))
+        holds = trace_run(flow, flow->branches.count ? flow->branches.items[--flow->branches.count]
+                                                     : flow->sequels.items[--flow->sequels.count]);
+    if (holds && (!flow->doubted || flow->borne_out))
         return true;
 
     VECTOR_FOREACH(range, &flow->marked)
@@ -243,14 +309,15 @@ static void flow_drain(struct flow *flow) {
             continue;
         }
         struct start entry = flow->entries.items[--flow->entries.count];
-        if (gap_at(flow, entry.address) && trace(flow, entry, TRUST_ENTRY))
+        if (gaps_at(&flow->gaps, entry.address) && trace(flow, entry, TRUST_ENTRY))
             *mark_at(flow, entry.address) |= MARK_FUNCTION;
     }
 }
 
-/* Returns where to look next. `in_switch` is the frame of the last indirect jump, or NULL. */
+/* Returns where to look next. Of the function before the address, `in_switch` is the frame of the
+ * last indirect jump, or NULL, and `has_pointer` tells whether it keeps a frame pointer. */
 static uint64_t flow_guess_at(struct flow *flow, uint64_t address, const struct range *gap,
-                              const struct frame *in_switch) {
+                              const struct frame *in_switch, bool has_pointer) {
     struct x86_instruction first;
     bool decoded = instruction_at(flow, address, gap, &first);
     if (decoded && (first.effect == X86_PADDING || first.effect == X86_TRAP))
@@ -258,14 +325,16 @@ static uint64_t flow_guess_at(struct flow *flow, uint64_t address, const struct 
 
     if (in_switch && trace(flow, (struct start){address, *in_switch}, TRUST_GUESS))
         return address;
-    if (trace(flow, (struct start){address, frame_at_entry(ANCHOR_SP)}, TRUST_GUESS)) {
+    if (has_pointer && trace(flow, (struct start){address, frame_with_pointer()}, TRUST_POINTER_GUESS))
+        return address;
+    if (trace(flow, (struct start){address, frame_at_entry()}, TRUST_GUESS)) {
         *mark_at(flow, address) |= MARK_FUNCTION;
         return address;
     }
     /* Try again after the next instruction that nothing runs on from. */
     for (struct x86_instruction next; address < gap->end && !*mark_at(flow, address);) {
         if (!instruction_at(flow, address, gap, &next))
-            return roundup(address + 1, STACK_ALIGNMENT);
+            return roundup(address + 1, FUNCTION_ALIGNMENT);
         address += next.length;
         if (next.effect == X86_JUMP || next.effect == X86_RETURN || next.effect == X86_TRAP)
             break;
@@ -274,21 +343,23 @@ static uint64_t flow_guess_at(struct flow *flow, uint64_t address, const struct 
 }
 
 static void flow_guess(struct flow *flow, const struct range *gap) {
-    uint16_t switch_mark = 0;
+    uint64_t last_switch = 0;
+    bool has_pointer = false;
     for (uint64_t address = gap->start; address < gap->end && flow->steps_left > 0;) {
         uint16_t mark = *mark_at(flow, address);
         if (!mark) {
-            struct frame in_switch =
-                switch_mark ? *mark_frame(flow, switch_mark) : (struct frame){0};
-            address = flow_guess_at(flow, address, gap, switch_mark ? &in_switch : NULL);
+            address = flow_guess_at(flow, address, gap,
+                                    last_switch ? &flow->switches.items[last_switch - 1] : NULL, has_pointer);
             flow_drain(flow);
             continue;
         }
-        if (mark & MARK_FUNCTION)
-            switch_mark = 0;
-        if (mark & MARK_SWITCH && !frame_is_unmade(mark_frame(flow, mark)) &&
-            mark_frame(flow, mark)->anchor != ANCHOR_ROOT)
-            switch_mark = mark;
+        if (mark & MARK_FUNCTION) {
+            last_switch = 0;
+            has_pointer = false;
+        }
+        has_pointer = has_pointer || rule_is_frame_pointer(mark_rule(flow, mark));
+        if (mark & MARK_SWITCH)
+            last_switch = table_number(&flow->switch_numbers, address);
         address++;
     }
 }
@@ -307,11 +378,11 @@ static void flow_write(const struct flow *flow, const struct range *gap, struct 
         rows_begin(rows, start, end);
         uint16_t written = 0;
         for (uint64_t address = start; address < end; address++) {
-            uint16_t number = *mark_at(flow, address) & MARK_FRAME;
+            uint16_t number = *mark_at(flow, address) & MARK_RULE;
             if (number == written)
                 continue;
             struct unwind_rule rule =
-                number ? frame_rule(mark_frame(flow, number)) : rule_of_type(UNWIND_NONE);
+                number ? *mark_rule(flow, number) : rule_of_type(UNWIND_NONE);
             rows_add(rows, address, &rule);
             written = number;
         }
@@ -319,24 +390,51 @@ static void flow_write(const struct flow *flow, const struct range *gap, struct 
     }
 }
 
+static void entry_add(struct flow *flow, uint64_t address) {
+    VECTOR_PUSH(&flow->entries, (struct start){address, frame_at_entry()});
+    table_insert(&flow->known_entries, address)->number = true;
+}
+
+/* lld and V8 fill the room between functions with int3. */
+static void padded_entries_add(struct flow *flow, const struct range *gap) {
+    unsigned traps = 0;
+    for (uint64_t address = gap->start; address < gap->end;) {
+        struct x86_instruction next = {.length = 1};
+        instruction_at(flow, address, gap, &next);
+        bool pushes_bp = next.effect == X86_PUSH && next.source == X86_BP;
+        if (traps >= (pushes_bp ? 1 : PADDING_TRAPS) && next.effect != X86_TRAP && address % FUNCTION_ALIGNMENT == 0)
+            entry_add(flow, address);
+        traps = next.effect == X86_TRAP && next.length == 1 ? traps + 1 : 0;
+        address += next.length;
+    }
+}
+
 static void flow_start(struct flow *flow, const struct functions *functions, uint64_t entry_point) {
+    bool has_symbols = binary_has_section(flow->binary, ".symtab");
+    VECTOR_FOREACH(gap, &flow->gaps.ranges)
+        if (!has_symbols)
+            padded_entries_add(flow, gap);
     VECTOR_FOREACH(function, &functions->all)
         /* GCC names the rarely run half of a function, but that is entered with a frame. */
-        if (function->origin != ORIGIN_LABEL && gap_at(flow, function->start) &&
+        if (function->origin != ORIGIN_LABEL && gaps_at(&flow->gaps, function->start) &&
             !strstr(function->name, ".cold"))
-            VECTOR_PUSH(&flow->entries, (struct start){function->start, frame_at_entry(ANCHOR_SP)});
-    VECTOR_PUSH(&flow->entries, (struct start){entry_point, frame_at_entry(ANCHOR_ROOT)});
+            entry_add(flow, function->start);
+    VECTOR_PUSH(&flow->entries, (struct start){entry_point, {.is_root = true}});
 }
 
 static void flow_clear(struct flow *flow) {
     free(flow->gaps.ranges.items);
     free(flow->marks);
-    free(flow->frames.items);
-    table_clear(&flow->frame_numbers);
+    free(flow->rules.items);
+    table_clear(&flow->rule_numbers);
+    free(flow->switches.items);
+    table_clear(&flow->switch_numbers);
+    table_clear(&flow->known_entries);
     table_clear(&flow->noreturn);
     free(flow->entries.items);
     free(flow->after_calls.items);
     free(flow->branches.items);
+    free(flow->sequels.items);
     free(flow->marked.items);
 }
 

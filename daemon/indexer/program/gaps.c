@@ -1,21 +1,16 @@
 #include "indexer/program/gaps.h"
 
-#include "base/units.h"
-
 #define SMALL_FILE_BYTES (8 * MIB)
-#define FUNCTION_ALIGNMENT_MAX 64
 
-/* Looking into every gap would read the whole file. In a large one, what has the size and place of
- * padding is taken for that, unless the C library's own assembly may be in it. */
-static bool padding_is_skipped(const struct binary *binary) {
+bool binary_may_hold_libc(const struct binary *binary) {
     GElf_Phdr dynamic;
     if (binary->size < SMALL_FILE_BYTES || !binary_program_header(binary, PT_DYNAMIC, &dynamic))
-        return false;
+        return true;
     struct cursor entries = binary_bytes_at(binary, dynamic.p_vaddr);
     for (uint64_t tag; (tag = cursor_u64(&entries)) != DT_NULL; cursor_u64(&entries))
         if (tag == DT_NEEDED)
-            return true;
-    return false;
+            return false;
+    return true;
 }
 
 static void gaps_add(struct gaps *gaps, const struct rows *rows, struct range code,
@@ -34,10 +29,6 @@ static void gaps_add(struct gaps *gaps, const struct rows *rows, struct range co
     }
 }
 
-static int range_compare(const void *left, const void *right) {
-    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
-}
-
 struct gaps gaps_find(const struct rows *rows) {
     const struct binary *binary = rows->binary;
     AUTO_VECTOR VECTOR(struct range) code = {0};
@@ -53,7 +44,8 @@ struct gaps gaps_find(const struct rows *rows) {
     VECTOR_SORT(&code, range_compare);
 
     struct gaps gaps = {0};
-    bool skips_padding = padding_is_skipped(binary);
+    /* What has the size and place of padding is taken for that, without a look. */
+    bool skips_padding = !binary_may_hold_libc(binary);
     uint64_t done_to = 0;
     VECTOR_FOREACH(range, &code) {
         struct cursor bytes = binary_bytes_at(binary, range->start);
@@ -64,6 +56,20 @@ struct gaps gaps_find(const struct rows *rows) {
         done_to = range->end;
     }
     return gaps;
+}
+
+const struct range *gaps_at(const struct gaps *gaps, uint64_t address) {
+    size_t low = 0, high = gaps->ranges.count;
+    while (low < high) {
+        const struct range *gap = &gaps->ranges.items[(low + high) / 2];
+        if (address < gap->start)
+            high = (low + high) / 2;
+        else if (address >= gap->end)
+            low = (low + high) / 2 + 1;
+        else
+            return gap;
+    }
+    return NULL;
 }
 
 void gaps_read_sigreturns(struct rows *rows) {

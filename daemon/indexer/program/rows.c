@@ -8,6 +8,8 @@
 enum {
     RULE_NONE,
     RULE_UNSUPPORTED,
+    RULE_FRAME_POINTER,
+    RULE_FIBER_ROOT,
 };
 
 static uint32_t rule_number(struct rows *rows, const struct unwind_rule *rule) {
@@ -28,6 +30,8 @@ struct rows *rows_new(const struct binary *binary) {
     const struct unwind_rule first[] = {
         [RULE_NONE] = rule_of_type(UNWIND_NONE),
         [RULE_UNSUPPORTED] = rule_of_type(UNWIND_UNSUPPORTED),
+        [RULE_FRAME_POINTER] = rule_of_type(UNWIND_FRAME_POINTER),
+        [RULE_FIBER_ROOT] = rule_of_type(UNWIND_FIBER_ROOT),
     };
     for (size_t i = 0; i < LENGTH(first); i++)
         rule_number(rows, &first[i]);
@@ -41,6 +45,8 @@ void rows_free(struct rows *rows) {
     free(rows->rows.items);
     free(rows->rules.items);
     table_clear(&rows->rule_numbers);
+    free(rows->frame_pointers.ranges.items);
+    free(rows->fiber_roots.ranges.items);
     free(rows);
 }
 
@@ -127,6 +133,22 @@ void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *
         rows->rows.items[piece->first_row + i].rule = rule_number(rows, rule);
 }
 
+static void offsets_add(struct offsets *offsets, const struct binary *binary, struct range code) {
+    const GElf_Phdr *segment = binary_code_segment(binary, code.start);
+    if (!segment)
+        return;
+    uint64_t start = code.start - segment->p_vaddr + segment->p_offset;
+    VECTOR_PUSH(&offsets->ranges, (struct range){start, start + (code.end - code.start)});
+}
+
+void rows_note_frame_pointer(struct rows *rows, struct range code) {
+    offsets_add(&rows->frame_pointers, rows->binary, code);
+}
+
+void rows_note_fiber_root(struct rows *rows, uint64_t address) {
+    offsets_add(&rows->fiber_roots, rows->binary, (struct range){address - 1, address});
+}
+
 const struct unwind_rule *rows_rule_at(const struct rows *rows, uint64_t address) {
     const struct piece *piece = rows_piece_from(rows, address);
     if (!piece || address < piece->start)
@@ -148,6 +170,8 @@ struct table_writer {
     VECTOR(struct unwind_row) rows;
     uint32_t first_page;
     uint32_t rule; /* the last one written */
+    const struct rows *source;
+    size_t next_frame_pointer, next_fiber_root;
 };
 
 static void writer_add(struct table_writer *writer, uint64_t offset, uint32_t rule) {
@@ -160,6 +184,34 @@ static void writer_add(struct table_writer *writer, uint64_t offset, uint32_t ru
         VECTOR_PUSH(&writer->page_rows, writer->rows.count);
     VECTOR_PUSH(&writer->rows, (struct unwind_row){offset & PAGE_MASK, rule});
     writer->rule = rule;
+}
+
+/* Whether the offset is in one of the sorted ranges, from `*next` on. `*until` is lowered to where
+ * the answer changes. */
+static bool offsets_hold(const struct offsets *offsets, size_t *next, uint64_t offset,
+                         uint64_t *until) {
+    while (*next < offsets->ranges.count && offsets->ranges.items[*next].end <= offset)
+        ++*next;
+    if (*next == offsets->ranges.count)
+        return false;
+    const struct range *range = &offsets->ranges.items[*next];
+    *until = MIN(*until, offset < range->start ? range->start : range->end);
+    return offset >= range->start;
+}
+
+static void writer_add_span(struct table_writer *writer, uint64_t start, uint64_t end,
+                            uint32_t rule) {
+    const struct rows *rows = writer->source;
+    for (uint64_t until; start < end; start = until) {
+        until = end;
+        if (offsets_hold(&rows->fiber_roots, &writer->next_fiber_root, start, &until))
+            writer_add(writer, start, RULE_FIBER_ROOT);
+        else if (rule == RULE_NONE &&
+                 offsets_hold(&rows->frame_pointers, &writer->next_frame_pointer, start, &until))
+            writer_add(writer, start, RULE_FRAME_POINTER);
+        else
+            writer_add(writer, start, rule);
+    }
 }
 
 static uint64_t text_offset(const struct binary *binary) {
@@ -175,8 +227,10 @@ static uint64_t text_offset(const struct binary *binary) {
     return first ? first->p_offset : TEXT_OFFSET_NONE;
 }
 
-struct unwind_layout rows_write(const struct rows *rows, struct buffer *output) {
-    struct table_writer writer = {.rule = RULE_NONE};
+struct unwind_layout rows_write(struct rows *rows, struct buffer *output) {
+    VECTOR_SORT(&rows->frame_pointers.ranges, range_compare);
+    VECTOR_SORT(&rows->fiber_roots.ranges, range_compare);
+    struct table_writer writer = {.rule = RULE_NONE, .source = rows};
     uint64_t written_to = 0;
     VECTOR_FOREACH(piece, &rows->pieces) {
         const GElf_Phdr *segment = binary_code_segment(rows->binary, piece->start);
@@ -184,13 +238,14 @@ struct unwind_layout rows_write(const struct rows *rows, struct buffer *output) 
         const struct piece_row *row = &rows->rows.items[piece->first_row];
         if (offset < written_to)
             continue;
-        if (offset + row->offset > written_to)
-            writer_add(&writer, written_to, RULE_NONE);
-        for (uint32_t i = 0; i < piece->row_count; i++)
-            writer_add(&writer, offset + row[i].offset, row[i].rule);
+        writer_add_span(&writer, written_to, offset + row->offset, RULE_NONE);
         written_to = offset + (piece->end - piece->start);
+        for (uint32_t i = 0; i < piece->row_count; i++)
+            writer_add_span(&writer, offset + row[i].offset,
+                            i + 1 < piece->row_count ? offset + row[i + 1].offset : written_to,
+                            row[i].rule);
     }
-    writer_add(&writer, written_to, RULE_NONE);
+    writer_add_span(&writer, written_to, UINT32_MAX + 1ULL, RULE_NONE);
 
     struct unwind_layout layout = {
         .text_offset = text_offset(rows->binary),

@@ -146,8 +146,8 @@ static uint8_t embedded_register(const struct fields *fields) {
     return (fields->opcode & 7) + (fields->rex & REX_B ? 8 : 0);
 }
 
-/* The register that the common integer instructions write. No other kind is used on rsp, or on an
- * rbp that holds a frame's address. */
+/* The register that the common integer instructions write. No other kind is used on rsp, or on the
+ * register that a frame is found from. */
 static uint8_t destination_of(const struct fields *fields) {
     unsigned extension = fields->reg & 7;
     switch (fields->opcode) {
@@ -253,7 +253,7 @@ static void data_effect_set(struct x86_instruction *instruction, const struct fi
         effect_set(instruction, X86_COPY, fields->base, fields->displacement);
     else if ((opcode == 0x89 || opcode == 0x8b) && between_registers)
         effect_set(instruction, X86_COPY, opcode == 0x89 ? fields->reg : fields->rm, 0);
-    else if ((opcode == 0x89 || opcode == 0x8b) && fields->base == X86_SP)
+    else if ((opcode == 0x89 || opcode == 0x8b) && fields->base != X86_NO_REGISTER)
         effect_set(instruction, opcode == 0x89 ? X86_STORE : X86_LOAD, fields->reg,
                    fields->displacement);
 }
@@ -274,6 +274,7 @@ bool x86_decode(struct cursor code, struct x86_instruction *ret) {
         .length = size - cursor_left(&code),
         .destination = destination_of(&fields),
         .source = X86_NO_REGISTER,
+        .base = fields.base,
         .indirect = fields.opcode == 0xff,
         .amount = fields.immediate,
     };
@@ -281,6 +282,8 @@ bool x86_decode(struct cursor code, struct x86_instruction *ret) {
         ret->source = embedded_register(&fields);
     else if (fields.opcode >> 3 == 0x58 >> 3)
         ret->destination = embedded_register(&fields);
+    else if (ret->effect == X86_CALL && ret->indirect)
+        ret->source = fields.rm;
     else if (ret->effect == X86_OTHER)
         data_effect_set(ret, &fields);
     return true;

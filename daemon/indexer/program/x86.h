@@ -11,6 +11,7 @@ enum {
     X86_BX = 3,
     X86_SP = 4,
     X86_BP = 5,
+    X86_REGISTER_COUNT = 16,
     X86_NO_REGISTER = 0xff,
 };
 
@@ -21,11 +22,11 @@ enum x86_effect {
     X86_PUSH,  /* `source`, if that is a register */
     X86_POP,   /* into `destination`, if that is a register */
     X86_COPY,  /* destination = source + amount, in all 64 bits */
-    X86_STORE, /* *(rsp + amount) = source */
-    X86_LOAD,  /* destination = *(rsp + amount) */
+    X86_STORE, /* *(base + amount) = source */
+    X86_LOAD,  /* destination = *(base + amount) */
     X86_ZERO,  /* destination = 0 */
     X86_LEAVE,
-    X86_CALL, /* to `amount` bytes past the instruction, unless `indirect` */
+    X86_CALL, /* to `amount` bytes past the instruction, unless `indirect`, as through `source` */
     X86_JUMP,
     X86_BRANCH,
     X86_RETURN,
@@ -35,7 +36,7 @@ enum x86_effect {
 struct x86_instruction {
     enum x86_effect effect;
     uint8_t length;
-    uint8_t destination, source;
+    uint8_t destination, source, base;
     bool indirect;
     int64_t amount;
 };
