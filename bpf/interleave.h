@@ -46,8 +46,8 @@ SUBPROGRAM int interleave_is_at(struct walk *walk, __u64 address) {
     return left > 1 && size <= FRAME_BYTES_MAX && (__u32)address - *bottom < size;
 }
 
-/* If the native walk ended before that frame, the staged ones follow its last. False once the
- * stack is full. */
+/* If the native walk ended before that frame, the staged ones follow its last, after a frame that
+ * stands for the native ones in between. False once the stack is full. */
 SUBPROGRAM int interleave_place(struct walk *walk, __u64 address) {
     if (!walk)
         return false;
@@ -55,6 +55,9 @@ SUBPROGRAM int interleave_place(struct walk *walk, __u64 address) {
     for (int i = 0; i < USER_FRAMES_MAX && !interleave_is_at(walk, address); i++)
         if (!interleave_keep_native(walk))
             return false;
+    if (state->staged_count && state->native_next >= state->native_count &&
+        !walk_push(walk, FRAME_UNKNOWN))
+        return walk_end(walk, WALK_TOO_DEEP);
     for (__u64 i = 0; i < USER_FRAMES_MAX && i < state->staged_count; i++)
         if (!interleave_keep_staged(walk, i))
             return false;

@@ -165,6 +165,7 @@ SUBPROGRAM int file_resolve(struct walk *walk, __u64 key, __u64 file) {
     struct file_entry *copy = &walk->code.file;
     struct file_entry *entry = bpf_map_lookup_elem(&files, &key);
     bool foreseen = walk->search.file.foreseen;
+    walk->code.file_key = key;
     if (entry) {
         *copy = *entry;
         if (!foreseen && copy->announce_at != NEVER && bpf_ktime_get_ns() >= copy->announce_at) {

@@ -74,12 +74,14 @@ int lb_name_address(struct bpf_raw_tracepoint_args *request) {
 
 static long scan_mapping(__attribute__((unused)) __u32 step, struct walk **context) {
     struct walk *walk = *context;
-    walk_find_code(walk, walk->ip);
+    if (walk_find_code(walk, walk->ip) && walk->code.has_file && walk->code.file.build)
+        runtime_file_remember(walk, walk->code.file_key);
     walk->ip = walk->search.last + 1;
     return !walk->ip;
 }
 
-/* (task, tid): announce the files that a new process has mapped, before their first sample. */
+/* (task, tid): announce the files that a process has mapped, before their first sample, and note
+ * its runtime's. */
 SEC("raw_tp")
 int lb_scan_files(struct bpf_raw_tracepoint_args *request) {
     struct walk *walk = request_walk(request->args[0], request->args[1]);

@@ -1,9 +1,10 @@
 /* After the unwinder: tells the daemon of a process that has a runtime or JIT code, and has an
  * interpreter's walker add its frames. A walker is two functions, called from the two switches
- * below. Other stacks cost one test. */
+ * below. Other whole stacks cost a few comparisons. */
 #pragma once
 
 #include "bpf/python.h"
+#include "bpf/runtime_files.h"
 
 /* Every frame may come with a record of its entry, which takes a step as well. */
 #define WALKER_STEPS_MAX (2 * USER_FRAMES_MAX + 2)
@@ -99,6 +100,11 @@ SUBPROGRAM int interpretation_finish(struct walk *walk) {
 }
 
 INLINE void runtimes_walk(struct walk *walk) {
+    if (walk->interpreted.build)
+        runtime_file_remember(walk, walk->interpreted.file_key);
+    else if (walk->stack.end != WALK_WHOLE && walk->stack.end != WALK_TOO_DEEP &&
+             walk->stack.end != WALK_32_BIT)
+        runtime_file_recall(walk);
     if (!walk->interpreted.build && !walk->stack.process)
         return;
     process_announce(walk);

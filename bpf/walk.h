@@ -23,6 +23,7 @@ struct code {
     __u64 start, end;
     __u64 file_offset;      /* of `start` */
     struct file_entry file; /* if it has one */
+    __u64 file_key;
     __u64 has_file;
 };
 
@@ -35,9 +36,10 @@ struct code_search {
     struct file_event file;
 };
 
-/* Working memory for runtimes.h. The unwinder fills in the first three. */
+/* Working memory for runtimes.h. The unwinder fills in the first four. */
 struct interpretation {
     __u32 build, file_id;                      /* of the runtime nearest to the leaf, or 0 */
+    __u64 file_key; /* of that file */
     __u32 stack_pointers[USER_FRAMES_MAX + 1]; /* the low half of each native frame's */
 
     struct runtime_entry entry;
@@ -390,6 +392,7 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     } else if (code->file.build && !walk->interpreted.build) {
         walk->interpreted.build = code->file.build;
         walk->interpreted.file_id = code->file.id;
+        walk->interpreted.file_key = code->file_key;
     }
     walk_note_stack_pointer(walk);
     if (!walk_push(walk, frame))
