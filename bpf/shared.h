@@ -294,7 +294,8 @@ struct throttled_event {
     __u32 cpu;
 };
 
-/* A process runs a file that is not in `files`. */
+/* A process's mappings are worth a look: it runs a file that is not in `files`, or its walks stop
+ * before they show whether it has a runtime. */
 struct exec_event {
     __u32 type;
     struct task_handle task;
