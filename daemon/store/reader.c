@@ -1,3 +1,4 @@
+#include "base/units.h"
 #include "store/disk.h"
 #include "store/plan.h"
 
@@ -7,6 +8,20 @@
 /* Files past this many are mapped and closed. */
 #define DESCRIPTORS_MAX 32
 #define LISTINGS_MAX 100
+#define LATENESS_MAX_NS (100 * NS_PER_MS)
+
+static int64_t nominal_ns(int64_t ns) {
+    return ns % NS_PER_S < LATENESS_MAX_NS ? ns - ns % NS_PER_S : ns;
+}
+
+struct span span_nominal(struct span span) {
+    int64_t end_ns =
+        nominal_ns(span.end_ns) > span.start_ns ? nominal_ns(span.end_ns) : span.end_ns;
+    /* Times are printed in whole milliseconds, and the end must then still be after the start. */
+    if (end_ns - end_ns % NS_PER_MS <= span.start_ns)
+        end_ns += NS_PER_MS - end_ns % NS_PER_MS;
+    return (struct span){nominal_ns(span.start_ns), end_ns};
+}
 
 struct reader *reader_new(void) {
     return NEW(struct reader);
@@ -81,8 +96,10 @@ struct span reader_extent(const struct reader *reader) {
     VECTOR_FOREACH(source, &reader->sources) {
         if (source->error)
             continue;
-        extent.start_ns = MIN(extent.start_ns, source->file->summary.start_ns);
-        extent.end_ns = MAX(extent.end_ns, source->file->summary.end_ns);
+        const struct summary *summary = &source->file->summary;
+        struct span span = span_nominal((struct span){summary->start_ns, summary->end_ns});
+        extent.start_ns = MIN(extent.start_ns, span.start_ns);
+        extent.end_ns = MAX(extent.end_ns, span.end_ns);
     }
     return extent.start_ns == INT64_MAX ? (struct span){0} : extent;
 }

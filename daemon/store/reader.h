@@ -4,6 +4,11 @@
 
 #include "profile/selection.h"
 
+/* A window's or a span's times as they are shown and selected by. Windows are meant to end on a
+ * whole second, but the timer fires late, and stores of format 1 may have the time when it did. So
+ * a time less than 100 ms after a second counts as that second, unless that leaves no length. */
+struct span span_nominal(struct span span);
+
 struct skipped_file {
     char *name;
     int error; /* -EBADMSG: cut or corrupt; -EPROTONOSUPPORT: of a newer format; or any -errno */
@@ -11,8 +16,8 @@ struct skipped_file {
 
 /* What an answer rests on. Losses and thresholds are in the profile's `windows`. */
 struct coverage {
-    int64_t start_ns, end_ns; /* really covered; both 0 if no window is in the range */
-    int64_t recorded_ns;      /* of that, what is in no gap */
+    int64_t start_ns, end_ns; /* really covered, nominal; both 0 if no window is in the range */
+    int64_t recorded_ns;      /* the windows' true time, without gaps */
     size_t windows;
     size_t partial_windows;   /* that lack a part that was asked for, and was recorded */
     VECTOR(struct span) gaps; /* between start and end, in order */
@@ -41,7 +46,7 @@ int reader_add_directory(struct reader *reader, const char *directory);
  * argument is the reader: this is a protocol_file_handler. */
 void reader_add_file(void *reader, const char *name, int fd);
 
-/* From the first window's start to the last one's end; both 0 if there is none. */
+/* From the first window's start to the last one's end, nominal; both 0 if there is none. */
 struct span reader_extent(const struct reader *reader);
 
 /* Merge what the selection keeps. The profile's spans and windows are in order of time. Files that
