@@ -9,6 +9,8 @@
  * step of the clock or a suspend can part, and between any others. */
 #define GAP_IN_RUN_NS NS_PER_S
 #define GAP_NS NS_PER_MS
+/* Two stores whose windows never end together would widen any range to all that they hold. */
+#define WIDENINGS_MAX 16
 
 static bool source_overlaps(struct reader *reader, struct source *source, struct span range,
                             unsigned parts) {
@@ -27,6 +29,43 @@ static bool is_listed(const struct window *window, const struct listed_span *spa
            window->sequence <= span->last_sequence;
 }
 
+/* A range that begins where a span nominally ends, or where that end is printed, and goes on past
+ * it, is not meant to have it. */
+static bool range_has_span(struct span range, const struct file_span *span) {
+    int64_t end_ns = span_nominal((struct span){span->start_ns, span->end_ns}).end_ns;
+    return time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns) &&
+           (range.start_ns < end_ns - end_ns % NS_PER_MS || range.end_ns <= span->end_ns);
+}
+
+/* From the first to the last span in the range, nominally. */
+static struct span range_widen(struct reader *reader, struct span range, unsigned parts) {
+    struct span wide = {INT64_MAX, INT64_MIN};
+    VECTOR_FOREACH(source, &reader->sources) {
+        if (!source_overlaps(reader, source, range, parts))
+            continue;
+        VECTOR_FOREACH(span, &source->file->directory.spans) {
+            if (!range_has_span(range, span))
+                continue;
+            struct span nominal = span_nominal((struct span){span->start_ns, span->end_ns});
+            wide.start_ns = MIN(wide.start_ns, nominal.start_ns);
+            wide.end_ns = MAX(wide.end_ns, nominal.end_ns);
+        }
+    }
+    return wide;
+}
+
+/* Where stores of several hosts have spans of different lengths, one host's minute takes the
+ * others' windows in that minute along. An answer thus has all that lies in the range it covers. */
+static struct span range_complete(struct reader *reader, struct span range, unsigned parts) {
+    for (int round = 0; round < WIDENINGS_MAX; round++) {
+        struct span wide = range_widen(reader, range, parts);
+        if (wide.start_ns >= range.start_ns && wide.end_ns <= range.end_ns)
+            break;
+        range = (struct span){MIN(range.start_ns, wide.start_ns), MAX(range.end_ns, wide.end_ns)};
+    }
+    return range;
+}
+
 /* Parts are compacted apart, so the windows are chosen first and then looked for in each part.
  * Returns the range that they fill. */
 static struct span choose_windows(struct reader *reader, struct span range,
@@ -39,7 +78,8 @@ static struct span choose_windows(struct reader *reader, struct span range,
         const struct directory *directory = &source->file->directory;
         VECTOR_FOREACH(span, &directory->spans) {
             const struct window *windows = &directory->windows.items[span->first_window];
-            if (!time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns))
+            if (only ? !time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns)
+                     : !range_has_span(range, span))
                 continue;
             for (size_t i = 0; i < span->windows; i++)
                 if (!only || is_listed(&windows[i], only))
@@ -112,6 +152,8 @@ void plan_make(struct reader *reader, int64_t since_ns, int64_t until_ns,
     *ret = (struct plan){0};
     struct planner planner = {.plan = ret};
     struct span range = {since_ns, until_ns};
+    if (!only)
+        range = range_complete(reader, range, parts);
     range = choose_windows(reader, range, only, parts, &planner.chosen);
 
     AUTO_VECTOR VECTOR(struct source *) sources = {0};
@@ -156,6 +198,11 @@ struct coverage plan_coverage(const struct plan *plan, const struct reader *read
     coverage.recorded_ns = coverage.end_ns - coverage.start_ns;
     VECTOR_FOREACH(gap, &coverage.gaps)
         coverage.recorded_ns -= gap->end_ns - gap->start_ns;
+    if (latest) {
+        coverage.start_ns =
+            span_nominal((struct span){coverage.start_ns, coverage.end_ns}).start_ns;
+        coverage.end_ns = span_nominal((struct span){latest->start_ns, latest->end_ns}).end_ns;
+    }
     VECTOR_FOREACH(source, &reader->sources)
         if (source->error)
             VECTOR_PUSH(&coverage.skipped,

@@ -31,7 +31,7 @@ struct plan {
     VECTOR(struct window) windows; /* in order of time, with the parts that were found */
 };
 
-/* Plan the windows of the spans that overlap a range, or if `only` is set those of that span. */
+/* Plan the windows of a range, widened to whole spans, or if `only` is set those of that span. */
 void plan_make(struct reader *reader, int64_t since_ns, int64_t until_ns,
                const struct listed_span *only, unsigned parts, struct plan *ret);
 void plan_clear(struct plan *plan);
