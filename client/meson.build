@@ -1,5 +1,6 @@
 client_sources = files(
   'answer.c',
+  'calendar.c',
   'call_tree.c',
   'describe.c',
   'functions.c',

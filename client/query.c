@@ -43,7 +43,7 @@ static const struct option_spec range_options[] = {
     {"last", 0, "DURATION", option_duration, &parsed.range.last_ns,
      "such as 90s, 15m or 1h30m (default: 5m)"},
     {"since", 0, "TIME", option_string, &since_text,
-     "such as 14:05, \"2026-12-25 14:05:30\", -10m or @EPOCH"},
+     "such as 14:05, -10m, or a time copied from a log"},
     {"until", 0, "TIME", option_string, &until_text, "(default: now, or the end of a --dir)"},
     {0},
 };
@@ -118,29 +118,37 @@ static int finish_source(struct source *source) {
     return 0;
 }
 
-static int parse_time(const char *name, const char *text, int64_t after_ns, int64_t *ret_ns) {
+static int parse_time(const char *name, const char *text, int64_t now_ns, int64_t since_ns,
+                      int64_t *ret_ns) {
     if (!text)
         return 0;
-    const char *problem = time_parse(text, clock_ns(CLOCK_REALTIME), after_ns, ret_ns);
+    const char *problem = time_parse(text, now_ns, since_ns, ret_ns);
     if (problem)
         return log_refusal(-EINVAL, "--%s \"%s\": %s", name, text, problem);
     *ret_ns = MAX(*ret_ns, 1); /* 0 would mean that none was given */
     return 0;
 }
 
-static int finish_range(struct range *range) {
+static int finish_range(struct range *range, const struct source *source) {
     range->given = range->last_ns || since_text || until_text;
     if (range->last_ns && since_text)
         return log_refusal(-EINVAL, "--last and --since both set the start: give one of them");
     range->undated = time_lacks_date(since_text ?: until_text ?: "") &&
                      (!until_text || time_lacks_date(until_text));
     range->last_ns = range->last_ns ?: DEFAULT_LAST_NS;
-    if (parse_time("since", since_text, 0, &range->since_ns) < 0 ||
-        parse_time("until", until_text, range->since_ns, &range->until_ns) < 0)
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    if (parse_time("since", since_text, now_ns, 0, &range->since_ns) < 0 ||
+        parse_time("until", until_text, now_ns, range->since_ns, &range->until_ns) < 0)
         return -EINVAL;
-    if (since_text && until_text && range->until_ns <= range->since_ns)
+    struct span span = {range->since_ns, range->until_ns};
+    if (since_text && until_text && span.end_ns <= span.start_ns)
         return log_refusal(-EINVAL, "--until (%s) must be after --since (%s)",
-                           time_text(range->until_ns).text, time_text(range->since_ns).text);
+                           span_start_text((struct span){span.end_ns, span.end_ns}).text,
+                           span_start_text(span).text);
+    /* A folder may come from a host whose clock is ahead. */
+    if (!until_text && span.start_ns >= now_ns && !source->dirs.count && !source->inputs.count)
+        return log_refusal(-EINVAL, "--since (%s) must be before now (%s)",
+                           time_text(span.start_ns).text, time_format(now_ns, "%F %T %Z").text);
     return 0;
 }
 
@@ -158,7 +166,7 @@ static int finish_kind(struct query *query) {
 }
 
 const struct query *query_from_options(void) {
-    if (finish_source(&parsed.source) < 0 || finish_range(&parsed.range) < 0 ||
+    if (finish_source(&parsed.source) < 0 || finish_range(&parsed.range, &parsed.source) < 0 ||
         finish_kind(&parsed) < 0)
         return NULL;
     parsed.debuginfo |= parsed.debug_dirs.count > 0;

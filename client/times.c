@@ -4,45 +4,78 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "client/calendar.h"
 
+#define DIGITS "0123456789"
 /* In 2096: leaves room to add any duration. */
 #define SECONDS_MAX INT64_C(4000000000)
+#define LEAP_YEARS_APART_MAX 8
 
-static const char not_a_time[] = "not a time such as 14:05, \"2026-12-25 14:05:30\", "
-                                 "2026-12-25T14:05:30Z, -10m, \"10m ago\", yesterday or @EPOCH";
-static const char out_of_range[] = "not between 1970 and 2096";
+/* An end that is earlier in the day than the start is on the next day, if the range is then no
+ * longer than this. Beyond it, the two were more likely swapped or mistyped. The limit is lower for
+ * an end that is still to come, since such a range would run to now. */
+#define OVERNIGHT_MAX_NS (20 * NS_PER_HOUR)
+#define OVERNIGHT_UNFINISHED_MAX_NS (12 * NS_PER_HOUR)
 
-static struct tm local_time(int64_t ns) {
-    time_t seconds = ns / NS_PER_S;
-    struct tm fields = {0};
-    localtime_r(&seconds, &fields);
-    return fields;
+/* Reading */
+
+/* What web pages and chat programs put in place of ASCII. */
+static const struct {
+    const char *text;
+    char plain;
+} lookalikes[] = {
+    {"\u00a0", ' '}, {"\u2009", ' '}, {"\u202f", ' '}, {"\u200b", ' '}, {"\u200e", ' '},
+    {"\u2011", '-'}, {"\u2013", '-'}, {"\u2212", '-'}, {"\u201c", ' '}, {"\u201d", ' '},
+};
+
+/* The text with single plain spaces, and without the brackets and quotes that logs put around it.
+ */
+static char *text_tidy(const char *text) {
+    char *tidy = xstrdup(text), *end = tidy;
+    while (*text) {
+        char c = strchr("[]\"'`", *text) || isspace((unsigned char)*text) ? ' ' : *text;
+        size_t length = 1;
+        for (size_t i = 0; i < LENGTH(lookalikes); i++)
+            if (strncmp(text, lookalikes[i].text, strlen(lookalikes[i].text)) == 0) {
+                c = lookalikes[i].plain;
+                length = strlen(lookalikes[i].text);
+            }
+        if (c != ' ' || (end > tidy && end[-1] != ' '))
+            *end++ = c;
+        text += length;
+    }
+    while (end > tidy && strchr(" ,.", end[-1]))
+        end--;
+    *end = '\0';
+    return tidy;
 }
 
-/* Skip an optional ".25" and return it in nanoseconds. */
-static int64_t fraction_parse(const char **at) {
-    int64_t ns = 0, scale = NS_PER_S;
-    if (**at == '.' || **at == ',')
-        for ((*at)++; isdigit((unsigned char)**at); (*at)++)
-            ns += (**at - '0') * (scale /= 10);
-    return ns;
+static bool is_number(const char *text) {
+    const char *rest = text + strspn(text, DIGITS);
+    return rest > text && (!*rest || (strchr(".,", *rest) && !rest[1 + strspn(rest + 1, DIGITS)]));
 }
 
-static const char *epoch_parse(const char *text, int64_t *ret_ns) {
-    char *end;
-    int64_t seconds = strtoll(text, &end, 10);
-    const char *at = end;
-    int64_t fraction_ns = fraction_parse(&at);
-    if (!isdigit((unsigned char)*text) || *at)
-        return "@ must be followed by seconds since 1970";
-    if (seconds > SECONDS_MAX)
+/* A number of units since 1970. */
+static const char *epoch_parse(const char *number, int64_t unit_ns, int64_t *ret_ns) {
+    char *at;
+    int64_t count = strtoll(number, &at, 10);
+    if (count > SECONDS_MAX * (NS_PER_S / unit_ns))
         return "not between 1970 and 2096 (@ takes seconds)";
-    *ret_ns = seconds * NS_PER_S + fraction_ns;
+    *ret_ns = count * unit_ns;
+    while (*at && *++at)
+        *ret_ns += (*at - '0') * (unit_ns /= 10);
     return NULL;
 }
 
-static const char *ago_parse(const char *text, size_t length, int64_t now_ns, int64_t *ret_ns) {
-    AUTO_FREE char *duration = xasprintf("%.*s", (int)length, text);
+/* Any time from 2001 on has 10 digits in seconds, so a number's length tells its unit. */
+static int64_t epoch_unit_ns(size_t digits) {
+    return digits == 10   ? NS_PER_S
+           : digits == 13 ? NS_PER_MS
+           : digits == 16 ? NS_PER_US
+                          : digits == 19;
+}
+
+static const char *ago_parse(const char *duration, int64_t now_ns, int64_t *ret_ns) {
     int64_t ago_ns;
     const char *problem = duration_parse(duration, &ago_ns);
     if (!problem)
@@ -50,136 +83,213 @@ static const char *ago_parse(const char *text, size_t length, int64_t now_ns, in
     return problem;
 }
 
-/* A date and a time of day, either of which may be missing. */
-struct written_time {
-    struct tm fields;
-    int64_t fraction_ns;
-    bool has_date, has_zone;
-};
-
-/* Returns the rest of the text, or NULL for a day that the calendar lacks. */
-static const char *date_parse(const char *text, struct written_time *time) {
-    static const char *const days_back[] = {"today", "yesterday"};
-    for (size_t i = 0; i < LENGTH(days_back); i++)
-        if (strncasecmp(text, days_back[i], strlen(days_back[i])) == 0) {
-            time->fields.tm_mday -= (int)i;
-            time->has_date = true;
-            return text + strlen(days_back[i]);
-        }
-
-    struct tm date = {0};
-    const char *rest = strptime(text, "%Y-%m-%d", &date);
-    if (!rest)
-        return text;
-    time->fields = date;
-    time->has_date = true;
-    timegm(&date);
-    return date.tm_mday == time->fields.tm_mday ? rest : NULL;
+/* What follows "now" in Grafana's "now-15m". */
+static const char *from_now_parse(const char *rest, int64_t now_ns, int64_t *ret_ns) {
+    rest += strspn(rest, " ");
+    if (strchr(rest, '/'))
+        return "rounding with / is not read; write today, yesterday or a date";
+    if (*rest && rest[strlen(rest) - 1] == 'M')
+        return "ambiguous, since M is months in Grafana; write m for minutes, or d for days";
+    if (*rest && *rest != '-')
+        return "only a minus and a duration may follow now, as in now-15m";
+    return ago_parse(*rest ? rest + 1 : "0s", now_ns, ret_ns);
 }
 
-/* Returns whether that was all of the text. */
-static bool time_of_day_parse(const char *text, struct written_time *time) {
-    const char *at = strptime(text, "%H:%M", &time->fields);
-    if (at && *at == ':' && (at = strptime(at + 1, "%S", &time->fields)))
-        time->fraction_ns = fraction_parse(&at);
-    if (!at)
-        return false;
-    at += strspn(at, " ");
-    time->has_zone = *at;
-    if (*at)
-        at = strptime(strcasecmp(at, "UTC") == 0 ? "Z" : at, "%z", &time->fields);
-    return at && !*at;
+static void set_day(struct calendar_time *time, int64_t ns, int days_later) {
+    struct tm day = calendar_local(ns);
+    time->fields.tm_year = day.tm_year;
+    time->fields.tm_mon = day.tm_mon;
+    time->fields.tm_mday = day.tm_mday + days_later;
 }
 
-static int64_t written_seconds(const struct written_time *time, int days_later) {
-    struct tm fields = time->fields;
-    fields.tm_mday += days_later;
-    fields.tm_isdst = -1;
-    return time->has_zone ? timegm(&fields) - time->fields.tm_gmtoff : mktime(&fields);
+/* The searches below begin a day or a year off, since the time's zone may not be the local one. */
+
+static const char *last_clock(struct calendar_time time, int64_t now_ns, int64_t *ret_ns) {
+    for (set_day(&time, now_ns, 2);; time.fields.tm_mday--) {
+        const char *problem = calendar_moment(&time, now_ns, ret_ns);
+        if (*ret_ns <= now_ns)
+            return problem;
+    }
 }
 
-static const char *calendar_parse(const char *text, int64_t now_ns, int64_t after_ns,
-                                  int64_t *ret_ns) {
-    struct written_time time = {.fields = local_time(now_ns)};
-    const char *at = date_parse(text, &time);
-    if (!at)
-        return "that month has no such day";
-    if (!time.has_date && after_ns)
-        time.fields = local_time(after_ns);
-    time.fields.tm_hour = time.fields.tm_min = time.fields.tm_sec = 0;
-    if ((*at || !time.has_date) && !time_of_day_parse(at + (time.has_date && *at == 'T'), &time))
-        return not_a_time;
+static const char *next_clock(struct calendar_time time, int64_t now_ns, int64_t since_ns,
+                              int64_t *ret_ns) {
+    const char *problem;
+    for (set_day(&time, since_ns, -2);; time.fields.tm_mday++) {
+        problem = calendar_moment(&time, now_ns, ret_ns);
+        if (*ret_ns >= since_ns)
+            break;
+    }
+    int64_t length_ns = *ret_ns - since_ns;
+    int64_t clock_s = (time.fields.tm_hour * 60L + time.fields.tm_min) * 60 + time.fields.tm_sec;
+    bool overnight = length_ns > clock_s * NS_PER_S + time.fraction_ns &&
+                     calendar_local(*ret_ns).tm_yday != calendar_local(since_ns).tm_yday;
+    if (!problem && overnight &&
+        length_ns > (*ret_ns > now_ns ? OVERNIGHT_UNFINISHED_MAX_NS : OVERNIGHT_MAX_NS))
+        return "the range must end after it starts (add the date if the next day is meant)";
+    return problem;
+}
 
-    int days = 0;
-    if (!time.has_date && after_ns)
-        for (days = -1; written_seconds(&time, days) <= after_ns / NS_PER_S;)
-            days++;
-    else if (!time.has_date)
-        for (days = 1; written_seconds(&time, days) > now_ns / NS_PER_S;)
-            days--;
-    int64_t seconds = written_seconds(&time, days);
-    if (seconds < 0 || seconds > SECONDS_MAX)
-        return out_of_range;
-    *ret_ns = seconds * NS_PER_S + time.fraction_ns;
+/* The last such day up to tomorrow. A range's end may also lie up to half a year after its start.
+ */
+static const char *last_date(struct calendar_time time, int64_t now_ns, int64_t since_ns,
+                             int64_t *ret_ns) {
+    int64_t latest_ns = since_ns ? since_ns + 183 * NS_PER_DAY : now_ns + NS_PER_DAY;
+    bool leap_day = time.fields.tm_mon == 1 && time.fields.tm_mday == 29;
+    int years_left = leap_day ? LEAP_YEARS_APART_MAX : 0;
+    for (time.fields.tm_year = calendar_local(latest_ns).tm_year + 1;; time.fields.tm_year--) {
+        const char *problem = calendar_moment(&time, now_ns, ret_ns);
+        if (*ret_ns <= latest_ns && (!problem || years_left-- == 0))
+            return problem;
+    }
+}
+
+static const char *written_parse(const char *text, int64_t now_ns, int64_t since_ns,
+                                 int64_t *ret_ns) {
+    struct calendar_time time;
+    const char *problem = calendar_parse(text, &time);
+    if (problem)
+        return problem;
+    if (time.days_back >= 0)
+        set_day(&time, now_ns, -time.days_back);
+    if (time.has_year || time.days_back >= 0)
+        return calendar_moment(&time, now_ns, ret_ns);
+    if (time.has_day)
+        return last_date(time, now_ns, since_ns, ret_ns);
+    return since_ns ? next_clock(time, now_ns, since_ns, ret_ns) : last_clock(time, now_ns, ret_ns);
+}
+
+static const char *number_time_parse(const char *text, int64_t now_ns, int64_t *ret_ns) {
+    int64_t unit_ns = epoch_unit_ns(strspn(text, DIGITS));
+    if (unit_ns)
+        return epoch_parse(text, unit_ns, ret_ns) ? "not between 1970 and 2096" : NULL;
+    if (written_parse(text, now_ns, 0, ret_ns))
+        return "a number alone is a time only if it counts seconds, milliseconds, microseconds or "
+               "nanoseconds since 1970 (10, 13, 16 or 19 digits), or is a date such as 20261225";
     return NULL;
 }
 
-const char *time_parse(const char *text, int64_t now_ns, int64_t after_ns, int64_t *ret_ns) {
-    static const char ago[] = "ago";
-    text += strspn(text, " ");
-    size_t length = strlen(text);
-    if (strcasecmp(text, "now") == 0) {
-        *ret_ns = now_ns;
-        return NULL;
+const char *time_parse(const char *given, int64_t now_ns, int64_t since_ns, int64_t *ret_ns) {
+    AUTO_FREE char *text = text_tidy(given);
+    char *last = text + strlen(text) - MIN(strlen(text), strlen("ago"));
+    int64_t ns = 0;
+    const char *problem;
+    if (strncasecmp(text, "now", strlen("now")) == 0) {
+        problem = from_now_parse(text + strlen("now"), now_ns, &ns);
+    } else if (*text == '@') {
+        problem = is_number(text + 1) ? epoch_parse(text + 1, NS_PER_S, &ns)
+                                      : "@ must be followed by seconds since 1970";
+    } else if (is_number(text)) {
+        problem = number_time_parse(text, now_ns, &ns);
+    } else if (*text == '-') {
+        problem = ago_parse(text + 1, now_ns, &ns);
+    } else if (strcasecmp(last, "ago") == 0) {
+        *last = '\0';
+        problem = ago_parse(text, now_ns, &ns);
+    } else if (!duration_parse(text, &ns)) {
+        problem = "a duration is no time; write it as in -10m or \"10m ago\"";
+    } else {
+        problem = written_parse(text, now_ns, since_ns, &ns);
     }
-    if (*text == '@')
-        return epoch_parse(text + 1, ret_ns);
-    if (*text == '-')
-        return ago_parse(text + 1, length - 1, now_ns, ret_ns);
-    if (length > strlen(ago) && strcasecmp(text + length - strlen(ago), ago) == 0)
-        return ago_parse(text, length - strlen(ago), now_ns, ret_ns);
-    int64_t duration_ns;
-    if (!duration_parse(text, &duration_ns))
-        return "a duration is no time; write it as in -10m or \"10m ago\"";
-    return calendar_parse(text, now_ns, after_ns, ret_ns);
+    if (!problem)
+        *ret_ns = MAX(ns, 0);
+    return problem;
 }
 
-bool time_lacks_date(const char *text) {
-    return strptime(text, "%H:%M", &(struct tm){0});
+bool time_lacks_date(const char *given) {
+    AUTO_FREE char *text = text_tidy(given);
+    struct calendar_time time;
+    return !calendar_parse(text, &time) && !time.has_day && time.days_back < 0;
 }
 
 int64_t time_days_earlier(int64_t ns, int days) {
-    return written_seconds(&(struct written_time){.fields = local_time(ns)}, -days) * NS_PER_S +
-           ns % NS_PER_S;
+    if (!days)
+        return ns;
+    struct tm fields = calendar_local(ns);
+    fields.tm_mday -= days;
+    fields.tm_isdst = -1;
+    return mktime(&fields) * NS_PER_S + ns % NS_PER_S;
 }
+
+/* Printing */
+
+enum shown {
+    SHOW_DATE = 1 << 0,
+    SHOW_MILLISECONDS = 1 << 1,
+    SHOW_ZONE = 1 << 2,
+    SHOW_ISO = 1 << 3,
+};
 
 struct time_text time_format(int64_t ns, const char *format) {
     struct time_text out = {0};
-    struct tm fields = local_time(ns);
+    struct tm fields = calendar_local(ns);
     strftime(out.text, sizeof(out.text), format, &fields);
     return out;
 }
 
-static struct time_text time_text_beside(int64_t ns, int64_t known_ns) {
-    struct tm a = local_time(ns), b = local_time(known_ns);
-    return time_format(ns, a.tm_year == b.tm_year && a.tm_yday == b.tm_yday ? "%T" : "%F %T");
+static struct time_text moment_text(int64_t ns, unsigned shown) {
+    struct time_text out = time_format(ns, shown & SHOW_ISO    ? "%FT%T"
+                                           : shown & SHOW_DATE ? "%F %T"
+                                                               : "%T");
+    size_t used = strlen(out.text);
+    int ms = (int)(ns % NS_PER_S / NS_PER_MS);
+    if (shown & SHOW_MILLISECONDS && ms)
+        used += snprintf(out.text + used, sizeof(out.text) - used, ".%03d", ms);
+    if (!(shown & SHOW_ZONE) && !calendar_repeats(ns))
+        return out;
+    long minutes = calendar_local(ns).tm_gmtoff / 60;
+    if (minutes || shown & SHOW_ISO)
+        snprintf(out.text + used, sizeof(out.text) - used, "%c%02ld:%02ld", minutes < 0 ? '-' : '+',
+                 labs(minutes) / 60, labs(minutes) % 60);
+    else
+        snprintf(out.text + used, sizeof(out.text) - used, " UTC");
+    return out;
+}
+
+static bool same_day(int64_t a_ns, int64_t b_ns) {
+    struct tm a = calendar_local(a_ns), b = calendar_local(b_ns);
+    return a.tm_year == b.tm_year && a.tm_yday == b.tm_yday;
+}
+
+/* A time of day that is still to come would be read as yesterday's. */
+static unsigned date_if_needed(int64_t ns) {
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    return same_day(ns, now_ns) && ns <= now_ns ? 0 : SHOW_DATE;
+}
+
+static struct time_text end_text(struct span span, unsigned shown) {
+    /* A day on which the clocks go back is longer than 24 hours. */
+    bool dated = !same_day(span.start_ns, span.end_ns) || span.end_ns - span.start_ns >= NS_PER_DAY;
+    return moment_text(span.end_ns, shown | SHOW_MILLISECONDS | (dated ? SHOW_DATE : 0));
+}
+
+static struct time_text joined(struct time_text start, struct time_text end) {
+    struct time_text out;
+    snprintf(out.text, sizeof(out.text), "%.36s to %.36s", start.text, end.text);
+    return out;
 }
 
 struct time_text time_text(int64_t ns) {
-    return time_text_beside(ns, clock_ns(CLOCK_REALTIME));
+    return moment_text(ns, date_if_needed(ns));
 }
 
 struct time_text time_iso_text(int64_t ns) {
-    struct time_text out = time_format(ns, "%FT%T%z");
-    char *minutes = out.text + strlen(out.text) - 2;
-    memmove(minutes + 1, minutes, 3);
-    *minutes = ':';
-    return out;
+    return moment_text(ns, SHOW_ISO | SHOW_MILLISECONDS | SHOW_ZONE);
+}
+
+struct time_text span_start_text(struct span span) {
+    return moment_text(span.start_ns, SHOW_MILLISECONDS | date_if_needed(span.start_ns));
+}
+
+struct time_text span_end_text(struct span span) {
+    return end_text(span, 0);
 }
 
 struct time_text span_text(struct span span) {
-    struct time_text out;
-    snprintf(out.text, sizeof(out.text), "%.24s to %.24s", time_text(span.start_ns).text,
-             time_text_beside(span.end_ns, span.start_ns).text);
-    return out;
+    return joined(span_start_text(span), span_end_text(span));
+}
+
+struct time_text span_full_text(struct span span) {
+    return joined(moment_text(span.start_ns, SHOW_DATE | SHOW_MILLISECONDS | SHOW_ZONE),
+                  end_text(span, SHOW_ZONE));
 }
