@@ -25,6 +25,7 @@ unit_tests += {'store_kills': [windows, disk_calls]}
 unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
 unit_tests += {'reasons': [record]}
+unit_tests += {'times': [client]}
 unit_tests += {'record': [record]}
 unit_tests += {'shares': [record, busy_host]}
 unit_tests += {'walk': [indexer_readers]}
