@@ -72,7 +72,7 @@ static const char *baseline_parse(struct baseline *baseline) {
     if (!has_clock)
         return "no such file, and --input has no other times to compare with";
     const char *dots = strstr(against, "..");
-    if (dots && !strchr(against, '/'))
+    if (dots && dots > against && dots[-1] != '/')
         return range_parse(against, dots, &query->range);
     return "not a duration such as 1h, a range such as 13:00..13:05, or a file that exists";
 }
@@ -102,10 +102,10 @@ static int draw(const struct comparison *comparison, const struct query *query) 
         .is_noise = all ? NULL : frame_is_noise,
         .context = &test,
     };
-    AUTO_FREE char *subtitle =
-        xasprintf("%s, against %s",
-                  after->timed ? span_text(after->covered).text : query->source.inputs.items[0],
-                  before->timed ? span_text(before->covered).text : against);
+    AUTO_FREE char *subtitle = xasprintf(
+        "%s, against %s",
+        after->timed ? span_full_text(after->covered).text : query->source.inputs.items[0],
+        before->timed ? span_full_text(before->covered).text : against);
     struct flame_options drawing = {
         .subtitle = subtitle,
         .kinds = after->timed || query->kind_given ? query->parts : PARTS_ALL & ~PART_COUNTERS,

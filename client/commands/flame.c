@@ -88,10 +88,7 @@ static char *subtitle_make(const struct answer *answer, const struct query *quer
         return NULL;
     struct span covered = answer->covered;
     if (covered.end_ns) {
-        bool one_day = strcmp(time_format(covered.start_ns, "%F").text,
-                              time_format(covered.end_ns, "%F").text) == 0;
-        fprintf(text, "%s to %s", time_format(covered.start_ns, "%F %T").text,
-                time_format(covered.end_ns, one_day ? "%T %Z" : "%F %T %Z").text);
+        fputs(span_full_text(covered).text, text);
         if (answer->coverage.gaps.count)
             fprintf(text, ", of which %s recorded", duration_text(answer->recorded_ns).text);
     } else if (answer->timed) {
