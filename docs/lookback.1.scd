@@ -49,7 +49,15 @@ get better stacks may follow it. A selection that matches nothing is no error:
 
 ## Range
 
-A range widens to whole windows, and in old data to whole minutes.
+A range widens to whole windows, and in old data to whole minutes. Its end is not
+part of it, and a window that ended less than 0.1s after a second counts as ending
+on that second. A range that is empty or reversed is an error.
+
+The two ends of a range that *lookback* prints select the same windows when given
+to *--since* and *--until*. They have milliseconds if a window began or ended
+between seconds, and the zone's offset if the local time is ambiguous. The
+answer changes only if the store has: the open window goes on filling, and old
+windows merge into minutes.
 
 *--last* _DURATION_
 	The range's length, such as *90s*, *15min*, *1h30m* or *2d*. Default: 5m.
@@ -60,20 +68,38 @@ A range widens to whole windows, and in old data to whole minutes.
 *--until* _TIME_
 	Its end. Default: now, or with *--dir* the store's end.
 
-A _TIME_ is local unless it has a zone:
+A _TIME_ is local unless it has a zone, and can be pasted from a log, a dashboard
+or a pager, with any brackets around it:
 
-[[ *14:05*, *14:05:30*
+[[ *14:05*, *14:05:30.250*, *"2:05 PM"*
 :< The last such time, or the last in a *--dir*; after *--since*, the next
 |  *"2026-12-25 14:05:30"*
 :  The seconds, or the whole time, may be left out
-|  *2026-12-25T14:05:30+01:00*
+|  *2026-12-25T14:05:30+01:00*, *20261225T130530Z*
 :  ISO 8601
-|  *-10m*, *"10m ago"*
+|  *"Dec 25 14:05:30"*
+:  journalctl and syslog; in the last year that fits
+|  *"Fri 2026-12-25 14:05:30 CET"*
+:  systemctl; also as date, git, mail and Go write it
+|  *"25/Dec/2026:14:05:30 +0100"*, *"2026/12/25 14:05:30"*
+:  nginx and Apache
+|  *"Dec 25, 2026 at 2:05 PM"*, *12/25/2026*, *25.12.2026*
+:  Pagers and browsers
+|  *-10m*, *"10m ago"*, *now-10m*
 :  Before now
 |  *now*, *today*, *"yesterday 14:05"*
 :  A day alone is its midnight
-|  *@1798207530*
-:  Seconds since 1970
+|  *@1798207530*, *1798207530000*
+:  Since 1970: seconds, or without *@* also milli-, micro- or nanoseconds
+
+A zone is an offset, *UTC*, the local zone's abbreviation, or a common one that
+has one meaning, such as *CET* or *PST*. What is ambiguous is refused, with the cause:
+*01/02/2026*, *IST* outside India, Grafana's *now-1M*, a weekday that does not fit the
+date, and a local time that the clocks skipped or showed twice.
+
+An *--until* that is earlier in the day than *--since* is on the next day, as in
+*--since 23:50 --until 00:10*. If the range would then be over 20 hours long, or over
+12 and not yet finished, it counts as reversed, unless *--until* has a date.
 
 ## Kind
 
@@ -283,11 +309,12 @@ have neither lines nor instructions.
 Charts the selection over time, as CPUs busy, threads waiting or faults a second.
 Time that was not recorded is shaded. Below the chart, each of the five heaviest
 process names, or groups of *--by*, has a line on a scale of its own. For each peak
-a table gives the group that rose most, and its hottest function then.
+a table gives its range, the group that rose most, and its hottest function then.
 
 *--step* _DURATION_
-	The length of a bar. The default fits the terminal, and is no shorter than
-	a window. A chart that is too wide goes on in further strips.
+	The length of a bar. The default fits the terminal, and holds whole
+	windows; other lengths get a share of each window that they cut. A chart
+	that is too wide goes on in further strips.
 
 *--peaks* _N_
 	Peaks to explain, 9 at most. Default: 3.

@@ -43,7 +43,7 @@ static void print_json(const struct series *series, const struct answer *answer,
     VECTOR_FOREACH(peak, &series->peaks) {
         const struct step *step = &series->steps.items[peak->highest];
         struct json_object *object = json_add_object(list, NULL);
-        json_add_span(object, series_span(series, peak->first, peak->last));
+        json_add_span(object, peak->span);
         json_add_real(object, "per_second", step_rate(step, step->total));
         json_add_string(object, "group", peak->group);
         json_add_real(object, "group_percent", 100 * peak->group_share);

@@ -121,7 +121,7 @@ static void print_axis(const struct chart *chart) {
     static const size_t round_counts[] = {1, 2, 3, 5, 6, 10, 12, 15, 20, 30};
     const struct series *series = chart->series;
     bool days = (int64_t)series->steps.count * series->step_ns > NS_PER_DAY;
-    const char *format = days ? "%m-%d %H:%M" : series->step_ns % NS_PER_MINUTE ? "%T" : "%H:%M";
+    const char *format = days ? "%b %d %H:%M" : series->step_ns % NS_PER_MINUTE ? "%T" : "%H:%M";
     size_t room = strlen(time_format(0, format).text) + 3, every = 1;
     for (size_t i = 0; i < LENGTH(round_counts); i++) {
         every = round_counts[i];
@@ -177,19 +177,24 @@ static void print_group(const struct chart *chart, size_t rank) {
 static void print_peaks(const struct chart *chart) {
     const struct series *series = chart->series;
     const struct column columns[] = {
-        {"PEAK", .right = true},           {"FROM", .right = false},
-        {"FOR", .right = true, .drop = 1}, {"HEIGHT", .right = true, .drop = 2},
-        {"LED BY", .min_width = 20},       {"IN", .min_width = 24},
+        {"PEAK", .right = true},
+        {"FROM", .right = false},
+        {"TO", .right = false},
+        {"FOR", .right = true, .drop = 1},
+        {"HEIGHT", .right = true, .drop = 2},
+        {"LED BY", .min_width = 20},
+        {"IN", .min_width = 24},
     };
     AUTO(grid) *grid = grid_new(columns, LENGTH(columns));
     VECTOR_FOREACH(peak, &series->peaks) {
-        struct span span = series_span(series, peak->first, peak->last);
+        struct span span = peak->span;
+        bool timed = chart->answer->timed;
         const struct step *step = &series->steps.items[peak->highest];
         grid_add(grid, STYLE_BOLD, "%td", peak - series->peaks.items + 1);
         grid_add(grid, STYLE_PLAIN, "%s",
-                 (chart->answer->timed ? time_text(span.start_ns)
-                                       : moment_text(chart, span.start_ns, ""))
-                     .text);
+                 (timed ? span_start_text(span) : moment_text(chart, span.start_ns, "")).text);
+        grid_add(grid, STYLE_PLAIN, "%s",
+                 (timed ? span_end_text(span) : moment_text(chart, span.end_ns, "")).text);
         grid_add(grid, STYLE_PLAIN, "%s", duration_text(span.end_ns - span.start_ns).text);
         grid_add(grid, STYLE_PLAIN, "%s", rate_text(chart, step_rate(step, step->total)).text);
         grid_add(grid, STYLE_PLAIN, "%s (%.0f%%)", peak->group, 100 * peak->group_share);

@@ -9,6 +9,10 @@ static int64_t overlap_ns(struct span a, struct span b) {
     return MAX(MIN(a.end_ns, b.end_ns) - MAX(a.start_ns, b.start_ns), 0);
 }
 
+static struct span span_of(const struct answer *answer, struct span span) {
+    return answer->timed ? span_nominal(span) : span;
+}
+
 struct span series_extent(const struct answer *answer) {
     struct span extent = {INT64_MAX, INT64_MIN}, held = answer->snapshot->held;
     VECTOR_FOREACH(span, &answer->profile->spans) {
@@ -32,20 +36,39 @@ static double median(numbers *list) {
     return list->count ? list->items[list->count / 2] : 0;
 }
 
-int64_t series_choose_step(const struct answer *answer, size_t count) {
+/* The shortest round multiple of `unit_ns` that is `least_ns` or more. */
+static int64_t round_step_ns(int64_t least_ns, int64_t unit_ns) {
     static const int round_seconds[] = {1,   2,   5,   10,   15,   20,   30,   60,    120,   180,
                                         300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200};
+    for (size_t i = 0; i < LENGTH(round_seconds); i++) {
+        int64_t step_ns = round_seconds[i] * NS_PER_S;
+        if (step_ns >= least_ns && step_ns % unit_ns == 0)
+            return step_ns;
+    }
+    int64_t multiple_ns = NS_PER_DAY % unit_ns ? unit_ns : NS_PER_DAY;
+    return roundup(MAX(least_ns, 1), multiple_ns);
+}
+
+/* The windows' length, or a minute if some data is that coarse. A run's first and last spans do
+ * not count, since they do not lie between multiples of their length. */
+static int64_t resolution_ns(const struct answer *answer) {
+    int64_t longest_ns = 0;
     AUTO_VECTOR numbers lengths = {0};
-    VECTOR_FOREACH(span, &answer->profile->spans)
-        VECTOR_PUSH(&lengths, (double)(span->end_ns - span->start_ns));
+    VECTOR_FOREACH(each, &answer->profile->spans) {
+        struct span span = span_of(answer, *each);
+        int64_t length_ns = span.end_ns - span.start_ns;
+        VECTOR_PUSH(&lengths, (double)length_ns);
+        if (length_ns > 0 && length_ns % NS_PER_S == 0 && span.start_ns % length_ns == 0)
+            longest_ns = MAX(longest_ns, length_ns);
+    }
+    return longest_ns ?: round_step_ns((int64_t)(0.9 * median(&lengths)), NS_PER_S);
+}
+
+int64_t series_choose_step(const struct answer *answer, size_t count) {
     struct span extent = series_extent(answer);
-    /* Windows run a little long, and aligning the steps can add one. */
-    int64_t least_ns = MAX((int64_t)(0.9 * median(&lengths)),
-                           (extent.end_ns - extent.start_ns) / (int64_t)MAX(count - 1, 1));
-    for (size_t i = 0; i < LENGTH(round_seconds); i++)
-        if (round_seconds[i] * NS_PER_S >= least_ns)
-            return round_seconds[i] * NS_PER_S;
-    return roundup(least_ns, NS_PER_DAY);
+    /* Aligning the steps can add one. */
+    int64_t least_ns = (extent.end_ns - extent.start_ns) / (int64_t)MAX(count - 1, 1);
+    return round_step_ns(least_ns, resolution_ns(answer));
 }
 
 static int64_t recorded_in(const struct answer *answer, struct span span) {
@@ -53,7 +76,7 @@ static int64_t recorded_in(const struct answer *answer, struct span span) {
         return span.end_ns - span.start_ns;
     int64_t recorded_ns = overlap_ns(span, answer->covered);
     VECTOR_FOREACH(gap, &answer->coverage.gaps)
-        recorded_ns -= overlap_ns(span, *gap);
+        recorded_ns -= overlap_ns(span, span_nominal(*gap));
     return MAX(recorded_ns, 0);
 }
 
@@ -97,7 +120,7 @@ struct series *series_new(const struct answer *answer, const struct query *query
                 of_span[sample->span].of_group[rank] += (double)sample->total;
     }
     for (size_t i = 0; i < profile->spans.count; i++)
-        spread(series, answer, profile->spans.items[i], &of_span[i]);
+        spread(series, answer, span_of(answer, profile->spans.items[i]), &of_span[i]);
     return series;
 }
 
@@ -119,9 +142,8 @@ bool step_is_recorded(const struct series *series, const struct step *step) {
     return step->recorded_ns >= MIN(series->step_ns / 4, NS_PER_S);
 }
 
-static bool is_in(const struct profile *profile, const struct sample *sample, struct span range) {
-    struct span span = profile->spans.items[sample->span];
-    return span.end_ns == span.start_ns || overlap_ns(span, range) > 0;
+static bool span_is_in(const struct answer *answer, struct span span, struct span range) {
+    return span.end_ns == span.start_ns || overlap_ns(span_of(answer, span), range) > 0;
 }
 
 /* A steady heavy process would lead every peak, so take the group that rose most. */
@@ -132,13 +154,13 @@ static uint32_t find_riser(const struct series *series, const struct answer *ans
     AUTO_FREE double *weights = xcalloc(groups->list.count, sizeof(*weights));
     double all = 0, inside_ns = 0, whole_ns = 0;
     for (size_t i = 0; i < profile->samples.count; i++)
-        if (is_in(profile, &profile->samples.items[i], range)) {
+        if (span_is_in(answer, profile->spans.items[profile->samples.items[i].span], range)) {
             weights[groups->of_sample[i]] += (double)profile->samples.items[i].total;
             all += (double)profile->samples.items[i].total;
         }
     VECTOR_FOREACH(span, &profile->spans) {
         whole_ns += (double)(span->end_ns - span->start_ns);
-        inside_ns += overlap_ns(*span, range) ? (double)(span->end_ns - span->start_ns) : 0;
+        inside_ns += span_is_in(answer, *span, range) ? (double)(span->end_ns - span->start_ns) : 0;
     }
 
     /* A hundredth of its own weight decides, where nothing rose. */
@@ -157,25 +179,28 @@ static uint32_t find_riser(const struct series *series, const struct answer *ans
 
 static int explain_peak(const struct series *series, const struct answer *answer,
                         const struct query *query, struct peak *peak) {
-    /* Its edges are drawn in, or a window that runs a little over would count whole. */
     struct span range = series_span(series, peak->first, peak->last);
-    range.start_ns += series->step_ns / 10;
-    range.end_ns -= series->step_ns / 10;
-    uint32_t riser = find_riser(series, answer, range, &peak->group_share);
-    peak->group = xstrdup(series->groups->list.items[riser].name);
-
     AUTO(profile) *profile = NULL;
+    AUTO_COVERAGE coverage = {0};
     unsigned detail = (answer->detail | DETAIL_STACKS) & ~(answer->timed ? DETAIL_SPANS : 0);
-    int error = snapshot_read(answer->snapshot, query, range, detail, NULL, &profile);
+    /* The first and the last step can reach beyond the answer. */
+    if (answer->timed)
+        range = (struct span){MAX(range.start_ns, answer->covered.start_ns),
+                              MIN(range.end_ns, answer->covered.end_ns)};
+    int error = snapshot_read(answer->snapshot, query, range, detail, &coverage, &profile);
     if (error < 0)
         return error;
+    peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
+    uint32_t riser = find_riser(series, answer, peak->span, &peak->group_share);
+    peak->group = xstrdup(series->groups->list.items[riser].name);
+
     AUTO(groups) *groups = groups_new(profile, &query->by);
     AUTO(functions) *functions = functions_new(profile);
     CLEANUP(leaders_clear) struct leaders leaders = {0};
     double all = 0;
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        if (!is_in(profile, sample, range))
+        if (!answer->timed && !span_is_in(answer, profile->spans.items[sample->span], range))
             continue;
         all += (double)sample->total;
         if (strcmp(groups->list.items[groups->of_sample[i]].name, peak->group) == 0)

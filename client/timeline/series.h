@@ -16,6 +16,7 @@ struct step {
 
 struct peak {
     size_t first, last, highest; /* steps */
+    struct span span;            /* of the windows in those steps, which the rest is about */
     char *group;                 /* that rose most above its mean */
     double group_share;          /* of the peak's weight */
     char *function;              /* the hottest in that group, then */
@@ -33,7 +34,7 @@ struct series {
 /* The part of the range asked for in which the source has anything. */
 struct span series_extent(const struct answer *answer);
 
-/* The shortest round step that is no finer than the data and needs at most `count` steps. */
+/* The shortest round step that holds whole windows and needs at most `count` steps. */
 int64_t series_choose_step(const struct answer *answer, size_t count);
 
 /* The answer has DETAIL_SPANS and some span. */

@@ -1,6 +1,7 @@
 #include "client/render/flame/columns.h"
 
 #include "base/units.h"
+#include "store/reader.h"
 
 #define COLUMNS_MAX 360
 #define COLUMNS_MIN 30
@@ -59,9 +60,11 @@ struct columns columns_of(const struct profile *profile) {
 
     AUTO_VECTOR VECTOR(struct stretch) stretches = {0};
     for (uint32_t i = 0; i < profile->spans.count; i++)
-        VECTOR_PUSH(&stretches, (struct stretch){profile->spans.items[i], i});
+        VECTOR_PUSH(&stretches, (struct stretch){span_nominal(profile->spans.items[i]), i});
     VECTOR_FOREACH(window, &profile->windows)
-        VECTOR_PUSH(&stretches, (struct stretch){{window->start_ns, window->end_ns}, NO_SPAN});
+        VECTOR_PUSH(&stretches,
+                    (struct stretch){span_nominal((struct span){window->start_ns, window->end_ns}),
+                                     NO_SPAN});
     VECTOR_SORT(&stretches, stretch_compare);
 
     int64_t length_ns = column_length_ns(profile);

@@ -139,14 +139,15 @@ static void samples_write(FILE *out, const struct scene *scene) {
 }
 
 static void timeline_write(FILE *out, const struct columns *columns) {
-    time_t start = columns->spans.items[0].start_ns / NS_PER_S;
-    struct tm local = {0};
-    localtime_r(&start, &local);
-    fprintf(out, "\"timeline\":{\"utcOffset\":%ld,\"columns\":[", local.tm_gmtoff * 1000);
-    VECTOR_FOREACH(span, &columns->spans)
-        fprintf(out, "%s{\"start\":%" PRId64 ",\"end\":%" PRId64 "}",
+    fputs("\"timeline\":{\"columns\":[", out);
+    VECTOR_FOREACH(span, &columns->spans) {
+        time_t start = span->start_ns / NS_PER_S;
+        struct tm local = {0};
+        localtime_r(&start, &local);
+        fprintf(out, "%s{\"start\":%" PRId64 ",\"end\":%" PRId64 ",\"utcOffset\":%ld}",
                 span == columns->spans.items ? "" : ",", span->start_ns / NS_PER_MS,
-                span->end_ns / NS_PER_MS);
+                span->end_ns / NS_PER_MS, local.tm_gmtoff * 1000);
+    }
     fputs("]},\n", out);
 }
 

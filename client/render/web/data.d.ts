@@ -31,9 +31,8 @@ type Kind = "cpu" | "offcpu" | "wall" | "faults";
 
 /** Times are milliseconds since the epoch. */
 interface TimelineData {
-    utcOffset: number;
     /** In order of time. Any time between two of them is a gap in the recording. */
-    columns: { start: number; end: number }[];
+    columns: { start: number; end: number; utcOffset: number }[];
 }
 
 /** The samples of a differential graph are in column 0 for before and column 1 for after. */

@@ -7,6 +7,7 @@ import { Sample, isWait, wantedCategories } from "./tree.js";
 
 /** @import { Graph } from "./graph.js" */
 
+const DAY_MS = 86400 * 1000;
 const CHART_TOP = 16;
 const CHART_BOTTOM = 66;
 const TIMELINE_HEIGHT = 84;
@@ -118,19 +119,34 @@ export class Timeline {
     }
 
     /**
-     * "2026-12-25 14:05:30", in the zone of whoever wrote the page.
+     * Of the zone of whoever wrote the page.
+     * @param {number} time
+     */
+    utcOffset(time) {
+        const { columns } = this.data;
+        const begun = columns.filter(({ start }) => start <= time);
+        return (begun.pop() ?? columns[0]).utcOffset;
+    }
+
+    /**
+     * The local date, the time of day with any milliseconds, and the zone.
      * @param {number} time
      */
     stamp(time) {
-        const rounded = Math.round((time + this.data.utcOffset) / 1000) * 1000;
-        return new Date(rounded).toISOString().slice(0, 19).replace("T", " ");
+        const offset = this.utcOffset(time);
+        const [date, clock] = new Date(time + offset).toISOString().split(/T|(?:\.000)?Z/);
+        const hours = new Date(Math.abs(offset)).toISOString().slice(11, 16);
+        return { date, clock, zone: offset ? (offset < 0 ? "-" : "+") + hours : " UTC" };
     }
 
-    /** @param {{start: number, end: number}} range */
+    /**
+     * Its ends can be given to --since and --until, on any day and in any zone.
+     * @param {{start: number, end: number}} range
+     */
     rangeText({ start, end }) {
-        const oneDay = this.stamp(this.start).slice(0, 10) === this.stamp(this.end).slice(0, 10);
-        const [from, to] = [start, end].map((time) => this.stamp(time).slice(oneDay ? 11 : 5));
-        return `${from} – ${to}`;
+        const [from, to] = [this.stamp(start), this.stamp(end)];
+        const toDate = to.date === from.date && end - start < DAY_MS ? "" : `${to.date} `;
+        return `${from.date} ${from.clock}${from.zone} to ${toDate}${to.clock}${to.zone}`;
     }
 
     /** The range shown, and the average over it. */
@@ -215,15 +231,15 @@ export class Timeline {
         const least = ((this.end - this.start) / 1000) * (TICK_SPACING_MIN / width);
         const seconds = TICK_SECONDS.find((s) => s >= least) ?? Math.ceil(least / 86400) * 86400;
         const step = seconds * 1000;
-        const { utcOffset } = this.data;
+        const utcOffset = this.utcOffset(this.start);
         context.fillStyle = themed("--muted");
         context.fillRect(0, CHART_BOTTOM, width, 1);
         const first = Math.ceil((this.start + utcOffset) / step) * step - utcOffset;
         for (let time = first; time < this.end; time += step) {
             const x = Math.round(this.xOf(time));
             const stamp = this.stamp(time);
-            const clock = stamp.slice(11, seconds < 60 ? 19 : 16);
-            const label = clock === "00:00" ? stamp.slice(0, 10) : clock;
+            const clock = stamp.clock.slice(0, seconds < 60 ? 8 : 5);
+            const label = clock === "00:00" ? stamp.date : clock;
             context.fillRect(x, CHART_BOTTOM, 1, 6);
             if (x + 4 + context.measureText(label).width < width)
                 context.fillText(label, x + 4, TIMELINE_HEIGHT - 4);

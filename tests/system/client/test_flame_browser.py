@@ -209,11 +209,11 @@ def test_table_gives_a_wait_to_the_function_that_made_it(draw, make_store):
 
 def test_brush_picks_a_range(draw, store):
     page = draw(Page, store, TZ="XYZ-2")
-    assert page.text("range") == "00:20:00 – 00:21:40 · 80.0 s · 0.475 CPUs"
+    assert page.text("range") == "2023-11-15 00:20:00+02:00 to 00:21:40+02:00 · 80.0 s · 0.475 CPUs"
     assert page.rows("functions")["compress"][:2] == ["24.0 s", "63.16%"]
 
     page.brush(0.75, 0.55)
-    assert page.text("range") == "00:20:50 – 00:21:20 · 30.0 s · 1.00 CPUs"
+    assert page.text("range") == "2023-11-15 00:20:50+02:00 to 00:21:20+02:00 · 30.0 s · 1.00 CPUs"
     assert page.hover(4, 0.1)["Total"] == ["24.0 s", "80.00%"]
     assert page.search("query") == "Matched 10.00%"
 
@@ -244,11 +244,11 @@ def test_gap_is_not_a_quiet_time(draw, store):
         x, y = page.timeline_point(share)
         return {tuple(page.pixel("timeline", x + step, y + 6)) for step in (0, 3)}
 
-    assert words(0.42) == ["22:20:30 – 22:20:50", "Not recorded"]
-    assert words(0.85) == ["22:21:20 – 22:21:30", "0 CPUs"]
+    assert words(0.42) == ["2023-11-14 22:20:30 UTC to 22:20:50 UTC", "Not recorded"]
+    assert words(0.85) == ["2023-11-14 22:21:20 UTC to 22:21:30 UTC", "0 CPUs"]
     assert baseline(0.85) == baseline(0.15) != baseline(0.42)
     page.brush(0.25, 0.55)
-    assert page.text("range") == "22:20:20 – 22:21:00 · 20.0 s · 0.600 CPUs"
+    assert page.text("range") == "2023-11-14 22:20:20 UTC to 22:21:00 UTC · 20.0 s · 0.600 CPUs"
 
 
 def test_long_range_keeps_its_total_and_its_gap(draw, make_store):
@@ -256,7 +256,7 @@ def test_long_range_keeps_its_total_and_its_gap(draw, make_store):
     samples = [cpu(thread("app"), "main", SECOND // 2)]
     store = make_store(*(window(i, *samples, seconds=1) for i in indexes))
     page = draw(Page, store, "--last", "1h")
-    assert page.text("range") == "22:20:00 – 22:33:21 · 800 s · 0.500 CPUs"
+    assert page.text("range") == "2023-11-14 22:20:00 UTC to 22:33:21 UTC · 800 s · 0.500 CPUs"
     page.brush(0.9, 0.9)
     assert page.text("range").endswith("2.00 s · 0.500 CPUs")
 
@@ -292,7 +292,10 @@ def test_keyboard_alone_is_enough(draw, store):
     page.press(Keys.ENTER)
     assert page.hover(3, 0.01)["name"] == "query"
     page.press(Keys.ESCAPE, "2", "w", "]", "}")
-    assert page.text("range") == "22:20:00 – 22:20:20 · 20.0 s · 0.200 threads waiting"
+    assert (
+        page.text("range")
+        == "2023-11-14 22:20:00 UTC to 22:20:20 UTC · 20.0 s · 0.200 threads waiting"
+    )
     page.press("r")
     assert page.hover(1, 0.5)["name"] == "[wait:disk]"
 

@@ -42,7 +42,7 @@ def test_any_step_keeps_the_total_and_a_gap_does_not_dilute_it(store, step):
 
 
 def test_chart_tells_a_gap_from_zero(store):
-    text = lookback("timeline", "--dir", store, "--comm", "backup", COLUMNS="50").stdout
+    text = lookback("timeline", "--dir", store, "--comm", "backup", COLUMNS="60").stdout
     lowest = [line for line in text.splitlines() if "│" in line][-1].split("│")[1]
     assert lowest == " " * 10 + "██" + " " * 8 + "░" * 4 + " " * 6
     assert "22:21:40" in text and "compress" in text
