@@ -14,7 +14,7 @@ static struct span span_of(const struct answer *answer, struct span span) {
 }
 
 struct span series_extent(const struct answer *answer) {
-    struct span extent = {INT64_MAX, INT64_MIN}, held = answer->snapshot->held;
+    struct span extent = {INT64_MAX, INT64_MIN}, held = span_nominal(answer->snapshot->held);
     VECTOR_FOREACH(span, &answer->profile->spans) {
         extent.start_ns = MIN(extent.start_ns, span->start_ns);
         extent.end_ns = MAX(extent.end_ns, span->end_ns);

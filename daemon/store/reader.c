@@ -99,7 +99,9 @@ struct span reader_extent(const struct reader *reader) {
         const struct summary *summary = &source->file->summary;
         struct span span = span_nominal((struct span){summary->start_ns, summary->end_ns});
         extent.start_ns = MIN(extent.start_ns, span.start_ns);
-        extent.end_ns = MAX(extent.end_ns, span.end_ns);
+        /* The last of several windows may lie wholly after the second. */
+        bool several = summary->first_sequence != summary->last_sequence;
+        extent.end_ns = MAX(extent.end_ns, several ? summary->end_ns : span.end_ns);
     }
     return extent.start_ns == INT64_MAX ? (struct span){0} : extent;
 }

@@ -46,7 +46,7 @@ int reader_add_directory(struct reader *reader, const char *directory);
  * argument is the reader: this is a protocol_file_handler. */
 void reader_add_file(void *reader, const char *name, int fd);
 
-/* From the first window's start to the last one's end, nominal; both 0 if there is none. */
+/* From the first window's start to the last one's end; both 0 if there is none. */
 struct span reader_extent(const struct reader *reader);
 
 /* Merge what the selection keeps. The profile's spans and windows are in order of time. Files that
