@@ -16,6 +16,10 @@
 /* While so many small tasks wait for a disk that takes no writes, searches add no more. */
 #define CHORES_MAX 2048
 
+/* After a write has failed. It doubles each time. */
+#define PAUSE_NS NS_PER_S
+#define PAUSE_DOUBLINGS_MAX 6
+
 struct cached {
     struct task unmap; /* first, so that the one leads to the other */
     struct cache *cache;
@@ -66,7 +70,8 @@ struct cache {
     struct search search;
     struct save save;
     TAILQ_HEAD(, cached) unsaved;
-    uint64_t unsaved_count;
+    sd_event_source *pause; /* enabled while no write is to begin */
+    unsigned failures;      /* in a row */
     atomic_uint chores;
 
     struct page_in page_in;
@@ -98,9 +103,13 @@ static void unmap_run(struct task *task) {
     free(cached);
 }
 
+static void join_unsaved(struct cached *cached) {
+    TAILQ_INSERT_TAIL(&cached->cache->unsaved, cached, link);
+    cached->is_unsaved = true;
+}
+
 static void leave_unsaved(struct cached *cached) {
     TAILQ_REMOVE(&cached->cache->unsaved, cached, link);
-    cached->cache->unsaved_count--;
     cached->is_unsaved = false;
 }
 
@@ -144,7 +153,14 @@ static void save_done(struct task *task) {
     struct save *save = (struct save *)task;
     struct cached *cached = MOVE(save->cached);
     struct cache *cache = cached->cache;
-    if (save->copy) {
+    if (!save->copy) {
+        join_unsaved(cached);
+        int64_t pause_ns = PAUSE_NS << MIN(cache->failures, PAUSE_DOUBLINGS_MAX);
+        cache->failures++;
+        sd_event_source_set_time(cache->pause, (clock_ns(CLOCK_MONOTONIC) + pause_ns) / NS_PER_US);
+        sd_event_source_set_enabled(cache->pause, SD_EVENT_ONESHOT);
+    } else {
+        cache->failures = 0;
         cached->is_on_disk = mremap(save->copy, cached->size, cached->size,
                                     MREMAP_MAYMOVE | MREMAP_FIXED, cached->bytes) != MAP_FAILED;
         if (!cached->is_on_disk) {
@@ -161,19 +177,24 @@ static void save_done(struct task *task) {
 /* One at a time, so that those that are freed while the disk hangs can go at once. */
 static void save_next(struct cache *cache) {
     struct cached *cached = TAILQ_FIRST(&cache->unsaved);
-    if (!cached || cache->save.cached)
+    if (!cached || cache->save.cached || sd_event_source_get_enabled(cache->pause, NULL) > 0)
         return;
     leave_unsaved(cached);
     cache->save = (struct save){.task = {.run = save_run, .done = save_done}, .cached = cached};
     worker_add(cache->writer, &cache->save.task);
 }
 
+static int on_pause_over(__attribute__((unused)) sd_event_source *source,
+                         __attribute__((unused)) uint64_t time_us, void *cache) {
+    save_next(cache);
+    return 0;
+}
+
 struct cached *cache_keep(struct cache *cache, uint64_t name, const void *bytes, size_t size) {
     struct cached *cached = cached_new(cache, name, bytes, size);
     advise_on_use(bytes, size);
-    cached->is_unsaved = true;
-    TAILQ_INSERT_TAIL(&cache->unsaved, cached, link);
-    cache->unsaved_count++;
+    if (name == CACHE_NAMELESS || size <= cache->files.bytes_max / 2)
+        join_unsaved(cached);
     save_next(cache);
     return cached;
 }
@@ -329,7 +350,10 @@ int cache_new(sd_event *event, const char *directory, uint64_t bytes_max,
     if ((error = worker_new("lookback-load", &cache->reader)) < 0 ||
         (error = worker_new("lookback-cache", &cache->writer)) < 0 ||
         (error = worker_attach(cache->reader, event, &cache->reader_done)) < 0 ||
-        (error = worker_attach(cache->writer, event, &cache->writer_done)) < 0) {
+        (error = worker_attach(cache->writer, event, &cache->writer_done)) < 0 ||
+        (error = sd_event_add_time(event, &cache->pause, CLOCK_MONOTONIC, UINT64_MAX, 0,
+                                   on_pause_over, cache)) < 0 ||
+        (error = sd_event_source_set_enabled(cache->pause, SD_EVENT_OFF)) < 0) {
         cache_free(cache);
         return error;
     }
@@ -345,10 +369,11 @@ void cache_free(struct cache *cache) {
     sd_event_source_disable_unref(cache->writer_done);
     worker_free(cache->reader); /* first, since what it has found goes to the writer */
     worker_free(cache->writer);
+    sd_event_source_disable_unref(cache->pause);
     free(cache->files.directory);
     free(cache);
 }
 
 struct cache_status cache_status(const struct cache *cache) {
-    return (struct cache_status){cache->files.bytes, cache->unsaved_count + !!cache->save.cached};
+    return (struct cache_status){cache->files.bytes, cache->save.cached != NULL};
 }

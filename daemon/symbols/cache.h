@@ -14,15 +14,15 @@ struct cache;
 struct cached;
 
 /* `bytes_max` is the most that the directory may hold. While that cannot be written, everything
- * stays in memory. */
+ * waits in memory. */
 int cache_new(sd_event *event, const char *directory, uint64_t bytes_max,
               const struct siphash_key *secret, struct cache **ret);
 /* Waits for the disk. Free all that is cached first. */
 void cache_free(struct cache *cache);
 
 struct cache_status {
-    uint64_t bytes;   /* of the indexes on disk */
-    uint64_t unsaved; /* mappings that wait to be written */
+    uint64_t bytes; /* of the indexes on disk */
+    bool is_writing;
 };
 
 struct cache_status cache_status(const struct cache *cache);

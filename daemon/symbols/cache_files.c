@@ -122,8 +122,6 @@ int cache_files_load(const struct cache_files *files, uint64_t name, struct inde
 }
 
 static int store_index(struct cache_files *files, uint64_t name, const void *bytes, size_t size) {
-    if (size > files->bytes_max / 2)
-        return -1;
     int fd = file_replace(index_path(files, name).text, bytes, size);
     if (fd >= 0 && (files->bytes += roundup(size, BLOCK_BYTES)) > room_for_indexes(files))
         prune(files);

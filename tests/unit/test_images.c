@@ -105,7 +105,7 @@ static int rig_teardown(void **state) {
 }
 
 static enum image_state settle(const struct image *image) {
-    while (image_state(image) == IMAGE_PENDING || cache_status(rig.cache).unsaved)
+    while (image_state(image) == IMAGE_PENDING || cache_status(rig.cache).is_writing)
         assert_true(sd_event_run(rig.event, 30000000) > 0);
     return image_state(image);
 }
