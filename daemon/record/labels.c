@@ -7,6 +7,9 @@
 #include "base/units.h"
 
 #define PASSWD_PATH "/etc/passwd"
+/* A new user's name is worth a short wait, and all names a longer one. */
+#define PATIENCE_NS (50 * NS_PER_MS)
+#define FIRST_PATIENCE_NS (500 * NS_PER_MS)
 #define CONTAINER_ID_DIGITS 64
 
 /* The types of unit that have processes. */
@@ -63,20 +66,48 @@ struct slice cgroup_container(const char *path) {
     return innermost(path, match_container);
 }
 
-void users_refresh(struct users *users) {
+/* The worker's, while it runs. */
+struct passwd_reading {
+    struct task task;   /* first, so that the one leads to the other */
+    struct stat status; /* of the file when it was last read */
+    struct table names; /* empty unless it has been read anew */
+};
+
+static void passwd_read(struct task *task) {
+    struct passwd_reading *reading = (struct passwd_reading *)task;
     struct stat status;
-    if (stat(PASSWD_PATH, &status) < 0)
+    if (stat(PASSWD_PATH, &status) < 0 ||
+        (status.st_ino == reading->status.st_ino &&
+         !memcmp(&status.st_mtim, &reading->status.st_mtim, sizeof(status.st_mtim))))
         return;
-    int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
-    if (users->names.count && modified_ns == users->modified_ns)
-        return;
-    users_clear(users);
-    users->modified_ns = modified_ns;
     AUTO_FCLOSE FILE *file = fopen(PASSWD_PATH, "re");
     for (const struct passwd *user; file && (user = fgetpwent(file));) {
-        struct table_entry *entry = table_insert(&users->names, user->pw_uid);
+        struct table_entry *entry = table_insert(&reading->names, user->pw_uid);
         entry->pointer = entry->pointer ?: xstrdup(user->pw_name);
     }
+    if (reading->names.count)
+        reading->status = status;
+}
+
+static void users_take_names(struct users *users) {
+    if (!users->reading->names.count)
+        return;
+    table_free_values(&users->names);
+    users->names = users->reading->names;
+    users->reading->names = (struct table){0};
+}
+
+void users_refresh(struct users *users) {
+    if (!users->worker && worker_new("lookback-users", &users->worker) < 0)
+        return;
+    if (!worker_wait(users->worker, 0))
+        return;
+    users->reading = users->reading ?: NEW(struct passwd_reading);
+    users_take_names(users); /* if they came too late for the last call */
+    users->reading->task.run = passwd_read;
+    worker_add(users->worker, &users->reading->task);
+    if (worker_wait(users->worker, users->names.count ? PATIENCE_NS : FIRST_PATIENCE_NS))
+        users_take_names(users);
 }
 
 const char *users_name(const struct users *users, uint32_t uid) {
@@ -84,5 +115,10 @@ const char *users_name(const struct users *users, uint32_t uid) {
 }
 
 void users_clear(struct users *users) {
+    worker_free(users->worker);
+    if (users->reading)
+        table_free_values(&users->reading->names);
+    free(users->reading);
     table_free_values(&users->names);
+    *users = (struct users){0};
 }

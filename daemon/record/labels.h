@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/worker.h"
 
 /* Part of a longer string. */
 struct slice {
@@ -18,10 +19,12 @@ struct slice cgroup_container(const char *path);
 /* Names from /etc/passwd alone: a directory service can block, and the daemon must not. */
 struct users {
     struct table names;
-    int64_t modified_ns;
+    struct worker *worker;
+    struct passwd_reading *reading;
 };
 
-/* Read the file again if it has changed. */
+/* Have a thread read the file again if it has changed. If that is slow, the names stay as they are
+ * until a later call. */
 void users_refresh(struct users *users);
 
 /* NULL for a uid without a name. Borrowed until the next refresh. */
