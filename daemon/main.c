@@ -39,8 +39,23 @@ static void on_ready(void *context) {
     sd_notify(false, "READY=1");
 }
 
+/* The unit lets the daemon write only to the directory that systemd mounted for it. If that one is
+ * deleted, systemd alone can make another, and does so at a restart. */
+static bool needs_restart(struct daemon *daemon) {
+    if (strcmp(getenv("STATE_DIRECTORY") ?: "", daemon->config->state_dir) != 0)
+        return false;
+    struct store_status store = store_status(daemon->store);
+    return store.directory_was_lost &&
+           (store.write_error == -EROFS || store.write_error == -EACCES);
+}
+
 static void on_window(void *context, struct profile *window) {
-    store_add_window(((struct daemon *)context)->store, window);
+    struct daemon *daemon = context;
+    store_add_window(daemon->store, window);
+    if (needs_restart(daemon)) {
+        log_error("%s is gone; exiting, so that systemd makes it again", daemon->config->state_dir);
+        sd_event_exit(daemon->event, EXIT_FAILURE);
+    }
 }
 
 static void on_view(void *context, enum recorder_view view, const struct profile *profile) {
@@ -150,7 +165,9 @@ static int run(const struct config *config) {
         (r = start_store_and_server(&daemon)) < 0 || (r = start_recorder(&daemon)) < 0)
         return r;
     r = sd_event_loop(daemon.event);
-    return r < 0 ? log_errno(r, "the event loop failed") : 0;
+    if (r < 0)
+        return log_errno(r, "the event loop failed");
+    return r == EXIT_SUCCESS ? 0 : -ESTALE;
 }
 
 int main(int argc, char **argv) {

@@ -44,6 +44,13 @@ static struct json_object *put_numbers(struct json_object *object, const char *k
     return child;
 }
 
+/* What keeps windows from the disk now, or NULL. */
+static const char *store_problem(const struct store_status *store) {
+    if (store->stalled_ns)
+        return "The disk does not answer";
+    return store->write_error ? strerror(-store->write_error) : NULL;
+}
+
 static void put_store(struct json_object *object, const struct status_sources *sources) {
     const struct store_status *store = &sources->store;
     put_text(object, "dir", sources->config->state_dir);
@@ -61,7 +68,8 @@ static void put_store(struct json_object *object, const struct status_sources *s
     put_number(object, "compactions", store->compactions);
     put_number(object, "files_expired", store->files_expired);
     put_number(object, "write_errors", store->write_errors);
-    put_text(object, "last_error", store->write_error ? strerror(-store->write_error) : NULL);
+    put_text(object, "last_error", store_problem(store));
+    put_seconds(object, "stalled_s", store->stalled_ns);
 }
 
 static uint64_t cpu_time_us(int who) {
@@ -199,10 +207,10 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
     struct json_object *warnings = json_object_new_array();
     const struct store_status *store = &sources->store;
     const struct files_status *files = &sources->recorder.files;
-    if (store->write_error)
-        warn(warnings, xasprintf("cannot write to %s: %s; %" PRIu64 " windows wait in memory",
-                                 sources->config->state_dir, strerror(-store->write_error),
-                                 store->windows_queued));
+    if (store_problem(store))
+        warn(warnings,
+             xasprintf("cannot write to %s: %s; %" PRIu64 " windows wait in memory",
+                       sources->config->state_dir, store_problem(store), store->windows_queued));
     if (store->bad_files)
         warn(warnings, xasprintf("%" PRIu64 " files in the store cannot be read, such as %s",
                                  store->bad_files, store->last_bad_file));
@@ -244,6 +252,8 @@ struct json_object *status_to_json(const struct status_sources *sources) {
     bool capturing = sources->capture.cpus && !sources->capture.cgroup_missing;
     json_object_object_add(status, "recording",
                            json_object_new_boolean(!recorder->failing && capturing));
+    json_object_object_add(status, "storing",
+                           json_object_new_boolean(!store_problem(&sources->store)));
     put_number(status, "pid", getpid());
     put_seconds(status, "uptime_s", uptime_ns);
     put_seconds(status, "recording_s", clock_ns(CLOCK_MONOTONIC) - recorder->since_ns);

@@ -42,7 +42,9 @@ static int ask_daemon(const struct query *query, struct json_object **ret) {
     /* Up to the last finished window only, so that asking does not drain the open one. */
     int64_t end_ns = json_object_get_int64(json_at(status, "/store/end_ns"));
     AUTO(answer) *history = NULL;
-    if (end_ns > 0 && load_history(query, 1U << KIND_CPU, end_ns - 1, &history) == 0)
+    /* To read the history from a disk that hangs would hang us too. */
+    bool stalled = json_object_get_double(json_at(status, "/store/stalled_s")) > 0;
+    if (end_ns > 0 && !stalled && load_history(query, 1U << KIND_CPU, end_ns - 1, &history) == 0)
         add_gaps(json_at(status, "/store"), history);
     else if (end_ns <= 0 && json_at(status, "/store"))
         json_add_array(json_at(status, "/store"), "gaps");
@@ -108,6 +110,15 @@ static int read_directory(const struct query *query, struct json_object **ret) {
     return 0;
 }
 
+static int check_health(struct json_object *status) {
+    if (!json_object_get_boolean(json_at(status, "/ready")) ||
+        !json_object_get_boolean(json_at(status, "/recording")))
+        return log_refusal(-EAGAIN, "the daemon is not recording");
+    const char *problem = json_object_get_string(json_at(status, "/store/last_error"));
+    return problem ? log_refusal(-EAGAIN, "the daemon cannot store what it records: %s", problem)
+                   : 0;
+}
+
 static int status_run(const struct query *query, const char *operand) {
     (void)operand;
     if (prometheus && query->json)
@@ -128,17 +139,15 @@ static int status_run(const struct query *query, const char *operand) {
         status_print_prometheus(status);
     else
         status_print_text(status);
-    bool well = json_object_get_boolean(json_at(status, "/ready")) &&
-                json_object_get_boolean(json_at(status, "/recording"));
     fflush(stdout);
-    return well || !of_daemon ? 0 : log_refusal(-EAGAIN, "the daemon is not recording");
+    return of_daemon ? check_health(status) : 0;
 }
 
 const struct command status_command = {
     .name = "status",
     .summary = "Show whether the daemon is recording, what it holds, and what it costs",
-    .details =
-        "Exits with 0 only if the daemon is ready and recording, or the --dir is readable.\n",
+    .details = "Exits with 0 only if the daemon is recording and can store it, or the --dir is "
+               "readable.\n",
     .shared = OPTIONS_SOURCE | OPTIONS_JSON,
     .options = options,
     .run = status_run,

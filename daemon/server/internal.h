@@ -5,6 +5,8 @@
  * those in a socket that nobody reads would hold deleted files, and count against our limit. */
 #pragma once
 
+#include "base/worker.h"
+#include "protocol/reply.h"
 #include "protocol/request.h"
 #include "server/server.h"
 
@@ -19,10 +21,12 @@ enum {
 };
 
 enum peer_state {
-    PEER_NEW,        /* its request is to come */
-    PEER_QUEUED,     /* for a refresh that has yet to begin */
-    PEER_REFRESHING, /* for the one under way */
-    PEER_FETCHING,   /* its "next" is to come */
+    PEER_NEW,         /* its request is to come */
+    PEER_QUEUED,      /* for a refresh that has yet to begin */
+    PEER_REFRESHING,  /* for the one under way */
+    PEER_FETCHING,    /* its "next" is to come */
+    PEER_WANTS_FILES, /* it has come, and the fetcher is busy */
+    PEER_OPENING,     /* the fetcher is busy for this peer */
 };
 
 struct peer {
@@ -50,6 +54,20 @@ struct refresher {
     int64_t not_before_ns[REFRESHES_PER_SECOND]; /* a ring: each is a second after a beginning */
 };
 
+struct fetcher {
+    struct task task; /* first, so that the one leads to the other */
+    struct server *server;
+    struct worker *worker;
+    sd_event_source *done, *timer;
+    bool is_busy, is_hung;
+    size_t slot; /* of the peer whose turn it is, or last was */
+
+    /* The worker's, while it is busy. */
+    struct store_walk walk;
+    struct batch batch;
+    bool more;
+};
+
 struct server {
     sd_event *event;
     struct store *store;
@@ -57,11 +75,18 @@ struct server {
     struct listener *listener;
     sd_event_source *accepting;
     struct refresher refreshers[REFRESH_COUNT];
+    struct fetcher fetcher;
     struct peer *peers[PEERS_MAX]; /* NULL where free */
 };
 
 /* Have a refresh begin for the peers that are queued, as soon as one may. */
 void server_schedule(struct server *server, enum refresh what);
+
+int fetcher_start(struct fetcher *fetcher, struct server *server);
+/* Waits for the disk. Drop the peers first. */
+void fetcher_clear(struct fetcher *fetcher);
+/* For a peer that wants files: call peer_send_files(), from here or later. */
+void fetcher_serve(struct fetcher *fetcher, struct peer *peer);
 
 /* Takes over the connection, and fills the slot until the peer is dropped. */
 void peer_start(struct server *server, struct peer **slot, int fd);
@@ -74,3 +99,6 @@ void peer_refuse(struct peer *peer, int error, const char *problem);
 /* Send the first reply to a query or to stacks, which may drop the peer. `live` is the time that
  * the daemon holds outside the store, and `live_fd` a borrowed file for this peer, or -1. */
 void peer_answer(struct peer *peer, struct span live, int live_fd);
+
+/* Reply to "next", which may drop the peer. The batch has its live file, if it has one. */
+void peer_send_files(struct peer *peer, const struct batch *batch, bool more);

@@ -45,11 +45,15 @@ static void await_request(struct peer *peer, enum peer_state state) {
     sd_event_source_set_time(peer->deadline, (peer->silent_since_ns + PATIENCE_NS) / NS_PER_US);
 }
 
-static void await_refresh(struct peer *peer, enum refresh what) {
-    peer->state = PEER_QUEUED;
-    peer->wanted = what;
+static void await_server(struct peer *peer, enum peer_state state) {
+    peer->state = state;
     sd_event_source_set_io_events(peer->input, 0); /* a hang-up is reported all the same */
     sd_event_source_set_time(peer->deadline, UINT64_MAX);
+}
+
+static void await_refresh(struct peer *peer, enum refresh what) {
+    await_server(peer, PEER_QUEUED);
+    peer->wanted = what;
     server_schedule(peer->server, what);
 }
 
@@ -87,7 +91,7 @@ static void serve_status(struct peer *peer) {
 }
 
 static void serve_query(struct peer *peer, const struct request *request) {
-    peer->walk = (struct store_walk){request->since_ns, request->until_ns, request->parts, 0};
+    peer->walk = (struct store_walk){request->since_ns, request->until_ns, .parts = request->parts};
     int64_t stored_end_ns = store_status(peer->server->store).end_ns;
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     /* The past needs no drain. If the clock stepped back, the store's end is not yet the past. */
@@ -97,20 +101,14 @@ static void serve_query(struct peer *peer, const struct request *request) {
         await_refresh(peer, REFRESH_WINDOW);
 }
 
+void peer_send_files(struct peer *peer, const struct batch *batch, bool more) {
+    fd_cleanup(&peer->live_fd);
+    peer_sent(peer, batch_send(peer->fd, batch, more), more);
+}
+
 static void serve_next(struct peer *peer) {
-    AUTO_BATCH batch = batch_new();
-    if (peer->live_fd >= 0)
-        batch_add(&batch, peer->wanted == REFRESH_STACKS ? "[stacks]" : "[open window]",
-                  MOVE_FD(peer->live_fd));
-    bool more = peer->walk.parts != 0;
-    while (more && !batch_is_full(&batch)) {
-        char name[STORE_NAME_MAX];
-        int fd;
-        more = store_walk_next(peer->server->store, &peer->walk, name, &fd) > 0;
-        if (more)
-            batch_add(&batch, name, fd);
-    }
-    peer_sent(peer, batch_send(peer->fd, &batch, more), more);
+    await_server(peer, PEER_WANTS_FILES);
+    fetcher_serve(&peer->server->fetcher, peer);
 }
 
 static int check_turn(const struct peer *peer, const struct request *request, char *problem) {

@@ -150,7 +150,7 @@ int server_open(sd_event *event, const char *path, gid_t group, struct store *st
     int r = listener_open(path, group, &server->listener);
     if (r < 0)
         return r;
-    if ((r = add_sources(server)) < 0)
+    if ((r = add_sources(server)) < 0 || (r = fetcher_start(&server->fetcher, server)) < 0)
         return log_errno(r, "cannot serve %s", path);
     *ret = MOVE(server);
     return 0;
@@ -166,5 +166,6 @@ void server_free(struct server *server) {
             peer_refuse(server->peers[i], -ESHUTDOWN, "it is stopping");
     for (enum refresh what = 0; what < REFRESH_COUNT; what++)
         sd_event_source_disable_unref(server->refreshers[what].timer);
+    fetcher_clear(&server->fetcher);
     free(server);
 }

@@ -1,4 +1,5 @@
-/* The socket and its peers, on the daemon's event loop. Nothing here waits for a peer. */
+/* The socket and its peers, on the daemon's event loop. Nothing here waits for a peer, or
+ * before server_free() for the disk. */
 #pragma once
 
 #include "store/store.h"

@@ -40,18 +40,21 @@ entry_list catalog_list(struct store *store, enum entry_state state) {
     return list;
 }
 
-int catalog_remove(struct store *store, struct entry *entry) {
-    /* A walk that finds the file gone passes over it. */
-    if (entry->state == ENTRY_STORED && unlinkat(store->disk.fd, entry->path, 0) < 0 &&
-        errno != ENOENT)
-        return -errno;
-    STORE_LOCKED(store);
+void catalog_forget(struct store *store, struct entry *entry) {
     entry_list *entries = &store->entries;
     size_t at = entries->count - 1;
     while (entries->items[at] != entry)
         at--;
     memmove(&entries->items[at], &entries->items[at + 1], (--entries->count - at) * sizeof(entry));
     entry_free(entry);
+}
+
+int catalog_remove(struct store *store, struct entry *entry) {
+    /* A walk that finds the file gone passes over it. */
+    if (unlinkat(store->disk.fd, entry->path, 0) < 0 && errno != ENOENT)
+        return -errno;
+    STORE_LOCKED(store);
+    catalog_forget(store, entry);
     return 0;
 }
 

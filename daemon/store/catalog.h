@@ -1,10 +1,12 @@
 /* Inside the store: what it holds, and the parts of the worker's job.
  *
- * The loop's thread appends entries and reads them; only the worker changes or removes one. So the
- * worker needs the lock to change an entry or to walk the list, but not to read an entry. Neither
- * thread holds the lock while it waits for the disk to write. */
+ * The loop's thread appends entries, and it and walks read them. The encoder alone changes a queued
+ * one, and the worker a stored one or those that it is writing; each needs the lock to change such
+ * an entry or to walk the list, but not to read it. No thread holds the lock while it waits for the
+ * disk. */
 #pragma once
 
+#include "base/worker.h"
 #include "store/disk.h"
 #include "store/file.h"
 #include "store/store.h"
@@ -27,7 +29,7 @@ struct entry {
     int error;              /* why it cannot be read, or 0 */
     bool unknown;           /* not even its summary could be read */
     struct profile *window; /* shared by the entries of its parts */
-    struct buffer encoded;  /* while queued, what the loop's thread made for a query, if anything */
+    struct buffer encoded;  /* while queued, what a walk made of it, if anything */
 };
 
 typedef VECTOR(struct entry *) entry_list;
@@ -43,10 +45,17 @@ struct store {
     uint64_t last_serial;
     int64_t position_ns;   /* of the newest window */
     int64_t last_added_ns; /* on CLOCK_MONOTONIC */
-    size_t queued_bytes;
+    size_t queued_bytes;   /* of windows that wait for the encoder */
+    size_t waiting_bytes;  /* of those that wait for the disk */
+    int64_t encoded_ns;    /* the position of the newest of those */
+    int64_t writing_ns;    /* that of the one that is being written, or 0 */
+    int64_t progress_ns;   /* when the disk last answered, or the first of them began to wait */
     struct store_status counts;
     uint64_t asked, done; /* rounds of work */
     bool stopping;
+
+    struct worker *encoder;
+    ZSTD_CCtx *encoder_zstd;
 
     /* The worker's own. */
     pthread_t worker;
@@ -73,13 +82,17 @@ static inline uint64_t disk_bytes(uint64_t file_size) {
 struct entry *catalog_add(struct store *store, const struct summary *summary, const char *path,
                           enum entry_state state);
 void entry_free(struct entry *entry);
+/* With the lock held: remove an entry, but not its file. */
+void catalog_forget(struct store *store, struct entry *entry);
+/* With the lock held: as in struct store_status. */
+int64_t store_stalled_ns(const struct store *store);
 
 /* The rest are for the worker, without the lock. */
 
 /* The entries in a state, oldest first. The caller frees the list's items. */
 entry_list catalog_list(struct store *store, enum entry_state state);
 
-/* Remove an entry, and its file if it has one. If that cannot be removed, both stay. */
+/* Remove a stored entry and its file. If that cannot be removed, both stay. */
 int catalog_remove(struct store *store, struct entry *entry);
 
 /* Note and log that a file cannot be read. */
@@ -99,6 +112,10 @@ bool catalog_expire(struct store *store, uint64_t room);
 static inline uint64_t store_capacity(const struct store *store) {
     return store->options.max_bytes - MIN(store->options.reserved_bytes, store->options.max_bytes);
 }
+
+/* Follow the directory's path to a new directory, and forget the files that have been deleted.
+ * Returns the error that keeps windows from the disk, or 0. */
+int store_repair(struct store *store);
 
 /* Write the windows that wait. Returns the error that keeps them from the disk, or 0. */
 int store_write_windows(struct store *store);

@@ -87,7 +87,7 @@ static int between_shards(void *context) {
     {
         STORE_LOCKED(store);
         stopping = store->stopping;
-        windows_wait = store->queued_bytes;
+        windows_wait = store->waiting_bytes;
     }
     return stopping ? -ECANCELED : windows_wait ? store_write_windows(store) : 0;
 }

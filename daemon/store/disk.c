@@ -56,6 +56,20 @@ void disk_close(struct disk *disk) {
     fd_cleanup(&disk->fd);
 }
 
+bool disk_is_at(const struct disk *disk, const char *directory) {
+    struct stat ours, present;
+    if (stat(directory, &present) < 0)
+        return errno != ENOENT && errno != ENOTDIR;
+    return fstat(disk->fd, &ours) == 0 && ours.st_dev == present.st_dev &&
+           ours.st_ino == present.st_ino;
+}
+
+int disk_reopen(const struct disk *disk, const char *directory) {
+    AUTO_DISK other = {.fd = -1};
+    int error = disk_open(directory, disk->group, &other);
+    return error ?: dup3(other.fd, disk->fd, O_CLOEXEC) < 0 ? -errno : 0;
+}
+
 int disk_make_folders(const struct disk *disk) {
     for (int part = -1; part < PART_COUNT; part++) {
         int fd = make_folder(disk->fd, part < 0 ? "profiles" : part_folders[part], disk->group);

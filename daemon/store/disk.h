@@ -16,6 +16,11 @@ int disk_open(const char *directory, gid_t group, struct disk *ret);
 void disk_close(struct disk *disk);
 #define AUTO_DISK CLEANUP(disk_close) struct disk
 
+/* False once the path leads to another directory, or to none. */
+bool disk_is_at(const struct disk *disk, const char *directory);
+/* As disk_open(). The descriptor keeps its number, so other threads may go on using it. */
+int disk_reopen(const struct disk *disk, const char *directory);
+
 int disk_make_folders(const struct disk *disk);
 
 struct disk_path {

@@ -15,6 +15,7 @@ store = declare_dependency(
       'query.c',
       'queue.c',
       'reader.c',
+      'repair.c',
       'save.c',
       'sheet.c',
       'store.c',

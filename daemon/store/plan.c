@@ -220,5 +220,6 @@ void coverage_clear(struct coverage *coverage) {
 const char *skipped_reason(const struct skipped_file *file) {
     return file->error == -EBADMSG           ? "cut short or corrupt"
            : file->error == -EPROTONOSUPPORT ? "of a newer format"
+           : file->error == -ETIMEDOUT       ? "on a disk that does not answer"
                                              : strerror(-file->error);
 }

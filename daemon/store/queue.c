@@ -1,8 +1,104 @@
-/* The way of a window to the disk: queued, encoded, stored. */
+/* The way of a window to the disk: queued, encoded, stored. The encoder never touches the disk, so
+ * that however long that hangs, windows wait in their small form. */
 #include "base/io.h"
 #include "base/log.h"
 #include "store/catalog.h"
 #include "store/encode.h"
+
+/* The entries of one window. */
+struct parts {
+    struct entry *items[PART_COUNT];
+    size_t count;
+};
+
+struct encoding {
+    struct task task;
+    struct store *store;
+    struct parts parts;
+};
+
+static uint64_t waiting_bytes_of(const struct entry *entry) {
+    return entry->encoded.size + sizeof(*entry) + DISK_PATH_MAX;
+}
+
+/* With the lock held: the oldest window that waits for the disk and is not being written. */
+static struct parts oldest_waiting(const struct store *store) {
+    struct parts parts = {0};
+    VECTOR_FOREACH(item, &store->entries) {
+        struct entry *entry = *item;
+        if (entry->state != ENTRY_ENCODED || entry->summary.position_ns == store->writing_ns)
+            continue;
+        if (parts.count && entry->summary.position_ns != parts.items[0]->summary.position_ns)
+            break;
+        parts.items[parts.count++] = entry;
+    }
+    return parts;
+}
+
+/* With the lock held. The newest windows are the ones that an operator will ask for. */
+static void drop_oldest(struct store *store) {
+    while (store->waiting_bytes > store->options.memory_bytes) {
+        struct parts parts = oldest_waiting(store);
+        if (!parts.count || parts.items[0]->summary.position_ns == store->encoded_ns)
+            return;
+        for (size_t i = 0; i < parts.count; i++) {
+            store->waiting_bytes -= waiting_bytes_of(parts.items[i]);
+            catalog_forget(store, parts.items[i]);
+        }
+        store->counts.windows_dropped++;
+    }
+}
+
+/* Encoding */
+
+static int encode_part(struct store *store, const struct entry *entry, struct buffer *ret) {
+    AUTO_WRITER writer = {.fd = -1,
+                          .zstd = store->encoder_zstd,
+                          .summary = {.position_ns = entry->summary.position_ns, .has_text = true}};
+    int error = encode_window(&writer, entry->window, entry->summary.parts);
+    size_t size = writer.output.size;
+    if (!error)
+        *ret = (struct buffer){xmemdup(writer.output.bytes, size), size, size};
+    return error;
+}
+
+static void encode_run(struct task *task) {
+    AUTO_FREE struct encoding *encoding = (struct encoding *)task;
+    struct store *store = encoding->store;
+    const struct parts *parts = &encoding->parts;
+    AUTO(profile) *window = parts->items[0]->window;
+    struct buffer encoded[PART_COUNT] = {0};
+    int error = 0;
+    for (size_t i = 0; i < parts->count; i++)
+        error = encode_part(store, parts->items[i], &encoded[i]) ?: error;
+    if (error < 0)
+        log_errno(error, "cannot encode a window");
+
+    STORE_LOCKED(store);
+    if (!store->waiting_bytes)
+        store->progress_ns = clock_ns(CLOCK_MONOTONIC);
+    for (size_t i = 0; i < parts->count; i++) {
+        struct entry *entry = parts->items[i];
+        if (!encoded[i].size) {
+            catalog_forget(store, entry);
+            continue;
+        }
+        buffer_clear(&entry->encoded);
+        entry->encoded = encoded[i];
+        entry->state = ENTRY_ENCODED;
+        entry->window = NULL;
+        store->waiting_bytes += waiting_bytes_of(entry);
+        store->encoded_ns = entry->summary.position_ns;
+    }
+    store->queued_bytes -= profile_bytes(window);
+    store->counts.windows_dropped += error < 0;
+    /* A worker that fails does this after each try, and then also drops the window that it tried.
+     */
+    if (!store->counts.write_error || store_stalled_ns(store))
+        drop_oldest(store);
+    store->asked++;
+    pthread_cond_signal(&store->work_added);
+}
 
 void store_add_window(struct store *store, struct profile *window) {
     AUTO(profile) *owned = window;
@@ -20,57 +116,26 @@ void store_add_window(struct store *store, struct profile *window) {
     store->last_added_ns = now_ns;
     summary.position_ns = store->position_ns += MAX(MIN(summary.recorded_ns, length_max_ns), 1);
 
-    /* The worker empties the queue even if the disk is full; it stops only if the disk hangs. */
+    /* The encoder falls behind only for want of CPU. */
     if (store->queued_bytes > store->options.memory_bytes) {
         store->counts.windows_dropped++;
         return;
     }
-    store->queued_bytes += profile_bytes(window);
+    struct parts parts = {0};
     for (summary.parts = 1; summary.parts < PARTS_ALL; summary.parts <<= 1)
-        if (stored.recorded_parts & summary.parts)
-            catalog_add(store, &summary, NULL, ENTRY_QUEUED)->window = window;
-    owned = NULL;
-    store->asked++;
-    pthread_cond_signal(&store->work_added);
-}
-
-/* How many entries from `first` on are parts of its window. */
-static size_t window_length(const entry_list *list, size_t first) {
-    size_t end = first + 1;
-    while (end < list->count &&
-           list->items[end]->summary.position_ns == list->items[first]->summary.position_ns)
-        end++;
-    return end - first;
-}
-
-static void encode_parts(struct store *store, struct entry **parts, size_t count) {
-    AUTO(profile) *window = parts[0]->window;
-    int error = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct entry *entry = parts[i];
-        AUTO_WRITER writer = {
-            .fd = -1,
-            .zstd = store->zstd,
-            .summary = {.position_ns = entry->summary.position_ns, .has_text = true}};
-        error = encode_window(&writer, window, entry->summary.parts) ?: error;
-        if (writer.error) {
-            catalog_remove(store, entry);
-            continue;
+        if (stored.recorded_parts & summary.parts) {
+            parts.items[parts.count] = catalog_add(store, &summary, NULL, ENTRY_QUEUED);
+            parts.items[parts.count++]->window = window;
         }
-        size_t size = writer.output.size;
-        struct buffer encoded = {xmemdup(writer.output.bytes, size), size, size};
-        STORE_LOCKED(store);
-        buffer_clear(&entry->encoded);
-        entry->encoded = encoded;
-        entry->state = ENTRY_ENCODED;
-        entry->window = NULL;
-    }
-    if (error < 0)
-        log_errno(error, "cannot encode a window");
-    STORE_LOCKED(store);
-    store->queued_bytes -= profile_bytes(window);
-    store->counts.windows_dropped += error < 0;
+    if (!parts.count)
+        return;
+    store->queued_bytes += profile_bytes(MOVE(owned));
+    struct encoding *encoding = NEW(struct encoding);
+    *encoding = (struct encoding){{.run = encode_run}, store, parts};
+    worker_add(store->encoder, &encoding->task);
 }
+
+/* Writing */
 
 static int write_part(struct store *store, struct entry *entry) {
     AUTO_NEW_FILE file = {0};
@@ -80,20 +145,22 @@ static int write_part(struct store *store, struct entry *entry) {
     if (error < 0)
         return error;
     STORE_LOCKED(store);
+    store->progress_ns = clock_ns(CLOCK_MONOTONIC);
+    store->waiting_bytes -= waiting_bytes_of(entry);
     entry->state = ENTRY_STORED;
     entry->bytes = disk_bytes(entry->encoded.size);
     buffer_clear(&entry->encoded);
     return 0;
 }
 
-static int write_parts(struct store *store, struct entry **parts, size_t count) {
+static int write_parts(struct store *store, const struct parts *parts) {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += disk_bytes(parts[i]->encoded.size);
+    for (size_t i = 0; i < parts->count; i++)
+        bytes += disk_bytes(parts->items[i]->encoded.size);
     if (!store->compacting)
         catalog_expire(store, bytes);
-    for (size_t i = 0; i < count; i++) {
-        int error = write_part(store, parts[i]);
+    for (size_t i = 0; i < parts->count; i++) {
+        int error = write_part(store, parts->items[i]);
         if (error < 0)
             return error;
     }
@@ -102,23 +169,11 @@ static int write_parts(struct store *store, struct entry **parts, size_t count) 
     return 0;
 }
 
-/* The newest windows are the ones that an operator will ask for. */
-static void drop_oldest(struct store *store) {
-    AUTO_VECTOR entry_list waiting = catalog_list(store, ENTRY_ENCODED);
-    uint64_t bytes = 0;
-    VECTOR_FOREACH(entry, &waiting)
-        bytes += (*entry)->encoded.size + sizeof(**entry) + DISK_PATH_MAX;
-    for (size_t first = 0, length; bytes > store->options.memory_bytes; first += length) {
-        length = window_length(&waiting, first);
-        if (first + length == waiting.count)
-            break;
-        for (size_t i = first; i < first + length; i++) {
-            bytes -= waiting.items[i]->encoded.size + sizeof(struct entry) + DISK_PATH_MAX;
-            catalog_remove(store, waiting.items[i]);
-        }
-        STORE_LOCKED(store);
-        store->counts.windows_dropped++;
-    }
+static struct parts take_next(struct store *store) {
+    STORE_LOCKED(store);
+    struct parts parts = oldest_waiting(store);
+    store->writing_ns = parts.count ? parts.items[0]->summary.position_ns : 0;
+    return parts;
 }
 
 static void note_result(struct store *store, int error) {
@@ -127,24 +182,18 @@ static void note_result(struct store *store, int error) {
     if (!error && store->counts.write_error)
         log_info("writing to %s again", store->directory);
     STORE_LOCKED(store);
+    store->writing_ns = 0;
+    store->progress_ns = clock_ns(CLOCK_MONOTONIC);
     store->counts.write_error = error;
     store->counts.write_errors += error < 0;
+    if (error < 0)
+        drop_oldest(store);
 }
 
 int store_write_windows(struct store *store) {
-    AUTO_VECTOR entry_list queued = catalog_list(store, ENTRY_QUEUED);
-    for (size_t first = 0, length; first < queued.count; first += length) {
-        length = window_length(&queued, first);
-        encode_parts(store, &queued.items[first], length);
-    }
-    AUTO_VECTOR entry_list waiting = catalog_list(store, ENTRY_ENCODED);
-    int error = 0;
-    for (size_t first = 0, length; first < waiting.count && !error; first += length) {
-        length = window_length(&waiting, first);
-        error = write_parts(store, &waiting.items[first], length);
-    }
-    if (error < 0)
-        drop_oldest(store);
+    int error = store->compacting ? 0 : store_repair(store);
+    for (struct parts parts; !error && (parts = take_next(store)).count;)
+        error = write_parts(store, &parts);
     note_result(store, error);
     return error;
 }

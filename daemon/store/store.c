@@ -9,6 +9,8 @@
 
 #define RETRY_SECONDS 1
 #define COMPACTION_DELAY_MAX 64
+/* A busy disk can take seconds over one file. */
+#define STALLED_NS (10 * NS_PER_S)
 
 struct store_options store_default_options(unsigned cpus) {
     const struct group *group = getgrnam("lookback");
@@ -103,6 +105,7 @@ int store_open(const char *directory, const struct store_options *options, struc
         .work_added = PTHREAD_COND_INITIALIZER,
         .work_done = PTHREAD_COND_INITIALIZER,
         .last_added_ns = clock_ns(CLOCK_MONOTONIC),
+        .encoder_zstd = ZSTD_createCCtx(),
         .zstd = ZSTD_createCCtx(),
     };
     int error = disk_open(directory, options->group, &store->disk);
@@ -116,9 +119,12 @@ int store_open(const char *directory, const struct store_options *options, struc
     error = disk_make_folders(&store->disk);
     if (error < 0 && error != -EROFS && error != -ENOSPC && error != -EDQUOT)
         return log_errno(error, "cannot write to the state directory %s", directory);
+    if (error < 0)
+        log_errno(error, "cannot write to %s; windows wait in memory", directory);
+    store->counts.write_error = error;
     if ((error = catalog_load(store)) < 0)
         return log_errno(error, "cannot read the state directory %s", directory);
-    if ((error = start_worker(store)) < 0)
+    if ((error = worker_new("lookback-encode", &store->encoder) ?: start_worker(store)) < 0)
         return log_errno(error, "cannot start a thread");
     *ret = MOVE(store);
     return 0;
@@ -127,6 +133,7 @@ int store_open(const char *directory, const struct store_options *options, struc
 void store_free(struct store *store) {
     if (!store)
         return;
+    worker_free(store->encoder);
     if (store->worker_started) {
         pthread_mutex_lock(&store->lock);
         store->stopping = true;
@@ -141,12 +148,14 @@ void store_free(struct store *store) {
         entry_free(*entry);
     VECTOR_FREE(&store->entries);
     disk_close(&store->disk);
+    ZSTD_freeCCtx(store->encoder_zstd);
     ZSTD_freeCCtx(store->zstd);
     free(store->directory);
     free(store);
 }
 
 int store_flush(struct store *store) {
+    worker_wait(store->encoder, WORKER_NO_TIMEOUT);
     STORE_LOCKED(store);
     uint64_t round = ++store->asked;
     pthread_cond_signal(&store->work_added);
@@ -178,9 +187,15 @@ static double growth_rate(const struct store *store) {
     return rate;
 }
 
+int64_t store_stalled_ns(const struct store *store) {
+    int64_t waited_ns = clock_ns(CLOCK_MONOTONIC) - store->progress_ns;
+    return store->waiting_bytes && waited_ns >= STALLED_NS ? waited_ns : 0;
+}
+
 struct store_status store_status(struct store *store) {
     STORE_LOCKED(store);
     struct store_status status = store->counts;
+    status.stalled_ns = store_stalled_ns(store);
     uint64_t held_ns[PART_COUNT] = {0};
     int64_t last_queued = -1;
     VECTOR_FOREACH(item, &store->entries) {
@@ -213,12 +228,15 @@ struct store_status store_status(struct store *store) {
     return status;
 }
 
+/* What open_entry() returns for a file, which is opened once the lock has been released. */
+#define ON_DISK (-EREMOTE)
+
 /* Returns a descriptor or -errno. */
-static int open_entry(const struct store *store, struct entry *entry) {
+static int open_entry(struct entry *entry) {
     if (entry->error)
         return entry->error;
     if (entry->state == ENTRY_STORED)
-        return disk_open_file(store->disk.fd, entry->path);
+        return ON_DISK;
     if (!entry->encoded.size) {
         int error = encode_without_text(entry->window, entry->summary.parts, &entry->encoded);
         if (error < 0)
@@ -251,8 +269,8 @@ static bool walk_wants(const struct store *store, const struct store_walk *walk,
 }
 
 /* What replaces a file has a higher serial than any before it, so a walk has yet to reach it. */
-int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
-                    int *ret_fd) {
+static bool walk_step(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
+                      int *ret_fd) {
     STORE_LOCKED(store);
     for (size_t i = first_after(&store->entries, walk->position); i < store->entries.count; i++) {
         struct entry *entry = store->entries.items[i];
@@ -261,11 +279,20 @@ int store_walk_next(struct store *store, struct store_walk *walk, char name[STOR
         if (!(summary->parts & walk->parts) ||
             !(entry->unknown || walk_wants(store, walk, summary)))
             continue;
-        *ret_fd = open_entry(store, entry);
-        if (*ret_fd == -ENOENT)
-            continue;
+        *ret_fd = open_entry(entry);
         snprintf(name, STORE_NAME_MAX, "%s", entry->path);
-        return 1;
+        return true;
+    }
+    return false;
+}
+
+int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
+                    int *ret_fd) {
+    while (walk_step(store, walk, name, ret_fd)) {
+        if (*ret_fd == ON_DISK)
+            *ret_fd = walk->avoids_disk ? -ETIMEDOUT : disk_open_file(store->disk.fd, name);
+        if (*ret_fd != -ENOENT)
+            return 1;
     }
     return 0;
 }

@@ -1,5 +1,6 @@
-/* The daemon's side of a state directory. A worker thread writes, compacts and expires; no
- * function here waits for it, except store_flush() and store_free(). Call them from one thread. */
+/* The daemon's side of a state directory. One thread encodes windows, and a worker writes, compacts
+ * and expires; no function here waits for them, except store_flush() and store_free(). Call them
+ * from one thread, except for a walk. */
 #pragma once
 
 #include "base/units.h"
@@ -61,6 +62,8 @@ struct store_status {
     uint64_t compactions, files_expired;
     uint64_t write_errors;
     int write_error;         /* the -errno that keeps windows from the disk now, or 0 */
+    int64_t stalled_ns;      /* for how long a write has hung, once that is long; otherwise 0 */
+    bool directory_was_lost; /* deleted or replaced, at some time since the store was opened */
     uint64_t bad_files;      /* cut, corrupt or of a newer format */
     char last_bad_file[128]; /* relative to the directory */
 };
@@ -73,12 +76,14 @@ struct store_walk {
     int64_t since_ns, until_ns;
     unsigned parts;
     uint64_t position; /* start at 0 */
+    bool avoids_disk;  /* files are -ETIMEDOUT, and only the windows in memory are given */
 };
 
 #define STORE_NAME_MAX 128
 
 /* Returns 1 with the next file's name and a descriptor that the caller closes, or 0 at the end.
- * The descriptor is a -errno if the file cannot be opened. */
+ * The descriptor is a -errno if the file cannot be opened. To open and to close a file can wait for
+ * the disk, so any thread may call this. */
 int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
                     int *ret_fd);
 

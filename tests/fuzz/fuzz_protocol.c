@@ -77,7 +77,7 @@ static bool read_as_reply(const char *line, size_t size, struct descriptors *des
 }
 
 static void run_server(void) {
-    while (sd_event_run(server->event, 0) > 0)
+    while (sd_event_run(server->event, server->fetcher.is_busy ? UINT64_MAX : 0) > 0)
         ;
 }
 

@@ -14,6 +14,7 @@ struct metric {
 static const struct metric metrics[] = {
     {"/ready", "ready", 1, "Whether the daemon has finished starting.", NULL},
     {"/recording", "recording", 1, "Whether the daemon is recording.", NULL},
+    {"/storing", "storing", 1, "Whether windows reach the disk.", NULL},
     {"/uptime_s", "uptime_seconds", 1, "Time since the daemon started.", NULL},
     {"/frequency_hz", "frequency_hertz", 1, "Samples a second on each CPU.", NULL},
     {"/wait_threshold_us", "wait_threshold_seconds", 1e6, "Shorter waits are sampled.", NULL},

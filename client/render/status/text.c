@@ -40,12 +40,14 @@ static void print_headline(struct json_object *status) {
         return;
     }
     bool recording = integer_at(status, "/recording"), ready = integer_at(status, "/ready");
+    bool storing = !json_at(status, "/store/last_error");
     fputs("lookbackd ", stdout);
     print_string(json_at(status, "/version"));
-    style_printf(recording && ready ? STYLE_GREEN : STYLE_RED, " is %s",
-                 !ready      ? "starting"
-                 : recording ? "recording"
-                             : "not recording");
+    style_printf(recording && ready && storing ? STYLE_GREEN : STYLE_RED, " is %s",
+                 !ready       ? "starting"
+                 : !recording ? "not recording"
+                 : storing    ? "recording"
+                              : "recording, but cannot store");
     printf(" (pid %" PRId64 ", up %s)\n", integer_at(status, "/pid"),
            seconds_at(status, "/uptime_s").text);
 
@@ -109,7 +111,8 @@ static void print_store(struct json_object *store) {
         print_label(STYLE_RED, "damage");
         printf("unreadable files: %" PRId64 "\n", integer_at(store, "/bad_files"));
     }
-    if (integer_at(store, "/write_errors") || integer_at(store, "/windows_dropped")) {
+    if (integer_at(store, "/write_errors") || integer_at(store, "/windows_dropped") ||
+        json_at(store, "/last_error")) {
         print_label(STYLE_RED, "writing");
         printf("%" PRId64 " errors, %" PRId64 " windows waiting, %" PRId64 " dropped",
                integer_at(store, "/write_errors"), integer_at(store, "/windows_queued"),

@@ -109,6 +109,37 @@ def test_names_come_when_a_mount_answers_again():
         witness.check()
 
 
+def test_what_is_in_memory_is_served_while_the_state_disk_answers_nothing():
+    """The cache and one of the store's files are links into a mount that stops answering."""
+    recorder = Recorder(window="1s", compact_length="0s")
+    mount = Mount(recorder.folder / "mount", b"")
+    recorder.state_dir.mkdir()
+    (recorder.state_dir / "cache").symlink_to(mount.path)
+    recorder.program = ["nsenter", f"--target={mount.holder.pid}", "--mount", *recorder.program]
+    with recorder:
+        try:
+            await_windows(recorder)
+            mount.answering = False
+            record_new_program(recorder, "uncached")
+
+            stored = sorted(recorder.state_dir.glob("profiles/offcpu/*.zst"))[1]
+            (recorder.folder / "link").symlink_to(mount.path / "file")
+            (recorder.folder / "link").rename(stored)
+            sleeper = recorder.cgroup.start(["sleep", "1000"])
+
+            def answered_from_memory():
+                answer = recorder.ask("folded", "--kind=offcpu", f"--pid={sleeper.pid}")
+                assert answer.returncode == 0 and "a disk that does not answer" in answer.stderr
+                return "sleep;" in answer.stdout
+
+            wait_until(answered_from_memory, "the open window has the sleeper")
+            assert "sleep" in recorder.query("stacks")
+            mount.answering = True
+            wait_until(lambda: recorder.folded("--comm=uncached"), "files are served again")
+        finally:
+            mount.close()
+
+
 def leave_a_mount_dead():
     with Recorder(window="1s") as recorder:
         witness = Witness(recorder)

@@ -4,6 +4,7 @@ tests/unit/test_store.c and test_store_kills.c take the store itself through man
 """
 
 import contextlib
+import json
 import os
 import subprocess
 
@@ -14,8 +15,13 @@ from texts import files_of
 from weights import weight
 
 
+def any_status(recorder):
+    """Also of a daemon that is not well."""
+    return json.loads(recorder.ask("status", "--json").stdout)
+
+
 def store_status(recorder):
-    return recorder.status()["store"]
+    return any_status(recorder)["store"]
 
 
 def wait_for_windows(recorder, count):
@@ -24,7 +30,7 @@ def wait_for_windows(recorder, count):
 
 
 def warnings(recorder):
-    return "\n".join(recorder.status()["warnings"])
+    return "\n".join(any_status(recorder)["warnings"])
 
 
 @pytest.fixture
@@ -62,10 +68,12 @@ def test_recording_goes_on_without_a_disk_and_is_written_later(disk, fault):
             wait_until(lambda: store_status(recorder)["windows_queued"] > queued + 1, "they wait")
             assert store_status(recorder)["last_error"] == cause
             assert f"cannot write to {recorder.state_dir}: {cause}" in warnings(recorder)
+            status = recorder.ask("status")
+            assert status.returncode == 1 and f"store what it records: {cause}" in status.stderr
             meanwhile = recorder.folded("--comm=shares")
             assert weight(meanwhile, ";main;") > 0
         wait_until(lambda: not store_status(recorder)["last_error"], "the disk takes them")
-        assert store_status(recorder)["windows_dropped"] == 0
+        assert recorder.status()["storing"] and store_status(recorder)["windows_dropped"] == 0
         assert "cannot write" not in warnings(recorder)
         recorder.stop()
         assert recorder.folded("--comm=shares") == meanwhile
