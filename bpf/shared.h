@@ -109,7 +109,10 @@ struct file_entry {
 #define RULE_CACHE_SLOTS 4096 /* for each CPU */
 #define SCRATCH_BLOCK_CPUS 8  /* that share an element of `scratch_blocks` */
 
-/* An element of `tables`. */
+/* `tables` is an array of chunks, each an array of 1 MiB of cells. */
+#define TABLE_CHUNKS_MAX 2048
+#define TABLE_CHUNK_CELLS 65536
+
 struct table_cell {
     __u32 words[4];
 };

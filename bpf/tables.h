@@ -3,11 +3,30 @@
 
 #include "bpf/maps.h"
 
-DEFINE_MAP(tables, BPF_MAP_TYPE_ARRAY, __u32, struct table_cell, 1, BPF_F_MMAPABLE);
+struct table_chunk {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, TABLE_CHUNK_CELLS);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct table_cell));
+};
+
+/* The daemon adds chunks as tables need them. All have one size, so the verifier turns both
+ * look-ups into a few instructions. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, TABLE_CHUNKS_MAX);
+    __type(key, __u32);
+    __array(values, struct table_chunk);
+} tables SEC(".maps");
+
 DEFINE_MAP(rule_caches, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, BPF_F_MMAPABLE);
 
 INLINE const struct table_cell *table_cell_at(__u32 index) {
-    return bpf_map_lookup_elem(&tables, &index);
+    __u32 key = index / TABLE_CHUNK_CELLS;
+    void *chunk = bpf_map_lookup_elem(&tables, &key);
+    key = index % TABLE_CHUNK_CELLS;
+    return chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
 }
 
 INLINE __u64 *rule_cache_slot(__u32 index) {

@@ -58,7 +58,7 @@ static const struct setting settings[] = {
     {"count-entries", "N", VALUE_NUMBER, FIELD(count_entries), "0", 0, 1 << 24,
      "size of the kernel's count maps; 0 suits the CPU count"},
     {"unwind-size", "SIZE", VALUE_SIZE, FIELD(unwind_size_bytes), "0", 0, 2 * GIB,
-     "memory for unwind tables; 0 suits the CPU count"},
+     "most memory for unwind tables; 0 suits the host"},
     {"compact-length", "DURATION", VALUE_DURATION, FIELD(compaction[0].length_ns), "5m", 0,
      NS_PER_DAY, "windows are gathered into files this long"},
     {"compact-after", "DURATION", VALUE_DURATION, FIELD(compaction[0].after_ns), "0s", 0, 0,

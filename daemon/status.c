@@ -96,12 +96,13 @@ static void put_cost(struct json_object *object, const struct status_sources *so
     put_number(object, "children_cpu_us", children_us);
     json_object_object_add(object, "bpf_cpu_us", bpf_us ? json_object_new_uint64(bpf_us) : NULL);
     put_number(object, "resident_bytes", resident_bytes());
-    put_number(object, "map_bytes", sources->capture.map_bytes);
+    put_number(object, "map_bytes",
+               sources->capture.map_bytes + sources->recorder.files.table_memory_bytes);
 }
 
 static void put_files(struct json_object *object, const struct files_status *files) {
     put_number(object, "known", files->images.known);
-    put_number(object, "pending", files->images.pending);
+    put_number(object, "pending", files->images.pending + files->tables_waiting);
     put_number(object, "indexed", files->images.indexed);
     put_number(object, "from_cache", files->images.from_cache);
     put_number(object, "unreachable", files->images.unreachable);
@@ -109,6 +110,7 @@ static void put_files(struct json_object *object, const struct files_status *fil
     put_number(object, "abandoned", files->images.abandoned);
     put_number(object, "evicted", files->evicted);
     put_number(object, "table_bytes", files->table_bytes);
+    put_number(object, "table_memory_bytes", files->table_memory_bytes);
     put_number(object, "table_capacity_bytes", files->table_capacity_bytes);
     put_number(object, "cache_bytes", files->images.cache_bytes);
 }

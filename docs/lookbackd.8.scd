@@ -85,8 +85,10 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 	the number of CPUs.
 
 *--unwind-size* _SIZE_
-	Kernel memory for unwind tables. When it is full the least-used file gives
-	way. Default: 0, which suits the number of CPUs.
+	The most kernel memory for unwind tables. It is taken as they need it, 1M at a
+	time, and given back when their files go out of use. At this bound the least
+	used files give way to busier ones. Default: 0, which is a sixteenth of the
+	host's memory, from 16M to 256M.
 
 *--compact-length* _DURATION_, *--compact-after* _DURATION_
 	Windows are gathered into files of this length once they are this old, and

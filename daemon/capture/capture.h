@@ -13,7 +13,7 @@ struct capture_options {
     bool faults;
     unsigned wait_budget;   /* waits to record in a second on each CPU */
     unsigned count_entries; /* 0: from the number of CPUs */
-    uint64_t table_bytes;   /* likewise */
+    uint64_t table_bytes;   /* the most for unwind tables; 0: from the host's memory */
     struct siphash_key file_key_secret;
 };
 
@@ -80,11 +80,8 @@ struct capture_status {
 struct capture_status capture_status(const struct capture *capture);
 unsigned capture_cpus(const struct capture *capture);
 
-/* Files and their unwind tables */
+/* Files */
 
-uint64_t capture_table_words(const struct capture *capture);
-int capture_write_table(struct capture *capture, uint64_t first_word, const uint32_t *words,
-                        uint64_t count);
 int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry);
 void capture_remove_file(struct capture *capture, uint64_t key);
 int capture_set_build(struct capture *capture, uint32_t build, const struct runtime_entry *entry);

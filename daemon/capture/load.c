@@ -40,9 +40,6 @@ static void size_maps(struct capture *capture) {
     bpf_map__set_max_entries(programs->maps.cpus, capture->possible_cpus);
     scratch_size_map(capture);
 
-    uint64_t table_bytes = options->table_bytes ?: MIN(15 * MIB + cpus * MIB / 2, 128 * MIB);
-    bpf_map__set_max_entries(programs->maps.tables, table_bytes / sizeof(struct table_cell));
-
     bpf_map__set_max_entries(programs->maps.rule_caches, cpus * RULE_CACHE_SLOTS);
     programs->rodata->settings.rule_caches = cpus;
 

@@ -3,7 +3,7 @@ capture = declare_dependency(
   link_with: static_library(
     'capture',
     files('drain.c', 'libbpf_log.c', 'load.c', 'requests.c', 'tables.c'),
-    files('samplers.c', 'scope.c', 'scratch.c'),
+    files('samplers.c', 'scope.c', 'scratch.c', 'table_memory.c'),
     bpf_skeleton,
     dependencies: [base, libbpf],
   ),

@@ -1,6 +1,5 @@
-/* Writes the files map and the unwind tables. */
+/* Writes the files map and the runtimes' builds. */
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "capture/internal.h"
@@ -16,24 +15,6 @@ int mapped_open(int map_fd, size_t offset, size_t size, struct mapped *ret) {
 void mapped_close(struct mapped *mapped) {
     if (mapped->memory)
         munmap(MOVE(mapped->memory), mapped->size);
-}
-
-uint64_t capture_table_words(const struct capture *capture) {
-    return bpf_map__max_entries(capture->programs->maps.tables) * sizeof(struct table_cell) /
-           sizeof(uint32_t);
-}
-
-int capture_write_table(struct capture *capture, uint64_t first_word, const uint32_t *words,
-                        uint64_t count) {
-    size_t start = first_word * sizeof(*words), size = count * sizeof(*words);
-    size_t in_page = start % getpagesize();
-    CLEANUP(mapped_close) struct mapped window = {0};
-    int r = mapped_open(bpf_map__fd(capture->programs->maps.tables), start - in_page,
-                        in_page + size, &window);
-    if (!window.memory)
-        return r;
-    memcpy((char *)window.memory + in_page, words, size);
-    return 0;
 }
 
 int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry) {

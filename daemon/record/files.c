@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "base/worker_event.h"
+#include "capture/table_memory.h"
 #include "record/table_space.h"
 
 /* How soon the kernel asks again for a file that it must do without. */
@@ -12,6 +14,9 @@
 #define RETRY_DOUBLINGS_MAX 11
 /* An indexer that was killed or abandoned has cost far more than a failure to open. */
 #define DOUBLINGS_PER_INTERRUPTION 2
+
+/* Memory is kept ready past the last table, so that a small one need not wait for it. */
+#define SPARE_WORDS (MIB / 2 / sizeof(uint32_t))
 
 /* Nothing waits for a file that has been pending this long. */
 #define OVERDUE_NS (10 * NS_PER_S)
@@ -26,7 +31,9 @@ static const int64_t scan_delays_ns[] = {10 * NS_PER_MS, 60 * NS_PER_MS};
 #define SCANS_MAX 256
 
 struct file {
-    struct table_tenant tenant; /* first, so that the one leads to the other */
+    struct table_place table; /* first, so that the one leads to the other */
+    bool is_written;          /* its table is in that place, and does not wait for memory */
+    bool gave_way;            /* and has had no place since */
     struct age age;
     struct image *image;
     uint32_t id;
@@ -47,6 +54,8 @@ struct files {
     struct table by_key, by_id;
     struct table pending; /* key → when it was announced */
     struct table_space space;
+    struct table_memory *memory;
+    sd_event_source *memory_changed;
     VECTOR(struct scan) scans;
     sd_event_source *scan_timer;
     uint64_t evicted, too_large;
@@ -71,46 +80,109 @@ static void recognise_runtime(struct files *files, struct file *file) {
                           &builds->by_number[file->build].build.entry);
 }
 
-/* False if there is no room. Tables that stood in its way are added to `displaced`. */
-static bool place_table(struct files *files, struct file *file, uint64_t uses_limit,
-                        tenant_list *displaced) {
-    struct file_entry entry = {.state = FILE_LOADED, .announce_at = NEVER};
-    entry.layout = image_unwind_layout(file->image);
-    uint64_t words = unwind_table_words(&entry.layout);
-    struct table_tenant *tenant = &file->tenant;
-    if (!tenant->words) {
-        size_t earlier = displaced->count;
-        if (!table_space_place(&files->space, tenant, words, uses_limit, displaced))
-            return false;
-        for (size_t i = earlier; i < displaced->count; i++)
-            tell_kernel_no_table(files, (struct file *)displaced->items[i], RETRY_EVICTED_NS);
-        const uint32_t *table = image_unwind_table(file->image);
-        if (!table ||
-            capture_write_table(files->options.capture, tenant->first_word, table, words) < 0) {
-            table_space_release(&files->space, tenant);
-            tell_kernel_no_table(files, file, RETRY_EVICTED_NS);
-            return true;
-        }
-    }
-    entry.table_word = tenant->first_word;
-    entry.build = file->build;
-    tell_kernel(files, file, entry);
-    return true;
+/* Tables */
+
+static bool file_awaits_memory(const struct file *file) {
+    return file->table.words && !file->is_written;
 }
 
-/* A large table may need the place of a busy one, which then takes that of some less used. */
-static void load_table(struct files *files, struct file *file) {
-    AUTO_VECTOR tenant_list displaced = {0};
-    if (!place_table(files, file, UINT64_MAX, &displaced)) {
+static void release_table(struct files *files, struct file *file) {
+    if (file_awaits_memory(file))
+        table_remove(&files->pending, image_key(file->image));
+    table_space_release(&files->space, &file->table);
+    file->is_written = false;
+}
+
+static void do_without_table(struct files *files, struct file *file) {
+    table_remove(&files->pending, image_key(file->image));
+    release_table(files, file);
+    tell_kernel_no_table(files, file, RETRY_EVICTED_NS);
+}
+
+static void give_way(struct files *files, struct file *file) {
+    files->evicted += !file->gave_way;
+    file->gave_way = true;
+    do_without_table(files, file);
+}
+
+/* For a table that has a place. If that has no memory yet, this is done again when it has. */
+static void write_table(struct files *files, struct file *file) {
+    const struct table_place *table = &file->table;
+    table_memory_want(files->memory, table->first_word, table->words);
+    if (!table_memory_has(files->memory, table->first_word, table->words))
+        return;
+    if (!file->is_written) {
+        const uint32_t *words = image_unwind_table(file->image);
+        if (!words ||
+            table_memory_write(files->memory, table->first_word, words, table->words) < 0) {
+            do_without_table(files, file);
+            return;
+        }
+    }
+    file->is_written = true;
+    file->gave_way = false;
+    table_remove(&files->pending, image_key(file->image));
+    tell_kernel(files, file,
+                (struct file_entry){.announce_at = NEVER,
+                                    .state = FILE_LOADED,
+                                    .table_word = table->first_word,
+                                    .build = file->build,
+                                    .layout = image_unwind_layout(file->image)});
+}
+
+static void adjust_memory(struct files *files) {
+    const table_list *tables = &files->space.tables;
+    const struct table_place *last = tables->count ? tables->items[tables->count - 1] : NULL;
+    table_memory_want(files->memory, last ? last->first_word + last->words : 0, SPARE_WORDS);
+    table_memory_apply(files->memory);
+}
+
+static void place_table(struct files *files, struct file *file) {
+    struct unwind_layout layout = image_unwind_layout(file->image);
+    uint64_t words = unwind_table_words(&layout);
+    AUTO_VECTOR table_list evicted = {0};
+    AUTO_VECTOR table_list moved = {0};
+    if (words > files->space.capacity_words) {
         log_warning("the unwind table of %s is larger than unwind-size", image_path(file->image));
         files->too_large++;
         tell_kernel_no_table(files, file, 0);
+    } else if (!table_space_place(&files->space, &file->table, words, &evicted, &moved)) {
+        give_way(files, file);
     }
-    for (size_t i = 0; i < displaced.count; i++) {
-        struct table_tenant *tenant = displaced.items[i];
-        files->evicted += !place_table(files, (struct file *)tenant, tenant->uses, &displaced);
+    VECTOR_FOREACH(table, &evicted)
+        give_way(files, (struct file *)*table);
+    /* Each overwrites only those before it, so it is out of use for no longer than its copy. */
+    VECTOR_FOREACH(table, &moved) {
+        struct file *other = (struct file *)*table;
+        other->is_written = false;
+        tell_kernel(files, other, (struct file_entry){.state = FILE_PENDING, .announce_at = NEVER});
+        write_table(files, other);
     }
 }
+
+static void load_table(struct files *files, struct file *file) {
+    if (!file->table.words)
+        place_table(files, file);
+    if (file->table.words)
+        write_table(files, file);
+    adjust_memory(files);
+}
+
+static void on_memory_changed(void *context, int error) {
+    struct files *files = context;
+    if (error)
+        log_line(LOG_DEBUG, error, "cannot add memory for unwind tables");
+    AUTO_VECTOR table_list waiting = {0};
+    VECTOR_FOREACH(table, &files->space.tables)
+        if (file_awaits_memory((struct file *)*table))
+            VECTOR_PUSH(&waiting, *table);
+    VECTOR_FOREACH(table, &waiting)
+        (error ? do_without_table : write_table)(files, (struct file *)*table);
+    if (waiting.count)
+        files->options.settled(files->options.context);
+}
+
+/* Files */
 
 static int64_t retry_delay_ns(const struct file *file) {
     unsigned doublings =
@@ -141,8 +213,10 @@ static void publish(struct files *files, struct file *file) {
 
 static void on_image_settled(void *context, struct image *image) {
     struct files *files = context;
-    table_remove(&files->pending, image_key(image));
-    publish(files, table_pointer(&files->by_key, image_key(image)));
+    struct file *file = table_pointer(&files->by_key, image_key(image));
+    publish(files, file);
+    if (!file_awaits_memory(file))
+        table_remove(&files->pending, image_key(image));
     files->options.settled(files->options.context);
 }
 
@@ -170,15 +244,16 @@ void files_announce(struct files *files, const struct file_event *event, const c
         table_insert(&files->by_id, file->id)->pointer = file;
     }
     age_touch(&file->age, files->options.aging);
-    file->tenant.uses++;
+    file->table.uses += !event->foreseen;
     file->image = images_sight(files->images, &sighting);
+    publish(files, file);
 
     /* No window waits for a file that none of its stacks is in, nor twice for one that could not
      * be opened. */
-    if (image_state(file->image) == IMAGE_PENDING && !event->foreseen && file->failures < 2 &&
+    bool pending = image_state(file->image) == IMAGE_PENDING || file_awaits_memory(file);
+    if (pending && !event->foreseen && file->failures < 2 &&
         !table_find(&files->pending, event->key))
         table_insert(&files->pending, event->key)->number = clock_ns(CLOCK_MONOTONIC);
-    publish(files, file);
 }
 
 static int64_t scan_due_ns(const struct scan *scan) {
@@ -219,7 +294,7 @@ void files_expect(struct files *files, const struct task_handle *task) {
     arm_scan_timer(files);
 }
 
-void files_note_walk(struct files *files, const struct raw_stack *stack) {
+void files_note_walks(struct files *files, const struct raw_stack *stack, uint64_t walks) {
     uint32_t last_id = 0;
     for (const uint64_t *frame = stack->frames; frame < stack->frames + stack->depth; frame++) {
         if (frame_tag(*frame) != TAG_NATIVE || frame_file_id(*frame) == last_id)
@@ -227,7 +302,7 @@ void files_note_walk(struct files *files, const struct raw_stack *stack) {
         last_id = frame_file_id(*frame);
         struct file *file = table_pointer(&files->by_id, last_id);
         if (file)
-            file->tenant.uses++;
+            file->table.uses += walks;
     }
 }
 
@@ -260,11 +335,11 @@ static bool keep_file(struct table_entry *entry, void *context) {
     enum age_step step = age_advance(&file->age, files->options.aging, idle);
     if (step == AGE_RETIRE) {
         capture_remove_file(files->options.capture, entry->key);
-        table_space_release(&files->space, &file->tenant);
+        release_table(files, file);
     }
     if (step != AGE_FREE)
         return true;
-    table_space_release(&files->space, &file->tenant);
+    release_table(files, file);
     table_remove(&files->by_id, file->id);
     table_remove(&files->by_id, file->former_id);
     table_remove(&files->pending, entry->key);
@@ -275,16 +350,18 @@ static bool keep_file(struct table_entry *entry, void *context) {
 
 void files_expire(struct files *files) {
     table_retain(&files->by_key, keep_file, files);
-    VECTOR_FOREACH(tenant, &files->space.tenants) {
-        (*tenant)->uses /= 2;
-    }
+    TABLE_FOREACH(entry, &files->by_key)
+        ((struct file *)entry->pointer)->table.uses /= 2;
+    table_memory_want_none(files->memory);
+    VECTOR_FOREACH(table, &files->space.tables)
+        table_memory_want(files->memory, (*table)->first_word, (*table)->words);
+    adjust_memory(files);
     images_trim(files->images);
 }
 
 int files_new(sd_event *event, const struct files_options *options, struct files **ret) {
     struct files *files = NEW(struct files);
     files->options = *options;
-    files->space.capacity_words = capture_table_words(options->capture);
     struct images_options images = {
         .cache = options->cache,
         .symbols = builds_symbols(options->builds),
@@ -297,10 +374,16 @@ int files_new(sd_event *event, const struct files_options *options, struct files
     if (r >= 0)
         r = sd_event_add_time(event, &files->scan_timer, CLOCK_MONOTONIC, UINT64_MAX,
                               5 * NS_PER_MS / NS_PER_US, on_scan_timer, files);
+    if (r >= 0)
+        r = table_memory_new(options->capture, on_memory_changed, files, &files->memory);
+    if (r >= 0)
+        r = worker_attach(table_memory_worker(files->memory), event, &files->memory_changed);
     if (r < 0) {
         files_free(files);
         return r;
     }
+    files->space.capacity_words = table_memory_capacity_words(files->memory);
+    adjust_memory(files);
     *ret = files;
     return 0;
 }
@@ -309,11 +392,13 @@ void files_free(struct files *files) {
     if (!files)
         return;
     sd_event_source_disable_unref(files->scan_timer);
+    sd_event_source_disable_unref(files->memory_changed);
+    table_memory_free(files->memory);
     images_free(files->images);
     table_free_values(&files->by_key);
     table_clear(&files->by_id);
     table_clear(&files->pending);
-    VECTOR_FREE(&files->space.tenants);
+    VECTOR_FREE(&files->space.tables);
     VECTOR_FREE(&files->scans);
     free(files);
 }
@@ -331,12 +416,17 @@ static const char *longest_overdue(const struct files *files) {
 }
 
 struct files_status files_status(const struct files *files) {
+    uint64_t waiting = 0;
+    VECTOR_FOREACH(table, &files->space.tables)
+        waiting += file_awaits_memory((struct file *)*table);
     return (struct files_status){
         .overdue_path = longest_overdue(files),
         .images = images_status(files->images),
         .evicted = files->evicted,
         .too_large = files->too_large,
         .table_bytes = files->space.used_words * sizeof(uint32_t),
+        .tables_waiting = waiting,
+        .table_memory_bytes = table_memory_bytes(files->memory),
         .table_capacity_bytes = files->space.capacity_words * sizeof(uint32_t),
     };
 }

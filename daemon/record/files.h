@@ -20,9 +20,11 @@ struct files_options {
 
 struct files_status {
     struct images_status images;
-    uint64_t evicted;   /* tables that gave way to another */
-    uint64_t too_large; /* tables larger than all the space */
-    uint64_t table_bytes, table_capacity_bytes;
+    uint64_t
+        evicted; /* tables that lost their place to a busier one, or found none for that reason */
+    uint64_t too_large;      /* tables larger than all the space */
+    uint64_t tables_waiting; /* for memory */
+    uint64_t table_bytes, table_memory_bytes, table_capacity_bytes;
     const char *overdue_path; /* of a file that has been pending for long, or NULL; borrowed */
 };
 
@@ -34,8 +36,8 @@ void files_announce(struct files *files, const struct file_event *event, const c
 /* Look at what a new process has mapped, once its loader has had time to work. */
 void files_expect(struct files *files, const struct task_handle *task);
 
-/* Count a walk towards keeping the tables that it used. */
-void files_note_walk(struct files *files, const struct raw_stack *stack);
+/* Count the walks that found a stack towards keeping the tables that they used. */
+void files_note_walks(struct files *files, const struct raw_stack *stack, uint64_t walks);
 
 /* NULL if the announcement was lost. Borrowed until files_expire(). */
 struct image *files_image(struct files *files, uint32_t id);
@@ -43,8 +45,8 @@ struct image *files_image(struct files *files, uint32_t id);
 /* The runtime that the file holds, or NULL. */
 const struct runtime *files_runtime(const struct files *files, uint32_t id);
 
-/* Whether a file announced at or before a CLOCK_MONOTONIC time is still being indexed, and is
- * worth waiting for. */
+/* Whether a file announced at or before a CLOCK_MONOTONIC time still lacks its index or table, and
+ * is worth waiting for. */
 bool files_pending_since(const struct files *files, int64_t time_ns);
 
 /* Call after each window has finished. */

@@ -103,7 +103,7 @@ static void on_count(void *context, const struct count_key *key, const struct co
     struct catalog *catalog = &recorder->knowledge.catalog;
     const struct raw_stack *stack = catalog_stack(catalog, key->site.user_stack);
     if (stack)
-        files_note_walk(recorder->knowledge.files, stack);
+        files_note_walks(recorder->knowledge.files, stack, value->records);
     if (stack && stack->process && key->kind == COUNT_CPU)
         processes_note_samples(recorder->knowledge.processes, stack, value->records);
 

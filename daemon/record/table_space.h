@@ -1,26 +1,27 @@
-/* Who has which part of the array that holds the unwind tables. */
+/* Where each unwind table lies among the words that all share, and which give way when those run
+ * out. */
 #pragma once
 
 #include "base/vector.h"
 
-struct table_tenant {
-    uint64_t first_word, words; /* while it has a place */
+struct table_place {
+    uint64_t first_word, words; /* `words` is 0 while it has no place */
     uint64_t uses;              /* kept up by the caller */
 };
+
+typedef VECTOR(struct table_place *) table_list;
 
 struct table_space {
     uint64_t capacity_words;
     uint64_t used_words;
-    VECTOR(struct table_tenant *) tenants; /* by first_word */
+    table_list tables; /* by first_word */
 };
 
-typedef VECTOR(struct table_tenant *) tenant_list;
+/* Give a table a place of `words`. If there is no room, tables that are used clearly less lose
+ * theirs, least used first, and are added to `evicted`. Others may move down to close the gaps, and
+ * are added to `moved` from the lowest. False, with nothing changed, if that is not enough. */
+bool table_space_place(struct table_space *space, struct table_place *table, uint64_t words,
+                       table_list *evicted, table_list *moved);
 
-/* Give `tenant` a place of `words`, where the tenants that must leave for it are used least, and
- * add those to `displaced`. False if it could never fit, or unless their uses add up to less than
- * `uses_limit`. */
-bool table_space_place(struct table_space *space, struct table_tenant *tenant, uint64_t words,
-                       uint64_t uses_limit, tenant_list *displaced);
-
-/* Does nothing for a tenant without a place. */
-void table_space_release(struct table_space *space, struct table_tenant *tenant);
+/* Does nothing for a table without a place. */
+void table_space_release(struct table_space *space, struct table_place *table);

@@ -28,6 +28,7 @@ unit_tests += {'reasons': [record]}
 unit_tests += {'times': [client]}
 unit_tests += {'record': [record]}
 unit_tests += {'shares': [record, busy_host]}
+unit_tests += {'table_space': [record]}
 unit_tests += {'walk': [indexer_readers]}
 
 foreach name, dependencies : unit_tests

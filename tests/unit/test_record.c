@@ -4,7 +4,6 @@
 
 #include "record/kernel_stack.h"
 #include "record/labels.h"
-#include "record/table_space.h"
 #include "record/threads.h"
 #include "unit.h"
 
@@ -114,47 +113,6 @@ TEST(test_a_loopback_packet_wakes_for_its_sender) {
                 "try_to_wake_up process_backlog __do_softirq tcp_sendmsg", WAKER_IS_TASK);
 }
 
-TEST(test_the_least_used_tables_give_way) {
-    struct table_space space = {.capacity_words = 400};
-    struct table_tenant tenants[] = {{.uses = 50}, {.uses = 1}, {.uses = 2}, {.uses = 9}, {0}, {0}};
-    AUTO_VECTOR tenant_list displaced = {0};
-    for (int i = 0; i < 4; i++)
-        assert_true(table_space_place(&space, &tenants[i], 100, UINT64_MAX, &displaced));
-    assert_false(table_space_place(&space, &tenants[4], 404, UINT64_MAX, &displaced));
-    assert_false(table_space_place(&space, &tenants[4], 160, 3, &displaced));
-    assert_int_equal(displaced.count, 0);
-
-    assert_true(table_space_place(&space, &tenants[4], 160, UINT64_MAX, &displaced));
-    assert_true(table_space_place(&space, &tenants[5], 40, UINT64_MAX, &displaced));
-    assert_int_equal(displaced.count, 2);
-    assert_true(tenants[0].words && !tenants[1].words && !tenants[2].words && tenants[3].words);
-    assert_int_equal(space.used_words, 400);
-    VECTOR_FREE(&space.tenants);
-}
-
-TEST(test_tables_never_overlap) {
-    struct table_space space = {.capacity_words = 1000};
-    struct table_tenant tenants[40] = {0};
-    AUTO_VECTOR tenant_list displaced = {0};
-    srandom(1);
-    for (int round = 0; round < 20000; round++) {
-        struct table_tenant *tenant = &tenants[random() % LENGTH(tenants)];
-        table_space_release(&space, tenant);
-        tenant->uses = random() % 100;
-        assert_true(
-            table_space_place(&space, tenant, 4 + random() % 60 * 4, UINT64_MAX, &displaced));
-        uint64_t end = 0, used = 0;
-        VECTOR_FOREACH(placed, &space.tenants) {
-            assert_true((*placed)->first_word >= end);
-            end = (*placed)->first_word + (*placed)->words;
-            used += (*placed)->words;
-        }
-        assert_true(end <= space.capacity_words && used == space.used_words);
-    }
-    assert_true(displaced.count > 0);
-    VECTOR_FREE(&space.tenants);
-}
-
 static uint64_t run_ns_of(struct tally *tally, uint64_t thread) {
     return tally_counters(tally, thread)[THREAD_USER_US];
 }
@@ -191,8 +149,6 @@ int main(void) {
         cmocka_unit_test(test_an_interrupt_wakes_without_the_task_that_it_stopped),
         cmocka_unit_test(test_so_does_an_interrupt_under_fred),
         cmocka_unit_test(test_a_loopback_packet_wakes_for_its_sender),
-        cmocka_unit_test(test_the_least_used_tables_give_way),
-        cmocka_unit_test(test_tables_never_overlap),
         cmocka_unit_test(test_a_thread_that_exits_during_a_sweep_is_counted_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

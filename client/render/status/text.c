@@ -225,7 +225,7 @@ void status_print_text(struct json_object *status) {
     print_counts_line("files", json_at(status, "/files"), "_bytes");
     if (json_at(status, "/files")) {
         print_label(STYLE_BOLD, "tables");
-        printf("%s of %s for unwinding; %s cached on disk\n",
+        printf("%s of at most %s for unwinding; %s cached on disk\n",
                size_at(status, "/files/table_bytes").text,
                size_at(status, "/files/table_capacity_bytes").text,
                size_at(status, "/files/cache_bytes").text);
