@@ -474,7 +474,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
         (struct capture_sink){recorder,       on_stack, on_thread, on_file,  on_exec, on_sleeper,
                               on_thread_exit, on_count, on_lost,   on_swept, on_code, on_process};
     struct knowledge *knowledge = &recorder->knowledge;
-    recorder->shares = shares_new(options->store_bytes);
+    recorder->shares = shares_new(options->store_bytes, capture_cpus(capture));
     knowledge->catalog = (struct catalog){.capture = capture, .aging = &recorder->aging};
     knowledge->kernel =
         (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};

@@ -16,7 +16,13 @@
  * buckets, bound the daemon's memory. */
 #define STORE_BYTES_MIN GIB
 #define STORE_BYTES_MAX (16 * GIB)
-#define BURST_FRAMES 400000
+#define BURST_FRAMES 200000
+
+/* A C++ compiler can bring this many new frames a second, which is more than a share, but not for
+ * long. Up to that rate a process may borrow for whole stacks. One that exceeds it loses the loan.
+ */
+#define LOAN_RATE 8000
+#define LOAN_FRAMES 4000000
 
 /* Each detail has a bucket, so that a process keeps some whole stacks however far over it is. */
 static const double detail_parts[DETAIL_NONE] = {
@@ -25,17 +31,17 @@ static const double detail_parts[DETAIL_NONE] = {
     [DETAIL_LEAF] = 0.10,
 };
 
-/* Many processes could each bring a full bucket. Once all together have spent this much, each may
- * be in debt for only a few seconds' income. */
-#define HOST_BURSTS 2
-#define HOST_SHARES 8
-#define CROWDED_DEBT_S 10
+/* Many processes could each bring full buckets. Once all together are this far ahead of a loan's
+ * rate on every CPU, the buckets are small. */
+#define HOST_BURST_FRAMES (4 * BURST_FRAMES)
+#define CROWDED_BURST_FRAMES (BURST_FRAMES / 10)
 
 #define PAID_FOR_NS NS_PER_MINUTE
 #define SWEEP_ACCOUNTS_NS (10 * NS_PER_S)
 
 struct account {
     double debts[DETAIL_NONE]; /* what each bucket lacks */
+    double loan;
     double rate;
     int64_t updated_ns;
     char comm[COMM_BYTES];
@@ -43,7 +49,7 @@ struct account {
 
 struct shares {
     double rate; /* of a process, in frames a second */
-    double host_debt;
+    double host_rate, host_debt;
     int64_t now_ns, cleared_ns, swept_ns;
     struct table accounts;
     /* A bit for the hash of each thing paid for. It is sparse, so few go free by a collision. */
@@ -52,12 +58,13 @@ struct shares {
     struct over_shares exceeded;
 };
 
-struct shares *shares_new(uint64_t store_bytes) {
+struct shares *shares_new(uint64_t store_bytes, unsigned cpus) {
     struct shares *shares = NEW(struct shares);
     uint64_t bytes = MIN(MAX(store_bytes, STORE_BYTES_MIN), STORE_BYTES_MAX);
     shares->rate = (double)bytes / 2 / FRAME_BYTES * NS_PER_S / NS_PER_DAY;
-    double frames = HOST_SHARES * shares->rate * PAID_FOR_NS / NS_PER_S;
-    for (shares->paid_words = 1; (double)shares->paid_words * 64 < 8 * frames;)
+    shares->host_rate = (double)LOAN_RATE * MAX(cpus, 2);
+    double frames = shares->host_rate * PAID_FOR_NS / NS_PER_S + HOST_BURST_FRAMES;
+    for (shares->paid_words = 1; (double)shares->paid_words * 64 < 2 * frames;)
         shares->paid_words *= 2;
     shares->paid = xcalloc(shares->paid_words, sizeof(*shares->paid));
     return shares;
@@ -91,11 +98,13 @@ static double repaid(double debt, double rate, int64_t elapsed_ns) {
 
 /* True if it still has a debt. */
 static bool account_update(struct account *account, int64_t now_ns) {
-    double debt = 0;
-    for (enum detail detail = 0; detail < DETAIL_NONE; detail++)
-        debt += account->debts[detail] =
-            repaid(account->debts[detail], account->rate * detail_parts[detail],
-                   now_ns - account->updated_ns);
+    int64_t elapsed_ns = now_ns - account->updated_ns;
+    double debt = account->loan =
+        repaid(account->loan, account->rate * detail_parts[DETAIL_WHOLE], elapsed_ns);
+    for (enum detail detail = 0; detail < DETAIL_NONE; detail++) {
+        double rate = account->rate * detail_parts[detail] + (detail == DETAIL_WHOLE) * LOAN_RATE;
+        debt += account->debts[detail] = repaid(account->debts[detail], rate, elapsed_ns);
+    }
     account->updated_ns = now_ns;
     return debt > 0;
 }
@@ -109,7 +118,7 @@ static bool keep_account(struct table_entry *entry, void *shares) {
 
 void shares_advance(struct shares *shares, int64_t now_ns) {
     shares->host_debt =
-        repaid(shares->host_debt, HOST_SHARES * shares->rate, now_ns - shares->now_ns);
+        repaid(shares->host_debt, shares->host_rate, now_ns - shares->now_ns);
     shares->now_ns = now_ns;
     if (now_ns - shares->cleared_ns >= PAID_FOR_NS) {
         if (shares->cleared_ns)
@@ -205,20 +214,29 @@ static void note_exceeded(struct shares *shares, const struct thread_labels *lab
     entry->last_ns = shares->now_ns;
 }
 
+static bool try_detail(struct shares *shares, struct account *account,
+                       const struct share_request *request, enum detail detail) {
+    bool crowded = shares->host_debt > HOST_BURST_FRAMES, whole = detail == DETAIL_WHOLE;
+    double size = (crowded ? CROWDED_BURST_FRAMES : BURST_FRAMES) * detail_parts[detail];
+    double in_bucket = MAX(size - account->debts[detail], 0);
+    double credit = whole ? LOAN_FRAMES - account->loan : in_bucket;
+    double cost = pay(shares, request, detail, MIN(in_bucket, credit));
+    if (cost < 0) {
+        if (in_bucket < credit)
+            account->loan = LOAN_FRAMES;
+        return false;
+    }
+    account->debts[detail] += cost;
+    account->loan += whole ? cost : 0;
+    shares->host_debt += crowded ? 0 : cost;
+    return true;
+}
+
 enum detail shares_charge(struct shares *shares, const struct share_request *request) {
     struct account *account = account_of(shares, request);
-    bool crowded = shares->host_debt > HOST_BURSTS * BURST_FRAMES;
-    double size = crowded ? CROWDED_DEBT_S * account->rate : BURST_FRAMES;
     enum detail detail = DETAIL_WHOLE;
-    for (; detail < DETAIL_NONE; detail++) {
-        double limit = MAX(size * detail_parts[detail] - account->debts[detail], 0);
-        double cost = pay(shares, request, detail, limit);
-        if (cost >= 0) {
-            account->debts[detail] += cost;
-            shares->host_debt += crowded ? 0 : cost;
-            break;
-        }
-    }
+    while (detail < DETAIL_NONE && !try_detail(shares, account, request, detail))
+        detail++;
     uint64_t buffer[SHORTENED_FRAMES_MAX];
     if (detail == DETAIL_NONE || frames_shorten(request->user, detail, buffer).frames == buffer)
         note_exceeded(shares, request->labels);

@@ -54,7 +54,7 @@ struct shares;
 
 /* For a store of that size, of which one process may fill half in a day by running and a quarter by
  * waiting. */
-struct shares *shares_new(uint64_t store_bytes);
+struct shares *shares_new(uint64_t store_bytes, unsigned cpus);
 void shares_free(struct shares *shares);
 DEFINE_AUTO(shares)
 

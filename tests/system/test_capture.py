@@ -77,23 +77,6 @@ def test_stock_programs_have_whole_stacks(recorder):
         assert whole_share(later) >= 0.97, names
 
 
-@pytest.mark.in_guests
-def test_stall_among_short_waits_is_exact(recorder):
-    program, trips = PROGRAMS / "stall", 20_000 if EMULATED else 300_000
-    pid, output = run_seen(recorder, [program, str(trips)], [program, "2000"])
-    truth_us = {name: ns / 1000 for name, ns in own_answer(output).items()}
-    result = recorder.ask("folded", "--last=1h", "--kind=offcpu", "--tid", pid)
-    threshold_us = 1000 * int(re.search(r"(\d+) ?ms", result.stderr)[1])
-    stacks = recorder.folded("--kind=offcpu", "--tid", pid)
-
-    stalled = weight(stacks, f"{MAIN}main;slow_call;call;")
-    assert stalled == pytest.approx(truth_us["slow_call"], rel=0.02), stacks
-    expected = truth_us["short_calls"]
-    assert weight(stacks, f"{MAIN}main;short_calls;") == pytest.approx(
-        expected, abs=sampling_error(expected, threshold_us)
-    )
-
-
 def test_the_function_that_touches_a_gigabyte_leads_the_faults(recorder):
     program = PROGRAMS / "toucher"
     pid, output = run_seen(recorder, [program, "1024"], [program, "100"])

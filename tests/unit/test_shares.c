@@ -38,19 +38,19 @@ static void wander(struct shares *shares, int64_t since_ns, int64_t until_ns,
 }
 
 TEST(test_a_process_with_ever_new_stacks_keeps_some_of_each_detail) {
-    AUTO(shares) *shares = shares_new(GIB);
+    AUTO(shares) *shares = shares_new(GIB, 2);
     unsigned early[DETAIL_NONE + 1] = {0}, late[DETAIL_NONE + 1] = {0};
     wander(shares, NS_PER_S, NS_PER_MINUTE, early);
     wander(shares, NS_PER_MINUTE, 11 * NS_PER_MINUTE, late);
     assert_true(late[DETAIL_WHOLE] > 1000 && late[DETAIL_ENDS] > 1000);
     assert_true(late[DETAIL_LEAF] > 250000);
     assert_int_equal(early[DETAIL_NONE] + late[DETAIL_NONE], 0);
-    /* At one byte a frame, which no format could reach, a day would already fill a sixth. */
-    assert_true((uint64_t)late[DETAIL_WHOLE] * DEPTH * 6 * 24 < GIB / 6);
+    uint64_t frames_a_day = (late[DETAIL_WHOLE] * DEPTH + late[DETAIL_ENDS] * 16) * 6ULL * 24;
+    assert_true(3 * frames_a_day < GIB / 2);
 }
 
 TEST(test_only_that_process_loses_detail_and_not_in_its_waits) {
-    AUTO(shares) *shares = shares_new(GIB);
+    AUTO(shares) *shares = shares_new(GIB, 2);
     wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[DETAIL_NONE + 1]){0});
     for (uint64_t seed = 0; seed < 500; seed++) {
         assert_int_equal(charge(shares, &neighbour, seed, DEPTH, false), DETAIL_WHOLE);
@@ -61,8 +61,22 @@ TEST(test_only_that_process_loses_detail_and_not_in_its_waits) {
     assert_string_equal(exceeded.items[0].comm, "wanderer");
 }
 
+/* Such a compiler, on each of the CPUs that the smallest default store is for. */
+TEST(test_minutes_of_a_large_cxx_file_lose_nothing_but_hours_do) {
+    AUTO(shares) *shares = shares_new(GIB, 16);
+    uint64_t random = 1;
+    int64_t now = NS_PER_S;
+    for (; !shares_exceeded(shares).count && now < NS_PER_HOUR; now += DRAIN_NS) {
+        shares_advance(shares, now);
+        for (struct thread_labels labels = {0}; labels.process < 32; labels.process += 2)
+            for (int i = 0; i < 2 * 99; i++)
+                charge(shares, &labels, random_next(&random), 60, false);
+    }
+    assert_in_range(now, 10 * NS_PER_MINUTE, 30 * NS_PER_MINUTE);
+}
+
 TEST(test_a_process_that_calms_down_has_its_detail_again) {
-    AUTO(shares) *shares = shares_new(GIB);
+    AUTO(shares) *shares = shares_new(GIB, 2);
     wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[DETAIL_NONE + 1]){0});
     for (int64_t now = 62 * NS_PER_S; now < 10 * NS_PER_MINUTE; now += DRAIN_NS) {
         shares_advance(shares, now);
@@ -72,17 +86,17 @@ TEST(test_a_process_that_calms_down_has_its_detail_again) {
 }
 
 TEST(test_a_process_with_ever_new_threads_has_them_merged) {
-    AUTO(shares) *shares = shares_new(GIB);
+    AUTO(shares) *shares = shares_new(GIB, 2);
     shares_advance(shares, NS_PER_S);
     struct share_request request = {.labels = &wanderer, .user = {(uint64_t[]){2, 1}, 2}};
     unsigned kept = 0;
     for (request.thread = 1; request.thread < 1000000; request.thread++)
         kept += shares_charge(shares, &request) != DETAIL_NONE;
-    assert_in_range(kept, 20000, 60000);
+    assert_in_range(kept, 10000, 30000);
 }
 
 TEST(test_brief_processes_cannot_each_bring_a_full_share) {
-    AUTO(shares) *shares = shares_new(GIB);
+    AUTO(shares) *shares = shares_new(GIB, 2);
     shares_advance(shares, NS_PER_S);
     uint64_t random = 1, frames = 0;
     for (struct thread_labels labels = {.process = 1000}; labels.process < 1100; labels.process += 2)
@@ -124,26 +138,36 @@ static void charge_service(struct shares *shares, const struct profile *window, 
                                                       .user = {frames, depth}});
 }
 
-/* Long enough for a service that spends half as much again as its share to empty its buckets. */
+/* The largest first loses its loan, so that it must live on its income. */
 TEST(test_no_service_of_the_busy_host_reaches_its_share) {
+    const struct thread_labels largest = {.process = 2 * 1000};
     AUTO(host) *host = host_new((struct host_size){200000, 2000, 100});
-    AUTO(shares) *shares = shares_new(store_default_options(HOST_CPUS).max_bytes);
-    for (uint64_t sequence = 1; sequence <= 30; sequence++) {
+    AUTO(shares) *shares = shares_new(store_default_options(HOST_CPUS).max_bytes, HOST_CPUS);
+    shares_advance(shares, NS_PER_S);
+    uint64_t random = 1;
+    for (int for_wait = 0; for_wait < 2; for_wait++)
+        while (charge(shares, &largest, random_next(&random), DEPTH, for_wait) == DETAIL_WHOLE)
+            continue;
+    uint64_t shortened = shares_exceeded(shares).items[0].stacks_shortened;
+
+    for (uint64_t sequence = 1; sequence <= 18; sequence++) {
         AUTO(profile) *window = host_window(host, sequence, 0);
-        shares_advance(shares, (int64_t)sequence * HOST_WINDOW_NS);
+        shares_advance(shares, (int64_t)(sequence + 1) * HOST_WINDOW_NS);
         VECTOR_FOREACH(sample, &window->samples) {
             charge_service(shares, window, sample->thread, sample->stack,
                            sample->kind == KIND_OFFCPU);
             charge_service(shares, window, sample->waker, sample->waker_stack, true);
         }
     }
-    assert_int_equal(shares_exceeded(shares).count, 0);
+    assert_int_equal(shares_exceeded(shares).count, 1);
+    assert_int_equal(shares_exceeded(shares).items[0].stacks_shortened, shortened);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_process_with_ever_new_stacks_keeps_some_of_each_detail),
         cmocka_unit_test(test_only_that_process_loses_detail_and_not_in_its_waits),
+        cmocka_unit_test(test_minutes_of_a_large_cxx_file_lose_nothing_but_hours_do),
         cmocka_unit_test(test_a_process_that_calms_down_has_its_detail_again),
         cmocka_unit_test(test_a_process_with_ever_new_threads_has_them_merged),
         cmocka_unit_test(test_brief_processes_cannot_each_bring_a_full_share),

@@ -62,6 +62,9 @@ def test_stall_among_short_waits_is_exact(recorder):
     stacks = recorder.folded("--kind=offcpu", "--tid", pid)
     stalled = weight(stacks, ";main;slow_call;call;")
     assert stalled == pytest.approx(truth["slow_call"] / 1000, rel=0.02), stacks
+    short_us = truth["short_calls"] / 1000
+    recorded = weight(stacks, ";main;short_calls;")
+    assert recorded == pytest.approx(short_us, abs=estimate_error_us(short_us))
 
 
 def test_the_time_to_wake_an_idle_cpu_is_not_time_on_the_run_queue(recorder):

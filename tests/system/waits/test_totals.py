@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import EMULATED, cgroup_mount, wait_until
-from watching import FIRST, SAMPLE_US, THRESHOLD_US, ask, detailed_recorder, names, record_for
+from recorder import EMULATED, Recorder, cgroup_mount, wait_until
+from watching import FIRST, HZ, SAMPLE_US, THRESHOLD_US, ask, names, record_for
 from weights import sampling_error, weight
 
 pytestmark = pytest.mark.in_guests
@@ -22,7 +22,9 @@ STOLEN_SHARE = 0.05
 
 @pytest.fixture(scope="module")
 def recorder():
-    with detailed_recorder() as started:
+    """Its budget keeps the threshold at its lowest, so that a wait which is lost or counted twice
+    shows. test_estimates.py has the default."""
+    with Recorder(window="1s", frequency=HZ, wait_budget=2000) as started:
         yield started
 
 

@@ -15,8 +15,7 @@ FIRST = ["nice", "-n", "-20"]
 
 
 def detailed_recorder():
-    """Its budget keeps the threshold at its lowest."""
-    return Recorder(window="1s", frequency=HZ, wait_budget=2000)
+    return Recorder(window="1s", frequency=HZ)
 
 
 def start_ready(recorder, command):

@@ -1,0 +1,84 @@
+"""A process whose stacks are ever new loses its own detail, and nothing else is lost."""
+
+import json
+import subprocess
+
+import pytest
+from paths import PROGRAMS, ROOT
+from recorder import Recorder
+from weights import own_answer, weight, whole_share
+from witness import SANITIZED, await_windows, memory_bytes
+
+pytestmark = pytest.mark.slow
+
+# As many samples of one process as 64 CPUs would take.
+HZ = 64 * 99
+DEPTH = 375
+MB = 10**6
+
+
+@pytest.fixture(scope="module")
+def recorder():
+    with Recorder(frequency=HZ, compact_length=0) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def flood(recorder):
+    """Runs a neighbour beside the wanderer. Gives the wanderer's pid and CPU time."""
+    for program in ["wanderer", "5", "100"], ["shares", "100"]:
+        recorder.cgroup.run([PROGRAMS / program[0], *program[1:]])
+    recorder.settle()
+    command = [PROGRAMS / "wanderer", str(DEPTH), "35000"]
+    wanderer = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
+    while wanderer.poll() is None:
+        recorder.cgroup.run(["sh", "-c", 'sleep 2; exec "$0" 200', PROGRAMS / "shares"])
+    await_windows(recorder, 1)
+    return wanderer.pid, own_answer(wanderer.communicate()[0])["spent"] / 1000
+
+
+def test_the_daemon_stays_small_and_drops_nothing(recorder, flood):
+    recorder.query("top", "--last=1h")
+    status = recorder.status()
+    assert SANITIZED or memory_bytes(recorder.pid) + status["cost"]["map_bytes"] < 150 * MB
+    assert not status["store"]["windows_dropped"] and not any(status["lost"].values())
+    assert not status["losses"]["event_ring_full"] + status["losses"]["count_map_full"]
+
+
+def test_its_neighbour_keeps_every_frame(recorder, flood):
+    stacks = recorder.folded("--comm=shares", "--last=30s")
+    assert weight(stacks) > 1e6 and not weight(stacks, r"\[omitted\]")
+    assert whole_share(stacks) > 0.99
+
+
+def test_it_keeps_its_total_its_leaves_and_some_whole_stacks(recorder, flood):
+    pid, spent_us = flood
+    stacks = recorder.folded(f"--pid={pid}")
+    assert weight(stacks) == pytest.approx(spent_us, rel=0.1)
+    assert weight(stacks, r"\[omitted\];(.*;)?arrive") > 0.8 * spent_us
+    assert weight(stacks, r";main;\[omitted\](;turn_.){15};arrive")
+    assert weight(stacks, rf";main(;turn_.){{{DEPTH + 1}}};arrive")
+
+
+def test_the_store_keeps_a_day(recorder, flood):
+    """By its middling window, before any compaction: the first has its savings too."""
+    sizes = sorted(file.stat().st_size for file in (recorder.state_dir / "profiles/cpu").iterdir())
+    assert len(sizes) >= 4
+    assert sizes[len(sizes) // 2] * 6 * 60 * 24 < 0.6 * recorder.status()["store"]["max_bytes"]
+
+
+def test_status_names_it_alone(recorder, flood):
+    pid, _ = flood
+    status = json.loads(recorder.query("status", "--json"))
+    assert [(each["comm"], each["pid"]) for each in status["over_share"]] == [("wanderer", pid)]
+    assert f"wanderer[{pid}] has had more new stacks than its share" in recorder.query("status")
+
+
+def test_a_gcc_build_does_not_reach_its_share():
+    with Recorder() as recorder:
+        sources = sorted((ROOT / "daemon/store").glob("*.c"))
+        flags = ["-O2", "-g", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/daemon"]
+        recorder.cgroup.run(["gcc", *flags, "-c", *sources], cwd=recorder.folder)
+        stacks = recorder.folded("--kind=wall")
+        assert weight(stacks, "^cc1;") > 1e6 and not weight(stacks, r"\[omitted\]")
+        assert recorder.status()["over_share"] == []
