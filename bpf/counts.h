@@ -34,6 +34,7 @@ INLINE bool count_merge(struct cpu_state *cpu, void *map, const struct count_key
     }
     value->total += added->total;
     value->events += added->events;
+    value->events_variance += added->events_variance;
     value->records++;
     if (added->longest_ns > value->longest_ns) {
         value->longest_ns = added->longest_ns;

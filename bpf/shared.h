@@ -161,9 +161,14 @@ struct count_key {
 /* A sampled wait stands for a fraction of waits, so events are counted in 256ths. */
 #define EVENT_UNIT 256
 
+static inline __u64 events_variance(__u64 events) {
+    return events >> 32 ? 1ULL << 56 : events * (events - EVENT_UNIT) / EVENT_UNIT;
+}
+
 struct count_value {
     __u64 total; /* nanoseconds, or faults */
     __u64 events;
+    __u64 events_variance; /* in the same unit: n(n - 1) for each wait that stands for n */
     __u64 longest_ns;
     __u64 longest_start;
     __u64 records; /* how often the stack was taken */

@@ -251,6 +251,7 @@ INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const str
     scratch->key.kind = kind;
     scratch->value.total = weight;
     scratch->value.events = weight > length ? weight * EVENT_UNIT / length : EVENT_UNIT;
+    scratch->value.events_variance = events_variance(scratch->value.events);
     scratch->value.longest_ns = length;
     scratch->value.longest_start = part->began;
     count_add(scratch);

@@ -39,6 +39,7 @@ void tally_add(struct tally *tally, const struct tally_row *row) {
     struct count_value *value = &tally->rows.items[entry->number - 1].value;
     value->total += row->value.total;
     value->events += row->value.events;
+    value->events_variance += row->value.events_variance;
     value->records += row->value.records;
     if (row->value.longest_ns > value->longest_ns) {
         value->longest_ns = row->value.longest_ns;
