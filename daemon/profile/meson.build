@@ -8,7 +8,8 @@ profile = declare_dependency(
   dependencies: base,
   link_with: static_library(
     'profile',
-    files('folded.c', 'keys.c', 'labels.c', 'merge.c', 'profile.c', 'selection.c', 'syscalls.c'),
+    files('estimates.c', 'folded.c', 'keys.c', 'labels.c', 'merge.c', 'profile.c', 'selection.c'),
+    files('syscalls.c'),
     syscall_names,
     dependencies: [base, xxhash],
   ),

@@ -126,6 +126,8 @@ struct sample {
 
     uint64_t total; /* microseconds; for KIND_FAULTS, faults */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */
+    /* Of waits: how many of those were recorded, and the variance of the estimate. */
+    uint64_t records, count_variance;
     /* The longest wait, whole: it may have begun before the span. Files keep whole
      * milliseconds of its start. */
     uint64_t longest_us;
@@ -134,9 +136,18 @@ struct sample {
 
 #define SAMPLE_KEY_SIZE (offsetof(struct sample, unfinished) + 1)
 
+/* The variance of its count if each record stands for equally many waits. */
+static inline uint64_t sample_even_variance(const struct sample *sample) {
+    if (!sample->records || sample->count <= sample->records)
+        return 0;
+    return sample->count * (sample->count - sample->records) / sample->records;
+}
+
 static inline void sample_add_weights(struct sample *sum, const struct sample *sample) {
     sum->total += sample->total;
     sum->count += sample->count;
+    sum->records += sample->records;
+    sum->count_variance += sample->count_variance;
     /* The earlier of equal waits wins, so that the order of merging does not matter. */
     if (sample->longest_us > sum->longest_us ||
         (sample->longest_us == sum->longest_us &&

@@ -295,6 +295,9 @@ static bool decode_samples(const struct file *file, enum kind kind, struct decod
     if (!block_decode(&decoder->weights, &unit_schema, &unit) ||
         !BLOCK_READ(&decoder->weights, &sample_schema, &decoder->samples))
         return false;
+    uint64_t threshold_us = 0;
+    for (size_t i = 0; kind == KIND_OFFCPU && i < file->directory.windows.count; i++)
+        threshold_us = MAX(threshold_us, file->directory.windows.items[i].threshold_us);
     const struct profile *shard = &decoder->shard;
     VECTOR_FOREACH(sample, &decoder->samples) {
         if (!shard->frames.count)
@@ -308,7 +311,8 @@ static bool decode_samples(const struct file *file, enum kind kind, struct decod
             sample->reason = REASON_OTHER;
         if (sample->state && (sample->state < 'A' || sample->state > 'z'))
             sample->state = '?';
-        sample_unpack(sample, unit, file->directory.spans.items[sample->span].start_ns);
+        sample_unpack(sample, unit, file->directory.spans.items[sample->span].start_ns,
+                      threshold_us);
     }
     return true;
 }

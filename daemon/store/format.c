@@ -84,7 +84,8 @@ SCHEMA(sample, 14, 1 << 16, COLUMN(1, stack, DELTA), COLUMN(2, span, DELTA),
        COLUMN(6, reason, PLAIN), COLUMN(7, syscall, SIGNED), COLUMN(8, state, PLAIN),
        COLUMN(9, unfinished, FLAG), COLUMN(10, longest_us, PLAIN),
        COLUMN(11, longest_start_ns, SIGNED), COLUMN(12, waker, PLAIN),
-       COLUMN(13, waker_stack, PLAIN), COLUMN(14, owner_tid, PLAIN));
+       COLUMN(13, waker_stack, PLAIN), COLUMN(14, owner_tid, PLAIN), COLUMN(15, records, PLAIN),
+       COLUMN(16, count_variance, SIGNED));
 #undef ROW
 
 #define ROW struct thread_counters
@@ -103,6 +104,7 @@ void directory_clear(struct directory *directory) {
 #define LONGEST_IS_TOTAL 1
 
 void sample_pack(struct sample *sample, uint64_t unit, int64_t span_start_ns) {
+    sample->count_variance -= sample_even_variance(sample);
     if (sample->longest_us) {
         sample->longest_us =
             sample->longest_us == sample->total ? LONGEST_IS_TOTAL : sample->longest_us + 1;
@@ -113,7 +115,15 @@ void sample_pack(struct sample *sample, uint64_t unit, int64_t span_start_ns) {
     sample->total -= sample->count * unit;
 }
 
-void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns) {
+/* The first release kept no number of records. None weighs more than the threshold, unless it is
+ * exact, and of those only the longest is known. */
+static uint64_t likely_records(const struct sample *sample, uint64_t threshold_us) {
+    uint64_t others_us = sample->total - MIN(sample->longest_us, sample->total);
+    return MIN(1 + others_us / MAX(threshold_us, 1), sample->count) ?: 1;
+}
+
+void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns,
+                   uint64_t threshold_us) {
     sample->total += sample->count * unit;
     if (sample->longest_us) {
         sample->longest_us =
@@ -121,6 +131,9 @@ void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns) 
         uint64_t start_ms = (uint64_t)sample->longest_start_ns + span_start_ns / NS_PER_MS;
         sample->longest_start_ns = (int64_t)(start_ms * NS_PER_MS);
     }
+    if (sample->kind == KIND_OFFCPU && sample->count && !sample->records)
+        sample->records = likely_records(sample, threshold_us);
+    sample->count_variance += sample_even_variance(sample);
 }
 
 int process_name_compare(const char *a, const char *b) {

@@ -91,9 +91,10 @@ extern const struct schema summary_schema, window_schema, span_schema, shard_sch
     address_schema, stack_schema, unit_schema, sample_schema, counters_schema;
 
 /* Samples are stored with their weights as differences from what is likely. `unit` is the usual
- * weight of one count. */
+ * weight of one count, and `threshold_us` the highest of the file's windows. */
 void sample_pack(struct sample *sample, uint64_t unit, int64_t span_start_ns);
-void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns);
+void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns,
+                   uint64_t threshold_us);
 
 /* The order of processes' lines in folded text. */
 int process_name_compare(const char *a, const char *b);
