@@ -313,6 +313,11 @@ static void name_wait(struct naming *naming, const struct tally_row *row, struct
     sample->syscall = row->key.wait.syscall;
     sample->state = row->key.wait.state;
     sample->unfinished = row->unfinished;
+    sample->records = MIN(row->value.records, sample->count);
+    /* For one record the two differ only by rounding, and this one takes no room in a file. */
+    sample->count_variance = sample_even_variance(sample);
+    if (sample->records > 1 && sample->count > sample->records)
+        sample->count_variance = MAX(row->value.events_variance / EVENT_UNIT, 1);
     sample->longest_us = row->value.longest_ns / NS_PER_US;
     sample->longest_start_ns =
         tally->window.end_ns - (tally->end_monotonic_ns - (int64_t)row->value.longest_start);

@@ -102,6 +102,8 @@ static void add_sample(struct profile *profile, struct json_object *given) {
         .unfinished = number(given, "unfinished"),
         .total = number(given, "total"),
         .count = number(given, "count"),
+        .records = number(given, "records"),
+        .count_variance = number(given, "count_variance"),
         .longest_us = number(given, "longest_us"),
         .longest_start_ns = number(given, "longest_start_ns"),
     };

@@ -54,8 +54,8 @@ def faults(who, stack, count):
 
 
 def wait(who, stack, us, reason, count=1, waker_stack="", **fields):
-    """Fields: waker (a thread), syscall, state, unfinished, owner_tid, longest_us and
-    longest_start_ns."""
+    """Fields: waker (a thread), syscall, state, unfinished, owner_tid, longest_us,
+    longest_start_ns, records and count_variance. Without records, it is as release 1.0 wrote it."""
     fields = {"syscall": -1, "state": "S", "longest_us": us // max(count, 1), **fields}
     waker_stack = frames(waker_stack)
     return sample("offcpu", who, stack, us, count, reason=reason, waker_stack=waker_stack, **fields)
