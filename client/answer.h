@@ -25,6 +25,14 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 
+/* A query for all threads and stacks of these parts, whose frames are named as in `query`. */
+static inline struct query query_for_everything(const struct query *query, unsigned parts) {
+    struct query everything = *query;
+    everything.filters = (struct selection){0};
+    everything.parts = parts;
+    return everything;
+}
+
 /* On stderr: the range covered, gaps, losses and hints; if nothing was selected, what there is. */
 void answer_describe(const struct answer *answer, const struct query *query);
 

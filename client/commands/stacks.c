@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/log.h"
+#include "client/answer.h"
 #include "client/command.h"
 #include "client/describe.h"
 #include "client/times.h"
@@ -54,8 +55,7 @@ static int moment_read(const struct query *query, struct moment *moment) {
     if (error < 0)
         return error;
     moment->time_ns = snapshot->held.end_ns;
-    struct query everything = {.parts = 1U << KIND_CPU | 1U << KIND_OFFCPU,
-                               .debuginfo = query->debuginfo};
+    struct query everything = query_for_everything(query, 1U << KIND_CPU | 1U << KIND_OFFCPU);
     AUTO_COVERAGE coverage = {0};
     error = snapshot_read(snapshot, &everything,
                           (struct span){moment->time_ns - 1, moment->time_ns + 1}, detail,

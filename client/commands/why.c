@@ -78,9 +78,8 @@ static int add_deadlocks(struct json_object *root, const struct answer *answer,
                     sample->owner_tid != 0);
     AUTO(profile) *locks = NULL;
     if (waiters.count && query_has_filters(query)) {
-        struct query all_locks = {.parts = 1U << KIND_OFFCPU,
-                                  .filters.reasons = 1U << REASON_LOCK,
-                                  .debuginfo = query->debuginfo};
+        struct query all_locks = query_for_everything(query, 1U << KIND_OFFCPU);
+        all_locks.filters.reasons = 1U << REASON_LOCK;
         int error = snapshot_read(answer->snapshot, &all_locks, answer->asked, answer->detail, NULL,
                                   &locks);
         if (error < 0)

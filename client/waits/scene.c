@@ -13,7 +13,7 @@ static int by_thread_and_time(const void *left, const void *right, void *context
 
 int scene_read(const struct answer *answer, const struct query *query, struct span range,
                struct scene **ret) {
-    struct query everything = {.parts = query->parts, .debuginfo = query->debuginfo};
+    struct query everything = query_for_everything(query, query->parts);
     AUTO(scene) *scene = NEW(struct scene);
     int error = snapshot_read(answer->snapshot, &everything, range, answer->detail | DETAIL_SPANS,
                               NULL, &scene->profile);

@@ -14,7 +14,7 @@ from binaries import build_id, build_id_path, compile_to, tool
 from debug_files import MOVE_SOURCE, NAMED, NAMELESS, Program, weights
 from paths import LOOKBACK
 from recorder import wait_until
-from stores import cpu, lookback, thread, wait, window
+from stores import NS, START, cpu, lookback, lookback_json, thread, wait, window, write_store
 
 
 @pytest.fixture
@@ -53,6 +53,34 @@ def test_debug_dir(program, tmp_path, place):
     program.install(path if "abc" in place else build_id_path(path, program.path))
     program.path.unlink()
     assert weights(program.ask("folded", "--debug-dir", tmp_path / "given")) == NAMED
+
+
+def test_debug_dir_serves_every_part_of_why_and_stacks(program, tmp_path):
+    """The waiter is held up by a thread that computes, and two more threads are deadlocked."""
+    waiter, holder, one, other = (thread("abc", 10, tid) for tid in range(11, 15))
+    in_b, in_c = program.stacks
+    stuck = {"count": 0, "unfinished": 1, "longest_start_ns": START * NS}
+    woken = {"waker": holder, "waker_stack": in_c, "longest_start_ns": START * NS}
+    samples = [
+        wait(waiter, in_b, 5_000_000, "lock", **woken),
+        cpu(holder, in_c, 5_000_000),
+        wait(one, in_b, 10_000_000, "lock", owner_tid=14, **stuck),
+        wait(other, in_b, 10_000_000, "lock", owner_tid=13, **stuck),
+    ]
+    store = write_store(tmp_path / "waits", window(0, *samples))
+    program.install(tmp_path / "given/abc.debug")
+    program.path.unlink()
+
+    def ask(*words):
+        return lookback_json(*words, "--dir", store, "--debug-dir", tmp_path / "given")
+
+    (step,) = ask("why", "--tid=11")["waits"][0]["chain"]
+    assert [who["tid"] for who in step["threads"]] == [12]
+    assert step["stack"] == step["activity"]["stack"] == ["stir_[i]", "mix_[i]", "C", "main"]
+    for command in "why", "stacks":
+        (deadlock,) = ask(command, "--tid=13")["deadlocks"]
+        assert [who["stack"] for who in deadlock["threads"]] == [["B", "A", "main"]] * 2
+    assert [group["stack"] for group in ask("stacks")["groups"]] == [["B", "A", "main"]] * 2
 
 
 def test_debug_dir_must_exist(program):
