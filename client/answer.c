@@ -1,13 +1,18 @@
 #include "client/answer.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "client/times.h"
 
-int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
+/* The snapshot also has `more_parts`, for later reads. */
+static int load(const struct query *query, unsigned detail, unsigned more_parts,
+                struct answer **ret) {
     AUTO(answer) *answer = NEW(struct answer);
     answer->detail = detail | grouping_detail(&query->by);
-    int error = snapshot_open(query, answer->detail, &answer->snapshot);
+    struct query opened = *query;
+    opened.parts |= more_parts;
+    int error = snapshot_open(&opened, answer->detail, &answer->snapshot);
     if (error < 0)
         return error;
     answer->asked = answer->snapshot->asked;
@@ -21,6 +26,39 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
     answer->recorded_ns = answer->coverage.recorded_ns;
     VECTOR_FOREACH(sample, &answer->profile->samples)
         answer->total += sample->total;
+    *ret = MOVE(answer);
+    return 0;
+}
+
+int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
+    return load(query, detail, 0, ret);
+}
+
+static int bound_wait_counts(struct answer *answer, const struct query *query) {
+    bool estimated = false;
+    VECTOR_FOREACH(sample, &answer->profile->samples)
+        estimated |= sample->count_variance != 0;
+    if (!estimated)
+        return 0;
+    struct query threads = {.parts = PART_COUNTERS};
+    memcpy(threads.filters.lists, query->filters.lists, sizeof(threads.filters.lists));
+    AUTO_COVERAGE coverage = {0};
+    AUTO(profile) *counters = NULL;
+    int error = snapshot_read(answer->snapshot, &threads, answer->covered,
+                              answer->detail & DETAIL_THREADS, &coverage, &counters);
+    /* Counters of less time than the waits' are no bound. */
+    if (error >= 0 && coverage.recorded_ns >= answer->recorded_ns && !coverage.partial_windows &&
+        !coverage.skipped.count)
+        profile_bound_wait_counts(answer->profile, counters, answer->detail & DETAIL_THREADS);
+    return error;
+}
+
+int answer_load_counted(const struct query *query, unsigned detail, struct answer **ret) {
+    AUTO(answer) *answer = NULL;
+    bool waits = query->parts & 1U << KIND_OFFCPU;
+    int error = load(query, detail, waits ? PART_COUNTERS : 0, &answer);
+    if (error < 0 || (error = bound_wait_counts(answer, query)) < 0)
+        return error;
     *ret = MOVE(answer);
     return 0;
 }
@@ -45,6 +83,12 @@ struct unit_text answer_weight_text(const struct answer *answer, const struct qu
     struct unit_text out;
     snprintf(out.text, sizeof(out.text), "%" PRIu64, weight);
     return out;
+}
+
+void json_add_wait_count(struct json_object *object, const struct estimate *estimate) {
+    json_add_uint(object, "count", estimate->count);
+    json_add_string(object, "count_basis", count_basis_names[estimate_count_basis(estimate)]);
+    json_add_uint(object, "records", estimate->records);
 }
 
 void json_add_span(struct json_object *object, struct span span) {

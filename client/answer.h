@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "client/render/json.h"
 #include "client/source.h"
+#include "profile/estimates.h"
 
 struct answer {
     /* Only what was selected, merged over the sources. With --by, its stacks are unchanged. */
@@ -22,6 +23,8 @@ struct answer {
 /* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
  * 0, also when nothing is selected, or a logged error that a command can return. */
 int answer_load(const struct query *query, unsigned detail, struct answer **ret);
+/* The same for a view that shows counts of waits, which this bounds by the threads' switches. */
+int answer_load_counted(const struct query *query, unsigned detail, struct answer **ret);
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 
@@ -40,6 +43,9 @@ void answer_describe(const struct answer *answer, const struct query *query);
  * total}. */
 struct json_object *answer_json(const struct answer *answer, const struct query *query);
 
+/* Adds count, count_basis and records. */
+void json_add_wait_count(struct json_object *object, const struct estimate *estimate);
+
 /* Adds start and end, in ISO 8601, and start_ns and end_ns. */
 void json_add_span(struct json_object *object, struct span span);
 
@@ -49,6 +55,12 @@ bool answer_is_time(const struct answer *answer, const struct query *query);
 /* A weight of this answer for people: "1.50s", or a plain number. */
 struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
                                     uint64_t weight);
+
+/* What the counts of an --input rest on is not known. */
+static inline bool answer_has_few_samples(const struct answer *answer,
+                                          const struct estimate *estimate) {
+    return answer->timed && estimate_has_few_samples(estimate);
+}
 
 static inline double percent_of(double part, double whole) {
     return whole > 0 ? 100 * part / whole : 0;

@@ -72,7 +72,7 @@ struct groups *groups_new(const struct profile *profile, const struct grouping *
         groups->of_sample[i] = known->number - 1;
         struct group *group = &groups->list.items[groups->of_sample[i]];
         group->total += sample->total;
-        group->count += sample->count;
+        estimate_add(&group->estimate, sample, sample->total);
         if (sample->longest_us > group->longest_us) {
             group->longest_us = sample->longest_us;
             group->longest_start_ns = sample->longest_start_ns;

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "client/functions.h"
+#include "profile/estimates.h"
 #include "profile/folded.h"
 
 /* Finds the heaviest function of each of many owners, which are small numbers. */
@@ -23,7 +24,8 @@ struct group {
     char *labels[LABEL_COUNT]; /* in the grouping's order; without one, the process's name */
     char *name;                /* those, joined */
     uint32_t thread;           /* of one of its samples */
-    uint64_t total, count;
+    uint64_t total;
+    struct estimate estimate;
     uint64_t longest_us;
     int64_t longest_start_ns;
 };

@@ -123,9 +123,14 @@ static void print_groups_json(const struct group_report *report) {
         json_add_uint(object, "total", group->total);
         json_add_real(object, "total_percent",
                       percent_of((double)group->total, (double)report->answer->total));
-        json_add_uint(object, "count", group->count);
-        if (report->waits)
+        if (report->waits) {
+            json_add_wait_count(object, &group->estimate);
             json_add_uint(object, "longest_us", group->longest_us);
+        } else {
+            json_add_uint(object, "count", group->estimate.count);
+        }
+        json_add_bool(object, "few_samples",
+                      answer_has_few_samples(report->answer, &group->estimate));
         struct leader leader = leaders_get(&report->leaders, report->order[rank]);
         json_add_string(object, "hottest", report->functions->list.items[leader.function].name);
     }
@@ -153,6 +158,28 @@ static struct grid *group_table_new(const struct group_report *report) {
     return grid;
 }
 
+static void add_wait_cells(struct grid *grid, const struct group_report *report,
+                           const struct group *group) {
+    const struct estimate *estimate = &group->estimate;
+    enum count_basis basis = estimate_count_basis(estimate);
+    const char *mark = basis == BASIS_ESTIMATE ? "~" : "";
+    if (basis == BASIS_FEW_SAMPLES)
+        grid_add(grid, STYLE_PLAIN, "%s+", count_text((double)estimate->records).text);
+    else
+        grid_add(grid, STYLE_PLAIN, "%s%s", mark, count_text((double)estimate->count).text);
+
+    if (basis == BASIS_FEW_SAMPLES || !estimate->count) {
+        grid_add(grid, STYLE_PLAIN, "-");
+    } else {
+        /* A wait that is still going on adds to the total, and not yet to the count. */
+        uint64_t mean = MIN(group->total / estimate->count, group->longest_us);
+        grid_add(grid, STYLE_PLAIN, "%s%s", mark,
+                 answer_weight_text(report->answer, report->query, mean).text);
+    }
+    grid_add(grid, STYLE_PLAIN, "%s",
+             answer_weight_text(report->answer, report->query, group->longest_us).text);
+}
+
 static void print_groups_table(const struct group_report *report) {
     const struct answer *answer = report->answer;
     const struct query *query = report->query;
@@ -164,23 +191,19 @@ static void print_groups_table(const struct group_report *report) {
                  percent_of((double)group->total, (double)answer->total));
         grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, group->total).text);
         grid_add(grid, kind_style(query), "%s", bar_text((double)group->total / heaviest, 10).text);
-        if (report->waits) {
-            /* A wait that is still going on adds to the total, and not yet to the count. */
-            uint64_t mean = group->count ? MIN(group->total / group->count, group->longest_us) : 0;
-            grid_add(grid, STYLE_PLAIN, "%s", count_text((double)group->count).text);
-            grid_add(grid, STYLE_PLAIN, "%s",
-                     group->count ? answer_weight_text(answer, query, mean).text : "-");
-            grid_add(grid, STYLE_PLAIN, "%s",
-                     answer_weight_text(answer, query, group->longest_us).text);
-        }
+        if (report->waits)
+            add_wait_cells(grid, report, group);
         for (size_t i = 0; i < query->by.count; i++)
             grid_add(grid, STYLE_PLAIN, "%s", group->labels[i]);
         if (groups_are_in_one_process(&query->by))
             grid_add(grid, STYLE_PLAIN, "%s", group_process(report, group));
         struct leader leader = leaders_get(&report->leaders, report->order[rank]);
         const struct function *function = &report->functions->list.items[leader.function];
-        grid_add(grid, function_style(function), "%s (%.0f%%)", function->name,
-                 percent_of((double)leader.weight, (double)group->total));
+        if (answer_has_few_samples(report->answer, &group->estimate))
+            grid_add(grid, function_style(function), "%s (few samples)", function->name);
+        else
+            grid_add(grid, function_style(function), "%s (%.0f%%)", function->name,
+                     percent_of((double)leader.weight, (double)group->total));
     }
     grid_print(grid);
     if (limit == LIMIT_UNSET)
@@ -217,7 +240,8 @@ static int report_run(const struct query *query, const char *operand) {
     if ((callers != NULL) + (callees != NULL) + (query->by.count > 0) > 1)
         return log_refusal(ERROR_USAGE, "choose one of --callers, --callees and --by");
     AUTO(answer) *answer = NULL;
-    int error = answer_load(query, DETAIL_STACKS, &answer);
+    int error =
+        (query->by.count ? answer_load_counted : answer_load)(query, DETAIL_STACKS, &answer);
     if (error < 0)
         return error;
 

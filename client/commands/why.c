@@ -97,7 +97,7 @@ static int load_before(const struct answer *answer, const struct query *query,
     struct query before = *query;
     before.range =
         (struct range){.until_ns = covered.start_ns, .last_ns = covered.end_ns - covered.start_ns};
-    return answer_load(&before, DETAIL_STACKS, ret);
+    return answer_load_counted(&before, DETAIL_STACKS, ret);
 }
 
 static size_t count_to_show(const wait_list *waits, const struct answer *answer,
@@ -119,7 +119,7 @@ static void add_wait(struct json_object *object, const struct wait *wait, struct
     const struct sample *longest = wait->longest;
     json_add_string(object, "reason", reason_names[longest->reason ?: REASON_OTHER]);
     json_add_uint(object, "total", wait->crowd.total);
-    json_add_uint(object, "count", wait->count);
+    json_add_wait_count(object, &wait->estimate);
     json_add_uint(object, "longest_us", longest->longest_us);
     json_add_moment(object, "longest_start", longest->longest_start_ns);
     json_add_bool(object, "longest_ongoing",
@@ -174,7 +174,8 @@ static int why_run(const struct query *asked, const char *operand) {
     struct query query = *asked;
     query.parts = PARTS_WALL;
     AUTO(answer) *answer = NULL;
-    int error = answer_load(&query, DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS, &answer);
+    int error =
+        answer_load_counted(&query, DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS, &answer);
     if (error < 0)
         return error;
 

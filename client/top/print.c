@@ -167,7 +167,9 @@ struct grid *tasks_table(const struct tasks *tasks, const struct query *query) {
         if (shows_selected(query))
             grid_add(grid, STYLE_BOLD, "%s",
                      answer_weight_text(answer, query, task->selected).text);
-        if (task->hottest)
+        if (task->hottest && answer_has_few_samples(answer, &task->estimate))
+            grid_add(grid, function_style(task->hottest), "   ? %s", task->hottest->name);
+        else if (task->hottest)
             grid_add(grid, function_style(task->hottest), "%3.0f%% %s",
                      percent_of((double)task->hottest_weight, (double)task->selected),
                      task->hottest->name);
@@ -212,6 +214,7 @@ static void add_task(struct json_object *object, const struct tasks *tasks,
     json_add_string(object, "hottest", task->hottest ? task->hottest->name : NULL);
     json_add_real(object, "hottest_percent",
                   percent_of((double)task->hottest_weight, (double)task->selected));
+    json_add_bool(object, "few_samples", answer_has_few_samples(tasks->answer, &task->estimate));
 }
 
 struct json_object *tasks_json(const struct tasks *tasks, const struct query *query) {

@@ -110,7 +110,9 @@ struct tasks *tasks_new(const struct answer *answer, const struct query *query, 
     VECTOR_FOREACH(counters, &profile->counters)
         add_counters(&builder, counters);
     VECTOR_FOREACH(sample, &profile->samples) {
-        task_of(&builder, sample->thread)->selected += sample->total;
+        struct task *task = task_of(&builder, sample->thread);
+        task->selected += sample->total;
+        estimate_add(&task->estimate, sample, sample->total);
         leaders_add(&builder.leaders, builder.of_thread[sample->thread] - 1,
                     functions_telling(tasks->functions, sample), sample->total);
     }

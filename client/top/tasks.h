@@ -27,6 +27,7 @@ struct task {
     uint32_t threads;
     uint64_t values[THREAD_COUNTER_COUNT];
     uint64_t selected;
+    struct estimate estimate;       /* of that */
     const struct function *hottest; /* or NULL */
     uint64_t hottest_weight;
 };

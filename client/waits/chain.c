@@ -12,12 +12,18 @@
 static const char *const link_names[LINK_COUNT] = {"waker", "owner", "timer", "interrupt",
                                                    "outside"};
 
+static void add_share(struct json_object *object, double share, const struct estimate *whole) {
+    json_add_real(object, "share", share);
+    json_add_uint(object, "records", whole->records);
+    json_add_bool(object, "few_samples", estimate_has_few_samples(whole));
+}
+
 static void add_activity(struct json_object *object, struct scene *scene,
                          const struct verdict *verdict) {
     const struct activity *activity = verdict->activity;
     const struct sample *sample = activity->samples.items[0];
     json_add_string(object, "reason", sample->reason ? reason_names[sample->reason] : NULL);
-    json_add_real(object, "share", verdict->activity_share);
+    add_share(object, verdict->activity_share, &verdict->work);
     json_add_whereabouts(object, &scene->excerpts, &activity->crowd, sample);
     if (reason_is_runnable(sample->reason))
         json_add_cpus(object, scene, &activity->samples);
@@ -40,7 +46,7 @@ static void follow(struct trail *trail, const sample_list *waits) {
         return;
     struct json_object *step = json_add_object(trail->chain, NULL);
     json_add_string(step, "link", link_names[suspect->link]);
-    json_add_real(step, "share", verdict.share);
+    add_share(step, verdict.share, &verdict.waits);
     json_add_bool(step, "handed_on", verdict.handed_on);
     json_add_bool(step, "peers", verdict.peers);
     bool is_thread = suspect->link <= LINK_OWNER;

@@ -44,17 +44,25 @@ static wait_list group_waits(const struct ranking_input *input, struct table *po
         }
         struct wait *wait = VECTOR_AT(&waits, table_number(positions, key) - 1);
         crowd_add(&wait->crowd, sample->thread, sample->stack, sample->total);
-        wait->count += sample->count;
+        estimate_add(&wait->estimate, sample, sample->total);
         if (sample->longest_us > wait->longest->longest_us)
             wait->longest = sample;
     }
     return waits;
 }
 
+static bool has_mean(const struct estimate *estimate) {
+    return estimate->count >= SLOWDOWN_WAITS_MIN &&
+           estimate_count_basis(estimate) != BASIS_FEW_SAMPLES;
+}
+
+static double mean_us(const struct estimate *estimate) {
+    return (double)estimate->total / (double)estimate->count;
+}
+
 static bool wait_has_slowed(const struct wait *wait) {
-    return wait->count >= SLOWDOWN_WAITS_MIN && wait->before_count >= SLOWDOWN_WAITS_MIN &&
-           (double)wait->crowd.total / (double)wait->count >=
-               SLOWDOWN_FACTOR * wait->before_us / wait->before_count;
+    return has_mean(&wait->estimate) && has_mean(&wait->before) &&
+           mean_us(&wait->estimate) >= SLOWDOWN_FACTOR * mean_us(&wait->before);
 }
 
 static void compare_with_before(wait_list *waits, const struct table *positions,
@@ -66,7 +74,7 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
         if (position) {
             struct wait *wait = VECTOR_AT(waits, position - 1);
             wait->before_us += scale * (double)sample->total;
-            wait->before_count += scale * (double)sample->count;
+            estimate_add(&wait->before, sample, sample->total);
         }
     }
 
@@ -91,7 +99,8 @@ static void score_wait(struct wait *wait, const struct ranking_input *input) {
     enum reason reason = wait->longest->reason;
     double total = (double)wait->crowd.total, steady = MIN(total, wait->before_us);
     int64_t began_ns = wait->longest->longest_start_ns;
-    if (!wait->compared && !wait->count && wait_reaches(input->answer->covered.start_ns, began_ns))
+    if (!wait->compared && !wait->estimate.count &&
+        wait_reaches(input->answer->covered.start_ns, began_ns))
         steady = total;
 
     wait->idle = reason_is_idle(reason) && !wait->grown && !input->with_idle;

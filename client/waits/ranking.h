@@ -7,12 +7,13 @@
 struct wait {
     uint64_t key; /* excerpt_key() */
     struct crowd crowd;
-    uint64_t count;
+    struct estimate estimate;
     const struct sample *longest; /* the sample that has the longest of them */
 
     /* Whether the range before has this process, and then its weights, scaled to this range. */
     bool compared;
-    double before_us, before_count;
+    double before_us;
+    struct estimate before; /* not scaled */
     bool grown;
     bool idle; /* by its reason, and not brought forward */
     double score;

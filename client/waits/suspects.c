@@ -116,13 +116,16 @@ static void round_up_suspects(struct verdict *verdict, struct scene *scene,
             uint64_t key = excerpt_waker_key(&scene->excerpts, ending);
             suspect_blame(suspect_for(verdict, &positions, key, waker_link(scene, ending->waker)),
                           scene, *wait, ending->waker, ending->waker_stack);
+            estimate_add(&verdict->waits, *wait, (*wait)->total);
             continue;
         }
         uint32_t owner_tid = (*wait)->owner_tid;
         sample_list owner = owner_tid ? scene_samples(scene, owner_tid) : (sample_list){0};
-        if (owner.count)
-            suspect_blame(suspect_for(verdict, &positions, owner_tid, LINK_OWNER), scene, *wait,
-                          owner.items[owner.count - 1]->thread, 0);
+        if (!owner.count)
+            continue;
+        suspect_blame(suspect_for(verdict, &positions, owner_tid, LINK_OWNER), scene, *wait,
+                      owner.items[owner.count - 1]->thread, 0);
+        estimate_add(&verdict->waits, *wait, (*wait)->total);
     }
     VECTOR_SORT(&verdict->suspects, more_blamed_first);
 }
@@ -231,6 +234,7 @@ static void suspect_examine(struct suspect *suspect, const struct inquiry *inqui
         struct activity *activity = &suspect->activities.items[table_number(&positions, key) - 1];
         crowd_add(&activity->crowd, sample->thread, sample->stack, evidence->weight);
         VECTOR_PUSH(&activity->samples, sample);
+        estimate_add(&activity->estimate, sample, evidence->weight);
         suspect->own_us += is_in_line(inquiry, activity) ? 0 : evidence->weight;
     }
     suspect->own_us = inquiry->of_lock ? MIN(suspect->own_us, due_us) : due_us;
@@ -260,15 +264,15 @@ static void choose(struct verdict *verdict, const struct inquiry *inquiry) {
                   worker->own_us >= heaviest_activity_us(waiter);
     verdict->suspect = worked ? worker : waiter;
 
-    uint64_t total = 0;
     VECTOR_FOREACH(activity, &verdict->suspect->activities) {
         if (worked && is_in_line(inquiry, activity))
             continue;
         verdict->activity = verdict->activity ?: activity;
-        total += activity->crowd.total;
+        estimate_merge(&verdict->work, &activity->estimate);
     }
     if (verdict->activity)
-        verdict->activity_share = (double)verdict->activity->crowd.total / (double)total;
+        verdict->activity_share =
+            (double)verdict->activity->crowd.total / (double)verdict->work.total;
 }
 
 /* Of the threads that let go of a lock in one place, some had only taken their turn. */

@@ -21,6 +21,7 @@ struct activity {
     uint64_t key;
     struct crowd crowd;
     sample_list samples;
+    struct estimate estimate;
 };
 
 /* The wakers of one process name in one place. */
@@ -40,6 +41,7 @@ struct verdict {
     bool peers;     /* the suspect is mostly such threads */
     const struct activity *activity; /* NULL if nothing is known of the suspect */
     double activity_share;
+    struct estimate waits, work; /* what `share` and `activity_share` are shares of */
 };
 
 /* `followed` has the keys of these waits and of those that led to them, which explain nothing. */

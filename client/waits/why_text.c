@@ -114,12 +114,23 @@ static void print_cpus(struct json_object *cpus, int indent) {
     line_end();
 }
 
+/* Of an object with a share. */
+static void put_share(struct json_object *object, bool with_percent) {
+    int64_t records = member_int(object, "records");
+    if (member_flag(object, "few_samples"))
+        line_put(STYLE_PLAIN, " (only %" PRId64 " sample%s)", records, records == 1 ? "" : "s");
+    else if (with_percent)
+        line_put(STYLE_PLAIN, " (%.0f%%)", 100 * member_real(object, "share"));
+}
+
 static void print_activity(struct json_object *activity, int indent) {
     line_begin(indent, indent + 2);
-    line_put(STYLE_PLAIN, "meanwhile usually");
+    line_put(STYLE_PLAIN, "meanwhile %s",
+             member_flag(activity, "few_samples") ? "perhaps" : "usually");
     line_put(STYLE_BOLD, " %s", reason_verbs[reason_of(activity)]);
-    line_put(STYLE_PLAIN, " (%.0f%%)%s", 100 * member_real(activity, "share"),
-             member_count(activity, "frames") ? " in" : "");
+    put_share(activity, true);
+    if (member_count(activity, "frames"))
+        line_put(STYLE_PLAIN, " in");
     line_put_frames(activity);
     line_end();
     print_cpus(member(activity, "cpus"), indent);
@@ -146,13 +157,14 @@ static void print_step(struct json_object *step, enum reason awaited, int64_t kn
     /* Where the waiters go on to wake each other, the first waker's share says nothing. */
     double share = member_flag(step, "handed_on") ? 1 : member_real(step, "share");
     const char *hedge = share <= 0.5 ? "often " : share < NEARLY_ALL || holder ? "usually " : "";
+    if (member_flag(step, "few_samples"))
+        hedge = "perhaps ";
 
     line_begin(indent, indent + 4);
     line_put(STYLE_PLAIN, "└ %s%s by", hedge, owner || holder ? "held" : "woken");
     line_put(member_count(step, "threads") ? STYLE_BOLD : STYLE_PLAIN, " %s",
              culprit_phrase(step, known_pid).text);
-    if (share < NEARLY_ALL)
-        line_put(STYLE_PLAIN, " (%.0f%%)", 100 * share);
+    put_share(step, share < NEARLY_ALL);
     if (member_flag(step, "deadlocked"))
         line_put(STYLE_RED, ", which is deadlocked");
     if (timer && awaited == REASON_LOCK)
@@ -201,6 +213,17 @@ static void print_chain(struct json_object *wait) {
 
 /* Waits */
 
+static void put_count(struct json_object *wait) {
+    const char *basis = member_text(wait, "count_basis");
+    bool exact = strcmp(basis, count_basis_names[BASIS_EXACT]) == 0;
+    bool few = strcmp(basis, count_basis_names[BASIS_FEW_SAMPLES]) == 0;
+    const char *hedge = few ? "at least " : exact ? "" : "about ";
+    double count = member_real(wait, few ? "records" : "count");
+    if (count > 0)
+        line_put(STYLE_PLAIN, ", %s%s wait%s", hedge, count_text(count).text,
+                 count == 1 ? "" : "s");
+}
+
 static void print_wait(struct json_object *root, struct json_object *wait, size_t number) {
     line_begin(0, INDENT);
     line_put(STYLE_BOLD, "%zu. %s %s", number, member_text(wait, "reason"),
@@ -209,9 +232,7 @@ static void print_wait(struct json_object *root, struct json_object *wait, size_
         line_put(STYLE_YELLOW, member_int(wait, "before") ? " (up from %s)" : " (new)",
                  member_duration(wait, "before").text);
     line_put(STYLE_PLAIN, ": %s", threads_phrase(wait, 0).text);
-    double count = member_real(wait, "count");
-    if (count > 0)
-        line_put(STYLE_PLAIN, ", %s wait%s", count_text(count).text, count == 1 ? "" : "s");
+    put_count(wait);
     line_put(STYLE_PLAIN, ", longest %s %s %s", member_duration(wait, "longest_us").text,
              member_flag(wait, "longest_ongoing") ? "so far, since" : "at",
              time_text(member_int(wait, "longest_start_ns")).text);

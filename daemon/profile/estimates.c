@@ -58,6 +58,7 @@ static void bound_apply(struct bound *bound, struct sample *sample) {
     /* The bound makes the estimate no surer, so its relative error stays. */
     unsigned __int128 variance = (unsigned __int128)sample->count_variance * count / sample->count;
     sample->count_variance = MAX((uint64_t)(variance * count / sample->count), 1);
+    sample->count_cut = MIN(sample->count - count, UINT32_MAX);
     sample->count = count;
 }
 
@@ -96,17 +97,29 @@ void estimate_add(struct estimate *estimate, const struct sample *sample, uint64
     estimate->count += sample->count;
     estimate->records += wait ? sample->records : sample->count;
     estimate->count_variance += sample->count_variance;
+    estimate->count_cut += sample->count_cut;
     estimate->total += weight;
     if (wait)
         estimate->measured += sample->count_variance ? MIN(sample->longest_us, weight) : weight;
 }
 
+void estimate_merge(struct estimate *sum, const struct estimate *part) {
+    sum->count += part->count;
+    sum->records += part->records;
+    sum->count_variance += part->count_variance;
+    sum->count_cut += part->count_cut;
+    sum->total += part->total;
+    sum->measured += part->measured;
+}
+
 enum count_basis estimate_count_basis(const struct estimate *estimate) {
     if (!estimate->count_variance)
         return BASIS_EXACT;
-    double count = (double)estimate->count;
-    return (double)estimate->count_variance * SAMPLES_ENOUGH <= count * count ? BASIS_ESTIMATE
-                                                                              : BASIS_FEW_SAMPLES;
+    /* Threads that have too few waits for one sample each are cut where they have one, and count
+     * nothing where they have none. That error does not average out. */
+    double count = (double)estimate->count, cut = (double)estimate->count_cut;
+    double squared_error = (double)estimate->count_variance + cut * cut;
+    return squared_error * SAMPLES_ENOUGH <= count * count ? BASIS_ESTIMATE : BASIS_FEW_SAMPLES;
 }
 
 bool estimate_has_few_samples(const struct estimate *estimate) {

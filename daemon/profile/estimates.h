@@ -16,17 +16,19 @@ void profile_bound_wait_counts(struct profile *profile, const struct profile *co
 
 /* A sum over samples. All zeroes is an empty one. */
 struct estimate {
-    uint64_t count, records, count_variance; /* as in a sample; any kind has records here */
+    uint64_t count, count_variance, count_cut;
+    uint64_t records; /* of waits; or of another kind, samples */
     uint64_t total;
     uint64_t measured; /* the part of the total that was timed, and not inferred from samples */
 };
 
 /* `weight` is the sample's total, or the part of it that is of interest. */
 void estimate_add(struct estimate *estimate, const struct sample *sample, uint64_t weight);
+void estimate_merge(struct estimate *sum, const struct estimate *part);
 
 enum count_basis {
     BASIS_EXACT,       /* each wait that it counts was recorded */
-    BASIS_ESTIMATE,    /* its standard error is at most a third of it */
+    BASIS_ESTIMATE,    /* its likely error is at most a third of it */
     BASIS_FEW_SAMPLES, /* only `records` is worth showing, as a lower bound */
     BASIS_COUNT,
 };

@@ -126,8 +126,10 @@ struct sample {
 
     uint64_t total; /* microseconds; for KIND_FAULTS, faults */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */
-    /* Of waits: how many of those were recorded, and the variance of the estimate. */
-    uint64_t records, count_variance;
+    /* Of waits: the variance of that estimate, and how many of the waits were recorded. */
+    uint64_t count_variance;
+    uint32_t records;
+    uint32_t count_cut; /* what profile_bound_wait_counts() took off `count`; never stored */
     /* The longest wait, whole: it may have begun before the span. Files keep whole
      * milliseconds of its start. */
     uint64_t longest_us;

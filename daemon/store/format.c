@@ -117,9 +117,9 @@ void sample_pack(struct sample *sample, uint64_t unit, int64_t span_start_ns) {
 
 /* The first release kept no number of records. None weighs more than the threshold, unless it is
  * exact, and of those only the longest is known. */
-static uint64_t likely_records(const struct sample *sample, uint64_t threshold_us) {
+static uint32_t likely_records(const struct sample *sample, uint64_t threshold_us) {
     uint64_t others_us = sample->total - MIN(sample->longest_us, sample->total);
-    return MIN(1 + others_us / MAX(threshold_us, 1), sample->count) ?: 1;
+    return 1 + MIN(others_us / MAX(threshold_us, 1), MIN(sample->count, UINT32_MAX) - 1);
 }
 
 void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns,
