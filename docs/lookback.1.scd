@@ -261,7 +261,8 @@ Every wait ends in the scheduler, so a wait counts as the own time of the
 innermost function outside the kernel and the C library.
 
 With *--by* it ranks the groups instead, each with its hottest function. For waits
-it adds the number that ended, and their mean and longest length.
+it adds the number that ended, and their mean and longest length. An estimate has *~*
+before it; with too few samples for one, the number recorded has *+* after it.
 
 *--sort* *self*|*total*
 	Default: *self*.
@@ -575,13 +576,15 @@ It goes on, by command:
 	*idle*, *iowait*, *irq*, *softirq* and *steal*. *rows* have their labels, *threads*,
 	*cpu_percent*, *cpu_us*, *user_us*, *system_us*, *runnable_us*, *blocked_us*,
 	*voluntary_switches*, *involuntary_switches*, *migrations*, *minor_faults*,
-	*major_faults*, *selected*, *hottest* and *hottest_percent*; an interpreter's has *script*.
+	*major_faults*, *selected*, *hottest*, *hottest_percent* and *few_samples* (too few
+	for that percentage); an interpreter's has *script*.
 
 *report*
 	*functions* have *process*, *function*, *module*, *space*, *self*, *total*,
 	*self_percent* and *total_percent*. *callers* and *callees* are the same in the
 	order of the tree, with *depth* in place of *process*. *groups* have their labels,
-	*total*, *total_percent*, *count*, *hottest* and, for waits, *longest_us*.
+	*total*, *total_percent*, *count*, *hottest*, *few_samples* (too few to tell
+	which is hottest) and, for waits, *longest_us*, *count_basis* and *records*, as in *why*.
 
 *annotate*
 	*function* has *name*, *module*, *build_id*, *self* and *total*, or is null. *lines*
@@ -605,7 +608,10 @@ It goes on, by command:
 	*longest_ongoing*, *before* (null with nothing to compare), *grown*, *threads*,
 	*frames* (the telling ones), *stack*, *cause_of* (the number of an earlier wait
 	whose chain has this one), *chain* and *followed*, the range that the
-	chain rests on. *more* and *idle* sum up the rest.
+	chain rests on. *more* and *idle* sum up the rest. *count_basis* is *exact*,
+	*estimate* or *few_samples*; with the last, rely only on *records*, the number of
+	waits recorded. A step and an activity have *records* too, and *few_samples*, which is
+	true if their *share* rests on too few.
 
 	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
 	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads

@@ -82,7 +82,8 @@ static int export_run(const struct query *query, const char *operand) {
                       : wakers                     ? DETAIL_WAKERS
                                                    : 0;
     AUTO(answer) *answer = NULL;
-    r = answer_load(query, DETAIL_STACKS | detail, &answer);
+    r = (format.index == FORMAT_PPROF ? answer_load_counted
+                                      : answer_load)(query, DETAIL_STACKS | detail, &answer);
     if (r < 0)
         return r;
 

@@ -23,7 +23,8 @@ static int folded_run(const struct query *asked, const char *operand) {
         return log_refusal(ERROR_USAGE, "--count ms: faults are counted, not timed");
 
     AUTO(answer) *answer = NULL;
-    int error = answer_load(&query, DETAIL_STACKS | (wakers ? DETAIL_WAKERS : 0), &answer);
+    int error = (unit.index == COUNT_SAMPLES ? answer_load_counted : answer_load)(
+        &query, DETAIL_STACKS | (wakers ? DETAIL_WAKERS : 0), &answer);
     if (error < 0)
         return error;
     struct fold_options fold = {.by = query.by, .wakers = wakers, .unit = unit.index};
