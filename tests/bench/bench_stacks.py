@@ -10,6 +10,7 @@ from loads import BUILD_COMMS, BUILD_SCRIPT, loaded, perf_record, perf_stacks, r
 from measure import Series, finish, percent, seconds, table, target
 from recorder import Recorder
 from servers import Nginx, Postgres, Redis
+from system_debug import system_debug_files
 from weights import weight, whole_share
 
 RUN_S = 12
@@ -51,7 +52,8 @@ def go_names(program, stacks):
 
 def perf_whole_share(cgroup, call_graph, comms, data):
     perf_record(cgroup, call_graph, PERF_RUN_S, data)
-    stacks = perf_stacks(data, comms)
+    with system_debug_files():  # for the names in ROOTS
+        stacks = perf_stacks(data, comms)
     names = [" ".join(name for _, name in stack) for stack in stacks]
     if comms == "gofmt":
         names = go_names(comms, stacks)
