@@ -9,6 +9,12 @@ indexer = declare_dependency(
   ),
 )
 
+# The client names the functions of imported profiles with it too.
+demangler = declare_dependency(
+  dependencies: [base, cc.find_library('iberty', static: true)],
+  link_with: static_library('demangler', 'program/demangle.c', dependencies: base),
+)
+
 # What runs inside the sandbox. Tests and fuzzers link it too.
 indexer_reader_sources = files(
   'program/binary.c',
@@ -16,7 +22,6 @@ indexer_reader_sources = files(
   'program/cfi.c',
   'program/cfi_program.c',
   'program/companions.c',
-  'program/demangle.c',
   'program/fibers.c',
   'program/flow.c',
   'program/frame.c',
@@ -39,7 +44,7 @@ indexer_reader_libraries = [
   dependency('libelf'),
   dependency('liblzma'),
   dependency('libseccomp'),
-  cc.find_library('iberty', static: true),
+  demangler,
   xxhash,
 ]
 indexer_readers = declare_dependency(
