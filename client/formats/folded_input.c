@@ -8,7 +8,13 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/table.h"
+#include "client/formats/names.h"
+#include "client/formats/pasted.h"
 #include "client/formats/readers.h"
+
+/* Stands for the stack of a line that has only a count, as py-spy writes when no Python code runs.
+ */
+#define NO_STACK "[no stack]"
 
 struct entry {
     uint32_t first; /* frame: the line's first field */
@@ -93,9 +99,13 @@ static uint32_t frame_parse(struct profile *profile, struct text field) {
         if (text_strip_end(&field, (char[]){'_', '[', suffixes[i].letter, ']', '\0'}))
             frame.kind = suffixes[i].kind;
     if (frame.kind == FRAME_NATIVE &&
-        (text_is(field, MARKER_TRUNCATED) || text_is(field, MARKER_LOST)))
+        (text_is(field, MARKER_TRUNCATED) || text_is(field, MARKER_LOST) ||
+         text_is(field, MARKER_OMITTED)))
         frame.kind = FRAME_MARKER;
     frame.nameless = text_starts(field, "[") && text_ends(field, "]") && text_find(field, "+0x");
+    AUTO_BUFFER demangled = {0};
+    if (name_is_mangled(field))
+        field = name_demangle(field, &demangled);
     frame.name = profile_add_bytes(profile, field.at, field.length);
     return profile_add_frame(profile, &frame);
 }
@@ -219,7 +229,11 @@ static int process_vote(const struct reader *reader, const struct entry *entry) 
     const struct profile *profile = reader->profile;
     if (entry->reason)
         return 1;
-    if (reader->path.count == 1)
+    struct text first = text_of(profile_string(profile, profile->frames.items[entry->first].name));
+    if (text_is(first, NO_STACK))
+        return 0;
+    /* py-spy's frames look like "serve (app.py:8)". */
+    if (reader->path.count == 1 || (text_ends(first, ")") && text_find(first, ".py")))
         return -1;
     const struct root *second = root_find(profile, reader->path.items[1]);
     if (second && second->outermost)
@@ -255,6 +269,9 @@ static int line_read(struct reader *reader, struct text line) {
     if (cr && cr > line.at && is_digit(cr[-1]))
         return lines_refuse_cr(reader->lines);
 
+    if (!memchr(line.at, ';', line.length) && line_is_prompt(line))
+        return 0;
+
     struct text fields = line;
     long double count;
     if (!count_parse(text_take_last_word(&fields), &count))
@@ -264,7 +281,7 @@ static int line_read(struct reader *reader, struct text line) {
                             QUOTED(line));
     fields = text_trim(fields);
     if (!fields.length)
-        return lines_refuse(reader->lines, "no stack before the count");
+        fields = text_of(NO_STACK);
     reader->weight += count;
     if (reader->weight > INPUT_WEIGHT_MAX)
         return input_check_limits(reader->lines, reader->profile, 0, 0, UINT64_MAX);

@@ -16,29 +16,13 @@ int input_check_limits(const struct lines *lines, const struct profile *profile,
     return 0;
 }
 
-static struct text take_line(struct text *text) {
-    struct text line = text_take_until(text, '\n');
-    text_strip_end(&line, "\r");
-    return line;
-}
-
-static bool is_perf_script(struct text start) {
-    /* The header of a large machine can be longer than what we see here. */
-    if (text_starts(start, "# ========") && text_find(start, "\n# captured on"))
-        return true;
-    while (start.length) {
-        struct text line = take_line(&start), content = text_trim(line);
-        if (content.length && !text_starts(content, "#"))
-            return perf_script_recognise(line, take_line(&start));
-    }
-    return false;
-}
-
 int input_read(const char *path, const struct input_options *options, struct profile *profile) {
     AUTO(lines) *lines = NULL;
     int r = lines_open(path, &lines);
     if (r < 0)
         return r;
-    return is_perf_script(lines_peek(lines)) ? perf_script_read(lines, options, profile)
-                                             : folded_input_read(lines, options, profile);
+    uint64_t lines_before;
+    return perf_script_find_start(lines_peek(lines), &lines_before)
+               ? perf_script_read(lines, lines_before, options, profile)
+               : folded_input_read(lines, options, profile);
 }

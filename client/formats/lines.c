@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "client/formats/input.h"
+#include "client/formats/pasted.h"
 
 /* Small enough to stay in the cache between the read and the parse. */
 #define CHUNK_SIZE (128 * KIB)
@@ -172,6 +173,7 @@ int lines_open(const char *path, struct lines **ret) {
         return refuse_size(lines);
     if (!memchr(lines->bytes, '\n', lines->end) && memchr(lines->bytes, '\r', lines->end))
         return lines_refuse_cr(lines);
+    lines->end = spaces_make_plain(lines->bytes, lines->end);
     *ret = MOVE(lines);
     return 0;
 }
@@ -189,6 +191,7 @@ int lines_next(struct lines *lines, struct text *ret) {
         int r = refill(lines);
         if (r < 0)
             return r;
+        lines->end = spaces_make_plain(lines->bytes, lines->end);
     }
     if (lines->start == lines->end)
         return 0;

@@ -11,8 +11,8 @@ int lines_open(const char *path, struct lines **ret);
 void lines_free(struct lines *lines);
 DEFINE_AUTO(lines)
 
-/* 1 and the next line, without its LF, CRLF or byte order mark; 0 at the end; or -errno. The line
- * is valid until the next call. */
+/* 1 and the next line, without its LF, CRLF or byte order mark; 0 at the end; or -errno. No-break
+ * spaces are plain ones in it. The line is valid until the next call. */
 int lines_next(struct lines *lines, struct text *ret);
 
 /* The beginning of the text, for telling its format. Call it before lines_next(). */

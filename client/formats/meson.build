@@ -1,11 +1,20 @@
-formats_dependencies = [base, profile, libzstd, xxhash, cc.find_library('m')]
+formats_dependencies = [base, demangler, profile, libzstd, xxhash, cc.find_library('m')]
 
 # The readers of --input, apart, so that their fuzzer needs nothing else.
 formats = declare_dependency(
   dependencies: formats_dependencies,
   link_with: static_library(
     'formats',
-    files('folded_input.c', 'input.c', 'lines.c', 'perf_line.c', 'perf_script.c'),
+    files(
+      'folded_input.c',
+      'input.c',
+      'lines.c',
+      'names.c',
+      'pasted.c',
+      'perf_line.c',
+      'perf_script.c',
+      'perf_start.c',
+    ),
     dependencies: formats_dependencies,
   ),
 )

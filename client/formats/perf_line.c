@@ -173,8 +173,33 @@ bool perf_header_frame(const struct perf_header *header, struct text *ret) {
     struct text rest = header->rest, address;
     while (rest.length && !take_column(&rest, ADDRESS_COLUMNS, is_hex_digit, &address))
         text_take_last_word(&rest), address.length = 0;
-    if (!header->rest.length || !address.length)
+    if (header->rest.length && address.length) {
+        *ret = text_between(address.at, text_end(header->rest));
+        return true;
+    }
+    /* Pasted text may have lost its padding. */
+    struct perf_frame frame;
+    *ret = text_trim(header->rest);
+    return perf_frame_parse(*ret, &frame) && (frame.symbol.length || frame.module.length);
+}
+
+bool perf_header_is_clear(const struct perf_header *header) {
+    struct text frame;
+    return header->time_ns >= 0 ||
+           (header->event.length && (header->tid || !text_trim(header->rest).length)) ||
+           perf_header_frame(header, &frame);
+}
+
+/* perf begins it with a tab, which an editor may have turned into spaces, or a paste removed. */
+bool perf_line_is_frame(struct text line) {
+    struct perf_frame frame;
+    if (!perf_frame_parse(line, &frame))
         return false;
-    *ret = text_between(address.at, text_end(header->rest));
-    return true;
+    if (line.at[0] == '\t' || (line.at[0] == ' ' && text_end(frame.address) - line.at > 16))
+        return true;
+    if (!frame.module.length || text_find(line, ": "))
+        return false;
+    /* Or else the address is a process's name, such as "dd", and the true one comes later. */
+    struct perf_header header = perf_header_parse(line);
+    return !header.tid && !(header.comm.length && header.rest.length);
 }

@@ -35,3 +35,9 @@ bool perf_frame_parse(struct text text, struct perf_frame *ret);
 
 /* The frame at the end of a header's `rest`, if there is one. */
 bool perf_header_frame(const struct perf_header *header, struct text *ret);
+
+/* Whether it has fields that no other kind of line has. */
+bool perf_header_is_clear(const struct perf_header *header);
+
+/* Whether the line can only be a frame, wherever it stands. */
+bool perf_line_is_frame(struct text line);

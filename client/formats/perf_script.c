@@ -1,11 +1,14 @@
-/* The output of `perf script`, read a line at a time. Frames get the names and suffixes that
- * FlameGraph's `stackcollapse-perf.pl --all` gives them, so that results compare. */
+/* The output of `perf script`, read a line at a time. Frames get the suffixes that FlameGraph's
+ * `stackcollapse-perf.pl --all` gives them, so that results compare, and so do the names of JIT
+ * code. Native functions are named as the daemon names them. */
 #include <errno.h>
 #include <xxhash.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/table.h"
+#include "client/formats/names.h"
+#include "client/formats/pasted.h"
 #include "client/formats/perf_line.h"
 #include "client/formats/readers.h"
 
@@ -31,6 +34,7 @@ struct reader {
     } state;
     struct sample sample;
     bool java;
+    bool needs_padding;      /* only that tells the end of its process's name from a field */
     bool has_blank_lines;    /* they have been seen to end samples */
     bool frame_from_header;  /* `frames` holds a guess that a call graph overrules */
     VECTOR(uint32_t) frames; /* leaf first */
@@ -50,19 +54,16 @@ static void reader_clear(struct reader *reader) {
     buffer_clear(&reader->scratch);
 }
 
-static struct text without_parameters(struct text name) {
-    /* Go's methods look like "net/http.(*Client).Do". */
-    const char *receiver = text_find(name, ".(");
-    if (receiver && text_find(text_between(receiver, text_end(name)), ")."))
-        return name;
-    for (const char *at = name.at; at < text_end(name); at++)
-        if (*at == '(' && !text_starts(text_between(at, text_end(name)), "(anonymous namespace)"))
-            return text_between(name.at, at);
-    return name;
+static uint32_t native_name_add(struct reader *reader, struct text name) {
+    if (name_is_mangled(name))
+        name = name_demangle(name, &reader->scratch);
+    else if (text_find(name = name_without_parameters(name), "@"))
+        name = name_demangle(name, &reader->scratch);
+    return profile_add_bytes(reader->profile, name.at, name.length);
 }
 
-static uint32_t name_add(struct reader *reader, struct text name) {
-    name = without_parameters(name);
+static uint32_t jit_name_add(struct reader *reader, struct text name) {
+    name = name_without_parameters(name);
     if (reader->java && text_find(name, "/"))
         text_strip_start(&name, "L");
     reader->scratch.size = 0;
@@ -106,9 +107,12 @@ static void known_frames_add(struct reader *reader, const struct perf_frame *par
             profile,
             &(struct module){.path = profile_add_bytes(profile, module.at, module.length)});
 
+    /* Without the module, only the process tells a JIT's names from C++'s. */
+    bool jit = frame.kind == FRAME_JIT || text_ends(symbol, "_[j]") || text_ends(symbol, "_[i]") ||
+               text_find(module, "/jitted-") || (reader->java && !module.length);
     size_t first = reader->known_frames.count;
     do {
-        const char *arrow = text_find(symbol, "->");
+        const char *arrow = jit ? text_find(symbol, "->") : NULL;
         struct text name = text_between(symbol.at, arrow ?: text_end(symbol));
         symbol = text_between(arrow ? arrow + 2 : text_end(symbol), text_end(symbol));
         if (text_strip_end(&name, "_[i]"))
@@ -116,7 +120,9 @@ static void known_frames_add(struct reader *reader, const struct perf_frame *par
         else if (text_strip_end(&name, "_[j]"))
             frame.kind = FRAME_JIT;
         frame.nameless = !parsed->symbol.length || text_is(name, "[unknown]");
-        frame.name = frame.nameless ? stand_in_add(reader, module) : name_add(reader, name);
+        frame.name = frame.nameless ? stand_in_add(reader, module)
+                     : jit          ? jit_name_add(reader, name)
+                                    : native_name_add(reader, name);
         if (frame.name)
             VECTOR_PUSH(&reader->known_frames, profile_add_frame(profile, &frame));
         frame.kind = FRAME_INLINED;
@@ -243,6 +249,9 @@ static int sample_begin(struct reader *reader, const struct perf_header *header)
 
     reader->state = IN_SAMPLE;
     reader->java = text_starts(header->comm, "java");
+    struct text name = header->comm;
+    reader->needs_padding = header->time_ns < 0 && text_all(text_take_last_word(&name), is_digit) &&
+                            name.length && !text_find(text_between(name.at, header->rest.at), "  ");
     reader->sample = (struct sample){
         .span = span_add(reader, header->time_ns),
         .thread = thread_add(reader, header),
@@ -256,31 +265,6 @@ static int sample_begin(struct reader *reader, const struct perf_header *header)
         r = frame_read(reader, frame);
     reader->frame_from_header = true;
     return r;
-}
-
-static bool header_is_clear(const struct perf_header *header) {
-    struct text frame;
-    return header->time_ns >= 0 ||
-           (header->event.length && (header->tid || !text_trim(header->rest).length)) ||
-           perf_header_frame(header, &frame);
-}
-
-/* A frame line begins with a tab, unless an editor or a terminal has turned that into spaces. */
-static bool is_frame_line(struct text line) {
-    struct perf_frame frame;
-    if (!line.length || !is_blank(line.at[0]) || !perf_frame_parse(line, &frame))
-        return false;
-    return line.at[0] == '\t' || text_end(frame.address) - line.at > 16 ||
-           (frame.module.length && !text_find(line, ": ") && !perf_header_parse(line).tid);
-}
-
-bool perf_script_recognise(struct text first, struct text second) {
-    if (is_frame_line(second) && !text_find(first, ";"))
-        return true;
-    if (is_frame_line(first) && text_ends(first, ")"))
-        return true;
-    struct perf_header header = perf_header_parse(first);
-    return header_is_clear(&header) && (!text_find(header.comm, ";") || is_frame_line(second));
 }
 
 /* -F ip,sym prints nothing above the frames. Without call graphs, each line is a whole sample,
@@ -297,6 +281,17 @@ static int bare_sample_read(struct reader *reader, struct text line) {
     return whole ? sample_end(reader) : 0;
 }
 
+static int frame_line_read(struct reader *reader, struct text line) {
+    if (reader->state == IN_SAMPLE && reader->needs_padding && !text_starts(line, "  ") &&
+        !text_find(line, "\t"))
+        return lines_refuse(reader->lines,
+                            "the text has lost perf's padding and has no times, so the numbers "
+                            "after the process's name are ambiguous; use the original file");
+    return reader->state == BETWEEN_SAMPLES ? bare_sample_read(reader, line)
+           : reader->state == IN_SAMPLE     ? frame_read(reader, line)
+                                            : 0;
+}
+
 /* Anything but a frame under its sample. */
 static int other_line_read(struct reader *reader, struct text line) {
     struct text content = text_trim(line);
@@ -304,20 +299,24 @@ static int other_line_read(struct reader *reader, struct text line) {
         reader->has_blank_lines |= reader->state == IN_SAMPLE;
         return sample_end(reader);
     }
-    if (is_frame_line(line))
-        return reader->state == BETWEEN_SAMPLES ? bare_sample_read(reader, line)
-               : reader->state == IN_SAMPLE     ? frame_read(reader, line)
-                                                : 0;
+    if (perf_line_is_frame(line))
+        return frame_line_read(reader, line);
 
     struct perf_header header = perf_header_parse(line);
-    if (line.at[0] == '#' && (header.time_ns < 0 || text_starts(line, "# ")))
+    if (text_starts(content, "# ") ||
+        (header.time_ns < 0 && (content.at[0] == '#' || line_is_prompt(line))))
         return 0;
     bool plain = !reader->event || !reader->event[0]; /* no field marks this file's samples */
     if (header.time_ns >= 0 || text_starts(header.event, "PERF_RECORD_") ||
-        (header_is_clear(&header) && (header.event.length || plain) &&
+        (perf_header_is_clear(&header) && (header.event.length || plain) &&
          (header.comm.length || header.tid || reader->state == BETWEEN_SAMPLES)) ||
         (plain && reader->state == BETWEEN_SAMPLES))
         return sample_begin(reader, &header);
+
+    /* A frame that has no module, and has lost its tab. */
+    struct perf_frame frame;
+    if (perf_frame_parse(line, &frame) && frame.symbol.length)
+        return frame_line_read(reader, line);
 
     /* Other fields print indented lines of their own: source, registers, instructions. */
     if (is_blank(line.at[0]) || line.at[0] == '|') {
@@ -350,12 +349,30 @@ static int events_report(const struct reader *reader) {
     return 0;
 }
 
-int perf_script_read(struct lines *lines, const struct input_options *options,
-                     struct profile *profile) {
+static int preamble_skip(struct lines *lines, uint64_t count) {
+    uint64_t left_out = 0;
+    for (uint64_t i = 0; i < count; i++) {
+        struct text line;
+        int r = lines_next(lines, &line);
+        if (r <= 0)
+            return r;
+        line = text_trim(line);
+        left_out += line.length && line.at[0] != '#' && !line_is_prompt(line);
+    }
+    if (left_out)
+        log_warning("%s: the first whole sample begins on line %ju; what comes before is left out",
+                    lines_name(lines), (uintmax_t)count + 1);
+    return 0;
+}
+
+int perf_script_read(struct lines *lines, uint64_t lines_before,
+                     const struct input_options *options, struct profile *profile) {
     CLEANUP(reader_clear)
     struct reader reader = {.lines = lines, .options = options, .profile = profile};
     struct text line;
-    int r;
+    int r = preamble_skip(lines, lines_before);
+    if (r < 0)
+        return r;
     while ((r = lines_next(lines, &line)) > 0) {
         r = reader.state == IN_SAMPLE && text_starts(line, "\t") ? frame_read(&reader, line) : 0;
         if (r == 0)

@@ -37,6 +37,9 @@ SAVED = {
     "repeated and unsorted": "app;main;A;B 49\n" + CLEAN.replace(" 50", " 1"),
     "zero counts": CLEAN + "app;main;never 0\n",
     "last semicolon": CLEAN.replace("B 50", "B; 50"),
+    "prompts": "me@web1:~$ head -n 20 app.folded | tail -n 3\n" + CLEAN + "me@web1:~$ ",
+    "fenced": f"```\n{CLEAN}```\n",
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
     "across many reads": "# padding\n" * 13_106 + CLEAN + "\n" * 300_000,
 }
 
@@ -63,7 +66,7 @@ def test_own_output_reads_back_the_same(read, make_store):
         window(
             0,
             cpu(app, "main;run_[j];step_[i];read_[k]", 10_000),
-            cpu(odd, "[truncated];[libx.so+0x1a40];Worker 2", 20_000),
+            cpu(odd, "[truncated];[omitted];[libx.so+0x1a40];Worker 2", 20_000),
             wait(app, "main;schedule_[k]", 48_210, "disk"),
             wait(app, "main;take", 7, "lock", waker=odd, waker_stack="main;give;wake_[k]"),
         )
@@ -72,9 +75,10 @@ def test_own_output_reads_back_the_same(read, make_store):
     assert text.count("\n") == 4 and ";--;" in text
     assert read(text, "--wakers").stdout == text
     for options in ["--kind", "cpu"], ["--kind", "offcpu"], ["--reason", "lock"]:
-        assert read(text, *options).stdout == lookback("folded", "--dir", store, *options).stdout
+        expected = lookback("folded", "--dir", store, *options).stdout
+        assert read(text, *options).stdout == expected != ""
     (file,) = store.glob("profiles/cpu/*.folded.zst")
-    assert read(file.read_bytes()).stdout == lookback("folded", "--dir", store).stdout
+    assert read(file.read_bytes()).stdout == lookback("folded", "--dir", store).stdout != ""
 
 
 def test_other_tools_wakers_stay_as_they_are(read):
@@ -98,6 +102,20 @@ def test_first_field_is_a_function_where_the_file_has_no_process_names(read, tex
     assert {row["function"] for row in report["functions"]} == functions
 
 
+def test_py_spys_samples_without_a_stack_are_kept(read):
+    text = "serve (app.py:8);rank (app.py:5) 40\n 2\n"
+    assert read(text).stdout == "[no stack] 2\nserve (app.py:8);rank (app.py:5) 40\n"
+    report = lookback_json("report", "--input", "-", stdin=text)
+    selves = {row["function"]: row["self"] for row in report["functions"]}
+    assert selves == {"rank (app.py:5)": 40, "[no stack]": 2, "serve (app.py:8)": 0}
+
+
+def test_mangled_names_are_those_of_the_daemon(read):
+    text = "app;_ZN2db4scanEPKc;_RNvCs1234_6shapes4main_[i];_Zero 1\n"
+    text += "app;db::scan;shapes::main_[i];_Zero 2\n"
+    assert read(text).stdout == "app;db::scan;shapes::main_[i];_Zero 3\n"
+
+
 def test_large_counts_are_exact(read):
     assert read("app;f 900719925474099301\napp;f 2\n").stdout == "app;f 900719925474099303\n"
 
@@ -118,7 +136,7 @@ def test_empty_file_is_an_empty_profile(read):
 
 
 @pytest.mark.parametrize(
-    "line", ["app;main", "app;main 1x", "app;main -3", "app;main 1,5", "app;f nan", "12", ";; 3"]
+    "line", ["app;main", "app;main 1x", "app;main -3", "app;main 1,5", "app;f nan", ";; 3"]
 )
 def test_bad_line_is_named_by_number(read, line):
     result = read(f"# comment\n\napp;main 1\n{line}\napp;f 2\n", status=1)

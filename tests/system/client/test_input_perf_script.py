@@ -1,8 +1,10 @@
 """--input, with the output of perf script."""
 
 import os
+import re
 import subprocess
 import sys
+import textwrap
 from collections import Counter
 from pathlib import Path
 
@@ -80,6 +82,19 @@ def test_fields_of_a_sample(header, process, weight):
         ("400 (anonymous namespace)::run(int) (/app)", "(anonymous namespace)::run"),
         ("400 net/http.(*Client).Do (/app)", "net/http.(*Client).Do"),
         ("400 <[u8; 4] as Eq>::eq (/app)", "<[u8: 4] as Eq>::eq"),
+        ("400 Task<int (int, int)>::run+0x12 (/app)", "Task<int (int, int)>::run"),
+        ("400 Task<int (int)>::run(void (*)(int)) [clone .cold] (/app)", "Task<int (int)>::run"),
+        ("400 Ptr<A>::operator-> (/app)", "Ptr<A>::operator->"),
+        ("400 Less::operator() (/app)", "Less::operator()"),
+        ("400 Less::operator()(int, int) const (/app)", "Less::operator()"),
+        ("400 operator<< <char>(Out&, char) (/app)", "operator<< <char>"),
+        ("400 f(int)::{lambda(int)#1}::operator() (/app)", "f(int)::{lambda(int)#1}::operator()"),
+        ("400 drop<fn(&'a u8) -> (u8, u8)> (/app)", "drop<fn(&'a u8) -> (u8, u8)>"),
+        ("400 _ZN4TaskIFiiiEE3runEv+0x12 (/app)", "Task<int (int, int)>::run"),
+        ("400 _ZNSo5flushEv@plt+0x4 (/app)", "std::ostream::flush@plt"),
+        ("400 _ZN4core3fmt5write17h0123456789abcdefE (/app)", "core::fmt::write"),
+        ("400 _RINvCs1234_6shapes7longestyEB2_ (/app)", "shapes::longest::<u64>"),
+        ("400 memcpy@@GLIBC_2.14+0x1 (/usr/lib/libc.so.6)", "memcpy"),
         ("400 RegExp:[\"'&] (/tmp/perf-12.map)", "RegExp:[&]_[j]"),
         ("400 La/B;::f(I)V->La/C;::g (/tmp/perf-12.map)", "a/B:::f_[j];a/C:::g_[i]"),
     ],
@@ -103,6 +118,62 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_file_as_people_have_it(name):
     assert folded(SAVED[name]).stdout == f"app;{STACK} 500\n"
+
+
+PASTED = {
+    "unindented": lambda text: re.sub(r"(?m)^[ \t]+| +$", "", text),
+    "blanks collapsed": lambda text: re.sub(r"[ \t]+", " ", text),
+    "code block": lambda text: textwrap.indent(text, "    "),
+    "fenced": lambda text: f"```text\n{text}```\n",
+    "no-break spaces": lambda text: text.expandtabs().replace("  ", " \u00a0"),
+    "only no-break spaces": lambda text: text.expandtabs().replace(" ", "\u00a0"),
+    "prompt": lambda text: f"$ perf script\n{text}$ ",
+    "long prompt": lambda text: f"(env) me@web1:~/x$ sudo perf script | head -n 20\n{text}",
+    "two commands": lambda text: f"[root@web1 ~]# perf script\n{text}[root@web1 ~]# \n",
+}
+FIELDS = {
+    "usual": SAMPLE,
+    "name like an address": SAMPLE.replace("app  1234", "dd  1234"),
+    "no module": re.sub(r" \(.*\)", "", SAMPLE),
+    "no time": SAMPLE.replace(" [001] 100.000001:       ", "       "),
+    "only the name": "app \n" + FRAMES,
+    "no call graph": f"{'app':>16}  1234 100.000001:        250 cycles:  {'4030':>16} f (/app)\n",
+}
+
+
+@pytest.mark.parametrize("fields", FIELDS)
+@pytest.mark.parametrize("paste", PASTED)
+def test_pasted_text_reads_as_the_file(fields, paste):
+    text = FIELDS[fields] * 3
+    if (fields, paste) == ("no time", "blanks collapsed"):
+        assert "lost perf's padding" in folded(PASTED[paste](text), status=1).stderr
+        return
+    clean, pasted = folded(text), folded(PASTED[paste](text))
+    assert re.fullmatch(rf"(app|dd);({re.escape(STACK)}|f) (750|3)\n", clean.stdout)
+    assert (pasted.stdout, pasted.stderr) == (clean.stdout, "")
+
+
+def test_no_break_spaces_across_many_reads():
+    text = PASTED["only no-break spaces"](SAMPLE * 5000)
+    assert folded(text).stdout == f"app;{STACK} {250 * 5000}\n"
+
+
+@pytest.mark.parametrize("fields", ["usual", "no time", "only the name"])
+@pytest.mark.parametrize(
+    "before",
+    [FRAMES, FRAMES.partition("\n")[2], "$ tail perf.txt\n" + FRAMES, "From web1, at night\n\n"],
+    ids=["all frames", "some frames", "prompt and frames", "title"],
+)
+def test_what_precedes_the_first_sample_is_left_out_aloud(fields, before):
+    text = FIELDS[fields] * 2
+    result = folded(before + text)
+    assert result.stdout == folded(text).stdout != ""
+    assert f"first whole sample begins on line {before.count(chr(10)) + 1};" in result.stderr
+
+
+def test_text_may_start_at_any_byte():
+    for cut in range(len(HEADER) - len("cycles:P: \n"), len(SAMPLE)):
+        assert folded(SAMPLE[cut:] + SAMPLE * 2).stdout == f"app;{STACK} 500\n", cut
 
 
 def test_last_sample_of_a_cut_file_is_left_out_aloud():
