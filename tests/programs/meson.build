@@ -6,7 +6,7 @@ workloads += ['pollers', 'rally', 'wanderer']
 workloads += ['cadence']
 
 workloads += ['crowd', 'forker', 'mapper']
-workloads += ['service']
+workloads += ['paced', 'service']
 
 workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 workload_options = ['b_sanitize=none', 'b_ndebug=false']
