@@ -15,16 +15,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from paths import LOOKBACK, ROOT
+from paths import LOOKBACK, PROGRAMS, ROOT
 from recorder import Recorder, wait_until
 from system.client.stores import NS, cpu, thread, window, write_store
 from wire import Connection, line
-from weights import weight
+from weights import own_answer, sampling_error, weight
 from witness import SANITIZED, descriptors, memory_bytes
 
 HOURS = 7 * 24
 WEEK_START = int(time.time()) - (HOURS + 1) * 3600
 PEERS_MAX = 128
+FREQUENCY_HZ = 997
+# Ahead of the clients, so that it computes enough to be measured.
+PACED = ["nice", "-n", "-20", PROGRAMS / "paced"]
 QUERY, NEXT = line(request="query"), line(request="next")
 
 
@@ -267,6 +270,24 @@ def fetch_the_week(connection, _):
     assert len(connection.contents) > HOURS
 
 
+def assert_recording_is_true(recorder, paced):
+    """Ends the workload, and compares what was recorded with what it measured of itself."""
+    truth_us = {name: ns / 1000 for name, ns in own_answer(paced.communicate()[0]).items()}
+    stacks = recorder.folded("--pid", str(paced.pid), "--kind=wall", "--wakers")
+    waits = {stack: us for stack, us in stacks.items() if ";[wait:" in stack}
+    running = {stack: us for stack, us in stacks.items() if stack not in waits}
+    error_us = sampling_error(truth_us["work"], 1e6 / FREQUENCY_HZ)
+    assert weight(running, ";main;work") == pytest.approx(truth_us["work"], abs=error_us)
+
+    # Every sleep is over the 10 ms from which waits are exact. Only the brief ones for a CPU are
+    # sampled, and those may be off by one such sample.
+    asleep = r";main;rest;.*;\[wait:sleep\]"
+    assert 0.99 * truth_us["rest"] <= weight(waits, asleep) <= truth_us["waited"]
+    assert weight(waits, ";main;(work|rest);") <= 1.01 * truth_us["waited"] + 10_000
+    # Only the part of a sleep that lies before a window's end has no waker: 30 ms in a second.
+    assert weight(waits, asleep + r";--;.*\[timer\]") >= 0.9 * truth_us["rest"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "behave", [never_read, read_only_the_first_reply, send_garbage, fetch_the_week]
@@ -279,10 +300,16 @@ def test_a_hundred_clients_at_once_do_not_disturb_the_recording(week, behave):
                 behave(connection, dice)
                 time.sleep(dice.random())
 
-    with contextlib.closing(Recorder(window="1s", retain="30d")) as recorder:
+    with contextlib.closing(
+        Recorder(window="1s", retain="30d", frequency=FREQUENCY_HZ)
+    ) as recorder:
         subprocess.run(["cp", "-a", week, recorder.state_dir], check=True)
         recorder.start()
-        recorder.cgroup.start(["sleep", "1000"])
+        recorder.cgroup.run(PACED, stdin=subprocess.DEVNULL)  # so that its files are indexed
+        recorder.settle()
+        paced = recorder.cgroup.start(
+            PACED, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
         time.sleep(1)
         idle_fds, idle_bytes = descriptors(recorder.pid), memory_bytes(recorder.pid, "RssAnon")
         most_fds = most_bytes = 0
@@ -294,6 +321,7 @@ def test_a_hundred_clients_at_once_do_not_disturb_the_recording(week, behave):
                 assert weight(recorder.folded("--last", "8d", "--comm=old")) == HOURS * 10_000
         for each in clients:
             each.result()
+        assert_recording_is_true(recorder, paced)
 
         # Two for each client, a batch on its way, and what the store and the children use.
         assert most_fds < idle_fds + 2 * PEERS_MAX + 64 + 16
