@@ -72,7 +72,9 @@ def test_instructions_are_those_of_the_binary(program):
     bounds = f"--start-address={code.start}", f"--stop-address={code.stop}"
     listing = tool("objdump", "--disassemble", "--no-show-raw-insn", *bounds, program.path)
     expected = [(int(at, 16), word) for at, word in re.findall(r"(\w+):\t(\w+)", listing)]
-    assert [(row["address"], row["text"].split()[0]) for row in rows["instructions"]] == expected
+    assert (
+        [(row["address"], row["text"].split()[0]) for row in rows["instructions"]] == expected != []
+    )
 
 
 def test_without_debug_symbols_it_shows_instructions_and_says_what_to_install(tmp_path):

@@ -145,7 +145,9 @@ def test_chance_alone_shows_nothing(make_store, tmp_path):
     for i in range(1, len(draws)):
         earlier = tmp_path / str(i - 1)
         diff = lookback_json("diff", *at(i), "--against", "10s")
+        assert diff["total"] == diff["against"]["total"] == 4000 * 10101
         assert diff["changes"] == diff["spread"] == []
+        assert changes(*at(i), "--against", earlier, "--all") != []
         assert changes(*at(i), "--against", earlier) == []
         assert changes("--input", tmp_path / str(i), "--against", earlier) == []
 

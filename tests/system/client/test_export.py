@@ -82,6 +82,7 @@ def test_pprof_types_period_time_and_ids(store, tmp_path, kind, types, period):
     message = Message(export(tmp_path / "p.pb.gz", "--dir", store, "--kind", kind).read_bytes())
     assert (message.types, message.period_type, message.period) == (types, types[-1], period)
     assert (message.start_ns, message.duration_ns) == (START * NS, 20 * NS)
+    assert any(message.ids)
     assert all(ids == list(range(1, len(ids) + 1)) for ids in message.ids)
 
 
@@ -177,7 +178,7 @@ def speedscope_stacks(path, speedscope):
 )
 def test_speedscope_is_valid_and_has_the_folded_stacks(store, tmp_path, speedscope, options, unit):
     path = export(tmp_path / "out", "--format", "speedscope", "--dir", store, *options)
-    assert speedscope_stacks(path, speedscope) == folded("--dir", store, *options)
+    assert speedscope_stacks(path, speedscope) == folded("--dir", store, *options) != {}
     assert json.loads(path.read_text())["profiles"][0]["unit"] == unit
 
 

@@ -189,4 +189,4 @@ def test_save_keeps_every_kind_of_just_the_range(mixed, tmp_path):
 def test_saves_add_up_without_doubling(minutes, tmp_path):
     for last in ("2m", "3m"):
         lookback("save", "--dir", minutes, "--last", last, "-o", tmp_path)
-    assert folded(tmp_path) == folded(minutes, "--last", "3m")
+    assert folded(tmp_path) == {f"nginx;m{i}": 10_000 for i in (7, 8, 9)}

@@ -144,7 +144,10 @@ def test_waits_by_reason_and_system_call(recorder, runs):
     by_call = ask(recorder, "report", *during(runs.second), "--by", "syscall,reason")["groups"][0]
     assert (by_call["syscall"], by_call["reason"]) == ("clock_nanosleep", "sleep")
     assert by_call["hottest"] == "rest"
-    assert not [s for s in recorder.folded(*during(runs.second), "--no-idle") if "wait:sleep" in s]
+    everything = recorder.folded(*during(runs.second), "--kind", "wall")
+    busy = {stack: us for stack, us in everything.items() if "[wait:sleep]" not in stack}
+    assert {} != recorder.folded(*during(runs.second), "--kind", "wall", "--no-idle") == busy
+    assert busy != everything
 
 
 def test_waker_follows_the_wait(recorder, reader_tid):

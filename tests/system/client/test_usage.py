@@ -73,8 +73,9 @@ def test_every_command_has_help_and_a_section_in_the_manual(pytestconfig):
         assert text.startswith(f"Usage: lookback {command}")
         assert text == lookback("help", command).stdout
         assert f"\n## {command}" in manual
-        for option in re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE):
-            assert f"*{option}*" in manual
+        options = re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE)
+        assert "--dir" in options
+        assert [option for option in options if f"*{option}*" not in manual] == []
 
 
 @pytest.mark.parametrize("command", ["status", "folded", "top"])

@@ -42,6 +42,7 @@ def test_zstdcat_summed_is_the_answer_before_and_after_compaction(recorded):
     assert {step_of(path) for path in files_of(recorded.state_dir, "cpu")} == {0}
     assert_text_is_the_answer(recorded)
     before = recorded.folded("--kind=wall", "--comm=shop", "--by=thread", "--wakers")
+    assert any(";--;" in stack for stack in before)
 
     for step, settings in COMPACTIONS.items():
         old = [path for kind in KINDS for path in files_of(recorded.state_dir, kind)]

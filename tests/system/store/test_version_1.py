@@ -66,6 +66,7 @@ def test_threads_and_wakers(files):
 
 def test_each_span_has_its_own_weights(files):
     by_span = sums(files["cpu"], lambda file, _, sample: file.spans[sample.span].start_ns)
+    assert len(by_span) > 1
     for start_ns, weight in by_span.items():
         within = start_ns // 10**9 + 0.5
         answer = lookback("folded", f"--since=@{within}", f"--until=@{within + 0.1}")
