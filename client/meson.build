@@ -1,6 +1,5 @@
 client_sources = files(
   'answer.c',
-  'calendar.c',
   'call_tree.c',
   'describe.c',
   'functions.c',
@@ -9,7 +8,6 @@ client_sources = files(
   'output.c',
   'query.c',
   'source.c',
-  'times.c',
   'diff/compare.c',
   'diff/tables.c',
   'diff/two_counts.c',
@@ -66,6 +64,13 @@ client_sources += files(
   'debuginfo/search.c',
 )
 client_dependencies += [indexer, dependency('libdebuginfod')]
+
+# Apart, so that its fuzzer needs nothing else.
+times = declare_dependency(
+  dependencies: [base, profile],
+  link_with: static_library('times', 'calendar.c', 'times.c', dependencies: [base, profile]),
+)
+client_dependencies += times
 
 subdir('formats')
 client_dependencies += formats

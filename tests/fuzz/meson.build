@@ -1,6 +1,7 @@
 # Each fuzz_NAME.c, with what it links.
 fuzz_targets = {}
 fuzz_targets += {'input': [formats]}
+fuzz_targets += {'times': [times]}
 fuzz_targets += {'perf_map': [indexer, indexer_readers]}
 fuzz_targets += {'runtimes': [runtimes]}
 fuzz_targets += {'protocol': [server]}

@@ -224,6 +224,17 @@ def test_brush_picks_a_range(draw, store):
     assert page.text("total") == "38.0 s in all"
 
 
+def test_range_follows_a_change_of_the_clocks(draw, make_store):
+    change = 1_698_541_200  # 2023-10-29 01:00 UTC, when Europe's summer time ends
+    windows = [window(i, cpu(thread("app"), "main", SECOND), start=change - 20) for i in range(4)]
+    for each in windows:
+        each["start_ns"] += 2_000_000
+        each["end_ns"] += 2_000_000
+    windows[-1]["end_ns"] += 248_000_000
+    page = draw(Page, make_store(*windows), TZ="CET-1CEST,M3.5.0,M10.5.0/3")
+    assert page.text("range").startswith("2023-10-29 02:59:40+02:00 to 02:00:20.250+01:00 · ")
+
+
 def test_zoom_outlasts_the_brush(draw, store):
     page = draw(Page, store)
     page.zoom(4, 0.1)

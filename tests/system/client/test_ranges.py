@@ -160,6 +160,7 @@ def test_gap_has_nothing(make_store):
     source = ["--dir", make_store(*runs)]
     (gap,) = lookback_json("report", *source)["gaps"]
     assert "nothing was recorded" in ask(source, gap["start"], gap["end"]).stderr
+    assert ask(source, "22:20:09", "22:20:24").stdout == "app;w0 20000\n"
 
 
 def test_daemon_answers_for_the_seconds_asked_for():
