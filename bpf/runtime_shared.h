@@ -7,7 +7,7 @@
 
 #include <linux/types.h>
 
-#define RUNTIME_BUILDS_MAX 64 /* number 0 is no build */
+#define RUNTIME_BUILDS_MAX 8193 /* one for each file in `files`; number 0 is no build */
 #define CODE_WORDS_MAX 600
 
 enum walker {

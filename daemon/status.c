@@ -10,6 +10,11 @@ static const char *const loss_names[LOSS_COUNT] = {
     [LOSS_STALE_STAMP] = "stale_stamp",    [LOSS_MISSED_RESUME] = "missed_resume",
 };
 
+/* Any user can run thousands of builds, and the whole must fit in one reply. */
+#define BUILDS_BYTES_MAX (16 * KIB)
+#define BUILD_WARNINGS_MAX 8
+#define WARNING_PATH_BYTES_MAX 512
+
 static const char *const weight_names[KIND_COUNT] = {"cpu_us", "offcpu_us", "faults"};
 
 static void put_number(struct json_object *object, const char *key, uint64_t number) {
@@ -122,19 +127,30 @@ static void put_interruptions(struct json_object *object, const struct interrupt
     put_number(object, "clock_steps", all->clock_steps.count);
 }
 
-static void put_runtimes(struct json_object *object, const struct recorder_status *recorder) {
-    struct json_object *builds = json_object_new_array();
-    json_object_object_add(object, "builds", builds);
-    for (uint32_t number = 1; number <= recorder->builds->last; number++) {
-        const struct known_build *known = &recorder->builds->by_number[number];
+/* From the newest, for `age` below builds->last. */
+static const struct known_build *build_by_age(const struct builds *builds, uint32_t age) {
+    return &builds->by_number[(builds->newest - 1 + builds->last - age) % builds->last + 1];
+}
+
+static struct json_object *builds_to_json(const struct builds *builds) {
+    struct json_object *list = json_object_new_array();
+    size_t bytes = 0;
+    for (uint32_t age = 0; age < builds->last && bytes < BUILDS_BYTES_MAX; age++) {
+        const struct known_build *known = build_by_age(builds, age);
         struct json_object *build = json_object_new_object();
-        json_object_array_add(builds, build);
+        json_object_array_add(list, build);
         put_text(build, "name", known->build.runtime->name);
         put_text(build, "version", *known->build.version ? known->build.version : NULL);
         put_text(build, "file", known->path);
         put_text(build, "problem", known->build.problem);
         put_number(build, "processes", known->processes);
+        bytes += strlen(json_object_to_json_string_ext(build, JSON_C_TO_STRING_PLAIN));
     }
+    return list;
+}
+
+static void put_runtimes(struct json_object *object, const struct recorder_status *recorder) {
+    json_object_object_add(object, "builds", builds_to_json(recorder->builds));
     put_number(object, "functions", recorder->codes->by_id.count);
     put_number(object, "functions_dropped", recorder->codes->dropped);
     put_number(object, "perf_maps", recorder->processes.perf_maps);
@@ -205,6 +221,26 @@ static void warn_of_over_share(struct json_object *warnings, const struct over_s
     }
 }
 
+static void warn_of_builds(struct json_object *warnings, const struct builds *builds) {
+    AUTO(profile) *names = profile_new();
+    for (uint32_t age = 0, count = 0; age < builds->last && count < BUILD_WARNINGS_MAX; age++) {
+        const struct known_build *known = build_by_age(builds, age);
+        if (!known->build.problem || !known->processes)
+            continue;
+        uint32_t path =
+            profile_add_bytes(names, known->path, strnlen(known->path, WARNING_PATH_BYTES_MAX));
+        warn(warnings,
+             xasprintf("%s %s (%s) shows only native frames: %s", known->build.runtime->name,
+                       known->build.version, profile_string(names, path), known->build.problem));
+        count++;
+    }
+    if (builds->refused)
+        warn(warnings,
+             xasprintf("%" PRIu64 " builds of runtimes showed only native frames, because "
+                       "too many others were in use",
+                       builds->refused));
+}
+
 static struct json_object *warnings_of(const struct status_sources *sources) {
     struct json_object *warnings = json_object_new_array();
     const struct store_status *store = &sources->store;
@@ -234,13 +270,7 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
                                "count-entries"));
     warn_of_over_share(warnings, &sources->recorder.over_shares);
     warn_of_interruptions(warnings, &sources->recorder.interruptions);
-    const struct builds *builds = sources->recorder.builds;
-    for (const struct known_build *known = builds->by_number + 1;
-         known <= builds->by_number + builds->last; known++)
-        if (known->build.problem && known->processes)
-            warn(warnings,
-                 xasprintf("%s %s (%s) shows only native frames: %s", known->build.runtime->name,
-                           known->build.version, known->path, known->build.problem));
+    warn_of_builds(warnings, sources->recorder.builds);
     return warnings;
 }
 

@@ -74,6 +74,7 @@ static void tell_kernel_no_table(struct files *files, const struct file *file, i
 
 static void recognise_runtime(struct files *files, struct file *file) {
     struct builds *builds = files->options.builds;
+    builds_release(builds, file->build);
     file->build = builds_recognise(builds, file->image);
     if (file->build)
         capture_set_build(files->options.capture, file->build,
@@ -343,6 +344,7 @@ static bool keep_file(struct table_entry *entry, void *context) {
     table_remove(&files->by_id, file->id);
     table_remove(&files->by_id, file->former_id);
     table_remove(&files->pending, entry->key);
+    builds_release(files->options.builds, file->build);
     images_forget(files->images, file->image);
     free(file);
     return false;

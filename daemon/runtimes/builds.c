@@ -8,7 +8,8 @@ void builds_clear(struct builds *builds) {
     for (uint32_t number = 1; number <= builds->last; number++)
         free(builds->by_number[number].path);
     VECTOR_FREE(&builds->symbols);
-    *builds = (struct builds){0};
+    memset(builds->by_number, 0, (builds->last + 1) * sizeof(*builds->by_number));
+    builds->last = builds->newest = 0;
 }
 
 const char *const *builds_symbols(struct builds *builds) {
@@ -26,22 +27,42 @@ static bool builds_agree(const struct runtime_build *a, const struct runtime_bui
            !strcmp(a->version, b->version) && !memcmp(&a->entry, &b->entry, sizeof(a->entry));
 }
 
+/* Numbers go round, so that one stays unused for as long as can be. */
 static uint32_t builds_add(struct builds *builds, const struct runtime_build *build,
                            const char *path) {
+    for (uint32_t tries = 1; tries < RUNTIME_BUILDS_MAX; tries++) {
+        builds->newest = builds->newest % (RUNTIME_BUILDS_MAX - 1) + 1;
+        struct known_build *known = &builds->by_number[builds->newest];
+        if (known->files)
+            continue;
+        free(known->path);
+        *known = (struct known_build){.build = *build, .path = xstrdup(path), .files = 1};
+        builds->last = MAX(builds->last, builds->newest);
+        return builds->newest;
+    }
+    builds->refused++;
+    return 0;
+}
+
+uint32_t builds_hold(struct builds *builds, const struct runtime_build *build, const char *path) {
     for (uint32_t number = 1; number <= builds->last; number++)
-        if (builds_agree(&builds->by_number[number].build, build))
+        if (builds_agree(&builds->by_number[number].build, build)) {
+            builds->by_number[number].files++;
             return number;
-    if (builds->last + 1 == RUNTIME_BUILDS_MAX)
-        return 0;
-    builds->by_number[++builds->last] = (struct known_build){*build, xstrdup(path), 0};
-    return builds->last;
+        }
+    return builds_add(builds, build, path);
+}
+
+void builds_release(struct builds *builds, uint32_t number) {
+    if (number)
+        builds->by_number[number].files--;
 }
 
 uint32_t builds_recognise(struct builds *builds, const struct image *image) {
     for (size_t i = 0; i < LENGTH(runtimes); i++) {
         struct runtime_build build = {.runtime = runtimes[i]};
         if (runtimes[i]->recognise(image, &build))
-            return builds_add(builds, &build, image_path(image));
+            return builds_hold(builds, &build, image_path(image));
     }
     return 0;
 }

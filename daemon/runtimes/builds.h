@@ -1,5 +1,6 @@
 /* The builds of runtimes that have been met, by the numbers that the BPF programs know them by.
- * They are few, and are never forgotten. */
+ * There is a number for every file that they can know. Once all are taken, those of builds that no
+ * file holds any more are used again. */
 #pragma once
 
 #include "runtimes/runtime.h"
@@ -8,12 +9,15 @@ struct known_build {
     struct runtime_build build;
     char *path;         /* of the first file that held it */
     uint64_t processes; /* seen to run it */
+    uint32_t files;     /* that hold it now */
 };
 
 /* All zeroes is none. */
 struct builds {
     struct known_build by_number[RUNTIME_BUILDS_MAX];
-    uint32_t last; /* the highest number */
+    uint32_t last;    /* the highest number */
+    uint32_t newest;  /* the number that was given last */
+    uint64_t refused; /* builds that found no number */
     VECTOR(const char *) symbols;
 };
 
@@ -22,8 +26,12 @@ void builds_clear(struct builds *builds);
 /* For images_options.symbols. Borrowed. */
 const char *const *builds_symbols(struct builds *builds);
 
-/* The number of the build that a ready image holds; 0 for none, or if there are too many. */
+/* The number of a build, held for the file at `path`; 0 if all are held for others. */
+uint32_t builds_hold(struct builds *builds, const struct runtime_build *build, const char *path);
+/* The same for the build in a ready image; also 0 if it has none. */
 uint32_t builds_recognise(struct builds *builds, const struct image *image);
+/* Takes 0. */
+void builds_release(struct builds *builds, uint32_t number);
 
 /* NULL for 0. */
 static inline const struct runtime *builds_runtime(const struct builds *builds, uint32_t number) {

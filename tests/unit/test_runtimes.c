@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "runtimes/builds.h"
 #include "runtimes/command.h"
 #include "unit.h"
 
@@ -78,8 +79,29 @@ TEST(test_names_in_perf_maps_are_cut_to_the_function) {
     }
 }
 
+static uint32_t hold_nth(struct builds *builds, unsigned n) {
+    struct runtime_build build = {.runtime = &python_runtime};
+    snprintf(build.version, sizeof(build.version), "%u", n);
+    return builds_hold(builds, &build, "/python");
+}
+
+TEST(test_a_build_keeps_its_number_while_a_file_holds_it_and_no_longer) {
+    AUTO_FREE struct builds *builds = NEW(struct builds);
+    for (unsigned n = 1; n < RUNTIME_BUILDS_MAX; n++)
+        assert_int_equal(hold_nth(builds, n), n);
+    assert_int_equal(hold_nth(builds, 70), 70);
+    builds_release(builds, 70);
+    assert_int_equal(hold_nth(builds, 100000), 0);
+    assert_int_equal(builds->refused, 1);
+    builds_release(builds, 70);
+    assert_int_equal(hold_nth(builds, 100000), 70);
+    assert_string_equal(builds->by_number[70].build.version, "100000");
+    builds_clear(builds);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_build_keeps_its_number_while_a_file_holds_it_and_no_longer),
         cmocka_unit_test(test_the_script_is_found_and_never_an_argument),
         cmocka_unit_test(test_javas_option_is_missed_only_if_nothing_can_have_given_it),
         cmocka_unit_test(test_names_in_perf_maps_are_cut_to_the_function),
