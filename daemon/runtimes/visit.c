@@ -30,6 +30,7 @@ static int look_at_map(const struct visit_request *request, int socket_fd) {
     AUTO_CLOSE int file_fd = jit_open_map(&request->process, tmp_fd, &stamp);
     if (file_fd < 0 || !memcmp(&stamp, &request->stamp, sizeof(stamp)))
         return 0;
+    child_spare_quota();
     AUTO_CLOSE int map_fd = jit_read_map(file_fd, request->previous);
     return map_fd < 0 ? map_fd : io_send_with_fd(socket_fd, &stamp, sizeof(stamp), map_fd);
 }

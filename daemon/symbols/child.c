@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/units.h"
+#include "symbols/quota.h"
 
 /* A child in uninterruptible sleep outlives SIGKILL. This bounds what a dead mount can pile up. */
 #define ABANDONED_MAX 256
@@ -22,6 +24,9 @@ struct child {
 };
 
 static unsigned abandoned_count;
+static unsigned child_count; /* that have not been freed */
+/* Where the event loop ran when the first of those began, which is a CPU that had time for it. */
+static int first_cpu;
 
 static void close_others(const int *kept_fds, size_t kept_count) {
     for (int first = STDERR_FILENO + 1;;) {
@@ -111,6 +116,8 @@ int child_start(sd_event *event, const struct child_options *options, struct chi
     if (abandoned_count >= ABANDONED_MAX)
         return -EAGAIN;
 
+    if (!child_count)
+        first_cpu = sched_getcpu();
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid < 0)
@@ -122,6 +129,7 @@ int child_start(sd_event *event, const struct child_options *options, struct chi
 
     AUTO(child) *child = NEW(struct child);
     *child = (struct child){.pid = pid, .ended = options->ended, .context = options->context};
+    child_count++;
     int error = child_watch(child, event, options->deadline_ns);
     if (error < 0)
         return error;
@@ -135,6 +143,11 @@ void child_free(struct child *child) {
     child_abandon(child);
     sd_event_source_disable_unref(child->deadline);
     free(child);
+    child_count--;
+}
+
+void child_spare_quota(void) {
+    quota_confine(first_cpu);
 }
 
 pid_t child_pid(const struct child *child) {

@@ -29,6 +29,9 @@ int child_start(sd_event *event, const struct child_options *options, struct chi
 void child_free(struct child *child);
 DEFINE_AUTO(child)
 
+/* In a child, before it starts an indexer: leave the event loop its part of a CPU quota. */
+void child_spare_quota(void);
+
 pid_t child_pid(const struct child *child);
 /* Whether that child is still there, also after it has been freed. */
 bool child_lingers(pid_t pid);

@@ -182,6 +182,7 @@ static bool image_try_cache(struct image *image) {
 static int image_index_in_child(void *context) {
     const struct image *image = context;
     const struct images *images = image->images;
+    child_spare_quota();
     return opener_index(&image->sighting, &images->options, images->arguments.items,
                         image->output_fd);
 }

@@ -6,6 +6,7 @@ symbols_sources = files(
   'jit.c',
   'kernel.c',
   'opener.c',
+  'quota.c',
 )
 
 symbols = declare_dependency(

@@ -17,6 +17,7 @@
 #include "indexer/job.h"
 #include "symbols/child.h"
 #include "symbols/images.h"
+#include "symbols/quota.h"
 #include "unit.h"
 
 #define NO_PROCESS 0
@@ -406,6 +407,26 @@ TEST(test_hash_of_file_keys_is_siphash) {
     assert_int_equal(siphash_finish(&hash, 0x23222120, 36), 0x2cf508d3ada26206);
 }
 
+static void set_quota(const char *path, const char *text) {
+    AUTO_FREE char *folder = xasprintf("%s%s", rig.folder, path);
+    AUTO_FREE char *name = xasprintf("%s/cpu.max", folder);
+    mkdir(folder, 0700);
+    AUTO_FCLOSE FILE *file = fopen(name, "w");
+    fputs(text, file);
+}
+
+TEST(test_the_tightest_quota_on_the_way_up_counts) {
+    set_quota("/slice", "max 100000\n");
+    set_quota("/slice/unit", "max 100000\n");
+    assert_int_equal(quota_cpus(rig.folder, "/slice/unit"), 0);
+    set_quota("/slice/unit", "450000 100000\n");
+    assert_int_equal(quota_cpus(rig.folder, "/slice/unit"), 4);
+    set_quota("/slice", "100000 50000\n");
+    assert_int_equal(quota_cpus(rig.folder, "/slice/unit"), 2);
+    set_quota("", "20000 100000\n"); /* as a container sees its own */
+    assert_int_equal(quota_cpus(rig.folder, "/"), 1);
+}
+
 struct trial {
     int fds[2];
     int result;
@@ -476,6 +497,7 @@ int main(void) {
         cmocka_unit_test(test_pages_that_have_left_memory_are_read_by_another_thread),
         cmocka_unit_test(test_index_that_cannot_be_read_any_more_costs_only_its_names),
         cmocka_unit_test(test_hash_of_file_keys_is_siphash),
+        cmocka_unit_test(test_the_tightest_quota_on_the_way_up_counts),
         cmocka_unit_test(test_child_keeps_only_its_descriptors_and_reports_its_end),
         cmocka_unit_test(test_child_past_its_deadline_is_abandoned_and_reaped),
     };

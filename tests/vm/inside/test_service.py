@@ -11,7 +11,7 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -131,12 +131,43 @@ def test_a_bad_setting_stops_the_service_and_is_named():
     sh("sed -i 's/^window = 2$/&s/' /etc/lookback.conf; systemctl restart lookbackd")
 
 
+def test_a_deleted_state_directory_is_made_again():
+    until("rm -r /var/lib/lookback")
+    until("ls /var/lib/lookback/profiles/cpu/*.zst && lookback status")
+    assert "so that systemd makes it again" in sh("journalctl --sync; journalctl -o cat")
+    sh("systemctl restart lookbackd")  # which sets the count of restarts back
+
+
 def test_another_users_program_in_a_home_directory_is_named():
     sh("useradd -m alice; chmod 700 /home/alice; install -o alice /usr/bin/python3 /home/alice/job")
     selection = "--comm job --user alice --unit batch.service"
     with running("batch", f'--uid alice /home/alice/job -c "{SPIN_FOR_EVER}"'):
         assert_whole_once_indexed(selection)
     assert folded(selection) == folded("--comm job")
+
+
+def test_indexers_share_one_cpu_so_that_the_quota_lasts_for_the_event_loop():
+    pid = service("MainPID")
+    for n in range(4):
+        shutil.copy("/usr/bin/python3", f"/tmp/fresh{n}")
+    jobs = [subprocess.Popen([f"/tmp/fresh{n}", "-c", SPIN_FOR_EVER]) for n in range(4)]
+    indexers = []
+    deadline = time.monotonic() + 180
+    try:
+        while len(indexers) < 2:
+            assert time.monotonic() < deadline, "no two indexers were seen at once"
+            indexers = []
+            for other in Path("/sys/fs/cgroup/system.slice/lookbackd.service/cgroup.procs").open():
+                with suppress(OSError):
+                    if Path(f"/proc/{int(other)}/comm").read_text().startswith("lookback-index"):
+                        niceness = os.getpriority(os.PRIO_PROCESS, int(other))
+                        indexers.append((*os.sched_getaffinity(int(other)), niceness))
+    finally:
+        for job in jobs:
+            job.kill()
+            job.wait()
+    assert set(indexers) in ({(0, 19)}, {(1, 19)})
+    assert os.sched_getaffinity(int(pid)) == {0, 1}
 
 
 def test_a_program_in_its_own_mount_and_pid_namespaces_is_named():
