@@ -654,7 +654,7 @@ Input past a limit is refused, with a message that names the limit.
 [[ 0
 :< Done, also if nothing was selected
 |  1
-:  Failed; for *status*, the daemon is not recording
+:  Failed; for *status*, the daemon is not recording, or cannot store what it records
 |  2
 :  Bad usage
 |  3

@@ -112,6 +112,18 @@ retain = 14d
 max-size = 8G    # /var has room
 ```
 
+# WHEN THE DISK FAILS
+
+While the disk is full, read-only or frozen, recording and queries go on, and
+*lookback status* exits with 1. Windows wait in memory, compressed, and are written
+when it recovers. Past 6M and 1M for each CPU, the oldest of them are dropped. A
+frozen disk is reported once a window has waited for 10 seconds, and the daemon
+cannot exit before the thaw.
+
+A folder that is deleted is made again, as is the whole state directory. The service
+may not make that itself, so it exits and systemd does; the few windows that were
+still in memory are lost.
+
 # THE SERVICE
 
 _lookbackd.service_ runs as the user *lookback*, with no network, a read-only view of
@@ -158,7 +170,8 @@ Started as root, it also keeps the capabilities to write and hand over any file.
 	Stopped by a signal, or *--check* found nothing that prevents recording.
 
 *1*
-	The host cannot record, or another daemon has the store or the socket.
+	The host cannot record, another daemon has the store or the socket, or the
+	service's state directory was deleted.
 
 *2*
 	A bad flag or configuration line, which the message names.
