@@ -99,8 +99,12 @@ def test_exec_and_exit_have_kernel_frames_alone_and_are_not_truncated(recorder):
 
 
 def test_the_profilers_own_frames_are_left_out(recorder):
-    recorder.cgroup.run([PROGRAMS / "stall", "50000"])
-    assert not weight(recorder.folded("--kind=wall", "--wakers"), "bpf_prog_[0-9a-f]+_lb_")
+    """The kernel stacks of a wait and of its waker are taken inside the programs."""
+    program = PROGRAMS / "stall"
+    pid, _ = run_seen(recorder, [program, "50000"], [program, "2000"])
+    stacks = recorder.folded("--kind=offcpu", "--wakers", "--tid", pid, "--match=^slow_call$")
+    assert weight(stacks, r";schedule_\[k\];\[wait:\w+\];--;try_to_wake_up_\[w\];") > 0, stacks
+    assert not weight(stacks, "bpf_|__traceiter_|kprobe"), stacks
 
 
 def windows_of(recorder):
@@ -131,7 +135,9 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
             recorder.start()
         await_windows(recorder, 3)
         recorder.stop()
-        for window in windows_of(recorder):
+        windows = windows_of(recorder)
+        assert len(windows) >= 3
+        for window in windows:
             assert weight(window, stack) == weight(window, "^napper;") > 0
         store = recorder.status()["store"]
         held_us = (store["end_ns"] - store["start_ns"]) / 1000

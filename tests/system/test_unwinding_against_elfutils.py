@@ -56,7 +56,7 @@ def stop_and_compare(recorder, process, left_out=""):
     wait_until(lambda: all("\tT (" in (t / "status").read_text() for t in threads), "it stops")
     time.sleep(0.05)  # a wait this long is always recorded
     theirs = by_elfutils(process.pid)
-    assert len(theirs) == len(threads)
+    assert len(theirs) == len(threads) and all(theirs.values())
     for thread in threads:
         if (thread / "comm").read_text().strip() != left_out:
             assert theirs[thread.name] in by_lookback(recorder, process.pid, thread.name)
