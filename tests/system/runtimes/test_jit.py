@@ -110,6 +110,14 @@ def test_node_without_flags_has_whole_stacks_and_a_hint(recorder, serve):
     assert re.search(r"node \S*service.js: .*--perf-basic-prof", hints(recorder, process))
 
 
+def test_node_on_huge_pages_has_its_own_names(recorder, serve):
+    process = serve("node", "--use-largepages=on", SOURCES / "service.js")
+    stacks = work(recorder, process, 0.4)
+    assert whole_share(stacks) >= 0.95, stacks
+    called = r";node::Start;.*;uv_run;.*;v8::Function::Call;.*;Builtins_JSEntry;"
+    assert weight(stacks, called) > weight(stacks) / 2, stacks
+
+
 @pytest.mark.parametrize("contained", [False, True], ids=["host", "container"])
 def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, contained):
     # The checkout may lie in the /tmp that is hidden.
@@ -125,9 +133,9 @@ def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, contained):
 # Any JIT compiler, and the files that it may leave
 
 
-def named_by(recorder, serve, write):
+def named_by(recorder, serve, write, memory=""):
     """What generated code is called after write(path, address) has made a map for it."""
-    process = serve(PROGRAMS / "generator")
+    process = serve(PROGRAMS / "generator", memory)
     write(process.map, int(process.first_line, 16))
     process.communicate("200\n")
     stacks = recorder.folded(f"--pid={process.pid}")
@@ -136,6 +144,14 @@ def named_by(recorder, serve, write):
 
 def write_map(path, address):
     path.write_text(f"{address:x} 40 generated\n")
+
+
+@pytest.mark.parametrize(
+    "memory",
+    ["shared", "zero", "shared zero", "memfd", "private memfd", "read-only shm", "sysv", "file"],
+)
+def test_code_in_memory_that_has_a_file_is_named(recorder, serve, memory):
+    assert named_by(recorder, serve, write_map, memory) == "generated_[j]"
 
 
 def test_the_newest_whole_line_wins_and_stays_text(recorder, serve):
