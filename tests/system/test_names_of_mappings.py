@@ -51,8 +51,8 @@ def modules_of(recorder, selection, function):
 @pytest.mark.in_guests
 def test_a_program_on_overlayfs_has_the_path_that_the_process_sees(recorder, tmp_path):
     command = on_overlay(tmp_path / "layers", [PROGRAMS / "shares", "600000"])
-    selection = assert_gets_stack(recorder, command, ";main;.*lex")
-    assert modules_of(recorder, selection, "lex") == {f"{tmp_path}/layers/merged/bin/program"}
+    selection = assert_gets_stack(recorder, command, ";main;compile;parse")
+    assert modules_of(recorder, selection, "parse") == {f"{tmp_path}/layers/merged/bin/program"}
 
 
 MOVED = {

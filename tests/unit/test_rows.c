@@ -7,6 +7,7 @@
 
 #include "indexer/program/cfi.h"
 #include "indexer/program/flow.h"
+#include "indexer/program/gaps.h"
 #include "indexer/program/symtab.h"
 #include "indexer/program/x86.h"
 #include "unit.h"
@@ -260,12 +261,40 @@ TEST(test_rows_from_instructions_are_the_compilers) {
     }
 }
 
+/* Its kernels for twenty processors have no unwind information, and most realign their stacks. */
+TEST(test_every_instruction_of_openblass_assembly_has_a_caller) {
+    AUTO(binary) *binary = binary_load(LIBRARIES "openblas-pthread/libopenblas.so.0");
+    AUTO(rows) *rows = rows_new(binary);
+    cfi_read_eh_frame(rows, binary);
+    AUTO_VECTOR struct gaps gaps = gaps_find(rows);
+    AUTO_VECTOR struct functions functions = {0};
+    symtab_read_functions(&functions, binary);
+    flow_read(rows, &functions, 0);
+
+    size_t realigned = 0;
+    VECTOR_FOREACH(function, &functions.all) {
+        struct x86_instruction instruction;
+        for (uint64_t ip = function->start; ip < function->end && gaps_at(&gaps, ip);
+             ip += instruction.length) {
+            assert_true(x86_decode(binary_bytes_at(binary, ip), &instruction));
+            const struct unwind_rule *rule = rows_rule_at(rows, ip);
+            if (instruction.effect == X86_PADDING)
+                continue;
+            if (!rule || !rule_finds_caller(rule))
+                fail_msg("no rule in %s at %#" PRIx64, function->name, ip);
+            realigned += rule && rule->cfa_register != REGISTER_SP;
+        }
+    }
+    assert_true(realigned > 100000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_row_of_libc_is_libdws),
         cmocka_unit_test(test_every_row_of_libstdcxx_is_libdws),
         cmocka_unit_test(test_every_row_of_openssls_assembly_is_libdws),
         cmocka_unit_test(test_rows_from_instructions_are_the_compilers),
+        cmocka_unit_test(test_every_instruction_of_openblass_assembly_has_a_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

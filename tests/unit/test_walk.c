@@ -184,6 +184,45 @@ TEST(test_a_pending_table_ends_the_walk_without_a_guess) {
     assert_int_equal(walk.stack.depth, 1);
 }
 
+TEST(test_a_file_without_a_table_ends_the_walk_without_a_guess) {
+    _Alignas(BLOCK_BYTES) uint64_t stack[BLOCK_BYTES / 8] = {[3] = (uint64_t)descend + 1};
+    walk.saved = (struct saved_registers){
+        .ip = (uint64_t)walk_here, .sp = (uint64_t)stack, .bp = (uint64_t)&stack[2], .syscall = -1};
+    mappings.items[0].file.state = FILE_NO_TABLE;
+    walk_whole();
+    mappings.items[0].file.state = FILE_LOADED;
+    assert_int_equal(walk.stack.end, WALK_NO_TABLE);
+    assert_int_equal(walk.stack.depth, 1);
+}
+
+/* At each instruction of a function, and with the function at each place within a word. */
+TEST(test_jit_code_keeps_its_caller_while_its_frame_is_made_and_unmade) {
+    /* push %rbp; mov %rsp, %rbp; nop; pop %rbp; ret */
+    static const uint8_t function[] = {0x55, 0x48, 0x89, 0xe5, 0x90, 0x5d, 0xc3};
+    static const struct {
+        unsigned ip, sp, bp; /* in the function, and in words of the stack */
+    } states[] = {{0, 3, 6}, {1, 2, 6}, {4, 2, 2}, {5, 2, 2}, {6, 3, 6}};
+    static _Alignas(BLOCK_BYTES) uint8_t code[BLOCK_BYTES];
+    const uint64_t jit = (uint64_t)code;
+    _Alignas(BLOCK_BYTES) uint64_t stack[BLOCK_BYTES / 8] = {
+        [2] = (uint64_t)&stack[6], jit + 0x41, [6] = 0, jit + 0x81};
+    VECTOR_PUSH(&mappings, (struct code){.start = jit, .end = jit + sizeof(code)});
+    for (size_t start = 0; start < 8; start++) {
+        memcpy(code + start, function, sizeof(function));
+        for (size_t i = 0; i < LENGTH(states); i++) {
+            walk.saved = (struct saved_registers){.ip = jit + start + states[i].ip,
+                                                  .sp = (uint64_t)&stack[states[i].sp],
+                                                  .bp = (uint64_t)&stack[states[i].bp],
+                                                  .syscall = -1};
+            walk_whole();
+            assert_int_equal(walk.stack.depth, 3);
+            assert_int_equal(frame_address(1), jit + 0x40);
+            assert_int_equal(frame_address(2), jit + 0x80);
+        }
+    }
+    mappings.count--;
+}
+
 TEST(test_code_without_a_file_is_walked_by_frame_pointer) {
     const uint64_t jit = 0x10000;
     VECTOR_PUSH(&mappings, (struct code){.start = jit, .end = jit + 0x1000});
@@ -226,7 +265,8 @@ static int walk_garbage(int rounds) {
         walk_whole();
         assert_true(walk.stack.end < WALK_END_COUNT && walk.stack.depth <= USER_FRAMES_MAX);
         for (size_t depth = 0; depth < walk.stack.depth; depth++)
-            assert_true(walk_find_code(&walk, frame_address(depth)));
+            assert_true(walk.stack.frames[depth] == FRAME_UNKNOWN ||
+                        walk_find_code(&walk, frame_address(depth)));
         deepest = MAX(deepest, walk.stack.depth);
     }
     return deepest;
@@ -254,6 +294,8 @@ int main(void) {
         cmocka_unit_test(test_equal_stacks_have_one_hash_and_others_another),
         cmocka_unit_test(test_a_32_bit_process_gives_its_leaf_alone),
         cmocka_unit_test(test_a_pending_table_ends_the_walk_without_a_guess),
+        cmocka_unit_test(test_a_file_without_a_table_ends_the_walk_without_a_guess),
+        cmocka_unit_test(test_jit_code_keeps_its_caller_while_its_frame_is_made_and_unmade),
         cmocka_unit_test(test_code_without_a_file_is_walked_by_frame_pointer),
         cmocka_unit_test(test_a_garbage_stack_gives_only_addresses_of_code),
         cmocka_unit_test(test_a_garbage_table_is_read_within_bounds),
