@@ -1,5 +1,6 @@
-/* Which file holds a process's runtime, for walks that stop before they come to it. An interpreter's
- * frames hang on the thread, not on the native stack, so they can be read all the same.
+/* Which file holds a process's runtime, for walks that stop before they come to it. An
+ * interpreter's frames hang on the thread, not on the native stack, so they can be read all the
+ * same.
  *
  * This is only a cache. A walk that passes through the file fills it. For a process of which none
  * does, the daemon is asked to look through the mappings, which takes too long for a hook. */

@@ -26,14 +26,15 @@
 
 /* How to find the canonical frame address (CFA), which is the caller's stack pointer. */
 enum unwind_type {
-    UNWIND_NONE,        /* nothing is known: stop */
-    UNWIND_ROOT,        /* the stack ends here, whole */
-    UNWIND_REGISTER,    /* cfa_register + cfa_offset */
-    UNWIND_DEREF,       /* *(cfa_register + cfa_offset + 8 * index_register) + cfa_addend */
-    UNWIND_PLT,         /* cfa_register + cfa_offset, and 8 more if (ip & 15) >= cfa_addend */
-    UNWIND_SIGNAL,      /* a sigreturn trampoline: the stack pointer is at a ucontext */
+    UNWIND_NONE,          /* nothing is known: stop */
+    UNWIND_ROOT,          /* the stack ends here, whole */
+    UNWIND_REGISTER,      /* cfa_register + cfa_offset */
+    UNWIND_DEREF,         /* *(cfa_register + cfa_offset + 8 * index_register) + cfa_addend */
+    UNWIND_PLT,           /* cfa_register + cfa_offset, and 8 more if (ip & 15) >= cfa_addend */
+    UNWIND_SIGNAL,        /* a sigreturn trampoline: the stack pointer is at a ucontext */
     UNWIND_FRAME_POINTER, /* nothing is known but that the code keeps one */
-    UNWIND_FIBER_ROOT, /* the byte before an address that is returned to, though it follows no call */
+    UNWIND_FIBER_ROOT,  /* the byte before an address that is returned to, though it follows no call
+                         */
     UNWIND_UNSUPPORTED, /* described in a way that no rule expresses: stop */
 };
 

@@ -39,7 +39,7 @@ struct code_search {
 /* Working memory for runtimes.h. The unwinder fills in the first four. */
 struct interpretation {
     __u32 build, file_id;                      /* of the runtime nearest to the leaf, or 0 */
-    __u64 file_key; /* of that file */
+    __u64 file_key;                            /* of that file */
     __u32 stack_pointers[USER_FRAMES_MAX + 1]; /* the low half of each native frame's */
 
     struct runtime_entry entry;
@@ -361,9 +361,9 @@ INLINE int walk_by_rule(struct walk *walk) {
 INLINE bool walk_returns_to_entry(struct walk *walk, __u64 offset) {
     const struct unwind_rule *rule = &walk->rule;
     return !walk->interrupted && !walk->guessed && walk->stack.depth > 1 &&
-           walk->registers[REGISTER_SP] % STACK_ALIGNMENT == 0 && walk_find_rule(walk, offset + 1) &&
-           rule->type == UNWIND_REGISTER && rule->cfa_register == REGISTER_SP &&
-           rule->cfa_offset == 8;
+           walk->registers[REGISTER_SP] % STACK_ALIGNMENT == 0 &&
+           walk_find_rule(walk, offset + 1) && rule->type == UNWIND_REGISTER &&
+           rule->cfa_register == REGISTER_SP && rule->cfa_offset == 8;
 }
 
 /* Record this frame and move to its caller. False when the walk has ended. */

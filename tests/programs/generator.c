@@ -25,7 +25,8 @@ static void *copy_to(void *memory) {
 }
 
 static void *map_writable(int flags, int fd) {
-    return copy_to(mmap(NULL, sizeof(count_down), PROT_READ | PROT_WRITE | PROT_EXEC, flags, fd, 0));
+    return copy_to(
+        mmap(NULL, sizeof(count_down), PROT_READ | PROT_WRITE | PROT_EXEC, flags, fd, 0));
 }
 
 /* Writes to one descriptor, and maps another of the same file. */

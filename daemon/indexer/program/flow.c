@@ -134,7 +134,8 @@ static void trace_call(struct flow *flow, const struct start *after, uint64_t ta
     int32_t depth = frame_depth(&after->frame);
     if (depth == DEPTH_UNKNOWN)
         return;
-    /* GCC does not align the stack for a callee that it knows not to care, nor do V8 and assembly. */
+    /* GCC does not align the stack for a callee that it knows not to care, nor do V8 and assembly.
+     */
     if (depth % STACK_ALIGNMENT == 0) {
         if (!flow->misaligned)
             trace_bear_out(flow, false);
@@ -208,8 +209,8 @@ static enum step trace_step(struct flow *flow, struct start *at,
         return frame->is_root ? STEP_ENDED : STEP_ON;
     case X86_ZERO:
         /* Clearing the caller's rbp is how the ABI marks the outermost frame. */
-        if (instruction->destination == X86_BP && frame_is_unmade(frame) && frame->saved_bp.base == BASE_UNSAVED &&
-            flow->trust == TRUST_ENTRY)
+        if (instruction->destination == X86_BP && frame_is_unmade(frame) &&
+            frame->saved_bp.base == BASE_UNSAVED && flow->trust == TRUST_ENTRY)
             *frame = (struct frame){.is_root = true};
         return frame_apply(frame, instruction) ? STEP_ON : STEP_FAILED;
     default:
@@ -325,7 +326,8 @@ static uint64_t flow_guess_at(struct flow *flow, uint64_t address, const struct 
 
     if (in_switch && trace(flow, (struct start){address, *in_switch}, TRUST_GUESS))
         return address;
-    if (has_pointer && trace(flow, (struct start){address, frame_with_pointer()}, TRUST_POINTER_GUESS))
+    if (has_pointer &&
+        trace(flow, (struct start){address, frame_with_pointer()}, TRUST_POINTER_GUESS))
         return address;
     if (trace(flow, (struct start){address, frame_at_entry()}, TRUST_GUESS)) {
         *mark_at(flow, address) |= MARK_FUNCTION;
@@ -349,7 +351,8 @@ static void flow_guess(struct flow *flow, const struct range *gap) {
         uint16_t mark = *mark_at(flow, address);
         if (!mark) {
             address = flow_guess_at(flow, address, gap,
-                                    last_switch ? &flow->switches.items[last_switch - 1] : NULL, has_pointer);
+                                    last_switch ? &flow->switches.items[last_switch - 1] : NULL,
+                                    has_pointer);
             flow_drain(flow);
             continue;
         }
@@ -381,8 +384,7 @@ static void flow_write(const struct flow *flow, const struct range *gap, struct 
             uint16_t number = *mark_at(flow, address) & MARK_RULE;
             if (number == written)
                 continue;
-            struct unwind_rule rule =
-                number ? *mark_rule(flow, number) : rule_of_type(UNWIND_NONE);
+            struct unwind_rule rule = number ? *mark_rule(flow, number) : rule_of_type(UNWIND_NONE);
             rows_add(rows, address, &rule);
             written = number;
         }
@@ -402,7 +404,8 @@ static void padded_entries_add(struct flow *flow, const struct range *gap) {
         struct x86_instruction next = {.length = 1};
         instruction_at(flow, address, gap, &next);
         bool pushes_bp = next.effect == X86_PUSH && next.source == X86_BP;
-        if (traps >= (pushes_bp ? 1 : PADDING_TRAPS) && next.effect != X86_TRAP && address % FUNCTION_ALIGNMENT == 0)
+        if (traps >= (pushes_bp ? 1 : PADDING_TRAPS) && next.effect != X86_TRAP &&
+            address % FUNCTION_ALIGNMENT == 0)
             entry_add(flow, address);
         traps = next.effect == X86_TRAP && next.length == 1 ? traps + 1 : 0;
         address += next.length;

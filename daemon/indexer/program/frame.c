@@ -196,8 +196,9 @@ bool frame_apply(struct frame *frame, const struct x86_instruction *instruction)
         frame_pop(frame, X86_BP);
         break;
     case X86_COPY:
-        register_write(frame, instruction->destination,
-                       address_add(register_value(frame, instruction->source), instruction->amount));
+        register_write(
+            frame, instruction->destination,
+            address_add(register_value(frame, instruction->source), instruction->amount));
         break;
     case X86_STORE:
         register_store(frame, instruction->source, memory);

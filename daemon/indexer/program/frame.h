@@ -1,8 +1,9 @@
 /* What is known of a stack frame before an instruction, and how instructions change that.
  *
  * Each register is followed for as long as it holds an address on the stack. When a function
- * realigns rsp, or moves it by a variable amount, the distance to the CFA is lost. The frame is then
- * found through the copy of rsp that the function kept, in a register or in its realigned area. */
+ * realigns rsp, or moves it by a variable amount, the distance to the CFA is lost. The frame is
+ * then found through the copy of rsp that the function kept, in a register or in its realigned
+ * area. */
 #pragma once
 
 #include "indexer/program/rows.h"

@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 
-/* Code without symbols is taken to be compiled with frame pointers where so many prologues lie in so
- * many bytes. */
+/* Code without symbols is taken to be compiled with frame pointers where so many prologues lie in
+ * so many bytes. */
 #define REGION_BYTES (64 * KIB)
 #define REGION_PROLOGUES 8
 
@@ -14,9 +14,9 @@ static bool has_prologues(const struct binary *binary, struct range range, unsig
     struct cursor code = binary_bytes_at(binary, range.start);
     code = cursor_take(&code, range.end - range.start);
     for (; wanted; wanted--) {
-        const uint8_t *found =
-            cursor_left(&code) ? memmem(code.at, cursor_left(&code), prologue, sizeof(prologue))
-                               : NULL;
+        const uint8_t *found = cursor_left(&code)
+                                   ? memmem(code.at, cursor_left(&code), prologue, sizeof(prologue))
+                                   : NULL;
         if (!found)
             return false;
         code.at = found + sizeof(prologue);
@@ -48,7 +48,8 @@ void frame_pointers_find(struct rows *rows, const struct gaps *gaps,
     VECTOR_FOREACH(gap, &gaps->ranges) {
         uint64_t judged_to = gap->start;
         for (; next < symbols.count && symbols.items[next].start < gap->end; next++) {
-            struct range symbol = {symbols.items[next].start, MIN(symbols.items[next].end, gap->end)};
+            struct range symbol = {symbols.items[next].start,
+                                   MIN(symbols.items[next].end, gap->end)};
             if (symbol.start < judged_to)
                 continue;
             regions_judge(rows, gap, (struct range){judged_to, symbol.start});

@@ -1,5 +1,6 @@
-/* Assembly without unwind information, in the shapes that libraries have it. Each function spins for
- * so many turns under main;outer;inner, which have frame pointers that a careless walk would follow.
+/* Assembly without unwind information, in the shapes that libraries have it. Each function spins
+ * for so many turns under main;outer;inner, which have frame pointers that a careless walk would
+ * follow.
  *
  *   assembly MS    is in each in turn, as a thread of that name, for so much CPU time
  *
@@ -9,8 +10,8 @@
 #include <sys/prctl.h>
 
 #define SPIN "1: dec %rdi; jnz 1b;"
-#define ASSEMBLY(name, body)                                                                       \
-    void name(long turns);                                                                         \
+#define ASSEMBLY(name, body)                                                                    \
+    void name(long turns);                                                                      \
     __asm__(".text; .p2align 4; .globl " #name "; .type " #name ", @function; " #name ": " body \
             "; .size " #name ", . - " #name)
 
@@ -44,8 +45,8 @@ ASSEMBLY(hides_rsp, "movq %rsp, %xmm0; and $-256, %rsp;" SPIN "movq %xmm0, %rsp;
 ASSEMBLY(undecodable, "test %rdi, %rdi; js 2f; push %rbx;" SPIN "pop %rbx; ret; 2: .byte 6");
 
 /* The same with a frame pointer, which is then all that a walk has. */
-ASSEMBLY(framed, "push %rbp; mov %rsp, %rbp; test %rdi, %rdi; js 2f;" SPIN
-                 "pop %rbp; ret; 2: .byte 6");
+ASSEMBLY(framed,
+         "push %rbp; mov %rsp, %rbp; test %rdi, %rdi; js 2f;" SPIN "pop %rbp; ret; 2: .byte 6");
 ASSEMBLY(framed_later, "test %rdi, %rdi; js 2f;" SPIN "ret; 2: push %rbp; mov %rsp, %rbp; .byte 6");
 
 #define SHAPE(function) \

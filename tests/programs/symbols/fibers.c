@@ -1,5 +1,5 @@
-/* fibers KIND MS: computes in body;crunch for so much CPU time, on a fiber that was started in one of
- * the ways that libraries do it. */
+/* fibers KIND MS: computes in body;crunch for so much CPU time, on a fiber that was started in one
+ * of the ways that libraries do it. */
 #include "../workload.h"
 
 #include <string.h>

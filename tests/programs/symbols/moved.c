@@ -1,5 +1,5 @@
-/* moved KIND MS: replaces the mapping of its own hot code by a copy, as programs do to put their text
- * in huge pages, and computes there for so much CPU time. KIND is "private" or "shared". */
+/* moved KIND MS: replaces the mapping of its own hot code by a copy, as programs do to put their
+ * text in huge pages, and computes there for so much CPU time. KIND is "private" or "shared". */
 #include "../workload.h"
 
 #include <string.h>
