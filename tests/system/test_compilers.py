@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from compilers import COMPILERS, daemon_build, daemon_path
-from paths import ROOT
+from paths import LOOKBACKD, ROOT
 from recorder import EMULATED, Recorder
 from weights import sampling_error, weight, whole_share
 
@@ -17,8 +17,11 @@ XZ = "head -c {} /usr/bin/python3 | xz >/dev/null"
 PYTHON = "import json\ndef encode():\n for i in range(100000): json.dumps({'a': [i] * 9})\nencode()"
 GCC = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon -c {ROOT}/daemon/base/table.c -o /dev/null"
 
+# In a guest, all the other tests run the ordinary build.
+TESTED = [compiler for compiler in COMPILERS if not EMULATED or daemon_path(compiler) != LOOKBACKD]
 
-@pytest.fixture(scope="module", params=COMPILERS)
+
+@pytest.fixture(scope="module", params=TESTED)
 def recorder(request):
     unstarted = Recorder(window="2s", frequency=HZ)
     # A guest is given what the host has built.

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from compilers import COMPILERS, daemon_build
 from paths import ROOT
 from vm.debian import system_image
 from vm.guest import guest_run
@@ -35,11 +36,14 @@ def show(capsys, request):
 
 def test_capture_on_a_whole_host(kernel, show):
     """One boot does it all. An emulator's timings are for reading, not for judging."""
+    for compiler in COMPILERS:
+        daemon_build(compiler)
     # Importing every test module would take an emulator a minute.
     files = "$(grep -rlw --include='test_*.py' in_guests tests/system tests/vm/inside | sort)"
     script = f"""{PYTEST} -m in_guests {files} || exit
         python3 tests/bench/bench_switch.py --rounds 3 || true"""
-    output = guest_run(kernel, script, memory_mib=SHORT_MEMORY_MIB, timeout=1400).check()
+    machine = {"memory_mib": SHORT_MEMORY_MIB, "offline_cpus": 8, "possible_cpus": 128}
+    output = guest_run(kernel, script, timeout=1400, **machine).check()
     show(output)
     assert "share of offcputime's cost: " in output
 
