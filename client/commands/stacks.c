@@ -57,9 +57,8 @@ static int moment_read(const struct query *query, struct moment *moment) {
     moment->time_ns = snapshot->held.end_ns;
     struct query everything = query_for_everything(query, 1U << KIND_CPU | 1U << KIND_OFFCPU);
     AUTO_COVERAGE coverage = {0};
-    error = snapshot_read(snapshot, &everything,
-                          (struct span){moment->time_ns - 1, moment->time_ns + 1}, detail,
-                          &coverage, &moment->everyone);
+    struct span last = {stored ? moment->time_ns - 1 : snapshot->held.start_ns, moment->time_ns};
+    error = snapshot_read(snapshot, &everything, last, detail, &coverage, &moment->everyone);
     describe_skipped_files(&coverage);
     if (error >= 0 && stored)
         keep_last_waits(moment);
