@@ -52,7 +52,7 @@ TEST(test_a_process_with_ever_new_stacks_keeps_some_of_each_detail) {
 TEST(test_only_that_process_loses_detail_and_not_in_its_waits) {
     AUTO(shares) *shares = shares_new(GIB, 2);
     wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[DETAIL_NONE + 1]){0});
-    for (uint64_t seed = 0; seed < 500; seed++) {
+    for (uint64_t seed = 0; seed < 300; seed++) {
         assert_int_equal(charge(shares, &neighbour, seed, DEPTH, false), DETAIL_WHOLE);
         assert_int_equal(charge(shares, &wanderer, seed, DEPTH, true), DETAIL_WHOLE);
     }

@@ -19,7 +19,7 @@ MB = 10**6
 
 @pytest.fixture(scope="module")
 def recorder():
-    with Recorder(frequency=HZ, compact_length=0) as started:
+    with Recorder(frequency=HZ, compact_length="0s") as started:
         yield started
 
 

@@ -51,10 +51,10 @@ def test_brief_threads_whose_thresholds_rise(recorder):
     before = stolen_us()
     pid, truth = run_seen(recorder, "pollers", [2, 100, 1], [threads, 500, rounds])
     stolen = stolen_us() - before
-    stacks = recorder.folded("--kind=offcpu", "--pid", pid)
+    everyone, main = (recorder.folded("--kind=offcpu", key, pid) for key in ("--pid", "--tid"))
     waited_us = truth["waited"] / 1000
     error = estimate_error_us(waited_us, threads * rounds)
-    assert -error - stolen <= weight(stacks, ";poll_briefly") - waited_us <= error
+    assert -error - stolen <= weight(everyone) - weight(main) - waited_us <= error
 
 
 def test_stall_among_short_waits_is_exact(recorder):
