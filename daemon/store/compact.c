@@ -184,6 +184,10 @@ static int compact_group(struct store *store, entry_list *group, unsigned part, 
 }
 
 int store_compact(struct store *store) {
+    /* Files without samples have no shards to pause between, and there may be thousands. */
+    int error = between_shards(store);
+    if (error < 0)
+        return error;
     AUTO_VECTOR entry_list files = catalog_list(store, ENTRY_STORED);
     AUTO_VECTOR entry_list group = {0};
     /* The last minute of five goes straight into their file. */
