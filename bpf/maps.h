@@ -75,7 +75,7 @@ struct {
     __array(
         values, struct {
             __uint(type, BPF_MAP_TYPE_ARRAY);
-            __uint(max_entries, SCRATCH_BLOCK_CPUS *SCRATCH_SLOTS);
+            __uint(max_entries, SCRATCH_BLOCK_CPUS * SCRATCH_SLOTS);
             __uint(key_size, sizeof(__u32));
             __uint(value_size, sizeof(struct scratch));
         });

@@ -3,6 +3,6 @@
 
 #include "bpf/scope_path.h"
 
-/* Describe a cgroup v2 directory, which must exist, to the programs. -ENAMETOOLONG if they could not
- * follow so long or so deep a path. */
+/* Describe a cgroup v2 directory, which must exist, to the programs. -ENAMETOOLONG if they could
+ * not follow so long or so deep a path. */
 int scope_path_make(const char *directory, struct scope_path *ret);
