@@ -11,6 +11,7 @@ from weights import weight
 
 PYTHON = "/usr/bin/python3"
 FOLLOWED = "kept_in_rbx kept_in_r15 spilled spilled_at_rbp saved_inside calls_out framed".split()
+FOLLOWED += ["misdescribed"]
 
 
 @pytest.fixture(scope="module")

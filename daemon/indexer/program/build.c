@@ -12,6 +12,10 @@
 #include "indexer/program/symtab.h"
 #include "indexer/program/x86.h"
 
+#define PROLOGUE_BYTES 64
+/* To look at a large file's many smaller functions would read all of it. */
+#define CHECKED_BYTES_MIN 256
+
 /* Old linkers give libraries an entry point that is merely the start of their code. */
 static bool entry_point_is_real(const struct binary *binary) {
     GElf_Phdr interpreter;
@@ -31,10 +35,33 @@ static bool entry_point_is_real(const struct binary *binary) {
     return false;
 }
 
+/* Assembly often opens and closes its unwind information with nothing between, which claims that
+ * rsp never moves. */
+static bool piece_omits_its_frame(const struct rows *rows, const struct piece *piece) {
+    const struct unwind_rule at_entry = rule_from_register(REGISTER_SP, 8);
+    const struct unwind_rule *rule = &rows->rules.items[rows->rows.items[piece->first_row].rule];
+    uint64_t size = piece->end - piece->start;
+    if (piece->row_count > 1 || memcmp(rule, &at_entry, sizeof(at_entry)) != 0 ||
+        (size < CHECKED_BYTES_MIN && rows->binary->size >= SMALL_FILE_BYTES))
+        return false;
+    struct cursor code = binary_bytes_at(rows->binary, piece->start);
+    code = cursor_take(&code, MIN(size, PROLOGUE_BYTES));
+    for (struct x86_instruction next; x86_decode(code, &next); cursor_bytes(&code, next.length)) {
+        if (next.effect == X86_PUSH)
+            return true;
+        if (next.destination == X86_SP) /* by sub or and, not to another stack */
+            return next.effect == X86_OTHER || (next.source == X86_SP && next.amount < 0);
+        if (next.effect == X86_JUMP || next.effect == X86_RETURN || next.effect == X86_TRAP)
+            break;
+    }
+    return false;
+}
+
 /* In order of trust. */
 static void rows_gather(struct rows *rows, struct functions *functions,
                         const struct binary *debug) {
     cfi_read_eh_frame(rows, rows->binary);
+    rows_drop(rows, piece_omits_its_frame);
     bool is_go = golang_read(rows, functions);
     gaps_read_sigreturns(rows);
     /* Go's repeats its table, less the frame pointer. */

@@ -1,7 +1,5 @@
 #include "indexer/program/gaps.h"
 
-#define SMALL_FILE_BYTES (8 * MIB)
-
 bool binary_may_hold_libc(const struct binary *binary) {
     GElf_Phdr dynamic;
     if (binary->size < SMALL_FILE_BYTES || !binary_program_header(binary, PT_DYNAMIC, &dynamic))

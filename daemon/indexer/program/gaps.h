@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "indexer/program/rows.h"
 
+#define SMALL_FILE_BYTES (8 * MIB)
 #define FUNCTION_ALIGNMENT_MAX 64
 /* Of more code than this without unwind information, the instructions are not read. */
 #define GAP_BYTES_MAX (16 * MIB)

@@ -127,6 +127,14 @@ const struct piece *rows_piece_from(const struct rows *rows, uint64_t address) {
     return low < rows->settled_count ? &rows->pieces.items[low] : NULL;
 }
 
+void rows_drop(struct rows *rows, bool (*is_false)(const struct rows *, const struct piece *)) {
+    size_t kept = 0;
+    VECTOR_FOREACH(piece, &rows->pieces)
+        if (!is_false(rows, piece))
+            rows->pieces.items[kept++] = *piece;
+    rows->pieces.count = rows->settled_count = kept;
+}
+
 void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule) {
     const struct piece *piece = rows_piece_from(rows, start);
     for (uint32_t i = 0; piece && piece->start == start && i < piece->row_count; i++)

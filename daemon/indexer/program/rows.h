@@ -43,6 +43,8 @@ void rows_end(struct rows *rows);
 /* A whole piece with one rule. */
 void rows_add_piece(struct rows *rows, struct range range, const struct unwind_rule *rule);
 void rows_settle(struct rows *rows);
+/* Remove the settled pieces for which the function is true. */
+void rows_drop(struct rows *rows, bool (*is_false)(const struct rows *, const struct piece *));
 /* If a settled piece starts at the address, give all of it this rule. */
 void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule);
 

@@ -39,6 +39,10 @@ ASSEMBLY(saved_inside, "lea 8(%rsp), %r10; and $-64, %rsp; push -8(%r10); push %
 ASSEMBLY(calls_out, "push %rbx; mov %rsp, %rbx; and $-256, %rsp; call 2f; mov %rbx, %rsp;"
                     "pop %rbx; ret; 2:" SPIN "ret");
 
+/* Its unwind information is there, but says nothing of its frame. */
+ASSEMBLY(misdescribed, ".cfi_startproc; push %rbx; mov %rsp, %rbx; and $-256, %rsp;" SPIN
+                       "mov %rbx, %rsp; pop %rbx; ret; .cfi_endproc");
+
 /* No rule can find the callers of these. One has its old rsp in a vector register; the other has an
  * instruction, never run, that cannot be decoded. */
 ASSEMBLY(hides_rsp, "movq %rsp, %xmm0; and $-256, %rsp;" SPIN "movq %xmm0, %rsp; ret");
@@ -56,9 +60,9 @@ static const struct shape {
     const char *name;
     void (*spin)(long turns);
 } shapes[] = {
-    SHAPE(kept_in_rbx),  SHAPE(kept_in_r15),  SHAPE(spilled),   SHAPE(spilled_at_rbp),
-    SHAPE(saved_inside), SHAPE(calls_out),    SHAPE(hides_rsp), SHAPE(undecodable),
-    SHAPE(framed),       SHAPE(framed_later),
+    SHAPE(kept_in_rbx),  SHAPE(kept_in_r15),  SHAPE(spilled),      SHAPE(spilled_at_rbp),
+    SHAPE(saved_inside), SHAPE(calls_out),    SHAPE(hides_rsp),    SHAPE(undecodable),
+    SHAPE(framed),       SHAPE(framed_later), SHAPE(misdescribed),
 };
 
 FRAME void inner(const struct shape *shape) {
