@@ -40,6 +40,7 @@ def start_compiler(recorder, name, busy):
     return recorder.cgroup.start([*command, source])
 
 
+@pytest.mark.unsanitized
 def test_table_memory_grows_with_need():
     with Recorder(window="1s") as recorder:
         assert files(recorder)["table_memory_bytes"] <= MIB
@@ -97,6 +98,7 @@ def test_at_the_bound_the_busy_program_keeps_its_table():
         assert files(recorder)["table_memory_bytes"] <= 3 * MIB
 
 
+@pytest.mark.unsanitized
 def test_python_is_recognised_after_many_other_builds():
     with Recorder(window="1s") as recorder:
         fake = recorder.folder / "fake"

@@ -11,7 +11,7 @@ from paths import PROGRAMS
 from recorder import Recorder, wait_until
 from texts import files_of
 from weights import weight
-from witness import ALL_TIME, WHOLE, Witness, await_windows, copy_program, record_new_program
+from witness import ALL_TIME, Witness, await_windows, record_new_program
 
 SPIN_JS = "function spinning() { for (let i = 0; i < 1e7; i++); } for (;;) spinning()"
 
@@ -53,6 +53,7 @@ def await_jit_names(recorder):
         Path(f"/tmp/perf-{node.pid}.map").unlink(missing_ok=True)
 
 
+@pytest.mark.unsanitized
 def test_all_goes_on_while_the_disk_is_frozen_and_nothing_is_lost(disk):
     recorder = Recorder(window="1s", state_dir=disk / "state")
     recorder.state_dir = disk / "state"
@@ -84,7 +85,9 @@ def test_all_goes_on_while_the_disk_is_frozen_and_nothing_is_lost(disk):
         assert recorder.folded("--comm=meanwhile", *ALL_TIME) == meanwhile
 
 
-@pytest.mark.parametrize("victim", ["profiles/cpu", "cache", "."])
+@pytest.mark.parametrize(
+    "victim", [".", *(pytest.param(v, marks=pytest.mark.slow) for v in ("profiles/cpu", "cache"))]
+)
 def test_recording_recovers_from_a_deleted_folder(victim):
     with Recorder(window="1s", compact_length="0s") as recorder:
         await_windows(recorder)
@@ -115,6 +118,7 @@ def test_recording_recovers_from_a_deleted_folder(victim):
         assert recorder.status()["files"]["from_cache"]
 
 
+@pytest.mark.unsanitized
 def test_status_fails_until_the_state_directory_can_be_made_again():
     with Recorder(window="1s") as recorder:
         parent = recorder.folder / "parent"
@@ -131,15 +135,14 @@ def test_status_fails_until_the_state_directory_can_be_made_again():
         wait_until(block, "a file is in the directory's way")
         wait_until(lambda: recorder.ask("status").returncode == 1, "status fails")
         assert any_status(recorder)["store"]["last_error"] == "Not a directory"
-        program = copy_program(PROGRAMS / "shares", recorder.folder / "meanwhile")
-        recorder.cgroup.run([program, "1000"])
-        stacks = recorder.folded("--comm=meanwhile")
+        stacks = record_new_program(recorder, "meanwhile")
         parent.unlink()
         wait_until(lambda: recorder.ask("status").returncode == 0, "status succeeds")
         recorder.stop()
-        assert weight(stacks, WHOLE) and recorder.folded("--comm=meanwhile") == stacks
+        assert recorder.folded("--comm=meanwhile", *ALL_TIME) == stacks
 
 
+@pytest.mark.unsanitized
 def test_each_cache_has_its_own_secret_and_keys():
     def names():
         with Recorder() as recorder:
