@@ -83,20 +83,19 @@ void describe_missing_function(const struct profile *profile, const char *name) 
     log_info("no stack of the selection has \"%s\"%s", name, similar.text);
 }
 
-static double truncated_percent(const struct answer *answer) {
+static double percent_with_marker(const struct answer *answer, const char *marker) {
     const struct profile *profile = answer->profile;
-    AUTO_FREE bool *truncated = xcalloc(profile->stacks.count, sizeof(bool));
+    AUTO_FREE bool *is_marker = xcalloc(profile->frames.count, sizeof(bool));
+    for (size_t i = 1; i < profile->frames.count; i++)
+        is_marker[i] = !strcmp(profile_string(profile, profile->frames.items[i].name), marker);
+    AUTO_FREE bool *marked = xcalloc(profile->stacks.count, sizeof(bool));
     for (size_t i = 1; i < profile->stacks.count; i++) {
         const struct stack *stack = &profile->stacks.items[i];
-        truncated[i] =
-            stack->parent
-                ? truncated[stack->parent]
-                : !strcmp(profile_string(profile, profile->frames.items[stack->frame].name),
-                          MARKER_TRUNCATED);
+        marked[i] = marked[stack->parent] || is_marker[stack->frame];
     }
     uint64_t weight = 0;
     VECTOR_FOREACH(sample, &profile->samples)
-        weight += truncated[sample->stack] ? sample->total : 0;
+        weight += marked[sample->stack] ? sample->total : 0;
     return percent_of((double)weight, (double)answer->total);
 }
 
@@ -115,7 +114,8 @@ static void describe_range(const struct answer *answer, const struct query *quer
         line_add(&line, "; %s lost in all processes", answer_weight_text(answer, query, lost).text);
     else
         add_percent(&line, percent_of((double)lost, (double)answer->total), "lost");
-    add_percent(&line, truncated_percent(answer), "in truncated stacks");
+    add_percent(&line, percent_with_marker(answer, MARKER_TRUNCATED), "in truncated stacks");
+    add_percent(&line, percent_with_marker(answer, MARKER_OMITTED), "with frames omitted");
     if (threshold_us && query->parts & 1U << KIND_OFFCPU)
         line_add(&line, "; waits under %s sampled",
                  duration_text((int64_t)threshold_us * NS_PER_US).text);

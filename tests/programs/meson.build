@@ -2,7 +2,7 @@
 workloads = ['shares', 'stall', 'toucher']
 workloads += ['lives', 'shop', 'tiers', 'waiters']
 workloads += ['generator']
-workloads += ['pollers', 'rally', 'wanderer']
+workloads += ['pollers', 'rally', 'spinners', 'wanderer']
 workloads += ['cadence']
 
 workloads += ['crowd', 'forker', 'mapper']

@@ -48,6 +48,11 @@ def test_capture_on_a_whole_host(kernel, show):
     assert "share of offcputime's cost: " in output
 
 
+def test_a_quota_on_many_cpus(kernel, show):
+    script = f"{PYTEST} -s tests/vm/inside/test_quota.py"
+    show(guest_run(kernel, script, cpus=16).check())
+
+
 def test_service_under_systemd(package, show):
     files = [package, Path(__file__).parent / "inside/test_service.py"]
     script = f"{PYTEST} /guest/test_service.py"

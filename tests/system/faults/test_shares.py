@@ -60,6 +60,10 @@ def test_it_keeps_its_total_its_leaves_and_some_whole_stacks(recorder, flood):
     assert weight(stacks, rf";main(;turn_.){{{DEPTH + 1}}};arrive")
 
 
+def test_an_answer_says_that_frames_were_omitted(recorder, flood):
+    assert "% with frames omitted" in recorder.ask("report", f"--pid={flood[0]}").stderr
+
+
 def test_the_store_keeps_a_day(recorder, flood):
     """By its middling window, before any compaction: the first has its savings too."""
     sizes = sorted(file.stat().st_size for file in (recorder.state_dir / "profiles/cpu").iterdir())
