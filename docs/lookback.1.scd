@@ -21,7 +21,7 @@ no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by
 
 Results go to standard output. Standard error has one line on what the answer
 rests on: the range really covered, its gaps, the share that was lost or is in
-truncated stacks, and the length below which waits were sampled. Hints on how to
+incomplete stacks, and the length below which waits were sampled. Hints on how to
 get better stacks may follow it. A selection that matches nothing is no error:
 *lookback* then says what the store does hold.
 
@@ -538,6 +538,8 @@ stack is there once.
 :  A function without a name, by its start
 |  *[truncated]*
 :  The stack did not reach its root
+|  *[omitted]*
+:  Frames left out, as for a process that is over its share of new stacks
 |  *[lost]*
 :  Weight whose stack could not be kept
 |  *[wait:*_REASON_*]*

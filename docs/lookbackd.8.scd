@@ -70,7 +70,10 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 
 *--max-size* _SIZE_
 	The most that the state directory may hold, caches included. The oldest
-	history gives way. Default: 64M for each CPU, and at least 1G.
+	history gives way. It also sets each process's share: one whose new stacks
+	would fill half of it in a day has them shortened, with *[omitted]* for the
+	missing frames, and *lookback status* names it. Default: 64M for each CPU, and
+	at least 1G.
 
 *--faults* *yes*|*no*
 	Record the stacks that cause page faults. Default: yes.
