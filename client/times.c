@@ -33,7 +33,9 @@ static const struct {
 static char *text_tidy(const char *text) {
     char *tidy = xstrdup(text), *end = tidy;
     while (*text) {
-        char c = strchr("[]\"'`", *text) || isspace((unsigned char)*text) ? ' ' : *text;
+        char c = *text;
+        if (strchr("[]\"'`", c) || isspace((unsigned char)c))
+            c = ' ';
         size_t length = 1;
         for (size_t i = 0; i < LENGTH(lookalikes); i++)
             if (strncmp(text, lookalikes[i].text, strlen(lookalikes[i].text)) == 0) {

@@ -30,7 +30,7 @@ size_t spaces_make_plain(char *bytes, size_t length) {
     for (const char *from = to; from < end; from++) {
         bool no_break = *from == '\xc2' && from + 1 < end && from[1] == '\xa0';
         from += no_break;
-        *to++ = no_break ? ' ' : *from;
+        *to++ = (char)(no_break ? ' ' : *from);
     }
     return to - bytes;
 }

@@ -55,9 +55,9 @@ static void reader_clear(struct reader *reader) {
 }
 
 static uint32_t native_name_add(struct reader *reader, struct text name) {
-    if (name_is_mangled(name))
-        name = name_demangle(name, &reader->scratch);
-    else if (text_find(name = name_without_parameters(name), "@"))
+    if (!name_is_mangled(name))
+        name = name_without_parameters(name);
+    if (name_is_mangled(name) || text_find(name, "@"))
         name = name_demangle(name, &reader->scratch);
     return profile_add_bytes(reader->profile, name.at, name.length);
 }

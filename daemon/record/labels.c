@@ -90,11 +90,12 @@ static void passwd_read(struct task *task) {
 }
 
 static void users_take_names(struct users *users) {
-    if (!users->reading->names.count)
+    struct table *fresh = &users->reading->names;
+    if (!fresh->count)
         return;
     table_free_values(&users->names);
-    users->names = users->reading->names;
-    users->reading->names = (struct table){0};
+    users->names = *fresh;
+    *fresh = (struct table){0};
 }
 
 void users_refresh(struct users *users) {
@@ -102,7 +103,8 @@ void users_refresh(struct users *users) {
         return;
     if (!worker_wait(users->worker, 0))
         return;
-    users->reading = users->reading ?: NEW(struct passwd_reading);
+    if (!users->reading)
+        users->reading = NEW(struct passwd_reading);
     users_take_names(users); /* if they came too late for the last call */
     users->reading->task.run = passwd_read;
     worker_add(users->worker, &users->reading->task);

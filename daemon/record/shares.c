@@ -117,8 +117,7 @@ static bool keep_account(struct table_entry *entry, void *shares) {
 }
 
 void shares_advance(struct shares *shares, int64_t now_ns) {
-    shares->host_debt =
-        repaid(shares->host_debt, shares->host_rate, now_ns - shares->now_ns);
+    shares->host_debt = repaid(shares->host_debt, shares->host_rate, now_ns - shares->now_ns);
     shares->now_ns = now_ns;
     if (now_ns - shares->cleared_ns >= PAID_FOR_NS) {
         if (shares->cleared_ns)

@@ -123,7 +123,10 @@ int cache_files_load(const struct cache_files *files, uint64_t name, struct inde
 
 static int store_index(struct cache_files *files, uint64_t name, const void *bytes, size_t size) {
     int fd = file_replace(index_path(files, name).text, bytes, size);
-    if (fd >= 0 && (files->bytes += roundup(size, BLOCK_BYTES)) > room_for_indexes(files))
+    if (fd < 0)
+        return fd;
+    files->bytes += roundup(size, BLOCK_BYTES);
+    if (files->bytes > room_for_indexes(files))
         prune(files);
     return fd;
 }

@@ -12,7 +12,8 @@ SEEDS = {
     "waits": "app;main;[wait:lock];--;wake_[w];main_[w];other_[w] 7\napp;f 1 2\n",
     "perf": f"java 1/2 [001] 1.5:  250 cycles:u: \n{FRAMES}app 3 2.5: page-faults: \n{FRAMES}",
     "untimed": f"my app  1234        250 cycles: \n{FRAMES}",
-    "pasted": "me@a:~$ perf script\n1 g (/a)\n\na 1\u00a01.0: e:\n2 T<i (i)>::operator()(i) (/a)\n```",
+    "pasted": "me@a:~$ perf script\n1 g (/a)\n\na 1\u00a01.0: e:\n"
+    "2 T<i (i)>::operator()(i) (/a)\n```",
     "mangled": "a;_ZN4TaskIFiiiEE3runEv@plt;_RINvCs1_6shapes7longestyEB2_ 1\n 2\n",
     "flat": "     app  1234 1.0:        250 cycles:            400030 main+0x30 (/app)\n",
 }

@@ -99,7 +99,8 @@ TEST(test_brief_processes_cannot_each_bring_a_full_share) {
     AUTO(shares) *shares = shares_new(GIB, 2);
     shares_advance(shares, NS_PER_S);
     uint64_t random = 1, frames = 0;
-    for (struct thread_labels labels = {.process = 1000}; labels.process < 1100; labels.process += 2)
+    for (struct thread_labels labels = {.process = 1000}; labels.process < 1100;
+         labels.process += 2)
         for (int i = 0; i < 1000; i++)
             if (charge(shares, &labels, random_next(&random), DEPTH, false) == DETAIL_WHOLE)
                 frames += DEPTH;
@@ -113,7 +114,8 @@ TEST(test_a_shortened_stack_keeps_its_ends) {
         frames[i] = i;
     struct frame_list ends = frames_shorten((struct frame_list){frames, 100}, DETAIL_ENDS, buffer);
     assert_int_equal(ends.depth, 21);
-    assert_memory_equal(ends.frames + 14, ((uint64_t[]){14, 15, FRAME_OMITTED, 96, 97, 98, 99}), 56);
+    assert_memory_equal(ends.frames + 14, ((uint64_t[]){14, 15, FRAME_OMITTED, 96, 97, 98, 99}),
+                        56);
     struct frame_list leaf = frames_shorten((struct frame_list){frames, 100}, DETAIL_LEAF, buffer);
     assert_int_equal(leaf.depth, 2);
     assert_memory_equal(leaf.frames, ((uint64_t[]){0, FRAME_OMITTED}), 16);
@@ -134,13 +136,13 @@ static void charge_service(struct shares *shares, const struct profile *window, 
         frames[depth++] = XXH3_64bits_withSeed(name, strlen(name), frame->address);
     }
     if (from->tid)
-        shares_charge(shares, &(struct share_request){&labels, from->tid, for_wait,
-                                                      .user = {frames, depth}});
+        shares_charge(
+            shares, &(struct share_request){&labels, from->tid, for_wait, .user = {frames, depth}});
 }
 
 /* The largest first loses its loan, so that it must live on its income. */
 TEST(test_no_service_of_the_busy_host_reaches_its_share) {
-    const struct thread_labels largest = {.process = 2 * 1000};
+    const struct thread_labels largest = {.process = 2000};
     AUTO(host) *host = host_new((struct host_size){200000, 2000, 100});
     AUTO(shares) *shares = shares_new(store_default_options(HOST_CPUS).max_bytes, HOST_CPUS);
     shares_advance(shares, NS_PER_S);

@@ -115,10 +115,11 @@ static void frame_realign(struct frame *frame) {
 static void register_write(struct frame *frame, uint8_t number, struct stack_address value) {
     if (number >= X86_REGISTER_COUNT)
         return;
+    bool holds_ip = number == frame->ip_register;
     struct stack_address *saved = saved_place(frame, number);
     if (saved && saved->base == BASE_UNSAVED)
         *saved = unknown;
-    if (number == frame->ip_register)
+    if (holds_ip)
         *frame = (struct frame){0};
     else if (number == X86_SP && value.base == BASE_UNKNOWN && frame_depth(frame) != DEPTH_UNKNOWN)
         frame_realign(frame);
@@ -134,10 +135,10 @@ static void register_store(struct frame *frame, uint8_t number, struct stack_add
 
     if (addresses_are_same(at, frame->spill_at))
         frame->spill_at = unknown;
-    if (at.base == BASE_REALIGNED && register_value(frame, number).base == BASE_CFA &&
-        number == anchor_register(frame)) {
+    struct stack_address value = register_value(frame, number);
+    if (at.base == BASE_REALIGNED && value.base == BASE_CFA && number == anchor_register(frame)) {
         frame->spill_at = at;
-        frame->spilled = frame->registers[number];
+        frame->spilled = value;
     }
 }
 

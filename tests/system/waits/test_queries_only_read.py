@@ -24,7 +24,9 @@ def recorder():
 def polled(recorder):
     """A wait within one window, during which each kind of view is asked for again and again."""
     time.sleep(-(time.time() - 0.5) % WINDOW_S if time.time() % WINDOW_S > 1 else 0)
-    reader = recorder.cgroup.start(["head", "-n1"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    reader = recorder.cgroup.start(
+        ["head", "-n1"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    )
     selected = ["--pid", str(reader.pid)]
     wait_until(lambda: recorder.folded("--reason=pipe", *selected), "the wait shows")
     writer = recorder.cgroup.start(["sh", "-c", f"sleep {WAIT_S}; echo"], stdout=reader.stdin)

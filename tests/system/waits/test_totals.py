@@ -23,7 +23,7 @@ STOLEN_SHARE = 0.05
 @pytest.fixture(scope="module")
 def recorder():
     """Its budget keeps the threshold at its lowest, so that a wait which is lost or counted twice
-    shows. test_estimates.py has the default."""
+    shows. test_sampled_totals.py has the default."""
     with Recorder(window="1s", frequency=HZ, wait_budget=2000) as started:
         yield started
 

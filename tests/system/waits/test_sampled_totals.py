@@ -1,4 +1,4 @@
-"""At default settings, where thresholds rise, sampled waits add up to what the workload measured."""
+"""At default settings, where thresholds rise, sampled waits add up to the workload's own sum."""
 
 import math
 import os
@@ -80,4 +80,6 @@ def test_the_time_to_wake_an_idle_cpu_is_not_time_on_the_run_queue(recorder):
     assert 0.95 * lived_us - stolen < runnable + blocked + user + system < 1.02 * lived_us
 
     stacks = recorder.folded("--kind=offcpu", "--tid", str(truth["tid"]))
-    assert weight(stacks) == pytest.approx(runnable + blocked, abs=estimate_error_us(weight(stacks)))
+    assert weight(stacks) == pytest.approx(
+        runnable + blocked, abs=estimate_error_us(weight(stacks))
+    )
