@@ -90,23 +90,24 @@ static void passwd_read(struct task *task) {
 }
 
 static void users_take_names(struct users *users) {
-    struct table *fresh = &users->reading->names;
-    if (!fresh->count)
+    struct table fresh = users->reading->names;
+    if (!fresh.count)
         return;
+    users->reading->names = (struct table){0};
     table_free_values(&users->names);
-    users->names = *fresh;
-    *fresh = (struct table){0};
+    users->names = fresh;
 }
 
 void users_refresh(struct users *users) {
-    if (!users->worker && worker_new("lookback-users", &users->worker) < 0)
-        return;
+    if (!users->worker) {
+        if (worker_new("lookback-users", &users->worker) < 0)
+            return;
+        users->reading = NEW(struct passwd_reading);
+        users->reading->task.run = passwd_read;
+    }
     if (!worker_wait(users->worker, 0))
         return;
-    if (!users->reading)
-        users->reading = NEW(struct passwd_reading);
     users_take_names(users); /* if they came too late for the last call */
-    users->reading->task.run = passwd_read;
     worker_add(users->worker, &users->reading->task);
     if (worker_wait(users->worker, users->names.count ? PATIENCE_NS : FIRST_PATIENCE_NS))
         users_take_names(users);
