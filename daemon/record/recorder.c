@@ -1,5 +1,4 @@
-#include "record/recorder.h"
-
+/* Ends windows on time, and hands them and the views over once their names are known. */
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
@@ -7,9 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "record/admission.h"
-#include "record/host.h"
-#include "record/naming.h"
-#include "record/threads.h"
+#include "record/internal.h"
 
 /* Draining more often than a window ends keeps the count maps small. */
 #define DRAIN_INTERVAL_NS (2 * NS_PER_S)
@@ -22,145 +19,6 @@
 /* A greater difference between the clocks means that the wall clock was set, or that the host was
  * suspended. */
 #define CLOCK_SLACK_NS (20 * NS_PER_MS)
-
-/* Past so many in a window, brief threads share their counters: a fork storm must neither fill the
- * memory nor push the history out of the store. */
-#define BRIEF_THREADS_MAX 10000
-#define BRIEF_RUN_NS (10 * NS_PER_MS)
-
-/* A window with more rows gets no early drains, so that the count maps bound its growth. */
-#define EARLY_DRAIN_ROWS_MAX 100000
-/* Only a drain shows whose new stacks these are, and which of them need not be kept. */
-#define EARLY_DRAIN_STACK_BYTES (4 * MIB)
-
-struct recorder {
-    struct recorder_options options;
-    struct capture_sink sink;
-    struct aging aging;
-    struct knowledge knowledge;
-    struct threads threads;
-    struct host_totals host;
-    struct recorder_status status;
-    bool drain_failed, sweep_failed; /* the last of each */
-
-    struct tally *open;
-    int64_t open_since_ns, open_until_ns; /* CLOCK_MONOTONIC, as are all times here */
-    VECTOR(struct tally *) closed;        /* oldest first */
-    struct shares *shares;
-    struct tally *views[VIEW_COUNT];   /* those that are wanted */
-    VECTOR(struct sweep_row) reported; /* by a view's sweep */
-
-    int64_t started_ns;
-    void (*stopped)(void *context);
-    sd_event_source *ring, *drain_timer, *patience_timer;
-};
-
-/* What the kernel hands over */
-
-static void on_stack(void *context, const struct stack_event *event) {
-    catalog_add_stack(&((struct recorder *)context)->knowledge.catalog, event);
-}
-
-static void on_thread(void *context, const struct thread_event *event, const char *cgroup) {
-    catalog_add_thread(&((struct recorder *)context)->knowledge.catalog, event, cgroup);
-}
-
-static void on_file(void *context, const struct file_event *event, const char *path) {
-    files_announce(((struct recorder *)context)->knowledge.files, event, path);
-}
-
-static void on_exec(void *context, const struct exec_event *event) {
-    files_expect(((struct recorder *)context)->knowledge.files, &event->task);
-}
-
-static void on_sleeper(void *context, const struct sleeper_event *event) {
-    struct recorder *recorder = context;
-    catalog_hold_stack(&recorder->knowledge.catalog, event->user_stack);
-    sleepers_answer(recorder->knowledge.sleepers, event,
-                    threads_translate_tid(&recorder->threads, event->tid, event->owner));
-}
-
-static void on_thread_exit(void *context, const struct exit_event *event) {
-    struct recorder *recorder = context;
-    struct thread_totals totals = event->totals;
-    if (totals.run_ns < BRIEF_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
-        ++recorder->open->brief_threads > BRIEF_THREADS_MAX)
-        totals.thread = catalog_pool_thread(&recorder->knowledge.catalog, totals.thread);
-    threads_note_exit(&recorder->threads, &totals, recorder->open);
-}
-
-static void on_code(void *context, const struct code_event *event) {
-    struct knowledge *knowledge = &((struct recorder *)context)->knowledge;
-    codes_add(&knowledge->codes, &knowledge->builds, event);
-}
-
-static void on_process(void *context, const struct process_event *event) {
-    processes_announce(((struct recorder *)context)->knowledge.processes, event);
-}
-
-static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
-    struct recorder *recorder = context;
-    struct catalog *catalog = &recorder->knowledge.catalog;
-    const struct raw_stack *stack = catalog_stack(catalog, key->site.user_stack);
-    if (stack)
-        files_note_walks(recorder->knowledge.files, stack, value->records);
-    if (stack && stack->process && key->kind == COUNT_CPU)
-        processes_note_samples(recorder->knowledge.processes, stack, value->records);
-
-    struct tally_row row = {.key = *key, .value = *value};
-    bool sampled = key->kind == COUNT_CPU || key->kind == COUNT_FAULTS;
-    site_admit(&row.key.site, sampled ? SITE_OF_SAMPLE : SITE_OF_WAIT, recorder->shares, catalog);
-    site_admit(&row.key.waker, SITE_OF_WAIT, recorder->shares, catalog);
-    catalog_note_counted(catalog, row.key.site.thread);
-    catalog_note_counted(catalog, row.key.waker.thread);
-    tally_add(recorder->open, &row);
-}
-
-static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
-    ((struct recorder *)context)->open->lost[kind] += weight;
-}
-
-static bool has_sleep(const struct sweep_row *swept) {
-    return swept->kind != COUNT_CPU && swept->registers;
-}
-
-/* Where a thread is, and its wait so far. */
-static struct tally_row row_of_swept(struct recorder *recorder, const struct sweep_row *swept) {
-    if (has_sleep(swept))
-        sleepers_want(recorder->knowledge.sleepers, swept);
-    catalog_hold_stack(&recorder->knowledge.catalog, swept->sampled_user_stack);
-    uint64_t began = swept->wait_began ?: (uint64_t)recorder->started_ns;
-    return (struct tally_row){
-        .key.site = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
-        .key.wait = swept->wait,
-        .key.kind = swept->kind,
-        .sleep = has_sleep(swept) ? sleep_id(swept->totals.tid, swept->switches) : 0,
-        .unfinished = true,
-        .value.total = swept->waited_ns,
-        .value.longest_start = began,
-        .value.longest_ns = MAX(swept->swept_at, began) - began,
-        .value.records = 1,
-    };
-}
-
-static void on_swept(void *context, const struct sweep_row *swept) {
-    struct recorder *recorder = context;
-    threads_note_swept(&recorder->threads, swept, recorder->open);
-    catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
-    if (swept->waited_ns) {
-        struct tally_row row = row_of_swept(recorder, swept);
-        tally_add(recorder->open, &row);
-    } else if (has_sleep(swept) && recorder->threads.sweeps == 0) {
-        sleepers_want(recorder->knowledge.sleepers, swept);
-    }
-}
-
-static void on_reported(void *context, const struct sweep_row *swept) {
-    struct recorder *recorder = context;
-    threads_identify(&recorder->threads, swept);
-    catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
-    VECTOR_PUSH(&recorder->reported, *swept);
-}
 
 /* Windows */
 
@@ -186,21 +44,6 @@ static void open_window(struct recorder *recorder, uint64_t run_id, int64_t star
         start_monotonic_ns + length + length / 2 - (start_ns + length / 2) % length;
 }
 
-static void drain(struct recorder *recorder) {
-    shares_advance(recorder->shares, clock_ns(CLOCK_MONOTONIC));
-    catalog_begin_drain(&recorder->knowledge.catalog);
-    recorder->drain_failed = capture_drain(recorder->options.capture, &recorder->sink) < 0;
-    catalog_end_drain(&recorder->knowledge.catalog);
-}
-
-static void read_events(struct recorder *recorder) {
-    struct capture *capture = recorder->options.capture;
-    capture_read_events(capture, &recorder->sink);
-    if (recorder->knowledge.catalog.stack_bytes_added > EARLY_DRAIN_STACK_BYTES ||
-        (capture_is_crowded(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX))
-        drain(recorder);
-}
-
 struct instant {
     int64_t monotonic_ns, wall_ns;
 };
@@ -224,7 +67,7 @@ static void end_tally(struct recorder *recorder, struct tally *tally, struct ins
 
 /* Bring the open window up to now: all counts, and each wait in progress. */
 static void catch_up(struct recorder *recorder, struct instant now) {
-    drain(recorder);
+    intake_drain(recorder);
     threads_begin_sweep(&recorder->threads);
     recorder->sweep_failed =
         capture_sweep(recorder->options.capture, &recorder->sink, SWEEP_CREDIT) < 0;
@@ -286,49 +129,7 @@ static void finish_oldest_window(struct recorder *recorder) {
     kernel_symbols_expire(&knowledge->kernel);
 }
 
-/* Views. A query changes nothing that is stored: its sweep takes no time from the waits, its rows
- * go into a tally of its own, and it hurries no window. */
-
-static struct tally *view_open_window(struct recorder *recorder) {
-    struct tally *tally = tally_copy(recorder->open);
-    VECTOR_FOREACH(swept, &recorder->reported) {
-        threads_count_swept(&recorder->threads, swept, tally);
-        if (swept->waited_ns) {
-            struct tally_row row = row_of_swept(recorder, swept);
-            tally_add(tally, &row);
-        }
-    }
-    struct host_totals host = recorder->host;
-    host_count(&host, tally->window.host);
-    return tally;
-}
-
-static struct tally *view_threads(struct recorder *recorder) {
-    struct tally *tally = NEW(struct tally);
-    tally->window = recorder->open->window;
-    VECTOR_FOREACH(swept, &recorder->reported) {
-        struct tally_row row = row_of_swept(recorder, swept);
-        row.value.total = MAX(row.value.longest_ns, NS_PER_US);
-        row.value.events = EVENT_UNIT;
-        tally_add(tally, &row);
-    }
-    return tally;
-}
-
-static struct tally *take_view(struct recorder *recorder, enum recorder_view view) {
-    struct instant now = instant_now();
-    drain(recorder);
-    struct capture_sink sink = recorder->sink;
-    sink.swept = on_reported;
-    recorder->sweep_failed =
-        capture_sweep(recorder->options.capture, &sink,
-                      view == VIEW_THREADS ? SWEEP_REPORT_ALL : SWEEP_REPORT) < 0;
-    struct tally *tally =
-        view == VIEW_THREADS ? view_threads(recorder) : view_open_window(recorder);
-    VECTOR_FREE(&recorder->reported);
-    end_tally(recorder, tally, now);
-    return tally;
-}
+/* Views */
 
 /* The sequence number of the oldest window that has not been handed over. */
 static uint64_t oldest_unfinished(const struct recorder *recorder) {
@@ -365,7 +166,7 @@ static void arm(sd_event_source *timer, int64_t time_ns) {
 
 /* Do whatever has become possible. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
-    read_events(recorder);
+    intake_read_events(recorder);
     sleepers_read(recorder->knowledge.sleepers,
                   tables_arrived || !files_pending_since(recorder->knowledge.files, INT64_MAX));
 
@@ -408,7 +209,7 @@ static int on_patience_timer(__attribute__((unused)) sd_event_source *source,
 
 static int on_ring(__attribute__((unused)) sd_event_source *source, __attribute__((unused)) int fd,
                    __attribute__((unused)) uint32_t events, void *context) {
-    read_events(context);
+    intake_read_events(context);
     return 0;
 }
 
@@ -426,7 +227,7 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
     if (now.monotonic_ns >= recorder->open_until_ns)
         close_window(recorder, round_to_window_end(recorder, now));
     else
-        drain(recorder);
+        intake_drain(recorder);
     capture_maintain(recorder->options.capture);
     arm_drain_timer(recorder);
     advance(recorder, false);
@@ -434,7 +235,9 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
 }
 
 void recorder_request_view(struct recorder *recorder, enum recorder_view view) {
-    recorder->views[view] = take_view(recorder, view);
+    struct instant now = instant_now();
+    recorder->views[view] = view_take(recorder, view);
+    end_tally(recorder, recorder->views[view], now);
     advance(recorder, false);
 }
 
@@ -470,9 +273,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     AUTO(recorder) *recorder = NEW(struct recorder);
     struct capture *capture = options->capture;
     recorder->options = *options;
-    recorder->sink =
-        (struct capture_sink){recorder,       on_stack, on_thread, on_file,  on_exec, on_sleeper,
-                              on_thread_exit, on_count, on_lost,   on_swept, on_code, on_process};
+    recorder->sink = intake_sink(recorder);
     struct knowledge *knowledge = &recorder->knowledge;
     recorder->shares = shares_new(options->store_bytes, capture_cpus(capture));
     knowledge->catalog = (struct catalog){.capture = capture, .aging = &recorder->aging};
