@@ -38,6 +38,7 @@ struct reader {
     bool has_blank_lines;    /* they have been seen to end samples */
     bool frame_from_header;  /* `frames` holds a guess that a call graph overrules */
     VECTOR(uint32_t) frames; /* leaf first */
+    struct table roots;      /* the outermost frames of the samples so far */
 
     /* A frame line's hash -> its index + 1 in `known_frames`, where a 0 ends its frames. */
     struct table known_lines;
@@ -51,6 +52,7 @@ static void reader_clear(struct reader *reader) {
     VECTOR_FREE(&reader->frames);
     VECTOR_FREE(&reader->known_frames);
     table_clear(&reader->known_lines);
+    table_clear(&reader->roots);
     buffer_clear(&reader->scratch);
 }
 
@@ -178,12 +180,17 @@ static void source_line_read(struct reader *reader, struct text line) {
     *last = profile_add_frame(reader->profile, &frame);
 }
 
+static uint32_t outermost_frame(const struct reader *reader) {
+    return reader->frames.count ? reader->frames.items[reader->frames.count - 1] : 0;
+}
+
 static int sample_end(struct reader *reader) {
     bool wanted = reader->state == IN_SAMPLE;
     reader->state = BETWEEN_SAMPLES;
     if (!wanted)
         return 0;
     struct sample *sample = &reader->sample;
+    table_insert(&reader->roots, outermost_frame(reader))->number = 1;
     while (reader->frames.count)
         sample->stack = profile_add_stack(reader->profile, sample->stack,
                                           reader->frames.items[--reader->frames.count]);
@@ -328,9 +335,11 @@ static int other_line_read(struct reader *reader, struct text line) {
                         QUOTED(content));
 }
 
-/* perf ends a call graph with a blank line. One without it may lack the frames nearest its root. */
+/* perf ends a call graph with a blank line, which pasting drops. One without it may lack the frames
+ * nearest its root, unless it ends where an earlier one did. */
 static int last_sample_end(struct reader *reader) {
-    if (reader->state != IN_SAMPLE || !reader->has_blank_lines || reader->frame_from_header)
+    if (reader->state != IN_SAMPLE || !reader->has_blank_lines || reader->frame_from_header ||
+        table_number(&reader->roots, outermost_frame(reader)))
         return sample_end(reader);
     log_warning("%s: the last sample is left out: no blank line ends it, so it may be cut short",
                 lines_name(reader->lines));

@@ -181,6 +181,12 @@ def test_last_sample_of_a_cut_file_is_left_out_aloud():
     assert result.stdout == f"app;{STACK} 500\n" and "cut short" in result.stderr
 
 
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_last_sample_that_reaches_a_known_root_needs_no_blank_line(end):
+    result = folded((SAMPLE * 3).rstrip() + end)
+    assert result.stdout == f"app;{STACK} 750\n" and not result.stderr
+
+
 def test_samples_without_call_graphs():
     line = "         my app  1234 100.000001:        250 cycles:  {:>16} {}\n"
     text = line.format("400030", "main+0x30 (/app)") * 2
