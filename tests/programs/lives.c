@@ -1,6 +1,6 @@
 /* lives MS: threads that spend so many milliseconds in different ways. Prints the name and tid of
- * each, and the microseconds that it lived, from before it was created. The two spinners share a
- * CPU, and the migrant is moved to another during each of its sleeps. */
+ * each, and the microseconds that it lived, from before it was created, and that it ran. The two
+ * spinners share a CPU, and the migrant is moved to another during each of its sleeps. */
 #include <sched.h>
 #include <stdbool.h>
 #include <unistd.h>
@@ -17,7 +17,7 @@ struct life {
     bool pinned;
     pid_t tid;
     pthread_t thread;
-    int64_t born_ns, died_ns;
+    int64_t born_ns, died_ns, ran_ns;
 };
 
 FRAME void spin(void) {
@@ -51,6 +51,7 @@ static void *live(void *context) {
     while (clock_read_ns(CLOCK_MONOTONIC) < end_ns)
         life->step();
     life->died_ns = clock_read_ns(CLOCK_MONOTONIC);
+    life->ran_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     return NULL;
 }
 
@@ -94,7 +95,8 @@ int main(int argc, char **argv) {
     close(to_migrant[1]);
     for (const struct life *life = lives; life < end; life++) {
         pthread_join(life->thread, NULL);
-        printf("%s %d %ld\n", life->name, life->tid, (life->died_ns - life->born_ns) / 1000);
+        printf("%s %d %ld %ld\n", life->name, life->tid, (life->died_ns - life->born_ns) / 1000,
+               life->ran_ns / 1000);
     }
     return 0;
 }

@@ -3,7 +3,7 @@ from interpreters import HZ
 from recorder import Recorder
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def recorder():
     with Recorder(window="1s", frequency=HZ) as started:
         yield started

@@ -52,7 +52,16 @@ def lives(recorder, selected, run):
     """By thread: how long it lived, and its stacks."""
     return {
         name: (int(us), recorder.folded("--kind=wall", "--tid", tid, *selected))
-        for name, tid, us in map(str.split, run[1].splitlines())
+        for name, tid, us, _ in map(str.split, run[1].splitlines())
+    }
+
+
+@pytest.fixture(scope="module")
+def tolerances_us(run):
+    """By thread. Its running is sampled, and its short waits add up to within one threshold."""
+    return {
+        name: sampling_error(int(ran_us), SAMPLE_US) + STOLEN_SHARE * int(ran_us) + 2 * THRESHOLD_US
+        for name, _, _, ran_us in map(str.split, run[1].splitlines())
     }
 
 
@@ -60,16 +69,10 @@ def running_us(stacks):
     return weight(stacks) - weight(stacks, r"\[wait:")
 
 
-def tolerance_us(stacks):
-    """A thread's short waits are drawn so that their total is within one threshold."""
-    running = running_us(stacks)
-    return sampling_error(running, SAMPLE_US) + STOLEN_SHARE * running + 2 * THRESHOLD_US
-
-
-def test_wall_time_adds_up_to_each_threads_lifetime(lives):
+def test_wall_time_adds_up_to_each_threads_lifetime(lives, tolerances_us):
     assert len(lives) == 6
     for name, (lived_us, stacks) in lives.items():
-        assert weight(stacks) == pytest.approx(lived_us, abs=tolerance_us(stacks)), (name, stacks)
+        assert weight(stacks) == pytest.approx(lived_us, abs=tolerances_us[name]), (name, stacks)
 
 
 def test_a_wait_across_windows_counts_once(recorder, selected, lives):
@@ -103,14 +106,14 @@ def test_idle_tasks_have_no_waits(recorder, run):
     assert stacks and not weight(stacks, r"^swapper|;do_idle_\[k\]")
 
 
-def test_two_spinners_on_one_cpu_each_wait_for_it_half_the_time(lives):
-    one, other = lives["spinner1"], lives["spinner2"]
-    for (lived_us, stacks), (_, rivals) in (one, other), (other, one):
+def test_two_spinners_on_one_cpu_each_wait_for_it_half_the_time(lives, tolerances_us):
+    for name, rival in ("spinner1", "spinner2"), ("spinner2", "spinner1"):
+        (lived_us, stacks), (_, rivals) = lives[name], lives[rival]
         queued = weight(stacks, r"\[wait:runqueue\]")
         assert weight(stacks, r"\[wait:") - queued <= 2 * THRESHOLD_US, stacks
         # More, by whatever else gets that CPU.
-        assert queued >= max(lived_us / 2, running_us(rivals)) - tolerance_us(stacks)
-        assert running_us(stacks) == pytest.approx(running_us(rivals), abs=2 * tolerance_us(stacks))
+        assert queued >= max(lived_us / 2, running_us(rivals)) - tolerances_us[name]
+        assert running_us(stacks) == pytest.approx(running_us(rivals), abs=2 * tolerances_us[name])
 
 
 def test_run_queue_time_is_put_down_to_who_had_the_cpus(recorder, selected):
