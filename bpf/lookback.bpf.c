@@ -115,8 +115,11 @@ int lb_resume_probe(void *registers) {
 /* (task): also out of scope, since a task can be moved into the cgroup at any time. */
 SEC("tp_btf/task_newtask")
 int lb_fork(__u64 *arguments) {
-    struct thread_state *state = thread_state_create((void *)arguments[0]);
+    struct task_struct *task = (void *)arguments[0];
+    struct thread_state *state = thread_state_create(task);
     if (state) {
+        throttling_find_groups(&state->throttling, address_of(task));
+        throttling_begin(&state->throttling, task);
         state->began = state->runnable_since = now_for_stamp();
         state->stamp = state->began | PHASE_RUNNABLE;
     }

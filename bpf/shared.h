@@ -347,7 +347,8 @@ struct sweep_row {
     __u32 pid, namespace_tid;
     __u64 switches; /* the same for as long as it does not run */
     __u64 wait_began, swept_at;
-    __u64 waited_ns; /* of its wait, what was not counted before; see enum sweep_mode */
+    __u64 waited_ns;    /* of its wait, what was not counted before; see enum sweep_mode */
+    __u64 throttled_ns; /* of that, if it waits for a CPU */
     __u64 kernel_stack;
     __u64 sampled_user_stack; /* if it is running: from its last sample */
     struct wait_detail wait;

@@ -92,17 +92,31 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread_state *state, __
 }
 
 /* The time since `stamp`, if the thread still has it. A younger wait than the threshold is left to
- * be sampled when it ends, which spares reading the stacks of threads that are about to run. */
+ * be sampled when it ends, which spares reading the stacks of threads that are about to run.
+ *
+ * The kernel counts a time of throttling only when it is over. So under a quota, a wait for the CPU
+ * is credited only once it has outlasted the longest period. */
 INLINE __u64 sweep_claim(struct thread_state *state, __u64 stamp, enum count_kind kind) {
     __u64 now = now_for_stamp(), length = time_since(stamp, now);
     enum sweep_mode mode = controls.sweep_mode;
-    if (length < WAIT_THRESHOLD_NS && !(stamp & STAMP_CREDITED) && mode != SWEEP_REPORT_ALL)
+    bool limited = mode == SWEEP_CREDIT && kind != COUNT_BLOCKED && state->throttling.groups[0];
+    __u64 shortest = limited ? QUOTA_PERIOD_MAX_NS : WAIT_THRESHOLD_NS;
+    if (length < shortest && !(stamp & STAMP_CREDITED) && mode != SWEEP_REPORT_ALL)
         return 0;
     __u64 claimed = stamp;
     if (mode == SWEEP_CREDIT)
         claimed = now | (kind == COUNT_BLOCKED ? PHASE_BLOCKED : PHASE_RUNNABLE) | STAMP_CREDITED;
     claimed |= STAMP_REPORTED;
     return __sync_val_compare_and_swap(&state->stamp, stamp, claimed) == stamp ? length : 0;
+}
+
+/* Of row->waited_ns, by the wait's times of throttling that are over, if it has any. */
+INLINE __u64 sweep_throttled_ns(const struct sweep_row *row, struct task_struct *task,
+                                const struct thread_state *state) {
+    __u64 throttled = throttling_end(&state->throttling, task, false);
+    if (!throttled && row->kind == COUNT_THROTTLED)
+        return row->waited_ns;
+    return throttled_part(row->waited_ns, throttled, time_since(row->wait_began, now_for_stamp()));
 }
 
 /* The thread can wake at any moment, so it is described first and claimed last: if the claim
@@ -134,6 +148,8 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
     else if (task_state != TASK_WAKING) /* no longer asleep, and on no run queue yet */
         row->waited_ns = sweep_claim(state, stamp, row->kind);
     row->wait_began = row->kind == COUNT_BLOCKED ? state->began : state->runnable_since;
+    if (row->kind != COUNT_BLOCKED)
+        row->throttled_ns = sweep_throttled_ns(row, task, state);
 }
 
 /* Fill scratch->row; false for a thread that is not to be reported. */

@@ -8,6 +8,7 @@
 #include "bpf/maps.h"
 
 #define TASK_GROUP_DEPTH_MAX 8
+#define QUOTA_PERIOD_MAX_NS NS_PER_S
 
 /* What a thread keeps. */
 struct throttling {
@@ -60,13 +61,19 @@ INLINE __u64 throttling_end(const struct throttling *throttling, struct task_str
     return groups_throttled_ns(throttling) - throttling->groups_before;
 }
 
+/* Of a weight that stands for a wait of that length. */
+INLINE __u64 throttled_part(__u64 weight, __u64 throttled, __u64 length) {
+    if (!throttled)
+        return 0;
+    return throttled >= length ? weight : weight * (throttled * 1024 / length) / 1024;
+}
+
 INLINE bool task_is_throttled(const struct throttling *throttling, struct task_struct *task) {
     return bpf_core_field_exists(struct cfs_rq, throttle_count) && throttling->groups[0] &&
            BPF_CORE_READ(task, se.cfs_rq, throttle_count);
 }
 
-/* Find the nearest groups above the running task that have a quota, such as its container and its
- * pod. */
+/* Find the nearest groups above the task that have a quota, such as its container and its pod. */
 SUBPROGRAM int throttling_find_groups(struct throttling *throttling, __u64 task) {
     if (!throttling || !bpf_core_field_exists(struct cfs_bandwidth, quota))
         return 0;

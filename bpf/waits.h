@@ -275,10 +275,7 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     key->wait.state = 'R';
     key->wait.flags = 0;
     __u64 throttled = throttling_end(&state->throttling, task, state->sleep_state != TASK_RUNNING);
-    if (throttled) {
-        __u64 share = throttled >= runnable->length ? 1024 : throttled * 1024 / runnable->length;
-        throttled = runnable->weight * share / 1024;
-    }
+    throttled = throttled_part(runnable->weight, throttled, runnable->length);
     wait_record(scratch, COUNT_THROTTLED, runnable, throttled);
     wait_record(scratch, COUNT_RUNQUEUE, runnable, runnable->weight - throttled);
 }

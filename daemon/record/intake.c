@@ -98,16 +98,28 @@ struct tally_row intake_row_of_swept(struct recorder *recorder, const struct swe
     };
 }
 
+void intake_add_wait(struct recorder *recorder, const struct sweep_row *swept,
+                     struct tally *tally) {
+    struct tally_row row = intake_row_of_swept(recorder, swept), throttled = row;
+    throttled.key.kind = COUNT_THROTTLED;
+    throttled.value.total = swept->throttled_ns;
+    if (throttled.value.total)
+        tally_add(tally, &throttled);
+    if (row.key.kind == COUNT_THROTTLED)
+        row.key.kind = COUNT_RUNQUEUE;
+    row.value.total -= swept->throttled_ns;
+    if (row.value.total)
+        tally_add(tally, &row);
+}
+
 static void on_swept(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_note_swept(&recorder->threads, swept, recorder->open);
     catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
-    if (swept->waited_ns) {
-        struct tally_row row = intake_row_of_swept(recorder, swept);
-        tally_add(recorder->open, &row);
-    } else if (has_sleep(swept) && recorder->threads.sweeps == 0) {
+    if (swept->waited_ns)
+        intake_add_wait(recorder, swept, recorder->open);
+    else if (has_sleep(swept) && recorder->threads.sweeps == 0)
         sleepers_want(recorder->knowledge.sleepers, swept);
-    }
 }
 
 struct capture_sink intake_sink(struct recorder *recorder) {

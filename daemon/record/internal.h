@@ -37,6 +37,8 @@ void intake_drain(struct recorder *recorder);
 void intake_read_events(struct recorder *recorder);
 /* Where a thread is, and its wait so far. */
 struct tally_row intake_row_of_swept(struct recorder *recorder, const struct sweep_row *swept);
+/* Add the time that the sweep has found the thread to have waited. */
+void intake_add_wait(struct recorder *recorder, const struct sweep_row *swept, struct tally *tally);
 
 /* views.c */
 

@@ -14,10 +14,8 @@ static struct tally *view_open_window(struct recorder *recorder) {
     struct tally *tally = tally_copy(recorder->open);
     VECTOR_FOREACH(swept, &recorder->reported) {
         threads_count_swept(&recorder->threads, swept, tally);
-        if (swept->waited_ns) {
-            struct tally_row row = intake_row_of_swept(recorder, swept);
-            tally_add(tally, &row);
-        }
+        if (swept->waited_ns)
+            intake_add_wait(recorder, swept, tally);
     }
     struct host_totals host = recorder->host;
     host_count(&host, tally->window.host);

@@ -24,14 +24,8 @@ FRAME void *answer(void *unused) {
     for (char byte; read(there[0], &byte, 1) == 1;)
         if (write(back[1], &byte, 1) != 1)
             abort();
-    char line[128], *queued;
-    FILE *statistics = fopen("/proc/thread-self/schedstat", "re");
-    if (!statistics || !fgets(line, sizeof(line), statistics))
-        abort();
-    int64_t lived_ns = clock_read_ns(CLOCK_MONOTONIC) - born_ns;
-    strtol(line, &queued, 10);
-    printf("tid %d\nlived %ld\nqueued %ld\n", gettid(), lived_ns, strtol(queued, NULL, 10));
-    fclose(statistics);
+    int64_t queued_ns = own_queued_ns(), lived_ns = clock_read_ns(CLOCK_MONOTONIC) - born_ns;
+    printf("tid %d\nlived %ld\nqueued %ld\n", gettid(), lived_ns, queued_ns);
     return unused;
 }
 

@@ -33,6 +33,17 @@ static inline __attribute__((always_inline)) int64_t burn_ns(int64_t wanted_ns) 
     return spent;
 }
 
+/* For how long the kernel says that this thread has been on run queues. */
+static inline int64_t own_queued_ns(void) {
+    char line[128], *queued;
+    FILE *statistics = fopen("/proc/thread-self/schedstat", "re");
+    if (!statistics || !fgets(line, sizeof(line), statistics))
+        abort();
+    fclose(statistics);
+    strtol(line, &queued, 10);
+    return strtol(queued, NULL, 10);
+}
+
 static inline void sleep_ns(int64_t ns) {
     nanosleep(&(struct timespec){ns / (1000 * NS_PER_MS), ns % (1000 * NS_PER_MS)}, NULL);
 }

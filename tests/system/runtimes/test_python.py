@@ -228,7 +228,7 @@ def all_bytes(path):
 
 
 def test_the_script_is_a_label_and_no_argument_is_stored(recorder, tmp_path):
-    since = f"--since=@{time.time():.0f}"
+    since = f"--since=@{time.time():.3f}"
     process = start(recorder, [DEBIAN, "-Xutf8", SERVICE, "waits", "0", "--password=hunter2"])
     process.stdout.readline()
 
