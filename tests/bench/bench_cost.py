@@ -17,7 +17,7 @@ from weights import weight
 
 WINDOW_S = 10
 COMPACT_S = 300
-SAMPLE_US = 1e6 / 99
+SAMPLE_US = 1e6 / 98.618
 PERF_SAMPLE_BYTES = 8600
 MB = 1e6
 
