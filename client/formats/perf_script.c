@@ -38,7 +38,7 @@ struct reader {
     bool has_blank_lines;    /* they have been seen to end samples */
     bool frame_from_header;  /* `frames` holds a guess that a call graph overrules */
     VECTOR(uint32_t) frames; /* leaf first */
-    struct table roots;      /* the outermost frames of the samples so far */
+    struct table roots;      /* the named outermost frames of the samples so far */
 
     /* A frame line's hash -> its index + 1 in `known_frames`, where a 0 ends its frames. */
     struct table known_lines;
@@ -190,7 +190,9 @@ static int sample_end(struct reader *reader) {
     if (!wanted)
         return 0;
     struct sample *sample = &reader->sample;
-    table_insert(&reader->roots, outermost_frame(reader))->number = 1;
+    uint32_t root = outermost_frame(reader);
+    if (reader->frames.count && !reader->profile->frames.items[root].nameless)
+        table_insert(&reader->roots, root)->number = 1;
     while (reader->frames.count)
         sample->stack = profile_add_stack(reader->profile, sample->stack,
                                           reader->frames.items[--reader->frames.count]);
@@ -336,7 +338,7 @@ static int other_line_read(struct reader *reader, struct text line) {
 }
 
 /* perf ends a call graph with a blank line, which pasting drops. One without it may lack the frames
- * nearest its root, unless it ends where an earlier one did. */
+ * nearest its root, unless it ends in the function where an earlier one did. */
 static int last_sample_end(struct reader *reader) {
     if (reader->state != IN_SAMPLE || !reader->has_blank_lines || reader->frame_from_header ||
         table_number(&reader->roots, outermost_frame(reader)))

@@ -187,6 +187,12 @@ def test_last_sample_that_reaches_a_known_root_needs_no_blank_line(end):
     assert result.stdout == f"app;{STACK} 750\n" and not result.stderr
 
 
+def test_a_nameless_root_does_not_show_that_the_last_sample_is_whole():
+    sample = SAMPLE.rstrip() + "\n\t               0 [unknown] ([unknown])\n\n"
+    result = folded((sample * 3).rstrip())
+    assert result.stdout == f"app;[unknown];{STACK} 500\n" and "cut short" in result.stderr
+
+
 def test_samples_without_call_graphs():
     line = "         my app  1234 100.000001:        250 cycles:  {:>16} {}\n"
     text = line.format("400030", "main+0x30 (/app)") * 2
