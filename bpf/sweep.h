@@ -33,9 +33,10 @@ static long scan_scheduler_word(__u32 index, struct scheduler_scan *scan) {
     struct walk *walk = scan->walk;
     __u64 word = kernel_word(scan->bottom + 8ULL * index), depth = walk->stack.depth;
     OPAQUE(depth);
-    if (word == walk->word || depth >= SCHEDULER_FRAMES_MAX)
+    /* Earlier calls can have left copies of either address. Only the scheduler's own functions call
+     * the first frame's, so the helper's frames cannot come next. */
+    if ((word == walk->word && depth > 1) || depth >= SCHEDULER_FRAMES_MAX)
         return 1;
-    /* An earlier call can have left a copy of the last frame's address. */
     if (word != walk->ip && returns_from(word, walk->ip)) {
         walk->stack.frames[depth] = walk->ip = word;
         walk->stack.depth = depth + 1;

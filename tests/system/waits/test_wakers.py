@@ -52,8 +52,9 @@ def test_a_timer_is_the_waker_and_never_the_thread_that_it_interrupted(recorder,
     stacks = woken(recorder, during, "--thread=ticker", "--reason=sleep")
     assert weight(stacks, r";hrtimer_wakeup_\[w\];.*;\[timer\]$") == weight(stacks), stacks
     assert not weight(stacks, r";--;.*(main|clock_gettime)_\[w\]")
-    (wait,) = ask(recorder, "why", "--thread=ticker", "--reason=sleep", *during)["waits"]
-    assert [(step["link"], step["threads"]) for step in wait["chain"]] == [("timer", [])]
+    waits = ask(recorder, "why", "--thread=ticker", "--reason=sleep", *during)["waits"]
+    chains = [[(step["link"], step["threads"]) for step in wait["chain"]] for wait in waits]
+    assert chains == [[("timer", [])]], recorder.folded("--wakers", "--thread=ticker", *during)
 
 
 def test_nor_is_it_a_thread_that_was_interrupted_while_being_recorded(recorder):
@@ -82,3 +83,11 @@ def test_a_waker_outside_the_recording_stays_unnamed(recorder):
     reader.communicate(b"x")
     (stack,) = woken(recorder, [], "--comm=head", "--reason=pipe")
     assert stack.endswith(";[wait:pipe];--;[outside]")
+
+
+def test_a_wait_in_progress_has_the_kernel_stack_that_it_ends_with(recorder):
+    """Interrupts leave old return addresses on a busy thread's stack, where they are looked for."""
+    recorder.cgroup.run([PROGRAMS / "cadence", "64", "47000", "0", "700", "170"])
+    stacks = recorder.folded("--comm=cadence", "--reason=sleep", "--wakers")
+    assert any(";--;" not in stack for stack in stacks), stacks
+    assert weight(stacks, r"nanosleep_\[k\];schedule_\[k\];") == weight(stacks), stacks

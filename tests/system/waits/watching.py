@@ -32,9 +32,10 @@ def ask(recorder, *words):
 def record_for(recorder, seconds):
     """Gives the options for a range of whole windows, which starts once all files are known."""
     recorder.settle()
-    written = recorder.status()["store"]["windows_written"]
     since = int(time.time()) + 1
     time.sleep(since + seconds - time.time())
+    # The caller may end the workload next, which must not fall into the range's last window.
+    written = recorder.status()["store"]["windows_written"]
     wait_until(lambda: recorder.status()["store"]["windows_written"] > written, "a window ends")
     return ["--since", f"@{since + 0.5}", "--until", f"@{since + seconds - 0.5}"]
 
