@@ -17,6 +17,7 @@ from recorder import Recorder
 from weights import weight
 
 INDEXER = BUILD / "daemon/indexer/lookback-indexer"
+PAGE_COUNT_OFFSET = 28  # of layout.page_count in struct index_header
 RUN_S = 3
 PARSE = "for (;;) JSON.parse(JSON.stringify(process.versions))"
 
@@ -38,7 +39,7 @@ def index(path):
 
 def index_row(name, path, rounds):
     times, peaks, indexes = zip(*(index(path) for _ in range(rounds)))
-    pages, rows, rules, _, functions = struct.unpack_from("<5I", indexes[0], 20)
+    pages, rows, rules, _, functions = struct.unpack_from("<5I", indexes[0], PAGE_COUNT_OFFSET)
     figures = size(path.stat().st_size), f"{functions:,}", f"{rows:,}"
     table_bytes = 4 * (pages + rows) + 16 * rules
     return name, *figures, size(table_bytes), Series(times).text(seconds), size(max(peaks))
