@@ -105,6 +105,7 @@ def guest_boot(
     memory_mib: int = 2048,
     cpus: int = 2,
     offline_cpus: int = 0,
+    possible_cpus: int = 0,
     timeout: float = 900,
     system: Path | None = None,
     files: Iterable[Path] = (),
@@ -112,7 +113,7 @@ def guest_boot(
 ) -> Outcome:
     """Run a bash script in the current folder. `files` are copied into /guest.
 
-    `offline_cpus` more CPUs can be brought online.
+    `offline_cpus` more CPUs can be brought online. Sockets are left empty up to `possible_cpus`.
 
     With `system`, a disk image, the guest boots its systemd and sees nothing of this machine.
     """
@@ -123,10 +124,11 @@ def guest_boot(
         # Without tsc=reliable a busy host makes the guest fall back on a far slower clock.
         arguments = "console=ttyS0 loglevel=5 panic=-1 mitigations=off tsc=reliable no_timer_check"
         arguments += f" maxcpus={cpus}"
+        present = cpus + offline_cpus
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
             *("-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-nic", "none"),
-            *("-smp", str(cpus + offline_cpus), "-m", str(memory_mib)),
+            *("-smp", f"{present},maxcpus={max(present, possible_cpus)}", "-m", str(memory_mib)),
             *("-kernel", str(kernel.image), "-initrd", str(initrd)),
             *("-serial", f"file:{work}/console", "-serial", "stdio"),
         ]
@@ -165,6 +167,7 @@ def main() -> int:
     parser.add_argument("--memory", type=int, default=2048, metavar="MIB")
     parser.add_argument("--cpus", type=int, default=2)
     parser.add_argument("--offline-cpus", type=int, default=0)
+    parser.add_argument("--possible-cpus", type=int, default=0)
     parser.add_argument("--timeout", type=float, default=900, metavar="SECONDS")
     parser.add_argument("kernel", choices=METAPACKAGES)
     parser.add_argument("command", nargs="...", help="words, or one string for bash")
@@ -177,6 +180,7 @@ def main() -> int:
         memory_mib=options.memory,
         cpus=options.cpus,
         offline_cpus=options.offline_cpus,
+        possible_cpus=options.possible_cpus,
         timeout=options.timeout,
         echo=True,
     )

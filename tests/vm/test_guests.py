@@ -42,7 +42,7 @@ def test_capture_on_a_whole_host(kernel, show):
     files = "$(grep -rlw --include='test_*.py' in_guests tests/system tests/vm/inside | sort)"
     script = f"""{PYTEST} -m in_guests {files} || exit
         python3 tests/bench/bench_switch.py --rounds 3 || true"""
-    machine = {"memory_mib": SHORT_MEMORY_MIB, "offline_cpus": 126}
+    machine = {"memory_mib": SHORT_MEMORY_MIB, "offline_cpus": 8, "possible_cpus": 128}
     output = guest_run(kernel, script, timeout=1400, **machine).check()
     show(output)
     assert "share of offcputime's cost: " in output

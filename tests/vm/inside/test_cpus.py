@@ -1,5 +1,5 @@
-"""CPUs that are offline or idle, and the kernel's limits on perf events. Only for a guest with 2
-of its 128 CPUs online."""
+"""CPUs that are possible, offline or idle, and the kernel's limits on perf events. Only for a guest
+with 2 CPUs online, 8 offline and 128 possible."""
 
 import contextlib
 import os
@@ -53,7 +53,10 @@ def recorder():
         yield stack.enter_context(Recorder())
 
 
-def test_cpus_that_are_offline_take_next_to_no_memory(recorder):
+@pytest.mark.may_skip
+def test_cpus_that_are_only_possible_take_next_to_no_memory(recorder):
+    if not os.uname().release.startswith("6.1."):
+        pytest.skip("later kernels do not count an emulator's empty sockets as possible CPUs")
     assert (CPUS / "possible").read_text() == "0-127\n" and os.cpu_count() == 2
     status = recorder.status()
     # 128 CPUs would need over 100 MiB, and a per-CPU map of working memory alone 9.
