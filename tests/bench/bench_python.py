@@ -10,7 +10,6 @@ from measure import cpu_seconds, finish, interleave, seconds, size, table, targe
 from weights import weight, whole_share
 
 HZ = 99
-SAMPLE_US = 1e6 / HZ
 WINDOW_S = 10
 SPY_OPTIONS = [[], ["--nonblocking"], ["--native"]]
 
@@ -25,10 +24,10 @@ while True:
 
 def our_cost(recorder):
     """All that the daemon and its programs do in a window: waits, naming and storing too."""
-    before, start = weight(recorder.folded()), recorder.spent()
+    before, start = weight(recorder.folded("--count=samples")), recorder.spent()
     time.sleep(WINDOW_S)
     spent = recorder.spent() - start
-    return spent.total / ((weight(recorder.folded()) - before) / SAMPLE_US)
+    return spent.total / (weight(recorder.folded("--count=samples")) - before)
 
 
 def spy_cost(command, output):

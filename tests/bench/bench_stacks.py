@@ -15,7 +15,6 @@ from weights import weight, whole_share
 
 RUN_S = 12
 PERF_RUN_S = 5
-SAMPLE_US = 1e6 / 99
 
 # perf has no mark for a whole stack, so one counts that has come this near to its root.
 ROOTS = re.compile(r"__libc_start_|start_thread|_dl_start|runtime\.(goexit|mstart|rt0_go)")
@@ -64,13 +63,13 @@ def compare(recorder, name, comms, run):
     with run(recorder.cgroup) as cgroup:
         time.sleep(2)
         recorder.settle()
-        before = recorder.folded("--comm", comms)
+        before = recorder.folded("--comm", comms, "--count=samples")
         time.sleep(RUN_S)
-        stacks = recorder.folded("--comm", comms)
+        stacks = recorder.folded("--comm", comms, "--count=samples")
         later = {stack: value - before.get(stack, 0) for stack, value in stacks.items()}
         data = recorder.folder / "perf.data"
         peers = [perf_whole_share(cgroup, graph, comms, data) for graph in ("fp", "dwarf")]
-    return name, round(weight(later) / SAMPLE_US), whole_share(later), *peers
+    return name, weight(later), whole_share(later), *peers
 
 
 def seconds_until_whole(command):
