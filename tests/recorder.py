@@ -152,6 +152,12 @@ class Recorder:
         self.query("folded", "--last=1s")
         wait_until(lambda: not self.status()["files"]["pending"], "no file is pending")
 
+    def await_window_end(self) -> float:
+        """Returns once all up to now is stored, with the time from which on nothing is yet."""
+        now_ns = time.time_ns()
+        wait_until(lambda: self.status()["store"]["end_ns"] > now_ns, "the window has ended")
+        return float(self.status()["store"]["end_ns"] / 1e9)
+
     def folded(self, *words: Word) -> dict[str, int]:
         """Weights by stack, over the whole run unless the words give a range."""
         ranged = {"--last", "--since"} & set(words)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import time
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +69,7 @@ class Witness:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self.stacks = record_new_program(recorder, "before")
-        now_ns = time.time_ns()
-        wait_until(lambda: recorder.status()["store"]["end_ns"] > now_ns, "the window has ended")
+        recorder.await_window_end()
         self.stacks = recorder.folded("--comm", "before", *ALL_TIME)
 
     def check(self, gaps: int = 0) -> Any:

@@ -31,11 +31,13 @@ def top_rows(recorder, comm, *words):
     return json.loads(answer)["rows"]
 
 
-def await_rest(recorder, usual_descriptors):
-    def resting():
-        return not children(recorder.pid) and descriptors(recorder.pid) <= usual_descriptors
+def table_bytes(recorder):
+    return recorder.status()["files"]["table_memory_bytes"]
 
-    wait_until(resting, "the daemon has no child and no extra descriptor")
+
+def other_descriptors(recorder):
+    """Each MiB of unwind tables is a map, which stays for as long as their files are known."""
+    return descriptors(recorder.pid) - table_bytes(recorder) // MIB
 
 
 def test_a_fork_storm_is_counted_whole_in_bounded_memory():
@@ -60,7 +62,7 @@ def test_a_fork_storm_is_counted_whole_in_bounded_memory():
 def test_two_thousand_binaries_that_each_run_once():
     with Recorder(window="1s") as recorder:
         witness = Witness(recorder)
-        usual, before = descriptors(recorder.pid), memory_bytes(recorder.pid)
+        usual, before = other_descriptors(recorder), memory_bytes(recorder.pid)
         (folder := recorder.folder / "bin").mkdir()
         for number in range(2000):
             copy_program(PROGRAMS / "shares", folder / f"once{number}")
@@ -72,8 +74,9 @@ def test_two_thousand_binaries_that_each_run_once():
         named = weight(stacks, ";(parse|lex|check|emit|relocate)")
         assert named > 0.9 * spent_us - sampling_error(spent_us, SAMPLE_US)
         assert recorder.status()["files"]["indexed"] > 1000
-        await_rest(recorder, usual)
-        assert memory_bytes(recorder.pid) - before < 32 * MIB
+        wait_until(lambda: not children(recorder.pid), "the daemon has no child")
+        wait_until(lambda: other_descriptors(recorder) <= usual, "it has no extra descriptor")
+        assert memory_bytes(recorder.pid) - before + table_bytes(recorder) < 32 * MIB
         assert not witness.check()["interruptions"]["stalls"]
 
 

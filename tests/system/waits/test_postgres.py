@@ -2,7 +2,6 @@
 
 import contextlib
 import subprocess
-import time
 
 import pytest
 from recorder import wait_until
@@ -31,7 +30,7 @@ def incident():
 
         recorder.cgroup.run(psql("create table accounts as select 1 as id, 0 as balance"))
         recorder.settle()
-        since = time.time()
+        since = recorder.await_window_end() + 0.25
         clients = [connect("begin", UPDATE, f"select pg_sleep({HOLD_S})", "commit")]
         sleeping = psql("select 1 from pg_stat_activity where wait_event = 'PgSleep'")
         wait_until(lambda: subprocess.check_output(sleeping), "the row is locked")

@@ -37,8 +37,7 @@ def polled(recorder):
         seen.append(weight(recorder.folded("--reason=pipe", *selected)))
         time.sleep(0.1)
     reader.communicate()
-    now_ns = time.time_ns()
-    wait_until(lambda: recorder.status()["store"]["end_ns"] > now_ns, "the window has ended")
+    recorder.await_window_end()
     return selected, seen
 
 

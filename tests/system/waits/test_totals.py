@@ -3,12 +3,11 @@
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import EMULATED, Recorder, cgroup_mount, wait_until
+from recorder import EMULATED, Recorder, cgroup_mount
 from watching import FIRST, HZ, SAMPLE_US, THRESHOLD_US, ask, names, record_for
 from weights import sampling_error, weight
 
@@ -37,8 +36,7 @@ def run(recorder):
     process = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
     output = process.communicate()[0]
     # An open window is rounded to microseconds anew for each query, and the tests compare queries.
-    now_ns = time.time_ns()
-    wait_until(lambda: recorder.status()["store"]["end_ns"] > now_ns, "the window has ended")
+    recorder.await_window_end()
     return ["--last", "1h", f"--pid={process.pid}"], output
 
 

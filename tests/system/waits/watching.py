@@ -32,12 +32,12 @@ def ask(recorder, *words):
 def record_for(recorder, seconds):
     """Gives the options for a range of whole windows, which starts once all files are known."""
     recorder.settle()
-    since = int(time.time()) + 1
-    time.sleep(since + seconds - time.time())
+    # Not simply the next second: the first window can be half as long again as the others.
+    since = recorder.await_window_end()
+    time.sleep(max(0, since + seconds - 0.5 - time.time()))
     # The caller may end the workload next, which must not fall into the range's last window.
-    written = recorder.status()["store"]["windows_written"]
-    wait_until(lambda: recorder.status()["store"]["windows_written"] > written, "a window ends")
-    return ["--since", f"@{since + 0.5}", "--until", f"@{since + seconds - 0.5}"]
+    until = recorder.await_window_end()
+    return ["--since", f"@{since + 0.25}", "--until", f"@{until - 0.25}"]
 
 
 def names(holder):
