@@ -15,7 +15,7 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Iterable
+from typing import IO, Iterable
 
 from vm.kernels import METAPACKAGES, Kernel, kernel_fetch
 
@@ -25,9 +25,10 @@ PASSED_VARIABLES = re.compile(r"LOOKBACK_\w+|PYTHON\w+|CI")
 STATUS_LINE = re.compile(r"(.*)guest-exit-status=(\d+)\n")
 # A soft lock-up is left out: under emulation it means that the host was busy.
 KERNEL_FAULT = re.compile(r"BUG: (?!soft lockup)|WARNING: CPU|Oops|Kernel panic")
-# The kernel patches its code through a breakpoint, and QEMU's CPUs can run a stale copy: the trap
-# then comes from an address whose byte, shown before the marked one, is no breakpoint (cc).
-STALE_BREAKPOINT = re.compile(r"int3: 0000 \[#1\](?:(?!Code:).)*Code:[^<]* (?!cc)\w\w <", re.DOTALL)
+# The kernel patches its code through a breakpoint whenever a hook is attached or detached. With a
+# thread for each CPU, QEMU (7.2 and 10.0 alike) can keep a stale copy of that breakpoint, and the
+# guest hangs or oopses.
+ACCELERATOR = "tcg,thread=single"
 
 
 @dataclass
@@ -98,7 +99,7 @@ def output_collect(serial: IO[bytes], echo: bool) -> tuple[int | None, str]:
     return None, output
 
 
-def guest_boot(
+def guest_run(
     version: str,
     script: str,
     *,
@@ -127,7 +128,7 @@ def guest_boot(
         present = cpus + offline_cpus
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
-            *("-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-nic", "none"),
+            *("-accel", ACCELERATOR, "-cpu", "Nehalem", "-nic", "none"),
             *("-smp", f"{present},maxcpus={max(present, possible_cpus)}", "-m", str(memory_mib)),
             *("-kernel", str(kernel.image), "-initrd", str(initrd)),
             *("-serial", f"file:{work}/console", "-serial", "stdio"),
@@ -151,15 +152,6 @@ def guest_boot(
                 deadline.cancel()
                 qemu.kill()
         return Outcome(status, output, (work / "console").read_text(errors="replace"))
-
-
-def guest_run(version: str, script: str, **options: Any) -> Outcome:
-    """As guest_boot(), with a second try if the emulator was at fault."""
-    outcome = guest_boot(version, script, **options)
-    if not STALE_BREAKPOINT.search(outcome.console):
-        return outcome
-    print("QEMU ran a breakpoint that was no longer there; booting again", file=sys.stderr)
-    return guest_boot(version, script, **options)
 
 
 def main() -> int:
