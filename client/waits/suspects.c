@@ -1,10 +1,14 @@
 #include "client/waits/suspects.h"
 
+#include <math.h>
 #include <string.h>
 
 #define SUSPECTS_EXAMINED 12
 /* A holder is brief if it had less than this part of the longest holder's time. */
 #define BRIEF_PARTS 20
+/* A suspect's work may fall short by so many standard errors, but not to this part of the waits. */
+#define ERRORS 3
+#define TRIFLE_PARTS 8
 
 /* The waits that one thread ended in one window. */
 struct moment {
@@ -83,6 +87,7 @@ static enum link waker_link(const struct scene *scene, uint32_t waker) {
 static void suspect_blame(struct suspect *suspect, const struct scene *scene,
                           const struct sample *wait, uint32_t thread, uint32_t stack) {
     crowd_add(&suspect->crowd, thread, stack, wait->total);
+    suspect->variance += sample_total_variance(wait);
     struct span extent = scene_extent(scene, wait);
     struct table_entry *entry =
         table_insert(&suspect->moments, moment_key(wait->span, scene_thread(scene, thread)->tid));
@@ -203,8 +208,16 @@ static bool is_in_line(const struct inquiry *inquiry, const struct activity *act
     return inquiry->of_lock && activity->samples.items[0]->reason == REASON_LOCK;
 }
 
-/* Take the suspect's time from the function that woke the waiter outwards, until there is half as
- * much as it has to account for. */
+/* Whether the time taken is half of what is due, as far as samples can tell. A search for what
+ * chance has left out would end in whatever the suspect does between its turns. */
+static bool accounts_for(const struct suspect *suspect, uint64_t due_us, uint64_t taken_us,
+                         double taken_variance) {
+    double half_us = (double)due_us / 2, scale = half_us / (double)MAX(suspect->crowd.total, 1);
+    double error_us = sqrt(scale * scale * suspect->variance + taken_variance);
+    return taken_us > due_us / TRIFLE_PARTS && (double)taken_us + ERRORS * error_us > half_us;
+}
+
+/* Take the suspect's time from the function that woke the waiter outwards, until it is enough. */
 static void suspect_examine(struct suspect *suspect, const struct inquiry *inquiry) {
     uint64_t due_us = 0, taken_us = 0;
     TABLE_FOREACH(entry, &suspect->moments)
@@ -219,11 +232,15 @@ static void suspect_examine(struct suspect *suspect, const struct inquiry *inqui
     AUTO_VECTOR evidence_list found = gather_evidence(inquiry, suspect);
     VECTOR_SORT(&found, deeper_first);
     AUTO_TABLE positions = {0};
+    double taken_variance = 0;
     VECTOR_FOREACH(evidence, &found) {
-        if (taken_us > due_us / 2 && evidence->shared_node != evidence[-1].shared_node)
+        if (taken_us && evidence->shared_node != evidence[-1].shared_node &&
+            accounts_for(suspect, due_us, taken_us, taken_variance))
             break;
-        taken_us += evidence->weight;
         const struct sample *sample = evidence->sample;
+        double part = (double)evidence->weight / (double)sample->total;
+        taken_us += evidence->weight;
+        taken_variance += part * part * sample_total_variance(sample);
         uint64_t key = excerpt_key(&inquiry->scene->excerpts, sample);
         if (sample_is_blocked(sample) && table_find(inquiry->followed, key))
             continue;

@@ -28,6 +28,7 @@ struct activity {
 struct suspect {
     enum link link;
     struct crowd crowd;   /* weighs by the time that it ended */
+    double variance;      /* of that time, where waits were sampled */
     struct table moments; /* by moment_key(): what a thread is to account for in a window */
     VECTOR(struct activity) activities;
     uint64_t own_us; /* of what it has to account for, the part that was not spent in line */

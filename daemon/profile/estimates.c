@@ -92,6 +92,15 @@ void profile_bound_wait_counts(struct profile *profile, const struct profile *co
     table_free_values(&bounds);
 }
 
+/* A record of weight w and length d adds w(w - d). Only the longest length is known. */
+double sample_total_variance(const struct sample *sample) {
+    if (!sample->records || !inferred_count(sample))
+        return 0;
+    double inferred_us = (double)(sample->total - MIN(sample->longest_us, sample->total));
+    double weight_us = (double)sample->total / (double)sample->records;
+    return weight_us * inferred_us * (double)inferred_count(sample) / (double)sample->count;
+}
+
 void estimate_add(struct estimate *estimate, const struct sample *sample, uint64_t weight) {
     bool wait = sample->kind == KIND_OFFCPU;
     estimate->count += sample->count;

@@ -14,6 +14,9 @@
 void profile_bound_wait_counts(struct profile *profile, const struct profile *counters,
                                bool by_thread);
 
+/* Of a wait's total, in square microseconds. It is 0 if each wait that it counts was timed. */
+double sample_total_variance(const struct sample *sample);
+
 /* A sum over samples. All zeroes is an empty one. */
 struct estimate {
     uint64_t count, count_variance, count_cut;

@@ -103,3 +103,20 @@ def test_a_share_of_a_few_samples_has_no_percentage(make_store, samples, few):
         assert "usually held by holder/12 until" in text
         assert "meanwhile usually running (100%) in sort" in text
         assert "100% sort" in top and "sort (100%)" in report
+
+
+@pytest.mark.parametrize("exact, doing", [(False, "fetch"), (True, "rest")])
+def test_sampled_waits_that_add_up_to_too_much_do_not_blame_the_holders_rest(
+    make_store, exact, doing
+):
+    """The holder fetches for 1.6 s under the lock. Six samples of 640 ms can be of waits that took
+    as long in all, but 3.84 s that were timed need another cause."""
+    woken = {"waker": HOLDER, "waker_stack": "main;refresh;unlock", "longest_start_ns": START * NS}
+    basis = {"records": 42} if exact else {"records": 6, "count_variance": 6 * 7 * 6}
+    samples = [
+        wait(WORKER, "main;take", 6 * 640_000, "lock", 42, longest_us=99_000, **basis, **woken),
+        wait(HOLDER, "main;refresh;fetch", 1_600_000, "network", 16, records=16),
+        wait(HOLDER, "main;rest", 8_400_000, "sleep", 16, records=16),
+    ]
+    first = lookback_json("why", "--dir", make_store(window(0, *samples)), "--tid=11")["waits"][0]
+    assert first["chain"][0]["activity"]["frames"][0] == doing
