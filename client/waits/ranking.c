@@ -65,6 +65,49 @@ static bool wait_has_slowed(const struct wait *wait) {
            mean_us(&wait->estimate) >= SLOWDOWN_FACTOR * mean_us(&wait->before);
 }
 
+static bool is_truncated(const struct profile *profile, uint32_t stack) {
+    const struct stack *nodes = profile->stacks.items;
+    while (nodes[stack].parent)
+        stack = nodes[stack].parent;
+    uint32_t name = profile->frames.items[nodes[stack].frame].name;
+    return strcmp(profile_string(profile, name), MARKER_TRUNCATED) == 0;
+}
+
+static uint64_t reason_key(const struct profile *profile, const struct sample *sample) {
+    return process_key(profile, sample) + sample->reason;
+}
+
+/* By reason_key(), of the blocked time whose stacks are truncated, or else whole. */
+static struct table reason_totals(const struct profile *profile, bool truncated) {
+    struct table totals = {0};
+    VECTOR_FOREACH(sample, &profile->samples)
+        if (sample_is_blocked(sample) && is_truncated(profile, sample->stack) == truncated)
+            weights_add(&totals, reason_key(profile, sample), sample->total);
+    return totals;
+}
+
+/* Stacks are truncated until their files are indexed, and a wait is not new for being seen whole.
+ * So time that is no longer truncated is shared among its process's waits of that reason. */
+static void place_the_truncated(wait_list *waits, const struct table *positions,
+                                const struct profile *now, const struct profile *before,
+                                double scale) {
+    AUTO_TABLE whole = reason_totals(now, false);
+    AUTO_TABLE truncated = reason_totals(now, true);
+    AUTO_TABLE truncated_before = reason_totals(before, true);
+    AUTO_EXCERPTS excerpts = {.profile = now};
+    VECTOR_FOREACH(sample, &now->samples) {
+        uint64_t key = reason_key(now, sample);
+        double freed_us = scale * (double)table_number(&truncated_before, key) -
+                          (double)table_number(&truncated, key);
+        if (freed_us <= 0 || !sample->total || is_truncated(now, sample->stack))
+            continue;
+        size_t position = table_number(positions, excerpt_key(&excerpts, sample));
+        if (position)
+            VECTOR_AT(waits, position - 1)->before_us +=
+                freed_us * (double)sample->total / (double)table_number(&whole, key);
+    }
+}
+
 static void compare_with_before(wait_list *waits, const struct table *positions,
                                 const struct answer *answer, const struct answer *before) {
     double scale = (double)answer->recorded_ns / (double)before->recorded_ns;
@@ -77,6 +120,7 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
             estimate_add(&wait->before, sample, sample->total);
         }
     }
+    place_the_truncated(waits, positions, answer->profile, before->profile, scale);
 
     AUTO_TABLE totals = process_totals(answer->profile);
     AUTO_TABLE totals_before = process_totals(before->profile);

@@ -85,6 +85,19 @@ def test_more_idle_threads_are_not_a_wait_that_has_grown(make_store):
     assert why(make_store(idlers(0, 2), idlers(1, 8)))["waits"] == []
 
 
+@pytest.mark.parametrize("before_s, grown", [(6, False), (1, True)])
+def test_a_wait_is_not_new_because_its_stack_has_become_whole(make_store, before_s, grown):
+    cut = "[truncated];futex_wait_[k]"
+    starting = window(
+        0,
+        wait(thread("app", 10), "[truncated];ep_poll_[k]", 10 * SECOND, "poll", count=10),
+        wait(WORKER, cut, before_s * SECOND, "condition", count=20),
+        cpu(WORKER, "[truncated];work", (10 - before_s) * SECOND),
+    )
+    waits = why(make_store(starting, app(1, 6 * SECOND)))["waits"]
+    assert [(each["reason"], each["before"]) for each in waits] == grown * [("condition", SECOND)]
+
+
 def test_a_chain_is_followed_for_three_steps(make_store):
     tiers = [thread(f"tier{number}", 100 + number) for number in range(6)]
     woken = {"waker_stack": "main;serve;reply", "longest_start_ns": START * NS}

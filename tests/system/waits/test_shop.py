@@ -32,7 +32,8 @@ def recorder():
 
 @pytest.fixture(scope="module")
 def during(recorder):
-    return record_for(recorder, 6 if EMULATED else 2)
+    """A whole host is over its budget, and then only one or two waits a second show the holder."""
+    return record_for(recorder, 20 if EMULATED else 4)
 
 
 @pytest.fixture(scope="module")
