@@ -85,14 +85,7 @@ void describe_missing_function(const struct profile *profile, const char *name) 
 
 static double percent_with_marker(const struct answer *answer, const char *marker) {
     const struct profile *profile = answer->profile;
-    AUTO_FREE bool *is_marker = xcalloc(profile->frames.count, sizeof(bool));
-    for (size_t i = 1; i < profile->frames.count; i++)
-        is_marker[i] = !strcmp(profile_string(profile, profile->frames.items[i].name), marker);
-    AUTO_FREE bool *marked = xcalloc(profile->stacks.count, sizeof(bool));
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        const struct stack *stack = &profile->stacks.items[i];
-        marked[i] = marked[stack->parent] || is_marker[stack->frame];
-    }
+    AUTO_FREE bool *marked = profile_stacks_with(profile, marker);
     uint64_t weight = 0;
     VECTOR_FOREACH(sample, &profile->samples)
         weight += marked[sample->stack] ? sample->total : 0;

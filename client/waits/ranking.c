@@ -65,23 +65,15 @@ static bool wait_has_slowed(const struct wait *wait) {
            mean_us(&wait->estimate) >= SLOWDOWN_FACTOR * mean_us(&wait->before);
 }
 
-static bool is_truncated(const struct profile *profile, uint32_t stack) {
-    const struct stack *nodes = profile->stacks.items;
-    while (nodes[stack].parent)
-        stack = nodes[stack].parent;
-    uint32_t name = profile->frames.items[nodes[stack].frame].name;
-    return strcmp(profile_string(profile, name), MARKER_TRUNCATED) == 0;
-}
-
 static uint64_t reason_key(const struct profile *profile, const struct sample *sample) {
     return process_key(profile, sample) + sample->reason;
 }
 
 /* By reason_key(), of the blocked time whose stacks are truncated, or else whole. */
-static struct table reason_totals(const struct profile *profile, bool truncated) {
+static struct table reason_totals(const struct profile *profile, const bool *cut, bool truncated) {
     struct table totals = {0};
     VECTOR_FOREACH(sample, &profile->samples)
-        if (sample_is_blocked(sample) && is_truncated(profile, sample->stack) == truncated)
+        if (sample_is_blocked(sample) && cut[sample->stack] == truncated)
             weights_add(&totals, reason_key(profile, sample), sample->total);
     return totals;
 }
@@ -91,15 +83,17 @@ static struct table reason_totals(const struct profile *profile, bool truncated)
 static void place_the_truncated(wait_list *waits, const struct table *positions,
                                 const struct profile *now, const struct profile *before,
                                 double scale) {
-    AUTO_TABLE whole = reason_totals(now, false);
-    AUTO_TABLE truncated = reason_totals(now, true);
-    AUTO_TABLE truncated_before = reason_totals(before, true);
+    AUTO_FREE bool *cut = profile_stacks_with(now, MARKER_TRUNCATED);
+    AUTO_FREE bool *cut_before = profile_stacks_with(before, MARKER_TRUNCATED);
+    AUTO_TABLE whole = reason_totals(now, cut, false);
+    AUTO_TABLE truncated = reason_totals(now, cut, true);
+    AUTO_TABLE truncated_before = reason_totals(before, cut_before, true);
     AUTO_EXCERPTS excerpts = {.profile = now};
     VECTOR_FOREACH(sample, &now->samples) {
         uint64_t key = reason_key(now, sample);
         double freed_us = scale * (double)table_number(&truncated_before, key) -
                           (double)table_number(&truncated, key);
-        if (freed_us <= 0 || !sample->total || is_truncated(now, sample->stack))
+        if (freed_us <= 0 || !sample->total || cut[sample->stack])
             continue;
         size_t position = table_number(positions, excerpt_key(&excerpts, sample));
         if (position)

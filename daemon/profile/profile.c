@@ -329,3 +329,15 @@ void profile_add_counters(struct profile *profile, const struct thread_counters 
     for (size_t i = 0; i < THREAD_COUNTER_COUNT; i++)
         profile->counters.items[at].values[i] += counters->values[i];
 }
+
+bool *profile_stacks_with(const struct profile *profile, const char *marker) {
+    AUTO_FREE bool *is_marker = xcalloc(profile->frames.count, sizeof(bool));
+    for (size_t i = 1; i < profile->frames.count; i++)
+        is_marker[i] = !strcmp(profile_string(profile, profile->frames.items[i].name), marker);
+    bool *marked = xcalloc(profile->stacks.count, sizeof(bool));
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct stack *stack = &profile->stacks.items[i];
+        marked[i] = marked[stack->parent] || is_marker[stack->frame];
+    }
+    return marked;
+}

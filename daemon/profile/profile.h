@@ -263,3 +263,6 @@ extern const char *const stack_end_names[STACK_END_COUNT];
 static inline bool reason_is_idle(enum reason reason) {
     return reason >= REASON_CONDITION;
 }
+
+/* For each stack, whether it has that marker. The caller frees the array. */
+bool *profile_stacks_with(const struct profile *profile, const char *marker);
