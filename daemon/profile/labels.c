@@ -44,10 +44,8 @@ unsigned grouping_detail(const struct grouping *grouping) {
 static const char *sample_module(const struct profile *profile, const struct sample *sample) {
     const struct stack *stacks = profile->stacks.items;
     const struct frame *frames = profile->frames.items;
-    uint32_t node = sample->stack;
-    if (sample->kind == KIND_OFFCPU)
-        while (node && frames[stacks[node].frame].kind == FRAME_KERNEL)
-            node = stacks[node].parent;
+    uint32_t node =
+        sample->kind == KIND_OFFCPU ? profile_user_stack(profile, sample->stack) : sample->stack;
     uint32_t module =
         frames[stacks[node].frame].module ?: frames[stacks[sample->stack].frame].module;
     return basename(profile_string(profile, profile->modules.items[module].path));

@@ -330,6 +330,13 @@ void profile_add_counters(struct profile *profile, const struct thread_counters 
         profile->counters.items[at].values[i] += counters->values[i];
 }
 
+uint32_t profile_user_stack(const struct profile *profile, uint32_t stack) {
+    const struct stack *nodes = profile->stacks.items;
+    while (stack && profile->frames.items[nodes[stack].frame].kind == FRAME_KERNEL)
+        stack = nodes[stack].parent;
+    return stack;
+}
+
 bool *profile_stacks_with(const struct profile *profile, const char *marker) {
     AUTO_FREE bool *is_marker = xcalloc(profile->frames.count, sizeof(bool));
     for (size_t i = 1; i < profile->frames.count; i++)

@@ -264,5 +264,8 @@ static inline bool reason_is_idle(enum reason reason) {
     return reason >= REASON_CONDITION;
 }
 
+/* The stack without its kernel frames: 0 for a kernel thread's. */
+uint32_t profile_user_stack(const struct profile *profile, uint32_t stack);
+
 /* For each stack, whether it has that marker. The caller frees the array. */
 bool *profile_stacks_with(const struct profile *profile, const char *marker);

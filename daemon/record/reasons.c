@@ -215,8 +215,7 @@ static bool name_is_of_lock(const char *name) {
 static enum caller caller_of(const struct profile *profile, uint32_t stack) {
     const struct stack *nodes = profile->stacks.items;
     const struct frame *frames = profile->frames.items;
-    while (stack && frames[nodes[stack].frame].kind == FRAME_KERNEL)
-        stack = nodes[stack].parent;
+    stack = profile_user_stack(profile, stack);
     const struct frame *frame = &frames[nodes[stack].frame];
     const char *file = frame_file(profile, frame);
     if (strcmp(profile_string(profile, frame->name), "syscall") == 0)
