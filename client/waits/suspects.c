@@ -87,7 +87,7 @@ static enum link waker_link(const struct scene *scene, uint32_t waker) {
 static void suspect_blame(struct suspect *suspect, const struct scene *scene,
                           const struct sample *wait, uint32_t thread, uint32_t stack) {
     crowd_add(&suspect->crowd, thread, stack, wait->total);
-    suspect->variance += sample_total_variance(wait);
+    estimate_add(&suspect->ended, wait, wait->total);
     struct span extent = scene_extent(scene, wait);
     struct table_entry *entry =
         table_insert(&suspect->moments, moment_key(wait->span, scene_thread(scene, thread)->tid));
@@ -141,6 +141,9 @@ struct evidence {
     const struct sample *sample;
     uint64_t weight;
     uint32_t shared_node; /* the deepest that its stack has in common with the waker's */
+    /* It waited for a CPU in the very call that wakes, where the woken thread preempts it. That
+     * can delay the next waiter, but is no reason to look no further for what delayed this one. */
+    bool after_waking;
 };
 
 typedef VECTOR(struct evidence) evidence_list;
@@ -167,7 +170,9 @@ static evidence_list gather_evidence(const struct inquiry *inquiry, const struct
     const struct scene *scene = inquiry->scene;
     const struct stack *nodes = scene->profile->stacks.items;
     AUTO_TABLE path = {0};
-    for (uint32_t node = weights_heaviest(&suspect->crowd.stacks); node; node = nodes[node].parent)
+    uint32_t waking = weights_heaviest(&suspect->crowd.stacks);
+    uint32_t call = profile_user_stack(scene->profile, waking);
+    for (uint32_t node = waking; node; node = nodes[node].parent)
         weights_add(&path, node, 1);
     AUTO_TABLE tids = {0};
     TABLE_FOREACH(thread, &suspect->crowd.threads)
@@ -186,7 +191,9 @@ static evidence_list gather_evidence(const struct inquiry *inquiry, const struct
             uint32_t node = sample->stack;
             while (node && !table_find(&path, node))
                 node = nodes[node].parent;
-            VECTOR_PUSH(&found, (struct evidence){sample, weight, node});
+            bool after_waking = call && reason_is_runnable(sample->reason) &&
+                                profile_user_stack(scene->profile, sample->stack) == call;
+            VECTOR_PUSH(&found, (struct evidence){sample, weight, node, after_waking});
         }
     }
     return found;
@@ -210,16 +217,17 @@ static bool is_in_line(const struct inquiry *inquiry, const struct activity *act
 
 /* Whether the time taken is half of what is due, as far as samples can tell. A search for what
  * chance has left out would end in whatever the suspect does between its turns. */
-static bool accounts_for(const struct suspect *suspect, uint64_t due_us, uint64_t taken_us,
-                         double taken_variance) {
-    double half_us = (double)due_us / 2, scale = half_us / (double)MAX(suspect->crowd.total, 1);
-    double error_us = sqrt(scale * scale * suspect->variance + taken_variance);
-    return taken_us > due_us / TRIFLE_PARTS && (double)taken_us + ERRORS * error_us > half_us;
+static bool accounts_for(const struct suspect *suspect, uint64_t due_us,
+                         const struct estimate *taken) {
+    double half_us = (double)due_us / 2, scale = half_us / (double)MAX(suspect->ended.total, 1);
+    double error_us = sqrt(scale * scale * suspect->ended.total_variance + taken->total_variance);
+    return taken->total > due_us / TRIFLE_PARTS &&
+           (double)taken->total + ERRORS * error_us > half_us;
 }
 
 /* Take the suspect's time from the function that woke the waiter outwards, until it is enough. */
 static void suspect_examine(struct suspect *suspect, const struct inquiry *inquiry) {
-    uint64_t due_us = 0, taken_us = 0;
+    uint64_t due_us = 0;
     TABLE_FOREACH(entry, &suspect->moments)
         due_us += MIN(((const struct moment *)entry->pointer)->blamed_us,
                       table_number(&inquiry->stalls, entry->key >> 32));
@@ -232,15 +240,14 @@ static void suspect_examine(struct suspect *suspect, const struct inquiry *inqui
     AUTO_VECTOR evidence_list found = gather_evidence(inquiry, suspect);
     VECTOR_SORT(&found, deeper_first);
     AUTO_TABLE positions = {0};
-    double taken_variance = 0;
+    struct estimate taken = {0};
     VECTOR_FOREACH(evidence, &found) {
-        if (taken_us && evidence->shared_node != evidence[-1].shared_node &&
-            accounts_for(suspect, due_us, taken_us, taken_variance))
+        if (taken.total && evidence->shared_node != evidence[-1].shared_node &&
+            accounts_for(suspect, due_us, &taken))
             break;
         const struct sample *sample = evidence->sample;
-        double part = (double)evidence->weight / (double)sample->total;
-        taken_us += evidence->weight;
-        taken_variance += part * part * sample_total_variance(sample);
+        if (!evidence->after_waking)
+            estimate_add(&taken, sample, evidence->weight);
         uint64_t key = excerpt_key(&inquiry->scene->excerpts, sample);
         if (sample_is_blocked(sample) && table_find(inquiry->followed, key))
             continue;

@@ -27,9 +27,9 @@ struct activity {
 /* The wakers of one process name in one place. */
 struct suspect {
     enum link link;
-    struct crowd crowd;   /* weighs by the time that it ended */
-    double variance;      /* of that time, where waits were sampled */
-    struct table moments; /* by moment_key(): what a thread is to account for in a window */
+    struct crowd crowd;    /* weighs by the time that it ended */
+    struct estimate ended; /* that time */
+    struct table moments;  /* by moment_key(): what a thread is to account for in a window */
     VECTOR(struct activity) activities;
     uint64_t own_us; /* of what it has to account for, the part that was not spent in line */
 };

@@ -93,7 +93,7 @@ void profile_bound_wait_counts(struct profile *profile, const struct profile *co
 }
 
 /* A record of weight w and length d adds w(w - d). Only the longest length is known. */
-double sample_total_variance(const struct sample *sample) {
+static double sample_total_variance(const struct sample *sample) {
     if (!sample->records || !inferred_count(sample))
         return 0;
     double inferred_us = (double)(sample->total - MIN(sample->longest_us, sample->total));
@@ -108,6 +108,8 @@ void estimate_add(struct estimate *estimate, const struct sample *sample, uint64
     estimate->count_variance += sample->count_variance;
     estimate->count_cut += sample->count_cut;
     estimate->total += weight;
+    double part = (double)weight / (double)MAX(sample->total, 1);
+    estimate->total_variance += part * part * sample_total_variance(sample);
     if (wait)
         estimate->measured += sample->count_variance ? MIN(sample->longest_us, weight) : weight;
 }
@@ -118,6 +120,7 @@ void estimate_merge(struct estimate *sum, const struct estimate *part) {
     sum->count_variance += part->count_variance;
     sum->count_cut += part->count_cut;
     sum->total += part->total;
+    sum->total_variance += part->total_variance;
     sum->measured += part->measured;
 }
 
@@ -132,5 +135,8 @@ enum count_basis estimate_count_basis(const struct estimate *estimate) {
 }
 
 bool estimate_has_few_samples(const struct estimate *estimate) {
-    return estimate->records < SAMPLES_ENOUGH && estimate->measured < estimate->total / 2;
+    /* One sampled wait can outweigh dozens of other samples. */
+    double total = (double)estimate->total;
+    return (estimate->records < SAMPLES_ENOUGH && estimate->measured < estimate->total / 2) ||
+           estimate->total_variance * SAMPLES_ENOUGH > total * total;
 }

@@ -14,15 +14,13 @@
 void profile_bound_wait_counts(struct profile *profile, const struct profile *counters,
                                bool by_thread);
 
-/* Of a wait's total, in square microseconds. It is 0 if each wait that it counts was timed. */
-double sample_total_variance(const struct sample *sample);
-
 /* A sum over samples. All zeroes is an empty one. */
 struct estimate {
     uint64_t count, count_variance, count_cut;
     uint64_t records; /* of waits; or of another kind, samples */
     uint64_t total;
-    uint64_t measured; /* the part of the total that was timed, and not inferred from samples */
+    double total_variance; /* from the waits that were sampled, in square microseconds */
+    uint64_t measured;     /* the part of the total that was timed, and not inferred from samples */
 };
 
 /* `weight` is the sample's total, or the part of it that is of interest. */

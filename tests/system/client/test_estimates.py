@@ -120,3 +120,52 @@ def test_sampled_waits_that_add_up_to_too_much_do_not_blame_the_holders_rest(
     ]
     first = lookback_json("why", "--dir", make_store(window(0, *samples)), "--tid=11")["waits"][0]
     assert first["chain"][0]["activity"]["frames"][0] == doing
+
+
+def coarse(who, stack, records, reason, **fields):
+    """So many samples of waits of 20 ms, under a threshold of 320 ms."""
+    basis = {"records": records, "count_variance": records * 16 * 15, "longest_us": 20_000}
+    return wait(who, stack, records * 320_000, reason, records * 16, **basis, **fields)
+
+
+def cause_of_a_reply(make_store, *servers_samples):
+    """What `why` says that the server did, while its client waited 2.88 s for replies."""
+    woken = {"waker": HOLDER, "waker_stack": "main;handle;write;wake_[k]"}
+    store = make_store(
+        window(0, coarse(WORKER, "main;read", 9, "network", **woken), *servers_samples)
+    )
+    return lookback_json("why", "--dir", store, "--tid=11")["waits"][0]["chain"][0]["activity"]
+
+
+@pytest.mark.parametrize("preemptions", [1, 5])
+def test_being_preempted_by_the_woken_thread_does_not_hide_what_came_before(
+    make_store, preemptions
+):
+    activity = cause_of_a_reply(
+        make_store,
+        cpu(HOLDER, "main;handle;write;send_[k]", 140_000),
+        coarse(HOLDER, "main;handle;write;schedule_[k]", preemptions, "runqueue"),
+        coarse(HOLDER, "main;handle;find", 7, "lock"),
+    )
+    assert (activity["reason"], activity["frames"][0]) == ("lock", "find")
+
+
+def test_a_server_that_lacks_nothing_but_a_cpu_is_said_to(make_store):
+    activity = cause_of_a_reply(
+        make_store,
+        cpu(HOLDER, "main;handle;parse", 200_000),
+        coarse(HOLDER, "main;handle;write;schedule_[k]", 8, "runqueue"),
+        coarse(HOLDER, "main;epoll_wait", 5, "poll"),
+    )
+    assert activity["reason"] == "runqueue"
+
+
+@pytest.mark.parametrize("records, few", [(2, True), (12, False)])
+def test_many_light_samples_do_not_vouch_for_a_few_heavy_ones(make_store, records, few):
+    activity = cause_of_a_reply(
+        make_store,
+        cpu(HOLDER, "main;handle;parse", 200_000),
+        coarse(HOLDER, "main;handle;find", records, "lock"),
+    )
+    assert activity["records"] == 20 + records
+    assert (activity["reason"], activity["few_samples"]) == ("lock", few)

@@ -28,9 +28,10 @@ def recorder():
 
 @pytest.fixture(scope="module")
 def during(recorder):
+    """A whole host is over its budget, and then only a few waits a second are recorded."""
     recorder.cgroup.start([*FIRST, PROGRAMS / "tiers"])
     wait_until(lambda: recorder.folded("--thread=indexer"), "the server works")
-    words = record_for(recorder, 6 if EMULATED else 2)
+    words = record_for(recorder, 20 if EMULATED else 2)
     (recorder.cgroup.path / "cgroup.kill").write_text("1")
     return words
 
@@ -67,6 +68,7 @@ def test_nor_is_it_a_thread_that_was_interrupted_while_being_recorded(recorder):
 def test_client_waits_on_server_which_waits_on_a_lock_whose_holder_computes(recorder, during):
     wait = ask(recorder, "why", "--comm=client", "--reason=network", *during)["waits"][0]
     assert wait["frames"][:2] == ["read", "call_server"]
+    assert len(wait["chain"]) == 2, wait
     server, holder = wait["chain"]
     assert names(server) == ["server"] and server["activity"]["reason"] == "lock"
     assert "index_find" in server["activity"]["frames"]
