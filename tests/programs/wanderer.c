@@ -6,8 +6,9 @@
 static uint64_t seed;
 static void (*const turns[16])(long depth);
 
+/* Long enough for nine tenths of the time, even where a mispredicted call is slow. */
 FRAME void arrive(void) {
-    for (int i = 0; i < 100000; i++)
+    for (int i = 0; i < 300000; i++)
         __asm__ volatile("");
 }
 
