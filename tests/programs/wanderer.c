@@ -1,9 +1,11 @@
-/* wanderer DEPTH MS: computes for so much CPU time at the end of random paths of calls, so that
- * nearly every sample has a new stack. Prints the nanoseconds that it took. */
+/* wanderer DEPTH MS: two threads compute for so much CPU time in all at the end of random paths of
+ * calls, so that nearly every sample has a new stack. Prints the nanoseconds that they took. */
 #include "tests/random.h"
 #include "workload.h"
 
-static uint64_t seed;
+static _Thread_local uint64_t seed;
+static long full_depth;
+static int64_t wanted_ns;
 static void (*const turns[16])(long depth);
 
 /* Long enough for nine tenths of the time, even where a mispredicted call is slow. */
@@ -26,13 +28,20 @@ FRAME void arrive(void) {
 EACH_TURN(TURN) // NOLINT(misc-no-recursion)
 static void (*const turns[16])(long depth) = {EACH_TURN(ADDRESS)};
 
-int main(int argc, char **argv) {
-    long depth = argument(argc, argv, 1);
-    int64_t wanted_ns = argument(argc, argv, 2) * NS_PER_MS;
+FRAME void *wander(void *unused) {
     seed = clock_read_ns(CLOCK_REALTIME);
     while (clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) < wanted_ns)
         for (int i = 0; i < 100; i++)
-            turn_0(depth);
+            turn_0(full_depth);
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    full_depth = argument(argc, argv, 1);
+    wanted_ns = argument(argc, argv, 2) * NS_PER_MS;
+    pthread_t other = thread_start("wanderer", wander, NULL);
+    wander(NULL);
+    pthread_join(other, NULL);
     printf("spent %ld\n", clock_read_ns(CLOCK_PROCESS_CPUTIME_ID));
     return 0;
 }

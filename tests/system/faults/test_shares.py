@@ -11,8 +11,9 @@ from witness import SANITIZED, await_windows, memory_bytes
 
 pytestmark = pytest.mark.slow
 
-# As many samples of one process as 64 CPUs would take.
-HZ = 64 * 99
+# With nine tenths of two CPUs, the wanderer has as many samples as 64 would take. One CPU will not
+# do: a sample of this depth can outlast so short a period, and the kernel then skips the next.
+HZ = 36 * 99
 DEPTH = 375
 MB = 10**6
 
@@ -29,7 +30,7 @@ def flood(recorder):
     for program in ["wanderer", "5", "100"], ["shares", "100"]:
         recorder.cgroup.run([PROGRAMS / program[0], *program[1:]])
     recorder.settle()
-    command = [PROGRAMS / "wanderer", str(DEPTH), "35000"]
+    command = [PROGRAMS / "wanderer", str(DEPTH), "70000"]
     wanderer = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
     while wanderer.poll() is None:
         recorder.cgroup.run(["sh", "-c", 'sleep 2; exec "$0" 200', PROGRAMS / "shares"])
@@ -57,7 +58,7 @@ def test_it_keeps_its_total_its_leaves_and_some_whole_stacks(recorder, flood):
     assert weight(stacks) == pytest.approx(spent_us, rel=0.1)
     assert weight(stacks, r"\[omitted\];(.*;)?arrive") > 0.8 * spent_us
     assert weight(stacks, r";main;\[omitted\](;turn_.){15};arrive")
-    assert weight(stacks, rf";main(;turn_.){{{DEPTH + 1}}};arrive")
+    assert weight(stacks, rf";main;wander(;turn_.){{{DEPTH + 1}}};arrive")
 
 
 def test_an_answer_says_that_frames_were_omitted(recorder, flood):
