@@ -57,10 +57,12 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 *--frequency* _HZ_
 	CPU samples a second on each CPU, from 1 to 10000. The timer runs a little
 	slower, at 98.618 Hz for 99, so that no job whose period is a fraction or a
-	multiple of a second stays in step with it. A sample weighs the timer's true
-	period. At several thousand hertz a sample of a deep stack can outlast that
-	period, above all in a virtual machine. The kernel then skips the next sample,
-	and CPU time reads too low. Default: 99.
+	multiple of a second stays in step with it. A loop whose turns all happen to
+	last one period of the timer is still seen at the same few places for as long
+	as that holds. A sample weighs the timer's true period. At several thousand
+	hertz a sample of a deep stack can outlast that period, above all in a virtual
+	machine. The kernel then skips the next sample, and CPU time reads too low.
+	Default: 99.
 
 *--window* _DURATION_
 	How often counts are written, from 1s to 5m. A query's range widens to whole

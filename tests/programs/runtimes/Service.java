@@ -4,20 +4,24 @@ import java.lang.management.ManagementFactory;
 public class Service {
     static volatile long sink;
 
-    static long heavy(long state) {
-        for (int i = 0; i < 300_000; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
+    static long heavy(long state, int rounds) {
+        for (int i = 0; i < 3 * rounds; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
         return state;
     }
 
-    static long light(long state) {
-        for (int i = 0; i < 100_000; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
+    static long light(long state, int rounds) {
+        for (int i = 0; i < rounds; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
         return state;
     }
 
     static void serve(double seconds) {
         var clock = ManagementFactory.getThreadMXBean();
         long end = clock.getCurrentThreadCpuTime() + (long) (seconds * 1e9);
-        while (clock.getCurrentThreadCpuTime() < end) sink = light(heavy(sink));
+        while (clock.getCurrentThreadCpuTime() < end) {
+            // Turns of one length could stay in step with the sampling timer.
+            int rounds = (int) (Math.random() * 200_000);
+            sink = light(heavy(sink, rounds), rounds);
+        }
         System.out.println("done");
     }
 

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import queue
+import random
 import socket
 import sys
 import threading
@@ -39,9 +40,11 @@ def générer(seconds: float) -> Iterator[float]:
 def shares(seconds: float) -> dict[str, float]:
     spent = {"Cart.__init__": 0.0, "through_c": 0.0, "générer": 0.0}
     while sum(spent.values()) < seconds:
-        spent["Cart.__init__"] += Cart(0.0061).spent
-        spent["through_c"] += through_c(0.0029)
-        spent["générer"] += sum(générer(0.0011))
+        # Turns of one length could stay in step with the sampling timer.
+        turn = random.uniform(0.005, 0.015)
+        spent["Cart.__init__"] += Cart(0.6 * turn).spent
+        spent["through_c"] += through_c(0.3 * turn)
+        spent["générer"] += sum(générer(0.1 * turn))
     return spent
 
 
