@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from interpreters import SOURCES, assert_share, frames, gained, start, tell
 from paths import PROGRAMS
-from recorder import wait_until
 from weights import THREAD_ROOT, weight, whole_share
+from witness import await_windows
 
 NODE_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 NOBODY = 65534
@@ -65,8 +65,7 @@ def test_java_methods_are_named_once_the_hint_is_followed(recorder, serve, java)
     assert "PreserveFramePointer" not in advice
     command = re.search(f'"(jcmd {process.pid} Compiler.perfmap)"', advice)[1]
     subprocess.run(command.split(), check=True, capture_output=True)
-    written = recorder.status()["store"]["windows_written"]
-    wait_until(lambda: recorder.status()["store"]["windows_written"] > written + 1, "a new window")
+    await_windows(recorder)
 
     stacks = work(recorder, process, 1.5)
     assert whole_share(stacks) >= 0.95, stacks

@@ -13,6 +13,7 @@ import pytest
 from interpreters import SOURCES, assert_share, frames, from_conda, start, tell
 from recorder import wait_until
 from weights import THREAD_ROOT, weight, whole_share
+from witness import await_windows
 
 DEBIAN = Path("/usr/bin/python3")
 SERVICE = SOURCES / "service.py"
@@ -241,8 +242,7 @@ def test_the_script_is_a_label_and_no_argument_is_stored(recorder, tmp_path):
     assert weight(by_script, "^" + re.escape(f"[script:{SERVICE}];"))
     assert str(SERVICE) in recorder.query("top", "--last=1h", "--by=script")
 
-    written = recorder.status()["store"]["windows_written"]
-    wait_until(lambda: recorder.status()["store"]["windows_written"] > written + 1, "it is stored")
+    await_windows(recorder)
     recorder.query("save", since, f"--output={tmp_path}/saved")
     stored = b"".join(all_bytes(path) for path in tmp_path.glob("saved/**/*.zst"))
     assert bytes(SERVICE) in stored and b"hunter2" not in stored
