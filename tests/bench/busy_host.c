@@ -6,7 +6,7 @@
 
 #include "base/table.h"
 #include "profile/merge.h"
-#include "tests/random.h"
+#include "tests/support/random.h"
 
 #include <math.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "profile/folded.h"
 #include "store/encode.h"
 #include "store/reader.h"
-#include "tests/random.h"
+#include "tests/support/random.h"
 
 #define BLOCK_ROOM 65536
 

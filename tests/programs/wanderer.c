@@ -1,6 +1,6 @@
 /* wanderer DEPTH MS: two threads compute for so much CPU time in all at the end of random paths of
  * calls, so that nearly every sample has a new stack. Prints the nanoseconds that they took. */
-#include "tests/random.h"
+#include "tests/support/random.h"
 #include "workload.h"
 
 static _Thread_local uint64_t seed;

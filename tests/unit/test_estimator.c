@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "bpf/estimator.h"
 #include "capture/wait_quota.h"
-#include "tests/random.h"
+#include "tests/support/random.h"
 
 #define SEEDS 5
 #define TOLERANCE 0.005

@@ -7,7 +7,7 @@
 #include "record/shares.h"
 #include "store/store.h"
 #include "tests/bench/busy_host.h"
-#include "tests/random.h"
+#include "tests/support/random.h"
 
 #define DEPTH 375
 #define DRAIN_NS (2 * NS_PER_S)

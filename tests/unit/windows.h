@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "store/reader.h"
 #include "store/store.h"
-#include "tests/random.h"
+#include "tests/support/random.h"
 
 #define FIRST_WINDOW_NS (INT64_C(1767225600) * NS_PER_S)
 

@@ -20,7 +20,6 @@ SHORT_MEMORY_MIB = 640
 def environment():
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)
-        patch.setenv("PYTHONPATH", str(ROOT / "tests"))
         patch.setenv("LOOKBACK_WHOLE_HOST", "1")
         yield
 

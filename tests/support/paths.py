@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("LOOKBACK_BUILD", "build")
 LOOKBACK = BUILD / "client/lookback"
 LOOKBACKD = BUILD / "daemon/lookbackd"
