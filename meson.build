@@ -18,8 +18,9 @@ add_project_arguments(
   language: 'c',
 )
 
-# Headers are named from the top ("bpf/unwind_table.h") or from daemon/ ("base/log.h").
-includes = include_directories('.', 'daemon')
+# Headers are named from the top ("client/query/reader.h"), from daemon/lib/ ("base/log.h") or from
+# daemon/ ("store/store.h"). The last is not on the client's path.
+includes = include_directories('.', 'daemon/lib')
 
 json_c = dependency('json-c')
 libsystemd = dependency('libsystemd')

@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "client/describe.h"
 #include "client/times.h"
+#include "format/file.h"
 
 #define GAPS_NAMED 3
 #define PROCESSES_NAMED 6
@@ -52,7 +53,7 @@ static void add_range(struct line *line, const struct coverage *coverage) {
 void describe_skipped_files(const struct coverage *coverage) {
     for (size_t i = 0; i < MIN(coverage->skipped.count, SKIPPED_FILES_NAMED); i++)
         log_warning("skipped %s: %s", coverage->skipped.items[i].name,
-                    skipped_reason(&coverage->skipped.items[i]));
+                    file_error_text(coverage->skipped.items[i].error));
     if (coverage->skipped.count > SKIPPED_FILES_NAMED)
         log_warning("skipped %zu more files", coverage->skipped.count - SKIPPED_FILES_NAMED);
 }

@@ -49,7 +49,9 @@ client_sources += files(
   'commands/why.c',
 )
 
-client_dependencies = [base, profile, protocol, store, json_c, xxhash, cc.find_library('m')]
+subdir('query')
+
+client_dependencies = [base, profile, protocol, reader, json_c, xxhash, cc.find_library('m')]
 client_dependencies += dependency('ncursesw')
 
 client_sources += files(
@@ -63,7 +65,7 @@ client_sources += files(
   'debuginfo/download.c',
   'debuginfo/search.c',
 )
-client_dependencies += [indexer, dependency('libdebuginfod')]
+client_dependencies += [index, dependency('libdebuginfod')]
 
 # Apart, so that its fuzzer needs nothing else.
 times = declare_dependency(

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/query.h"
+#include "client/query/reader.h"
 #include "protocol/client.h"
-#include "store/reader.h"
 
 /* Every read of it sees the same data. It has either a reader or an input. */
 struct snapshot {

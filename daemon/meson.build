@@ -1,21 +1,22 @@
-subdir('base')
-subdir('profile')
-subdir('store')
-subdir('protocol')
-subdir('server')
+subdir('lib')
+
+daemon_base = declare_dependency(dependencies: base, include_directories: '.')
+
 subdir('indexer')
-subdir('symbols')
-subdir('runtimes')
 subdir('capture')
+subdir('processes')
+subdir('runtimes')
 subdir('record')
+subdir('store')
+subdir('server')
 
 # What runs before recording starts.
 startup = declare_dependency(
-  dependencies: [base, capture],
+  dependencies: [daemon_base, capture],
   link_with: static_library(
     'startup',
     files('check.c', 'config.c', 'privileges.c'),
-    dependencies: [base, dependency('inih'), dependency('libcap')],
+    dependencies: [daemon_base, dependency('inih'), dependency('libcap')],
   ),
 )
 

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "client/debuginfo/search.h"
-#include "indexer/chains.h"
+#include "index/chains.h"
 
 struct build {
     const struct search *search;

@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "base/table.h"
-#include "indexer/places.h"
+#include "index/places.h"
 
 #define ROOTS_MAX 256
 

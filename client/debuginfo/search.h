@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/options.h"
-#include "indexer/job.h"
+#include "index/job.h"
 #include "profile/profile.h"
 
 struct search {

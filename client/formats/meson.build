@@ -1,4 +1,4 @@
-formats_dependencies = [base, demangler, profile, libzstd, xxhash, cc.find_library('m')]
+formats_dependencies = [base, index, profile, libzstd, xxhash, cc.find_library('m')]
 
 # The readers of --input, apart, so that their fuzzer needs nothing else.
 formats = declare_dependency(

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/memory.h"
-#include "indexer/program/demangle.h"
+#include "index/demangle.h"
 
 struct text name_demangle(struct text symbol, struct buffer *scratch) {
     const char *suffix = text_strip_end(&symbol, "@plt") ? "@plt" : "";

@@ -9,7 +9,8 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "base/units.h"
-#include "store/reader.h"
+#include "client/query/reader.h"
+#include "format/file.h"
 
 #define BACKOFF_FIRST_NS (250 * NS_PER_MS)
 #define BACKOFF_MAX_NS NS_PER_MINUTE
@@ -140,7 +141,7 @@ static struct pyroscope_window *window_read(const struct push *push, struct read
     AUTO_COVERAGE coverage = {0};
     struct profile *profile = reader_read_span(reader, span, &selection, &coverage);
     VECTOR_FOREACH(file, &coverage.skipped) {
-        log_debug("skipped %s: %s", file->name, skipped_reason(file));
+        log_debug("skipped %s: %s", file->name, file_error_text(file->error));
     }
     if (coverage.partial_windows)
         log_warning("window %" PRIu64 " lacks a part that was recorded; sending the rest",

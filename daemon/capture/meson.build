@@ -1,10 +1,10 @@
 capture = declare_dependency(
-  dependencies: [base, libbpf],
+  dependencies: [daemon_base, libbpf],
   link_with: static_library(
     'capture',
     files('drain.c', 'libbpf_log.c', 'load.c', 'requests.c', 'tables.c'),
     files('samplers.c', 'scope.c', 'scratch.c', 'table_memory.c'),
     bpf_skeleton,
-    dependencies: [base, libbpf],
+    dependencies: [daemon_base, libbpf],
   ),
 )

@@ -2,9 +2,9 @@
  * image from the id in a frame. */
 #pragma once
 
+#include "processes/images.h"
 #include "record/catalog.h"
 #include "runtimes/builds.h"
-#include "symbols/images.h"
 
 struct files;
 

@@ -1,5 +1,5 @@
 record = declare_dependency(
-  dependencies: [capture, profile, runtimes, symbols],
+  dependencies: [capture, profile, runtimes, processes],
   link_with: static_library(
     'record',
     files(
@@ -23,6 +23,6 @@ record = declare_dependency(
       'threads.c',
       'views.c',
     ),
-    dependencies: [capture, profile, runtimes, symbols, xxhash],
+    dependencies: [capture, profile, runtimes, processes, xxhash],
   ),
 )

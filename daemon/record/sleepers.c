@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "base/vector.h"
-#include "symbols/child.h"
+#include "processes/child.h"
 
 /* A child that has made progress by its deadline is followed by another. A process on which one
  * has made none is left alone for a while, so that the others get their turn. */

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "bpf/runtime_shared.h"
+#include "processes/images.h"
 #include "profile/profile.h"
-#include "symbols/images.h"
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
-#include "symbols/child.h"
+#include "processes/child.h"
 
 #define DEADLINE_NS (20 * NS_PER_S)
 

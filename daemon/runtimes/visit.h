@@ -2,8 +2,8 @@
  * map. The process is not touched. For the event loop's thread alone. */
 #pragma once
 
+#include "processes/jit.h"
 #include "runtimes/command.h"
-#include "symbols/jit.h"
 
 struct visit_request {
     struct jit_process process;

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "format/encode.h"
 #include "server/internal.h"
 #include "server/listener.h"
 
@@ -103,7 +104,7 @@ void server_refreshed(struct server *server, enum refresh what, const struct pro
     for (size_t i = 0; i < PEERS_MAX; i++)
         if (peer_awaits(server->peers[i], PEER_REFRESHING, what))
             parts |= parts_wanted(server->peers[i], window);
-    AUTO_CLOSE int fd = parts ? store_encode(profile, parts) : -ENODATA;
+    AUTO_CLOSE int fd = parts ? encode_for_query(profile, parts) : -ENODATA;
 
     for (size_t i = 0; i < PEERS_MAX; i++) {
         struct peer *peer = server->peers[i];

@@ -1,7 +1,6 @@
 #include "store/catalog.h"
 
 #include "base/log.h"
-#include "store/reader.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -59,8 +58,7 @@ int catalog_remove(struct store *store, struct entry *entry) {
 }
 
 void catalog_mark_bad(struct store *store, struct entry *entry, int error) {
-    log_warning("skipping %s/%s: %s", store->directory, entry->path,
-                skipped_reason(&(struct skipped_file){.error = error}));
+    log_warning("skipping %s/%s: %s", store->directory, entry->path, file_error_text(error));
     STORE_LOCKED(store);
     entry->error = error;
 }

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "base/worker.h"
-#include "store/disk.h"
-#include "store/file.h"
+#include "format/disk.h"
+#include "format/file.h"
 #include "store/store.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
 /* Choosing the files that become one, and replacing them. */
+#include "format/encode.h"
 #include "store/catalog.h"
-#include "store/encode.h"
 
 #include <errno.h>
 #include <malloc.h>

@@ -2,8 +2,8 @@
  * that however long that hangs, windows wait in their small form. */
 #include "base/io.h"
 #include "base/log.h"
+#include "format/encode.h"
 #include "store/catalog.h"
-#include "store/encode.h"
 
 /* The entries of one window. */
 struct parts {

@@ -1,7 +1,7 @@
 #include "base/log.h"
+#include "format/encode.h"
 #include "profile/merge.h"
 #include "store/catalog.h"
-#include "store/encode.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -86,7 +86,3 @@ struct store_walk {
  * the disk, so any thread may call this. */
 int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
                     int *ret_fd);
-
-/* These parts of a profile in the format of the files, less the text, in a sealed memfd. The
- * profile has one window, as for store_add_window(). Returns the descriptor or -errno. */
-int store_encode(const struct profile *window, unsigned parts);

@@ -14,8 +14,8 @@ from servers import QUIET, Server
 
 BUILD_COMMS = "gcc,cc1,as"
 BUILD_SCRIPT = (
-    f"ls {ROOT}/daemon/base/*.c {ROOT}/daemon/store/*.c | xargs -n 1 -P {os.cpu_count()} "
-    f"gcc -O2 -g -D_GNU_SOURCE -I{ROOT}/daemon -c -o /dev/null"
+    f"ls {ROOT}/daemon/lib/base/*.c {ROOT}/daemon/lib/format/*.c | xargs -n 1 -P {os.cpu_count()} "
+    f"gcc -O2 -g -D_GNU_SOURCE -I{ROOT}/daemon/lib -c -o /dev/null"
 )
 
 

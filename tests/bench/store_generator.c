@@ -7,10 +7,10 @@
  *
  * Each prints its figures as JSON. */
 #include "base/log.h"
-#include "store/disk.h"
-#include "store/file.h"
+#include "format/disk.h"
+#include "format/file.h"
+#include "format/writer.h"
 #include "store/store.h"
-#include "store/writer.h"
 #include "tests/bench/busy_host.h"
 
 #include <fcntl.h>

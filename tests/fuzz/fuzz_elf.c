@@ -1,7 +1,7 @@
 /* All that goes into an index: symbols, stubs, MiniDebugInfo, call frame information, Go's table
  * and instructions. Whatever the file, the daemon must accept the index. */
 #include "fuzz.h"
-#include "indexer/program/build.h"
+#include "indexer/build.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     AUTO(binary) *binary = NULL;

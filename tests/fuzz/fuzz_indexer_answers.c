@@ -2,8 +2,8 @@
 #include <xxhash.h>
 
 #include "fuzz.h"
-#include "indexer/chains.h"
-#include "indexer/index.h"
+#include "index/chains.h"
+#include "index/index.h"
 
 #define ADDRESS_COUNT 20
 

@@ -1,7 +1,7 @@
 /* The walk of DWARF's entries, and Go's line tables. The client must accept the answer. */
 #include "fuzz.h"
-#include "indexer/program/golang.h"
-#include "indexer/program/units.h"
+#include "indexer/golang.h"
+#include "indexer/units.h"
 
 #define ADDRESS_COUNT 300
 

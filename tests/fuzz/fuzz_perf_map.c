@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "indexer/program/perf_map_reader.h"
+#include "indexer/perf_map_reader.h"
 
 static struct perf_map read_on(const struct perf_map *previous, int fd, struct buffer *storage) {
     struct perf_map map;

@@ -1,9 +1,9 @@
 /* Any bytes as a file of a store. A checksum would stop nearly every change to a block, so most
  * inputs are changed inside one, which is then compressed again. */
+#include "client/query/reader.h"
+#include "format/encode.h"
 #include "fuzz.h"
 #include "profile/folded.h"
-#include "store/encode.h"
-#include "store/reader.h"
 #include "tests/support/random.h"
 
 #define BLOCK_ROOM 65536

@@ -2,13 +2,13 @@
 fuzz_targets = {}
 fuzz_targets += {'input': [formats]}
 fuzz_targets += {'times': [times]}
-fuzz_targets += {'perf_map': [indexer, indexer_readers]}
+fuzz_targets += {'perf_map': [indexer_readers]}
 fuzz_targets += {'runtimes': [runtimes]}
 fuzz_targets += {'protocol': [server]}
-fuzz_targets += {'elf': [indexer, indexer_readers]}
-fuzz_targets += {'indexer_answers': [indexer, xxhash]}
-fuzz_targets += {'lines': [indexer, indexer_readers]}
-fuzz_targets += {'store': [store]}
+fuzz_targets += {'elf': [indexer_readers]}
+fuzz_targets += {'indexer_answers': [index, xxhash]}
+fuzz_targets += {'lines': [indexer_readers]}
+fuzz_targets += {'store': [store, reader]}
 
 foreach name, dependencies : fuzz_targets
   source = 'fuzz_' + name + '.c'

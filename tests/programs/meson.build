@@ -30,5 +30,5 @@ executable(
   override_options: workload_options + ['b_pie=false'],
 )
 
-executable('make_store', 'make_store.c', dependencies: [store, json_c])
+executable('make_store', 'make_store.c', dependencies: [store, reader, json_c])
 executable('locate', 'locate.c', dependencies: client)

@@ -58,8 +58,8 @@ def test_the_total_is_the_cpu_clock(shares):
 
 
 def test_stock_programs_have_whole_stacks(recorder):
-    source = ROOT / "daemon/base/table.c"
-    compile_one = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon -c {source} -o /dev/null"
+    source = ROOT / "daemon/lib/base/table.c"
+    compile_one = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon/lib -c {source} -o /dev/null"
     work = "import json, re\nfor i in range(100000): re.sub('a', 'b', json.dumps({'a': [i] * 9}))"
     scripts = {
         "xz": "head -c 2500000 /usr/bin/python3 | xz >/dev/null",

@@ -15,7 +15,7 @@ HZ = 99 if EMULATED else 997
 SAMPLE_US = 1e6 / HZ
 XZ = "head -c {} /usr/bin/python3 | xz >/dev/null"
 PYTHON = "import json\ndef encode():\n for i in range(100000): json.dumps({'a': [i] * 9})\nencode()"
-GCC = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon -c {ROOT}/daemon/base/table.c -o /dev/null"
+GCC = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon/lib -c {ROOT}/daemon/lib/base/table.c -o /dev/null"
 
 # In a guest, all the other tests run the ordinary build.
 TESTED = [compiler for compiler in COMPILERS if not EMULATED or daemon_path(compiler) != LOOKBACKD]

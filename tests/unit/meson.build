@@ -1,8 +1,8 @@
 cmocka = dependency('cmocka')
 
 windows = declare_dependency(
-  dependencies: [store, xxhash],
-  link_with: static_library('windows', 'windows.c', dependencies: [store, xxhash]),
+  dependencies: [store, reader, xxhash],
+  link_with: static_library('windows', 'windows.c', dependencies: [store, reader, xxhash]),
 )
 disk_calls = declare_dependency(
   link_args: '-Wl,--wrap=write,--wrap=fsync,--wrap=renameat,--wrap=unlinkat',
@@ -14,10 +14,10 @@ unit_tests += {'base': [base]}
 unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
 unit_tests += {'demangle': [indexer_readers]}
-unit_tests += {'estimator': [base]}
-unit_tests += {'images': [symbols]}
-unit_tests += {'period': [base]}
-unit_tests += {'perf_map': [indexer, indexer_readers]}
+unit_tests += {'estimator': [daemon_base]}
+unit_tests += {'images': [processes]}
+unit_tests += {'period': [daemon_base]}
+unit_tests += {'perf_map': [indexer_readers]}
 unit_tests += {'runtimes': [runtimes]}
 unit_tests += {'profile': [windows]}
 unit_tests += {'store': [windows]}

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "indexer/index.h"
-#include "indexer/program/demangle.h"
+#include "index/demangle.h"
+#include "index/index.h"
 #include "unit.h"
 
 static void demangle_check(const char *symbol, const char *expected) {

@@ -14,10 +14,10 @@
 
 #include "base/io.h"
 #include "base/units.h"
-#include "indexer/job.h"
-#include "symbols/child.h"
-#include "symbols/images.h"
-#include "symbols/quota.h"
+#include "index/job.h"
+#include "processes/child.h"
+#include "processes/images.h"
+#include "processes/quota.h"
 #include "unit.h"
 
 #define NO_PROCESS 0

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "indexer/program/perf_map_reader.h"
+#include "indexer/perf_map_reader.h"
 #include "unit.h"
 
 static int file_fd;

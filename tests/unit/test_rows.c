@@ -5,11 +5,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "indexer/program/cfi.h"
-#include "indexer/program/flow.h"
-#include "indexer/program/gaps.h"
-#include "indexer/program/symtab.h"
-#include "indexer/program/x86.h"
+#include "indexer/arch/x86.h"
+#include "indexer/cfi.h"
+#include "indexer/flow.h"
+#include "indexer/gaps.h"
+#include "indexer/symtab.h"
 #include "unit.h"
 
 #define LIBRARIES "/usr/lib/x86_64-linux-gnu/"

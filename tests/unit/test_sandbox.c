@@ -10,7 +10,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
-#include "indexer/program/sandbox.h"
+#include "indexer/sandbox.h"
 #include "unit.h"
 
 /* The wait status of a child that exits with whether `holds` does, inside the sandbox. */

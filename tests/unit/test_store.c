@@ -1,6 +1,6 @@
 /* What goes into a store comes out of it, whatever its settings, the clock and the disk do. */
 #include "base/io.h"
-#include "store/disk.h"
+#include "format/disk.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/windows.h"
 

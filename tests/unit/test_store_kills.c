@@ -1,6 +1,6 @@
 /* One directory is recorded into by 200 processes in turn. Each is killed at a chosen call on the
  * disk, while it and this process keep reading the store. The linker sends those calls here. */
-#include "store/format.h"
+#include "format/format.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/windows.h"
 

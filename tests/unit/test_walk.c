@@ -7,8 +7,8 @@
 #include <ucontext.h>
 
 #include "bpf/walk.h"
-#include "indexer/program/cfi.h"
-#include "indexer/program/gaps.h"
+#include "indexer/cfi.h"
+#include "indexer/gaps.h"
 #include "unit.h"
 
 #define FRAME __attribute__((noinline)) static

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "store/reader.h"
+#include "client/query/reader.h"
 #include "store/store.h"
 #include "tests/support/random.h"
 

@@ -1,7 +1,7 @@
 #include "client/render/flame/columns.h"
 
 #include "base/units.h"
-#include "store/reader.h"
+#include "client/query/reader.h"
 
 #define COLUMNS_MAX 360
 #define COLUMNS_MIN 30

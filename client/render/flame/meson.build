@@ -21,7 +21,7 @@ foreach name, parts : assets
   )
 endforeach
 
-flame_dependencies = [base, profile, store, xxhash, cc.find_library('m')]
+flame_dependencies = [base, profile, reader, xxhash, cc.find_library('m')]
 flame = declare_dependency(
   dependencies: flame_dependencies,
   link_with: static_library('flame', flame_sources, dependencies: flame_dependencies),

@@ -81,8 +81,8 @@ def test_status_names_it_alone(recorder, flood):
 
 def test_a_gcc_build_does_not_reach_its_share():
     with Recorder() as recorder:
-        sources = sorted((ROOT / "daemon/store").glob("*.c"))
-        flags = ["-O2", "-g", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/daemon"]
+        sources = sorted((ROOT / "daemon/lib/format").glob("*.c"))
+        flags = ["-O2", "-g", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/daemon/lib"]
         recorder.cgroup.run(["gcc", *flags, "-c", *sources], cwd=recorder.folder)
         stacks = recorder.folded("--kind=wall")
         assert weight(stacks, "^cc1;") > 1e6 and not weight(stacks, r"\[omitted\]")

@@ -1,0 +1,219 @@
+#include "client/query/plan.h"
+
+#include "base/units.h"
+#include "profile/merge.h"
+
+#include <errno.h>
+
+/* The least time between windows that is a gap: between a run's consecutive windows, which only a
+ * step of the clock or a suspend can part, and between any others. */
+#define GAP_IN_RUN_NS NS_PER_S
+#define GAP_NS NS_PER_MS
+/* Two stores whose windows never end together would widen any range to all that they hold. */
+#define WIDENINGS_MAX 16
+
+static bool source_overlaps(struct reader *reader, struct reader_file *source, struct span range,
+                            unsigned parts) {
+    if (source->error)
+        return false;
+    const struct summary *summary = &source->file->summary;
+    if (!(summary->parts & parts) || summary->start_ns > range.end_ns ||
+        summary->end_ns < range.start_ns)
+        return false;
+    source->error = file_read_directory(source->file, &reader->decoder);
+    return !source->error;
+}
+
+static bool is_listed(const struct window *window, const struct listed_span *span) {
+    return window->run_id == span->run_id && window->sequence >= span->first_sequence &&
+           window->sequence <= span->last_sequence;
+}
+
+/* A range that begins where a span nominally ends, or where that end is printed, and goes on past
+ * it, is not meant to have it. */
+static bool range_has_span(struct span range, const struct file_span *span) {
+    int64_t end_ns = span_nominal((struct span){span->start_ns, span->end_ns}).end_ns;
+    return time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns) &&
+           (range.start_ns < end_ns - end_ns % NS_PER_MS || range.end_ns <= span->end_ns);
+}
+
+/* From the first to the last span in the range, nominally. */
+static struct span range_widen(struct reader *reader, struct span range, unsigned parts) {
+    struct span wide = {INT64_MAX, INT64_MIN};
+    VECTOR_FOREACH(source, &reader->files) {
+        if (!source_overlaps(reader, source, range, parts))
+            continue;
+        VECTOR_FOREACH(span, &source->file->directory.spans) {
+            if (!range_has_span(range, span))
+                continue;
+            struct span nominal = span_nominal((struct span){span->start_ns, span->end_ns});
+            wide.start_ns = MIN(wide.start_ns, nominal.start_ns);
+            wide.end_ns = MAX(wide.end_ns, nominal.end_ns);
+        }
+    }
+    return wide;
+}
+
+/* Where stores of several hosts have spans of different lengths, one host's minute takes the
+ * others' windows in that minute along. An answer thus has all that lies in the range it covers. */
+static struct span range_complete(struct reader *reader, struct span range, unsigned parts) {
+    for (int round = 0; round < WIDENINGS_MAX; round++) {
+        struct span wide = range_widen(reader, range, parts);
+        if (wide.start_ns >= range.start_ns && wide.end_ns <= range.end_ns)
+            break;
+        range = (struct span){MIN(range.start_ns, wide.start_ns), MAX(range.end_ns, wide.end_ns)};
+    }
+    return range;
+}
+
+/* Parts are compacted apart, so the windows are chosen first and then looked for in each part.
+ * Returns the range that they fill. */
+static struct span choose_windows(struct reader *reader, struct span range,
+                                  const struct listed_span *only, unsigned parts,
+                                  struct table *chosen) {
+    struct span filled = range;
+    VECTOR_FOREACH(source, &reader->files) {
+        if (!source_overlaps(reader, source, range, parts))
+            continue;
+        const struct directory *directory = &source->file->directory;
+        VECTOR_FOREACH(span, &directory->spans) {
+            const struct window *windows = &directory->windows.items[span->first_window];
+            if (only ? !time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns)
+                     : !range_has_span(range, span))
+                continue;
+            for (size_t i = 0; i < span->windows; i++)
+                if (!only || is_listed(&windows[i], only))
+                    table_insert(chosen, window_key(&windows[i]))->number = 1;
+            filled.start_ns = MIN(filled.start_ns, span->start_ns);
+            filled.end_ns = MAX(filled.end_ns, span->end_ns);
+        }
+    }
+    return filled;
+}
+
+/* The file that replaced others comes before them, and a finished window before its open self. */
+static int source_compare(const void *left, const void *right) {
+    const struct reader_file *a = *(struct reader_file *const *)left,
+                             *b = *(struct reader_file *const *)right;
+    const struct summary *x = &a->file->summary, *y = &b->file->summary;
+    return COMPARE(y->recorded_ns, x->recorded_ns) ?: COMPARE(y->step, x->step) ?: COMPARE(a, b);
+}
+
+struct planner {
+    struct plan *plan;
+    struct table chosen;
+    struct table found; /* the index in the plan's windows, plus one */
+};
+
+static bool take_span(struct planner *planner, const struct window *windows, size_t count,
+                      unsigned part) {
+    struct plan *plan = planner->plan;
+    bool chosen = false;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t found = table_number(&planner->found, window_key(&windows[i]));
+        if (found && plan->windows.items[found - 1].parts & 1U << part)
+            return false;
+        chosen = chosen || table_find(&planner->chosen, window_key(&windows[i]));
+    }
+    for (size_t i = 0; chosen && i < count; i++) {
+        struct table_entry *found = table_insert(&planner->found, window_key(&windows[i]));
+        if (!found->number) {
+            VECTOR_PUSH(&plan->windows, windows[i]);
+            found->number = plan->windows.count;
+        }
+        plan->windows.items[found->number - 1].parts |= 1U << part;
+    }
+    return chosen;
+}
+
+static void take_file(struct planner *planner, struct reader_file *source, unsigned part) {
+    const struct directory *directory = &source->file->directory;
+    AUTO_FREE uint32_t *span_map = xcalloc(directory->spans.count, sizeof(*span_map));
+    size_t taken = 0;
+    for (size_t i = 0; i < directory->spans.count; i++) {
+        const struct file_span *span = &directory->spans.items[i];
+        if (take_span(planner, &directory->windows.items[span->first_window], span->windows, part))
+            taken++;
+        else
+            span_map[i] = SPAN_LEFT_OUT;
+    }
+    if (taken)
+        VECTOR_PUSH(&planner->plan->files, (struct planned){source, part, MOVE(span_map),
+                                                            taken == directory->spans.count});
+}
+
+static int window_compare(const void *left, const void *right) {
+    const struct window *a = left, *b = right;
+    return COMPARE(a->start_ns, b->start_ns)
+               ?: COMPARE(a->run_id, b->run_id) ?: COMPARE(a->sequence, b->sequence);
+}
+
+void plan_make(struct reader *reader, int64_t since_ns, int64_t until_ns,
+               const struct listed_span *only, unsigned parts, struct plan *ret) {
+    *ret = (struct plan){0};
+    struct planner planner = {.plan = ret};
+    struct span range = {since_ns, until_ns};
+    if (!only)
+        range = range_complete(reader, range, parts);
+    range = choose_windows(reader, range, only, parts, &planner.chosen);
+
+    AUTO_VECTOR VECTOR(struct reader_file *) files = {0};
+    VECTOR_FOREACH(source, &reader->files)
+        if (source_overlaps(reader, source, range, parts))
+            VECTOR_PUSH(&files, source);
+    VECTOR_SORT(&files, source_compare);
+    VECTOR_FOREACH(source, &files)
+        for (unsigned part = 0; part < PART_COUNT; part++)
+            if (parts & (*source)->file->summary.parts & 1U << part)
+                take_file(&planner, *source, part);
+    VECTOR_SORT(&ret->windows, window_compare);
+    table_clear(&planner.chosen);
+    table_clear(&planner.found);
+}
+
+void plan_clear(struct plan *plan) {
+    VECTOR_FOREACH(planned, &plan->files)
+        free(planned->span_map);
+    VECTOR_FREE(&plan->files);
+    VECTOR_FREE(&plan->windows);
+}
+
+struct coverage plan_coverage(const struct plan *plan, const struct reader *reader,
+                              unsigned parts) {
+    struct coverage coverage = {.windows = plan->windows.count};
+    const struct window *latest = NULL;
+    VECTOR_FOREACH(window, &plan->windows) {
+        coverage.partial_windows += (parts & window->recorded_parts & ~window->parts) != 0;
+        if (!latest) {
+            coverage.start_ns = window->start_ns;
+        } else {
+            bool next =
+                window->run_id == latest->run_id && window->sequence == latest->sequence + 1;
+            if (window->start_ns - latest->end_ns > (next ? GAP_IN_RUN_NS : GAP_NS))
+                VECTOR_PUSH(&coverage.gaps, (struct span){latest->end_ns, window->start_ns});
+        }
+        if (!latest || window->end_ns >= latest->end_ns)
+            latest = window;
+        coverage.end_ns = latest->end_ns;
+    }
+    coverage.recorded_ns = coverage.end_ns - coverage.start_ns;
+    VECTOR_FOREACH(gap, &coverage.gaps)
+        coverage.recorded_ns -= gap->end_ns - gap->start_ns;
+    if (latest) {
+        coverage.start_ns =
+            span_nominal((struct span){coverage.start_ns, coverage.end_ns}).start_ns;
+        coverage.end_ns = span_nominal((struct span){latest->start_ns, latest->end_ns}).end_ns;
+    }
+    VECTOR_FOREACH(source, &reader->files)
+        if (source->error)
+            VECTOR_PUSH(&coverage.skipped,
+                        (struct skipped_file){xstrdup(source->name), source->error});
+    return coverage;
+}
+
+void coverage_clear(struct coverage *coverage) {
+    VECTOR_FOREACH(file, &coverage->skipped)
+        free(file->name);
+    VECTOR_FREE(&coverage->skipped);
+    VECTOR_FREE(&coverage->gaps);
+}

@@ -1,0 +1,44 @@
+/* Inside the reader: its files, and which spans of which a query takes. */
+#pragma once
+
+#include "base/table.h"
+#include "client/query/reader.h"
+#include "format/file.h"
+
+struct reader_file {
+    char *name;
+    struct file *file; /* NULL if it could not be opened */
+    int error;         /* why it is skipped, or 0 */
+};
+
+struct reader {
+    VECTOR(struct reader_file) files;
+    size_t descriptors;
+    struct decoder decoder;
+};
+
+/* One part of one file. */
+struct planned {
+    struct reader_file *source;
+    unsigned part;
+    uint32_t *span_map; /* for each of its spans, SPAN_LEFT_OUT or else 0, for the caller to set */
+    bool whole;
+};
+
+/* Each window is in it once for each part. */
+struct plan {
+    VECTOR(struct planned) files;
+    VECTOR(struct window) windows; /* in order of time, with the parts that were found */
+};
+
+/* Plan the windows of a range, widened to whole spans, or if `only` is set those of that span. */
+void plan_make(struct reader *reader, int64_t since_ns, int64_t until_ns,
+               const struct listed_span *only, unsigned parts, struct plan *ret);
+void plan_clear(struct plan *plan);
+#define AUTO_PLAN CLEANUP(plan_clear) struct plan
+
+struct coverage plan_coverage(const struct plan *plan, const struct reader *reader, unsigned parts);
+
+static inline uint64_t window_key(const struct window *window) {
+    return window->run_id + window->sequence * UINT64_C(0x9e3779b97f4a7c15);
+}

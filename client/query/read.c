@@ -1,0 +1,214 @@
+/* Merging the shards of a plan into an answer. */
+#include "client/query/pipeline.h"
+#include "client/query/plan.h"
+#include "profile/merge.h"
+
+struct task {
+    const struct planned *planned;
+    const struct shard *shard;
+    const char *process; /* the first of the shard */
+};
+
+/* Totals stand for the weights if nothing that they sum over is asked for or filtered on. */
+static bool totals_suffice(const struct planned *planned, const struct selection *selection,
+                           bool all_owners) {
+    unsigned summed = DETAIL_THREADS;
+    if (planned->part == KIND_OFFCPU)
+        summed |= DETAIL_WAKERS;
+    if (planned->source->file->directory.spans.count > 1)
+        summed |= DETAIL_SPANS;
+    return planned->part != PART_OF_COUNTERS && planned->whole && !(selection->detail & summed) &&
+           (all_owners || !selection_splits_services(selection));
+}
+
+static void merge_rows(struct merge *merge, struct decoder *decoder, const uint32_t *span_map) {
+    struct sample *samples = decoder->samples.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < decoder->samples.count; i++) {
+        samples[i].span = span_map[samples[i].span];
+        if (samples[i].span != SPAN_LEFT_OUT && kept++ != i)
+            samples[kept - 1] = samples[i];
+    }
+    merge_samples(merge, samples, kept);
+    VECTOR_FOREACH(counters, &decoder->counters) {
+        counters->span = span_map[counters->span];
+        if (counters->span != SPAN_LEFT_OUT && merge_counters(merge, counters))
+            profile_add_counters(merge->into, counters);
+    }
+}
+
+/* What is done for a shard before its turn comes, on any thread. */
+struct prepared {
+    struct decoder decoder;
+    struct stack_keys keys;
+    enum block_type type;            /* of the weights to merge */
+    const struct block_place *block; /* the one in the decoder */
+    int result;                      /* of read_shard() */
+};
+
+struct work {
+    const struct selection *selection;
+    VECTOR(struct task) tasks;
+    struct prepared slots[PIPELINE_SLOTS];
+    struct merge merge;
+    bool sound;
+};
+
+/* Decode the next block of weights that the plan wants. Returns 1, or 0 if there is none. */
+static int read_next_block(const struct task *task, struct prepared *prepared) {
+    const struct file *file = task->planned->source->file;
+    SHARD_FOREACH_BLOCK(place, file, task->shard) {
+        if ((prepared->block && place <= prepared->block) || place->type != prepared->type ||
+            !block_has_spans(place, task->planned->span_map))
+            continue;
+        prepared->block = place;
+        return file_read_weights(file, task->shard, place, &prepared->decoder) ?: 1;
+    }
+    return 0;
+}
+
+/* As read_next_block(), for the first. */
+static int read_shard(const struct task *task, const struct selection *selection,
+                      struct prepared *prepared) {
+    const struct file *file = task->planned->source->file;
+    struct decoder *decoder = &prepared->decoder;
+    int error = file_read_threads(file, task->shard, decoder);
+    if (error < 0)
+        return error;
+    size_t selected = 0;
+    VECTOR_FOREACH(owner, &decoder->owners)
+        selected += selection_has_thread(selection, &decoder->shard, *owner);
+    if (!selected)
+        return 0;
+    if (selection_needs_stacks(selection))
+        error = file_read_stacks(file, task->shard, selection->detail & DETAIL_ADDRESSES, decoder);
+    if (error < 0)
+        return error;
+    stack_keys_make(&prepared->keys, &decoder->shard, selection->detail);
+
+    bool totals = totals_suffice(task->planned, selection, selected == decoder->owners.count);
+    prepared->type = totals ? BLOCK_TOTALS : BLOCK_WEIGHTS;
+    prepared->block = NULL;
+    return read_next_block(task, prepared);
+}
+
+static void prepare_shard(void *context, size_t index, size_t slot) {
+    struct work *work = context;
+    struct prepared *prepared = &work->slots[slot];
+    prepared->result = read_shard(&work->tasks.items[index], work->selection, prepared);
+}
+
+static int merge_shard(struct merge *merge, const struct task *task, struct prepared *prepared) {
+    int result = prepared->result;
+    if (result <= 0)
+        return result;
+    merge_from(merge, &prepared->decoder.shard);
+    merge_use_keys(merge, &prepared->keys);
+    for (; result > 0; result = read_next_block(task, prepared))
+        merge_rows(merge, &prepared->decoder, task->planned->span_map);
+    return result;
+}
+
+static void finish_shard(void *context, size_t index, size_t slot) {
+    struct work *work = context;
+    const struct task *task = &work->tasks.items[index];
+    struct reader_file *source = task->planned->source;
+    source->error = source->error ?: merge_shard(&work->merge, task, &work->slots[slot]);
+    work->sound &= !source->error;
+}
+
+/* A process's shards are taken together, while its names and stacks are in the cache. */
+static int task_compare(const void *left, const void *right) {
+    const struct task *a = left, *b = right;
+    return strcmp(a->process, b->process)
+               ?: COMPARE(a->planned, b->planned) ?: COMPARE(a->shard, b->shard);
+}
+
+/* Returns false after marking a file that could not be read. */
+static bool merge_plan(const struct plan *plan, const struct selection *selection,
+                       struct profile *into) {
+    struct work work = {
+        .selection = selection, .merge = {.into = into, .selection = selection}, .sound = true};
+    VECTOR_FOREACH(planned, &plan->files) {
+        const struct directory *directory = &planned->source->file->directory;
+        VECTOR_FOREACH(shard, &directory->shards)
+            if (shard->part == planned->part && selection->parts & 1U << shard->part)
+                VECTOR_PUSH(&work.tasks,
+                            (struct task){planned, shard,
+                                          directory->processes.items[shard->first_process].name});
+    }
+    VECTOR_SORT(&work.tasks, task_compare);
+    pipeline_run(work.tasks.count, prepare_shard, finish_shard, &work);
+    for (size_t i = 0; i < PIPELINE_SLOTS; i++) {
+        decoder_clear(&work.slots[i].decoder);
+        stack_keys_clear(&work.slots[i].keys);
+    }
+    merge_clear(&work.merge);
+    VECTOR_FREE(&work.tasks);
+    return work.sound;
+}
+
+static int span_compare(const void *left, const void *right) {
+    const struct span *a = left, *b = right;
+    return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->end_ns, b->end_ns);
+}
+
+/* Give the answer its spans in order of time, and point the plan's at them. */
+static void number_spans(struct plan *plan, struct profile *into) {
+    struct place {
+        struct span span;
+        uint32_t *mapped;
+    };
+    AUTO_VECTOR VECTOR(struct place) places = {0};
+    VECTOR_FOREACH(planned, &plan->files) {
+        const struct directory *directory = &planned->source->file->directory;
+        for (size_t i = 0; i < directory->spans.count; i++) {
+            const struct file_span *span = &directory->spans.items[i];
+            if (planned->span_map[i] != SPAN_LEFT_OUT)
+                VECTOR_PUSH(&places,
+                            (struct place){{span->start_ns, span->end_ns}, &planned->span_map[i]});
+        }
+    }
+    VECTOR_SORT(&places, span_compare);
+    VECTOR_FOREACH(place, &places)
+        *place->mapped = profile_add_span(into, &place->span);
+}
+
+static struct profile *answer(struct reader *reader, struct span range,
+                              const struct listed_span *only, const struct selection *selection,
+                              struct coverage *ret_coverage) {
+    /* With no part, the question is about the windows alone. */
+    unsigned parts = selection->parts ?: PARTS_ALL;
+    /* Damage shows only when it is reached, so the answer is then made again without that file. */
+    for (;;) {
+        AUTO_PLAN plan = {0};
+        plan_make(reader, range.start_ns, range.end_ns, only, parts, &plan);
+        AUTO_COVERAGE coverage = plan_coverage(&plan, reader, parts);
+        AUTO(profile) *profile = profile_new();
+        if (selection->detail & DETAIL_SPANS)
+            number_spans(&plan, profile);
+        else
+            profile_add_span(profile, &(struct span){coverage.start_ns, coverage.end_ns});
+        if (!merge_plan(&plan, selection, profile))
+            continue;
+        VECTOR_FOREACH(window, &plan.windows)
+            VECTOR_PUSH(&profile->windows, *window);
+        if (ret_coverage) {
+            *ret_coverage = coverage;
+            coverage = (struct coverage){0};
+        }
+        return MOVE(profile);
+    }
+}
+
+struct profile *reader_read(struct reader *reader, const struct selection *selection,
+                            struct coverage *ret_coverage) {
+    struct span range = {selection->since_ns, selection->until_ns};
+    return answer(reader, range, NULL, selection, ret_coverage);
+}
+
+struct profile *reader_read_span(struct reader *reader, const struct listed_span *span,
+                                 const struct selection *selection, struct coverage *ret_coverage) {
+    struct span range = {span->start_ns, span->end_ns + 1};
+    return answer(reader, range, span, selection, ret_coverage);
+}

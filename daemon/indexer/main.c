@@ -1,0 +1,95 @@
+/* lookback-indexer: the only program that parses what a profiled process controls. It shuts itself
+ * in, does one job on the descriptors that job.h describes, and exits. */
+#include <errno.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "index/job.h"
+#include "indexer/build.h"
+#include "indexer/companions.h"
+#include "indexer/golang.h"
+#include "indexer/perf_map_reader.h"
+#include "indexer/sandbox.h"
+#include "indexer/units.h"
+
+/* index [SYMBOL…]: the file's index, with the addresses of those symbols. */
+static int index_job(const struct binary *binary, const char *const *arguments,
+                     struct buffer *output) {
+    AUTO(binary) *debug =
+        binary_has_section(binary, ".symtab") ? NULL : companion_debug_file(binary);
+    index_build(binary, debug, arguments, output);
+    return 0;
+}
+
+/* identify: a struct identity. */
+static int identify_job(const struct binary *binary, const char *const *arguments,
+                        struct buffer *output) {
+    (void)arguments;
+    struct identity identity = {.has_code = binary->has_code};
+    memcpy(identity.build_id, binary_identity(binary).text, sizeof(identity.build_id));
+    buffer_append(output, &identity, sizeof(identity));
+    return 0;
+}
+
+/* lines: see indexer/chains.h. */
+static int lines_job(const struct binary *binary, const char *const *arguments,
+                     struct buffer *output) {
+    (void)arguments;
+    AUTO_BUFFER request = {0};
+    int error = io_read_all(JOB_REQUEST_FD, INDEX_BYTES_MAX, &request);
+    if (error)
+        return error;
+    AUTO(locations) *locations = locations_new(cursor_over(request.bytes, request.size));
+    AUTO(binary) *debug = binary_has_dwarf(binary) ? NULL : companion_debug_file(binary);
+    if (binary_has_dwarf(debug ?: binary))
+        units_locate(debug ?: binary, locations, output);
+    else
+        locations_write(locations, golang_locate(binary, locations) ? LINES_READ : LINES_ABSENT,
+                        output);
+    return 0;
+}
+
+/* perf-map: the request, which is the last such answer or empty, with the file's new lines. */
+static int perf_map_job(const struct binary *binary, const char *const *arguments,
+                        struct buffer *output) {
+    (void)binary, (void)arguments;
+    AUTO_BUFFER request = {0};
+    struct perf_map previous = {0};
+    int error = io_read_all(JOB_REQUEST_FD, PERF_MAP_BYTES_MAX, &request);
+    if (!error && request.size)
+        error = perf_map_parse(request.bytes, request.size, &previous);
+    return error ?: perf_map_read(&previous, JOB_FILE_FD, output);
+}
+
+static const struct job_type {
+    const char *name;
+    int (*run)(const struct binary *binary, const char *const *arguments, struct buffer *output);
+    struct sandbox_limits limits;
+    bool reads_text; /* and is given no binary */
+} job_types[] = {
+    {"index", index_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"identify", identify_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"lines", lines_job, .limits = {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
+    {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .reads_text = true},
+};
+
+static int job_do(const struct job_type *type, const char *const *arguments) {
+    int error = sandbox_enter(&type->limits);
+    if (error)
+        return log_errno(error, "cannot enter the sandbox"), -ENOPKG;
+    AUTO(binary) *binary = NULL;
+    AUTO_BUFFER output = {0};
+    error = type->reads_text ? 0 : binary_open(JOB_FILE_FD, &binary);
+    error = error ?: type->run(binary, arguments, &output);
+    return error ?: io_write_all(JOB_OUTPUT_FD, output.bytes, output.size);
+}
+
+int main(int count, char **arguments) {
+    for (size_t i = 0; i < LENGTH(job_types) && count > 1; i++)
+        if (strcmp(arguments[1], job_types[i].name) == 0)
+            /* Exit handlers, such as a sanitizer's, need calls that the sandbox refuses. */
+            _exit(-job_do(&job_types[i], (const char *const *)arguments + 2));
+    log_error("this program is run by lookbackd and lookback, and is of no use by itself");
+    return 2;
+}

@@ -1,7 +1,0 @@
-/* Lines and inlined calls from DWARF's compilation units. */
-#pragma once
-
-#include "indexer/program/locations.h"
-
-/* Fill in the locations from a file that has DWARF, and append them as the answer. */
-void units_locate(const struct binary *holder, struct locations *locations, struct buffer *output);

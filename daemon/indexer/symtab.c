@@ -1,0 +1,157 @@
+#include "indexer/symtab.h"
+
+static const char *const table_names[] = {".symtab", ".dynsym"};
+
+struct symtab {
+    struct cursor symbols;
+    struct cursor strings; /* empty, or ends in a NUL */
+    size_t count;
+};
+
+static struct symtab symtab_open(const struct binary *binary, const char *name) {
+    struct section section = binary_section(binary, name);
+    GElf_Shdr header;
+    if (!section.handle || !gelf_getshdr(section.handle, &header))
+        return (struct symtab){0};
+    struct cursor strings = binary_section_at(binary, header.sh_link).bytes;
+    if (!cursor_left(&strings) || strings.end[-1] != '\0')
+        return (struct symtab){0};
+    return (struct symtab){section.bytes, strings, cursor_left(&section.bytes) / sizeof(Elf64_Sym)};
+}
+
+/* The symbol's name; "" if it has none or there is no such symbol. */
+static const char *symtab_get(const struct symtab *table, size_t number, Elf64_Sym *ret) {
+    *ret = (Elf64_Sym){0};
+    if (number >= table->count)
+        return "";
+    memcpy(ret, table->symbols.at + number * sizeof(*ret), sizeof(*ret));
+    if (ret->st_name >= cursor_left(&table->strings))
+        return "";
+    return (const char *)table->strings.at + ret->st_name;
+}
+
+static void symbol_add(struct functions *functions, const struct binary *binary,
+                       const Elf64_Sym *symbol, const char *name) {
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    if (!*name || symbol->st_shndx == SHN_UNDEF ||
+        (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
+        return;
+    struct function function = {
+        .start = symbol->st_value,
+        .end = symbol->st_value + symbol->st_size,
+        .name = name,
+        .origin = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? ORIGIN_LOCAL : ORIGIN_EXPORTED,
+    };
+    if (type == STT_NOTYPE || symbol->st_size == 0) {
+        GElf_Shdr section;
+        if (!gelf_getshdr(elf_getscn(binary->elf, symbol->st_shndx), &section) ||
+            !(section.sh_flags & SHF_EXECINSTR) || function.start < section.sh_addr)
+            return;
+        if (symbol->st_size == 0) {
+            function.end = section.sh_addr + section.sh_size;
+            function.origin = ORIGIN_LABEL;
+        }
+    }
+    functions_add(functions, function);
+}
+
+void symtab_read_functions(struct functions *functions, const struct binary *binary) {
+    for (size_t i = 0; i < LENGTH(table_names); i++) {
+        struct symtab table = symtab_open(binary, table_names[i]);
+        for (size_t number = 1; number < table.count; number++) {
+            Elf64_Sym symbol;
+            const char *name = symtab_get(&table, number, &symbol);
+            symbol_add(functions, binary, &symbol, name);
+        }
+    }
+}
+
+bool symtab_find(const struct binary *binary, const char *name, struct range *ret) {
+    for (size_t i = 0; i < LENGTH(table_names); i++) {
+        struct symtab table = symtab_open(binary, table_names[i]);
+        for (size_t number = 1; number < table.count; number++) {
+            Elf64_Sym symbol;
+            if (strcmp(symtab_get(&table, number, &symbol), name) == 0 &&
+                symbol.st_shndx != SHN_UNDEF) {
+                *ret = (struct range){symbol.st_value, symbol.st_value + symbol.st_size};
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* A slot that a resolver fills is named after the resolver's symbol: strlen, memcpy. */
+static void resolvers_read(const struct symtab *table, struct table *names) {
+    for (size_t number = 1; number < table->count; number++) {
+        Elf64_Sym symbol;
+        const char *name = symtab_get(table, number, &symbol);
+        if (*name && ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) {
+            struct table_entry *entry = table_insert(names, symbol.st_value);
+            if (!entry->pointer || strlen(name) < strlen(entry->pointer))
+                entry->pointer = (void *)name;
+        }
+    }
+}
+
+/* From the address of each slot of the global offset table to its function's name. */
+static void slots_read(const struct binary *binary, struct table *slots) {
+    static const char *const sections[] = {".rela.plt", ".rela.dyn"};
+    struct symtab dynamic = symtab_open(binary, ".dynsym");
+    struct symtab defining = dynamic.count > 1 ? dynamic : symtab_open(binary, ".symtab");
+    AUTO_TABLE resolvers = {0};
+    resolvers_read(&defining, &resolvers);
+
+    for (size_t i = 0; i < LENGTH(sections); i++) {
+        struct cursor cursor = binary_section(binary, sections[i]).bytes;
+        while (cursor_left(&cursor) >= sizeof(Elf64_Rela)) {
+            uint64_t slot = cursor_u64(&cursor), info = cursor_u64(&cursor);
+            uint64_t addend = cursor_u64(&cursor), type = ELF64_R_TYPE(info);
+            Elf64_Sym symbol;
+            const char *name = NULL;
+            if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT)
+                name = symtab_get(&dynamic, ELF64_R_SYM(info), &symbol);
+            else if (type == R_X86_64_IRELATIVE)
+                name = table_pointer(&resolvers, addend);
+            if (name && *name)
+                table_insert(slots, slot)->pointer = (void *)name;
+        }
+    }
+}
+
+/* Linkers lay stubs out in many ways, but each is 8 or 16 bytes that hold a jmp *slot(%rip). */
+static void stubs_read(struct functions *functions, struct section section,
+                       const struct table *slots) {
+    static const uint8_t jump[] = {0xff, 0x25};
+    uint64_t section_end = section.address + cursor_left(&section.bytes);
+    size_t first = functions->all.count;
+    for (struct cursor cursor = section.bytes; cursor_left(&cursor);) {
+        const uint8_t *found = memmem(cursor.at, cursor_left(&cursor), jump, sizeof(jump));
+        if (!found)
+            break;
+        cursor.at = found + sizeof(jump);
+        uint64_t address = section.address + (found - section.bytes.at);
+        struct cursor operand = cursor;
+        const char *name = table_pointer(slots, address + 6 + (int32_t)cursor_u32(&operand));
+        if (!name)
+            continue;
+        cursor = operand;
+
+        /* A jump in the second half of 16 bytes is its own stub only if it starts that half. */
+        uint64_t start = address & ~(address % 8 == 0 ? UINT64_C(7) : UINT64_C(15));
+        if (functions->all.count > first) {
+            struct function *previous = &functions->all.items[functions->all.count - 1];
+            previous->end = MIN(previous->end, MAX(start, previous->start));
+        }
+        functions_add(functions,
+                      (struct function){start, MIN(start + 16, section_end), name, ORIGIN_STUB});
+    }
+}
+
+void symtab_read_stubs(struct functions *functions, const struct binary *binary) {
+    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    AUTO_TABLE slots = {0};
+    slots_read(binary, &slots);
+    for (size_t i = 0; i < LENGTH(sections); i++)
+        stubs_read(functions, binary_section(binary, sections[i]), &slots);
+}

@@ -1,0 +1,11 @@
+/* Names from ELF symbol tables. */
+#pragma once
+
+#include "indexer/functions.h"
+
+/* The code symbols of .symtab and .dynsym. */
+void symtab_read_functions(struct functions *functions, const struct binary *binary);
+/* The entries of the procedure linkage tables, by the symbols that they lead to. */
+void symtab_read_stubs(struct functions *functions, const struct binary *binary);
+/* The address and size of the symbol with that name; false if the file does not define it. */
+bool symtab_find(const struct binary *binary, const char *name, struct range *ret);

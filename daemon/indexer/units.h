@@ -1,0 +1,7 @@
+/* Lines and inlined calls from DWARF's compilation units. */
+#pragma once
+
+#include "indexer/locations.h"
+
+/* Fill in the locations from a file that has DWARF, and append them as the answer. */
+void units_locate(const struct binary *holder, struct locations *locations, struct buffer *output);

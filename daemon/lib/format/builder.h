@@ -1,0 +1,25 @@
+/* One shard on its way to a writer. Weights are written as their spans end; the threads, the
+ * stacks, the totals and the text follow at the finish. */
+#pragma once
+
+#include "format/writer.h"
+#include "profile/merge.h"
+
+struct builder;
+
+struct builder *builder_new(struct writer *writer, unsigned part);
+void builder_free(struct builder *builder);
+DEFINE_AUTO(builder)
+
+/* Turn to the profile whose entries the next weights name. */
+void builder_from(struct builder *builder, const struct profile *source);
+
+/* `span` is the writer's, and is never less than the one before. */
+void builder_add_sample(struct builder *builder, const struct sample *sample, uint32_t span);
+void builder_add_counters(struct builder *builder, const struct thread_counters *counters,
+                          uint32_t span);
+
+/* Roughly the memory that it holds. Finishing takes up to as much again. */
+size_t builder_bytes(const struct builder *builder);
+
+void builder_finish(struct builder *builder, const struct process *processes, size_t count);

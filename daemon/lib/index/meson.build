@@ -1,0 +1,10 @@
+# Runs the indexer and checks its answers. It links no ELF reader.
+index = declare_dependency(
+  dependencies: base,
+  link_with: static_library(
+    'index',
+    files('chains.c', 'demangle.c', 'index.c', 'job.c', 'perf_map.c', 'places.c'),
+    c_args: '-DLOOKBACK_LIBEXECDIR="@0@"'.format(libexecdir),
+    dependencies: [base, xxhash, cc.find_library('iberty', static: true)],
+  ),
+)

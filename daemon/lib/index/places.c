@@ -1,0 +1,54 @@
+#include "index/places.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+int place_reopen(int path_fd, uid_t owner) {
+    struct stat status;
+    if (fstat(path_fd, &status) < 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode))
+        return -EBADFD;
+    if (owner != OWNER_ANY && status.st_uid != 0 && status.st_uid != owner)
+        return -EPERM;
+
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", path_fd);
+    /* O_NONBLOCK: do not wait for a lease's holder. */
+    int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+int place_open(int root_fd, const char *path, uid_t owner) {
+    struct open_how how = {
+        .flags = O_PATH | O_CLOEXEC,
+        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+    };
+    /* A rename anywhere on the host makes the kernel doubt a "..", and ask for another try. */
+    for (int tries = 0; tries < 8; tries++) {
+        AUTO_CLOSE int path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+        if (path_fd >= 0)
+            return place_reopen(path_fd, owner);
+        if (errno != EAGAIN)
+            break;
+    }
+    return -errno;
+}
+
+char *debug_place(unsigned place, const char *debug_directory, const char *binary_path,
+                  const struct debug_query *query) {
+    if (place == 0)
+        return strlen(query->build_id) > 2
+                   ? xasprintf("%s/.build-id/%.2s/%s.debug", debug_directory, query->build_id,
+                               query->build_id + 2)
+                   : NULL;
+
+    const char *slash = strrchr(binary_path, '/');
+    if (!slash || !*query->link || strchr(query->link, '/'))
+        return NULL;
+    return xasprintf("%s%.*s/%s%s", place == 3 ? debug_directory : "", (int)(slash - binary_path),
+                     binary_path, place == 2 ? ".debug/" : "", query->link);
+}

@@ -1,0 +1,5 @@
+subdir('base')
+subdir('profile')
+subdir('format')
+subdir('protocol')
+subdir('index')

@@ -1,0 +1,379 @@
+#include "processes/cache.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+
+#include "base/units.h"
+#include "base/worker_event.h"
+#include "index/places.h"
+
+/* The unit in which a mapping is checked and read. */
+#define STRETCH_BYTES (64 * KIB)
+#define PAGE_BYTES_MIN 4096
+
+/* While so many small tasks wait for a disk that takes no writes, searches add no more. */
+#define CHORES_MAX 2048
+
+/* After a write has failed. It doubles each time. */
+#define PAUSE_NS NS_PER_S
+#define PAUSE_DOUBLINGS_MAX 6
+
+struct cached {
+    struct task unmap; /* first, so that the one leads to the other */
+    struct cache *cache;
+    uint64_t name;
+    char *bytes;
+    size_t size;
+    bool is_unsaved; /* and in the queue of those */
+    bool is_on_disk;
+    TAILQ_ENTRY(cached) link;
+    uint64_t readable_in[]; /* for each stretch: the turn in which it was last found to be */
+};
+
+struct search {
+    struct task task;
+    struct cache *cache; /* NULL unless it is under way */
+    uint64_t name;
+    cache_found found;
+    void *context;
+    struct index index;
+};
+
+struct save {
+    struct task task;
+    struct cached *cached; /* NULL unless it is under way */
+    bool is_abandoned;     /* its owner has freed it */
+    void *copy;
+};
+
+struct page_in {
+    struct task task;
+    void *start;
+    size_t size;
+    bool worked;
+};
+
+struct chore {
+    struct task task;
+    struct cache *cache;
+    uint64_t name;
+};
+
+struct cache {
+    sd_event *event;
+    struct cache_files files;
+    struct worker *reader, *writer;
+    sd_event_source *reader_done, *writer_done;
+
+    struct search search;
+    struct save save;
+    TAILQ_HEAD(, cached) unsaved;
+    sd_event_source *pause; /* enabled while no write is to begin */
+    unsigned failures;      /* in a row */
+    atomic_uint chores;
+
+    struct page_in page_in;
+    uint64_t waited_in; /* the turn that `waited_ns` is of */
+    int64_t waited_ns;
+};
+
+/* Mappings */
+
+/* Read-ahead would have a page fault on the event loop start reading. And the last to let go of a
+ * deleted file waits for the disk, which a child that has done its job must not. */
+static void advise_on_use(const void *bytes, size_t size) {
+    madvise((void *)bytes, size, MADV_RANDOM);
+    madvise((void *)bytes, size, MADV_DONTFORK);
+}
+
+static struct cached *cached_new(struct cache *cache, uint64_t name, const void *bytes,
+                                 size_t size) {
+    size_t stretches = howmany(size, STRETCH_BYTES);
+    struct cached *cached = xcalloc(1, sizeof(*cached) + stretches * sizeof(uint64_t));
+    *cached = (struct cached){.cache = cache, .name = name, .bytes = (char *)bytes, .size = size};
+    return cached;
+}
+
+static void unmap_run(struct task *task) {
+    struct cached *cached = (struct cached *)task;
+    munmap(cached->bytes, cached->size);
+    cached->cache->chores--;
+    free(cached);
+}
+
+static void join_unsaved(struct cached *cached) {
+    TAILQ_INSERT_TAIL(&cached->cache->unsaved, cached, link);
+    cached->is_unsaved = true;
+}
+
+static void leave_unsaved(struct cached *cached) {
+    TAILQ_REMOVE(&cached->cache->unsaved, cached, link);
+    cached->is_unsaved = false;
+}
+
+void cached_free(struct cached *cached) {
+    if (!cached)
+        return;
+    struct cache *cache = cached->cache;
+    if (cached == cache->save.cached) {
+        cache->save.is_abandoned = true;
+        return;
+    }
+    if (cached->is_unsaved)
+        leave_unsaved(cached);
+    cache->chores++;
+    cached->unmap.run = unmap_run;
+    if (cached->is_on_disk)
+        worker_add(cache->writer, &cached->unmap);
+    else
+        unmap_run(&cached->unmap);
+}
+
+void cached_set_inherited(const struct cached *cached, bool inherited) {
+    if (cached)
+        madvise(cached->bytes, cached->size, inherited ? MADV_DOFORK : MADV_DONTFORK);
+}
+
+/* Writing */
+
+static void save_run(struct task *task) {
+    struct save *save = (struct save *)task;
+    const struct cached *cached = save->cached;
+    save->copy =
+        cache_files_store(&cached->cache->files, cached->name, cached->bytes, cached->size);
+    if (save->copy)
+        advise_on_use(save->copy, cached->size);
+}
+
+static void save_next(struct cache *cache);
+
+static void save_done(struct task *task) {
+    struct save *save = (struct save *)task;
+    struct cached *cached = MOVE(save->cached);
+    struct cache *cache = cached->cache;
+    if (!save->copy) {
+        join_unsaved(cached);
+        int64_t pause_ns = PAUSE_NS << MIN(cache->failures, PAUSE_DOUBLINGS_MAX);
+        cache->failures++;
+        sd_event_source_set_time(cache->pause, (clock_ns(CLOCK_MONOTONIC) + pause_ns) / NS_PER_US);
+        sd_event_source_set_enabled(cache->pause, SD_EVENT_ONESHOT);
+    } else {
+        cache->failures = 0;
+        cached->is_on_disk = mremap(save->copy, cached->size, cached->size,
+                                    MREMAP_MAYMOVE | MREMAP_FIXED, cached->bytes) != MAP_FAILED;
+        if (!cached->is_on_disk) {
+            struct cached *unused = cached_new(cache, cached->name, save->copy, cached->size);
+            unused->is_on_disk = true;
+            cached_free(unused);
+        }
+    }
+    if (save->is_abandoned)
+        cached_free(cached);
+    save_next(cache);
+}
+
+/* One at a time, so that those that are freed while the disk hangs can go at once. */
+static void save_next(struct cache *cache) {
+    struct cached *cached = TAILQ_FIRST(&cache->unsaved);
+    if (!cached || cache->save.cached || sd_event_source_get_enabled(cache->pause, NULL) > 0)
+        return;
+    leave_unsaved(cached);
+    cache->save = (struct save){.task = {.run = save_run, .done = save_done}, .cached = cached};
+    worker_add(cache->writer, &cache->save.task);
+}
+
+static int on_pause_over(__attribute__((unused)) sd_event_source *source,
+                         __attribute__((unused)) uint64_t time_us, void *cache) {
+    save_next(cache);
+    return 0;
+}
+
+struct cached *cache_keep(struct cache *cache, uint64_t name, const void *bytes, size_t size) {
+    struct cached *cached = cached_new(cache, name, bytes, size);
+    advise_on_use(bytes, size);
+    if (name == CACHE_NAMELESS || size <= cache->files.bytes_max / 2)
+        join_unsaved(cached);
+    save_next(cache);
+    return cached;
+}
+
+static void prepare_run(struct task *task) {
+    AUTO_FREE struct chore *chore = (struct chore *)task;
+    cache_files_prepare(&chore->cache->files);
+    chore->cache->chores--;
+}
+
+static void touch_run(struct task *task) {
+    AUTO_FREE struct chore *chore = (struct chore *)task;
+    cache_files_touch(&chore->cache->files, chore->name);
+    chore->cache->chores--;
+}
+
+static void chore_add(struct cache *cache, void (*run)(struct task *), uint64_t name) {
+    struct chore *chore = NEW(struct chore);
+    *chore = (struct chore){{.run = run}, cache, name};
+    cache->chores++;
+    worker_add(cache->writer, &chore->task);
+}
+
+/* Finding an index */
+
+static bool debug_file_has_appeared(const struct index *index) {
+    if (!index->header->lacks_debug_file)
+        return false;
+    struct debug_query query = {0};
+    memcpy(query.build_id, index->header->build_id, sizeof(query.build_id));
+    AUTO_FREE char *path = debug_place(0, DEBUG_DIRECTORY, "", &query);
+    return path && access(path, F_OK) == 0;
+}
+
+static void search_run(struct task *task) {
+    struct search *search = (struct search *)task;
+    if (cache_files_load(&search->cache->files, search->name, &search->index) < 0)
+        return;
+    if (debug_file_has_appeared(&search->index))
+        index_unmap(&search->index);
+    else
+        advise_on_use(search->index.header, search->index.size);
+}
+
+static void search_done(struct task *task) {
+    struct search ended = *(struct search *)task;
+    ended.cache->search = (struct search){0};
+    struct cached *cached = NULL;
+    if (ended.index.header) {
+        cached = cached_new(ended.cache, ended.name, ended.index.header, ended.index.size);
+        cached->is_on_disk = true;
+        chore_add(ended.cache, touch_run, ended.name);
+    }
+    if (ended.found)
+        ended.found(ended.context, cached, &ended.index);
+    else
+        cached_free(cached);
+}
+
+int cache_find(struct cache *cache, uint64_t name, cache_found found, void *context) {
+    if (worker_busy_ns(cache->reader) >= CACHE_PATIENCE_NS || cache->chores >= CHORES_MAX)
+        return -ETIME;
+    if (cache->search.cache)
+        return -EBUSY;
+    cache->search = (struct search){
+        .task = {.run = search_run, .done = search_done},
+        .cache = cache,
+        .name = name,
+        .found = found,
+        .context = context,
+    };
+    worker_add(cache->reader, &cache->search.task);
+    return 0;
+}
+
+void cache_cancel_find(struct cache *cache) {
+    cache->search.found = NULL;
+}
+
+/* Reading */
+
+static bool is_resident(void *start, size_t size) {
+    unsigned char pages[STRETCH_BYTES / PAGE_BYTES_MIN];
+    if (mincore(start, size, pages) < 0)
+        return false;
+    for (size_t i = 0; i < howmany(size, (size_t)getpagesize()); i++)
+        if (!(pages[i] & 1))
+            return false;
+    return true;
+}
+
+/* Unlike a page fault, this reports a failed read as an error and not as SIGBUS. */
+static void page_in_run(struct task *task) {
+    struct page_in *page_in = (struct page_in *)task;
+    madvise(page_in->start, page_in->size, MADV_WILLNEED);
+    page_in->worked = madvise(page_in->start, page_in->size, MADV_POPULATE_READ) == 0;
+}
+
+static bool await_reader(struct cache *cache) {
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    int64_t spent_ns = MAX(cache->waited_ns, worker_busy_ns(cache->reader));
+    bool idle =
+        spent_ns < CACHE_PATIENCE_NS && worker_wait(cache->reader, CACHE_PATIENCE_NS - spent_ns);
+    cache->waited_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
+    return idle;
+}
+
+static bool read_in_time(struct cache *cache, uint64_t turn, void *start, size_t size) {
+    if (cache->waited_in != turn)
+        cache->waited_ns = 0;
+    cache->waited_in = turn;
+    if (!await_reader(cache))
+        return false;
+    cache->page_in = (struct page_in){.task.run = page_in_run, .start = start, .size = size};
+    worker_add(cache->reader, &cache->page_in.task);
+    return await_reader(cache) && cache->page_in.worked;
+}
+
+static bool cached_is_readable(void *context, const void *start, size_t size) {
+    struct cached *cached = context;
+    if (!cached->is_on_disk)
+        return true;
+    uint64_t turn = 0;
+    sd_event_get_iteration(cached->cache->event, &turn);
+    turn++; /* 0 is never */
+    size_t offset = (const char *)start - cached->bytes, end = MIN(offset + size, cached->size);
+    for (size_t at = offset - offset % STRETCH_BYTES; at < end; at += STRETCH_BYTES) {
+        uint64_t *readable_in = &cached->readable_in[at / STRETCH_BYTES];
+        size_t length = MIN(STRETCH_BYTES, cached->size - at);
+        if (*readable_in != turn && !is_resident(cached->bytes + at, length) &&
+            !read_in_time(cached->cache, turn, cached->bytes + at, length))
+            return false;
+        *readable_in = turn;
+    }
+    return true;
+}
+
+struct guard cached_guard(struct cached *cached) {
+    return (struct guard){cached_is_readable, cached};
+}
+
+/* Lifetime */
+
+int cache_new(sd_event *event, const char *directory, uint64_t bytes_max,
+              const struct siphash_key *secret, struct cache **ret) {
+    struct cache *cache = NEW(struct cache);
+    cache->event = event;
+    cache->files.directory = xstrdup(directory);
+    cache->files.secret = *secret;
+    cache->files.bytes_max = bytes_max;
+    TAILQ_INIT(&cache->unsaved);
+    int error;
+    if ((error = worker_new("lookback-load", &cache->reader)) < 0 ||
+        (error = worker_new("lookback-cache", &cache->writer)) < 0 ||
+        (error = worker_attach(cache->reader, event, &cache->reader_done)) < 0 ||
+        (error = worker_attach(cache->writer, event, &cache->writer_done)) < 0 ||
+        (error = sd_event_add_time(event, &cache->pause, CLOCK_MONOTONIC, UINT64_MAX, 0,
+                                   on_pause_over, cache)) < 0 ||
+        (error = sd_event_source_set_enabled(cache->pause, SD_EVENT_OFF)) < 0) {
+        cache_free(cache);
+        return error;
+    }
+    chore_add(cache, prepare_run, 0);
+    *ret = cache;
+    return 0;
+}
+
+void cache_free(struct cache *cache) {
+    if (!cache)
+        return;
+    sd_event_source_disable_unref(cache->reader_done);
+    sd_event_source_disable_unref(cache->writer_done);
+    worker_free(cache->reader); /* first, since what it has found goes to the writer */
+    worker_free(cache->writer);
+    sd_event_source_disable_unref(cache->pause);
+    free(cache->files.directory);
+    free(cache);
+}
+
+struct cache_status cache_status(const struct cache *cache) {
+    return (struct cache_status){cache->files.bytes, cache->save.cached != NULL};
+}

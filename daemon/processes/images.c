@@ -1,0 +1,501 @@
+#include "processes/images.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <sys/utsname.h>
+#include <xxhash.h>
+
+#include "base/log.h"
+#include "base/table.h"
+#include "base/units.h"
+#include "base/vector.h"
+#include "index/job.h"
+#include "processes/child.h"
+#include "processes/opener.h"
+
+/* A few children run at a time. One that turns out slow, because its file is huge or its mount is
+ * dead, stops counting towards those few, so that small files do not wait for it. Neither one
+ * thread's files nor one file system's can take all the places. */
+#define FRESH_CHILDREN_MAX 3
+#define CHILDREN_MAX 40
+#define CHILDREN_PER_DEVICE_MAX 8
+#define CHILDREN_PER_THREAD_MAX 4
+#define FRESH_NS (40 * NS_PER_MS)
+/* A foreseen file must not take the CPU from a needed one: it waits until the children are few. */
+#define RECENT_CHILDREN_MAX 2
+#define RECENT_NS NS_PER_S
+#define DEADLINE_NS (60 * NS_PER_S)
+/* An indexer may be killed for want of memory. If that goes on happening, the file is the cause. */
+#define KILLS_MAX 4
+/* Children are forked on the event loop, which gets a turn after this long. */
+#define TURN_NS (5 * NS_PER_MS)
+
+struct image {
+    struct images *images;
+    enum image_state state;
+    struct sighting sighting;
+    struct sighting later; /* seen while pending, to try if the first fails; or without a path */
+    struct index index;    /* borrowed from `cached` */
+    struct cached *cached;
+    struct index_header header; /* a copy, which needs no disk */
+    bool touched;               /* since the last trim */
+    unsigned kills, timeouts;
+
+    /* While pending. */
+    bool needed; /* by a stack */
+    struct image_queue *queue;
+    TAILQ_ENTRY(image) link;
+    struct child *child;
+    int output_fd;
+    int64_t started_ns;
+};
+
+TAILQ_HEAD(image_queue, image);
+
+/* A child that a dead mount keeps from dying. */
+struct straggler {
+    uint64_t device;
+    pid_t pid;
+};
+
+struct images {
+    sd_event *event;
+    struct images_options options;
+    VECTOR(const char *) arguments; /* the indexer's */
+    uint64_t arguments_hash;
+    struct table by_key;
+    /* A pending image is sighted; then, unless it is cached, foreseen or needed; then running. */
+    struct image_queue sighted, foreseen, needed, running;
+    struct image *searched; /* the first that is sighted, while the cache looks for it */
+    VECTOR(struct straggler) stragglers;
+    sd_event_source *turn;
+    struct images_status status;
+    bool warned_of_indexer;
+};
+
+/* Have a turn after that time, unless one is due sooner. */
+static void images_schedule(struct images *images, int64_t delay_ns) {
+    uint64_t time_us = (clock_ns(CLOCK_MONOTONIC) + delay_ns) / NS_PER_US, due_us;
+    if (sd_event_source_get_enabled(images->turn, NULL) > 0 &&
+        sd_event_source_get_time(images->turn, &due_us) >= 0 && due_us <= time_us)
+        return;
+    sd_event_source_set_time(images->turn, time_us);
+    sd_event_source_set_enabled(images->turn, SD_EVENT_ONESHOT);
+}
+
+/* To the end of a queue, or out of any if that is NULL. */
+static void image_move(struct image *image, struct image_queue *queue) {
+    struct images *images = image->images;
+    if (image == images->searched) {
+        cache_cancel_find(images->options.cache);
+        images->searched = NULL;
+    }
+    if (image->queue) {
+        TAILQ_REMOVE(image->queue, image, link);
+        images->status.pending--;
+    }
+    if (queue) {
+        TAILQ_INSERT_TAIL(queue, image, link);
+        images->status.pending++;
+    }
+    image->queue = queue;
+}
+
+static void image_await_child(struct image *image) {
+    image_move(image, image->needed ? &image->images->needed : &image->images->foreseen);
+}
+
+static void sighting_replace(struct sighting *kept, const struct sighting *sighting) {
+    free((char *)kept->path);
+    *kept = *sighting;
+    kept->path = sighting->path ? xstrdup(sighting->path) : NULL;
+}
+
+static void image_stop(struct image *image) {
+    image_move(image, NULL);
+    if (image->child && child_lingers(child_pid(image->child)))
+        VECTOR_PUSH(&image->images->stragglers,
+                    (struct straggler){image->sighting.device, child_pid(image->child)});
+    child_free(MOVE(image->child));
+    fd_cleanup(&image->output_fd);
+}
+
+/* The callback may free the image. */
+static void image_settle(struct image *image, enum image_state state) {
+    image_stop(image);
+    image->state = state;
+    const struct images_options *options = &image->images->options;
+    image->touched = true;
+    options->settled(options->context, image);
+}
+
+static uint64_t image_cache_name(const struct image *image) {
+    uint64_t name = image->sighting.key ^ image->images->arguments_hash;
+    struct utsname kernel = {0};
+    if (image->sighting.vdso && uname(&kernel) == 0)
+        name = XXH3_64bits_withSeed(&kernel, sizeof(kernel), name);
+    return name;
+}
+
+/* Takes over `cached`. */
+static bool image_take_index(struct image *image, struct cached *cached,
+                             const struct index *index) {
+    struct guard guard = cached_guard(cached);
+    if (!guard_allows(&guard, index->header, sizeof(*index->header))) {
+        cached_free(cached);
+        return false;
+    }
+    image->cached = cached;
+    image->index = *index;
+    image->index.guard = guard;
+    image->header = *index->header;
+    return true;
+}
+
+static void image_searched(void *context, struct cached *cached, const struct index *index) {
+    struct image *image = context;
+    images_schedule(image->images, 0);
+    if (!cached || !image_take_index(image, cached, index)) {
+        image_await_child(image);
+        return;
+    }
+    image->images->status.from_cache++;
+    image_settle(image, IMAGE_READY);
+}
+
+/* Whether it has left the queue, to be indexed anew because the cache's disk does not answer. */
+static bool image_try_cache(struct image *image) {
+    struct images *images = image->images;
+    int error = cache_find(images->options.cache, image_cache_name(image), image_searched, image);
+    if (error == -ETIME) {
+        image_await_child(image);
+        return true;
+    }
+    if (!error)
+        images->searched = image;
+    images_schedule(images, CACHE_PATIENCE_NS / 8);
+    return false;
+}
+
+static int image_index_in_child(void *context) {
+    const struct image *image = context;
+    const struct images *images = image->images;
+    child_spare_quota();
+    return opener_index(&image->sighting, &images->options, images->arguments.items,
+                        image->output_fd);
+}
+
+static int image_take_output(struct image *image) {
+    struct index index;
+    int error = index_map(image->output_fd, &index);
+    if (error < 0)
+        return error;
+    struct cached *cached =
+        cache_keep(image->images->options.cache, image_cache_name(image), index.header, index.size);
+    return image_take_index(image, cached, &index) ? 0 : -EAGAIN;
+}
+
+static void image_fail(struct image *image, int error) {
+    struct images *images = image->images;
+    if (error == OPENER_NOT_ELF) {
+        image_settle(image, IMAGE_NOT_ELF);
+        return;
+    }
+    log_line(LOG_DEBUG, error, "cannot index %s", image->sighting.path);
+    if (error == -ENOPKG && !images->warned_of_indexer) {
+        log_warning("cannot run %s, so user stacks will be short and without names", job_program());
+        images->warned_of_indexer = true;
+    }
+
+    /* Running short of something is no fault of the file's. */
+    bool may_pass =
+        error == OPENER_UNREACHABLE || error == -EAGAIN || error == -EMFILE || error == -ENOMEM;
+    if (may_pass && image->later.path) {
+        image_stop(image);
+        sighting_replace(&image->sighting, &image->later);
+        sighting_replace(&image->later, &(struct sighting){0});
+        image_await_child(image);
+        return;
+    }
+    images->status.abandoned += error == -ETIME;
+    images->status.unreachable += may_pass;
+    images->status.unreadable += !may_pass;
+    image->timeouts += error == -ETIME;
+    image->kills += error == -EOWNERDEAD;
+    bool interrupted = error == -ETIME || (error == -EOWNERDEAD && image->kills < KILLS_MAX);
+    image_settle(image, may_pass || interrupted ? IMAGE_UNREACHABLE : IMAGE_UNREADABLE);
+}
+
+static void image_child_ended(void *context, int result) {
+    struct image *image = context;
+    images_schedule(image->images, 0);
+    int error = result ?: image_take_output(image);
+    if (error) {
+        image_fail(image, error);
+        return;
+    }
+    log_debug("indexed %s in %s", image->sighting.path,
+              duration_text(clock_ns(CLOCK_MONOTONIC) - image->started_ns).text);
+    image->images->status.indexed++;
+    image_settle(image, IMAGE_READY);
+}
+
+static int image_start(struct image *image) {
+    struct images *images = image->images;
+    image_move(image, &images->running);
+    image->started_ns = clock_ns(CLOCK_MONOTONIC);
+    image->output_fd = memfd_create("index", MFD_CLOEXEC);
+    if (image->output_fd < 0)
+        return -errno;
+    const int kept_fds[] = {image->output_fd, images->options.key_fd};
+    struct child_options options = {
+        .run = image_index_in_child,
+        .ended = image_child_ended,
+        .context = image,
+        .kept_fds = kept_fds,
+        .kept_count = LENGTH(kept_fds),
+        .deadline_ns = DEADLINE_NS,
+    };
+    return child_start(images->event, &options, &image->child);
+}
+
+static bool images_have_room_for(const struct images *images, const struct sighting *sighting) {
+    unsigned of_thread = 0, of_device = 0;
+    const struct image *image;
+    TAILQ_FOREACH(image, &images->running, link) {
+        of_thread += image->sighting.tid == sighting->tid;
+        of_device += image->sighting.device == sighting->device;
+    }
+    VECTOR_FOREACH(straggler, &images->stragglers)
+        of_device += straggler->device == sighting->device;
+    return of_thread < CHILDREN_PER_THREAD_MAX && of_device < CHILDREN_PER_DEVICE_MAX;
+}
+
+static void images_count_stragglers(struct images *images) {
+    size_t kept = 0;
+    VECTOR_FOREACH(straggler, &images->stragglers)
+        if (child_lingers(straggler->pid))
+            images->stragglers.items[kept++] = *straggler;
+    images->stragglers.count = kept;
+    if (kept) /* nothing else tells us when one dies */
+        images_schedule(images, NS_PER_S);
+}
+
+static struct image *images_first_with_room(const struct images *images,
+                                            const struct image_queue *queue) {
+    struct image *image;
+    TAILQ_FOREACH(image, queue, link) {
+        if (images_have_room_for(images, &image->sighting))
+            break;
+    }
+    return image;
+}
+
+/* The image to start now, or NULL. */
+static struct image *images_next(struct images *images) {
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    unsigned all = 0, fresh = 0, recent = 0;
+    struct image *image;
+    TAILQ_FOREACH(image, &images->running, link) {
+        all++;
+        fresh += image->needed && now_ns - image->started_ns < FRESH_NS;
+        recent += now_ns - image->started_ns < RECENT_NS;
+    }
+    if (all >= CHILDREN_MAX)
+        return NULL;
+    image = images_first_with_room(images, &images->needed)
+                ?: images_first_with_room(images, &images->foreseen);
+    if (!image || (image->needed ? fresh < FRESH_CHILDREN_MAX : recent < RECENT_CHILDREN_MAX))
+        return image;
+    images_schedule(images, FRESH_NS / 2);
+    return NULL;
+}
+
+static int images_take_turn(sd_event_source *source, uint64_t due_us, void *context) {
+    (void)source, (void)due_us;
+    struct images *images = context;
+    images_count_stragglers(images);
+    int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+    while (clock_ns(CLOCK_MONOTONIC) < end_ns) {
+        struct image *image = images_next(images);
+        if (image) {
+            int error = image_start(image);
+            if (error)
+                image_fail(image, error);
+        } else if (TAILQ_EMPTY(&images->sighted) ||
+                   !image_try_cache(TAILQ_FIRST(&images->sighted))) {
+            return 0;
+        }
+    }
+    images_schedule(images, 0);
+    return 0;
+}
+
+int images_new(sd_event *event, const struct images_options *options, struct images **ret) {
+    AUTO(images) *images = NEW(struct images);
+    images->event = sd_event_ref(event);
+    images->options = *options;
+    TAILQ_INIT(&images->sighted);
+    TAILQ_INIT(&images->foreseen);
+    TAILQ_INIT(&images->needed);
+    TAILQ_INIT(&images->running);
+
+    VECTOR_PUSH(&images->arguments, "index");
+    for (const char *const *name = options->symbols; name && *name; name++) {
+        VECTOR_PUSH(&images->arguments, *name);
+        images->arguments_hash = XXH3_64bits_withSeed(*name, strlen(*name), images->arguments_hash);
+    }
+    VECTOR_PUSH(&images->arguments, NULL);
+
+    int error =
+        sd_event_add_time(event, &images->turn, CLOCK_MONOTONIC, 0, 1, images_take_turn, images);
+    if (error < 0)
+        return error;
+    job_program(); /* found once, and not in every child */
+    *ret = MOVE(images);
+    return 0;
+}
+
+static void image_free(struct image *image) {
+    image_stop(image);
+    cached_free(image->cached);
+    free((char *)image->sighting.path);
+    free((char *)image->later.path);
+    free(image);
+}
+
+void images_free(struct images *images) {
+    if (!images)
+        return;
+    TABLE_FOREACH(entry, &images->by_key)
+        image_free(entry->pointer);
+    table_clear(&images->by_key);
+    sd_event_source_disable_unref(images->turn);
+    sd_event_unref(images->event);
+    free(images->stragglers.items);
+    free(images->arguments.items);
+    free(images);
+}
+
+struct image *images_sight(struct images *images, const struct sighting *sighting) {
+    struct image *image = table_pointer(&images->by_key, sighting->key);
+    if (!image) {
+        image = NEW(struct image);
+        *image = (struct image){.images = images, .state = IMAGE_UNREACHABLE, .output_fd = -1};
+        table_insert(&images->by_key, sighting->key)->pointer = image;
+    }
+
+    if (image->state == IMAGE_UNREACHABLE) {
+        sighting_replace(&image->sighting, sighting);
+        image->state = IMAGE_PENDING;
+        image->needed = false;
+        image_move(image, &images->sighted);
+        images_schedule(images, 0);
+    } else if (image->state == IMAGE_PENDING && sighting->tid != image->sighting.tid) {
+        sighting_replace(&image->later, sighting);
+    }
+    image->needed |= !sighting->foreseen;
+    if (image->needed && image->queue == &images->foreseen) {
+        image_await_child(image);
+        images_schedule(images, 0);
+    }
+    return image;
+}
+
+void images_forget(struct images *images, struct image *image) {
+    if (image->queue)
+        images_schedule(images, 0);
+    table_remove(&images->by_key, image->sighting.key);
+    image_free(image);
+}
+
+void images_trim(struct images *images) {
+    TABLE_FOREACH(entry, &images->by_key) {
+        struct image *image = entry->pointer;
+        if (image->touched)
+            index_trim(&image->index);
+        image->touched = false;
+    }
+}
+
+struct images_status images_status(const struct images *images) {
+    struct images_status status = images->status;
+    status.known = images->by_key.count;
+    status.cache_bytes = cache_status(images->options.cache).bytes;
+    return status;
+}
+
+enum image_state image_state(const struct image *image) {
+    return image->state;
+}
+
+unsigned image_interruptions(const struct image *image) {
+    return image->kills + image->timeouts;
+}
+
+uint64_t image_key(const struct image *image) {
+    return image->sighting.key;
+}
+
+const char *image_path(const struct image *image) {
+    return image->sighting.path;
+}
+
+const char *image_build_id(const struct image *image) {
+    return image->header.build_id;
+}
+
+/* Its header and segments. */
+static bool image_start_is_readable(const struct image *image) {
+    const char *start = (const char *)image->index.header;
+    return image->state == IMAGE_READY &&
+           guard_allows(&image->index.guard, start, (const char *)image->index.functions - start);
+}
+
+struct unwind_layout image_unwind_layout(const struct image *image) {
+    return image->header.layout;
+}
+
+const uint32_t *image_unwind_table(struct image *image) {
+    const struct index *index = &image->index;
+    image->touched = true;
+    size_t size = unwind_table_words(&image->header.layout) * sizeof(*index->unwind_table);
+    return guard_allows(&index->guard, index->unwind_table, size) ? index->unwind_table : NULL;
+}
+
+struct image_function image_function_at(struct image *image, uint64_t file_offset) {
+    if (!image_start_is_readable(image))
+        return (struct image_function){.address = file_offset, .start = file_offset};
+    image->touched = true;
+    uint64_t address = index_address(&image->index, file_offset);
+    const struct index_function *function = index_function_at(&image->index, address);
+    return (struct image_function){
+        .name = function ? index_function_name(&image->index, function) : NULL,
+        .address = address,
+        .start = function ? function->start : address,
+    };
+}
+
+const struct index_symbol *image_symbol(const struct image *image, const char *name) {
+    const char *const *wanted = image->images->options.symbols;
+    for (uint32_t i = 0; wanted && i < image->header.symbol_count && wanted[i]; i++) {
+        const struct index_symbol *symbol = &image->index.symbols[i];
+        if (strcmp(wanted[i], name) == 0 &&
+            guard_allows(&image->index.guard, symbol, sizeof(*symbol)) && symbol->address)
+            return symbol;
+    }
+    return NULL;
+}
+
+struct cursor image_symbol_bytes(const struct image *image, const char *name) {
+    const struct index_symbol *symbol = image_symbol(image, name);
+    if (!symbol)
+        return (struct cursor){0};
+    struct cursor names = cursor_over(image->index.names, image->header.names_size);
+    cursor_bytes(&names, symbol->bytes);
+    struct cursor bytes = cursor_take(&names, symbol->byte_count);
+    bool readable = guard_allows(&image->index.guard, bytes.at, cursor_left(&bytes));
+    return readable ? bytes : (struct cursor){0};
+}
