@@ -4,7 +4,6 @@ client_sources = files(
   'describe.c',
   'functions.c',
   'groups.c',
-  'options.c',
   'output.c',
   'query.c',
   'source.c',

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "client/options.h"
+#include "base/options.h"
 #include "profile/folded.h"
 #include "profile/selection.h"
 

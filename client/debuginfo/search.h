@@ -2,7 +2,7 @@
  * processes that still run, and in the folders that the user names. */
 #pragma once
 
-#include "client/options.h"
+#include "base/options.h"
 #include "index/job.h"
 #include "profile/profile.h"
 

@@ -1,4 +1,4 @@
-#include "client/options.h"
+#include "base/options.h"
 
 #include <errno.h>
 #include <getopt.h>
