@@ -1,15 +1,19 @@
-processes_sources = files(
-  'cache.c',
-  'cache_files.c',
-  'child.c',
-  'images.c',
-  'jit.c',
-  'kernel.c',
-  'opener.c',
-  'quota.c',
-)
-
 processes = declare_dependency(
-  dependencies: [daemon_base, index, libsystemd],
-  link_with: static_library('processes', processes_sources, dependencies: [daemon_base, index, libsystemd, xxhash]),
+  dependencies: [daemon_base, capture, index, libsystemd],
+  link_with: static_library(
+    'processes',
+    files(
+      'cache.c',
+      'cache_files.c',
+      'child.c',
+      'images.c',
+      'jit.c',
+      'mapped_files.c',
+      'opener.c',
+      'quota.c',
+      'sleepers.c',
+      'table_space.c',
+    ),
+    dependencies: [daemon_base, capture, index, libsystemd, xxhash],
+  ),
 )

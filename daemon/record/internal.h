@@ -1,8 +1,8 @@
 /* What the recorder's own files share. */
 #pragma once
 
+#include "naming/naming.h"
 #include "record/host.h"
-#include "record/naming.h"
 #include "record/recorder.h"
 #include "record/threads.h"
 

@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "record/admission.h"
 #include "record/internal.h"
+#include "record/shorten.h"
 
 /* Draining more often than a window ends keeps the count maps small. */
 #define DRAIN_INTERVAL_NS (2 * NS_PER_S)

@@ -2,12 +2,12 @@
  * and hands over each window as a profile. It runs on the event loop and never blocks. */
 #pragma once
 
+#include "processes/mapped_files.h"
 #include "profile/profile.h"
-#include "record/codes.h"
-#include "record/files.h"
 #include "record/interruptions.h"
-#include "record/processes.h"
 #include "record/shares.h"
+#include "runtimes/functions.h"
+#include "runtimes/instances.h"
 
 enum recorder_view {
     VIEW_OPEN_WINDOW, /* the window so far, under the sequence number that it will have */

@@ -24,11 +24,11 @@ unit_tests += {'store': [windows]}
 unit_tests += {'store_kills': [windows, disk_calls]}
 unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
-unit_tests += {'reasons': [record]}
+unit_tests += {'reasons': [naming]}
 unit_tests += {'times': [times]}
 unit_tests += {'record': [record]}
 unit_tests += {'shares': [record, busy_host]}
-unit_tests += {'table_space': [record]}
+unit_tests += {'table_space': [processes]}
 unit_tests += {'walk': [indexer_readers]}
 
 foreach name, dependencies : unit_tests

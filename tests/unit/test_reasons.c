@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "bpf/futex.h"
-#include "record/reasons.h"
+#include "naming/reasons.h"
 #include "unit.h"
 
 /* Frames are root first, as NAME@FILE. Without a file they are the kernel's, and "?" is nameless.

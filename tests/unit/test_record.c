@@ -2,8 +2,8 @@
  * counters of threads that exit. */
 #include <string.h>
 
-#include "record/kernel_stack.h"
-#include "record/labels.h"
+#include "naming/cgroups.h"
+#include "naming/kernel_stack.h"
 #include "record/threads.h"
 #include "unit.h"
 

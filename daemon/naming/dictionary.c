@@ -1,4 +1,4 @@
-#include "record/catalog.h"
+#include "naming/dictionary.h"
 
 #include <string.h>
 #include <xxhash.h>

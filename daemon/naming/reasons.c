@@ -1,10 +1,10 @@
-#include "record/reasons.h"
+#include "naming/reasons.h"
 
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "record/kernel_stack.h"
+#include "naming/kernel_stack.h"
 
 /* A function further from the system call than this says little about it. */
 #define USER_FRAMES_READ 10

@@ -1,4 +1,4 @@
-#include "record/files.h"
+#include "processes/mapped_files.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/worker_event.h"
 #include "capture/table_memory.h"
-#include "record/table_space.h"
+#include "processes/table_space.h"
 
 /* How soon the kernel asks again for a file that it must do without. */
 #define RETRY_EVICTED_NS (2 * NS_PER_S)

@@ -1,4 +1,4 @@
-#include "record/codes.h"
+#include "runtimes/functions.h"
 
 #include <string.h>
 

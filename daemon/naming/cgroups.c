@@ -1,4 +1,4 @@
-#include "record/labels.h"
+#include "naming/cgroups.h"
 
 #include <pwd.h>
 #include <string.h>

@@ -2,8 +2,8 @@
  * image from the id in a frame. */
 #pragma once
 
+#include "naming/dictionary.h"
 #include "processes/images.h"
-#include "record/catalog.h"
 #include "runtimes/builds.h"
 
 struct files;

@@ -1,4 +1,4 @@
-#include "record/admission.h"
+#include "record/shorten.h"
 
 #include <string.h>
 

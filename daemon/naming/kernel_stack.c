@@ -1,4 +1,4 @@
-#include "record/kernel_stack.h"
+#include "naming/kernel_stack.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "record/table_space.h"
+#include "processes/table_space.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Takes what the kernel hands over into the catalog and the open window. */
 #include "base/units.h"
-#include "record/admission.h"
 #include "record/internal.h"
+#include "record/shorten.h"
 
 /* Past so many in a window, brief threads share their counters: a fork storm must neither fill the
  * memory nor push the history out of the store. */

@@ -1,4 +1,4 @@
-#include "record/tally.h"
+#include "naming/raw_window.h"
 
 #include <string.h>
 #include <xxhash.h>

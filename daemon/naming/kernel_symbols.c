@@ -1,4 +1,4 @@
-#include "processes/kernel.h"
+#include "naming/kernel_symbols.h"
 
 #include <string.h>
 

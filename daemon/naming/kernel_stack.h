@@ -2,8 +2,8 @@
  * was the work of the task that it ran on. */
 #pragma once
 
-#include "processes/kernel.h"
-#include "record/catalog.h"
+#include "naming/dictionary.h"
+#include "naming/kernel_symbols.h"
 
 enum kernel_stack_use {
     KERNEL_STACK_SAMPLE,

@@ -1,4 +1,4 @@
-#include "record/sleepers.h"
+#include "processes/sleepers.h"
 
 #include <errno.h>
 

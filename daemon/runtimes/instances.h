@@ -2,7 +2,7 @@
  * anything for: a script, a hint, and the names in a perf map. */
 #pragma once
 
-#include "record/catalog.h"
+#include "naming/dictionary.h"
 #include "runtimes/builds.h"
 
 struct processes;

@@ -2,7 +2,7 @@
  * goes unused is dropped, and the kernel told to describe it again. */
 #pragma once
 
-#include "record/catalog.h"
+#include "naming/dictionary.h"
 #include "runtimes/builds.h"
 
 struct codes {

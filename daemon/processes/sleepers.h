@@ -4,7 +4,7 @@
 
 #include <systemd/sd-event.h>
 
-#include "record/catalog.h"
+#include "naming/dictionary.h"
 
 struct sleepers;
 

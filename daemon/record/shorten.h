@@ -1,7 +1,7 @@
 /* Lets a count's stacks into a window in the detail that their process's share allows. */
 #pragma once
 
-#include "record/catalog.h"
+#include "naming/dictionary.h"
 #include "record/shares.h"
 
 enum site_use {

@@ -1,11 +1,11 @@
-#include "record/naming.h"
+#include "naming/naming.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/units.h"
-#include "record/kernel_stack.h"
-#include "record/reasons.h"
+#include "naming/kernel_stack.h"
+#include "naming/reasons.h"
 
 _Static_assert((int)WALK_END_COUNT == STACK_END_COUNT && (int)WALK_SKIPPED == STACK_SKIPPED &&
                    (int)WALK_NO_ROW == STACK_NO_ROW,

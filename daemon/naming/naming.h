@@ -2,13 +2,13 @@
  */
 #pragma once
 
-#include "processes/kernel.h"
-#include "record/codes.h"
-#include "record/files.h"
-#include "record/labels.h"
-#include "record/processes.h"
-#include "record/sleepers.h"
-#include "record/tally.h"
+#include "naming/cgroups.h"
+#include "naming/kernel_symbols.h"
+#include "naming/raw_window.h"
+#include "processes/mapped_files.h"
+#include "processes/sleepers.h"
+#include "runtimes/functions.h"
+#include "runtimes/instances.h"
 
 /* What the recorder knows, by which hashes and addresses are named. */
 struct knowledge {

@@ -1,4 +1,4 @@
-#include "record/processes.h"
+#include "runtimes/instances.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "runtimes/visit.h"
+#include "runtimes/inspection.h"
 
 #define PROCESSES_MAX 8192
 #define VISITS_MAX 4

@@ -1,4 +1,4 @@
-#include "runtimes/visit.h"
+#include "runtimes/inspection.h"
 
 #include <errno.h>
 #include <string.h>
