@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "client/command.h"
+#include "client/commands/command.h"
 
 enum {
     EXIT_USAGE = 2,

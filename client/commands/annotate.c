@@ -1,10 +1,10 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "client/annotate/print.h"
-#include "client/command.h"
+#include "client/commands/command.h"
 #include "client/debuginfo/debuginfo.h"
-#include "client/describe.h"
+#include "client/render/annotate.h"
+#include "client/render/describe.h"
 
 #define CONTEXT_UNSET UINT64_MAX
 #define CONTEXT_DEFAULT 4

@@ -2,12 +2,12 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "client/command.h"
-#include "client/describe.h"
-#include "client/diff/tables.h"
+#include "client/cli/times.h"
+#include "client/commands/command.h"
+#include "client/render/describe.h"
+#include "client/render/diff.h"
 #include "client/render/flame/flame.h"
 #include "client/render/tables.h"
-#include "client/times.h"
 
 enum {
     SORT_SELF,

@@ -1,12 +1,12 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "client/answer.h"
-#include "client/command.h"
-#include "client/formats/pprof.h"
-#include "client/formats/speedscope.h"
-#include "client/output.h"
-#include "client/times.h"
+#include "client/cli/output.h"
+#include "client/cli/times.h"
+#include "client/commands/command.h"
+#include "client/query/answer.h"
+#include "client/render/pprof.h"
+#include "client/render/speedscope.h"
 
 enum format {
     FORMAT_PPROF,

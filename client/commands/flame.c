@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "client/answer.h"
-#include "client/command.h"
-#include "client/output.h"
-#include "client/times.h"
+#include "client/cli/output.h"
+#include "client/cli/times.h"
+#include "client/commands/command.h"
+#include "client/query/answer.h"
 
 #define KINDS_ALL (PARTS_ALL & ~PART_COUNTERS)
 

@@ -1,6 +1,6 @@
 #include "base/log.h"
-#include "client/answer.h"
-#include "client/command.h"
+#include "client/commands/command.h"
+#include "client/query/answer.h"
 
 static const char *const unit_words[] = {
     [COUNT_US] = "us", [COUNT_MS] = "ms", [COUNT_SAMPLES] = "samples", NULL};

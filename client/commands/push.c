@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "client/command.h"
+#include "client/commands/command.h"
 #include "client/push/follow.h"
 
 #define ALL_KINDS ((1U << KIND_COUNT) - 1)

@@ -1,9 +1,9 @@
 #include "base/log.h"
-#include "client/command.h"
-#include "client/describe.h"
-#include "client/groups.h"
+#include "client/analysis/groups.h"
+#include "client/cli/times.h"
+#include "client/commands/command.h"
+#include "client/render/describe.h"
 #include "client/render/tables.h"
-#include "client/times.h"
 
 #define TREE_MIN_SHARE 0.01
 

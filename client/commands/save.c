@@ -1,6 +1,6 @@
 #include "base/log.h"
-#include "client/command.h"
-#include "client/describe.h"
+#include "client/commands/command.h"
+#include "client/render/describe.h"
 
 static const char *output;
 

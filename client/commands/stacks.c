@@ -4,12 +4,12 @@
 #include <xxhash.h>
 
 #include "base/log.h"
-#include "client/answer.h"
-#include "client/command.h"
-#include "client/describe.h"
-#include "client/times.h"
-#include "client/waits/deadlocks.h"
-#include "client/waits/phrases.h"
+#include "client/analysis/waits/deadlocks.h"
+#include "client/cli/times.h"
+#include "client/commands/command.h"
+#include "client/query/answer.h"
+#include "client/render/describe.h"
+#include "client/render/waits/phrases.h"
 
 #define TIDS_NAMED 12
 #define ROUNDING_NS (10 * NS_PER_MS)

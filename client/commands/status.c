@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "client/command.h"
-#include "client/describe.h"
+#include "client/commands/command.h"
+#include "client/render/describe.h"
 #include "client/render/status/status.h"
 
 static bool prometheus;

@@ -1,9 +1,9 @@
 #include <math.h>
 
 #include "base/log.h"
-#include "client/command.h"
+#include "client/commands/command.h"
 #include "client/render/tables.h"
-#include "client/timeline/chart.h"
+#include "client/render/timeline.h"
 
 #define PEAKS_MAX 9 /* the chart marks each with one digit */
 #define JSON_STEPS 500

@@ -1,9 +1,9 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "client/command.h"
+#include "client/commands/command.h"
+#include "client/render/live/live.h"
 #include "client/render/tables.h"
-#include "client/top/live.h"
 
 static struct choice sort = {task_order_names, -1};
 static uint64_t limit = LIMIT_UNSET;

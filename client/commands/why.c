@@ -1,10 +1,10 @@
 #include <string.h>
 
-#include "client/command.h"
+#include "client/analysis/waits/chain.h"
+#include "client/analysis/waits/deadlocks.h"
+#include "client/commands/command.h"
 #include "client/render/tables.h"
-#include "client/waits/chain.h"
-#include "client/waits/deadlocks.h"
-#include "client/waits/why_text.h"
+#include "client/render/waits/why_text.h"
 
 #define PARTS_WALL (1U << KIND_CPU | 1U << KIND_OFFCPU)
 #define WAITS_ON_A_SCREEN 5

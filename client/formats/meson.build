@@ -18,12 +18,3 @@ formats = declare_dependency(
     dependencies: formats_dependencies,
   ),
 )
-
-protoc_command = [find_program('protoc-c'), '-I@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@PLAINNAME@']
-client_sources += custom_target(
-  input: 'pprof.proto',
-  output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
-  command: protoc_command,
-)
-client_sources += files('pprof.c', 'speedscope.c')
-client_dependencies += [dependency('libprotobuf-c'), dependency('zlib')]

@@ -1,7 +1,7 @@
 /* Follows a store, and sends each of its windows to a Pyroscope server once. */
 #pragma once
 
-#include "client/push/cursor.h"
+#include "client/push/checkpoint.h"
 #include "client/push/server.h"
 #include "client/push/window.h"
 #include "profile/selection.h"

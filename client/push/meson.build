@@ -3,5 +3,5 @@ client_sources += custom_target(
   output: ['pyroscope.pb-c.c', 'pyroscope.pb-c.h'],
   command: protoc_command,
 )
-client_sources += files('cursor.c', 'follow.c', 'server.c', 'window.c')
+client_sources += files('checkpoint.c', 'follow.c', 'server.c', 'window.c')
 client_dependencies += dependency('libcurl')

@@ -6,8 +6,8 @@
 #include <xxhash.h>
 
 #include "base/units.h"
-#include "client/formats/pprof.h"
 #include "client/push/pyroscope.pb-c.h"
+#include "client/render/pprof.h"
 
 /* The server allows 30, of which it and we set some. */
 #define LABELS_MAX 16

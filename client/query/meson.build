@@ -1,3 +1,5 @@
+client_sources += files('answer.c', 'query.c', 'snapshot.c')
+
 # Apart, for the tests of the store.
 reader = declare_dependency(
   dependencies: format,

@@ -1,8 +1,8 @@
 /* The tables of functions and of calls, which `report` prints and `top` shows. */
 #pragma once
 
-#include "client/answer.h"
-#include "client/call_tree.h"
+#include "client/analysis/call_tree.h"
+#include "client/query/answer.h"
 #include "client/render/grid.h"
 
 /* The rows that a table has unless --limit says otherwise. JSON has them all. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/times.h"
+#include "client/cli/times.h"
 #include "fuzz.h"
 
 #define NOW_NS (INT64_C(1798515801) * NS_PER_S)

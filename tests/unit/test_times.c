@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/times.h"
+#include "client/cli/times.h"
 #include "unit.h"
 
 /* Tuesday, 2026-12-29 03:43:21 UTC. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/render/flame/scene.h"
+#include "client/render/flame/graph.h"
 
 /* As Category in web/tree.js. */
 enum category {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "client/render/flame/assets.h"
-#include "client/render/flame/scene.h"
+#include "client/render/flame/graph.h"
 
 static struct profile *fold(const struct profile *profile, const struct flame_options *options) {
     struct fold_options fold_options = {.by = options->by, .wakers = options->wakers};

@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 #include "client/render/flame/assets.h"
-#include "client/render/flame/scene.h"
+#include "client/render/flame/graph.h"
 
 /* In pixels. The scripts have those that they need under the same names. */
 #define WIDTH 1200

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/answer.h"
+#include "client/cli/times.h"
+#include "client/query/answer.h"
 #include "client/render/status/status.h"
 #include "client/render/terminal.h"
-#include "client/times.h"
 
 #define GAPS_SHOWN 5
 

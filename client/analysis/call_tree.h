@@ -1,0 +1,42 @@
+/* The callers or the callees of a function, as a tree. */
+#pragma once
+
+#include "client/analysis/functions.h"
+
+enum call_direction {
+    CALLERS, /* of its innermost call in each stack, ending in the process's name */
+    CALLEES, /* of its outermost */
+};
+
+struct call_node {
+    struct function function; /* a marker, for a process's name */
+    uint64_t total;
+    uint64_t self; /* of stacks that end here */
+    uint32_t rank; /* by total, among all nodes */
+    uint32_t parent;
+    uint32_t child, sibling; /* from the heaviest; 0 ends them */
+};
+
+struct call_tree {
+    enum call_direction direction;
+    VECTOR(struct call_node)
+    nodes; /* 0 is the root, whose total is 0 if there is no such function */
+};
+
+/* `pattern` is a function's name, or else a glob. The tree borrows it, and from the profile. */
+struct call_tree *call_tree_new(const struct functions *functions, const char *pattern,
+                                enum call_direction direction);
+void call_tree_free(struct call_tree *tree);
+DEFINE_AUTO(call_tree)
+
+struct call_line {
+    const struct call_node *node;
+    int depth;
+    char *branches; /* what to draw before the name */
+};
+typedef VECTOR(struct call_line) call_lines;
+
+/* The nodes that have `min_share` of the root's weight, in the order in which they are drawn; of
+ * those, the `limit` heaviest, or all if that is 0. */
+call_lines call_tree_lines(const struct call_tree *tree, double min_share, size_t limit);
+void call_lines_clear(call_lines *lines);

@@ -1,0 +1,261 @@
+#include "client/analysis/diff.h"
+
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "client/analysis/groups.h"
+
+/* The chance that two recordings of one load show any difference at all. */
+#define FALSE_ALARM_CHANCE 0.001
+#define PERIOD_MIN 1000
+/* Of a change in a function's total, for the function to be named as its place. */
+#define SPREAD_SHARE_MIN 0.5
+
+/* Text may count microseconds or cycles, where one sample weighs a whole period. That period then
+ * divides every count, and is no round number, since profilers avoid round frequencies. */
+static double text_quantum(const struct profile *profile) {
+    uint64_t divisor = 0;
+    VECTOR_FOREACH(sample, &profile->samples)
+        for (uint64_t rest = sample->total; rest;) {
+            uint64_t next = divisor % rest;
+            divisor = rest;
+            rest = next;
+        }
+    return profile->samples.count > 1 && divisor > PERIOD_MIN && divisor % PERIOD_MIN
+               ? (double)divisor
+               : 1;
+}
+
+static double answer_quantum(const struct answer *answer) {
+    double threshold_us = 1, weight = 0, squares = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows)
+        threshold_us = MAX(threshold_us, (double)window->threshold_us);
+    VECTOR_FOREACH(sample, &answer->profile->samples) {
+        /* A sampled wait weighs the threshold, and a longer one is exact. */
+        double each = sample->kind == KIND_OFFCPU && answer->timed ? threshold_us
+                      : sample->count ? (double)sample->total / (double)sample->count
+                                      : 1;
+        weight += (double)sample->total;
+        squares += (double)sample->total * each;
+    }
+    double least = answer->timed ? 1 : text_quantum(answer->profile);
+    return weight > 0 ? MAX(squares / weight, least) : least;
+}
+
+struct comparison *comparison_new(const struct answer *before, const struct answer *after) {
+    struct comparison *comparison = NEW(struct comparison);
+    comparison->shares = !before->timed || !after->timed;
+    for (int i = 0; i < SIDES; i++) {
+        const struct answer *answer = i == BEFORE ? before : after;
+        comparison->sides[i] = (struct side){
+            .answer = answer,
+            .functions = functions_new(answer->profile),
+            .exposure =
+                comparison->shares ? (double)answer->total : (double)answer->recorded_ns / NS_PER_S,
+            .quantum = answer_quantum(answer),
+        };
+    }
+    return comparison;
+}
+
+void comparison_free(struct comparison *comparison) {
+    for (int i = 0; comparison && i < SIDES; i++)
+        functions_free(comparison->sides[i].functions);
+    free(comparison);
+}
+
+bool comparison_is_noise(const struct comparison *comparison, const uint64_t weights[SIDES],
+                         size_t trials) {
+    /* Observations are Poisson counts. If nothing changed, both sides have one rate, which is best
+     * estimated from both, each by how many observations it rests on. */
+    double rates[SIDES], precisions[SIDES];
+    for (int i = 0; i < SIDES; i++) {
+        rates[i] = (double)weights[i] / comparison->sides[i].exposure;
+        precisions[i] = comparison->sides[i].exposure / comparison->sides[i].quantum;
+    }
+    /* Text does not say how it was sampled, so it is trusted no further than a recording. */
+    for (int i = 0; i < SIDES; i++)
+        if (!comparison->sides[i].answer->timed && comparison->sides[!i].answer->timed)
+            precisions[i] = MIN(precisions[i], precisions[!i]);
+    double pooled = (rates[BEFORE] * precisions[BEFORE] + rates[AFTER] * precisions[AFTER]) /
+                    (precisions[BEFORE] + precisions[AFTER]);
+    double variance = pooled * (1 / precisions[BEFORE] + 1 / precisions[AFTER]);
+    /* A normal variable passes z deviations with a chance below exp(-z * z / 2). */
+    double z_squared = 2 * log((double)MAX(trials, 1) / FALSE_ALARM_CHANCE);
+    double difference = rates[AFTER] - rates[BEFORE];
+    return difference * difference <= z_squared * variance;
+}
+
+void changes_clear(changes *list) {
+    VECTOR_FOREACH(change, list)
+        free(change->group);
+    VECTOR_FREE(list);
+}
+
+/* The change with this key, added as `fresh` if there is none. */
+static struct change *change_for(changes *list, struct table *known, uint64_t key,
+                                 struct change fresh) {
+    struct table_entry *entry = table_insert(known, key);
+    if (!entry->number) {
+        VECTOR_PUSH(list, fresh);
+        entry->number = list->count;
+    }
+    return &list->items[entry->number - 1];
+}
+
+static double rate_change(const struct change *change) {
+    return change->rates[AFTER] - change->rates[BEFORE];
+}
+
+static int compare_changes(const void *left, const void *right) {
+    return COMPARE(rate_change(right), rate_change(left));
+}
+
+static void judge(const struct comparison *comparison, changes *list, size_t trials) {
+    VECTOR_FOREACH(change, list) {
+        for (int i = 0; i < SIDES; i++)
+            change->rates[i] = (double)change->weights[i] / comparison->sides[i].exposure;
+        change->noise = comparison_is_noise(comparison, change->weights, trials);
+    }
+    VECTOR_SORT(list, compare_changes);
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed) {
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+/* Folded text has no modules, so functions are matched by what it does show. */
+static uint64_t hash_function(const struct function *function, uint64_t seed) {
+    return hash_text(function->name, hash_text(frame_suffix(function->kind), seed));
+}
+
+static uint64_t hash_pair(uint64_t first, uint64_t second) {
+    return XXH3_64bits_withSeed(&first, sizeof(first), second);
+}
+
+changes compare_functions(const struct comparison *comparison, bool by_total) {
+    changes list = {0};
+    AUTO_TABLE known = {0};
+    for (int side = AFTER; side >= BEFORE; side--) {
+        const struct functions *functions = comparison->sides[side].functions;
+        AUTO_VECTOR function_weights rows = {0};
+        functions_weigh(functions, &rows);
+        VECTOR_FOREACH(row, &rows) {
+            struct change fresh = {profile_string(functions->profile, row->process),
+                                   .function = &functions->list.items[row->function]};
+            uint64_t weight = by_total ? row->total : row->self;
+            uint64_t key = hash_function(fresh.function, hash_text(fresh.process, 0));
+            if (weight)
+                change_for(&list, &known, key, fresh)->weights[side] += weight;
+        }
+    }
+    judge(comparison, &list, list.count);
+    return list;
+}
+
+/* Add each sample's rate to `own`, for the innermost of its functions that is in `changed`. */
+static void add_innermost(const struct comparison *comparison, int side,
+                          const struct table *changed, double *own) {
+    const struct functions *functions = comparison->sides[side].functions;
+    const struct profile *profile = functions->profile;
+    const struct stack *stacks = profile->stacks.items;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
+        uint64_t seed = hash_text(process, 0), number = 0;
+        for (uint32_t at = functions_telling_stack(functions, sample); at && !number;
+             at = stacks[at].parent) {
+            uint32_t function = functions->of_frame[stacks[at].frame];
+            number = table_number(changed, hash_function(&functions->list.items[function], seed));
+        }
+        if (number)
+            own[number - 1] +=
+                (side == AFTER ? 1 : -1) * (double)sample->total / comparison->sides[side].exposure;
+    }
+}
+
+static uint64_t hash_change(const struct change *change) {
+    return hash_function(change->function, hash_text(change->process, 0));
+}
+
+/* Every system call passes through these, so their callers say more. */
+static bool is_syscall_entry(const struct function *function) {
+    static const char *const starts[] = {"entry_SYSCALL_", "do_syscall_", "x64_sys_call"};
+    for (size_t i = 0; i < LENGTH(starts) && function->kind == FRAME_KERNEL; i++)
+        if (strncmp(function->name, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+changes compare_spread(const struct comparison *comparison, const changes *by_self) {
+    changes list = compare_functions(comparison, true);
+    AUTO_TABLE changed = {0};
+    for (size_t i = 0; i < list.count; i++)
+        if (!list.items[i].noise && !is_syscall_entry(list.items[i].function))
+            table_insert(&changed, hash_change(&list.items[i]))->number = i + 1;
+    /* A function that changed by itself takes its samples from its callers, and gets no row. */
+    VECTOR_FOREACH(change, by_self)
+        if (!change->noise)
+            table_insert(&changed, hash_change(change))->number = list.count + 1;
+
+    AUTO_FREE double *own = xcalloc(list.count + 1, sizeof(*own));
+    for (int side = 0; side < SIDES && changed.count; side++)
+        add_innermost(comparison, side, &changed, own);
+    size_t kept = 0;
+    for (size_t i = 0; i < list.count; i++)
+        if (!list.items[i].noise && own[i] / rate_change(&list.items[i]) >= SPREAD_SHARE_MIN)
+            list.items[kept++] = list.items[i];
+    list.count = kept;
+    return list;
+}
+
+changes compare_groups(const struct comparison *comparison, const struct grouping *by) {
+    changes list = {0};
+    AUTO_TABLE known = {0};
+    for (int side = AFTER; side >= BEFORE; side--) {
+        AUTO(groups) *groups = groups_new(comparison->sides[side].answer->profile, by);
+        VECTOR_FOREACH(group, &groups->list) {
+            struct change *change =
+                change_for(&list, &known, hash_text(group->name, 0), (struct change){0});
+            change->group = change->group ?: MOVE(group->name);
+            change->weights[side] += group->total;
+        }
+    }
+    judge(comparison, &list, list.count);
+    return list;
+}
+
+static void add_stacks(changes *list, struct table *known, const struct functions *functions,
+                       int side) {
+    const struct profile *profile = functions->profile;
+    AUTO_FREE uint64_t *of_function = xcalloc(functions->list.count, sizeof(uint64_t));
+    for (size_t i = 0; i < functions->list.count; i++)
+        of_function[i] = hash_function(&functions->list.items[i], 0);
+    AUTO_FREE uint64_t *of_stack = xcalloc(profile->stacks.count, sizeof(uint64_t));
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct stack *stack = &profile->stacks.items[i];
+        of_stack[i] =
+            hash_pair(of_stack[stack->parent], of_function[functions->of_frame[stack->frame]]);
+    }
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
+        uint64_t key = hash_text(process, hash_pair(of_stack[sample->stack], sample->reason));
+        struct change fresh = {process, .sample = sample, .side = side};
+        change_for(list, known, key, fresh)->weights[side] += sample->total;
+    }
+}
+
+changes compare_stacks(const struct comparison *comparison) {
+    changes list = {0};
+    AUTO_TABLE known = {0};
+    for (int side = 0; side < SIDES; side++)
+        add_stacks(&list, &known, comparison->sides[side].functions, side);
+    size_t trials = list.count, kept = 0;
+    VECTOR_FOREACH(change, &list)
+        if (!(change->weights[BEFORE] && change->weights[AFTER]) &&
+            !comparison_is_noise(comparison, change->weights, trials))
+            list.items[kept++] = *change;
+    list.count = kept;
+    judge(comparison, &list, trials);
+    return list;
+}

@@ -1,0 +1,247 @@
+#include "client/analysis/functions.h"
+
+#include <string.h>
+
+#include "base/table.h"
+
+#define WAIT_NAME_SIZE 24
+#define PREFETCH_DISTANCE 8
+
+static uint32_t add_marker(struct functions *functions, const char *name) {
+    VECTOR_PUSH(&functions->list, (struct function){name, "", FRAME_MARKER, true});
+    return functions->list.count - 1;
+}
+
+bool function_is_in_libc(const struct function *function) {
+    static const char *const libraries[] = {"libc.so", "libc-", "libpthread", "ld-musl"};
+    for (size_t i = 0; i < LENGTH(libraries); i++)
+        if (strncmp(function_module(function), libraries[i], strlen(libraries[i])) == 0)
+            return true;
+    return false;
+}
+
+struct functions *functions_new(const struct profile *profile) {
+    struct functions *functions = NEW(struct functions);
+    functions->profile = profile;
+    add_marker(functions, "");
+    functions->of_empty_stack = add_marker(functions, "[no stack]");
+    static char wait_names[REASON_COUNT][WAIT_NAME_SIZE];
+    for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
+        snprintf(wait_names[reason], WAIT_NAME_SIZE, "[wait:%s]", reason_names[reason]);
+        functions->of_reason[reason] = add_marker(functions, wait_names[reason]);
+    }
+
+    AUTO_TABLE known = {0};
+    functions->of_frame = xcalloc(profile->frames.count, sizeof(uint32_t));
+    for (size_t i = 1; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        uint32_t path = profile->modules.items[frame->module].path;
+        struct table_entry *entry =
+            table_insert(&known, (uint64_t)frame->name << 32 | path << 3 | frame->kind);
+        if (!entry->number) {
+            entry->number = functions->list.count;
+            struct function function = {profile_string(profile, frame->name),
+                                        profile_string(profile, path), .kind = frame->kind};
+            function.plumbing = function.kind == FRAME_KERNEL || function.kind == FRAME_MARKER ||
+                                function_is_in_libc(&function);
+            VECTOR_PUSH(&functions->list, function);
+        }
+        functions->of_frame[i] = entry->number;
+    }
+    return functions;
+}
+
+void functions_free(struct functions *functions) {
+    if (!functions)
+        return;
+    VECTOR_FREE(&functions->list);
+    free(functions->of_frame);
+    free(functions);
+}
+
+const char *function_space(const struct function *function) {
+    static const char *const names[] = {
+        [FRAME_NATIVE] = "user",     [FRAME_KERNEL] = "kernel",           [FRAME_JIT] = "jit",
+        [FRAME_INLINED] = "inlined", [FRAME_INTERPRETED] = "interpreted", [FRAME_MARKER] = "",
+    };
+    return names[function->kind];
+}
+
+const char *function_module(const struct function *function) {
+    const char *slash = strrchr(function->module, '/');
+    return slash ? slash + 1 : function->module;
+}
+
+uint32_t functions_telling_stack(const struct functions *functions, const struct sample *sample) {
+    const struct stack *stacks = functions->profile->stacks.items;
+    for (uint32_t at = sample->stack; at && sample->kind == KIND_OFFCPU; at = stacks[at].parent)
+        if (!functions->list.items[functions->of_frame[stacks[at].frame]].plumbing)
+            return at;
+    return sample->reason ? 0 : sample->stack;
+}
+
+uint32_t functions_telling(const struct functions *functions, const struct sample *sample) {
+    uint32_t at = functions_telling_stack(functions, sample);
+    return functions->of_frame[functions->profile->stacks.items[at].frame]
+               ?: functions->of_reason[sample->reason]
+               ?: functions->of_empty_stack;
+}
+
+/* The samples' indexes, with those below any one stack together. The caller frees them. */
+static uint32_t *order_by_stack(const struct profile *profile) {
+    const struct stack *stacks = profile->stacks.items;
+    /* By stack: how many samples are in it or below it, and then where the next of them goes. */
+    AUTO_FREE uint32_t *places = xcalloc_dense(profile->stacks.count, sizeof(uint32_t));
+    VECTOR_FOREACH(sample, &profile->samples)
+        places[sample->stack]++;
+    for (size_t i = profile->stacks.count; --i;)
+        places[stacks[i].parent] += places[i];
+    places[0] = 0;
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        uint32_t count = places[i];
+        places[i] = places[stacks[i].parent];
+        places[stacks[i].parent] += count;
+    }
+    uint32_t *order = xcalloc(profile->samples.count, sizeof(uint32_t));
+    for (size_t i = 0; i < profile->samples.count; i++)
+        order[places[profile->samples.items[i].stack]++] = i;
+    return order;
+}
+
+/* The same for each process name in turn. */
+static uint32_t *order_by_process(const struct profile *profile) {
+    AUTO_FREE uint32_t *by_stack = order_by_stack(profile);
+    AUTO_FREE uint32_t *comms = xcalloc(profile->samples.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *starts = xcalloc(profile->strings.count + 1, sizeof(uint32_t));
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        comms[i] = profile->threads.items[profile->samples.items[i].thread].comm;
+        starts[comms[i] + 1]++;
+    }
+    for (size_t i = 1; i < profile->strings.count; i++)
+        starts[i] += starts[i - 1];
+    uint32_t *order = xcalloc(profile->samples.count, sizeof(uint32_t));
+    for (size_t i = 0; i < profile->samples.count; i++)
+        order[starts[comms[by_stack[i]]]++] = by_stack[i];
+    return order;
+}
+
+/* Moves from one sample's stack to the next, over only the frames in which they differ. A
+ * function's total is the weight that passes while it is in the stack, however many times. */
+struct weigher {
+    const struct functions *functions;
+    function_weights *rows;
+    struct latest {
+        uint32_t row;   /* counted from 1 */
+        uint32_t calls; /* in `stack` */
+    } * latest;
+    uint32_t process, first_row; /* of that process */
+    uint32_t stack;
+    uint64_t passed;
+};
+
+static inline struct function_weight *row_of(struct weigher *weigher, uint32_t function) {
+    struct latest *latest = &weigher->latest[function];
+    if (latest->row <= weigher->first_row) {
+        VECTOR_PUSH(weigher->rows,
+                    (struct function_weight){.process = weigher->process, .function = function});
+        latest->row = weigher->rows->count;
+    }
+    return &weigher->rows->items[latest->row - 1];
+}
+
+static void move_to(struct weigher *weigher, uint32_t stack) {
+    const struct stack *stacks = weigher->functions->profile->stacks.items;
+    const uint32_t *of_frame = weigher->functions->of_frame;
+    /* A parent's index is below its children's, so the two meet at the callers that they share. */
+    for (uint32_t left = weigher->stack, entered = stack; left != entered;) {
+        for (; left > entered; left = stacks[left].parent) {
+            uint32_t function = of_frame[stacks[left].frame];
+            if (!--weigher->latest[function].calls)
+                row_of(weigher, function)->total += weigher->passed;
+        }
+        for (; entered > left; entered = stacks[entered].parent) {
+            uint32_t function = of_frame[stacks[entered].frame];
+            if (!weigher->latest[function].calls++)
+                row_of(weigher, function)->total -= weigher->passed;
+        }
+    }
+    weigher->stack = stack;
+}
+
+void functions_weigh(const struct functions *functions, function_weights *ret) {
+    const struct profile *profile = functions->profile;
+    AUTO_FREE uint32_t *order = order_by_process(profile);
+    AUTO_FREE struct latest *latest = xcalloc_dense(functions->list.count, sizeof(*latest));
+    struct weigher weigher = {functions, ret, latest, .process = UINT32_MAX};
+
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        if (i + PREFETCH_DISTANCE < profile->samples.count)
+            __builtin_prefetch(&profile->samples.items[order[i + PREFETCH_DISTANCE]]);
+        const struct sample *sample = &profile->samples.items[order[i]];
+        uint32_t process = profile->threads.items[sample->thread].comm;
+        if (process != weigher.process) {
+            move_to(&weigher, 0);
+            weigher.process = process;
+            weigher.first_row = ret->count;
+        }
+        move_to(&weigher, sample->stack);
+        weigher.passed += sample->total;
+
+        uint32_t telling = functions_telling(functions, sample);
+        row_of(&weigher, telling)->self += sample->total;
+        if (sample->reason)
+            row_of(&weigher, functions->of_reason[sample->reason])->total += sample->total;
+        else if (telling == functions->of_empty_stack)
+            row_of(&weigher, telling)->total += sample->total;
+    }
+    move_to(&weigher, 0);
+}
+
+struct ranking {
+    const struct functions *functions;
+    bool by_total;
+};
+
+static int compare_weights(const void *left, const void *right, void *context) {
+    const struct function_weight *a = left, *b = right;
+    const struct ranking *ranking = context;
+    const struct profile *profile = ranking->functions->profile;
+    const struct function *list = ranking->functions->list.items;
+    return (ranking->by_total ? COMPARE(b->total, a->total) : 0)
+               ?: COMPARE(b->self, a->self)
+               ?: COMPARE(b->total, a->total)
+               ?: strcmp(profile_string(profile, a->process), profile_string(profile, b->process))
+               ?: strcmp(list[a->function].name, list[b->function].name);
+}
+
+void function_weights_rank(const struct functions *functions, function_weights *weights,
+                           bool by_total, size_t limit) {
+    struct ranking ranking = {functions, by_total};
+    struct function_weight *rows = weights->items;
+    if (limit == 0 || limit > weights->count)
+        limit = weights->count;
+    if (limit == 0)
+        return;
+
+    /* Gather the rows that beat the last known cut-off, and sort whenever twice the limit have
+     * gathered: with a small limit, most rows cost one comparison. */
+    size_t kept = 0;
+    bool has_cut_off = false;
+    for (size_t i = 0; i < weights->count; i++) {
+        if (!has_cut_off || compare_weights(&rows[i], &rows[limit - 1], &ranking) < 0)
+            rows[kept++] = rows[i];
+        if (kept == 2 * limit || i + 1 == weights->count) {
+            qsort_r(rows, kept, sizeof(*rows), compare_weights, &ranking);
+            kept = limit;
+            has_cut_off = true;
+        }
+    }
+    weights->count = limit;
+}
+
+bool function_is_called(const char *name, enum frame_kind kind, const char *word) {
+    size_t length = strlen(word);
+    bool has_file = kind == FRAME_INTERPRETED || kind == FRAME_JIT;
+    return strncmp(name, word, length) == 0 &&
+           (!name[length] || (has_file && strncmp(name + length, " (", 2) == 0));
+}

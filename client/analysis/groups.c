@@ -1,0 +1,109 @@
+#include "client/analysis/groups.h"
+
+#include "profile/selection.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+void leaders_add(struct leaders *leaders, uint32_t owner, uint32_t function, uint64_t weight) {
+    if (!weight)
+        return;
+    while (leaders->of_owner.count <= owner)
+        VECTOR_PUSH(&leaders->of_owner, (struct leader){0});
+    uint64_t sum = table_insert(&leaders->weights, (uint64_t)owner << 32 | function)->number +=
+        weight;
+    if (sum > leaders->of_owner.items[owner].weight)
+        leaders->of_owner.items[owner] = (struct leader){function, sum};
+}
+
+struct leader leaders_get(const struct leaders *leaders, uint32_t owner) {
+    return owner < leaders->of_owner.count ? leaders->of_owner.items[owner] : (struct leader){0};
+}
+
+void leaders_clear(struct leaders *leaders) {
+    table_clear(&leaders->weights);
+    VECTOR_FREE(&leaders->of_owner);
+}
+
+/* Returns the index of the sample's group, plus one. */
+static uint32_t find_group(struct groups *groups, struct table *by_text,
+                           const struct profile *profile, const struct grouping *by,
+                           const struct sample *sample) {
+    struct label_text texts[LABEL_COUNT];
+    const char *labels[LABEL_COUNT] = {
+        profile_string(profile, profile->threads.items[sample->thread].comm)};
+    for (size_t i = 0; i < by->count; i++) {
+        texts[i] = label_text(profile, sample, by->labels[i]);
+        labels[i] = texts[i].text;
+    }
+    uint64_t hash = 0;
+    for (size_t i = 0; i < LABEL_COUNT && labels[i]; i++)
+        hash = XXH3_64bits_withSeed(labels[i], strlen(labels[i]), hash);
+
+    struct table_entry *entry = table_insert(by_text, hash);
+    if (!entry->number) {
+        struct group group = {.thread = sample->thread};
+        for (size_t i = 0; i < LABEL_COUNT && labels[i]; i++) {
+            AUTO_FREE char *before = group.name;
+            group.labels[i] = xstrdup(labels[i]);
+            group.name = before ? xasprintf("%s %s", before, labels[i]) : xstrdup(labels[i]);
+        }
+        VECTOR_PUSH(&groups->list, group);
+        entry->number = groups->list.count;
+    }
+    return entry->number;
+}
+
+struct groups *groups_new(const struct profile *profile, const struct grouping *by) {
+    struct groups *groups = NEW(struct groups);
+    groups->of_sample = xcalloc(profile->samples.count, sizeof(uint32_t));
+    bool by_stack = grouping_detail(by) & DETAIL_STACKS;
+    AUTO_TABLE by_text = {0};
+    AUTO_TABLE by_fields = {0}; /* spares writing out the labels of each sample */
+
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        uint64_t fields = (uint64_t)sample->thread << 32 | (uint32_t)sample->kind << 24 |
+                          (uint32_t)sample->reason << 16 | (uint16_t)sample->syscall;
+        struct table_entry *known = table_insert(&by_fields, fields);
+        if (!known->number || by_stack)
+            known->number = find_group(groups, &by_text, profile, by, sample);
+
+        groups->of_sample[i] = known->number - 1;
+        struct group *group = &groups->list.items[groups->of_sample[i]];
+        group->total += sample->total;
+        estimate_add(&group->estimate, sample, sample->total);
+        if (sample->longest_us > group->longest_us) {
+            group->longest_us = sample->longest_us;
+            group->longest_start_ns = sample->longest_start_ns;
+        }
+    }
+    return groups;
+}
+
+void groups_free(struct groups *groups) {
+    if (!groups)
+        return;
+    VECTOR_FOREACH(group, &groups->list) {
+        for (size_t i = 0; i < LABEL_COUNT; i++)
+            free(group->labels[i]);
+        free(group->name);
+    }
+    VECTOR_FREE(&groups->list);
+    free(groups->of_sample);
+    free(groups);
+}
+
+static int compare_groups(const void *left, const void *right, void *context) {
+    const struct group *list = context;
+    const struct group *a = &list[*(const uint32_t *)left], *b = &list[*(const uint32_t *)right];
+    return COMPARE(b->total, a->total) ?: strcmp(a->name, b->name);
+}
+
+uint32_t *groups_rank(const struct groups *groups) {
+    uint32_t *order = xcalloc(groups->list.count, sizeof(*order));
+    for (size_t i = 0; i < groups->list.count; i++)
+        order[i] = i;
+    qsort_r(order, groups->list.count, sizeof(*order), compare_groups, groups->list.items);
+    return order;
+}

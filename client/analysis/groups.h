@@ -1,0 +1,44 @@
+/* Weight by the labels of --by, and the function that leads in each group. */
+#pragma once
+
+#include "base/table.h"
+#include "client/analysis/functions.h"
+#include "profile/estimates.h"
+#include "profile/folded.h"
+
+/* Finds the heaviest function of each of many owners, which are small numbers. */
+struct leaders {
+    struct table weights;
+    VECTOR(struct leader {
+        uint32_t function;
+        uint64_t weight;
+    }) of_owner;
+};
+
+void leaders_add(struct leaders *leaders, uint32_t owner, uint32_t function, uint64_t weight);
+/* Zeroes for an owner without weight. */
+struct leader leaders_get(const struct leaders *leaders, uint32_t owner);
+void leaders_clear(struct leaders *leaders);
+
+struct group {
+    char *labels[LABEL_COUNT]; /* in the grouping's order; without one, the process's name */
+    char *name;                /* those, joined */
+    uint32_t thread;           /* of one of its samples */
+    uint64_t total;
+    struct estimate estimate;
+    uint64_t longest_us;
+    int64_t longest_start_ns;
+};
+
+struct groups {
+    VECTOR(struct group) list;
+    uint32_t *of_sample;
+};
+
+/* With an empty grouping, by the process's name. */
+struct groups *groups_new(const struct profile *profile, const struct grouping *by);
+void groups_free(struct groups *groups);
+DEFINE_AUTO(groups)
+
+/* The groups' indexes, from the heaviest. The caller frees them. */
+uint32_t *groups_rank(const struct groups *groups);

@@ -1,0 +1,18 @@
+client_sources += files(
+  'call_tree.c',
+  'diff.c',
+  'functions.c',
+  'groups.c',
+  'series.c',
+  'top.c',
+  'annotate/instructions.c',
+  'annotate/source_lines.c',
+  'annotate/weights.c',
+  'waits/breakdown.c',
+  'waits/cause.c',
+  'waits/chain.c',
+  'waits/deadlocks.c',
+  'waits/excerpt.c',
+  'waits/history.c',
+  'waits/ranking.c',
+)

@@ -1,0 +1,260 @@
+#include "client/analysis/series.h"
+
+#include <string.h>
+
+/* Besides the highest, a peak is this many times the usual rate. */
+#define PEAK_FACTOR 1.25
+
+static int64_t overlap_ns(struct span a, struct span b) {
+    return MAX(MIN(a.end_ns, b.end_ns) - MAX(a.start_ns, b.start_ns), 0);
+}
+
+static struct span span_of(const struct answer *answer, struct span span) {
+    return answer->timed ? span_nominal(span) : span;
+}
+
+struct span series_extent(const struct answer *answer) {
+    struct span extent = {INT64_MAX, INT64_MIN}, held = span_nominal(answer->snapshot->held);
+    VECTOR_FOREACH(span, &answer->profile->spans) {
+        extent.start_ns = MIN(extent.start_ns, span->start_ns);
+        extent.end_ns = MAX(extent.end_ns, span->end_ns);
+    }
+    if (!answer->timed)
+        return extent;
+    return (struct span){MIN(answer->covered.start_ns, MAX(answer->asked.start_ns, held.start_ns)),
+                         MAX(answer->covered.end_ns, MIN(answer->asked.end_ns, held.end_ns))};
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+typedef VECTOR(double) numbers;
+
+static double median(numbers *list) {
+    VECTOR_SORT(list, compare_doubles);
+    return list->count ? list->items[list->count / 2] : 0;
+}
+
+/* The shortest round multiple of `unit_ns` that is `least_ns` or more. */
+static int64_t round_step_ns(int64_t least_ns, int64_t unit_ns) {
+    static const int round_seconds[] = {1,   2,   5,   10,   15,   20,   30,   60,    120,   180,
+                                        300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200};
+    for (size_t i = 0; i < LENGTH(round_seconds); i++) {
+        int64_t step_ns = round_seconds[i] * NS_PER_S;
+        if (step_ns >= least_ns && step_ns % unit_ns == 0)
+            return step_ns;
+    }
+    int64_t multiple_ns = NS_PER_DAY % unit_ns ? unit_ns : NS_PER_DAY;
+    return roundup(MAX(least_ns, 1), multiple_ns);
+}
+
+/* The windows' length, or a minute if some data is that coarse. A run's first and last spans do
+ * not count, since they do not lie between multiples of their length. */
+static int64_t resolution_ns(const struct answer *answer) {
+    int64_t longest_ns = 0;
+    AUTO_VECTOR numbers lengths = {0};
+    VECTOR_FOREACH(each, &answer->profile->spans) {
+        struct span span = span_of(answer, *each);
+        int64_t length_ns = span.end_ns - span.start_ns;
+        VECTOR_PUSH(&lengths, (double)length_ns);
+        if (length_ns > 0 && length_ns % NS_PER_S == 0 && span.start_ns % length_ns == 0)
+            longest_ns = MAX(longest_ns, length_ns);
+    }
+    return longest_ns ?: round_step_ns((int64_t)(0.9 * median(&lengths)), NS_PER_S);
+}
+
+int64_t series_choose_step(const struct answer *answer, size_t count) {
+    struct span extent = series_extent(answer);
+    /* Aligning the steps can add one. */
+    int64_t least_ns = (extent.end_ns - extent.start_ns) / (int64_t)MAX(count - 1, 1);
+    return round_step_ns(least_ns, resolution_ns(answer));
+}
+
+static int64_t recorded_in(const struct answer *answer, struct span span) {
+    if (!answer->timed)
+        return span.end_ns - span.start_ns;
+    int64_t recorded_ns = overlap_ns(span, answer->covered);
+    VECTOR_FOREACH(gap, &answer->coverage.gaps)
+        recorded_ns -= overlap_ns(span, span_nominal(*gap));
+    return MAX(recorded_ns, 0);
+}
+
+/* Share a span's weights among the steps, by the time recorded in each. */
+static void spread(struct series *series, const struct answer *answer, struct span span,
+                   const struct step *weights) {
+    int64_t whole_ns = recorded_in(answer, span);
+    size_t first = MAX(span.start_ns - series->start_ns, 0) / series->step_ns;
+    for (size_t i = first; i < series->steps.count; i++) {
+        struct span step = series_span(series, i, i);
+        if (i > first && step.start_ns >= span.end_ns)
+            break;
+        struct span part = {MAX(step.start_ns, span.start_ns), MIN(step.end_ns, span.end_ns)};
+        double share = whole_ns ? (double)recorded_in(answer, part) / (double)whole_ns : i == first;
+        series->steps.items[i].total += share * weights->total;
+        for (size_t group = 0; group < SERIES_GROUPS; group++)
+            series->steps.items[i].of_group[group] += share * weights->of_group[group];
+    }
+}
+
+struct series *series_new(const struct answer *answer, const struct query *query, int64_t step_ns) {
+    const struct profile *profile = answer->profile;
+    struct series *series = NEW(struct series);
+    struct span extent = series_extent(answer);
+    series->step_ns = step_ns;
+    series->start_ns = extent.start_ns - (answer->timed ? extent.start_ns % step_ns : 0);
+    do {
+        struct span span = series_span(series, series->steps.count, series->steps.count);
+        VECTOR_PUSH(&series->steps, (struct step){.recorded_ns = recorded_in(answer, span)});
+    } while (series_span(series, 0, series->steps.count - 1).end_ns < extent.end_ns);
+
+    series->groups = groups_new(profile, &query->by);
+    series->ranked = groups_rank(series->groups);
+    size_t named = MIN(series->groups->list.count, SERIES_GROUPS);
+    AUTO_FREE struct step *of_span = xcalloc(profile->spans.count, sizeof(*of_span));
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        of_span[sample->span].total += (double)sample->total;
+        for (size_t rank = 0; rank < named; rank++)
+            if (series->ranked[rank] == series->groups->of_sample[i])
+                of_span[sample->span].of_group[rank] += (double)sample->total;
+    }
+    for (size_t i = 0; i < profile->spans.count; i++)
+        spread(series, answer, span_of(answer, profile->spans.items[i]), &of_span[i]);
+    return series;
+}
+
+void series_free(struct series *series) {
+    if (!series)
+        return;
+    VECTOR_FOREACH(peak, &series->peaks) {
+        free(peak->group);
+        free(peak->function);
+    }
+    VECTOR_FREE(&series->peaks);
+    VECTOR_FREE(&series->steps);
+    groups_free(series->groups);
+    free(series->ranked);
+    free(series);
+}
+
+bool step_is_recorded(const struct series *series, const struct step *step) {
+    return step->recorded_ns >= MIN(series->step_ns / 4, NS_PER_S);
+}
+
+static bool span_is_in(const struct answer *answer, struct span span, struct span range) {
+    return span.end_ns == span.start_ns || overlap_ns(span_of(answer, span), range) > 0;
+}
+
+/* A steady heavy process would lead every peak, so take the group that rose most. */
+static uint32_t find_riser(const struct series *series, const struct answer *answer,
+                           struct span range, double *ret_share) {
+    const struct profile *profile = answer->profile;
+    const struct groups *groups = series->groups;
+    AUTO_FREE double *weights = xcalloc(groups->list.count, sizeof(*weights));
+    double all = 0, inside_ns = 0, whole_ns = 0;
+    for (size_t i = 0; i < profile->samples.count; i++)
+        if (span_is_in(answer, profile->spans.items[profile->samples.items[i].span], range)) {
+            weights[groups->of_sample[i]] += (double)profile->samples.items[i].total;
+            all += (double)profile->samples.items[i].total;
+        }
+    VECTOR_FOREACH(span, &profile->spans) {
+        whole_ns += (double)(span->end_ns - span->start_ns);
+        inside_ns += span_is_in(answer, *span, range) ? (double)(span->end_ns - span->start_ns) : 0;
+    }
+
+    /* A hundredth of its own weight decides, where nothing rose. */
+    double usual = whole_ns > 0 ? 0.99 * inside_ns / whole_ns : 0, most = 0;
+    uint32_t riser = series->ranked[0];
+    for (size_t i = 0; i < groups->list.count; i++) {
+        double excess = weights[i] - usual * (double)groups->list.items[i].total;
+        if (excess > most) {
+            most = excess;
+            riser = i;
+        }
+    }
+    *ret_share = all > 0 ? weights[riser] / all : 0;
+    return riser;
+}
+
+static int explain_peak(const struct series *series, const struct answer *answer,
+                        const struct query *query, struct peak *peak) {
+    struct span range = series_span(series, peak->first, peak->last);
+    AUTO(profile) *profile = NULL;
+    AUTO_COVERAGE coverage = {0};
+    unsigned detail = (answer->detail | DETAIL_STACKS) & ~(answer->timed ? DETAIL_SPANS : 0);
+    /* The first and the last step can reach beyond the answer. */
+    if (answer->timed)
+        range = (struct span){MAX(range.start_ns, answer->covered.start_ns),
+                              MIN(range.end_ns, answer->covered.end_ns)};
+    int error = snapshot_read(answer->snapshot, query, range, detail, &coverage, &profile);
+    if (error < 0)
+        return error;
+    peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
+    uint32_t riser = find_riser(series, answer, peak->span, &peak->group_share);
+    peak->group = xstrdup(series->groups->list.items[riser].name);
+
+    AUTO(groups) *groups = groups_new(profile, &query->by);
+    AUTO(functions) *functions = functions_new(profile);
+    CLEANUP(leaders_clear) struct leaders leaders = {0};
+    double all = 0;
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        if (!answer->timed && !span_is_in(answer, profile->spans.items[sample->span], range))
+            continue;
+        all += (double)sample->total;
+        if (strcmp(groups->list.items[groups->of_sample[i]].name, peak->group) == 0)
+            leaders_add(&leaders, 0, functions_telling(functions, sample), sample->total);
+    }
+    struct leader leader = leaders_get(&leaders, 0);
+    peak->function = xstrdup(functions->list.items[leader.function].name);
+    peak->function_share = all > 0 ? (double)leader.weight / all : 0;
+    return 0;
+}
+
+/* Take the highest step out of `rates`, with the slopes around it. The peak itself is the part
+ * that stays above halfway to the usual rate. */
+static struct peak take_peak(double *rates, size_t count, double usual) {
+    size_t top = 0;
+    for (size_t i = 0; i < count; i++)
+        top = rates[i] > rates[top] ? i : top;
+    struct peak peak = {.first = top, .last = top, .highest = top};
+    double halfway = (rates[top] + usual) / 2;
+    while (peak.first > 0 && rates[peak.first - 1] >= halfway)
+        peak.first--;
+    while (peak.last + 1 < count && rates[peak.last + 1] >= halfway)
+        peak.last++;
+
+    size_t first = peak.first, last = peak.last;
+    while (first > 0 && rates[first - 1] > usual && rates[first - 1] < rates[first])
+        first--;
+    while (last + 1 < count && rates[last + 1] > usual && rates[last + 1] < rates[last])
+        last++;
+    memset(rates + first, 0, (last - first + 1) * sizeof(*rates));
+    return peak;
+}
+
+int series_find_peaks(struct series *series, const struct answer *answer, const struct query *query,
+                      size_t count) {
+    AUTO_FREE double *rates = xcalloc(series->steps.count, sizeof(*rates));
+    AUTO_VECTOR numbers recorded = {0};
+    for (size_t i = 0; i < series->steps.count; i++) {
+        const struct step *step = &series->steps.items[i];
+        if (step_is_recorded(series, step))
+            VECTOR_PUSH(&recorded, rates[i] = step_rate(step, step->total));
+    }
+    double usual = median(&recorded);
+    while (series->peaks.count < count) {
+        double highest = 0;
+        for (size_t i = 0; i < series->steps.count; i++)
+            highest = MAX(highest, rates[i]);
+        if (highest <= (series->peaks.count ? PEAK_FACTOR * usual : 0))
+            break;
+        VECTOR_PUSH(&series->peaks, take_peak(rates, series->steps.count, usual));
+        int error =
+            explain_peak(series, answer, query, &series->peaks.items[series->peaks.count - 1]);
+        if (error < 0)
+            return error;
+    }
+    return 0;
+}

@@ -1,0 +1,60 @@
+/* An answer's weight in equal steps of time, in all and for each group, and its peaks. */
+#pragma once
+
+#include "client/analysis/groups.h"
+#include "client/query/answer.h"
+
+#define STEPS_MAX 100000
+/* The heaviest groups have a series of their own. */
+#define SERIES_GROUPS 5
+
+struct step {
+    int64_t recorded_ns; /* 0 in a gap */
+    double total;
+    double of_group[SERIES_GROUPS];
+};
+
+struct peak {
+    size_t first, last, highest; /* steps */
+    struct span span;            /* of the windows in those steps, which the rest is about */
+    char *group;                 /* that rose most above its mean */
+    double group_share;          /* of the peak's weight */
+    char *function;              /* the hottest in that group, then */
+    double function_share;       /* of the peak's weight */
+};
+
+struct series {
+    int64_t start_ns, step_ns;
+    VECTOR(struct step) steps;
+    struct groups *groups;
+    uint32_t *ranked;          /* the groups, from the heaviest */
+    VECTOR(struct peak) peaks; /* from the highest */
+};
+
+/* The part of the range asked for in which the source has anything. */
+struct span series_extent(const struct answer *answer);
+
+/* The shortest round step that holds whole windows and needs at most `count` steps. */
+int64_t series_choose_step(const struct answer *answer, size_t count);
+
+/* The answer has DETAIL_SPANS and some span. */
+struct series *series_new(const struct answer *answer, const struct query *query, int64_t step_ns);
+void series_free(struct series *series);
+DEFINE_AUTO(series)
+
+/* Find up to `count` peaks, and read what led in each. Returns 0 or a logged error. */
+int series_find_peaks(struct series *series, const struct answer *answer, const struct query *query,
+                      size_t count);
+
+/* Whether enough of the step was recorded for its rate to mean something. */
+bool step_is_recorded(const struct series *series, const struct step *step);
+
+/* A weight in the step, per second recorded. */
+static inline double step_rate(const struct step *step, double weight) {
+    return step->recorded_ns ? weight * NS_PER_S / (double)step->recorded_ns : 0;
+}
+
+static inline struct span series_span(const struct series *series, size_t first, size_t last) {
+    return (struct span){series->start_ns + (int64_t)first * series->step_ns,
+                         series->start_ns + (int64_t)(last + 1) * series->step_ns};
+}

@@ -1,0 +1,187 @@
+#include "client/analysis/waits/excerpt.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <xxhash.h>
+
+/* One would join all callers of a wrapper; more would split one lock among its users' callers. */
+#define IDENTIFYING_FRAMES 2
+#define KERNEL_FRAMES_ALONE 4
+
+enum role {
+    ROLE_KERNEL_PLUMBING = 1,
+    ROLE_KERNEL,
+    ROLE_PLUMBING, /* how threads start, wait and wake, which is alike in every program */
+    ROLE_MARKER,
+    ROLE_NAMELESS,
+    ROLE_NATIVE,
+    ROLE_MANAGED,
+};
+
+// clang-format off
+static const char *const kernel_plumbing[] = {
+    "*schedule*", "*_cond_resched*", "entry_SYSCALL*", "do_syscall_64", "x64_sys_call", "asm_*",
+    "ret_from_fork*", "kthread", "*irq_exit*", "irqentry_*", "*exit_to_user_mode*", "*sysvec_*",
+    "*common_interrupt", "*softirq*", "*wake_up*", "*wake*_function", "wake_*", "complete",
+    "swake_*", "*bit_wait*", "*wait_on_bit*", "*wait_for_completion*", "*wait_for_common*",
+    "folio_wait_bit*", "wait_woken", "*mutex_lock*", "rwsem_*", "down_*", "__down*", "*_spin_*",
+    "fred_*",
+    NULL,
+};
+
+static const char *const plumbing_files[] = {
+    "libc.so*", "libc-*", "ld-*", "libpthread*", "libstdc++*", "libc++*", "libgcc_s*", "libstd-*",
+    "libjvm.so", "libjli.so", "libnio.so", "\\[vdso\\]", NULL,
+};
+
+static const char *const plumbing_functions[] = {
+    /* The C library, in a static program. */
+    "_start", "__libc_*", "start_thread", "*clone3", "__clone", "syscall", "*pthread_*", "*lll_*",
+    "__futex_*", "__GI_*", "__syscall_*",
+    /* C++ and Rust. */
+    "std::*", "<std::*", "core::*", "<core::*", "<alloc::*", "__gthread_*", "__rust_*",
+    "parking_lot*", "<parking_lot*", "lock_api::*", "<lock_api::*", "absl::*", "AbslInternal*",
+    /* Go and Java. */
+    "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
+    "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
+    "java.lang.Object.wait*", "sun.nio.*",
+    /* Python. */
+    "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
+    "\\[GIL\\]",
+    /* postgres. */
+    "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
+    NULL,
+};
+// clang-format on
+
+static bool matches_any(const char *text, const char *const *patterns) {
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, text, 0) == 0)
+            return true;
+    return false;
+}
+
+static enum role frame_role(const struct profile *profile, const struct frame *frame) {
+    const char *name = profile_string(profile, frame->name);
+    const char *path = profile_string(profile, profile->modules.items[frame->module].path);
+    if (frame->kind == FRAME_KERNEL)
+        return matches_any(name, kernel_plumbing) ? ROLE_KERNEL_PLUMBING : ROLE_KERNEL;
+    if (matches_any(basename(path), plumbing_files) || matches_any(name, plumbing_functions))
+        return ROLE_PLUMBING;
+    if (frame->kind == FRAME_MARKER)
+        return ROLE_MARKER;
+    if (frame->nameless)
+        return ROLE_NAMELESS;
+    bool managed = frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED;
+    return managed ? ROLE_MANAGED : ROLE_NATIVE;
+}
+
+static enum role node_role(struct excerpts *excerpts, uint32_t node) {
+    const struct profile *profile = excerpts->profile;
+    uint32_t frame = profile->stacks.items[node].frame;
+    struct table_entry *entry = table_insert(&excerpts->roles, frame);
+    if (!entry->number)
+        entry->number = frame_role(profile, &profile->frames.items[frame]);
+    return (enum role)entry->number;
+}
+
+/* Managed frames tell more than the interpreter's, and named ones more than nameless. */
+static enum role least_telling_role(struct excerpts *excerpts, uint32_t node) {
+    unsigned named = 0;
+    for (; node; node = excerpts->profile->stacks.items[node].parent) {
+        if (node_role(excerpts, node) == ROLE_MANAGED)
+            return ROLE_MANAGED;
+        named += node_role(excerpts, node) == ROLE_NATIVE;
+    }
+    return named >= IDENTIFYING_FRAMES ? ROLE_NATIVE : ROLE_NAMELESS;
+}
+
+struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
+    const struct stack *nodes = excerpts->profile->stacks.items;
+    struct excerpt excerpt = {0};
+    uint32_t node = stack;
+    for (; node && node_role(excerpts, node) <= ROLE_KERNEL; node = nodes[node].parent)
+        if (node_role(excerpts, node) == ROLE_KERNEL && excerpt.count < KERNEL_FRAMES_ALONE)
+            excerpt.frames[excerpt.count++] = nodes[node].frame;
+    if (node)
+        excerpt.count = MIN(excerpt.count, with_kernel);
+    excerpt.kernel_count = excerpt.count;
+
+    /* The call that the program made is the outermost of the plumbing at the leaf. Where all is
+     * plumbing, that would be the thread's start, and the innermost serves. */
+    uint32_t innermost = 0, outermost = 0;
+    for (; node && node_role(excerpts, node) <= ROLE_PLUMBING; node = nodes[node].parent)
+        if (!excerpts->profile->frames.items[nodes[node].frame].nameless) {
+            outermost = nodes[node].frame;
+            innermost = innermost ?: outermost;
+        }
+    if (outermost)
+        excerpt.frames[excerpt.count++] = node ? outermost : innermost;
+
+    /* The nearest frame is kept even without a name: it may be all that tells two waits apart. */
+    enum role least = least_telling_role(excerpts, node);
+    unsigned identifying = excerpt.count + IDENTIFYING_FRAMES;
+    if (node && least != ROLE_MANAGED) {
+        excerpt.frames[excerpt.count++] = nodes[node].frame;
+        node = nodes[node].parent;
+    }
+    for (; node && excerpt.count < EXCERPT_FRAMES; node = nodes[node].parent)
+        if (node_role(excerpts, node) >= least)
+            excerpt.frames[excerpt.count++] = nodes[node].frame;
+    excerpt.identifying_count = MIN(excerpt.count, identifying);
+    return excerpt;
+}
+
+bool sample_kernel_tells(const struct sample *sample) {
+    switch (sample->reason) {
+    case REASON_NONE:
+    case REASON_DISK:
+    case REASON_FAULT:
+    case REASON_MEMORY:
+    case REASON_OTHER:
+        return true;
+    case REASON_LOCK:
+        return sample->state == 'D' && sample->syscall != SYS_futex;
+    default:
+        return false;
+    }
+}
+
+static uint64_t hash_string(const struct profile *profile, uint32_t string, uint64_t seed) {
+    const char *text = profile_string(profile, string);
+    return XXH3_64bits_withSeed(text, strlen(text), seed) ?: 1;
+}
+
+static uint64_t place_key(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
+    uint64_t id = (uint64_t)stack << 1 | with_kernel, key = table_number(&excerpts->keys, id);
+    if (key)
+        return key;
+    const struct profile *profile = excerpts->profile;
+    struct excerpt excerpt = excerpt_of(excerpts, stack, with_kernel);
+    key = 1;
+    for (unsigned i = 0; i < excerpt.identifying_count; i++)
+        key = hash_string(profile, profile->frames.items[excerpt.frames[i]].name, key);
+    return table_insert(&excerpts->keys, id)->number = key;
+}
+
+uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
+    /* One fsync waits in several places in the kernel, but each kernel lock is another matter. */
+    bool with_kernel = sample->reason == REASON_LOCK && sample_kernel_tells(sample);
+    uint64_t place =
+        place_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
+    const struct profile *profile = excerpts->profile;
+    return hash_string(profile, profile->threads.items[sample->thread].comm,
+                       place + sample->reason);
+}
+
+uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample) {
+    const struct thread *waker = &excerpts->profile->threads.items[sample->waker];
+    return hash_string(excerpts->profile, waker->comm,
+                       place_key(excerpts, waker->tid ? sample->waker_stack : 0, false));
+}
+
+void excerpts_clear(struct excerpts *excerpts) {
+    table_clear(&excerpts->roles);
+    table_clear(&excerpts->keys);
+}

@@ -1,0 +1,174 @@
+#include "client/analysis/waits/ranking.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "client/analysis/waits/deadlocks.h"
+
+/* A wait has grown if it is this many times what it was, by at least this much of one thread. */
+#define GROWTH_FACTOR 1.5
+#define GROWTH_THREADS 0.05
+/* A caller that was waiting most of the time already cannot wait much more, but can wait longer. */
+#define SLOWDOWN_FACTOR 3
+#define SLOWDOWN_WAITS_MIN 5
+/* What a read from a socket or pipe counts for, if nothing about it has changed: it may be as idle
+ * as a poll. */
+#define STEADY_READ_WEIGHT 0.1
+
+static uint64_t process_key(const struct profile *profile, const struct sample *sample) {
+    const char *comm = profile_string(profile, profile->threads.items[sample->thread].comm);
+    return XXH3_64bits(comm, strlen(comm));
+}
+
+static struct table process_totals(const struct profile *profile) {
+    struct table totals = {0};
+    VECTOR_FOREACH(sample, &profile->samples)
+        weights_add(&totals, process_key(profile, sample), sample->total);
+    return totals;
+}
+
+/* `positions` count from 1, by key. */
+static wait_list group_waits(const struct ranking_input *input, struct table *positions) {
+    const struct profile *profile = input->answer->profile;
+    AUTO_EXCERPTS excerpts = {.profile = profile};
+    wait_list waits = {0};
+    VECTOR_FOREACH(sample, &profile->samples) {
+        uint32_t tid = profile->threads.items[sample->thread].tid;
+        if (sample->kind != KIND_OFFCPU || !sample->total ||
+            (sample->owner_tid && table_find(input->deadlocked, tid)))
+            continue;
+        uint64_t key = excerpt_key(&excerpts, sample);
+        if (!table_find(positions, key)) {
+            VECTOR_PUSH(&waits, (struct wait){.key = key, .longest = sample});
+            table_insert(positions, key)->number = waits.count;
+        }
+        struct wait *wait = VECTOR_AT(&waits, table_number(positions, key) - 1);
+        crowd_add(&wait->crowd, sample->thread, sample->stack, sample->total);
+        estimate_add(&wait->estimate, sample, sample->total);
+        if (sample->longest_us > wait->longest->longest_us)
+            wait->longest = sample;
+    }
+    return waits;
+}
+
+static bool has_mean(const struct estimate *estimate) {
+    return estimate->count >= SLOWDOWN_WAITS_MIN &&
+           estimate_count_basis(estimate) != BASIS_FEW_SAMPLES;
+}
+
+static double mean_us(const struct estimate *estimate) {
+    return (double)estimate->total / (double)estimate->count;
+}
+
+static bool wait_has_slowed(const struct wait *wait) {
+    return has_mean(&wait->estimate) && has_mean(&wait->before) &&
+           mean_us(&wait->estimate) >= SLOWDOWN_FACTOR * mean_us(&wait->before);
+}
+
+static uint64_t reason_key(const struct profile *profile, const struct sample *sample) {
+    return process_key(profile, sample) + sample->reason;
+}
+
+/* By reason_key(), of the blocked time whose stacks are truncated, or else whole. */
+static struct table reason_totals(const struct profile *profile, const bool *cut, bool truncated) {
+    struct table totals = {0};
+    VECTOR_FOREACH(sample, &profile->samples)
+        if (sample_is_blocked(sample) && cut[sample->stack] == truncated)
+            weights_add(&totals, reason_key(profile, sample), sample->total);
+    return totals;
+}
+
+/* Stacks are truncated until their files are indexed, and a wait is not new for being seen whole.
+ * So time that is no longer truncated is shared among its process's waits of that reason. */
+static void place_the_truncated(wait_list *waits, const struct table *positions,
+                                const struct profile *now, const struct profile *before,
+                                double scale) {
+    AUTO_FREE bool *cut = profile_stacks_with(now, MARKER_TRUNCATED);
+    AUTO_FREE bool *cut_before = profile_stacks_with(before, MARKER_TRUNCATED);
+    AUTO_TABLE whole = reason_totals(now, cut, false);
+    AUTO_TABLE truncated = reason_totals(now, cut, true);
+    AUTO_TABLE truncated_before = reason_totals(before, cut_before, true);
+    AUTO_EXCERPTS excerpts = {.profile = now};
+    VECTOR_FOREACH(sample, &now->samples) {
+        uint64_t key = reason_key(now, sample);
+        double freed_us = scale * (double)table_number(&truncated_before, key) -
+                          (double)table_number(&truncated, key);
+        if (freed_us <= 0 || !sample->total || cut[sample->stack])
+            continue;
+        size_t position = table_number(positions, excerpt_key(&excerpts, sample));
+        if (position)
+            VECTOR_AT(waits, position - 1)->before_us +=
+                freed_us * (double)sample->total / (double)table_number(&whole, key);
+    }
+}
+
+static void compare_with_before(wait_list *waits, const struct table *positions,
+                                const struct answer *answer, const struct answer *before) {
+    double scale = (double)answer->recorded_ns / (double)before->recorded_ns;
+    AUTO_EXCERPTS excerpts = {.profile = before->profile};
+    VECTOR_FOREACH(sample, &before->profile->samples) {
+        size_t position = table_number(positions, excerpt_key(&excerpts, sample));
+        if (position) {
+            struct wait *wait = VECTOR_AT(waits, position - 1);
+            wait->before_us += scale * (double)sample->total;
+            estimate_add(&wait->before, sample, sample->total);
+        }
+    }
+    place_the_truncated(waits, positions, answer->profile, before->profile, scale);
+
+    AUTO_TABLE totals = process_totals(answer->profile);
+    AUTO_TABLE totals_before = process_totals(before->profile);
+    double least_growth_us = GROWTH_THREADS * (double)answer->recorded_ns / NS_PER_US;
+    VECTOR_FOREACH(wait, waits) {
+        uint64_t process = process_key(answer->profile, wait->longest);
+        double process_before_us = scale * (double)table_number(&totals_before, process);
+        wait->compared = process_before_us > 0;
+        if (!wait->compared)
+            continue;
+        /* More threads wait more, with nothing wrong: their share must have grown too. */
+        double more_threads = MAX(1, (double)table_number(&totals, process) / process_before_us);
+        double now_us = (double)wait->crowd.total, expected_us = wait->before_us * more_threads;
+        wait->grown = now_us - expected_us >= least_growth_us &&
+                      (now_us >= GROWTH_FACTOR * expected_us || wait_has_slowed(wait));
+    }
+}
+
+static void score_wait(struct wait *wait, const struct ranking_input *input) {
+    enum reason reason = wait->longest->reason;
+    double total = (double)wait->crowd.total, steady = MIN(total, wait->before_us);
+    int64_t began_ns = wait->longest->longest_start_ns;
+    if (!wait->compared && !wait->estimate.count &&
+        wait_reaches(input->answer->covered.start_ns, began_ns))
+        steady = total;
+
+    wait->idle = reason_is_idle(reason) && !wait->grown && !input->with_idle;
+    wait->score = total;
+    if (input->with_idle || wait->idle)
+        return;
+    if (reason_is_idle(reason))
+        wait->score -= steady;
+    else if (reason == REASON_NETWORK || reason == REASON_PIPE)
+        wait->score -= (1 - STEADY_READ_WEIGHT) * steady;
+}
+
+static int weightier_first(const void *left, const void *right) {
+    const struct wait *a = left, *b = right;
+    return COMPARE(a->idle, b->idle) ?: COMPARE(b->score, a->score) ?: COMPARE(a->key, b->key);
+}
+
+wait_list waits_rank(const struct ranking_input *input) {
+    AUTO_TABLE positions = {0};
+    wait_list waits = group_waits(input, &positions);
+    if (input->before && input->before->recorded_ns > 0)
+        compare_with_before(&waits, &positions, input->answer, input->before);
+    VECTOR_FOREACH(wait, &waits)
+        score_wait(wait, input);
+    VECTOR_SORT(&waits, weightier_first);
+    return waits;
+}
+
+void waits_clear(wait_list *waits) {
+    VECTOR_FOREACH(wait, waits)
+        crowd_clear(&wait->crowd);
+    VECTOR_FREE(waits);
+}

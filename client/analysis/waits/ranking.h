@@ -1,0 +1,33 @@
+/* Groups samples into waits, compares each with the range before, and puts them in order. */
+#pragma once
+
+#include "client/analysis/waits/breakdown.h"
+#include "client/query/answer.h"
+
+struct wait {
+    uint64_t key; /* excerpt_key() */
+    struct crowd crowd;
+    struct estimate estimate;
+    const struct sample *longest; /* the sample that has the longest of them */
+
+    /* Whether the range before has this process, and then its weights, scaled to this range. */
+    bool compared;
+    double before_us;
+    struct estimate before; /* not scaled */
+    bool grown;
+    bool idle; /* by its reason, and not brought forward */
+    double score;
+};
+
+typedef VECTOR(struct wait) wait_list;
+
+struct ranking_input {
+    const struct answer *answer;
+    const struct answer *before;    /* may be NULL */
+    const struct table *deadlocked; /* tids, whose last waits are left out */
+    bool with_idle;
+};
+
+/* Those that matter most come first, and the idle last. */
+wait_list waits_rank(const struct ranking_input *input);
+void waits_clear(wait_list *waits);

@@ -1,0 +1,15 @@
+client_sources += files(
+  'annotate.c',
+  'diff.c',
+  'export.c',
+  'flame.c',
+  'folded.c',
+  'push.c',
+  'report.c',
+  'save.c',
+  'stacks.c',
+  'status.c',
+  'timeline.c',
+  'top.c',
+  'why.c',
+)

@@ -1,0 +1,3 @@
+client_sources += files('build.c', 'debuginfo.c', 'download.c', 'search.c')
+
+client_dependencies += dependency('libdebuginfod')

@@ -1,0 +1,165 @@
+#include "client/render/annotate.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "client/render/tables.h"
+
+#define BAR_WIDTH 8
+#define HOT_PERCENT 5
+
+static const char *string_or_null(const struct annotation *annotation, uint32_t string) {
+    return string ? profile_string(annotation->answer->profile, string) : NULL;
+}
+
+static const struct module *module_of(const struct annotation *annotation) {
+    return &annotation->answer->profile->modules.items[annotation->subject->module];
+}
+
+static double share_of(const struct annotation *annotation, uint64_t weight) {
+    return percent_of((double)weight, (double)annotation->subject->total);
+}
+
+static void share_add(struct grid *grid, const struct annotation *annotation, uint64_t weight) {
+    if (weight)
+        grid_add(grid, STYLE_PLAIN, "%.1f%%", share_of(annotation, weight));
+    else
+        grid_add(grid, STYLE_PLAIN, "%s", "");
+}
+
+/* The columns that some row has something for. */
+struct shape {
+    bool addresses, lines, text, calls;
+};
+
+static struct grid *table_new(const struct annotation *annotation, struct shape shape) {
+    const struct column columns[] = {
+        {"TOTAL", .right = true},
+        {"SELF", .right = true},
+        {weight_title(annotation->answer, annotation->query), .right = true, .drop = 1},
+        {"", .drop = 3},
+    };
+    struct grid *grid = grid_new(columns, LENGTH(columns));
+    if (shape.addresses)
+        VECTOR_PUSH(&grid->columns, (struct column){"ADDRESS", .right = true});
+    if (shape.lines)
+        VECTOR_PUSH(&grid->columns, (struct column){"LINE", .right = true});
+    if (shape.text)
+        VECTOR_PUSH(&grid->columns,
+                    (struct column){shape.addresses ? "INSTRUCTION" : "SOURCE", .min_width = 44});
+    if (shape.calls)
+        VECTOR_PUSH(&grid->columns, (struct column){"IN", .min_width = 14, .drop = 2});
+    return grid;
+}
+
+static void row_add(struct grid *grid, const struct annotation *annotation, struct shape shape,
+                    const struct listing_row *row) {
+    const struct site *site = &row->site;
+    for (size_t i = 0; i < grid->columns.count && row->after_gap; i++)
+        grid_add(grid, STYLE_DIM, "%s", i == 4 ? "…" : "");
+
+    double percent = share_of(annotation, site->total);
+    share_add(grid, annotation, site->total);
+    share_add(grid, annotation, site->self);
+    grid_add(grid, STYLE_PLAIN, "%s",
+             site->total
+                 ? answer_weight_text(annotation->answer, annotation->query, site->total).text
+                 : "");
+    grid_add(grid, kind_style(annotation->query), "%s", bar_text(percent / 100, BAR_WIDTH).text);
+    if (shape.addresses)
+        grid_add(grid, STYLE_DIM, "%" PRIx64, site->address);
+    if (shape.lines && site->line)
+        grid_add(grid, STYLE_DIM, "%" PRIu32, site->line);
+    else if (shape.lines)
+        grid_add(grid, STYLE_DIM, "%s", site->total ? "?" : "");
+    if (shape.text)
+        grid_add(grid, percent >= HOT_PERCENT ? STYLE_BOLD : STYLE_PLAIN, "%s", row->text ?: "");
+    if (shape.calls)
+        grid_add(grid, STYLE_CYAN, "%s", string_or_null(annotation, site->callee) ?: "");
+}
+
+static void rows_print(const struct annotation *annotation, const struct listing_row *first,
+                       const struct listing_row *end) {
+    struct shape shape = {.addresses = first->site.address, .lines = !first->site.address};
+    for (const struct listing_row *row = first; row < end; row++) {
+        shape.lines |= row->site.line != 0;
+        shape.text |= row->text != NULL;
+        shape.calls |= row->site.callee != 0;
+    }
+    AUTO(grid) *grid = table_new(annotation, shape);
+    for (const struct listing_row *row = first; row < end; row++)
+        row_add(grid, annotation, shape, row);
+    grid_print(grid);
+}
+
+static void heading_print(enum style style, const char *text) {
+    AUTO_FREE char *safe = text_fit(text, TERMINAL_UNLIMITED);
+    style_printf(style, "%s", safe);
+}
+
+void annotation_print(const struct annotation *annotation) {
+    const struct answer *answer = annotation->answer;
+    const struct subject *subject = annotation->subject;
+    heading_print(STYLE_BOLD, profile_string(answer->profile, subject->name));
+    if (module_of(annotation)->path) {
+        printf(" in ");
+        heading_print(STYLE_PLAIN, string_or_null(annotation, module_of(annotation)->path));
+    }
+    printf(": %s, %.1f%% of the selection\n",
+           answer_weight_text(answer, annotation->query, subject->total).text,
+           percent_of((double)subject->total, (double)answer->total));
+
+    const listing *lines = &annotation->lines, *instructions = &annotation->instructions;
+    for (size_t first = 0, end = 0; first < lines->count; first = end) {
+        uint32_t file = lines->items[first].site.file;
+        while (end < lines->count && lines->items[end].site.file == file)
+            end++;
+        putchar('\n');
+        heading_print(STYLE_BOLD, string_or_null(annotation, file) ?: "(in no known file)");
+        putchar('\n');
+        rows_print(annotation, &lines->items[first], &lines->items[end]);
+    }
+    if (instructions->count) {
+        putchar('\n');
+        rows_print(annotation, instructions->items, instructions->items + instructions->count);
+    }
+}
+
+static void json_add_rows(struct json_object *list, const struct annotation *annotation,
+                          const listing *rows) {
+    VECTOR_FOREACH(row, rows) {
+        const struct site *site = &row->site;
+        struct json_object *object = json_add_object(list, NULL);
+        if (site->address)
+            json_add_uint(object, "address", site->address);
+        json_add_string(object, "file", string_or_null(annotation, site->file));
+        json_add(object, "line", site->line ? json_object_new_int64(site->line) : NULL);
+        json_add_string(object, "text", row->text);
+        json_add_uint(object, "self", site->self);
+        json_add_uint(object, "total", site->total);
+        json_add_real(object, "self_percent", share_of(annotation, site->self));
+        json_add_real(object, "total_percent", share_of(annotation, site->total));
+        json_add_string(object, "callee", string_or_null(annotation, site->callee));
+    }
+}
+
+void annotation_print_json(const struct annotation *annotation) {
+    AUTO_JSON *root = answer_json(annotation->answer, annotation->query);
+    const struct subject *subject = annotation->subject;
+    struct json_object *function =
+        json_add(root, "function", subject ? json_object_new_object() : NULL);
+    struct json_object *lines = json_add_array(root, "lines");
+    struct json_object *instructions = json_add_array(root, "instructions");
+    if (subject) {
+        json_add_string(function, "name", string_or_null(annotation, subject->name));
+        json_add_string(function, "module",
+                        string_or_null(annotation, module_of(annotation)->path));
+        json_add_string(function, "build_id",
+                        string_or_null(annotation, module_of(annotation)->build_id));
+        json_add_uint(function, "self", annotation->self);
+        json_add_uint(function, "total", subject->total);
+        json_add_rows(lines, annotation, &annotation->lines);
+        json_add_rows(instructions, annotation, &annotation->instructions);
+    }
+    json_print(root);
+}

@@ -1,0 +1,228 @@
+/* What an answer rests on, and what would make it better, on stderr. */
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/table.h"
+#include "client/cli/times.h"
+#include "client/render/describe.h"
+#include "format/file.h"
+
+#define GAPS_NAMED 3
+#define PROCESSES_NAMED 6
+#define MODULES_NAMED 3
+#define SKIPPED_FILES_NAMED 10
+#define SUGGESTIONS 3
+#define HINTS_MAX 10
+#define NAMELESS_PERCENT_TO_MENTION 20
+
+struct line {
+    char text[1024];
+};
+
+__attribute__((format(printf, 2, 3))) static void line_add(struct line *line, const char *format,
+                                                           ...) {
+    size_t used = strlen(line->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line->text + used, sizeof(line->text) - used, format, arguments);
+    va_end(arguments);
+}
+
+static void add_percent(struct line *line, double percent, const char *of_what) {
+    if (percent > 0)
+        line_add(line, "; %s%.1f%% %s", percent < 0.1 ? "under " : "", MAX(percent, 0.1), of_what);
+}
+
+static void add_range(struct line *line, const struct coverage *coverage) {
+    line_add(line, "%s (%s recorded)",
+             span_text((struct span){coverage->start_ns, coverage->end_ns}).text,
+             duration_text(coverage->recorded_ns).text);
+    for (size_t i = 0; i < MIN(coverage->gaps.count, GAPS_NAMED); i++) {
+        struct span gap = coverage->gaps.items[i];
+        line_add(line, "; gap of %s from %s", duration_text(gap.end_ns - gap.start_ns).text,
+                 time_text(gap.start_ns).text);
+    }
+    if (coverage->gaps.count > GAPS_NAMED)
+        line_add(line, " and %zu more", coverage->gaps.count - GAPS_NAMED);
+    if (coverage->partial_windows)
+        line_add(line, "; %zu of %zu windows partial", coverage->partial_windows,
+                 coverage->windows);
+}
+
+void describe_skipped_files(const struct coverage *coverage) {
+    for (size_t i = 0; i < MIN(coverage->skipped.count, SKIPPED_FILES_NAMED); i++)
+        log_warning("skipped %s: %s", coverage->skipped.items[i].name,
+                    file_error_text(coverage->skipped.items[i].error));
+    if (coverage->skipped.count > SKIPPED_FILES_NAMED)
+        log_warning("skipped %zu more files", coverage->skipped.count - SKIPPED_FILES_NAMED);
+}
+
+void describe_coverage(const char *prefix, const struct coverage *coverage) {
+    struct line line = {0};
+    add_range(&line, coverage);
+    log_info("%s%s", prefix, line.text);
+}
+
+void describe_empty_range(const struct snapshot *snapshot) {
+    if (snapshot->held.end_ns)
+        log_info("nothing was recorded from %s; the store holds %s",
+                 span_text(snapshot->asked).text, span_text(snapshot->held).text);
+    else
+        log_info("the store is empty");
+}
+
+void describe_missing_function(const struct profile *profile, const char *name) {
+    struct line similar = {0};
+    AUTO_TABLE given = {0};
+    VECTOR_FOREACH(frame, &profile->frames) {
+        const char *text = profile_string(profile, frame->name);
+        if (given.count < SUGGESTIONS && strcasestr(text, name) &&
+            !table_insert(&given, frame->name)->number++)
+            line_add(&similar, "%s%s", *similar.text ? ", " : "; there is ", text);
+    }
+    log_info("no stack of the selection has \"%s\"%s", name, similar.text);
+}
+
+static double percent_with_marker(const struct answer *answer, const char *marker) {
+    const struct profile *profile = answer->profile;
+    AUTO_FREE bool *marked = profile_stacks_with(profile, marker);
+    uint64_t weight = 0;
+    VECTOR_FOREACH(sample, &profile->samples)
+        weight += marked[sample->stack] ? sample->total : 0;
+    return percent_of((double)weight, (double)answer->total);
+}
+
+static void describe_range(const struct answer *answer, const struct query *query) {
+    uint64_t lost = 0, threshold_us = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows) {
+        for (int kind = 0; kind < KIND_COUNT; kind++)
+            lost += query->parts & 1U << kind ? window->lost[kind] : 0;
+        threshold_us = MAX(threshold_us, window->threshold_us);
+    }
+
+    struct line line = {0};
+    add_range(&line, &answer->coverage);
+    /* Lost weight may have no thread, so its share of a narrower selection is not known. */
+    if (lost && query_has_filters(query))
+        line_add(&line, "; %s lost in all processes", answer_weight_text(answer, query, lost).text);
+    else
+        add_percent(&line, percent_of((double)lost, (double)answer->total), "lost");
+    add_percent(&line, percent_with_marker(answer, MARKER_TRUNCATED), "in truncated stacks");
+    add_percent(&line, percent_with_marker(answer, MARKER_OMITTED), "with frames omitted");
+    if (threshold_us && query->parts & 1U << KIND_OFFCPU)
+        line_add(&line, "; waits under %s sampled",
+                 duration_text((int64_t)threshold_us * NS_PER_US).text);
+    log_info("%s, %s", query_kind_name(query), line.text);
+}
+
+/* Take the heaviest out of `weights`, which are indexed by string; 0 if none is left. */
+static uint32_t take_heaviest(const struct profile *profile, uint64_t *weights) {
+    uint32_t best = 0;
+    weights[0] = 0;
+    for (size_t i = 1; i < profile->strings.count; i++)
+        best = weights[i] > weights[best] ? i : best;
+    weights[best] = 0;
+    return best;
+}
+
+static void add_heaviest(struct line *line, const struct profile *profile, uint64_t *weights,
+                         int count) {
+    uint32_t name;
+    for (int i = 0; (name = take_heaviest(profile, weights)) && i < count; i++)
+        line_add(line, "%s%s", i ? ", " : "", profile_string(profile, name));
+    if (name)
+        line_add(line, " and others");
+}
+
+static void describe_empty_selection(const struct answer *answer, const struct query *query) {
+    struct query unfiltered = {.parts = query->parts, .kind_given = answer->timed};
+    AUTO(profile) *profile = NULL;
+    if (snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL, &profile) < 0)
+        return;
+    AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
+    VECTOR_FOREACH(sample, &profile->samples)
+        weights[profile->threads.items[sample->thread].comm] += sample->total;
+
+    struct line names = {0}, line = {0};
+    add_heaviest(&names, profile, weights, PROCESSES_NAMED);
+    if (*names.text)
+        line_add(&line, "; the %s has %s", answer->timed ? "range" : "input", names.text);
+    if (answer->timed)
+        line_add(&line, "; the store holds %s", span_text(answer->snapshot->held).text);
+    log_info("%s%s", profile->samples.count ? "nothing matches the selection" : "no samples",
+             line.text);
+}
+
+/* By stack: the path of the file of its innermost user frame if that is nameless, or else 0. */
+static uint32_t *find_nameless_files(const struct profile *profile) {
+    const uint32_t as_caller = UINT32_MAX;
+    AUTO_FREE uint32_t *of_frame = xcalloc(profile->frames.count, sizeof(*of_frame));
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        uint32_t path = profile->modules.items[frame->module].path;
+        if (frame->kind == FRAME_KERNEL)
+            of_frame[i] = as_caller;
+        else if (frame->nameless && frame->kind == FRAME_NATIVE &&
+                 *profile_string(profile, path) == '/')
+            of_frame[i] = path;
+    }
+    uint32_t *paths = xcalloc(profile->stacks.count, sizeof(*paths));
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        const struct stack *stack = &profile->stacks.items[i];
+        uint32_t own = of_frame[stack->frame], callers = paths[stack->parent];
+        paths[i] = own == as_caller ? callers : own;
+    }
+    return paths;
+}
+
+static void describe_nameless(const struct answer *answer, const struct query *query) {
+    const struct profile *profile = answer->profile;
+    AUTO_FREE uint32_t *paths = find_nameless_files(profile);
+    AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
+    uint64_t nameless = 0;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        weights[paths[sample->stack]] += sample->total;
+        nameless += paths[sample->stack] ? sample->total : 0;
+    }
+    double percent = percent_of((double)nameless, (double)answer->total);
+    if (percent < NAMELESS_PERCENT_TO_MENTION)
+        return;
+    struct line files = {0};
+    add_heaviest(&files, profile, weights, MODULES_NAMED);
+    log_info("%.0f%% is in functions without names: install the debug symbols of %s, or set "
+             "$DEBUGINFOD_URLS%s",
+             percent, files.text, query->debuginfo ? "" : ", and add --debuginfo");
+}
+
+static void describe_hints(const struct profile *profile) {
+    AUTO_TABLE given = {0};
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const struct thread *thread = &profile->threads.items[sample->thread];
+        uint64_t key = (uint64_t)thread->script << 32 | thread->hint;
+        if (!thread->hint || table_find(&given, key) || given.count == HINTS_MAX)
+            continue;
+        table_insert(&given, key)->number = 1;
+        log_info("%s%s%s: %s", profile_string(profile, thread->comm), thread->script ? " " : "",
+                 profile_string(profile, thread->script), profile_string(profile, thread->hint));
+    }
+}
+
+void describe_basis(const struct answer *answer, const struct query *query) {
+    fflush(stdout);
+    describe_skipped_files(&answer->coverage);
+    if (answer->timed && !answer->coverage.windows) {
+        describe_empty_range(answer->snapshot);
+        return;
+    }
+    if (answer->timed)
+        describe_range(answer, query);
+    if (!answer->profile->samples.count && !answer->profile->counters.count)
+        describe_empty_selection(answer, query);
+}
+
+void answer_describe(const struct answer *answer, const struct query *query) {
+    describe_basis(answer, query);
+    describe_nameless(answer, query);
+    describe_hints(answer->profile);
+}

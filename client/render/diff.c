@@ -1,0 +1,219 @@
+#include "client/render/diff.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "client/render/tables.h"
+
+#define BAR_WIDTH 10
+#define STACK_FRAMES_SHOWN 4
+
+static double change_size(const struct change *change) {
+    return fabs(change->rates[AFTER] - change->rates[BEFORE]);
+}
+
+static void drop_noise(changes *list) {
+    size_t kept = 0;
+    VECTOR_FOREACH(change, list)
+        if (change->noise)
+            free(change->group);
+        else
+            list->items[kept++] = *change;
+    list->count = kept;
+}
+
+/* Keep the largest changes, which are at the list's two ends. */
+static void keep_largest(changes *list, size_t limit) {
+    if (!limit || list->count <= limit)
+        return;
+    size_t first = 0, last = list->count - 1;
+    for (size_t taken = 0; taken < limit; taken++)
+        if (change_size(&list->items[first]) >= change_size(&list->items[last]))
+            first++;
+        else
+            last--;
+    for (size_t i = first; i <= last; i++)
+        free(list->items[i].group);
+    for (size_t i = last + 1; i < list->count; i++)
+        list->items[first++] = list->items[i];
+    list->count = limit;
+}
+
+/* The last `most` frames of a change's stack, root first, and a wait's reason. With `telling`, a
+ * wait's stack ends at the function that made it. */
+static char *stack_text(const struct comparison *comparison, const struct change *change,
+                        size_t most, const char *separator, bool telling) {
+    const struct functions *functions = comparison->sides[change->side].functions;
+    const struct stack *stacks = functions->profile->stacks.items;
+    const struct sample *sample = change->sample;
+    uint32_t at = telling ? functions_telling_stack(functions, sample) : sample->stack;
+
+    char *text = xstrdup(functions->list.items[functions->of_reason[sample->reason]].name);
+    for (size_t shown = 0; at && shown <= most; at = stacks[at].parent, shown++) {
+        const struct function *function =
+            &functions->list.items[functions->of_frame[stacks[at].frame]];
+        AUTO_FREE char *rest = text;
+        AUTO_FREE char *name =
+            shown < most ? folded_frame(function->name, function->kind) : xstrdup("…");
+        text = xasprintf("%s%s%s", name, *rest ? separator : "", rest);
+    }
+    return text;
+}
+
+static struct unit_text rate_text(const struct comparison *comparison, const struct query *query,
+                                  double rate) {
+    struct unit_text out;
+    if (comparison->shares)
+        snprintf(out.text, sizeof(out.text), "%.1f%%", 100 * rate);
+    else if (rate <= 0)
+        snprintf(out.text, sizeof(out.text), "0");
+    else if (answer_is_time(comparison->sides[AFTER].answer, query))
+        snprintf(out.text, sizeof(out.text), "%.20s/s",
+                 duration_text(llround(rate) * NS_PER_US).text);
+    else
+        snprintf(out.text, sizeof(out.text), "%.20s/s", count_text(rate).text);
+    return out;
+}
+
+static struct grid *change_table_new(void) {
+    static const struct column columns[] = {
+        {"CHANGE", .right = true},
+        {"", .drop = 4},
+        {"BEFORE", .right = true, .drop = 1},
+        {"AFTER", .right = true, .drop = 1},
+        {"RATIO", .right = true},
+    };
+    return grid_new(columns, LENGTH(columns));
+}
+
+static void add_rates(struct grid *grid, const struct comparison *comparison,
+                      const struct query *query, const struct change *change, double largest) {
+    double before = change->rates[BEFORE], after = change->rates[AFTER];
+    enum style style = change->noise ? STYLE_DIM : after > before ? STYLE_RED : STYLE_BLUE;
+    grid_add(grid, style, "%c%s", after < before ? '-' : '+',
+             rate_text(comparison, query, change_size(change)).text);
+    grid_add(grid, style, "%s", bar_text(change_size(change) / largest, BAR_WIDTH).text);
+    grid_add(grid, STYLE_PLAIN, "%s", rate_text(comparison, query, before).text);
+    grid_add(grid, STYLE_PLAIN, "%s", rate_text(comparison, query, after).text);
+    if (change->noise)
+        grid_add(grid, style, "noise");
+    else if (before > 0 && after > 0)
+        grid_add(grid, style, "%.*fx", after < 10 * before ? 2 : 0, after / before);
+    else
+        grid_add(grid, style, after > 0 ? "new" : "gone");
+}
+
+static void print_table(const struct comparison *comparison, const struct query *query,
+                        const changes *list) {
+    const struct change *first = &list->items[0];
+    AUTO(grid) *grid = change_table_new();
+    if (!first->group)
+        VECTOR_PUSH(&grid->columns, (struct column){"PROCESS", .min_width = 10, .drop = 2});
+    if (first->function)
+        VECTOR_PUSH(&grid->columns, (struct column){"MODULE", .min_width = 12, .drop = 3});
+    const char *title = first->function        ? "FUNCTION"
+                        : first->sample        ? "STACK"
+                        : query->by.count == 1 ? label_title(query->by.labels[0])
+                                               : "GROUP";
+    VECTOR_PUSH(&grid->columns, (struct column){title, .min_width = first->sample ? 48 : 24});
+
+    double largest = MAX(change_size(first), change_size(&list->items[list->count - 1]));
+    VECTOR_FOREACH(change, list) {
+        add_rates(grid, comparison, query, change, largest);
+        grid_add(grid, STYLE_PLAIN, "%s", change->group ?: change->process);
+        if (change->function) {
+            grid_add(grid, STYLE_DIM, "%s", function_module(change->function));
+            grid_add(grid, function_style(change->function), "%s", change->function->name);
+        } else if (change->sample) {
+            AUTO_FREE char *stack = stack_text(comparison, change, STACK_FRAMES_SHOWN, " > ", true);
+            grid_add(grid, STYLE_PLAIN, "%s", stack);
+        }
+    }
+    grid_print(grid);
+}
+
+static void add_changes(struct json_object *array, const struct comparison *comparison,
+                        const changes *list) {
+    double scale = comparison->shares ? 100 : 1;
+    VECTOR_FOREACH(change, list) {
+        struct json_object *object = json_add_object(array, NULL);
+        json_add_string(object, change->group ? "group" : "process",
+                        change->group ?: change->process);
+        if (change->function)
+            json_add_function(object, change->function);
+        if (change->sample) {
+            AUTO_FREE char *stack = stack_text(comparison, change, SIZE_MAX, ";", false);
+            json_add_string(object, "stack", stack);
+        }
+        json_add_real(object, "before", scale * change->rates[BEFORE]);
+        json_add_real(object, "after", scale * change->rates[AFTER]);
+        json_add_real(object, "change", scale * (change->rates[AFTER] - change->rates[BEFORE]));
+        json_add_bool(object, "noise", change->noise);
+    }
+}
+
+static void print_json(const struct comparison *comparison, const struct query *query,
+                       const changes *list, const changes *spread, const changes *stacks) {
+    AUTO_JSON *root = answer_json(comparison->sides[AFTER].answer, query);
+    json_add(root, "against", answer_json(comparison->sides[BEFORE].answer, query));
+    json_add_string(root, "measure", comparison->shares ? "percent" : "per_second");
+    add_changes(json_add_array(root, "changes"), comparison, list);
+    add_changes(json_add_array(root, "spread"), comparison, spread);
+    add_changes(json_add_array(root, "stacks"), comparison, stacks);
+    json_print(root);
+}
+
+static void print_totals(const struct comparison *comparison, const struct query *query) {
+    uint64_t totals[SIDES];
+    double rates[SIDES];
+    for (int i = 0; i < SIDES; i++) {
+        totals[i] = comparison->sides[i].answer->total;
+        rates[i] = (double)totals[i] / comparison->sides[i].exposure;
+    }
+    printf("In all: %s before, %s after", rate_text(comparison, query, rates[BEFORE]).text,
+           rate_text(comparison, query, rates[AFTER]).text);
+    if (totals[BEFORE] && !comparison_is_noise(comparison, totals, 1))
+        style_printf(rates[AFTER] > rates[BEFORE] ? STYLE_RED : STYLE_BLUE, " (%+.0f%%)",
+                     percent_of(rates[AFTER] - rates[BEFORE], rates[BEFORE]));
+    fputs("\n\n", stdout);
+}
+
+void diff_print(const struct comparison *comparison, const struct query *query,
+                const struct diff_view *view) {
+    CLEANUP(changes_clear)
+    changes list = query->by.count ? compare_groups(comparison, &query->by)
+                                   : compare_functions(comparison, view->by_total);
+    CLEANUP(changes_clear)
+    changes stacks = query->by.count ? (changes){0} : compare_stacks(comparison);
+    CLEANUP(changes_clear)
+    changes spread =
+        query->by.count || view->by_total ? (changes){0} : compare_spread(comparison, &list);
+    if (!view->all)
+        drop_noise(&list);
+    size_t count = list.count;
+    keep_largest(&list, view->limit);
+    keep_largest(&spread, view->limit);
+    keep_largest(&stacks, view->limit);
+    if (query->json) {
+        print_json(comparison, query, &list, &spread, &stacks);
+        return;
+    }
+
+    if (!comparison->shares)
+        print_totals(comparison, query);
+    if (list.count)
+        print_table(comparison, query, &list);
+    else
+        printf("No %s changed by more than sampling noise.\n", query->by.count ? "group"
+                                                               : spread.count ? "function by itself"
+                                                                              : "function");
+    if (spread.count) {
+        fputs("\nFunctions that changed together with their callees:\n", stdout);
+        print_table(comparison, query, &spread);
+    }
+    if (stacks.count) {
+        fputs("\nStacks that appeared or vanished:\n", stdout);
+        print_table(comparison, query, &stacks);
+    }
+    describe_limit(list.count, count, "changes");
+}

@@ -1,0 +1,10 @@
+/* A series as a chart on the terminal, with a line for each of its groups and peaks. */
+#pragma once
+
+#include "client/analysis/series.h"
+
+/* How many steps fit across the terminal. */
+size_t chart_columns(void);
+
+void chart_print(const struct series *series, const struct answer *answer,
+                 const struct query *query);

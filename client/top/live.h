@@ -1,8 +1,0 @@
-/* `top` on a terminal. */
-#pragma once
-
-#include "client/top/tasks.h"
-
-/* Runs until the user quits. Returns 0 or a logged error; -ENOTTY, not logged, for a terminal that
- * ncurses cannot drive. */
-int live_run(const struct query *query, enum label label, enum task_order order, int64_t delay_ns);
