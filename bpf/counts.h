@@ -16,8 +16,8 @@ INLINE void count_lost(struct cpu_state *cpu, __u64 kind, __u64 weight) {
 INLINE void count_new_key(struct cpu_state *cpu) {
     if (++cpu->keys_added % KEY_BATCH)
         return;
-    __u32 event = EVENT_CROWDED;
-    __s32 left = __sync_fetch_and_add(&controls.keys_until_crowded, -KEY_BATCH);
+    __u32 event = EVENT_DRAIN_NEEDED;
+    __s32 left = __sync_fetch_and_add(&controls.keys_until_drain, -KEY_BATCH);
     if (left > 0 && left <= KEY_BATCH)
         event_send(&event, sizeof(event), true);
 }
@@ -54,8 +54,9 @@ SUBPROGRAM int count_add(struct scratch *scratch) {
     struct count_value value = scratch->value;
     value.records = 1;
     __sync_fetch_and_add(&cpu->writers, 1);
-    bool kept = *(volatile __u32 *)&controls.side ? count_merge(cpu, &counts_odd, &key, &value)
-                                                  : count_merge(cpu, &counts_even, &key, &value);
+    bool kept = *(volatile __u32 *)&controls.count_map
+                    ? count_merge(cpu, &counts_odd, &key, &value)
+                    : count_merge(cpu, &counts_even, &key, &value);
     if (!kept) {
         count_lost(cpu, scratch->key.kind, scratch->value.total);
         count_loss(LOSS_COUNTS_FULL);

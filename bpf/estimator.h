@@ -17,8 +17,8 @@
 
 #include <stdbool.h>
 
+#include "bpf/abi/state.h"
 #include "bpf/inlining.h"
-#include "bpf/shared.h"
 
 #define ESTIMATOR_REVIEW_NS 1000000000ULL
 

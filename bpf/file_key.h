@@ -1,8 +1,8 @@
 /* The key by which the programs and the daemon know a file. */
 #pragma once
 
+#include "bpf/abi/siphash.h"
 #include "bpf/maps.h"
-#include "bpf/siphash.h"
 
 const volatile struct siphash_key file_key_secret;
 

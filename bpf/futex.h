@@ -4,7 +4,7 @@
  * narrow as the libraries allow, and the daemon also asks whose code made the call. */
 #pragma once
 
-#include "bpf/shared.h"
+#include "bpf/abi/counts.h"
 #include "bpf/x86.h"
 
 #define FUTEX_COMMAND(operation) ((operation)&0x7f)

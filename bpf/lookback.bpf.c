@@ -21,11 +21,11 @@ INLINE bool sampled_in_user_mode(const struct perf_context *context) {
 
 INLINE void sample_record(struct perf_context *context, struct scratch *scratch,
                           struct task_struct *task, enum count_kind kind, __u64 weight) {
-    struct site *site = &scratch->key.site;
-    site->thread = thread_take(scratch, task);
-    site->kernel_stack =
+    struct thread_stacks *stacks = &scratch->key.stacks;
+    stacks->thread = thread_take(scratch, task);
+    stacks->kernel_stack =
         sampled_in_user_mode(context) ? HASH_NONE : kernel_stack_take(context, &scratch->walk);
-    site->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
+    stacks->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
     scratch->key.kind = kind;
     scratch->value.total = weight;
     scratch->value.events = EVENT_UNIT;
@@ -55,9 +55,9 @@ int lb_sample(struct perf_context *context) {
     if (!state)
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */
-    if (state->sampled.thread != scratch->key.site.thread)
+    if (state->sampled.thread != scratch->key.stacks.thread)
         throttling_find_groups(&state->throttling, address_of(task));
-    state->sampled = scratch->key.site;
+    state->sampled = scratch->key.stacks;
     return 0;
 }
 
@@ -135,9 +135,9 @@ int lb_exec(__u64 *arguments) {
     __u64 key = file_key(BPF_CORE_READ(task, mm, exe_file));
     if (bpf_map_lookup_elem(&files, &key))
         return 0;
-    struct exec_event event;
+    struct scan_event event;
     __builtin_memset(&event, 0, sizeof(event));
-    event.type = EVENT_EXEC;
+    event.type = EVENT_SCAN;
     event.task = (struct task_handle){(__u64)task, task->pid};
     event_send(&event, sizeof(event), true);
     return 0;

@@ -164,20 +164,20 @@ SUBPROGRAM int file_resolve(struct walk *walk, __u64 key, __u64 file) {
         return 0;
     struct file_entry *copy = &walk->code.file;
     struct file_entry *entry = bpf_map_lookup_elem(&files, &key);
-    bool foreseen = walk->search.file.foreseen;
+    bool prefetch = walk->search.file.prefetch;
     walk->code.file_key = key;
     if (entry) {
         *copy = *entry;
-        if (!foreseen && copy->announce_at != NEVER && bpf_ktime_get_ns() >= copy->announce_at) {
+        if (!prefetch && copy->announce_at != NEVER && bpf_ktime_get_ns() >= copy->announce_at) {
             entry->announce_at = bpf_ktime_get_ns() + ANNOUNCE_AGAIN_NS;
             file_announce(walk, key, file);
         }
         return 0;
     }
 
-    /* The first walk that comes to a foreseen file announces it again, which hurries it. */
+    /* The first walk that comes to a prefetch file announces it again, which hurries it. */
     struct file_entry added = {
-        .announce_at = foreseen ? 0 : bpf_ktime_get_ns() + ANNOUNCE_AGAIN_NS,
+        .announce_at = prefetch ? 0 : bpf_ktime_get_ns() + ANNOUNCE_AGAIN_NS,
         .id = __sync_fetch_and_add(&last_file_id, 1) % FILE_ID_MASK + 1,
         .state = FILE_PENDING,
     };

@@ -2,8 +2,8 @@
  * scheduler lock. The daemon sizes those that have one entry here. */
 #pragma once
 
+#include "bpf/abi/scope.h"
 #include "bpf/kernel.h"
-#include "bpf/scope_path.h"
 #include "bpf/walk.h"
 
 #define NS_PER_S 1000000000ULL

@@ -2,8 +2,8 @@
  * state is found in its thread-specific data, and all else hangs on that. */
 #pragma once
 
+#include "bpf/abi/python.h"
 #include "bpf/interleave.h"
-#include "bpf/python_layout.h"
 
 /* PyASCIIObject.state. Other text than ASCII follows two more words. */
 #define STRING_CHARACTER_BYTES(state) ((state) >> 2 & 7)

@@ -28,7 +28,7 @@ INLINE struct walk *request_walk(__u64 task_address, __u64 tid) {
                      BPF_CORE_READ(task, self_exec_id));
     walk->stack.depth = 0;
     walk->saved.cs = 0;
-    walk->search.file.foreseen = false;
+    walk->search.file.prefetch = false;
     walk->from_snapshot = task_address != bpf_get_current_task();
     return walk->mm ? walk : NULL;
 }
@@ -88,7 +88,7 @@ int lb_scan_files(struct bpf_raw_tracepoint_args *request) {
     if (!walk || controls.distrust_maple_walk)
         return 0;
     walk->ip = 0;
-    walk->search.file.foreseen = true;
+    walk->search.file.prefetch = true;
     bpf_loop(SCAN_MAPPINGS_MAX, scan_mapping, &walk, 0);
     return 0;
 }

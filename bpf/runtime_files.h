@@ -44,9 +44,9 @@ INLINE void runtime_file_request_scan(const struct walk *walk, struct runtime_fi
     slot->scans = scans + (scans < SCAN_PAUSE_DOUBLINGS_MAX);
 
     struct task_struct *task = (void *)walk->task;
-    struct exec_event event;
+    struct scan_event event;
     __builtin_memset(&event, 0, sizeof(event));
-    event.type = EVENT_EXEC;
+    event.type = EVENT_SCAN;
     event.task = (struct task_handle){walk->task, BPF_CORE_READ(task, pid)};
     event_send(&event, sizeof(event), true);
 }

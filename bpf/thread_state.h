@@ -26,8 +26,8 @@ struct thread_state {
     struct estimator estimator;
     struct throttling throttling;
 
-    struct site waker;
-    struct site sampled;                /* by the last on-CPU sample */
+    struct thread_stacks waker;
+    struct thread_stacks sampled;       /* by the last on-CPU sample */
     __u64 swept_switches, swept_kernel; /* the kernel stack that the last sweep took */
 };
 

@@ -37,6 +37,6 @@ INLINE void throttle_report(void *context, bool idle) {
     if (BPF_CORE_READ(sample, event, hw.interrupts) != MAX_INTERRUPTS)
         return;
     cpu->sampled_idle = false;
-    struct throttled_event event = {EVENT_THROTTLED, bpf_get_smp_processor_id()};
+    struct timer_stopped_event event = {EVENT_TIMER_STOPPED, bpf_get_smp_processor_id()};
     event_send(&event, sizeof(event), true);
 }

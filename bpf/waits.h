@@ -159,12 +159,13 @@ INLINE void switch_out(struct task_struct *task, struct thread_state *state, boo
 
 /* Whether the waker is a thread or an interrupt that borrowed it shows in the kernel stack, which
  * the daemon reads. */
-INLINE void waker_take(void *context, struct site *waker) {
+INLINE void waker_take(void *context, struct thread_stacks *waker) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct scratch *scratch = scratch_get(SCRATCH_WAKING);
     if (!scratch)
         return;
-    *waker = (struct site){HASH_OUTSIDE, HASH_NONE, kernel_stack_take(context, &scratch->walk)};
+    *waker =
+        (struct thread_stacks){HASH_OUTSIDE, HASH_NONE, kernel_stack_take(context, &scratch->walk)};
     if (task->pid && task_in_scope(task)) {
         waker->thread = thread_take(scratch, task);
         waker->user_stack = wait_user_stack_take(scratch, task, true);
@@ -257,12 +258,12 @@ INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const str
     count_add(scratch);
 }
 
-/* The stacks are in scratch->key.site. */
+/* The stacks are in scratch->key.stacks. */
 INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
                               const struct thread_state *state, const struct wait_part *blocked,
                               const struct wait_part *runnable) {
     struct count_key *key = &scratch->key;
-    key->waker = (struct site){0};
+    key->waker = (struct thread_stacks){0};
     if (state->has_waker)
         key->waker = state->waker;
     wait_describe_sleep(task, state->sleep_state, &key->wait);
@@ -271,7 +272,7 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     if (!runnable->weight)
         return;
 
-    key->waker = (struct site){0};
+    key->waker = (struct thread_stacks){0};
     key->wait.state = 'R';
     key->wait.flags = 0;
     __u64 throttled = throttling_end(&state->throttling, task, state->sleep_state != TASK_RUNNING);
@@ -316,16 +317,16 @@ INLINE void resume(void *context) {
         return;
 
     /* A walk that only a query wants takes nothing from the recording's budget. */
-    struct site *site = &scratch->key.site;
-    site->thread = thread_take(scratch, task);
-    site->user_stack = wait_user_stack_take(scratch, task, recorded);
+    struct thread_stacks *stacks = &scratch->key.stacks;
+    stacks->thread = thread_take(scratch, task);
+    stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
     /* The thread may have woken before the daemon could read that stack. */
     if (marks & STAMP_REPORTED)
-        sleeper_send(task->pid, state->switches, site->user_stack, 0, WALK_WHOLE);
+        sleeper_send(task->pid, state->switches, stacks->user_stack, 0, WALK_WHOLE);
     if (!recorded)
         return;
 
-    site->kernel_stack = kernel_stack_take(context, &scratch->walk);
+    stacks->kernel_stack = kernel_stack_take(context, &scratch->walk);
     wait_record_parts(scratch, task, state, &blocked, &runnable);
     if (!(marks & STAMP_CREDITED))
         cpu->waits_recorded++;

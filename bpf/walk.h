@@ -7,8 +7,12 @@
  * follow a callback's writes to the stack. */
 #pragma once
 
+#include "bpf/abi/events.h"
+#include "bpf/abi/files.h"
+#include "bpf/abi/requests.h"
+#include "bpf/abi/runtimes.h"
+#include "bpf/abi/state.h"
 #include "bpf/inlining.h"
-#include "bpf/shared.h"
 #include "bpf/x86.h"
 
 #define BLOCK_BYTES 256

@@ -1,10 +1,14 @@
-/* The kernel's side of a recording: loads and attaches the BPF programs, and hands over what they
- * count, raw. Nothing here blocks. For one thread, except where a function takes a descriptor. */
+/* The kernel's count_map of a recording: loads and attaches the BPF programs, and hands over what
+ * they count, raw. Nothing here blocks. For one thread, except where a function takes a descriptor.
+ */
 #pragma once
 
 #include "base/memory.h"
-#include "bpf/shared.h"
-#include "bpf/siphash.h"
+#include "bpf/abi/events.h"
+#include "bpf/abi/files.h"
+#include "bpf/abi/runtimes.h"
+#include "bpf/abi/siphash.h"
+#include "bpf/abi/state.h"
 
 struct capture_options {
     const char *cgroup; /* a cgroup v2 directory, or NULL for the whole host */
@@ -23,7 +27,7 @@ struct capture_sink {
     void (*stack)(void *context, const struct stack_event *event);
     void (*thread)(void *context, const struct thread_event *event, const char *cgroup);
     void (*file)(void *context, const struct file_event *event, const char *path);
-    void (*exec)(void *context, const struct exec_event *event);
+    void (*scan)(void *context, const struct scan_event *event);
     void (*sleeper)(void *context, const struct sleeper_event *event);
     void (*exit)(void *context, const struct exit_event *event);
     void (*count)(void *context, const struct count_key *key, const struct count_value *value);
@@ -55,7 +59,7 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
 int capture_drain(struct capture *capture, const struct capture_sink *sink);
 
 /* Whether the count map is half full. The event descriptor turns readable at that point. */
-bool capture_is_crowded(const struct capture *capture);
+bool capture_needs_drain(const struct capture *capture);
 
 /* Hand over a row for each thread. */
 int capture_sweep(struct capture *capture, const struct capture_sink *sink, enum sweep_mode mode);

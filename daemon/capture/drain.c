@@ -16,7 +16,7 @@
 #define SWEEP_READ_BYTES 16384
 
 /* Fewer are not worth a drain of their own. */
-#define CROWDED_KEYS_MIN 1024
+#define EARLY_DRAIN_KEYS_MIN 1024
 
 struct path_text {
     char text[sizeof(struct reversed_path) + 2];
@@ -51,8 +51,8 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_FILE:
         sink->file(sink->context, file, path_unreverse(&file->path).text);
         break;
-    case EVENT_EXEC:
-        sink->exec(sink->context, bytes);
+    case EVENT_SCAN:
+        sink->scan(sink->context, bytes);
         break;
     case EVENT_SLEEPER:
         sink->sleeper(sink->context, bytes);
@@ -66,10 +66,10 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_PROCESS:
         sink->process(sink->context, bytes);
         break;
-    case EVENT_THROTTLED:
-        sampler_restart(capture, ((const struct throttled_event *)bytes)->cpu);
+    case EVENT_TIMER_STOPPED:
+        sampler_restart(capture, ((const struct timer_stopped_event *)bytes)->cpu);
         break;
-    case EVENT_CROWDED:
+    case EVENT_DRAIN_NEEDED:
         break;
     }
     capture->allowance_bytes -= (int64_t)size;
@@ -78,12 +78,12 @@ static int on_event(void *context, void *bytes, size_t size) {
 
 static void expect_empty_counts(struct capture *capture) {
     uint32_t half = bpf_map__max_entries(capture->programs->maps.counts_even) / 2;
-    __atomic_store_n(&controls_of(capture)->keys_until_crowded, MAX(half, CROWDED_KEYS_MIN),
+    __atomic_store_n(&controls_of(capture)->keys_until_drain, MAX(half, EARLY_DRAIN_KEYS_MIN),
                      __ATOMIC_RELAXED);
 }
 
-bool capture_is_crowded(const struct capture *capture) {
-    return __atomic_load_n(&controls_of(capture)->keys_until_crowded, __ATOMIC_RELAXED) <= 0;
+bool capture_needs_drain(const struct capture *capture) {
+    return __atomic_load_n(&controls_of(capture)->keys_until_drain, __ATOMIC_RELAXED) <= 0;
 }
 
 int drain_open(struct capture *capture) {
@@ -109,8 +109,8 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
 
 /* Returns the map that the programs have left. A writer cannot be preempted, so the wait is for
  * one map update at most. */
-static int change_sides(struct capture *capture) {
-    bool was_odd = __atomic_fetch_xor(&controls_of(capture)->side, 1, __ATOMIC_SEQ_CST);
+static int switch_count_maps(struct capture *capture) {
+    bool was_odd = __atomic_fetch_xor(&controls_of(capture)->count_map, 1, __ATOMIC_SEQ_CST);
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
         while (__atomic_load_n(&cpu_state_of(capture, cpu)->writers, __ATOMIC_ACQUIRE))
             sched_yield();
@@ -130,7 +130,7 @@ static void drain_lost(struct capture *capture, const struct capture_sink *sink)
 }
 
 int capture_drain(struct capture *capture, const struct capture_sink *sink) {
-    int map = change_sides(capture);
+    int map = switch_count_maps(capture);
     expect_empty_counts(capture);
     capture_read_events(capture, sink);
     drain_lost(capture, sink);

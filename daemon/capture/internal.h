@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
+#include "bpf/abi/requests.h"
 #include "capture/capture.h"
 #include "capture/scope.h"
 

@@ -27,13 +27,13 @@ bool mapping_walk_agrees(struct capture *capture) {
 
     int program = bpf_program__fd(capture->programs->progs.lb_check_walk);
     const void *others[] = {NULL, mapping_walk_agrees, mmap, capture, &page};
-    unsigned verdicts = 0;
+    unsigned results = 0;
     for (size_t i = 0; i < LENGTH(others); i++)
-        verdicts |= 1U << request(program, (uintptr_t)others[i], 0, 0, 0);
+        results |= 1U << request(program, (uintptr_t)others[i], 0, 0, 0);
     for (size_t i = 0; i < CHECK_PAGES; i += CHECK_STRIDE)
-        verdicts |= 1U << request(program, (uintptr_t)(area + i * page), 0, 0, 0);
+        results |= 1U << request(program, (uintptr_t)(area + i * page), 0, 0, 0);
     munmap(area, CHECK_PAGES * page);
-    return (verdicts & ~(1U << MAPPING_UNKNOWN)) == 1U << MAPPING_AGREES;
+    return (results & ~(1U << MAPPING_UNKNOWN)) == 1U << MAPPING_AGREES;
 }
 
 void capture_scan_files(struct capture *capture, const struct task_handle *task) {

@@ -1,7 +1,7 @@
 /* The cgroup to record, which is followed by its path. */
 #pragma once
 
-#include "bpf/scope_path.h"
+#include "bpf/abi/scope.h"
 
 /* Describe a cgroup v2 directory, which must exist, to the programs. -ENAMETOOLONG if they could
  * not follow so long or so deep a path. */

@@ -58,7 +58,7 @@ const struct piece *rows_piece_from(const struct rows *rows, uint64_t address);
 /* The settled rule at the address, or NULL. Valid until rows are added. */
 const struct unwind_rule *rows_rule_at(const struct rows *rows, uint64_t address);
 
-/* Append the table as bpf/unwind_table.h describes it. */
+/* Append the table as bpf/abi/unwind_table.h describes it. */
 struct unwind_layout rows_write(struct rows *rows, struct buffer *output);
 
 /* A rule that needs no more than its type. */

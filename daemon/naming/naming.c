@@ -238,8 +238,8 @@ static uint32_t append_kernel_stack(struct naming *naming, uint32_t stack,
 }
 
 /* False if either part was lost on its way here. */
-static bool name_stack(struct naming *naming, const struct site *site, enum kernel_stack_use use,
-                       uint32_t *ret) {
+static bool name_stack(struct naming *naming, const struct thread_stacks *site,
+                       enum kernel_stack_use use, uint32_t *ret) {
     const struct raw_stack *user = raw_stack(naming, site->user_stack);
     const struct raw_stack *raw_kernel = raw_stack(naming, site->kernel_stack);
     if (!user || !raw_kernel)
@@ -259,7 +259,8 @@ static bool name_stack(struct naming *naming, const struct site *site, enum kern
     return true;
 }
 
-static void name_waker(struct naming *naming, const struct site *waker, struct sample *sample) {
+static void name_waker(struct naming *naming, const struct thread_stacks *waker,
+                       struct sample *sample) {
     const struct raw_stack *raw_kernel = raw_stack(naming, waker->kernel_stack);
     if (!waker->thread || !raw_kernel) /* without it, a task cannot be told from a bystander */
         return;
@@ -295,7 +296,8 @@ static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t 
 static enum reason wait_reason(struct naming *naming, const struct count_key *key, uint32_t stack) {
     if (key->kind != COUNT_BLOCKED)
         return key->kind == COUNT_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
-    const struct raw_thread *thread = catalog_thread(&naming->knowledge->catalog, key->site.thread);
+    const struct raw_thread *thread =
+        catalog_thread(&naming->knowledge->catalog, key->stacks.thread);
     enum reason reason = reason_of_wait(&naming->reasons, naming->profile, stack, &key->wait,
                                         thread && thread->labels.is_kernel);
     if (reason != REASON_CONDITION || !thread)
@@ -326,7 +328,7 @@ static void name_wait(struct naming *naming, const struct tally_row *row, struct
 
 static void name_row(struct naming *naming, const struct tally_row *row, struct window *window) {
     enum kind kind = kind_of_count[row->key.kind];
-    struct site site = row->key.site;
+    struct thread_stacks site = row->key.stacks;
     struct sample sample = {
         .kind = kind,
         .thread = name_thread(naming, site.thread),

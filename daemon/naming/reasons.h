@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "bpf/shared.h"
+#include "bpf/abi/counts.h"
 #include "profile/profile.h"
 
 /* Remembers which rules each name matches. It serves one profile. */

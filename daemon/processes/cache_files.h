@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "bpf/siphash.h"
+#include "bpf/abi/siphash.h"
 #include "index/index.h"
 
 /* For a copy that has no name on the disk, and lasts as long as it is mapped. */

@@ -227,7 +227,7 @@ void files_announce(struct files *files, const struct file_event *event, const c
         .key = event->key,
         .device = event->device,
         .vdso = vdso,
-        .foreseen = event->foreseen,
+        .foreseen = event->prefetch,
         .tid = (pid_t)event->tid,
         .pid = (pid_t)event->pid,
         .parent_pid = (pid_t)event->parent_pid,
@@ -245,14 +245,14 @@ void files_announce(struct files *files, const struct file_event *event, const c
         table_insert(&files->by_id, file->id)->pointer = file;
     }
     age_touch(&file->age, files->options.aging);
-    file->table.uses += !event->foreseen;
+    file->table.uses += !event->prefetch;
     file->image = images_sight(files->images, &sighting);
     publish(files, file);
 
     /* No window waits for a file that none of its stacks is in, nor twice for one that could not
      * be opened. */
     bool pending = image_state(file->image) == IMAGE_PENDING || file_awaits_memory(file);
-    if (pending && !event->foreseen && file->failures < 2 &&
+    if (pending && !event->prefetch && file->failures < 2 &&
         !table_find(&files->pending, event->key))
         table_insert(&files->pending, event->key)->number = clock_ns(CLOCK_MONOTONIC);
 }

@@ -113,8 +113,8 @@ static void finish_oldest_window(struct recorder *recorder) {
     VECTOR_FOREACH(row, &tally->rows) {
         if (!row->sleep)
             continue;
-        row->key.site.user_stack = sleepers_result(knowledge->sleepers, row->sleep).user_stack;
-        site_admit(&row->key.site, SITE_OF_SLEEPER, recorder->shares, &knowledge->catalog);
+        row->key.stacks.user_stack = sleepers_result(knowledge->sleepers, row->sleep).user_stack;
+        site_admit(&row->key.stacks, SITE_OF_SLEEPER, recorder->shares, &knowledge->catalog);
     }
     struct profile *profile = tally_name(tally, knowledge);
     add_to_status(&recorder->status, profile);

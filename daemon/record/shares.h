@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "bpf/shared.h"
+#include "bpf/abi/events.h"
 
 enum detail {
     DETAIL_WHOLE,

@@ -33,7 +33,7 @@ static uint64_t add_omitted_thread(struct catalog *catalog, const struct raw_thr
     return catalog_add_labels(catalog, &labels, thread->cgroup);
 }
 
-void site_admit(struct site *site, enum site_use use, struct shares *shares,
+void site_admit(struct thread_stacks *site, enum site_use use, struct shares *shares,
                 struct catalog *catalog) {
     const struct raw_thread *thread = catalog_thread(catalog, site->thread);
     const struct raw_stack *user = catalog_stack(catalog, site->user_stack);

@@ -11,5 +11,5 @@ enum site_use {
 };
 
 /* Over the share, the site is given a shorter stack, and at worst stands for the whole process. */
-void site_admit(struct site *site, enum site_use use, struct shares *shares,
+void site_admit(struct thread_stacks *site, enum site_use use, struct shares *shares,
                 struct catalog *catalog);

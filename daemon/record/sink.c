@@ -25,7 +25,7 @@ static void on_file(void *context, const struct file_event *event, const char *p
     files_announce(((struct recorder *)context)->knowledge.files, event, path);
 }
 
-static void on_exec(void *context, const struct exec_event *event) {
+static void on_scan(void *context, const struct scan_event *event) {
     files_expect(((struct recorder *)context)->knowledge.files, &event->task);
 }
 
@@ -57,7 +57,7 @@ static void on_process(void *context, const struct process_event *event) {
 static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
     struct recorder *recorder = context;
     struct catalog *catalog = &recorder->knowledge.catalog;
-    const struct raw_stack *stack = catalog_stack(catalog, key->site.user_stack);
+    const struct raw_stack *stack = catalog_stack(catalog, key->stacks.user_stack);
     if (stack)
         files_note_walks(recorder->knowledge.files, stack, value->records);
     if (stack && stack->process && key->kind == COUNT_CPU)
@@ -65,9 +65,9 @@ static void on_count(void *context, const struct count_key *key, const struct co
 
     struct tally_row row = {.key = *key, .value = *value};
     bool sampled = key->kind == COUNT_CPU || key->kind == COUNT_FAULTS;
-    site_admit(&row.key.site, sampled ? SITE_OF_SAMPLE : SITE_OF_WAIT, recorder->shares, catalog);
+    site_admit(&row.key.stacks, sampled ? SITE_OF_SAMPLE : SITE_OF_WAIT, recorder->shares, catalog);
     site_admit(&row.key.waker, SITE_OF_WAIT, recorder->shares, catalog);
-    catalog_note_counted(catalog, row.key.site.thread);
+    catalog_note_counted(catalog, row.key.stacks.thread);
     catalog_note_counted(catalog, row.key.waker.thread);
     tally_add(recorder->open, &row);
 }
@@ -86,7 +86,7 @@ struct tally_row intake_row_of_swept(struct recorder *recorder, const struct swe
     catalog_hold_stack(&recorder->knowledge.catalog, swept->sampled_user_stack);
     uint64_t began = swept->wait_began ?: (uint64_t)recorder->started_ns;
     return (struct tally_row){
-        .key.site = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
+        .key.stacks = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
         .key.wait = swept->wait,
         .key.kind = swept->kind,
         .sleep = has_sleep(swept) ? sleep_id(swept->totals.tid, swept->switches) : 0,
@@ -124,7 +124,7 @@ static void on_swept(void *context, const struct sweep_row *swept) {
 
 struct capture_sink intake_sink(struct recorder *recorder) {
     return (struct capture_sink){recorder, on_stack,   on_thread,      on_file,
-                                 on_exec,  on_sleeper, on_thread_exit, on_count,
+                                 on_scan,  on_sleeper, on_thread_exit, on_count,
                                  on_lost,  on_swept,   on_code,        on_process};
 }
 
@@ -139,6 +139,6 @@ void intake_read_events(struct recorder *recorder) {
     struct capture *capture = recorder->options.capture;
     capture_read_events(capture, &recorder->sink);
     if (recorder->knowledge.catalog.stack_bytes_added > EARLY_DRAIN_STACK_BYTES ||
-        (capture_is_crowded(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX))
+        (capture_needs_drain(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX))
         intake_drain(recorder);
 }

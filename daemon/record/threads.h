@@ -1,6 +1,7 @@
 /* Turns each thread's running totals, from sweeps and from its exit, into a window's counters. */
 #pragma once
 
+#include "bpf/abi/sweep.h"
 #include "naming/raw_window.h"
 
 struct threads {

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
-#include "bpf/python_layout.h"
+#include "bpf/abi/python.h"
 #include "runtimes/runtime.h"
 
 #define MARKER_GIL "[GIL]"
@@ -16,39 +16,55 @@
 #define RELEASE_LEVEL(version) ((version) >> 4 & 15)
 #define RELEASE_CANDIDATE 0xc
 
-/* The members that all versions have: those of a thread, a frame, code, a string and bytes. */
-#define OFFSETS(id, current, previous, code, instruction, entry, name, file, lines, first,       \
-                instructions, length, state, text, size, value)                                  \
-    .thread_id = (id), .thread_frame = (current), .frame_previous = (previous),                  \
-    .frame_code = (code), .frame_instruction = (instruction), .frame_entry = (entry),            \
-    .code_name = (name), .code_file = (file), .code_lines = (lines), .code_first_line = (first), \
-    .code_instructions = (instructions), .string_length = (length), .string_state = (state),     \
-    .string_ascii_text = (text), .bytes_size = (size), .bytes_text = (value)
+/* The offsets that all versions have: those of a thread, a frame, code, a string and bytes. */
 #define OFFSET_COUNT (offsetof(struct python_layout, has_cframe) / sizeof(__u16))
 
 static const struct version {
     uint16_t number; /* the high half of PY_VERSION_HEX */
-    /* The size of PyCode_Type, which differs where objects have a longer header. Or 0: the OFFSETS
+    /* The size of PyCode_Type, which differs where objects have a longer header. Or 0: the offsets
      * are not the members' but where _Py_DebugOffsets, at the start of _PyRuntime, has those. */
     uint16_t type_bytes;
     struct python_layout layout;
 } versions[] = {
-    {0x030b,
-     408,
-     {OFFSETS(152, 56, 48, 32, 56, 68, 128, 112, 136, 72, 184, 16, 32, 48, 16, 32),
-      .has_cframe = true, .cframe_frame = 8, .cframe_previous = 16}},
-    {0x030c,
-     416,
-     {OFFSETS(136, 56, 8, 0, 56, 70, 128, 112, 136, 68, 192, 16, 32, 40, 16, 32),
-      .has_cframe = true, .cframe_frame = 0, .entry_owner = 3}},
-    {0x030d,
-     0,
-     {OFFSETS(192, 184, 232, 240, 248, 264, 296, 280, 304, 312, 344, 552, 544, 560, 520, 528),
-      .entry_owner = 3}},
-    {0x030e,
-     0,
-     {OFFSETS(216, 208, 256, 264, 272, 288, 336, 320, 344, 352, 384, 632, 624, 640, 600, 608),
-      .entry_owner = 3}},
+    // clang-format off
+    {.number = 0x030b, .type_bytes = 408, .layout = {
+        .thread_id = 152, .thread_frame = 56,
+        .has_cframe = true, .cframe_frame = 8, .cframe_previous = 16,
+        .frame_previous = 48, .frame_code = 32, .frame_instruction = 56, .frame_entry = 68,
+        .code_name = 128, .code_file = 112, .code_lines = 136,
+        .code_first_line = 72, .code_instructions = 184,
+        .string_length = 16, .string_state = 32, .string_ascii_text = 48,
+        .bytes_size = 16, .bytes_text = 32,
+    }},
+    {.number = 0x030c, .type_bytes = 416, .layout = {
+        .thread_id = 136, .thread_frame = 56,
+        .has_cframe = true, .cframe_frame = 0,
+        .frame_previous = 8, .frame_code = 0, .frame_instruction = 56, .frame_entry = 70,
+        .code_name = 128, .code_file = 112, .code_lines = 136,
+        .code_first_line = 68, .code_instructions = 192,
+        .string_length = 16, .string_state = 32, .string_ascii_text = 40,
+        .bytes_size = 16, .bytes_text = 32,
+        .entry_owner = 3,
+    }},
+    {.number = 0x030d, .layout = {
+        .thread_id = 192, .thread_frame = 184,
+        .frame_previous = 232, .frame_code = 240, .frame_instruction = 248, .frame_entry = 264,
+        .code_name = 296, .code_file = 280, .code_lines = 304,
+        .code_first_line = 312, .code_instructions = 344,
+        .string_length = 552, .string_state = 544, .string_ascii_text = 560,
+        .bytes_size = 520, .bytes_text = 528,
+        .entry_owner = 3,
+    }},
+    {.number = 0x030e, .layout = {
+        .thread_id = 216, .thread_frame = 208,
+        .frame_previous = 256, .frame_code = 264, .frame_instruction = 272, .frame_entry = 288,
+        .code_name = 336, .code_file = 320, .code_lines = 344,
+        .code_first_line = 352, .code_instructions = 384,
+        .string_length = 632, .string_state = 624, .string_ascii_text = 640,
+        .bytes_size = 600, .bytes_text = 608,
+        .entry_owner = 3,
+    }},
+    // clang-format on
 };
 
 static uint64_t word_at(struct cursor bytes, size_t offset) {

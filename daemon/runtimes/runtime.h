@@ -3,7 +3,7 @@
  * and is hostile. */
 #pragma once
 
-#include "bpf/runtime_shared.h"
+#include "bpf/abi/runtimes.h"
 #include "processes/images.h"
 #include "profile/profile.h"
 

@@ -21,7 +21,7 @@ static struct binary *binary_load(const char *path) {
     return binary;
 }
 
-/* Reads the table as the kernel's walker does, by bpf/unwind_table.h alone. */
+/* Reads the table as the kernel's walker does, by bpf/abi/unwind_table.h alone. */
 static struct unwind_rule table_rule(const struct buffer *table, const struct unwind_layout *layout,
                                      uint64_t offset) {
     const uint32_t *words = (const uint32_t *)table->bytes;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "bpf/unwind_table.h"
+#include "bpf/abi/unwind_table.h"
 #include "index/guard.h"
 
 #define INDEX_VERSION 6

@@ -1,7 +1,7 @@
 /* What the CPython walker and the daemon's python.c agree on. */
 #pragma once
 
-#include "bpf/runtime_shared.h"
+#include "bpf/abi/runtimes.h"
 
 /* Offsets in bytes, after the structures and members in CPython's headers. */
 struct python_layout {

@@ -1,0 +1,26 @@
+/* The results of the programs that the daemon runs on request. */
+#pragma once
+
+#include <linux/types.h>
+
+#define KERNEL_SYMBOL_BYTES 640
+
+/* Pages of a sleeper's memory. The walk adds the addresses of those that it lacks, a child of the
+ * daemon copies them in, and the walk starts again. */
+#define SNAPSHOT_PAGES 384
+#define SNAPSHOT_PAGE_BYTES 4096
+#define SNAPSHOT_UNREADABLE 1 /* added to the address of a page that cannot be copied */
+
+struct snapshot {
+    __u64 page_count;
+    __u64 pages_copied;
+    __u64 sleepers_done; /* the child's progress, for the daemon */
+    __u64 addresses[SNAPSHOT_PAGES];
+    __u8 pages[SNAPSHOT_PAGES][SNAPSHOT_PAGE_BYTES];
+};
+
+enum mapping_check {
+    MAPPING_UNKNOWN,
+    MAPPING_AGREES,
+    MAPPING_DIFFERS,
+};

@@ -1,0 +1,47 @@
+/* The memory that the programs and the daemon both have mapped. */
+#pragma once
+
+#include "bpf/abi/counts.h"
+
+#define SCRATCH_BLOCK_CPUS 8 /* that share an element of `scratch_blocks` */
+
+enum loss {
+    LOSS_COUNTS_FULL,
+    LOSS_RING_FULL,
+    LOSS_FILES_FULL,
+    LOSS_NO_TASK_STORAGE,
+    LOSS_STALE_STAMP,
+    LOSS_MISSED_RESUME,
+    LOSS_COUNT,
+};
+
+/* The state of estimator.h. */
+struct estimator {
+    __s32 until_point, after_point; /* from here to the next point, and on to its stratum's end */
+    __s32 until_stratum_end;        /* from here */
+    __u32 level;
+    __u32 records; /* exact items and strata, since `since` */
+    __u64 since;
+};
+
+/* The value in `cpus`, which the daemon maps. It fills whole cache lines that one CPU writes. */
+struct cpu_state {
+    __u64 writers; /* programs that are updating a count map */
+    __u64 keys_added;
+    __u64 waits_recorded;
+    __u64 burst_since, burst_walks;
+    struct estimator faults;
+    __u64 lost[COUNT_KINDS]; /* weight, since the start */
+    __u64 losses[LOSS_COUNT];
+    __u32 ordinal;      /* from 1, in the order in which CPUs first needed one; 0 until then */
+    __u32 sampled_idle; /* since its timer was last throttled */
+} __attribute__((aligned(64)));
+
+/* What the daemon changes while the programs run. */
+struct controls {
+    __u32 count_map;    /* which of the two count maps to use */
+    __u32 thread_quota; /* waits to record for one thread in a second */
+    __u32 distrust_maple_walk;
+    __u32 sweep_mode;
+    __s32 keys_until_drain; /* the programs count it down as they add to that count map */
+};
