@@ -1,12 +1,12 @@
 /* Counts where every thread spends its time, running or waiting.
  *
  * A timer samples running threads; the scheduler's tracepoints sample waits by their length
- * (waits.h). Either way the stack is unwound here (walk.h), from tables that the daemon loads for
- * each file, and only a count is left for the daemon to drain. Programs are named lb_*, by which
- * the daemon knows its own frames. */
+ * (sched/waits.h). Either way the stack is unwound here (unwind/walk.h), from tables that the
+ * daemon loads for each file, and only a count is left for the daemon to drain. Programs are named
+ * lb_*, by which the daemon knows its own frames. */
 #include "bpf/requests.h"
-#include "bpf/sweep.h"
-#include "bpf/throttle.h"
+#include "bpf/sample/timer.h"
+#include "bpf/sched/sweep.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -15,16 +15,12 @@ struct perf_context {
     volatile struct saved_registers interrupted; /* to be read as whole words */
 };
 
-INLINE bool sampled_in_user_mode(const struct perf_context *context) {
-    return context->interrupted.cs & 3;
-}
-
 INLINE void sample_record(struct perf_context *context, struct scratch *scratch,
                           struct task_struct *task, enum count_kind kind, __u64 weight) {
     struct thread_stacks *stacks = &scratch->key.stacks;
     stacks->thread = thread_take(scratch, task);
-    stacks->kernel_stack =
-        sampled_in_user_mode(context) ? HASH_NONE : kernel_stack_take(context, &scratch->walk);
+    bool in_user_mode = registers_are_of_user_mode(&context->interrupted);
+    stacks->kernel_stack = in_user_mode ? HASH_NONE : kernel_stack_take(context, &scratch->walk);
     stacks->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
     scratch->key.kind = kind;
     scratch->value.total = weight;
@@ -43,7 +39,7 @@ INLINE bool sampled_idle_loop(const struct perf_context *context, struct task_st
 SEC("perf_event")
 int lb_sample(struct perf_context *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    throttle_report(context, !task->pid);
+    timer_report_stop(context, !task->pid);
     if (task->pid ? !task_in_scope(task) : !scope_is_host() || sampled_idle_loop(context, task))
         return 0;
     struct scratch *scratch = scratch_get(SCRATCH_SAMPLE);
@@ -79,29 +75,25 @@ int lb_fault(struct perf_context *context) {
     return 0;
 }
 
-/* (preempted, previous, next) */
 SEC("tp_btf/sched_switch")
-int lb_switch(__u64 *arguments) {
-    struct task_struct *previous = (void *)arguments[1];
+int BPF_PROG(lb_switch, __u8 preempted, struct task_struct *previous) {
     struct thread_state *state = thread_state_of(previous);
     if (state)
-        switch_out(previous, state, arguments[0] & 0xff);
+        switch_out(previous, state, preempted);
     return 0;
 }
 
-/* (task) */
 SEC("tp_btf/sched_waking")
-int lb_waking(__u64 *arguments) {
-    struct task_struct *task = (void *)arguments[0];
+int BPF_PROG(lb_waking, struct task_struct *task) {
     struct thread_state *state = thread_state_of(task);
     if (state)
-        waking(arguments, task, state);
+        waking(ctx, task, state);
     return 0;
 }
 
 SEC("tp_btf/sched_exit_tp")
-int lb_resume(__u64 *arguments) {
-    resume(arguments);
+int BPF_PROG(lb_resume) {
+    resume(ctx);
     return 0;
 }
 
@@ -112,10 +104,9 @@ int lb_resume_probe(void *registers) {
     return 0;
 }
 
-/* (task): also out of scope, since a task can be moved into the cgroup at any time. */
+/* Also for a task out of scope, since it can be moved into the cgroup at any time. */
 SEC("tp_btf/task_newtask")
-int lb_fork(__u64 *arguments) {
-    struct task_struct *task = (void *)arguments[0];
+int BPF_PROG(lb_fork, struct task_struct *task) {
     struct thread_state *state = thread_state_create(task);
     if (state) {
         throttling_find_groups(&state->throttling, address_of(task));
@@ -126,20 +117,13 @@ int lb_fork(__u64 *arguments) {
     return 0;
 }
 
-/* (task) */
 SEC("tp_btf/sched_process_exec")
-int lb_exec(__u64 *arguments) {
-    struct task_struct *task = (void *)arguments[0];
+int BPF_PROG(lb_exec, struct task_struct *task) {
     if (!task_in_scope(task))
         return 0;
     __u64 key = file_key(BPF_CORE_READ(task, mm, exe_file));
-    if (bpf_map_lookup_elem(&files, &key))
-        return 0;
-    struct scan_event event;
-    __builtin_memset(&event, 0, sizeof(event));
-    event.type = EVENT_SCAN;
-    event.task = (struct task_handle){(__u64)task, task->pid};
-    event_send(&event, sizeof(event), true);
+    if (!bpf_map_lookup_elem(&files, &key))
+        scan_request((struct task_handle){(__u64)task, task->pid});
     return 0;
 }
 

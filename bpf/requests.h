@@ -2,7 +2,7 @@
  * arguments as a tracepoint's, and none can block. */
 #pragma once
 
-#include "bpf/waits.h"
+#include "bpf/sched/waits.h"
 
 #define SCAN_MAPPINGS_MAX 1024
 #define ERROR_NO_ENTRY (-2)
@@ -27,7 +27,7 @@ INLINE struct walk *request_walk(__u64 task_address, __u64 tid) {
         process_hash(BPF_CORE_READ(task, tgid), BPF_CORE_READ(task, group_leader, start_time),
                      BPF_CORE_READ(task, self_exec_id));
     walk->stack.depth = 0;
-    walk->saved.cs = 0;
+    registers_assume_64_bit(&walk->saved);
     walk->search.file.prefetch = false;
     walk->from_snapshot = task_address != bpf_get_current_task();
     return walk->mm ? walk : NULL;
@@ -37,54 +37,53 @@ INLINE struct walk *request_walk_self(void) {
     return request_walk(bpf_get_current_task(), (__u32)bpf_get_current_pid_tgid());
 }
 
-/* (address, shift): half of the key of the file that the caller has mapped there. */
+/* Half of the key of the file that the caller has mapped at the address. `shift` is 0 or 32. */
 SEC("raw_tp")
-int lb_file_key(struct bpf_raw_tracepoint_args *request) {
+int BPF_PROG(lb_file_key, __u64 address, __u64 shift) {
     struct walk *walk = request_walk_self();
-    if (!walk || !mapping_find(walk, request->args[0], &walk->code))
+    if (!walk || !vma_find(walk, address, &walk->mapping))
         return 0;
     struct vm_area_struct *vma = (void *)walk->search.entry;
     struct file *file = BPF_CORE_READ(vma, vm_file);
-    return file ? (int)(file_key(file) >> (request->args[1] & 32)) : 0;
+    return file ? (int)(file_key(file) >> (shift & 32)) : 0;
 }
 
-/* (address): compare our reading of the caller's mappings with the kernel's. */
+/* Compare the unwinder's reading of the caller's mappings with the kernel's. */
 SEC("raw_tp")
-int lb_check_walk(struct bpf_raw_tracepoint_args *request) {
+int BPF_PROG(lb_check_walk, __u64 address) {
     struct walk *walk = request_walk_self();
     if (!walk)
         return MAPPING_UNKNOWN;
-    int error = kernel_find_vma(walk, request->args[0]);
+    int error = vma_find_by_helper(walk, address);
     if (error && error != ERROR_NO_ENTRY)
         return MAPPING_UNKNOWN;
     __u64 expected = walk->search.entry;
-    bool agrees = maple_find(walk, request->args[0]) && walk->search.entry == expected;
+    bool agrees = maple_find(walk, address) && walk->search.entry == expected;
     return agrees ? MAPPING_AGREES : MAPPING_DIFFERS;
 }
 
-/* (address): "function+0x1a/0x80 [module]" in kernel_symbol, from the kernel's own kallsyms, which
+/* Put "function+0x1a/0x80 [module]" in kernel_symbol, from the kernel's own kallsyms, which
  * follow modules and BPF programs as they come and go. */
 SEC("raw_tp")
-int lb_name_address(struct bpf_raw_tracepoint_args *request) {
+int BPF_PROG(lb_name_address, __u64 address) {
     static const char format[] = "%pS";
-    __u64 address = request->args[0];
     return bpf_snprintf(kernel_symbol, sizeof(kernel_symbol), format, &address, sizeof(address)) >
            0;
 }
 
-static long scan_mapping(__attribute__((unused)) __u32 step, struct walk **context) {
+static long scan_mapping(__u32 step, struct walk **context) {
     struct walk *walk = *context;
-    if (walk_find_code(walk, walk->ip) && walk->code.has_file && walk->code.file.build)
-        runtime_file_remember(walk, walk->code.file_key);
+    if (walk_find_mapping(walk, walk->ip) && walk->mapping.has_file && walk->mapping.file.build)
+        runtime_file_store(walk, walk->mapping.file_key);
     walk->ip = walk->search.last + 1;
     return !walk->ip;
 }
 
-/* (task, tid): announce the files that a process has mapped, before their first sample, and note
+/* Announce the files that a process has mapped, before their first sample, and note
  * its runtime's. */
 SEC("raw_tp")
-int lb_scan_files(struct bpf_raw_tracepoint_args *request) {
-    struct walk *walk = request_walk(request->args[0], request->args[1]);
+int BPF_PROG(lb_scan_files, __u64 task, __u64 tid) {
+    struct walk *walk = request_walk(task, tid);
     if (!walk || controls.distrust_maple_walk)
         return 0;
     walk->ip = 0;
@@ -106,34 +105,30 @@ INLINE __u32 mutex_owner(struct walk *walk) {
 }
 
 /* Only what lies in a mapping may be read: a read below a stack would make the stack grow. */
-static long vet_wanted_page(__u32 step, struct walk **walk) {
-    __u32 zero = 0;
-    struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
+static long check_wanted_page(__u32 step, struct walk **walk) {
+    struct snapshot *snapshot = snapshot_get();
     __u64 index = snapshot ? snapshot->pages_copied + step : NEVER;
     OPAQUE(index);
     if (!snapshot || index >= SNAPSHOT_PAGES)
         return 1;
-    if (!mapping_find(*walk, snapshot->addresses[index], &(*walk)->code))
+    if (!vma_find(*walk, snapshot->addresses[index], &(*walk)->mapping))
         snapshot->addresses[index] |= SNAPSHOT_UNREADABLE;
     return 0;
 }
 
-/* (task, tid, registers, switches): walk a sleeper's stack in the snapshot. Unless that leaves a
+/* Walk a sleeper's stack in the snapshot. Unless that leaves a
  * page wanted, or the thread has run since, the result is sent as a sleeper_event. */
 SEC("raw_tp")
-int lb_walk_sleeper(struct bpf_raw_tracepoint_args *request) {
-    __u32 zero = 0;
-    struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
-    struct task_struct *task = (void *)request->args[0];
-    __u64 tid = request->args[1], switches = request->args[3];
+int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registers,
+             __u64 switches) {
+    struct snapshot *snapshot = snapshot_get();
     struct walk *walk = request_walk((__u64)task, tid);
-    if (!snapshot || !walk ||
-        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), (void *)request->args[2]))
+    if (!snapshot || !walk || bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers))
         return 0;
 
     walk_run(walk);
     __u32 owner = mutex_owner(walk);
-    bpf_loop(snapshot->page_count - snapshot->pages_copied, vet_wanted_page, &walk, 0);
+    bpf_loop(snapshot->page_count - snapshot->pages_copied, check_wanted_page, &walk, 0);
     if (READ_FIELD(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
         snapshot->page_count = snapshot->pages_copied;

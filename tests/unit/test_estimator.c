@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "bpf/estimator.h"
+#include "bpf/sample/estimator.h"
 #include "capture/wait_quota.h"
 #include "tests/support/random.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "bpf/futex.h"
+#include "bpf/sched/futex.h"
 #include "naming/reasons.h"
 #include "unit.h"
 

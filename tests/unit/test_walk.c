@@ -6,7 +6,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-#include "bpf/walk.h"
+#include "bpf/unwind/walk.h"
 #include "indexer/cfi.h"
 #include "indexer/gaps.h"
 #include "unit.h"
@@ -15,7 +15,7 @@
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 #define SEGMENT_USER_64 0x33
 
-static VECTOR(struct code) mappings; /* a file's id is its index + 1 */
+static VECTOR(struct mapping) mappings; /* a file's id is its index + 1 */
 static struct buffer tables;
 static int memory_fd;
 static struct walk walk;
@@ -24,10 +24,10 @@ static int walk_fetch_block(struct walk *fetching, __u64 address) {
     return pread(memory_fd, fetching->block, BLOCK_BYTES, (off_t)address) == BLOCK_BYTES;
 }
 
-static int walk_find_code(struct walk *finding, __u64 address) {
-    VECTOR_FOREACH(code, &mappings) {
-        if (address >= code->start && address < code->end) {
-            finding->code = *code;
+static int walk_find_mapping(struct walk *finding, __u64 address) {
+    VECTOR_FOREACH(mapping, &mappings) {
+        if (address >= mapping->start && address < mapping->end) {
+            finding->mapping = *mapping;
             return true;
         }
     }
@@ -62,11 +62,11 @@ static int map_object(struct dl_phdr_info *object, __attribute__((unused)) size_
         uint64_t start = object->dlpi_addr + segment->p_vaddr;
         file.id = mappings.count + 1;
         if (segment->p_flags & PF_X)
-            VECTOR_PUSH(&mappings, (struct code){.start = start,
-                                                 .end = start + segment->p_filesz,
-                                                 .file_offset = segment->p_offset,
-                                                 .file = file,
-                                                 .has_file = true});
+            VECTOR_PUSH(&mappings, (struct mapping){.start = start,
+                                                    .end = start + segment->p_filesz,
+                                                    .file_offset = segment->p_offset,
+                                                    .file = file,
+                                                    .has_file = true});
     }
     return 0;
 }
@@ -82,8 +82,8 @@ static uint64_t frame_address(size_t depth) {
     uint64_t frame = walk.stack.frames[depth];
     if (frame_tag(frame) == TAG_JIT)
         return frame_rest(frame);
-    const struct code *code = &mappings.items[frame_file_id(frame) - 1];
-    return frame_file_offset(frame) - code->file_offset + code->start;
+    const struct mapping *mapping = &mappings.items[frame_file_id(frame) - 1];
+    return frame_file_offset(frame) - mapping->file_offset + mapping->start;
 }
 
 static void *expected[2 * USER_FRAMES_MAX];
@@ -206,7 +206,7 @@ TEST(test_jit_code_keeps_its_caller_while_its_frame_is_made_and_unmade) {
     const uint64_t jit = (uint64_t)code;
     _Alignas(BLOCK_BYTES) uint64_t stack[BLOCK_BYTES / 8] = {
         [2] = (uint64_t)&stack[6], jit + 0x41, [6] = 0, jit + 0x81};
-    VECTOR_PUSH(&mappings, (struct code){.start = jit, .end = jit + sizeof(code)});
+    VECTOR_PUSH(&mappings, (struct mapping){.start = jit, .end = jit + sizeof(code)});
     for (size_t start = 0; start < 8; start++) {
         memcpy(code + start, function, sizeof(function));
         for (size_t i = 0; i < LENGTH(states); i++) {
@@ -225,7 +225,7 @@ TEST(test_jit_code_keeps_its_caller_while_its_frame_is_made_and_unmade) {
 
 TEST(test_code_without_a_file_is_walked_by_frame_pointer) {
     const uint64_t jit = 0x10000;
-    VECTOR_PUSH(&mappings, (struct code){.start = jit, .end = jit + 0x1000});
+    VECTOR_PUSH(&mappings, (struct mapping){.start = jit, .end = jit + 0x1000});
     _Alignas(BLOCK_BYTES) uint64_t stack[BLOCK_BYTES / 8] = {
         [2] = (uint64_t)&stack[6], jit + 0x21, [6] = 0, jit + 0x31};
     walk.saved = (struct saved_registers){
@@ -248,8 +248,8 @@ static uint64_t random_word(void) {
 
 /* Return addresses, pointers into the stack, and noise. */
 static uint64_t plausible_word(const uint64_t *stack, size_t words) {
-    const struct code *code = &mappings.items[random_word() % mappings.count];
-    uint64_t choices[] = {code->start + random_word() % (code->end - code->start),
+    const struct mapping *mapping = &mappings.items[random_word() % mappings.count];
+    uint64_t choices[] = {mapping->start + random_word() % (mapping->end - mapping->start),
                           (uint64_t)&stack[random_word() % words], random_word()};
     return choices[random_word() % 5 / 2];
 }
@@ -266,7 +266,7 @@ static int walk_garbage(int rounds) {
         assert_true(walk.stack.end < WALK_END_COUNT && walk.stack.depth <= USER_FRAMES_MAX);
         for (size_t depth = 0; depth < walk.stack.depth; depth++)
             assert_true(walk.stack.frames[depth] == FRAME_UNKNOWN ||
-                        walk_find_code(&walk, frame_address(depth)));
+                        walk_find_mapping(&walk, frame_address(depth)));
         deepest = MAX(deepest, walk.stack.depth);
     }
     return deepest;

@@ -6,7 +6,7 @@
  * does, the daemon is asked to look through the mappings, which takes too long for a hook. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/unwind/files.h"
 
 #define RUNTIME_FILE_SLOTS 4096
 /* The pause between requests doubles, since most such processes have no runtime. */
@@ -26,7 +26,7 @@ INLINE struct runtime_file *runtime_file_slot(const struct walk *walk) {
     return bpf_map_lookup_elem(&runtime_files, &index);
 }
 
-INLINE void runtime_file_remember(const struct walk *walk, __u64 key) {
+INLINE void runtime_file_store(const struct walk *walk, __u64 key) {
     struct runtime_file *slot = runtime_file_slot(walk);
     if (slot && (slot->key != key || slot->check != (key ^ walk->process))) {
         slot->key = key;
@@ -44,15 +44,11 @@ INLINE void runtime_file_request_scan(const struct walk *walk, struct runtime_fi
     slot->scans = scans + (scans < SCAN_PAUSE_DOUBLINGS_MAX);
 
     struct task_struct *task = (void *)walk->task;
-    struct scan_event event;
-    __builtin_memset(&event, 0, sizeof(event));
-    event.type = EVENT_SCAN;
-    event.task = (struct task_handle){walk->task, BPF_CORE_READ(task, pid)};
-    event_send(&event, sizeof(event), true);
+    scan_request((struct task_handle){walk->task, BPF_CORE_READ(task, pid)});
 }
 
 /* For a walk that stopped short and met no runtime: fill in the process's, if it is known. */
-SUBPROGRAM int runtime_file_recall(struct walk *walk) {
+SUBPROGRAM int runtime_file_lookup(struct walk *walk) {
     struct runtime_file *slot = walk ? runtime_file_slot(walk) : NULL;
     if (!slot)
         return 0;

@@ -10,10 +10,12 @@
  * each nanosecond has one owner. */
 #pragma once
 
-#include "bpf/counts.h"
-#include "bpf/sites.h"
-#include "bpf/thread_state.h"
-#include "bpf/wait_detail.h"
+#include "bpf/base/scope.h"
+#include "bpf/sample/counts.h"
+#include "bpf/sample/stacks.h"
+#include "bpf/sample/threads.h"
+#include "bpf/sched/thread_state.h"
+#include "bpf/sched/wait_detail.h"
 
 /* A stamp is a time, with these in its low bits. */
 #define PHASE_UNKNOWN 0
@@ -42,7 +44,7 @@ INLINE __u64 time_since(__u64 stamp, __u64 now) {
     return now > STAMP_TIME(stamp) ? now - STAMP_TIME(stamp) : 0;
 }
 
-INLINE __u64 lesser(__u64 one, __u64 other) {
+INLINE __u64 min_u64(__u64 one, __u64 other) {
     return one < other ? one : other;
 }
 
@@ -102,7 +104,7 @@ INLINE void wait_begin(struct task_struct *task, struct thread_state *state, __u
     state->run_delay_before = task_run_delay(task);
     state->sleep_state = sleep_state;
     state->slept_ns = 0;
-    state->sleep_marks = 0;
+    state->sleep_flags = 0;
     state->has_waker = false;
     throttling_begin(&state->throttling, task);
 }
@@ -120,8 +122,8 @@ INLINE void thread_report_exit(struct task_struct *task, struct thread_state *st
 }
 
 /* The task has run, and the resume hook has not. */
-INLINE void wait_lose(struct task_struct *task, const struct thread_state *state, __u64 ran_ns,
-                      __u64 now) {
+INLINE void wait_count_as_lost(struct task_struct *task, const struct thread_state *state,
+                               __u64 ran_ns, __u64 now) {
     struct cpu_state *cpu = this_cpu();
     if (!cpu || !task_in_scope(task))
         return;
@@ -144,9 +146,9 @@ INLINE void switch_out(struct task_struct *task, struct thread_state *state, boo
     /* The scheduler starts a task's run time before the resume hook ends its wait. So that nothing
      * is counted twice, the next wait begins that much later. */
     if ((stamp & PHASE_MASK) == PHASE_RUNNING)
-        now += STAMP_TIME(lesser(time_since(now, STAMP_TIME(stamp) + ran_ns), HOOK_DELAY_MAX_NS));
+        now += STAMP_TIME(min_u64(time_since(now, STAMP_TIME(stamp) + ran_ns), HOOK_DELAY_MAX_NS));
     else if ((stamp & PHASE_MASK) != PHASE_UNKNOWN)
-        wait_lose(task, state, ran_ns, now);
+        wait_count_as_lost(task, state, ran_ns, now);
 
     if (preempted)
         sleep_state = TASK_RUNNING;
@@ -180,7 +182,7 @@ INLINE void waking(void *context, struct task_struct *task, struct thread_state 
     __u64 now = STAMP_TIME(stamp) + time_since(stamp, now_for_stamp());
     stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNABLE);
     state->slept_ns = time_since(stamp, now);
-    state->sleep_marks = stamp & (STAMP_CREDITED | STAMP_REPORTED);
+    state->sleep_flags = stamp & (STAMP_CREDITED | STAMP_REPORTED);
     state->sleep_state = task->__state; /* the freezer changes it during a sleep */
     state->runnable_since = now;
     throttling_begin(&state->throttling, task);
@@ -200,8 +202,8 @@ INLINE void waking(void *context, struct task_struct *task, struct thread_state 
 /* Resuming */
 
 /* The rest of a wait that a sweep has credited is always recorded: it brings the waker. */
-INLINE __u64 wait_weigh(struct thread_state *state, __u64 length, __u64 marks, __u64 now) {
-    if (marks & STAMP_CREDITED)
+INLINE __u64 wait_weigh(struct thread_state *state, __u64 length, __u64 flags, __u64 now) {
+    if (flags & STAMP_CREDITED)
         return length ?: 1;
     return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, length, now, controls.thread_quota);
 }
@@ -215,7 +217,8 @@ INLINE void wait_end(struct task_struct *task, struct thread_state *state, __u64
                      struct wait_part *blocked, struct wait_part *runnable) {
     runnable->length = time_since(state->runnable_since, now);
     if (state->sleep_state != TASK_RUNNING && bpf_core_field_exists(task->sched_info))
-        runnable->length = lesser(runnable->length, task_run_delay(task) - state->run_delay_before);
+        runnable->length =
+            min_u64(runnable->length, task_run_delay(task) - state->run_delay_before);
     else if ((stamp & PHASE_MASK) == PHASE_BLOCKED)
         runnable->length = 0;
     runnable->began = now - runnable->length;
@@ -224,24 +227,24 @@ INLINE void wait_end(struct task_struct *task, struct thread_state *state, __u64
 
     /* The same, less what sweeps have credited. */
     __u64 since_stamp = time_since(stamp, now);
-    __u64 runnable_ns = lesser(runnable->length, since_stamp);
+    __u64 runnable_ns = min_u64(runnable->length, since_stamp);
     __u64 blocked_ns = state->slept_ns + since_stamp - runnable_ns;
     state->runnable_ns += runnable_ns;
     state->blocked_ns += blocked_ns;
 
-    __u64 blocked_marks = stamp, runnable_marks = 0;
+    __u64 blocked_flags = stamp, runnable_flags = 0;
     if ((stamp & PHASE_MASK) == PHASE_RUNNABLE) {
-        blocked_marks = state->sleep_marks;
-        runnable_marks = stamp;
-        __u32 latency = lesser(since_stamp - runnable_ns, HOOK_DELAY_MAX_NS);
+        blocked_flags = state->sleep_flags;
+        runnable_flags = stamp;
+        __u32 latency = min_u64(since_stamp - runnable_ns, HOOK_DELAY_MAX_NS);
         __u32 decayed = state->wake_latency_ns - state->wake_latency_ns / 4;
         state->wake_latency_ns = latency > decayed ? latency : decayed;
     }
     estimator_review(&state->estimator, now, controls.thread_quota);
     if (state->estimator.level > state->peak_level)
         state->peak_level = state->estimator.level;
-    blocked->weight = wait_weigh(state, blocked_ns, blocked_marks, now);
-    runnable->weight = wait_weigh(state, runnable_ns, runnable_marks, now);
+    blocked->weight = wait_weigh(state, blocked_ns, blocked_flags, now);
+    runnable->weight = wait_weigh(state, runnable_ns, runnable_flags, now);
 }
 
 INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const struct wait_part *part,
@@ -307,9 +310,9 @@ INLINE void resume(void *context) {
 
     struct wait_part blocked, runnable;
     wait_end(task, state, stamp, now, &blocked, &runnable);
-    __u64 marks = stamp | state->sleep_marks;
+    __u64 flags = stamp | state->sleep_flags;
     bool recorded = blocked.weight || runnable.weight;
-    if (!recorded && !(marks & STAMP_REPORTED))
+    if (!recorded && !(flags & STAMP_REPORTED))
         return;
     struct cpu_state *cpu = this_cpu();
     struct scratch *scratch = scratch_get(SCRATCH_RESUME);
@@ -321,14 +324,14 @@ INLINE void resume(void *context) {
     stacks->thread = thread_take(scratch, task);
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
     /* The thread may have woken before the daemon could read that stack. */
-    if (marks & STAMP_REPORTED)
+    if (flags & STAMP_REPORTED)
         sleeper_send(task->pid, state->switches, stacks->user_stack, 0, WALK_WHOLE);
     if (!recorded)
         return;
 
     stacks->kernel_stack = kernel_stack_take(context, &scratch->walk);
     wait_record_parts(scratch, task, state, &blocked, &runnable);
-    if (!(marks & STAMP_CREDITED))
+    if (!(flags & STAMP_CREDITED))
         cpu->waits_recorded++;
     throttling_find_groups(&state->throttling, address_of(task));
 }

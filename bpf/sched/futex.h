@@ -5,7 +5,8 @@
 #pragma once
 
 #include "bpf/abi/counts.h"
-#include "bpf/x86.h"
+#include "bpf/arch/arch.h"
+#include "bpf/base/compiler.h"
 
 #define FUTEX_COMMAND(operation) ((operation)&0x7f)
 #define FUTEX_WAIT 0
@@ -25,7 +26,7 @@
 #define RUST_RWLOCK_AWAITED_BY_BOTH 0xc0000000U /* plus the number of readers */
 
 /* As enum wait_flag, by the arguments alone. */
-static inline __attribute__((always_inline)) __u8 futex_flags(const struct saved_registers *saved) {
+INLINE __u8 futex_flags(const struct saved_registers *saved) {
     if (saved->syscall != SYSCALL_FUTEX || registers_are_32_bit(saved))
         return 0;
     __u32 operation = syscall_argument(saved, 1), command = FUTEX_COMMAND(operation);
@@ -55,8 +56,8 @@ static inline __attribute__((always_inline)) __u8 futex_flags(const struct saved
  *
  * glibc joins a thread by a wait on that thread's word, which is never private and never zero. Its
  * value is the tid or, from glibc 2.43, the 2 of a mutex. */
-static inline __attribute__((always_inline)) __u8
-futex_flags_in_thread(const struct saved_registers *saved, __u64 thread_pointer, __u64 exit_word) {
+INLINE __u8 futex_flags_in_thread(const struct saved_registers *saved, __u64 thread_pointer,
+                                  __u64 exit_word) {
     __u8 flags = futex_flags(saved);
     if (!exit_word || exit_word - thread_pointer >= GLIBC_THREAD_BYTES_MAX)
         return flags & WAIT_RUST_LOCK;

@@ -3,8 +3,8 @@
  * below. Other whole stacks cost a few comparisons. */
 #pragma once
 
-#include "bpf/python.h"
-#include "bpf/runtime_files.h"
+#include "bpf/runtimes/python.h"
+#include "bpf/runtimes/runtime_files.h"
 
 /* Every frame may come with a record of its entry, which takes a step as well. */
 #define WALKER_STEPS_MAX (2 * USER_FRAMES_MAX + 2)
@@ -31,7 +31,7 @@ SUBPROGRAM int walker_step(struct walk *walk) {
     }
 }
 
-static long walker_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
+static long walker_loop_step(__u32 step, struct walk **walk) {
     return loop_ends_if(!walker_step(*walk));
 }
 
@@ -62,17 +62,17 @@ SUBPROGRAM int process_announce(struct walk *walk) {
 }
 
 /* Empty the stack, to build it again with the interpreted frames. False if there are none. */
-SUBPROGRAM int interpretation_begin(struct walk *walk) {
+SUBPROGRAM int interleave_begin(struct walk *walk) {
     if (!walk)
         return false;
-    struct interpretation *state = &walk->interpreted;
+    struct interpreted_walk *state = &walk->interpreted;
     __u32 build = state->build;
     const struct runtime_entry *entry = bpf_map_lookup_elem(&runtime_builds, &build);
     if (!entry)
         return false;
     struct task_struct *task = (void *)walk->task;
     state->entry = *entry;
-    state->thread_pointer = BPF_CORE_READ(task, thread.fsbase);
+    state->thread_pointer = BPF_CORE_READ(task, TASK_THREAD_POINTER);
     if (!walker_begin(walk))
         return false;
 
@@ -88,12 +88,12 @@ SUBPROGRAM int interpretation_begin(struct walk *walk) {
     return true;
 }
 
-SUBPROGRAM int interpretation_finish(struct walk *walk) {
+SUBPROGRAM int interleave_finish(struct walk *walk) {
     if (!walk)
         return 0;
-    const struct interpretation *state = &walk->interpreted;
+    const struct interpreted_walk *state = &walk->interpreted;
     if (state->staged_count && walk->stack.depth < USER_FRAMES_MAX)
-        interleave_give_up(walk, WALK_UNREADABLE);
+        interleave_abort(walk, WALK_UNREADABLE);
     for (int i = 0; i < USER_FRAMES_MAX && state->native_next < state->native_count; i++)
         interleave_keep_native(walk);
     return 0;
@@ -101,16 +101,16 @@ SUBPROGRAM int interpretation_finish(struct walk *walk) {
 
 INLINE void runtimes_walk(struct walk *walk) {
     if (walk->interpreted.build)
-        runtime_file_remember(walk, walk->interpreted.file_key);
+        runtime_file_store(walk, walk->interpreted.file_key);
     else if (walk->stack.end != WALK_WHOLE && walk->stack.end != WALK_TOO_DEEP &&
              walk->stack.end != WALK_32_BIT)
-        runtime_file_recall(walk);
+        runtime_file_lookup(walk);
     if (!walk->interpreted.build && !walk->stack.process)
         return;
     process_announce(walk);
-    if (!interpretation_begin(walk))
+    if (!interleave_begin(walk))
         return;
     struct walk *context = walk;
     bpf_loop(WALKER_STEPS_MAX, walker_loop_step, &context, 0);
-    interpretation_finish(walk);
+    interleave_finish(walk);
 }

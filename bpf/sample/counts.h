@@ -1,9 +1,13 @@
 /* Adds weight to the count maps. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/base/events.h"
+#include "bpf/sample/scratch.h"
 
 #define KEY_BATCH 64
+
+DEFINE_MAP(counts_even, BPF_MAP_TYPE_HASH, struct count_key, struct count_value, 1, 0);
+DEFINE_MAP(counts_odd, BPF_MAP_TYPE_HASH, struct count_key, struct count_value, 1, 0);
 
 INLINE void count_lost(struct cpu_state *cpu, __u64 kind, __u64 weight) {
     OPAQUE(kind);

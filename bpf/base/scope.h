@@ -4,14 +4,14 @@
  * then in scope from its first instruction, with no word from the daemon. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/base/settings.h"
 
 #define CGROUP_NAME_MAX 255
-#define SCOPE_VERDICT_BITS 10
+#define SCOPE_CACHE_BITS 10
 
 /* A cgroup's id times two, plus one if it is in scope. Cgroups are neither renamed nor moved, and
  * ids are not used again, so a verdict holds for ever. */
-DEFINE_MAP(scope_verdicts, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << SCOPE_VERDICT_BITS, 0);
+DEFINE_MAP(scope_cache, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << SCOPE_CACHE_BITS, 0);
 
 /* If the name at that address is the component of the scope's path at `offset`, returns the offset
  * of the next one; otherwise 0. */
@@ -30,7 +30,7 @@ SUBPROGRAM int scope_match_name(__u64 name, __u64 offset) {
 }
 
 /* The mount's root need not be the tree's, since the daemon may run in a cgroup namespace. */
-SUBPROGRAM int scope_holds(__u64 address) {
+SUBPROGRAM int scope_contains(__u64 address) {
     struct cgroup *cgroup = (void *)address;
     __u64 ancestors = address + bpf_core_field_offset(struct cgroup, ancestors);
     __u64 levels = BPF_CORE_READ(cgroup, level) + 1ULL, offset = 0;
@@ -57,12 +57,12 @@ INLINE bool task_in_scope(struct task_struct *task) {
         return true;
     struct cgroup *cgroup = task->cgroups->dfl_cgrp;
     __u64 id = cgroup->kn->id;
-    __u32 index = id * 0x9e3779b97f4a7c15ULL >> (64 - SCOPE_VERDICT_BITS);
-    volatile __u64 *slot = bpf_map_lookup_elem(&scope_verdicts, &index);
+    __u32 index = id * 0x9e3779b97f4a7c15ULL >> (64 - SCOPE_CACHE_BITS);
+    volatile __u64 *slot = bpf_map_lookup_elem(&scope_cache, &index);
     if (!slot)
         return false;
     __u64 verdict = *slot;
     if (verdict >> 1 != id)
-        *slot = verdict = id << 1 | (scope_holds(address_of(cgroup)) & 1);
+        *slot = verdict = id << 1 | (scope_contains(address_of(cgroup)) & 1);
     return verdict & 1;
 }

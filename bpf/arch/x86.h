@@ -1,4 +1,4 @@
-/* What is particular to x86-64, apart from the register numbers in unwind_table.h. */
+/* What is particular to x86-64. arch.h lists what a port must supply. */
 #pragma once
 
 #include <linux/types.h>
@@ -11,16 +11,18 @@ struct saved_registers {
     __u64 ip, cs, flags, sp, ss;
 };
 
+#define REGISTERS_ALL 0xffffU /* a bit for each DWARF number */
 #define SEGMENT_USER_32 0x23
 #define SYSCALL_SIGRETURN 15
 #define SYSCALL_CLONE 56
 #define SYSCALL_FUTEX 202
 #define SYSCALL_CLONE3 435
 
-#define KERNEL_TEXT_START 0xffffffff80000000ULL
-#define CALL_OPCODE 0xe8
-#define CALL_INSTRUCTION_BYTES 5
-#define STACK_ALIGNMENT 16 /* of rsp before a call */
+#define RETURN_ADDRESS_BYTES 8 /* that a call pushes */
+#define FRAME_RECORD_BYTES 16  /* from where a frame pointer points up to the CFA */
+#define STACK_ALIGNMENT 16     /* of rsp before a call */
+#define PLT_ENTRY_BYTES 16
+#define PLT_PUSH_BYTES 8 /* that an entry pushes before it jumps to the loader */
 
 /* How far rsp is below the CFA at the instructions of a frame-pointer function at which rbp is
  * still, or again, the caller's; else 0. `code` has the next four bytes, the first one lowest. */
@@ -43,6 +45,14 @@ static inline int depth_outside_frame(__u32 code) {
 #define THREAD_KEYS_INLINE 32
 #define GLIBC_THREAD_VALUE_OFFSET(key) (0x318 + 16 * (key))
 #define MUSL_THREAD_VALUES_OFFSET 0x80
+
+static inline bool registers_are_of_user_mode(const volatile struct saved_registers *saved) {
+    return saved->cs & 3;
+}
+
+static inline void registers_assume_64_bit(struct saved_registers *saved) {
+    saved->cs = 0;
+}
 
 static inline bool registers_are_32_bit(const struct saved_registers *saved) {
     return (saved->cs & 0xffff) == SEGMENT_USER_32;
@@ -67,3 +77,39 @@ static inline void registers_by_dwarf_number(const struct saved_registers *saved
 static inline __u64 syscall_argument(const struct saved_registers *saved, int index) {
     return index == 0 ? saved->di : index == 1 ? saved->si : index == 2 ? saved->dx : saved->r10;
 }
+
+/* The kernel */
+
+#define PAGE_SHIFT 12
+#define KERNEL_TEXT_START 0xffffffff80000000ULL
+
+/* The bytes before a return address. */
+struct __attribute__((packed)) call_instruction {
+    __u8 opcode;
+    __s32 distance;
+};
+
+static inline bool call_is_direct(const struct call_instruction *call) {
+    return call->opcode == 0xe8;
+}
+
+static inline __u64 call_target(const struct call_instruction *call, __u64 return_address) {
+    return return_address + call->distance;
+}
+
+#ifdef __bpf__
+struct __attribute__((preserve_access_index)) thread_struct {
+    unsigned long sp, fsbase;
+};
+
+struct __attribute__((preserve_access_index)) inactive_task_frame {
+    unsigned long ret_addr;
+};
+
+#define TASK_THREAD_POINTER thread.fsbase /* a member of task_struct */
+
+/* The frame in which the context switch left a task, and where the task will resume. */
+#define SWITCH_FRAME(task) ((task)->thread.sp)
+#define SWITCH_FRAME_IP(frame) BPF_CORE_READ((struct inactive_task_frame *)(frame), ret_addr)
+#define SWITCH_FRAME_SP(frame) ((frame) + bpf_core_type_size(struct inactive_task_frame))
+#endif

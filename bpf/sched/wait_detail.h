@@ -1,8 +1,8 @@
 /* What a waiting thread's state and registers say of its wait. */
 #pragma once
 
-#include "bpf/futex.h"
-#include "bpf/maps.h"
+#include "bpf/base/kernel.h"
+#include "bpf/sched/futex.h"
 
 /* `state` is the task's while it slept. */
 INLINE void wait_describe_sleep(struct task_struct *task, __u32 state, struct wait_detail *wait) {
@@ -23,5 +23,6 @@ INLINE void wait_describe_call(struct task_struct *task, struct saved_registers 
     bpf_probe_read_kernel(saved, sizeof(*saved), (void *)bpf_task_pt_regs(task));
     bool in_call = saved->ip && saved->syscall <= 0x7fff && !registers_are_32_bit(saved);
     wait->syscall = (__s16)(in_call ? saved->syscall : -1);
-    wait->flags |= futex_flags_in_thread(saved, task->thread.fsbase, (__u64)task->clear_child_tid);
+    wait->flags |=
+        futex_flags_in_thread(saved, task->TASK_THREAD_POINTER, (__u64)task->clear_child_tid);
 }

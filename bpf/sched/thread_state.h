@@ -5,8 +5,9 @@
  * storage takes those whose slot another has. */
 #pragma once
 
-#include "bpf/estimator.h"
-#include "bpf/throttling.h"
+#include "bpf/base/cpus.h"
+#include "bpf/sample/estimator.h"
+#include "bpf/sched/throttling.h"
 
 struct thread_state {
     __u64 owner; /* of a slot: its task_number(), or one of SLOT_* */
@@ -20,7 +21,7 @@ struct thread_state {
     __u64 runnable_ns, blocked_ns;
     __u32 sleep_state;     /* as task_struct has it */
     __u32 wake_latency_ns; /* from a wake-up to the run queue: the highest of late */
-    __u8 sleep_marks;      /* of the stamp that the wake-up replaced */
+    __u8 sleep_flags;      /* of the stamp that the wake-up replaced */
     __u8 has_waker;
     __u8 peak_level;
     struct estimator estimator;
@@ -40,7 +41,8 @@ struct thread_slot {
 } __attribute__((aligned(64)));
 
 DEFINE_MAP(thread_slots, BPF_MAP_TYPE_ARRAY, __u32, struct thread_slot, 1, BPF_F_MMAPABLE);
-DEFINE_MAP(threads, BPF_MAP_TYPE_TASK_STORAGE, int, struct thread_state, 0, BPF_F_NO_PREALLOC);
+DEFINE_MAP(thread_storage, BPF_MAP_TYPE_TASK_STORAGE, int, struct thread_state, 0,
+           BPF_F_NO_PREALLOC);
 
 /* A number for the task's address. The verifier gives one for the difference of two pointers. */
 INLINE __u64 task_number(struct task_struct *task) {
@@ -58,11 +60,7 @@ INLINE struct thread_state *thread_state_of(struct task_struct *task) {
     struct thread_state *slot = thread_slot_of(task);
     if (slot && slot->owner == task_number(task))
         return slot;
-    return bpf_task_storage_get(&threads, task, NULL, 0);
-}
-
-INLINE __u32 estimator_random(void) {
-    return bpf_get_prandom_u32();
+    return bpf_task_storage_get(&thread_storage, task, NULL, 0);
 }
 
 /* Only at fork and in the sweep: creating task storage in a scheduler hook can wake kswapd under
@@ -78,7 +76,7 @@ INLINE struct thread_state *thread_state_create(struct task_struct *task) {
         __sync_lock_test_and_set(&state->owner, number);
         return state;
     }
-    state = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    state = bpf_task_storage_get(&thread_storage, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (state)
         estimator_begin(&state->estimator, WAIT_THRESHOLDS);
     else

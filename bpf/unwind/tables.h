@@ -1,7 +1,8 @@
 /* Where the unwinder finds the tables that the daemon loads. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/abi/files.h"
+#include "bpf/base/cpus.h"
 
 struct table_chunk {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -27,6 +28,12 @@ INLINE const struct table_cell *table_cell_at(__u32 index) {
     void *chunk = bpf_map_lookup_elem(&tables, &key);
     key = index % TABLE_CHUNK_CELLS;
     return chunk ? bpf_map_lookup_elem(chunk, &key) : NULL;
+}
+
+/* Where this CPU's part of `rule_caches` starts. CPUs that came online later share a part, which
+ * costs only speed. */
+INLINE __u32 rule_cache_start(void) {
+    return this_cpu_index() % settings.rule_caches * RULE_CACHE_SLOTS;
 }
 
 INLINE __u64 *rule_cache_slot(__u32 index) {

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "bpf/abi/python.h"
-#include "bpf/interleave.h"
+#include "bpf/runtimes/code.h"
+#include "bpf/runtimes/interleave.h"
 
 /* PyASCIIObject.state. Other text than ASCII follows two more words. */
 #define STRING_CHARACTER_BYTES(state) ((state) >> 2 & 7)
@@ -23,11 +24,11 @@ struct python_walk {
     __u64 code, code_id; /* of the last frame */
 };
 
-_Static_assert(sizeof(struct python_walk) <= sizeof(((struct interpretation *)0)->own),
+_Static_assert(sizeof(struct python_walk) <= sizeof(((struct interpreted_walk *)0)->walker_state),
                "the walker's state fits");
 
 INLINE struct python_walk *python_of(struct walk *walk) {
-    return (void *)walk->interpreted.own;
+    return (void *)walk->interpreted.walker_state;
 }
 
 INLINE const struct python_layout *python_layout_of(struct walk *walk) {
@@ -149,7 +150,7 @@ INLINE bool python_step(struct walk *walk) {
     if (!frame)
         return false;
     if (!walk_read(walk, frame + layout->frame_previous))
-        return interleave_give_up(walk, WALK_UNREADABLE);
+        return interleave_abort(walk, WALK_UNREADABLE);
     python->frame = walk->word;
 
     __u64 code = python_word(walk, frame + layout->frame_code) & ~STACK_REFERENCE_TAGS;

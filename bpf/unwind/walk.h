@@ -1,97 +1,27 @@
 /* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
- * pointer in JIT code, or the registers that a signal saved. Where it knows no way on, it stops.
+ * pointer in JIT code, or the registers that a signal saved. If none of these applies, it stops.
  *
- * It also compiles for the host, for tests. Whoever includes it defines the functions under
- * "The surroundings". In BPF, calls of subprograms may nest eight deep, and here
- * they reach seven. All state lives in `struct walk`, because the verifier of Linux 6.1 does not
- * follow a callback's writes to the stack. */
+ * In BPF, calls of subprograms may nest eight deep, and here they reach seven. */
 #pragma once
 
-#include "bpf/abi/events.h"
-#include "bpf/abi/files.h"
-#include "bpf/abi/requests.h"
-#include "bpf/abi/runtimes.h"
-#include "bpf/abi/state.h"
-#include "bpf/inlining.h"
-#include "bpf/x86.h"
+#ifdef __bpf__
+#include "bpf/unwind/mappings.h"
+#include "bpf/unwind/memory.h"
+#include "bpf/unwind/tables.h"
+#else
+#include "bpf/base/compiler.h"
+#include "bpf/unwind/state.h"
 
-#define BLOCK_BYTES 256
-#define CODE_CACHE_SIZE 4
+/* A test on the host defines these, in place of the three headers above. */
+static int walk_find_mapping(struct walk *walk, __u64 address);
+static int walk_fetch_block(struct walk *walk, __u64 address);
+static const struct table_cell *table_cell_at(__u32 index);
+static __u64 *rule_cache_slot(__u32 index);
+#endif
+
 #define FRAME_BYTES_MAX (1 << 20)
-#define REGISTERS_ALL 0xffffU
 /* Stands for callers that may be missing. No file has the id 0, so it is named [unknown]. */
 #define FRAME_UNKNOWN 0
-
-/* An executable mapping. */
-struct code {
-    __u64 start, end;
-    __u64 file_offset;      /* of `start` */
-    struct file_entry file; /* if it has one */
-    __u64 file_key;
-    __u64 has_file;
-};
-
-/* Working memory for walk_find_code(). */
-struct code_search {
-    __u64 entry; /* a node of the process's tree of mappings, then what its leaf holds */
-    __u64 last;  /* the last address that `entry` covers */
-    __u64 node[32];
-    __u64 dentry, mount, root_dentry, root_mount; /* while file.path is built */
-    struct file_event file;
-};
-
-/* Working memory for runtimes.h. The unwinder fills in the first four. */
-struct interpretation {
-    __u32 build, file_id;                      /* of the runtime nearest to the leaf, or 0 */
-    __u64 file_key;                            /* of that file */
-    __u32 stack_pointers[USER_FRAMES_MAX + 1]; /* the low half of each native frame's */
-
-    struct runtime_entry entry;
-    __u64 thread_pointer;
-    __u64 own[4]; /* the walker's */
-    __u64 native_count, native_next, staged_count;
-    __u64 copy_from, copy_bytes, bytes_copied;
-    __u64 native[USER_FRAMES_MAX], staged[USER_FRAMES_MAX];
-    struct code_event code;
-};
-
-struct walk {
-    struct saved_registers saved; /* where the walk starts */
-    __u64 registers[REGISTER_COUNT];
-    __u64 ip;
-    __u32 known;       /* a bit for each register that holds this frame's value */
-    __u32 interrupted; /* `ip` is the next instruction to run, not a return address */
-    __u32 guessed;     /* a frame pointer led here, out of code without rows */
-    __u32 from_snapshot;
-    __u64 task, mm;
-    __u64 process;
-
-    struct code code; /* of this frame */
-    struct unwind_rule rule;
-    struct code code_cache[CODE_CACHE_SIZE];
-    __u64 code_cache_next;
-    __u64 row_low, row_high;
-    __u32 rule_cache; /* where this CPU's begins */
-
-    __u64 word; /* what walk_read() found */
-    __u64 block_address;
-    __u64 block[BLOCK_BYTES / 8];
-
-    struct stack_event stack;
-    struct code_search search;
-    struct interpretation interpreted;
-};
-
-/* The surroundings */
-
-/* Copy the BLOCK_BYTES at an address that is a multiple of them into walk->block. */
-SUBPROGRAM int walk_fetch_block(struct walk *walk, __u64 address);
-/* Describe the executable mapping at an address in walk->code. */
-SUBPROGRAM int walk_find_code(struct walk *walk, __u64 address);
-INLINE const struct table_cell *table_cell_at(__u32 index);
-INLINE __u64 *rule_cache_slot(__u32 index);
-
-/* The walk */
 
 /* Read an aligned word of the process into walk->word. */
 SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {
@@ -109,16 +39,16 @@ SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {
 }
 
 INLINE bool walk_locate(struct walk *walk, __u64 address) {
-    if (address >= walk->code.start && address < walk->code.end)
+    if (address >= walk->mapping.start && address < walk->mapping.end)
         return true;
-    for (int i = 0; i < CODE_CACHE_SIZE; i++)
-        if (address >= walk->code_cache[i].start && address < walk->code_cache[i].end) {
-            walk->code = walk->code_cache[i];
+    for (int i = 0; i < MAPPING_CACHE_SIZE; i++)
+        if (address >= walk->mapping_cache[i].start && address < walk->mapping_cache[i].end) {
+            walk->mapping = walk->mapping_cache[i];
             return true;
         }
-    if (!walk_find_code(walk, address))
+    if (!walk_find_mapping(walk, address))
         return false;
-    walk->code_cache[walk->code_cache_next++ % CODE_CACHE_SIZE] = walk->code;
+    walk->mapping_cache[walk->mapping_cache_next++ % MAPPING_CACHE_SIZE] = walk->mapping;
     return true;
 }
 
@@ -144,7 +74,7 @@ SUBPROGRAM int walk_search_step(struct walk *walk, __u64 page_offset) {
 SUBPROGRAM int walk_search_table(struct walk *walk, __u64 offset) {
     if (!walk)
         return -1;
-    const struct file_entry *file = &walk->code.file;
+    const struct file_entry *file = &walk->mapping.file;
     __u64 page = (offset >> UNWIND_PAGE_SHIFT) - file->layout.first_page;
     if (page >= file->layout.page_count)
         return -1;
@@ -164,7 +94,7 @@ SUBPROGRAM int walk_search_table(struct walk *walk, __u64 offset) {
 SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
     if (!walk)
         return false;
-    const struct file_entry *file = &walk->code.file;
+    const struct file_entry *file = &walk->mapping.file;
     __u64 hash = hash_mix(hash_mix(file->id, (__u64)file->table_word << 32), offset);
     __u64 *slot = rule_cache_slot(walk->rule_cache + hash % RULE_CACHE_SLOTS);
     if (!slot)
@@ -286,10 +216,10 @@ SUBPROGRAM int walk_by_signal_frame(struct walk *walk) {
     return true;
 }
 
-/* Leave a frame that has changed no register but rsp. */
+/* Leave a frame that has changed no register but the stack pointer. */
 INLINE int walk_by_depth(struct walk *walk, __u64 depth) {
     walk->rule.ip_place = PLACE_CFA;
-    walk->rule.ip_offset = -8;
+    walk->rule.ip_offset = -RETURN_ADDRESS_BYTES;
     walk->rule.saved_places = PLACE_SAME << 4 | PLACE_SAME;
     return walk_return(walk, walk->registers[REGISTER_SP] + depth);
 }
@@ -307,7 +237,7 @@ SUBPROGRAM int walk_depth_outside_frame(struct walk *walk) {
 
 /* Compilers also leave out the frame on paths that make no call. The return address is then on top
  * of the stack, but so may any other pointer to code be. */
-INLINE void walk_note_unsure_caller(struct walk *walk) {
+INLINE void walk_mark_missing_caller(struct walk *walk) {
     __u64 sp = walk->registers[REGISTER_SP];
     if (walk->interrupted && sp % STACK_ALIGNMENT && walk_read(walk, sp) &&
         walk_locate(walk, walk->word)) {
@@ -321,16 +251,16 @@ INLINE int walk_by_frame_pointer(struct walk *walk) {
     int depth = walk_depth_outside_frame(walk);
     if (depth)
         return walk_by_depth(walk, depth);
-    if (walk->code.has_file)
-        walk_note_unsure_caller(walk);
+    if (walk->mapping.has_file)
+        walk_mark_missing_caller(walk);
     if (!walk_register(walk, REGISTER_BP) ||
         walk->word - walk->registers[REGISTER_SP] > FRAME_BYTES_MAX)
         return walk_end(walk, WALK_NO_ROW);
     walk->rule.ip_place = PLACE_CFA;
-    walk->rule.ip_offset = -8;
+    walk->rule.ip_offset = -RETURN_ADDRESS_BYTES;
     walk->rule.saved_places = PLACE_LOST << 4 | PLACE_CFA;
-    walk->rule.bp_offset = -16;
-    return walk_return(walk, walk->word + 16);
+    walk->rule.bp_offset = -FRAME_RECORD_BYTES;
+    return walk_return(walk, walk->word + FRAME_RECORD_BYTES);
 }
 
 INLINE int walk_by_rule(struct walk *walk) {
@@ -339,8 +269,8 @@ INLINE int walk_by_rule(struct walk *walk) {
         return walk_end(walk, WALK_UNSUPPORTED);
     __u64 cfa = walk->word + rule->cfa_offset;
 
-    if (rule->type == UNWIND_PLT && (__s64)(walk->ip % 16) >= rule->cfa_addend)
-        cfa += 8;
+    if (rule->type == UNWIND_PLT && (__s64)(walk->ip % PLT_ENTRY_BYTES) >= rule->cfa_addend)
+        cfa += PLT_PUSH_BYTES;
     if (rule->type == UNWIND_DEREF) {
         if (rule->index_register != REGISTER_NONE) {
             if (!walk_register(walk, rule->index_register))
@@ -367,7 +297,7 @@ INLINE bool walk_returns_to_entry(struct walk *walk, __u64 offset) {
     return !walk->interrupted && !walk->guessed && walk->stack.depth > 1 &&
            walk->registers[REGISTER_SP] % STACK_ALIGNMENT == 0 &&
            walk_find_rule(walk, offset + 1) && rule->type == UNWIND_REGISTER &&
-           rule->cfa_register == REGISTER_SP && rule->cfa_offset == 8;
+           rule->cfa_register == REGISTER_SP && rule->cfa_offset == RETURN_ADDRESS_BYTES;
 }
 
 /* Record this frame and move to its caller. False when the walk has ended. */
@@ -379,9 +309,9 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     if (!walk_locate(walk, address))
         return walk_fail(walk, WALK_NO_MAPPING);
 
-    const struct code *code = &walk->code;
-    __u64 offset = address - code->start + code->file_offset;
-    bool has_table = code->has_file && code->file.state == FILE_LOADED;
+    const struct mapping *mapping = &walk->mapping;
+    __u64 offset = address - mapping->start + mapping->file_offset;
+    bool has_table = mapping->has_file && mapping->file.state == FILE_LOADED;
     __u8 type = has_table && walk_find_rule(walk, offset) ? walk->rule.type : UNWIND_NONE;
     if (type == UNWIND_NONE && has_table && walk_returns_to_entry(walk, offset))
         type = UNWIND_FIBER_ROOT;
@@ -389,14 +319,14 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     if ((type == UNWIND_SIGNAL && walk->stack.depth) || type == UNWIND_FIBER_ROOT)
         offset += !walk->interrupted;
 
-    __u64 frame = (__u64)code->file.id << FRAME_OFFSET_BITS | frame_file_offset(offset);
-    if (!code->has_file) {
+    __u64 frame = (__u64)mapping->file.id << FRAME_OFFSET_BITS | frame_file_offset(offset);
+    if (!mapping->has_file) {
         frame = frame_pack(TAG_JIT, address);
         walk->stack.process = walk->process;
-    } else if (code->file.build && !walk->interpreted.build) {
-        walk->interpreted.build = code->file.build;
-        walk->interpreted.file_id = code->file.id;
-        walk->interpreted.file_key = code->file_key;
+    } else if (mapping->file.build && !walk->interpreted.build) {
+        walk->interpreted.build = mapping->file.build;
+        walk->interpreted.file_id = mapping->file.id;
+        walk->interpreted.file_key = mapping->file_key;
     }
     walk_note_stack_pointer(walk);
     if (!walk_push(walk, frame))
@@ -406,11 +336,11 @@ SUBPROGRAM int walk_step(struct walk *walk) {
         return walk_end(walk, WALK_32_BIT);
     if (registers_are_of_new_thread(&walk->saved))
         return walk_end(walk, WALK_WHOLE);
-    if (!code->has_file)
+    if (!mapping->has_file)
         return walk_by_frame_pointer(walk);
-    if (code->file.state == FILE_PENDING)
+    if (mapping->file.state == FILE_PENDING)
         return walk_end(walk, WALK_TABLE_PENDING);
-    if (code->file.state == FILE_NO_TABLE)
+    if (mapping->file.state == FILE_NO_TABLE)
         return walk_end(walk, WALK_NO_TABLE);
 
     switch (type) {
@@ -419,7 +349,8 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     case UNWIND_ROOT:
         return walk_end(walk, WALK_WHOLE);
     case UNWIND_FIBER_ROOT: /* an instruction in that one byte is the last of another function */
-        return walk->interrupted ? walk_by_depth(walk, 8) : walk_end(walk, WALK_WHOLE);
+        return walk->interrupted ? walk_by_depth(walk, RETURN_ADDRESS_BYTES)
+                                 : walk_end(walk, WALK_WHOLE);
     case UNWIND_FRAME_POINTER:
         return walk_by_frame_pointer(walk);
     case UNWIND_SIGNAL:
@@ -442,9 +373,9 @@ INLINE void walk_begin(struct walk *walk) {
     walk->interrupted = walk->saved.syscall != SYSCALL_SIGRETURN;
     walk->guessed = false;
     walk->block_address = NEVER;
-    walk->code.end = 0;
-    for (int i = 0; i < CODE_CACHE_SIZE; i++)
-        walk->code_cache[i].end = 0;
+    walk->mapping.end = 0;
+    for (int i = 0; i < MAPPING_CACHE_SIZE; i++)
+        walk->mapping_cache[i].end = 0;
     walk->stack.depth = 0;
     walk->stack.end = WALK_TOO_DEEP;
     walk->stack.hash = 0;

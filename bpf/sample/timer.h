@@ -5,7 +5,7 @@
  * that count after some seconds, and the work that ends its rest would begin unsampled. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/base/events.h"
 
 /* kernel/events/core.c */
 #define MAX_INTERRUPTS (~0ULL)
@@ -29,7 +29,7 @@ struct bpf_perf_event_data_kern {
 /* The sample at which the kernel stops the timer still runs the program, which asks the daemon to
  * start it again. On a CPU that has not been idle the limit does what it is meant for, and stands.
  */
-INLINE void throttle_report(void *context, bool idle) {
+INLINE void timer_report_stop(void *context, bool idle) {
     struct cpu_state *cpu = this_cpu();
     if (!cpu || !(cpu->sampled_idle |= idle))
         return;

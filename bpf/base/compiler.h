@@ -4,7 +4,12 @@
  * that is why each tests its pointer. */
 #pragma once
 
+#include <linux/types.h>
+#include <stdbool.h>
+
 #ifdef __bpf__
+#include <bpf/bpf_helpers.h>
+
 #define SUBPROGRAM __attribute__((noinline))
 /* Keeps the compiler from dropping a bounds check that the verifier needs. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
@@ -13,3 +18,10 @@
 #define OPAQUE(variable) (void)(variable)
 #endif
 #define INLINE static inline __attribute__((always_inline))
+
+/* What a callback of bpf_loop() returns. The verifier must see that it is 0 or 1, which it cannot
+ * where the compiler has concluded as much from a subprogram's code. */
+INLINE long loop_ends_if(long condition) {
+    OPAQUE(condition);
+    return condition & 1;
+}

@@ -1,8 +1,9 @@
 /* The key by which the programs and the daemon know a file. */
 #pragma once
 
+#include "bpf/abi/files.h"
 #include "bpf/abi/siphash.h"
-#include "bpf/maps.h"
+#include "bpf/base/kernel.h"
 
 const volatile struct siphash_key file_key_secret;
 

@@ -11,14 +11,11 @@
  * stratum, which is known to hold no point, and totals would be low. So the rate is that of the
  * strata, which follows from the items alone.
  *
- * This file also compiles for the host, for tests. Whoever includes it defines estimator_random().
- */
+ * This file also compiles for the host, for tests. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "bpf/abi/state.h"
-#include "bpf/inlining.h"
+#include "bpf/base/compiler.h"
 
 #define ESTIMATOR_REVIEW_NS 1000000000ULL
 
@@ -30,7 +27,11 @@ struct thresholds {
 #define WAIT_THRESHOLDS ((struct thresholds){WAIT_THRESHOLD_NS, WAIT_LEVEL_MAX})
 #define FAULT_THRESHOLDS ((struct thresholds){FAULT_PERIOD, FAULT_LEVEL_MAX})
 
-INLINE __u32 estimator_random(void);
+#ifdef __bpf__
+#define estimator_random bpf_get_prandom_u32
+#else
+static __u32 estimator_random(void); /* a test defines it, with a seed */
+#endif
 
 /* Distances along the line are scaled so that a stratum has this length at every level. */
 INLINE __s32 stratum_length(struct thresholds thresholds) {

@@ -5,11 +5,12 @@
 
 #include <linux/bpf.h>
 #include <linux/magic.h>
-#include <linux/types.h>
-#include <stdbool.h>
 
 #include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "bpf/arch/arch.h"
+#include "bpf/base/compiler.h"
 
 /* include/linux/sched.h */
 #define TASK_RUNNING 0
@@ -30,7 +31,6 @@
 #define VM_HUGETLB 0x400000
 /* include/linux/fs.h: FMODE_BACKING has been each of these bits. */
 #define FMODE_MAYBE_BACKING (1U << 24 | 1U << 25)
-#define PAGE_SHIFT 12
 #define QUOTA_UNLIMITED (~0ULL)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -189,14 +189,6 @@ struct sched_info {
     unsigned long long run_delay;
 };
 
-struct thread_struct {
-    unsigned long sp, fsbase;
-};
-
-struct inactive_task_frame {
-    unsigned long ret_addr;
-};
-
 struct task_struct {
     unsigned int __state;
     int exit_state;
@@ -240,7 +232,7 @@ struct bpf_iter__task {
 #define READ_FIELD(pointer, field) BPF_CORE_READ_BITFIELD_PROBED(pointer, field)
 
 /* Zero if the address cannot be read. */
-static __always_inline __u64 kernel_word(__u64 address) {
+INLINE __u64 kernel_word(__u64 address) {
     __u64 word;
     bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
     return word;
@@ -248,16 +240,16 @@ static __always_inline __u64 kernel_word(__u64 address) {
 
 /* A pointer as a plain number, which the verifier lets one compute with and pass to a subprogram.
  */
-static __always_inline __u64 address_of(const void *pointer) {
+INLINE __u64 address_of(const void *pointer) {
     return kernel_word((__u64)&pointer);
 }
 
 /* A pid as its own namespace knows it. */
-static __always_inline struct upid *pid_innermost(struct pid *pid) {
+INLINE struct upid *pid_innermost(struct pid *pid) {
     return (void *)((__u64)pid + bpf_core_field_offset(struct pid, numbers) +
                     (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid));
 }
 
-static __always_inline __u64 task_switches(const struct task_struct *task) {
+INLINE __u64 task_switches(const struct task_struct *task) {
     return task->nvcsw + task->nivcsw;
 }

@@ -5,7 +5,7 @@
  * all CPUs. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/base/settings.h"
 
 #define TASK_GROUP_DEPTH_MAX 8
 #define QUOTA_PERIOD_MAX_NS NS_PER_S

@@ -1,68 +1,9 @@
-/* Takes a thread's labels and stacks, and gives back their hashes. The daemon is sent whatever it
- * has not seen. */
+/* Takes a thread's kernel and user stacks, and returns their hashes. The daemon is sent the stacks
+ * that it has not seen. */
 #pragma once
 
-#include "bpf/mappings.h"
-#include "bpf/runtimes.h"
-#include "bpf/scope.h"
-
-/* Threads */
-
-static long climb_cgroup_path(__attribute__((unused)) __u32 step, struct scratch **scratch) {
-    struct kernfs_node *node = (void *)(*scratch)->cgroup_node, *parent;
-    if (bpf_core_field_exists(node->__parent))
-        parent = BPF_CORE_READ(node, __parent);
-    else
-        parent = BPF_CORE_READ((struct kernfs_node___before_6_15 *)node, parent);
-    (*scratch)->cgroup_node = (__u64)parent;
-    return !parent || !path_append(&(*scratch)->thread.cgroup, BPF_CORE_READ(node, name));
-}
-
-/* The cgroup's path is taken here, because both thread and cgroup may be gone by the drain. */
-SUBPROGRAM int thread_send(struct scratch *scratch) {
-    if (!scratch)
-        return 0;
-    struct thread_event *event = &scratch->thread;
-    const __u64 *words = (const __u64 *)&event->labels;
-    __u64 hash = 0;
-    for (unsigned i = 0; i < sizeof(event->labels) / 8; i++)
-        hash = hash_mix(hash, words[i]);
-    event->hash = hash_finish(hash);
-    __u64 *slot = seen_slot(event->hash);
-    if (!slot || *slot == event->hash)
-        return 0;
-
-    event->type = EVENT_THREAD;
-    event->cgroup.size = 0;
-    struct scratch *context = scratch;
-    bpf_loop(CGROUP_DEPTH_MAX, climb_cgroup_path, &context, 0);
-    if (event_send_with_path(event, &event->cgroup, false))
-        *slot = event->hash;
-    return 0;
-}
-
-INLINE __u64 process_hash(__u64 pid, __u64 started, __u64 execs) {
-    return hash_finish(hash_mix(hash_mix(hash_mix(0, pid), started), execs));
-}
-
-INLINE __u64 thread_take(struct scratch *scratch, struct task_struct *task) {
-    struct thread_labels *labels = &scratch->thread.labels;
-    struct task_struct *leader = task->group_leader;
-    struct kernfs_node *cgroup = task->cgroups->dfl_cgrp->kn;
-    labels->process = process_hash(task->tgid, leader->start_time, task->self_exec_id);
-    labels->cgroup_id = cgroup->id;
-    labels->pid = task->tgid;
-    labels->tid = task->pid;
-    labels->uid = task->real_cred->euid.val;
-    labels->is_kernel = !!(task->flags & PF_KTHREAD);
-    bpf_core_read(labels->comm, COMM_BYTES, &leader->comm);
-    bpf_core_read(labels->name, COMM_BYTES, &task->comm);
-    scratch->cgroup_node = (__u64)cgroup;
-    thread_send(scratch);
-    return scratch->thread.hash;
-}
-
-/* Stacks */
+#include "bpf/runtimes/walkers.h"
+#include "bpf/sample/scratch.h"
 
 #define RING_SHARE 16
 #define RING_SHARE_SLOTS 256
@@ -138,36 +79,7 @@ INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
     return walk->stack.hash;
 }
 
-/* Copy from the snapshot, or ask for the page. */
-INLINE bool snapshot_fetch_block(struct walk *walk, __u64 address) {
-    __u32 zero = 0;
-    struct snapshot *snapshot = bpf_map_lookup_elem(&snapshots, &zero);
-    if (!snapshot)
-        return false;
-    __u64 page = address & ~(__u64)(SNAPSHOT_PAGE_BYTES - 1);
-    for (__u64 i = 0; i < SNAPSHOT_PAGES; i++) {
-        if (i == snapshot->page_count) {
-            snapshot->addresses[i] = page;
-            snapshot->page_count++;
-            return false;
-        }
-        if ((snapshot->addresses[i] & ~SNAPSHOT_UNREADABLE) == page)
-            return i < snapshot->pages_copied && snapshot->addresses[i] == page &&
-                   !bpf_probe_read_kernel(walk->block, BLOCK_BYTES,
-                                          &snapshot->pages[i][address % SNAPSHOT_PAGE_BYTES]);
-    }
-    return false;
-}
-
-SUBPROGRAM int walk_fetch_block(struct walk *walk, __u64 address) {
-    if (!walk)
-        return false;
-    if (walk->from_snapshot)
-        return snapshot_fetch_block(walk, address);
-    return !bpf_probe_read_user(walk->block, BLOCK_BYTES, (void *)address);
-}
-
-static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
+static long walk_loop_step(__u32 step, struct walk **walk) {
     return loop_ends_if(!walk_step(*walk));
 }
 

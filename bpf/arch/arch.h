@@ -1,0 +1,29 @@
+/* Selects the processor's header. So far there is only x86-64's.
+ *
+ * A port supplies a header with these, which all but the last compile for the host too:
+ *
+ *   registers      struct saved_registers (the kernel's pt_regs, with `ip`, `sp` and `syscall`),
+ *                  the registers_*() functions, and REGISTERS_ALL
+ *   system calls   SYSCALL_* and syscall_argument()
+ *   frames         RETURN_ADDRESS_BYTES, FRAME_RECORD_BYTES, STACK_ALIGNMENT, PLT_*,
+ *                  and depth_outside_frame()
+ *   signals        UCONTEXT_*
+ *   C libraries    where glibc and musl keep thread-specific data
+ *   the kernel     PAGE_SHIFT, KERNEL_TEXT_START, struct call_instruction and its two functions;
+ *                  struct thread_struct, TASK_THREAD_POINTER and SWITCH_FRAME*
+ *
+ * These assumptions are outside this folder, and a port must check each:
+ *
+ *   abi/unwind_table.h      The register numbers are x86-64's, and a rule restores only the stack
+ *                           pointer, the frame pointer and one more register.
+ *   unwind/walk.h           A call pushes its return address, unsigned. With a link register,
+ * leaves and prologues have it in a register. abi/stacks.h            Every kernel address has its
+ * top two bits set. unwind/mappings.h       Pages have a size that is known when compiling. sched/,
+ * sample/counts.h Stores become visible in order, between the hooks, the sweep and the daemon. A
+ * weaker memory model needs barriers. lookback.bpf.c          Interrupts run on a stack of their
+ * own.
+ *
+ * The indexer's list is in daemon/indexer/arch/arch.h. */
+#pragma once
+
+#include "bpf/arch/x86.h"

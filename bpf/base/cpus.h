@@ -1,0 +1,27 @@
+/* The state that each CPU keeps, which the daemon has mapped. */
+#pragma once
+
+#include "bpf/base/settings.h"
+
+DEFINE_MAP(cpus, BPF_MAP_TYPE_ARRAY, __u32, struct cpu_state, 1, BPF_F_MMAPABLE);
+
+__u32 last_cpu_ordinal SEC(".data.ordinals");
+
+INLINE struct cpu_state *this_cpu(void) {
+    __u32 cpu = bpf_get_smp_processor_id();
+    return bpf_map_lookup_elem(&cpus, &cpu);
+}
+
+/* From 0 and dense, unlike CPU numbers. If an interrupt takes one meanwhile, one goes unused. */
+INLINE __u32 this_cpu_index(void) {
+    struct cpu_state *cpu = this_cpu();
+    if (cpu && !cpu->ordinal)
+        cpu->ordinal = __sync_fetch_and_add(&last_cpu_ordinal, 1) + 1;
+    return cpu ? cpu->ordinal - 1 : ~0U;
+}
+
+INLINE void count_loss(enum loss loss) {
+    struct cpu_state *cpu = this_cpu();
+    if (cpu)
+        __sync_fetch_and_add(&cpu->losses[loss], 1);
+}

@@ -1,0 +1,61 @@
+/* Describes an interpreter's code object to the daemon. A walker calls code_begin(), adds words and
+ * bytes in a format of its own, and gets the description's id from code_finish(). */
+#pragma once
+
+#include "bpf/unwind/walk.h"
+
+INLINE void code_begin(struct walk *walk) {
+    struct code_event *code = &walk->interpreted.code;
+    code->size = 0;
+    code->id = walk->interpreted.entry.walker;
+}
+
+INLINE void code_add(struct walk *walk, __u64 word) {
+    struct code_event *code = &walk->interpreted.code;
+    __u64 size = code->size;
+    OPAQUE(size);
+    if (size >= CODE_WORDS_MAX)
+        return;
+    code->words[size] = word;
+    code->size = size + 1;
+    code->id = hash_mix(code->id, word);
+}
+
+static long code_copy_word(__u32 step, struct walk **context) {
+    struct walk *walk = *context;
+    struct interpreted_walk *state = &walk->interpreted;
+    if (!walk_read(walk, state->copy_from))
+        return 1;
+    __u64 bytes = state->copy_bytes < 8 ? state->copy_bytes : 8;
+    code_add(walk, walk->word & NEVER >> (64 - 8 * bytes) % 64);
+    state->copy_from += 8;
+    state->copy_bytes -= bytes;
+    return 0;
+}
+
+/* Add bytes of the process, from an aligned address, and zeroes up to a whole word. */
+SUBPROGRAM int code_copy(struct walk *walk, __u64 address, __u32 bytes) {
+    if (!walk || bytes > 8 * CODE_WORDS_MAX)
+        return false;
+    struct walk *context = walk;
+    walk->interpreted.copy_from = address;
+    walk->interpreted.copy_bytes = bytes;
+    walk->interpreted.bytes_copied += bytes;
+    bpf_loop((bytes + 7) / 8, code_copy_word, &context, 0);
+    return !walk->interpreted.copy_bytes;
+}
+
+/* Send the description unless the daemon has it, and return its id. */
+INLINE __u64 code_finish(struct walk *walk) {
+    struct code_event *code = &walk->interpreted.code;
+    __u64 id = code->id = hash_finish(code->id) >> (64 - CODE_ID_BITS), size = code->size;
+    __u64 *slot = seen_slot(id);
+    OPAQUE(size);
+    if (!slot || *slot == id || size > CODE_WORDS_MAX)
+        return id;
+    code->type = EVENT_CODE;
+    code->build = walk->interpreted.build;
+    if (event_send(code, __builtin_offsetof(struct code_event, words) + 8 * size, false))
+        *slot = id;
+    return id;
+}
