@@ -133,10 +133,10 @@ static int chains_ask(struct build *build, const uint64_t *addresses, size_t cou
 }
 
 int build_chains(struct build *build, const uint64_t *addresses, size_t count,
-                 struct chains **ret) {
-    int error =
-        chains_ask(build, addresses, count)
-            ?: chains_parse(cursor_over(build->answer.bytes, build->answer.size), count, ret);
+                 struct inline_stacks **ret) {
+    int error = chains_ask(build, addresses, count)
+                    ?: inline_stacks_parse(cursor_over(build->answer.bytes, build->answer.size),
+                                           count, ret);
     if (error)
         return build_fail(build, error);
     if ((*ret)->state == LINES_UNREADABLE)

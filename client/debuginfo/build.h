@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "client/debuginfo/search.h"
-#include "index/chains.h"
+#include "index/inline_stacks.h"
 
 struct build {
     const struct search *search;
@@ -27,4 +27,5 @@ DEFINE_AUTO(build)
 /* Its functions, with the names that its debug file adds. The caller unmaps it. */
 int build_index(struct build *build, struct index *ret);
 /* For sorted addresses. The strings are borrowed from the build. */
-int build_chains(struct build *build, const uint64_t *addresses, size_t count, struct chains **ret);
+int build_chains(struct build *build, const uint64_t *addresses, size_t count,
+                 struct inline_stacks **ret);

@@ -76,13 +76,13 @@ static void module_look_up(struct profile *profile, const struct search *search,
     CLEANUP(index_unmap) struct index index = {0};
     if (lacks_names)
         build_index(build, &index);
-    AUTO(chains) *chains = NULL;
-    build_chains(build, addresses, count, &chains);
+    AUTO(inline_stacks) *inlined = NULL;
+    build_chains(build, addresses, count, &inlined);
 
     for (size_t i = 0; i < count; i++) {
-        size_t depth = chains ? chains->starts.items[i + 1] - chains->starts.items[i] : 0;
+        size_t depth = inlined ? inlined->starts.items[i + 1] - inlined->starts.items[i] : 0;
         frame_replace(profile, replacements, wanted[i].frame, &index,
-                      depth ? &chains->locations.items[chains->starts.items[i]] : NULL, depth);
+                      depth ? &inlined->locations.items[inlined->starts.items[i]] : NULL, depth);
     }
 }
 

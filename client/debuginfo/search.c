@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "base/table.h"
-#include "index/places.h"
+#include "index/paths.h"
 
 #define ROOTS_MAX 256
 
@@ -62,9 +62,9 @@ void candidates_clear(candidates *list) {
 
 int candidate_open(const struct candidate *candidate) {
     if (candidate->root_fd != AT_FDCWD)
-        return place_open(candidate->root_fd, candidate->path, OWNER_ANY);
+        return path_open_in_root(candidate->root_fd, candidate->path, OWNER_ANY);
     AUTO_CLOSE int fd = open(candidate->path, O_PATH | O_CLOEXEC);
-    return fd < 0 ? -errno : place_reopen(fd, OWNER_ANY);
+    return fd < 0 ? -errno : path_reopen(fd, OWNER_ANY);
 }
 
 /* Takes over the path, which may be NULL. */
@@ -106,14 +106,14 @@ void search_debug_file(const struct search *search, const char *path,
 
     VECTOR_FOREACH(folder, search->folders) {
         AUTO_FREE char *unpacked = xasprintf("%s" DEBUG_DIRECTORY, *folder);
-        candidate_add(list, AT_FDCWD, debug_place(0, *folder, path, &query));
-        candidate_add(list, AT_FDCWD, debug_place(0, unpacked, path, &query));
+        candidate_add(list, AT_FDCWD, debug_path(0, *folder, path, &query));
+        candidate_add(list, AT_FDCWD, debug_path(0, unpacked, path, &query));
         candidate_add(list, AT_FDCWD, xasprintf("%s/%s", *folder, basename(query.link)));
     }
     tails_add(search->folders, path, list);
     VECTOR_FOREACH(root_fd, &search->roots)
-        for (unsigned place = 0; place < DEBUG_PLACE_COUNT; place++)
-            candidate_add(list, *root_fd, debug_place(place, DEBUG_DIRECTORY, path, &query));
+        for (unsigned place = 0; place < DEBUG_PATH_COUNT; place++)
+            candidate_add(list, *root_fd, debug_path(place, DEBUG_DIRECTORY, path, &query));
 }
 
 void search_shared_file(const struct search *search, const struct candidate *from, const char *link,

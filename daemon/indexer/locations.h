@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "index/chains.h"
+#include "index/inline_stacks.h"
 #include "indexer/binary.h"
 
 /* A function, or one inlined call of it. Strings are borrowed, and may be NULL. */
@@ -37,6 +37,6 @@ struct spots {
 
 struct spots locations_in(const struct locations *locations, struct range range);
 
-/* Append the answer that indexer/chains.h describes. */
+/* Append the answer that index/inline_stacks.h describes. */
 void locations_write(const struct locations *locations, enum lines_state state,
                      struct buffer *output);

@@ -32,7 +32,7 @@ static int identify_job(const struct binary *binary, const char *const *argument
     return 0;
 }
 
-/* lines: see indexer/chains.h. */
+/* lines: see index/inline_stacks.h. */
 static int lines_job(const struct binary *binary, const char *const *arguments,
                      struct buffer *output) {
     (void)arguments;

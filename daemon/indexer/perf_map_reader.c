@@ -18,7 +18,7 @@ static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 /* Names are appended as they come, so the greater `name` is the newer entry. */
 struct entries {
-    VECTOR(struct perf_map_entry) all;
+    VECTOR(struct index_function) all;
     struct buffer names;
 };
 
@@ -59,7 +59,7 @@ static void entries_add_line(struct entries *entries, struct cursor line) {
     size_t length = strnlen((const char *)line.at, MIN(cursor_left(&line), PERF_MAP_NAME_MAX));
     if (!length || !size || size > UINT32_MAX || start + size < start)
         return;
-    VECTOR_PUSH(&entries->all, (struct perf_map_entry){start, size, entries->names.size});
+    VECTOR_PUSH(&entries->all, (struct index_function){start, size, entries->names.size});
     buffer_append(&entries->names, line.at, length);
     buffer_uint(&entries->names, 0, 1);
 }
@@ -75,26 +75,26 @@ static size_t entries_add_lines(struct entries *entries, const char *text, size_
 /* Weeding */
 
 static int compare_starts(const void *left, const void *right) {
-    const struct perf_map_entry *a = left, *b = right;
+    const struct index_function *a = left, *b = right;
     return COMPARE(a->start, b->start);
 }
 
 static int compare_ages(const void *left, const void *right) {
-    const struct perf_map_entry *a = left, *b = right;
+    const struct index_function *a = left, *b = right;
     return COMPARE(a->name, b->name);
 }
 
-static uint64_t entry_end(const struct perf_map_entry *entry) {
+static uint64_t entry_end(const struct index_function *entry) {
     return entry->start + entry->size;
 }
 
 /* A binary heap with the newest entry on top. */
 struct heap {
-    struct perf_map_entry *items;
+    struct index_function *items;
     size_t count;
 };
 
-static void heap_push(struct heap *heap, struct perf_map_entry entry) {
+static void heap_push(struct heap *heap, struct index_function entry) {
     size_t at = heap->count++;
     for (; at && heap->items[(at - 1) / 2].name < entry.name; at = (at - 1) / 2)
         heap->items[at] = heap->items[(at - 1) / 2];
@@ -102,7 +102,7 @@ static void heap_push(struct heap *heap, struct perf_map_entry entry) {
 }
 
 static void heap_pop(struct heap *heap) {
-    struct perf_map_entry last = heap->items[--heap->count];
+    struct index_function last = heap->items[--heap->count];
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
         child += child + 1 < heap->count && heap->items[child + 1].name > heap->items[child].name;
@@ -118,7 +118,7 @@ static void heap_pop(struct heap *heap) {
 static void entries_cut_overlaps(struct entries *entries) {
     VECTOR_SORT(&entries->all, compare_starts);
     size_t count = entries->all.count;
-    AUTO_FREE struct perf_map_entry *sorted = MOVE(entries->all.items);
+    AUTO_FREE struct index_function *sorted = MOVE(entries->all.items);
     VECTOR_FREE(&entries->all);
     struct heap begun = {sorted, 0}; /* it never outgrows the part that has been passed */
     uint64_t address = 0;
@@ -127,15 +127,15 @@ static void entries_cut_overlaps(struct entries *entries) {
             address = sorted[next].start;
         while (next < count && sorted[next].start <= address)
             heap_push(&begun, sorted[next++]);
-        struct perf_map_entry newest = begun.items[0];
+        struct index_function newest = begun.items[0];
         uint64_t end = MIN(entry_end(&newest), next < count ? sorted[next].start : UINT64_MAX);
-        struct perf_map_entry *last =
+        struct index_function *last =
             entries->all.count ? &entries->all.items[entries->all.count - 1] : NULL;
         if (last && last->name == newest.name && entry_end(last) == address)
             last->size += end - address;
         else
             VECTOR_PUSH(&entries->all,
-                        (struct perf_map_entry){address, end - address, newest.name});
+                        (struct index_function){address, end - address, newest.name});
         address = end;
         while (begun.count && entry_end(&begun.items[0]) <= address)
             heap_pop(&begun);
@@ -145,7 +145,7 @@ static void entries_cut_overlaps(struct entries *entries) {
 /* Keep the newest entries that fit the limits, and only their names. */
 static void entries_drop_oldest(struct entries *entries) {
     VECTOR_SORT(&entries->all, compare_ages);
-    struct perf_map_entry *all = entries->all.items;
+    struct index_function *all = entries->all.items;
     AUTO_BUFFER old = entries->names;
     entries->names = (struct buffer){0};
     size_t count = entries->all.count, first = count;
@@ -156,7 +156,7 @@ static void entries_drop_oldest(struct entries *entries) {
     }
     for (size_t i = first; i < count; i++) {
         const char *name = (const char *)old.bytes + all[i].name;
-        all[i - first] = (struct perf_map_entry){all[i].start, all[i].size, entries->names.size};
+        all[i - first] = (struct index_function){all[i].start, all[i].size, entries->names.size};
         buffer_append(&entries->names, name, strlen(name) + 1);
     }
     entries->all.count -= first;
@@ -176,7 +176,7 @@ static uint64_t file_fingerprint(int fd, uint64_t end) {
 static void entries_add_previous(struct entries *entries, const struct perf_map *previous) {
     buffer_append(&entries->names, previous->names, previous->header.names_size);
     for (uint32_t i = 0; i < previous->header.entry_count; i++) {
-        const struct perf_map_entry *entry = &previous->entries[i];
+        const struct index_function *entry = &previous->entries[i];
         if (entry->name < previous->header.names_size && entry_end(entry) > entry->start)
             VECTOR_PUSH(&entries->all, *entry);
     }

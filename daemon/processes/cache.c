@@ -7,7 +7,7 @@
 
 #include "base/units.h"
 #include "base/worker_event.h"
-#include "index/places.h"
+#include "index/paths.h"
 
 /* The unit in which a mapping is checked and read. */
 #define STRETCH_BYTES (64 * KIB)
@@ -225,7 +225,7 @@ static bool debug_file_has_appeared(const struct index *index) {
         return false;
     struct debug_query query = {0};
     memcpy(query.build_id, index->header->build_id, sizeof(query.build_id));
-    AUTO_FREE char *path = debug_place(0, DEBUG_DIRECTORY, "", &query);
+    AUTO_FREE char *path = debug_path(0, DEBUG_DIRECTORY, "", &query);
     return path && access(path, F_OK) == 0;
 }
 
@@ -332,8 +332,8 @@ static bool cached_is_readable(void *context, const void *start, size_t size) {
     return true;
 }
 
-struct guard cached_guard(struct cached *cached) {
-    return (struct guard){cached_is_readable, cached};
+struct residency cached_residency(struct cached *cached) {
+    return (struct residency){cached_is_readable, cached};
 }
 
 /* Lifetime */

@@ -49,7 +49,7 @@ void cached_free(struct cached *cached);
 /* To ask before any of its bytes are touched. If they are not in memory it has them read, but in
  * one turn of the event loop it waits no more than CACHE_PATIENCE_NS in all. What it allows can be
  * read for the rest of that turn. */
-struct guard cached_guard(struct cached *cached);
+struct residency cached_residency(struct cached *cached);
 
 /* Whether the children that are forked from now on have the mapping. Takes NULL. */
 void cached_set_inherited(const struct cached *cached, bool inherited);

@@ -142,14 +142,14 @@ static uint64_t image_cache_name(const struct image *image) {
 /* Takes over `cached`. */
 static bool image_take_index(struct image *image, struct cached *cached,
                              const struct index *index) {
-    struct guard guard = cached_guard(cached);
-    if (!guard_allows(&guard, index->header, sizeof(*index->header))) {
+    struct residency residency = cached_residency(cached);
+    if (!residency_check(&residency, index->header, sizeof(*index->header))) {
         cached_free(cached);
         return false;
     }
     image->cached = cached;
     image->index = *index;
-    image->index.guard = guard;
+    image->index.residency = residency;
     image->header = *index->header;
     return true;
 }
@@ -451,7 +451,8 @@ const char *image_build_id(const struct image *image) {
 static bool image_start_is_readable(const struct image *image) {
     const char *start = (const char *)image->index.header;
     return image->state == IMAGE_READY &&
-           guard_allows(&image->index.guard, start, (const char *)image->index.functions - start);
+           residency_check(&image->index.residency, start,
+                           (const char *)image->index.functions - start);
 }
 
 struct unwind_layout image_unwind_layout(const struct image *image) {
@@ -462,7 +463,8 @@ const uint32_t *image_unwind_table(struct image *image) {
     const struct index *index = &image->index;
     image->touched = true;
     size_t size = unwind_table_words(&image->header.layout) * sizeof(*index->unwind_table);
-    return guard_allows(&index->guard, index->unwind_table, size) ? index->unwind_table : NULL;
+    return residency_check(&index->residency, index->unwind_table, size) ? index->unwind_table
+                                                                         : NULL;
 }
 
 struct image_function image_function_at(struct image *image, uint64_t file_offset) {
@@ -483,7 +485,7 @@ const struct index_symbol *image_symbol(const struct image *image, const char *n
     for (uint32_t i = 0; wanted && i < image->header.symbol_count && wanted[i]; i++) {
         const struct index_symbol *symbol = &image->index.symbols[i];
         if (strcmp(wanted[i], name) == 0 &&
-            guard_allows(&image->index.guard, symbol, sizeof(*symbol)) && symbol->address)
+            residency_check(&image->index.residency, symbol, sizeof(*symbol)) && symbol->address)
             return symbol;
     }
     return NULL;
@@ -496,6 +498,6 @@ struct cursor image_symbol_bytes(const struct image *image, const char *name) {
     struct cursor names = cursor_over(image->index.names, image->header.names_size);
     cursor_bytes(&names, symbol->bytes);
     struct cursor bytes = cursor_take(&names, symbol->byte_count);
-    bool readable = guard_allows(&image->index.guard, bytes.at, cursor_left(&bytes));
+    bool readable = residency_check(&image->index.residency, bytes.at, cursor_left(&bytes));
     return readable ? bytes : (struct cursor){0};
 }

@@ -8,7 +8,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
-#include "index/places.h"
+#include "index/paths.h"
 
 /* A file's times come from a coarse clock, and some file systems keep whole seconds. */
 #define FILE_TIME_SLACK_NS NS_PER_S
@@ -35,7 +35,7 @@ int jit_open_tmp(const struct jit_process *process, bool *ret_private) {
 int jit_open_map(const struct jit_process *process, int tmp_fd, struct jit_stamp *ret_stamp) {
     AUTO_FREE char *name = xasprintf("perf-%d.map", process->namespace_pid);
     AUTO_CLOSE int path_fd = openat(tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_CLOSE int fd = place_reopen(path_fd, process->uid);
+    AUTO_CLOSE int fd = path_reopen(path_fd, process->uid);
     struct stat status;
     /* A second link could be to any file of root's. */
     if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1)

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "index/places.h"
+#include "index/paths.h"
 
 enum root {
     ROOT_THREAD,
@@ -61,7 +61,7 @@ static int file_confirm(const struct opener *opener, int candidate_fd) {
 
 static int link_open(const struct opener *opener, const char *link) {
     AUTO_CLOSE int path_fd = open(link, O_PATH | O_CLOEXEC);
-    return file_confirm(opener, place_reopen(path_fd, OWNER_ANY));
+    return file_confirm(opener, path_reopen(path_fd, OWNER_ANY));
 }
 
 static int file_open(const struct opener *opener) {
@@ -70,7 +70,8 @@ static int file_open(const struct opener *opener) {
                                         sighting->start, sighting->end);
     int fd = link_open(opener, mapping);
     for (int root = 0; root < ROOT_COUNT && fd < 0; root++)
-        fd = file_confirm(opener, place_open(opener->roots[root], sighting->path, OWNER_ANY));
+        fd =
+            file_confirm(opener, path_open_in_root(opener->roots[root], sighting->path, OWNER_ANY));
     if (fd >= 0)
         return fd;
     /* A deleted program whose mapping has been split since it was seen. */
@@ -95,12 +96,12 @@ static bool file_lacks_elf_magic(int fd) {
 
 static int debug_file_open(void *context, const struct debug_query *query) {
     const struct opener *opener = context;
-    unsigned root = query->candidate / DEBUG_PLACE_COUNT;
+    unsigned root = query->candidate / DEBUG_PATH_COUNT;
     if (root >= ROOT_COUNT)
         return -ERANGE;
-    AUTO_FREE char *path = debug_place(query->candidate % DEBUG_PLACE_COUNT, DEBUG_DIRECTORY,
-                                       opener->sighting->path, query);
-    return path ? place_open(opener->roots[root], path, opener->owner) : -ENOENT;
+    AUTO_FREE char *path = debug_path(query->candidate % DEBUG_PATH_COUNT, DEBUG_DIRECTORY,
+                                      opener->sighting->path, query);
+    return path ? path_open_in_root(opener->roots[root], path, opener->owner) : -ENOENT;
 }
 
 int opener_index(const struct sighting *sighting, const struct images_options *options,

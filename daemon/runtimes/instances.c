@@ -141,7 +141,7 @@ static void on_visited(void *context, const struct visit_result *result) {
         process->map = result->map;
         process->cached = cache_keep(processes->options.cache, CACHE_NAMELESS, result->map.bytes,
                                      result->map.size);
-        process->map.guard = cached_guard(process->cached);
+        process->map.residency = cached_residency(process->cached);
         process->stamp = result->stamp;
         process->jit_samples = process->unnamed_samples = 0;
     }

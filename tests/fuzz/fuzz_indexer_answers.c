@@ -2,8 +2,8 @@
 #include <xxhash.h>
 
 #include "fuzz.h"
-#include "index/chains.h"
 #include "index/index.h"
+#include "index/inline_stacks.h"
 
 #define ADDRESS_COUNT 20
 
@@ -26,11 +26,11 @@ static void index_read(const uint8_t *bytes, size_t size) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (size >= sizeof(struct index_header))
         index_read(bytes, size);
-    AUTO(chains) *chains = NULL;
-    if (chains_parse(cursor_over(bytes, size), ADDRESS_COUNT, &chains) < 0)
+    AUTO(inline_stacks) *inlined = NULL;
+    if (inline_stacks_parse(cursor_over(bytes, size), ADDRESS_COUNT, &inlined) < 0)
         return 0;
-    for (uint32_t i = 0; i < chains->starts.items[ADDRESS_COUNT]; i++)
+    for (uint32_t i = 0; i < inlined->starts.items[ADDRESS_COUNT]; i++)
         sink =
-            strlen(chains->locations.items[i].function) + strlen(chains->locations.items[i].file);
+            strlen(inlined->locations.items[i].function) + strlen(inlined->locations.items[i].file);
     return 0;
 }

@@ -19,8 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     else
         units_locate(binary, locations, &answer);
 
-    AUTO(chains) *chains = NULL;
-    if (chains_parse(cursor_over(answer.bytes, answer.size), ADDRESS_COUNT, &chains) < 0)
+    AUTO(inline_stacks) *inlined = NULL;
+    if (inline_stacks_parse(cursor_over(answer.bytes, answer.size), ADDRESS_COUNT, &inlined) < 0)
         abort();
     return 0;
 }

@@ -18,7 +18,7 @@ static struct perf_map read_on(const struct perf_map *previous, int fd, struct b
 
 static void assert_covered_alike(const struct perf_map *map, const struct perf_map *other) {
     for (uint32_t i = 0; i < map->header.entry_count; i++) {
-        const struct perf_map_entry *entry = &map->entries[i];
+        const struct index_function *entry = &map->entries[i];
         assert(entry->size && (!i || entry[-1].start + entry[-1].size <= entry->start));
         const char *name = perf_map_name_at(other, entry->start + entry->size - 1);
         assert(name && !strcmp(name, map->names + entry->name));

@@ -19,8 +19,8 @@ struct text {
     jmp_buf full;
 };
 
-/* A short symbol can refer back to its own parts and grow without bound, so the demangler is left
- * as soon as the name is long enough. Printing holds nothing that would leak. */
+/* A short symbol can refer back to its own parts and grow without bound, so we jump out of the
+ * demangler as soon as the name is long enough. Printing holds nothing that would leak. */
 static void text_append(const char *part, size_t length, void *context) {
     struct text *text = context;
     size_t room = text->limit - text->output->size;

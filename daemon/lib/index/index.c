@@ -7,7 +7,7 @@
 
 #include "base/cursor.h"
 
-static bool unwind_table_is_sound(const uint32_t *words, const struct unwind_layout *layout) {
+static bool unwind_table_is_valid(const uint32_t *words, const struct unwind_layout *layout) {
     for (uint32_t page = 0; page < layout->page_count; page++)
         if (words[page] > words[page + 1])
             return false;
@@ -26,7 +26,7 @@ static bool unwind_table_is_sound(const uint32_t *words, const struct unwind_lay
     return true;
 }
 
-static bool build_id_is_sound(const char *text) {
+static bool build_id_is_valid(const char *text) {
     size_t length = strnlen(text, BUILD_ID_TEXT_SIZE);
     return length < BUILD_ID_TEXT_SIZE && strspn(text, "0123456789abcdef") == length;
 }
@@ -47,8 +47,8 @@ bool index_parse(struct index *index) {
         cursor_bytes(&cursor, unwind_table_words(&header->layout) * sizeof(uint32_t));
     index->names = cursor_bytes(&cursor, header->names_size);
     return !cursor.overrun && header->segment_count <= UINT8_MAX && header->names_size > 0 &&
-           index->names[header->names_size - 1] == '\0' && build_id_is_sound(header->build_id) &&
-           unwind_table_is_sound(index->unwind_table, &header->layout);
+           index->names[header->names_size - 1] == '\0' && build_id_is_valid(header->build_id) &&
+           unwind_table_is_valid(index->unwind_table, &header->layout);
 }
 
 int index_map(int fd, struct index *ret) {
@@ -90,12 +90,13 @@ uint64_t index_address(const struct index *index, uint64_t file_offset) {
     return file_offset;
 }
 
-const struct index_function *index_function_at(const struct index *index, uint64_t address) {
-    size_t low = 0, high = index->header->function_count;
-    while (low < high) {
+const struct index_function *functions_search(const struct residency *residency,
+                                              const struct index_function *functions, size_t count,
+                                              uint64_t address) {
+    for (size_t low = 0, high = count; low < high;) {
         size_t middle = (low + high) / 2;
-        const struct index_function *function = &index->functions[middle];
-        if (!guard_allows(&index->guard, function, sizeof(*function)))
+        const struct index_function *function = &functions[middle];
+        if (!residency_check(residency, function, sizeof(*function)))
             return NULL;
         if (address < function->start)
             high = middle;
@@ -107,11 +108,16 @@ const struct index_function *index_function_at(const struct index *index, uint64
     return NULL;
 }
 
+const struct index_function *index_function_at(const struct index *index, uint64_t address) {
+    return functions_search(&index->residency, index->functions, index->header->function_count,
+                            address);
+}
+
 const char *index_function_name(const struct index *index, const struct index_function *function) {
     if (function->name == 0 || function->name >= index->header->names_size)
         return NULL;
     const char *name = index->names + function->name;
-    if (!guard_allows(&index->guard, name, FUNCTION_NAME_MAX + 1))
+    if (!residency_check(&index->residency, name, FUNCTION_NAME_MAX + 1))
         return NULL;
     return strnlen(name, FUNCTION_NAME_MAX + 1) <= FUNCTION_NAME_MAX ? name : NULL;
 }

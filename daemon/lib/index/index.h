@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "bpf/abi/unwind_table.h"
-#include "index/guard.h"
+#include "index/residency.h"
 
 #define INDEX_VERSION 6
 #define INDEX_BYTES_MAX (512U << 20)
@@ -16,7 +16,7 @@
 struct index_header {
     uint64_t checksum; /* XXH3 of all that follows it */
     uint32_t version;
-    uint32_t lacks_debug_file; /* one would have added names */
+    uint32_t lacks_debug_file; /* a debug file would have added names */
     struct unwind_layout layout;
     uint32_t segment_count, function_count, symbol_count, names_size;
     char build_id[BUILD_ID_TEXT_SIZE]; /* the linker's, or else a hash of the code */
@@ -37,7 +37,7 @@ struct index_function {
 struct index_symbol {
     uint64_t address; /* 0 if the file does not define it */
     uint64_t size;
-    uint32_t bytes, byte_count; /* its first in the file, among the names */
+    uint32_t bytes, byte_count; /* where its first bytes are copied to in the names */
 };
 
 struct index {
@@ -48,21 +48,24 @@ struct index {
     const uint32_t *unwind_table;
     const char *names;
     size_t size;
-    struct guard guard; /* of the functions and their names */
+    struct residency residency; /* of the functions and their names */
 };
 
-/* Fill in the parts from `header` and `size`, trusting nothing. False if they are not sound. */
+/* Fill in the parts from `header` and `size`, trusting nothing. False if they are not valid. */
 bool index_parse(struct index *index);
-/* Map an index and parse it: -EBADMSG if it is not sound. */
+/* Map an index and parse it: -EBADMSG if it is not valid. */
 int index_map(int fd, struct index *ret);
 /* Takes an index that is all zeroes too, and leaves it so. */
 void index_unmap(struct index *index);
-/* Give back the memory that reading has touched. */
+/* Release the pages that reading has made resident. */
 void index_trim(const struct index *index);
 
 /* The ELF virtual address of a file offset, or the offset if no segment holds it. */
 uint64_t index_address(const struct index *index, uint64_t file_offset);
-/* NULL if no function covers the address. */
+/* Both return NULL if no function covers the address. */
+const struct index_function *functions_search(const struct residency *residency,
+                                              const struct index_function *functions, size_t count,
+                                              uint64_t address);
 const struct index_function *index_function_at(const struct index *index, uint64_t address);
 /* NULL if it has none. Borrowed from the index. */
 const char *index_function_name(const struct index *index, const struct index_function *function);

@@ -28,7 +28,7 @@ const char *job_program(void) {
         const char *folder = dirname(self);
         for (size_t i = 0; i < LENGTH(folders); i++) {
             snprintf(path, sizeof(path), "%s/%s/" PROGRAM_NAME, folder, folders[i]);
-            /* It starts with our privileges, so it must come from whoever we came from. */
+            /* It starts with our privileges, so it must have the same owner as this program. */
             if (lstat(path, &found) == 0 && found.st_uid == ours.st_uid)
                 return path;
         }
@@ -45,23 +45,23 @@ static int job_spawn(const struct job *job, int socket_fd, pid_t *ret) {
     VECTOR_PUSH(&arguments, NULL);
 
     AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    const int sources[] = {
+    const int inherited[] = {
         [JOB_REQUEST_FD] = job->request_fd >= 0 ? job->request_fd : null_fd,
         [JOB_OUTPUT_FD] = job->output_fd,
         [STDERR_FILENO] = getenv("LOOKBACK_DEBUG") ? STDERR_FILENO : null_fd,
         [JOB_FILE_FD] = job->file_fd >= 0 ? job->file_fd : null_fd,
         [JOB_SOCKET_FD] = socket_fd,
     };
-    const int count = LENGTH(sources);
+    const int count = LENGTH(inherited);
     int spare = count;
     for (int fd = 0; fd < count; fd++)
-        spare = MAX(spare, sources[fd] + 1);
+        spare = MAX(spare, inherited[fd] + 1);
 
-    /* By way of spare numbers, since one's source may be another's destination. */
+    /* Go through spare numbers, since one descriptor's old number may be another's new one. */
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (int fd = 0; fd < count; fd++)
-        posix_spawn_file_actions_adddup2(&actions, sources[fd], spare + fd);
+        posix_spawn_file_actions_adddup2(&actions, inherited[fd], spare + fd);
     for (int fd = 0; fd < count; fd++)
         posix_spawn_file_actions_adddup2(&actions, spare + fd, fd);
     posix_spawn_file_actions_addclosefrom_np(&actions, count);

@@ -1,5 +1,5 @@
-/* Running lookback-indexer. It can open nothing: it is handed a file and a place for its answer,
- * and asks its caller for the debug files that the file turns out to name. */
+/* Running lookback-indexer. It can open nothing: it is handed a file and a descriptor for its
+ * answer, and asks its caller for the debug files that the file turns out to name. */
 #pragma once
 
 #include <limits.h>
@@ -36,7 +36,7 @@ struct job {
     int request_fd; /* read from its start, or -1 */
     int output_fd;  /* an empty file */
     /* For each debug file that the indexer wants, this is asked for candidates 0, 1, … until one
-     * matches. Returns a descriptor, -ERANGE past the last, or another -errno to pass one over.
+     * matches. Returns a descriptor, -ERANGE past the last, or another -errno to skip one.
      * May be NULL. */
     int (*open_debug_file)(void *context, const struct debug_query *query);
     void *context;

@@ -37,28 +37,13 @@ void perf_map_trim(const struct perf_map *map) {
         madvise((void *)map->bytes, map->size, MADV_DONTNEED);
 }
 
-static const struct perf_map_entry *entry_at(const struct perf_map *map, uint64_t address) {
-    for (size_t low = 0, high = map->header.entry_count; low < high;) {
-        size_t middle = (low + high) / 2;
-        const struct perf_map_entry *entry = &map->entries[middle];
-        if (!guard_allows(&map->guard, entry, sizeof(*entry)))
-            return NULL;
-        if (address < entry->start)
-            high = middle;
-        else if (address - entry->start >= entry->size)
-            low = middle + 1;
-        else
-            return entry;
-    }
-    return NULL;
-}
-
 const char *perf_map_name_at(const struct perf_map *map, uint64_t address) {
-    const struct perf_map_entry *entry = entry_at(map, address);
+    const struct index_function *entry =
+        functions_search(&map->residency, map->entries, map->header.entry_count, address);
     if (!entry || entry->name >= map->header.names_size)
         return NULL;
     const char *name = map->names + entry->name;
-    if (!guard_allows(&map->guard, name, PERF_MAP_NAME_MAX + 1))
+    if (!residency_check(&map->residency, name, PERF_MAP_NAME_MAX + 1))
         return NULL;
     return strnlen(name, PERF_MAP_NAME_MAX + 1) <= PERF_MAP_NAME_MAX ? name : NULL;
 }

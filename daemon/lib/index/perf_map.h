@@ -2,8 +2,7 @@
  * header, the entries, and the names, oldest first. It lives only as long as the daemon. */
 #pragma once
 
-#include "base/memory.h"
-#include "index/guard.h"
+#include "index/index.h"
 
 #define PERF_MAP_ENTRIES_MAX (1U << 18)
 #define PERF_MAP_NAMES_BYTES_MAX (16U << 20)
@@ -16,27 +15,21 @@ struct perf_map_header {
     uint32_t entry_count, names_size;
 };
 
-/* Sorted, and without overlaps. */
-struct perf_map_entry {
-    uint64_t start;
-    uint32_t size;
-    uint32_t name; /* an offset into the names */
-};
-
 /* All zeroes is an empty one. */
 struct perf_map {
     const void *bytes;
     size_t size;
     struct perf_map_header header;
-    const struct perf_map_entry *entries;
+    const struct index_function *entries;
     const char *names;
-    struct guard guard;
+    struct residency residency;
 };
 
-/* Both trust nothing: -EBADMSG if it is not sound. The first borrows the aligned bytes. */
+/* Both check their input, and return -EBADMSG if it is not valid. The first borrows the bytes,
+ * which must be aligned. */
 int perf_map_parse(const void *bytes, size_t size, struct perf_map *ret);
 int perf_map_map(int fd, struct perf_map *ret);
-/* Give back the memory that look-ups have touched. */
+/* Release the pages that look-ups have made resident. */
 void perf_map_trim(const struct perf_map *map);
 
 /* NULL if no entry covers the address. Borrowed from the map. */

@@ -27,13 +27,13 @@ struct location {
     uint32_t line;
 };
 
-struct chains {
+struct inline_stacks {
     enum lines_state state;
     VECTOR(struct location) locations;
     VECTOR(uint32_t) starts; /* address N has the locations from starts[N] to starts[N + 1] */
 };
 
 /* -EBADMSG unless it is an answer for that many addresses. The strings are borrowed from it. */
-int chains_parse(struct cursor answer, size_t address_count, struct chains **ret);
-void chains_free(struct chains *chains);
-DEFINE_AUTO(chains)
+int inline_stacks_parse(struct cursor answer, size_t address_count, struct inline_stacks **ret);
+void inline_stacks_free(struct inline_stacks *inlined);
+DEFINE_AUTO(inline_stacks)

@@ -1,4 +1,4 @@
-#include "index/chains.h"
+#include "index/inline_stacks.h"
 
 #include <errno.h>
 
@@ -18,36 +18,36 @@ static const char *string_read(struct cursor *answer, known_strings *known) {
     return "";
 }
 
-int chains_parse(struct cursor answer, size_t address_count, struct chains **ret) {
+int inline_stacks_parse(struct cursor answer, size_t address_count, struct inline_stacks **ret) {
     if (!answer.at)
         return -EBADMSG;
-    AUTO(chains) *chains = NEW(struct chains);
+    AUTO(inline_stacks) *inlined = NEW(struct inline_stacks);
     AUTO_VECTOR known_strings known = {0};
-    chains->state = cursor_u8(&answer);
-    VECTOR_PUSH(&chains->starts, 0);
+    inlined->state = cursor_u8(&answer);
+    VECTOR_PUSH(&inlined->starts, 0);
     for (size_t i = 0; i < address_count && !answer.overrun; i++) {
         uint64_t count = cursor_uleb(&answer);
-        if (count > INLINE_DEPTH_MAX || chains->locations.count > LOCATIONS_MAX)
+        if (count > INLINE_DEPTH_MAX || inlined->locations.count > LOCATIONS_MAX)
             return -EBADMSG;
         while (count--) {
             struct location location;
             location.function = string_read(&answer, &known);
             location.file = string_read(&answer, &known);
             location.line = cursor_uleb(&answer);
-            VECTOR_PUSH(&chains->locations, location);
+            VECTOR_PUSH(&inlined->locations, location);
         }
-        VECTOR_PUSH(&chains->starts, chains->locations.count);
+        VECTOR_PUSH(&inlined->starts, inlined->locations.count);
     }
-    if (answer.overrun || cursor_left(&answer) || chains->state > LINES_LACK_SHARED_FILE)
+    if (answer.overrun || cursor_left(&answer) || inlined->state > LINES_LACK_SHARED_FILE)
         return -EBADMSG;
-    *ret = MOVE(chains);
+    *ret = MOVE(inlined);
     return 0;
 }
 
-void chains_free(struct chains *chains) {
-    if (!chains)
+void inline_stacks_free(struct inline_stacks *inlined) {
+    if (!inlined)
         return;
-    free(chains->locations.items);
-    free(chains->starts.items);
-    free(chains);
+    free(inlined->locations.items);
+    free(inlined->starts.items);
+    free(inlined);
 }

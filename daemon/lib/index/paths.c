@@ -1,4 +1,4 @@
-#include "index/places.h"
+#include "index/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-int place_reopen(int path_fd, uid_t owner) {
+int path_reopen(int path_fd, uid_t owner) {
     struct stat status;
     if (fstat(path_fd, &status) < 0)
         return -errno;
@@ -22,25 +22,25 @@ int place_reopen(int path_fd, uid_t owner) {
     return fd < 0 ? -errno : fd;
 }
 
-int place_open(int root_fd, const char *path, uid_t owner) {
+int path_open_in_root(int root_fd, const char *path, uid_t owner) {
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC,
         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
     };
-    /* A rename anywhere on the host makes the kernel doubt a "..", and ask for another try. */
+    /* A rename anywhere on the host can make the kernel fail a ".." with EAGAIN. */
     for (int tries = 0; tries < 8; tries++) {
         AUTO_CLOSE int path_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
         if (path_fd >= 0)
-            return place_reopen(path_fd, owner);
+            return path_reopen(path_fd, owner);
         if (errno != EAGAIN)
             break;
     }
     return -errno;
 }
 
-char *debug_place(unsigned place, const char *debug_directory, const char *binary_path,
-                  const struct debug_query *query) {
-    if (place == 0)
+char *debug_path(unsigned number, const char *debug_directory, const char *binary_path,
+                 const struct debug_query *query) {
+    if (number == 0)
         return strlen(query->build_id) > 2
                    ? xasprintf("%s/.build-id/%.2s/%s.debug", debug_directory, query->build_id,
                                query->build_id + 2)
@@ -49,6 +49,6 @@ char *debug_place(unsigned place, const char *debug_directory, const char *binar
     const char *slash = strrchr(binary_path, '/');
     if (!slash || !*query->link || strchr(query->link, '/'))
         return NULL;
-    return xasprintf("%s%.*s/%s%s", place == 3 ? debug_directory : "", (int)(slash - binary_path),
-                     binary_path, place == 2 ? ".debug/" : "", query->link);
+    return xasprintf("%s%.*s/%s%s", number == 3 ? debug_directory : "", (int)(slash - binary_path),
+                     binary_path, number == 2 ? ".debug/" : "", query->link);
 }
