@@ -14,11 +14,7 @@
 #define UNWIND_PAGE_SHIFT 12
 
 /* x86-64 registers by their DWARF numbers. */
-#define REGISTER_AX 0
-#define REGISTER_DX 1
 #define REGISTER_BX 3
-#define REGISTER_SI 4
-#define REGISTER_DI 5
 #define REGISTER_BP 6
 #define REGISTER_SP 7
 #define REGISTER_COUNT 16

@@ -120,5 +120,5 @@ struct sleeper {
 int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *sleepers,
                           size_t count);
 
-/* How many the last such child has finished. Starts the count again. */
+/* How many sleepers the last such child has finished. Resets the count. */
 size_t capture_take_sleepers_done(struct capture *capture);

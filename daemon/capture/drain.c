@@ -12,10 +12,10 @@
 #define BATCH_ENTRIES 256
 
 /* Half of the kernel's buffer for an iterator. A read that filled it would make the kernel discard
- * a row and run the program again for that thread, whose credit would be gone. */
+ * a row and run the program again for that thread, whose wait it has already claimed. */
 #define SWEEP_READ_BYTES 16384
 
-/* Fewer are not worth a drain of their own. */
+/* Fewer keys are not worth a drain of their own. */
 #define EARLY_DRAIN_KEYS_MIN 1024
 
 struct path_text {
@@ -72,11 +72,11 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_DRAIN_NEEDED:
         break;
     }
-    capture->allowance_bytes -= (int64_t)size;
-    return capture->allowance_bytes > 0 ? 0 : -EAGAIN;
+    capture->read_budget_bytes -= (int64_t)size;
+    return capture->read_budget_bytes > 0 ? 0 : -EAGAIN;
 }
 
-static void expect_empty_counts(struct capture *capture) {
+static void drain_countdown_reset(struct capture *capture) {
     uint32_t half = bpf_map__max_entries(capture->programs->maps.counts_even) / 2;
     __atomic_store_n(&controls_of(capture)->keys_until_drain, MAX(half, EARLY_DRAIN_KEYS_MIN),
                      __ATOMIC_RELAXED);
@@ -87,9 +87,9 @@ bool capture_needs_drain(const struct capture *capture) {
 }
 
 int drain_open(struct capture *capture) {
-    expect_empty_counts(capture);
+    drain_countdown_reset(capture);
     controls_of(capture)->thread_quota = THREAD_QUOTA_MAX;
-    capture->paced_ns = clock_ns(CLOCK_MONOTONIC);
+    capture->quota_adjusted_ns = clock_ns(CLOCK_MONOTONIC);
     capture->ring =
         ring_buffer__new(bpf_map__fd(capture->programs->maps.events), on_event, capture, NULL);
     return capture->ring ? 0 : log_errno(-errno, "cannot map the event ring");
@@ -102,12 +102,12 @@ int capture_event_fd(const struct capture *capture) {
 /* libbpf reads until the ring is empty, which under a flood is never. One ring's worth takes in all
  * that was there at the call. */
 void capture_read_events(struct capture *capture, const struct capture_sink *sink) {
-    capture->allowance_bytes = bpf_map__max_entries(capture->programs->maps.events);
+    capture->read_budget_bytes = bpf_map__max_entries(capture->programs->maps.events);
     capture->sink = sink;
     ring_buffer__consume(capture->ring);
 }
 
-/* Returns the map that the programs have left. A writer cannot be preempted, so the wait is for
+/* Returns the map that the programs no longer use. A writer cannot be preempted, so the wait is for
  * one map update at most. */
 static int switch_count_maps(struct capture *capture) {
     bool was_odd = __atomic_fetch_xor(&controls_of(capture)->count_map, 1, __ATOMIC_SEQ_CST);
@@ -131,7 +131,7 @@ static void drain_lost(struct capture *capture, const struct capture_sink *sink)
 
 int capture_drain(struct capture *capture, const struct capture_sink *sink) {
     int map = switch_count_maps(capture);
-    expect_empty_counts(capture);
+    drain_countdown_reset(capture);
     capture_read_events(capture, sink);
     drain_lost(capture, sink);
 
@@ -169,14 +169,15 @@ int capture_sweep(struct capture *capture, const struct capture_sink *sink, enum
     }
 }
 
-static void pace_waits(struct capture *capture) {
+static void thread_quota_adjust(struct capture *capture) {
     uint64_t waits = 0;
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
         waits += cpu_state_of(capture, cpu)->waits_recorded;
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    uint64_t rate = (waits - capture->paced_waits) * NS_PER_S / MAX(now - capture->paced_ns, 1);
-    capture->paced_waits = waits;
-    capture->paced_ns = now;
+    uint64_t rate = (waits - capture->quota_adjusted_waits) * NS_PER_S /
+                    MAX(now - capture->quota_adjusted_ns, 1);
+    capture->quota_adjusted_waits = waits;
+    capture->quota_adjusted_ns = now;
 
     uint64_t budget = (uint64_t)capture->options.wait_budget * capture_cpus(capture);
     struct controls *controls = controls_of(capture);
@@ -184,7 +185,7 @@ static void pace_waits(struct capture *capture) {
 }
 
 void capture_maintain(struct capture *capture) {
-    pace_waits(capture);
+    thread_quota_adjust(capture);
     scratch_provide(capture);
     samplers_update(capture);
 }

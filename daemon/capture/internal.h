@@ -40,16 +40,21 @@ struct capture {
 
     struct ring_buffer *ring;
     const struct capture_sink *sink; /* while the ring is read */
-    int64_t allowance_bytes;         /* what that reading may still take */
+    int64_t read_budget_bytes;       /* how much more one reading may consume */
     uint64_t lost_drained[COUNT_KINDS];
 
-    int64_t paced_ns;
-    uint64_t paced_waits;
+    int64_t quota_adjusted_ns;
+    uint64_t quota_adjusted_waits;
 };
 
 /* Map part of an array map; `offset` is a multiple of the page size. */
 int mapped_open(int map_fd, size_t offset, size_t size, struct mapped *ret);
 void mapped_close(struct mapped *mapped);
+
+/* Take over libbpf's messages, and forget the earlier ones. */
+void libbpf_log_begin(void);
+/* Why loading has just failed with `error`. The caller frees the sentence. */
+char *libbpf_log_explain(int error);
 
 int drain_open(struct capture *capture);
 

@@ -1,9 +1,8 @@
-#include "capture/libbpf_log.h"
-
-#include <bpf/libbpf.h>
+/* Condenses what libbpf says to the one line that explains a failure. The verifier's log alone can
+ * be megabytes; $LOOKBACK_DEBUG shows it all. */
 #include <string.h>
 
-#include "base/memory.h"
+#include "capture/internal.h"
 
 #define LOG_BEGIN "-- BEGIN PROG LOAD LOG --\n"
 #define LOG_END "-- END PROG LOAD LOG --"

@@ -1,21 +1,19 @@
 /* Sizes, loads and attaches the programs. */
 #include <bpf/btf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "base/log.h"
 #include "base/units.h"
 #include "capture/internal.h"
-#include "capture/libbpf_log.h"
 #include "capture/period.h"
 
 #define RESUME_TRACEPOINT "sched_exit_tp"
 #define RESUME_FUNCTION "finish_task_switch"
 
-/* Stacks that a CPU may walk for waits in one second, in budgets. A wait takes two. */
+/* The stacks that a CPU may walk for waits in one second, as a multiple of the wait budget. A wait
+ * takes two walks: the thread's and its waker's. */
 #define BURST_BUDGETS 40
 
 static uint32_t power_of_two_from(uint64_t least) {
@@ -126,7 +124,8 @@ static struct bpf_link *attach_resume_probe(struct bpf_program *program) {
 
 static int attach(struct capture *capture) {
     struct programs *programs = capture->programs;
-    /* The hook that ends a phase goes before the one that begins it. */
+    /* In reverse order of a wait, so that no wait begins before the hook that ends it is attached.
+     */
     const struct {
         struct bpf_program *program;
         struct bpf_link **link;
@@ -180,7 +179,7 @@ char *capture_check(const struct capture_options *options) {
     if ((r = load(capture)) < 0)
         return libbpf_log_explain(r);
 
-    /* Of all the hooks, a kernel may lack this one. Without the others it records nothing. */
+    /* This is the only hook that a kernel may lack, so it is the only one that is tried. */
     struct programs *programs = capture->programs;
     struct bpf_program *probe = programs->progs.lb_resume_probe;
     if (bpf_program__autoload(probe) &&

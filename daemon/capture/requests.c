@@ -1,5 +1,4 @@
 /* Runs the programs of bpf/requests.h. */
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>

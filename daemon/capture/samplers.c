@@ -19,7 +19,7 @@ static int event_attach(const struct capture *capture, const struct bpf_program 
         .sample_period = period,
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
         .disabled = true,
-        /* Only the whole host takes in the interrupts of an idle CPU. */
+        /* Only a recording of the whole host includes the interrupts of an idle CPU. */
         .exclude_idle = capture->cgroup != NULL,
     };
     AUTO_CLOSE int fd =
@@ -55,7 +55,8 @@ static int sampler_open(struct capture *capture, unsigned cpu) {
     return 0;
 }
 
-/* An event dies with its CPU, and stays dead when the CPU returns: its time stands still. */
+/* An event dies with its CPU, and stays dead when the CPU returns: its enabled time stops rising.
+ */
 static bool sampler_is_alive(struct sampler *sampler) {
     struct {
         uint64_t count, enabled_ns;

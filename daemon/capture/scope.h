@@ -1,4 +1,4 @@
-/* The cgroup to record, which is followed by its path. */
+/* The cgroup to record, which is identified by its path. */
 #pragma once
 
 #include "bpf/abi/scope.h"

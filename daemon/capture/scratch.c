@@ -1,4 +1,5 @@
-/* Gives the programs working memory for the CPUs that are in use (see scratch_blocks in maps.h). */
+/* Gives the programs working memory for the CPUs that are in use (see scratch_blocks in
+ * bpf/sample/scratch.h). */
 #include "base/log.h"
 #include "capture/internal.h"
 

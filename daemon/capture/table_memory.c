@@ -1,6 +1,5 @@
 #include "capture/table_memory.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/units.h"

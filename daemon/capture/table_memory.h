@@ -16,15 +16,15 @@ void table_memory_free(struct table_memory *memory);
 struct worker *table_memory_worker(const struct table_memory *memory);
 
 uint64_t table_memory_capacity_words(const struct table_memory *memory);
-/* Of the chunks that exist now. */
+/* The size of the chunks that exist now. */
 uint64_t table_memory_bytes(const struct table_memory *memory);
 
-/* These two say which words are wanted, and the third has the chunks follow. */
+/* The first two say which words are wanted. The third adds and removes chunks to match. */
 void table_memory_want_none(struct table_memory *memory);
 void table_memory_want(struct table_memory *memory, uint64_t first_word, uint64_t count);
 void table_memory_apply(struct table_memory *memory);
 
 bool table_memory_has(const struct table_memory *memory, uint64_t first_word, uint64_t count);
-/* To words that it has. */
+/* Only for words of which table_memory_has() is true. */
 int table_memory_write(struct table_memory *memory, uint64_t first_word, const uint32_t *words,
                        uint64_t count);

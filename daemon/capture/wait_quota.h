@@ -1,6 +1,5 @@
 /* Holds the host's recorded waits to their budget. All threads share one quota, and each raises its
- * own threshold to meet it. So the budget is won from the busiest, and quiet threads keep their
- * detail. */
+ * own threshold to meet it. So the busiest threads lose detail, and quiet threads keep theirs. */
 #pragma once
 
 #include "base/memory.h"

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <xxhash.h>
 
+#include "indexer/arch/arch.h"
+
 #define SEGMENTS_MAX 64
 
 struct build_id_text build_id_text(const void *bytes, size_t size) {
@@ -31,7 +33,7 @@ static int binary_load(struct binary *binary) {
     GElf_Ehdr *header = &binary->header;
     if (!binary->elf || !gelf_getehdr(binary->elf, header) ||
         header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
-        header->e_machine != EM_X86_64)
+        header->e_machine != ARCH_ELF_MACHINE)
         return -ENOEXEC;
     binary->bytes = (const uint8_t *)elf_rawfile(binary->elf, &binary->size);
     if (!binary->bytes)
@@ -147,6 +149,11 @@ struct cursor binary_bytes_at(const struct binary *binary, uint64_t address) {
                                segment->p_filesz - skipped);
     }
     return (struct cursor){0};
+}
+
+struct cursor binary_bytes_in(const struct binary *binary, struct range range) {
+    struct cursor bytes = binary_bytes_at(binary, range.start);
+    return cursor_take(&bytes, range.end - range.start);
 }
 
 const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t address) {

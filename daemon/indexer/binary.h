@@ -1,5 +1,5 @@
-/* An x86-64 ELF file. Whatever is returned is borrowed from the binary, and a part that is missing
- * or damaged comes back empty. */
+/* An ELF file for our processor. Whatever is returned is borrowed from the binary, and a part that
+ * is missing or damaged comes back empty. */
 #pragma once
 
 #include <gelf.h>
@@ -35,9 +35,28 @@ struct range {
     uint64_t start, end;
 };
 
+typedef VECTOR(struct range) range_list;
+
 static inline int range_compare(const void *left, const void *right) {
     return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
 }
+
+/* Binary search: the first `index` below `count` at which the condition holds, or else `count`. The
+ * condition must hold at every later index too. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FIRST_WHERE(index, count, condition)          \
+    ({                                                \
+        size_t low_ = 0;                              \
+        for (size_t high_ = (count); low_ < high_;) { \
+            size_t index = (low_ + high_) / 2;        \
+            if (condition)                            \
+                high_ = index;                        \
+            else                                      \
+                low_ = index + 1;                     \
+        }                                             \
+        low_;                                         \
+    })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* In hexadecimal; empty if it is too long. */
 struct build_id_text build_id_text(const void *bytes, size_t size);
@@ -61,5 +80,7 @@ bool binary_program_header(const struct binary *binary, uint32_t type, GElf_Phdr
 
 /* From a virtual address to the end of the segment's bytes in the file. */
 struct cursor binary_bytes_at(const struct binary *binary, uint64_t address);
+/* The bytes of a range of addresses, which has overrun unless one segment holds them all. */
+struct cursor binary_bytes_in(const struct binary *binary, struct range range);
 /* The executable segment that holds the address, or NULL. */
 const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t address);

@@ -168,7 +168,7 @@ static void section_read(struct rows *rows, struct section section, bool is_eh_f
         if (!entry.body.overrun && !entry.is_cie)
             fde_read(&reader, &entry, rows);
     }
-    rows_settle(rows);
+    rows_commit(rows);
     free(reader.cies.items);
     table_clear(&reader.cie_numbers);
 }
@@ -194,6 +194,6 @@ void cfi_read_eh_frame(struct rows *rows, const struct binary *binary) {
     section_read(rows, section.handle ? section : eh_frame_from_header(binary), true);
 }
 
-void cfi_read_debug_frame(struct rows *rows, const struct binary *holder) {
-    section_read(rows, binary_section(holder, ".debug_frame"), false);
+void cfi_read_debug_frame(struct rows *rows, const struct binary *dwarf_file) {
+    section_read(rows, binary_section(dwarf_file, ".debug_frame"), false);
 }

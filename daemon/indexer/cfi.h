@@ -1,8 +1,8 @@
-/* Rows from DWARF call frame information: a piece for each frame description entry (FDE). */
+/* Rows from DWARF call frame information: a region for each frame description entry (FDE). */
 #pragma once
 
 #include "indexer/rows.h"
 
 void cfi_read_eh_frame(struct rows *rows, const struct binary *binary);
-/* `holder` is the binary or its debug file. */
-void cfi_read_debug_frame(struct rows *rows, const struct binary *holder);
+/* `dwarf_file` is the binary or its debug file. */
+void cfi_read_debug_frame(struct rows *rows, const struct binary *dwarf_file);

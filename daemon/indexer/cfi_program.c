@@ -3,8 +3,9 @@
 #include <dwarf.h>
 #include <sys/ucontext.h>
 
+#include "indexer/arch/arch.h"
+
 #define REMEMBERED_MAX 16
-#define REGISTER_IP 16
 #define HIGH_OPCODE_MASK 0xc0
 
 struct machine {
@@ -15,29 +16,15 @@ struct machine {
     unsigned remembered_count;
 };
 
-static bool accept_byte(struct cursor *cursor, uint8_t byte) {
-    if (!cursor_left(cursor) || *cursor->at != byte)
-        return false;
-    cursor->at++;
-    return true;
-}
-
-static bool accept_bytes(struct cursor *cursor, const uint8_t *bytes, size_t size) {
-    if (cursor_left(cursor) < size || memcmp(cursor->at, bytes, size) != 0)
-        return false;
-    cursor->at += size;
-    return true;
-}
-
 /* The rest of a linker's expression for its PLT: + ((ip & 15) >= N) << 3. */
 static bool plt_expression_read(struct cursor *expression, struct cfi_state *state) {
-    static const uint8_t before[] = {DW_OP_breg0 + REGISTER_IP, 0, DW_OP_lit15, DW_OP_and};
+    static const uint8_t before[] = {DW_OP_breg0 + ARCH_REGISTER_IP, 0, DW_OP_lit15, DW_OP_and};
     static const uint8_t after[] = {DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus};
-    if (!accept_bytes(expression, before, sizeof(before)))
+    if (!cursor_accept(expression, before, sizeof(before)))
         return false;
     state->cfa_addend = cursor_u8(expression) - DW_OP_lit0;
     bool known = state->cfa_addend >= 0 && state->cfa_addend < 16 &&
-                 accept_bytes(expression, after, sizeof(after));
+                 cursor_accept(expression, after, sizeof(after));
     state->type = known ? UNWIND_PLT : UNWIND_UNSUPPORTED;
     return true;
 }
@@ -47,22 +34,26 @@ static bool plt_expression_read(struct cursor *expression, struct cfi_state *sta
 static void deref_expression_read(struct cursor *expression, struct cfi_state *state) {
     static const uint8_t scaled[] = {0, DW_OP_lit8, DW_OP_mul, DW_OP_plus, DW_OP_deref};
     state->type = UNWIND_DEREF;
-    if (!accept_byte(expression, DW_OP_deref)) {
+    if (!cursor_accept(expression, &(uint8_t){DW_OP_deref}, 1)) {
         state->index_register = (uint8_t)(cursor_u8(expression) - DW_OP_breg0);
         if (state->index_register >= REGISTER_COUNT ||
-            !accept_bytes(expression, scaled, sizeof(scaled)))
+            !cursor_accept(expression, scaled, sizeof(scaled)))
             state->type = UNWIND_UNSUPPORTED;
     }
-    if (accept_byte(expression, DW_OP_plus_uconst))
+    if (cursor_accept(expression, &(uint8_t){DW_OP_plus_uconst}, 1))
         state->cfa_addend = (int64_t)cursor_uleb(expression);
 }
 
-static void cfa_expression_read(struct cursor expression, struct cfi_state *state) {
+static void cfa_register_set(struct cfi_state *state, uint64_t number) {
     state->type = UNWIND_REGISTER;
-    state->cfa_register = (uint8_t)(cursor_u8(&expression) - DW_OP_breg0);
-    state->cfa_offset = cursor_sleb(&expression);
+    state->cfa_register = number;
     state->index_register = REGISTER_NONE;
     state->cfa_addend = 0;
+}
+
+static void cfa_expression_read(struct cursor expression, struct cfi_state *state) {
+    cfa_register_set(state, (uint8_t)(cursor_u8(&expression) - DW_OP_breg0));
+    state->cfa_offset = cursor_sleb(&expression);
     if (cursor_left(&expression) && !plt_expression_read(&expression, state))
         deref_expression_read(&expression, state);
     if (expression.overrun || cursor_left(&expression))
@@ -146,13 +137,6 @@ static struct cfi_saved saved_read(struct machine *machine, uint8_t opcode,
     }
 }
 
-static void cfa_register_set(struct cfi_state *state, uint64_t number) {
-    state->type = UNWIND_REGISTER;
-    state->cfa_register = number;
-    state->index_register = REGISTER_NONE;
-    state->cfa_addend = 0;
-}
-
 /* An instruction that defines the CFA; false for any other. */
 static bool cfa_step(struct machine *machine, uint8_t opcode) {
     struct cursor *code = &machine->code;
@@ -215,7 +199,7 @@ static uint64_t machine_step(struct machine *machine) {
 
 static bool state_is_sigreturn(const struct cie *cie, const struct cfi_state *state) {
     return cie->signal_frame && state->type == UNWIND_DEREF && state->cfa_register == REGISTER_SP &&
-           state->cfa_offset == offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
+           state->cfa_offset == offsetof(ucontext_t, ARCH_UCONTEXT_SP);
 }
 
 static struct cfi_saved saved_narrowed(struct cfi_saved saved) {

@@ -41,6 +41,6 @@ struct cie {
 
 /* Work out the entry's initial state. */
 void cfi_run_cie(struct cie *cie, struct cursor instructions);
-/* Add the piece. From an instruction that cannot be read on, it is UNWIND_UNSUPPORTED. */
+/* Add the region. From an instruction that cannot be read on, it is UNWIND_UNSUPPORTED. */
 void cfi_run_fde(const struct cie *cie, struct cursor instructions, struct range code,
                  struct rows *rows);

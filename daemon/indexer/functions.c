@@ -28,8 +28,9 @@ static void functions_sort(struct functions *functions) {
     functions->all.count = count;
 }
 
-/* A label inside a function is no function. Any other reaches to the next symbol, but not past the
- * unwind information that covers it or into another's: that would be a neighbour. */
+/* A label inside a function is no function. Any other label reaches to the next symbol, but not
+ * past the region of rows that covers it, nor into the next region, which would be another
+ * function. */
 static void labels_bound(struct functions *functions, const struct rows *rows) {
     struct function *items = functions->all.items;
     uint64_t covered_to = 0;
@@ -43,16 +44,16 @@ static void labels_bound(struct functions *functions, const struct rows *rows) {
             function->end = function->start;
         if (i + 1 < functions->all.count)
             function->end = MIN(function->end, items[i + 1].start);
-        const struct piece *piece = rows_piece_from(rows, function->start);
-        if (piece)
+        const struct region *region = rows_region_from(rows, function->start);
+        if (region)
             function->end =
-                MIN(function->end, piece->start <= function->start ? piece->end : piece->start);
+                MIN(function->end, region->start <= function->start ? region->end : region->start);
     }
 }
 
 struct record_writer {
     const struct rows *rows;
-    size_t next_piece;
+    size_t next_region;
     struct buffer *records;
     uint64_t written_to;
 };
@@ -68,10 +69,10 @@ static void record_write(struct record_writer *writer, uint64_t start, uint64_t 
 }
 
 static void nameless_write_until(struct record_writer *writer, uint64_t limit) {
-    for (; writer->next_piece < writer->rows->pieces.count; writer->next_piece++) {
-        const struct piece *piece = &writer->rows->pieces.items[writer->next_piece];
-        record_write(writer, piece->start, MIN(piece->end, limit), 0);
-        if (piece->end > limit)
+    for (; writer->next_region < writer->rows->regions.count; writer->next_region++) {
+        const struct region *region = &writer->rows->regions.items[writer->next_region];
+        record_write(writer, region->start, MIN(region->end, limit), 0);
+        if (region->end > limit)
             return;
     }
 }

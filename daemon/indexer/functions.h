@@ -1,4 +1,4 @@
-/* A file's functions in the making: every source adds what it knows, and overlaps are resolved
+/* Collects a file's functions. Each reader adds those that it knows, and overlaps are resolved
  * when they are written. */
 #pragma once
 
@@ -29,6 +29,6 @@ static inline void functions_add(struct functions *functions, struct function fu
 }
 
 /* Append struct index_function records and their demangled names; return how many. What has no
- * symbol is described by the piece of `rows` that covers it. */
+ * symbol is described by the region of `rows` that covers it. */
 uint32_t functions_write(struct functions *functions, const struct rows *rows,
                          struct buffer *records, struct buffer *names);

@@ -13,23 +13,23 @@ bool binary_may_hold_libc(const struct binary *binary) {
 
 static void gaps_add(struct gaps *gaps, const struct rows *rows, struct range code,
                      bool skips_padding) {
-    const struct piece *piece = rows_piece_from(rows, code.start);
-    const struct piece *last = piece ? &rows->pieces.items[rows->settled_count - 1] : NULL;
+    const struct region *region = rows_region_from(rows, code.start);
+    const struct region *last = region ? &rows->regions.items[rows->committed_count - 1] : NULL;
     for (uint64_t start = code.start; start < code.end;) {
-        uint64_t end = piece ? MIN(piece->start, code.end) : code.end;
+        uint64_t end = region ? MIN(region->start, code.end) : code.end;
         uint64_t alignment = MIN(end & -end, FUNCTION_ALIGNMENT_MAX);
         if (start < end && !(skips_padding && end - start < alignment))
             VECTOR_PUSH(&gaps->ranges, (struct range){start, end});
-        if (!piece)
+        if (!region)
             return;
-        start = piece->end;
-        piece = piece < last ? piece + 1 : NULL;
+        start = region->end;
+        region = region < last ? region + 1 : NULL;
     }
 }
 
 struct gaps gaps_find(const struct rows *rows) {
     const struct binary *binary = rows->binary;
-    AUTO_VECTOR VECTOR(struct range) code = {0};
+    AUTO_VECTOR range_list code = {0};
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
         if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
@@ -42,7 +42,7 @@ struct gaps gaps_find(const struct rows *rows) {
     VECTOR_SORT(&code, range_compare);
 
     struct gaps gaps = {0};
-    /* What has the size and place of padding is taken for that, without a look. */
+    /* A gap with the size and alignment of padding is assumed to be padding, and is not read. */
     bool skips_padding = !binary_may_hold_libc(binary);
     uint64_t done_to = 0;
     VECTOR_FOREACH(range, &code) {
@@ -57,42 +57,7 @@ struct gaps gaps_find(const struct rows *rows) {
 }
 
 const struct range *gaps_at(const struct gaps *gaps, uint64_t address) {
-    size_t low = 0, high = gaps->ranges.count;
-    while (low < high) {
-        const struct range *gap = &gaps->ranges.items[(low + high) / 2];
-        if (address < gap->start)
-            high = (low + high) / 2;
-        else if (address >= gap->end)
-            low = (low + high) / 2 + 1;
-        else
-            return gap;
-    }
-    return NULL;
-}
-
-void gaps_read_sigreturns(struct rows *rows) {
-    /* mov $SYS_rt_sigreturn, %rax or %eax; syscall */
-    static const struct {
-        uint8_t bytes[9];
-        size_t size;
-    } forms[] = {
-        {{0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}, 9},
-        {{0xb8, 0x0f, 0, 0, 0, 0x0f, 0x05}, 7},
-    };
-    const struct unwind_rule rule = rule_of_type(UNWIND_SIGNAL);
-    AUTO_VECTOR struct gaps gaps = gaps_find(rows);
-    VECTOR_FOREACH(gap, &gaps.ranges) {
-        const uint8_t *bytes = binary_bytes_at(rows->binary, gap->start).at;
-        for (size_t i = 0; i < LENGTH(forms) && bytes; i++) {
-            const uint8_t *found =
-                memmem(bytes, gap->end - gap->start, forms[i].bytes, forms[i].size);
-            if (!found)
-                continue;
-            /* Nothing calls it, yet as a return address it is looked up one byte earlier. */
-            uint64_t start = gap->start + (found - bytes);
-            struct range range = {MAX(start - 1, gap->start), start + forms[i].size};
-            rows_add_piece(rows, range, &rule);
-        }
-    }
-    rows_settle(rows);
+    const struct range *ranges = gaps->ranges.items;
+    size_t first = FIRST_WHERE(i, gaps->ranges.count, ranges[i].end > address);
+    return first < gaps->ranges.count && ranges[first].start <= address ? &ranges[first] : NULL;
 }

@@ -1,4 +1,4 @@
-/* The code that no settled piece covers. */
+/* The code that no committed region covers. */
 #pragma once
 
 #include "base/units.h"
@@ -6,11 +6,11 @@
 
 #define SMALL_FILE_BYTES (8 * MIB)
 #define FUNCTION_ALIGNMENT_MAX 64
-/* Of more code than this without unwind information, the instructions are not read. */
+/* The most code without unwind information whose instructions are read. */
 #define GAP_BYTES_MAX (16 * MIB)
 
 struct gaps {
-    VECTOR(struct range) ranges; /* sorted, each within one segment's bytes */
+    range_list ranges; /* sorted, each within one segment's bytes */
 };
 
 /* For a local: `AUTO_VECTOR struct gaps gaps = gaps_find(rows);` */
@@ -18,10 +18,6 @@ struct gaps gaps_find(const struct rows *rows);
 /* NULL if the address is in none. */
 const struct range *gaps_at(const struct gaps *gaps, uint64_t address);
 
-/* A look at every function or gap reads the whole file. That is worth it only for a small file, or
+/* Inspecting every function or gap reads the whole file. That is worth it only for a small file, or
  * one that may have the C library's own assembly. */
 bool binary_may_hold_libc(const struct binary *binary);
-
-/* Add the trampolines that signal handlers return to, which in musl and Go have nothing but their
- * instructions to be known by. */
-void gaps_read_sigreturns(struct rows *rows);

@@ -2,7 +2,7 @@
  * runtime/runtime2.go. */
 #include "indexer/golang.h"
 
-#include "indexer/arch/x86.h"
+#include "indexer/arch/arch.h"
 
 #define HEADER_TEXT_OFFSET 24
 #define MODULE_TEXT_OFFSET 176
@@ -26,21 +26,21 @@ enum role {
     ROLE_ORDINARY,
     ROLE_ROOT,
     ROLE_SWITCHES, /* moves to another stack and comes back, keeping rbp */
-    ROLE_LEAVES,   /* moves to another stack for good */
+    ROLE_ABANDONS, /* moves to another stack for good */
     ROLE_SIGRETURN,
 };
 
-/* Where the function's flags do not tell. */
+/* For functions whose flags do not give their role. */
 static const struct {
     const char *name;
     enum role role;
 } known_roles[] = {
     {"_rt0_amd64", ROLE_ROOT},
     {"_rt0_amd64_linux", ROLE_ROOT},
-    {"gogo", ROLE_LEAVES},
-    {"runtime.clone", ROLE_LEAVES},
-    {"runtime.mcall", ROLE_LEAVES},
-    {"runtime.morestack", ROLE_LEAVES},
+    {"gogo", ROLE_ABANDONS},
+    {"runtime.clone", ROLE_ABANDONS},
+    {"runtime.mcall", ROLE_ABANDONS},
+    {"runtime.morestack", ROLE_ABANDONS},
     {"runtime.sigreturn", ROLE_SIGRETURN},
     {"runtime.sigreturn__sigaction", ROLE_SIGRETURN},
     {"runtime.sigtramp", ROLE_ORDINARY},
@@ -60,8 +60,8 @@ struct go_function {
     struct cursor depths; /* the encoded table from address to how far rsp has moved */
 };
 
-/* A stretch of a function in which a table's value stays put: a depth, a line or a file. */
-struct stretch {
+/* One entry of a pc-value table: a span of code, and its stack depth, line or file. */
+struct pc_value {
     struct range code;
     int32_t value;
 };
@@ -89,7 +89,7 @@ static uint64_t pointer_at(const struct binary *binary, uint64_t address) {
     while (!value && cursor_left(&relocations)) {
         uint64_t place = cursor_u64(&relocations), info = cursor_u64(&relocations);
         uint64_t addend = cursor_u64(&relocations);
-        if (place == address && ELF64_R_TYPE(info) == R_X86_64_RELATIVE)
+        if (place == address && ELF64_R_TYPE(info) == ARCH_RELOCATION_RELATIVE)
             value = addend;
     }
     return value;
@@ -109,7 +109,7 @@ static bool table_read(struct go_table *table, uint64_t address) {
         table->function_count == 0 || table->function_count > cursor_left(&table->functions) / 8)
         return false;
 
-    /* From Go 1.26 on, only the module's description has it. */
+    /* From Go 1.26 on, only moduledata has the text's address. */
     struct section module = binary_section(table->binary, ".go.module");
     table->text = pointer_at(table->binary, module.handle ? module.address + MODULE_TEXT_OFFSET
                                                           : address + HEADER_TEXT_OFFSET);
@@ -131,50 +131,22 @@ static bool go_table_find(struct go_table *table) {
     if (table_find_in(table, binary_section(binary, ".gopclntab")) ||
         table_find_in(table, binary_section(binary, ".data.rel.ro.gopclntab")))
         return true;
-    /* A C linker merges the latter with its like. */
+    /* A C linker merges the latter into .data.rel.ro. */
     return binary_section(binary, ".go.buildinfo").handle &&
            table_find_in(table, binary_section(binary, ".data.rel.ro"));
 }
 
-static struct stretch stretch_before(uint64_t start) {
-    return (struct stretch){{start, start}, -1};
+static struct pc_value pc_value_before(uint64_t start) {
+    return (struct pc_value){{start, start}, -1};
 }
 
-static bool stretch_next(struct cursor *table, struct stretch *stretch) {
+static bool pc_value_next(struct cursor *table, struct pc_value *span) {
     uint64_t zigzag = cursor_uleb(table), length = cursor_uleb(table);
     if (zigzag == 0 || zigzag > UINT32_MAX || length > UINT32_MAX || table->overrun)
         return false;
-    stretch->value = (int32_t)((uint32_t)stretch->value + ((zigzag >> 1) ^ -(zigzag & 1)));
-    stretch->code = (struct range){stretch->code.end, stretch->code.end + length};
-    return stretch->value >= 0 && stretch->value < INT32_MAX - 8;
-}
-
-/* Where the instruction ends that saves rbp just below the return address; 0 if this stretch, the
- * function's first with a frame, has none. From Go 1.21 on it is the push that opened it. */
-static uint64_t bp_saved_from(const struct binary *binary, const struct stretch *stretch) {
-    struct x86_instruction instruction;
-    if (stretch->value == 8 &&
-        x86_decode(binary_bytes_at(binary, stretch->code.start - 1), &instruction) &&
-        instruction.effect == X86_PUSH && instruction.source == X86_BP)
-        return stretch->code.start;
-    if (x86_decode(binary_bytes_at(binary, stretch->code.start), &instruction) &&
-        instruction.effect == X86_STORE && instruction.source == X86_BP &&
-        instruction.amount == stretch->value - 8)
-        return stretch->code.start + instruction.length;
-    return 0;
-}
-
-/* Where the first instruction ends that moves rsp in a way that the table does not tell of. */
-static uint64_t stack_switched_from(const struct binary *binary, struct range code) {
-    struct x86_instruction instruction;
-    for (uint64_t address = code.start;
-         address < code.end && x86_decode(binary_bytes_at(binary, address), &instruction);) {
-        address += instruction.length;
-        if (instruction.destination == X86_SP &&
-            (instruction.effect != X86_COPY || instruction.source != X86_SP))
-            return address;
-    }
-    return code.end;
+    span->value = (int32_t)((uint32_t)span->value + ((zigzag >> 1) ^ -(zigzag & 1)));
+    span->code = (struct range){span->code.end, span->code.end + length};
+    return span->value >= 0 && span->value < INT32_MAX - 8;
 }
 
 static struct unwind_rule go_rule(uint8_t cfa_register, int32_t cfa_offset, bool bp_saved) {
@@ -184,18 +156,18 @@ static struct unwind_rule go_rule(uint8_t cfa_register, int32_t cfa_offset, bool
     return rule;
 }
 
-static void stretch_add(struct rows *rows, const struct stretch *stretch, uint64_t saved_from,
-                        uint64_t switched_from, const struct unwind_rule *switched) {
-    const uint64_t changes[] = {stretch->code.start, MIN(saved_from, switched_from),
+static void pc_value_add(struct rows *rows, const struct pc_value *span, uint64_t saved_from,
+                         uint64_t switched_from, const struct unwind_rule *switched) {
+    const uint64_t changes[] = {span->code.start, MIN(saved_from, switched_from),
                                 MAX(saved_from, switched_from)};
     for (size_t i = 0; i < LENGTH(changes); i++) {
         uint64_t address = changes[i];
-        if (address < stretch->code.start || address >= stretch->code.end)
+        if (address < span->code.start || address >= span->code.end)
             continue;
-        bool has_frame = saved_from && address >= saved_from && stretch->value > 0;
-        struct unwind_rule rule = go_rule(REGISTER_SP, stretch->value + 8, has_frame);
+        bool has_frame = saved_from && address >= saved_from && span->value > 0;
+        struct unwind_rule rule = go_rule(REGISTER_SP, span->value + 8, has_frame);
         /* Once the frame is taken down again, the table is right, and rbp is the caller's. */
-        bool is_back = saved_from && stretch->value == 0 && switched->type != UNWIND_ROOT;
+        bool is_back = saved_from && span->value == 0 && switched->type != UNWIND_ROOT;
         rows_add(rows, address, address >= switched_from && !is_back ? switched : &rule);
     }
 }
@@ -206,17 +178,17 @@ static void function_add_rows(struct rows *rows, const struct go_function *funct
     uint64_t switched_from = function->role == ROLE_ROOT ? function->code.start
                              : function->role == ROLE_ORDINARY
                                  ? function->code.end
-                                 : stack_switched_from(rows->binary, function->code);
+                                 : arch_go_stack_switched(rows->binary, function->code);
     uint64_t saved_from = 0;
     bool seen_frame = false;
     rows_begin(rows, function->code.start, function->code.end);
     struct cursor depths = function->depths;
-    for (struct stretch stretch = stretch_before(function->code.start);
-         stretch.code.end < function->code.end && stretch_next(&depths, &stretch);) {
-        if (stretch.value > 0 && !seen_frame)
-            saved_from = bp_saved_from(rows->binary, &stretch);
-        seen_frame |= stretch.value > 0;
-        stretch_add(rows, &stretch, saved_from, switched_from, &switched);
+    for (struct pc_value span = pc_value_before(function->code.start);
+         span.code.end < function->code.end && pc_value_next(&depths, &span);) {
+        if (span.value > 0 && !seen_frame)
+            saved_from = arch_go_frame_pointer_saved(rows->binary, span.code.start, span.value);
+        seen_frame |= span.value > 0;
+        pc_value_add(rows, &span, saved_from, switched_from, &switched);
     }
     rows_end(rows);
 }
@@ -230,9 +202,9 @@ static enum role role_of(const char *name, uint8_t flags) {
     return flags & FLAG_WRITES_SP ? ROLE_SWITCHES : ROLE_ORDINARY;
 }
 
-/* A function in the table. `room` reaches to the next one. */
+/* A function in the table. `extent` reaches to the next one. */
 struct go_entry {
-    struct range room;
+    struct range extent;
     struct cursor record;
 };
 
@@ -245,7 +217,7 @@ static struct go_entry entry_at(const struct go_table *table, uint64_t number) {
 
 static void function_read(const struct go_table *table, const struct go_entry *entry,
                           struct rows *rows, struct functions *functions) {
-    struct range room = entry->room;
+    struct range extent = entry->extent;
     const char *name = string_at(table->names, word_at(entry->record, FUNCTION_NAME_OFFSET));
     uint32_t depths_offset = word_at(entry->record, FUNCTION_PCSP_OFFSET);
     struct cursor field = cursor_from(entry->record, table->version->flag_offset);
@@ -257,13 +229,13 @@ static void function_read(const struct go_table *table, const struct go_entry *e
     if (field.overrun || !depths_offset || !*name)
         return;
 
-    struct stretch stretch = stretch_before(room.start);
+    struct pc_value span = pc_value_before(extent.start);
     for (struct cursor depths = function.depths;
-         stretch.code.end < room.end && stretch_next(&depths, &stretch);)
-        function.code = (struct range){room.start, MIN(stretch.code.end, room.end)};
+         span.code.end < extent.end && pc_value_next(&depths, &span);)
+        function.code = (struct range){extent.start, MIN(span.code.end, extent.end)};
     functions_add(functions,
                   (struct function){function.code.start, function.code.end, name, ORIGIN_RUNTIME});
-    /* That one is left as a gap, to be found as musl's is. */
+    /* The signal trampoline is left as a gap, for arch_read_sigreturns(). */
     if (function.role != ROLE_SIGRETURN)
         function_add_rows(rows, &function);
 }
@@ -275,48 +247,49 @@ bool golang_read(struct rows *rows, struct functions *functions) {
 
     for (uint64_t i = 0; i < table.function_count; i++) {
         struct go_entry entry = entry_at(&table, i);
-        if (entry.room.end < entry.room.start)
+        if (entry.extent.end < entry.extent.start)
             break;
         function_read(&table, &entry, rows, functions);
     }
-    rows_settle(rows);
+    rows_commit(rows);
     return true;
 }
 
 /* One of a function's tables, read forwards as the addresses rise. */
 struct go_values {
     struct cursor encoded;
-    struct stretch stretch;
+    struct pc_value span;
 };
 
 static struct go_values values_open(const struct go_table *table, const struct go_entry *entry,
                                     unsigned field) {
     uint32_t offset = word_at(entry->record, field);
     return (struct go_values){offset ? cursor_from(table->values, offset) : (struct cursor){0},
-                              stretch_before(entry->room.start)};
+                              pc_value_before(entry->extent.start)};
 }
 
 /* -1 past the table's end. */
 static int32_t values_at(struct go_values *values, uint64_t address) {
-    while (values->stretch.code.end <= address)
-        if (!stretch_next(&values->encoded, &values->stretch)) {
-            values->stretch = (struct stretch){{address, UINT64_MAX}, -1};
+    while (values->span.code.end <= address)
+        if (!pc_value_next(&values->encoded, &values->span)) {
+            values->span = (struct pc_value){{address, UINT64_MAX}, -1};
             break;
         }
-    return values->stretch.value;
+    return values->span.value;
 }
 
 static void function_locate(const struct go_table *table, const struct go_entry *entry,
-                            struct spots spots) {
+                            struct lookups lookups) {
     struct go_values files = values_open(table, entry, FUNCTION_PCFILE_OFFSET);
     struct go_values lines = values_open(table, entry, FUNCTION_PCLN_OFFSET);
     uint64_t first_file = word_at(entry->record, FUNCTION_UNIT_OFFSET);
-    for (struct spot *spot = spots.begin; spot < spots.end; spot++) {
-        int32_t file = values_at(&files, spot->address), line = values_at(&lines, spot->address);
+    for (struct lookup *lookup = lookups.begin; lookup < lookups.end; lookup++) {
+        int32_t file = values_at(&files, lookup->address),
+                line = values_at(&lines, lookup->address);
         if (file < 0 || line < 0)
             continue;
-        spot->file = string_at(table->files, word_at(table->units, 4 * (first_file + file)));
-        spot->line = line;
+        lookup->file = string_at(table->files, word_at(table->units, 4 * (first_file + file)));
+        lookup->line = line;
     }
 }
 
@@ -326,7 +299,7 @@ bool golang_locate(const struct binary *binary, struct locations *locations) {
         return false;
     for (uint64_t i = 0; i < table.function_count; i++) {
         struct go_entry entry = entry_at(&table, i);
-        function_locate(&table, &entry, locations_in(locations, entry.room));
+        function_locate(&table, &entry, locations_in(locations, entry.extent));
     }
     return true;
 }

@@ -8,35 +8,28 @@
 struct locations *locations_new(struct cursor request) {
     struct locations *locations = NEW(struct locations);
     VECTOR_PUSH(&locations->scopes, (struct scope){0});
-    VECTOR_RESERVE(&locations->spots, cursor_left(&request) / sizeof(uint64_t));
+    VECTOR_RESERVE(&locations->lookups, cursor_left(&request) / sizeof(uint64_t));
     while (cursor_left(&request))
-        VECTOR_PUSH(&locations->spots, (struct spot){.address = cursor_u64(&request)});
+        VECTOR_PUSH(&locations->lookups, (struct lookup){.address = cursor_u64(&request)});
     return locations;
 }
 
 void locations_free(struct locations *locations) {
     if (!locations)
         return;
-    free(locations->spots.items);
+    free(locations->lookups.items);
     free(locations->scopes.items);
     free(locations);
 }
 
-static struct spot *spot_from(const struct locations *locations, uint64_t address) {
-    size_t low = 0, high = locations->spots.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (locations->spots.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return locations->spots.items + low;
+static struct lookup *lookup_from(const struct locations *locations, uint64_t address) {
+    struct lookup *lookups = locations->lookups.items;
+    return lookups + FIRST_WHERE(i, locations->lookups.count, lookups[i].address >= address);
 }
 
-struct spots locations_in(const struct locations *locations, struct range range) {
-    return (struct spots){spot_from(locations, range.start),
-                          spot_from(locations, MAX(range.start, range.end))};
+struct lookups locations_in(const struct locations *locations, struct range range) {
+    return (struct lookups){lookup_from(locations, range.start),
+                            lookup_from(locations, MAX(range.start, range.end))};
 }
 
 struct writer {
@@ -67,11 +60,12 @@ static void path_write(struct writer *writer, const char *folder, const char *fi
     buffer_append(writer->output, path, strlen(path) + 1);
 }
 
-static void spot_write(struct writer *writer, const struct spot *spot, const struct scope *scopes) {
+static void lookup_write(struct writer *writer, const struct lookup *lookup,
+                         const struct scope *scopes) {
     struct location chain[INLINE_DEPTH_MAX] = {
-        {scopes[spot->scope].symbol, spot->file, spot->line}};
-    size_t depth = spot->scope || spot->file;
-    for (const struct scope *scope = &scopes[spot->scope]; scope->caller;
+        {scopes[lookup->scope].symbol, lookup->file, lookup->line}};
+    size_t depth = lookup->scope || lookup->file;
+    for (const struct scope *scope = &scopes[lookup->scope]; scope->caller;
          scope = &scopes[scope->caller]) {
         depth = MIN(depth + 1, INLINE_DEPTH_MAX);
         chain[depth - 1] =
@@ -82,7 +76,7 @@ static void spot_write(struct writer *writer, const struct spot *spot, const str
     while (depth--) {
         if (string_begin(writer, NULL, chain[depth].function))
             demangle(chain[depth].function ?: "", "", writer->output);
-        path_write(writer, spot->folder ?: "", chain[depth].file ?: "");
+        path_write(writer, lookup->folder ?: "", chain[depth].file ?: "");
         buffer_uleb(writer->output, chain[depth].line);
     }
 }
@@ -91,7 +85,7 @@ void locations_write(const struct locations *locations, enum lines_state state,
                      struct buffer *output) {
     struct writer writer = {.output = output};
     buffer_uint(output, state, 1);
-    VECTOR_FOREACH(spot, &locations->spots)
-        spot_write(&writer, spot, locations->scopes.items);
+    VECTOR_FOREACH(lookup, &locations->lookups)
+        lookup_write(&writer, lookup, locations->scopes.items);
     table_clear(&writer.numbers);
 }

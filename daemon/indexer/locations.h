@@ -1,4 +1,4 @@
-/* Where in the source some addresses are, in the making. */
+/* Collects the source lines and inlined calls of the addresses in a request. */
 #pragma once
 
 #include "base/table.h"
@@ -13,16 +13,17 @@ struct scope {
     uint32_t caller; /* the scope that it is inlined in, or 0 */
 };
 
-struct spot {
+/* One of the addresses, and what has been found for it. */
+struct lookup {
     uint64_t address;
     uint32_t scope; /* the innermost, or 0 */
     uint32_t line;
     const char *file;   /* borrowed, or NULL */
-    const char *folder; /* that its and its scopes' relative paths start from, or NULL */
+    const char *folder; /* the base of its and its scopes' relative paths, or NULL */
 };
 
 struct locations {
-    VECTOR(struct spot) spots;
+    VECTOR(struct lookup) lookups;
     VECTOR(struct scope) scopes; /* 0 is none */
 };
 
@@ -31,11 +32,11 @@ struct locations *locations_new(struct cursor request);
 void locations_free(struct locations *locations);
 DEFINE_AUTO(locations)
 
-struct spots {
-    struct spot *begin, *end;
+struct lookups {
+    struct lookup *begin, *end;
 };
 
-struct spots locations_in(const struct locations *locations, struct range range);
+struct lookups locations_in(const struct locations *locations, struct range range);
 
 /* Append the answer that index/inline_stacks.h describes. */
 void locations_write(const struct locations *locations, enum lines_state state,

@@ -1,5 +1,5 @@
-/* lookback-indexer: the only program that parses what a profiled process controls. It shuts itself
- * in, does one job on the descriptors that job.h describes, and exits. */
+/* lookback-indexer: the only program that parses what a profiled process controls. It enters its
+ * sandbox, does one job on the descriptors that job.h describes, and exits. */
 #include <errno.h>
 
 #include "base/io.h"
@@ -7,17 +7,16 @@
 #include "base/units.h"
 #include "index/job.h"
 #include "indexer/build.h"
-#include "indexer/companions.h"
+#include "indexer/compile_units.h"
+#include "indexer/debug_files.h"
 #include "indexer/golang.h"
 #include "indexer/perf_map_reader.h"
 #include "indexer/sandbox.h"
-#include "indexer/units.h"
 
 /* index [SYMBOL…]: the file's index, with the addresses of those symbols. */
 static int index_job(const struct binary *binary, const char *const *arguments,
                      struct buffer *output) {
-    AUTO(binary) *debug =
-        binary_has_section(binary, ".symtab") ? NULL : companion_debug_file(binary);
+    AUTO(binary) *debug = binary_has_section(binary, ".symtab") ? NULL : debug_file_find(binary);
     index_build(binary, debug, arguments, output);
     return 0;
 }
@@ -41,16 +40,16 @@ static int lines_job(const struct binary *binary, const char *const *arguments,
     if (error)
         return error;
     AUTO(locations) *locations = locations_new(cursor_over(request.bytes, request.size));
-    AUTO(binary) *debug = binary_has_dwarf(binary) ? NULL : companion_debug_file(binary);
+    AUTO(binary) *debug = binary_has_dwarf(binary) ? NULL : debug_file_find(binary);
     if (binary_has_dwarf(debug ?: binary))
-        units_locate(debug ?: binary, locations, output);
+        compile_units_locate(debug ?: binary, locations, output);
     else
         locations_write(locations, golang_locate(binary, locations) ? LINES_READ : LINES_ABSENT,
                         output);
     return 0;
 }
 
-/* perf-map: the request, which is the last such answer or empty, with the file's new lines. */
+/* perf-map: the request (the previous answer, or empty), updated with the file's new lines. */
 static int perf_map_job(const struct binary *binary, const char *const *arguments,
                         struct buffer *output) {
     (void)binary, (void)arguments;

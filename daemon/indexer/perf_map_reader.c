@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "base/vector.h"
 
-/* Entries are weeded after each chunk, which bounds memory. Of a file that has gained more than
+/* Entries are pruned after each chunk, which bounds memory. Of a file that has gained more than
  * UNREAD_BYTES_MAX only that much is read, from its end, which bounds time. */
 #define CHUNK_BYTES (16 * MIB)
 #define UNREAD_BYTES_MAX (128 * MIB)
@@ -49,9 +49,7 @@ static uint64_t read_number(struct cursor *line) {
 }
 
 static void entries_add_line(struct entries *entries, struct cursor line) {
-    size_t mark = strlen(byte_order_mark);
-    if (cursor_left(&line) >= mark && !memcmp(line.at, byte_order_mark, mark))
-        line.at += mark;
+    cursor_accept(&line, byte_order_mark, strlen(byte_order_mark));
     skip_blanks(&line);
     uint64_t start = read_number(&line), size = read_number(&line);
     while (cursor_left(&line) && isspace(line.end[-1]))
@@ -72,7 +70,7 @@ static size_t entries_add_lines(struct entries *entries, const char *text, size_
     return at - text;
 }
 
-/* Weeding */
+/* Pruning */
 
 static int compare_starts(const void *left, const void *right) {
     const struct index_function *a = left, *b = right;
@@ -113,8 +111,8 @@ static void heap_pop(struct heap *heap) {
     heap->items[at] = last;
 }
 
-/* Go up through the addresses with a heap of the entries that have begun, and keep for each stretch
- * the newest that covers it. */
+/* A sweep line over the addresses, with a heap of the entries that have begun. For each span it
+ * keeps the newest that covers it. */
 static void entries_cut_overlaps(struct entries *entries) {
     VECTOR_SORT(&entries->all, compare_starts);
     size_t count = entries->all.count;

@@ -41,25 +41,25 @@ struct rows *rows_new(const struct binary *binary) {
 void rows_free(struct rows *rows) {
     if (!rows)
         return;
-    free(rows->pieces.items);
+    free(rows->regions.items);
     free(rows->rows.items);
     free(rows->rules.items);
     table_clear(&rows->rule_numbers);
-    free(rows->frame_pointers.ranges.items);
-    free(rows->fiber_roots.ranges.items);
+    free(rows->frame_pointers.items);
+    free(rows->fiber_roots.items);
     free(rows);
 }
 
 void rows_begin(struct rows *rows, uint64_t start, uint64_t end) {
-    rows->open = (struct piece){.start = start, .end = end, .first_row = rows->rows.count};
+    rows->open = (struct region){.start = start, .end = end, .first_row = rows->rows.count};
 }
 
 void rows_add(struct rows *rows, uint64_t address, const struct unwind_rule *rule) {
     if (address < rows->open.start || address >= rows->open.end)
         return;
-    struct piece_row row = {address - rows->open.start, rule_number(rows, rule)};
+    struct region_row row = {address - rows->open.start, rule_number(rows, rule)};
     if (rows->rows.count > rows->open.first_row) {
-        struct piece_row *last = &rows->rows.items[rows->rows.count - 1];
+        struct region_row *last = &rows->rows.items[rows->rows.count - 1];
         if (last->offset == row.offset)
             last->rule = row.rule;
         if (last->rule == row.rule || last->offset > row.offset)
@@ -69,36 +69,30 @@ void rows_add(struct rows *rows, uint64_t address, const struct unwind_rule *rul
 }
 
 void rows_end(struct rows *rows) {
-    struct piece *piece = &rows->open;
-    piece->row_count = rows->rows.count - piece->first_row;
-    const GElf_Phdr *segment = binary_code_segment(rows->binary, piece->start);
-    if (piece->row_count && segment && piece->end - segment->p_vaddr <= segment->p_filesz &&
-        piece->end - segment->p_vaddr + segment->p_offset <= UINT32_MAX)
-        VECTOR_PUSH(&rows->pieces, *piece);
+    struct region *region = &rows->open;
+    region->row_count = rows->rows.count - region->first_row;
+    const GElf_Phdr *segment = binary_code_segment(rows->binary, region->start);
+    if (region->row_count && segment && region->end - segment->p_vaddr <= segment->p_filesz &&
+        region->end - segment->p_vaddr + segment->p_offset <= UINT32_MAX)
+        VECTOR_PUSH(&rows->regions, *region);
     else
-        rows->rows.count = piece->first_row;
+        rows->rows.count = region->first_row;
 }
 
-void rows_add_piece(struct rows *rows, struct range range, const struct unwind_rule *rule) {
-    rows_begin(rows, range.start, range.end);
-    rows_add(rows, range.start, rule);
-    rows_end(rows);
-}
-
-static int piece_compare(const void *left, const void *right) {
-    const struct piece *a = left, *b = right;
+static int region_compare(const void *left, const void *right) {
+    const struct region *a = left, *b = right;
     return COMPARE(a->start, b->start) ?: COMPARE(a->first_row, b->first_row);
 }
 
-void rows_settle(struct rows *rows) {
-    size_t added_count = rows->pieces.count - rows->settled_count;
+void rows_commit(struct rows *rows) {
+    size_t added_count = rows->regions.count - rows->committed_count;
     if (!added_count)
         return;
-    const struct piece *old = rows->pieces.items, *old_end = old + rows->settled_count;
-    struct piece *added = rows->pieces.items + rows->settled_count;
-    qsort(added, added_count, sizeof(*added), piece_compare);
+    const struct region *old = rows->regions.items, *old_end = old + rows->committed_count;
+    struct region *added = rows->regions.items + rows->committed_count;
+    qsort(added, added_count, sizeof(*added), region_compare);
 
-    struct piece *merged = xcalloc(rows->pieces.count, sizeof(*merged));
+    struct region *merged = xcalloc(rows->regions.count, sizeof(*merged));
     size_t count = 0;
     for (size_t i = 0; i < added_count; i++) {
         while (old < old_end && old->end <= added[i].start)
@@ -110,43 +104,36 @@ void rows_settle(struct rows *rows) {
     while (old < old_end)
         merged[count++] = *old++;
 
-    free(rows->pieces.items);
-    rows->pieces.items = merged;
-    rows->pieces.capacity = rows->pieces.count = rows->settled_count = count;
+    free(rows->regions.items);
+    rows->regions.items = merged;
+    rows->regions.capacity = rows->regions.count = rows->committed_count = count;
 }
 
-const struct piece *rows_piece_from(const struct rows *rows, uint64_t address) {
-    size_t low = 0, high = rows->settled_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (rows->pieces.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < rows->settled_count ? &rows->pieces.items[low] : NULL;
+const struct region *rows_region_from(const struct rows *rows, uint64_t address) {
+    size_t first = FIRST_WHERE(i, rows->committed_count, rows->regions.items[i].end > address);
+    return first < rows->committed_count ? &rows->regions.items[first] : NULL;
 }
 
-void rows_drop(struct rows *rows, bool (*is_false)(const struct rows *, const struct piece *)) {
+void rows_drop(struct rows *rows, bool (*is_wrong)(const struct rows *, const struct region *)) {
     size_t kept = 0;
-    VECTOR_FOREACH(piece, &rows->pieces)
-        if (!is_false(rows, piece))
-            rows->pieces.items[kept++] = *piece;
-    rows->pieces.count = rows->settled_count = kept;
+    VECTOR_FOREACH(region, &rows->regions)
+        if (!is_wrong(rows, region))
+            rows->regions.items[kept++] = *region;
+    rows->regions.count = rows->committed_count = kept;
 }
 
 void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule) {
-    const struct piece *piece = rows_piece_from(rows, start);
-    for (uint32_t i = 0; piece && piece->start == start && i < piece->row_count; i++)
-        rows->rows.items[piece->first_row + i].rule = rule_number(rows, rule);
+    const struct region *region = rows_region_from(rows, start);
+    for (uint32_t i = 0; region && region->start == start && i < region->row_count; i++)
+        rows->rows.items[region->first_row + i].rule = rule_number(rows, rule);
 }
 
-static void offsets_add(struct offsets *offsets, const struct binary *binary, struct range code) {
+static void offsets_add(range_list *offsets, const struct binary *binary, struct range code) {
     const GElf_Phdr *segment = binary_code_segment(binary, code.start);
     if (!segment)
         return;
     uint64_t start = code.start - segment->p_vaddr + segment->p_offset;
-    VECTOR_PUSH(&offsets->ranges, (struct range){start, start + (code.end - code.start)});
+    VECTOR_PUSH(offsets, (struct range){start, start + (code.end - code.start)});
 }
 
 void rows_note_frame_pointer(struct rows *rows, struct range code) {
@@ -157,28 +144,12 @@ void rows_note_fiber_root(struct rows *rows, uint64_t address) {
     offsets_add(&rows->fiber_roots, rows->binary, (struct range){address - 1, address});
 }
 
-const struct unwind_rule *rows_rule_at(const struct rows *rows, uint64_t address) {
-    const struct piece *piece = rows_piece_from(rows, address);
-    if (!piece || address < piece->start)
-        return NULL;
-    const struct piece_row *row = &rows->rows.items[piece->first_row];
-    size_t low = 0, high = piece->row_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (row[middle].offset <= address - piece->start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? &rows->rules.items[row[low - 1].rule] : NULL;
-}
-
 struct table_writer {
     VECTOR(uint32_t) page_rows;
     VECTOR(struct unwind_row) rows;
     uint32_t first_page;
     uint32_t rule; /* the last one written */
-    const struct rows *source;
+    const struct rows *input;
     size_t next_frame_pointer, next_fiber_root;
 };
 
@@ -196,26 +167,26 @@ static void writer_add(struct table_writer *writer, uint64_t offset, uint32_t ru
 
 /* Whether the offset is in one of the sorted ranges, from `*next` on. `*until` is lowered to where
  * the answer changes. */
-static bool offsets_hold(const struct offsets *offsets, size_t *next, uint64_t offset,
-                         uint64_t *until) {
-    while (*next < offsets->ranges.count && offsets->ranges.items[*next].end <= offset)
+static bool offsets_contain(const range_list *offsets, size_t *next, uint64_t offset,
+                            uint64_t *until) {
+    while (*next < offsets->count && offsets->items[*next].end <= offset)
         ++*next;
-    if (*next == offsets->ranges.count)
+    if (*next == offsets->count)
         return false;
-    const struct range *range = &offsets->ranges.items[*next];
+    const struct range *range = &offsets->items[*next];
     *until = MIN(*until, offset < range->start ? range->start : range->end);
     return offset >= range->start;
 }
 
 static void writer_add_span(struct table_writer *writer, uint64_t start, uint64_t end,
                             uint32_t rule) {
-    const struct rows *rows = writer->source;
+    const struct rows *rows = writer->input;
     for (uint64_t until; start < end; start = until) {
         until = end;
-        if (offsets_hold(&rows->fiber_roots, &writer->next_fiber_root, start, &until))
+        if (offsets_contain(&rows->fiber_roots, &writer->next_fiber_root, start, &until))
             writer_add(writer, start, RULE_FIBER_ROOT);
         else if (rule == RULE_NONE &&
-                 offsets_hold(&rows->frame_pointers, &writer->next_frame_pointer, start, &until))
+                 offsets_contain(&rows->frame_pointers, &writer->next_frame_pointer, start, &until))
             writer_add(writer, start, RULE_FRAME_POINTER);
         else
             writer_add(writer, start, rule);
@@ -236,21 +207,21 @@ static uint64_t text_offset(const struct binary *binary) {
 }
 
 struct unwind_layout rows_write(struct rows *rows, struct buffer *output) {
-    VECTOR_SORT(&rows->frame_pointers.ranges, range_compare);
-    VECTOR_SORT(&rows->fiber_roots.ranges, range_compare);
-    struct table_writer writer = {.rule = RULE_NONE, .source = rows};
+    VECTOR_SORT(&rows->frame_pointers, range_compare);
+    VECTOR_SORT(&rows->fiber_roots, range_compare);
+    struct table_writer writer = {.rule = RULE_NONE, .input = rows};
     uint64_t written_to = 0;
-    VECTOR_FOREACH(piece, &rows->pieces) {
-        const GElf_Phdr *segment = binary_code_segment(rows->binary, piece->start);
-        uint64_t offset = piece->start - segment->p_vaddr + segment->p_offset;
-        const struct piece_row *row = &rows->rows.items[piece->first_row];
+    VECTOR_FOREACH(region, &rows->regions) {
+        const GElf_Phdr *segment = binary_code_segment(rows->binary, region->start);
+        uint64_t offset = region->start - segment->p_vaddr + segment->p_offset;
+        const struct region_row *row = &rows->rows.items[region->first_row];
         if (offset < written_to)
             continue;
         writer_add_span(&writer, written_to, offset + row->offset, RULE_NONE);
-        written_to = offset + (piece->end - piece->start);
-        for (uint32_t i = 0; i < piece->row_count; i++)
+        written_to = offset + (region->end - region->start);
+        for (uint32_t i = 0; i < region->row_count; i++)
             writer_add_span(&writer, offset + row[i].offset,
-                            i + 1 < piece->row_count ? offset + row[i + 1].offset : written_to,
+                            i + 1 < region->row_count ? offset + row[i + 1].offset : written_to,
                             row[i].rule);
     }
     writer_add_span(&writer, written_to, UINT32_MAX + 1ULL, RULE_NONE);

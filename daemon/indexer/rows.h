@@ -1,62 +1,55 @@
-/* An unwind table in the making. Each source of rows adds pieces, which are runs of code such as a
- * function, and then settles them. Sources go in order of trust: a piece that overlaps a settled
- * one is dropped. Addresses are virtual ones until the table is written. */
+/* Builds an unwind table. Each reader (of .eh_frame, of Go's table, of the instructions) adds
+ * regions, which are runs of code such as a function, and then commits them. Readers run in order
+ * of trust: a region that overlaps a committed one is dropped. Addresses are virtual ones until the
+ * table is written. */
 #pragma once
 
 #include "base/table.h"
 #include "indexer/binary.h"
 
-struct piece {
+struct region {
     uint64_t start, end;
     uint32_t first_row, row_count;
 };
 
-struct piece_row {
-    uint32_t offset; /* from the piece's start */
+struct region_row {
+    uint32_t offset; /* from the region's start */
     uint32_t rule;
-};
-
-struct offsets {
-    VECTOR(struct range) ranges; /* of offsets in the file */
 };
 
 struct rows {
     const struct binary *binary;
-    VECTOR(struct piece) pieces; /* the settled ones first, by address */
-    size_t settled_count;
-    struct piece open;
-    VECTOR(struct piece_row) rows;
+    VECTOR(struct region) regions; /* the committed ones first, by address */
+    size_t committed_count;
+    struct region open;
+    VECTOR(struct region_row) rows;
     VECTOR(struct unwind_rule) rules;
     struct table rule_numbers;
-    struct offsets frame_pointers, fiber_roots;
+    range_list frame_pointers, fiber_roots; /* by offset in the file */
 };
 
 struct rows *rows_new(const struct binary *binary);
 void rows_free(struct rows *rows);
 DEFINE_AUTO(rows)
 
-/* Start a piece. One that is not in executable code is dropped at its end. */
+/* Start a region. One that is not in executable code is dropped by rows_end(). */
 void rows_begin(struct rows *rows, uint64_t start, uint64_t end);
 /* The rule holds from `address` on. Addresses must not go down. */
 void rows_add(struct rows *rows, uint64_t address, const struct unwind_rule *rule);
 void rows_end(struct rows *rows);
-/* A whole piece with one rule. */
-void rows_add_piece(struct rows *rows, struct range range, const struct unwind_rule *rule);
-void rows_settle(struct rows *rows);
-/* Remove the settled pieces for which the function is true. */
-void rows_drop(struct rows *rows, bool (*is_false)(const struct rows *, const struct piece *));
-/* If a settled piece starts at the address, give all of it this rule. */
+void rows_commit(struct rows *rows);
+/* Remove the committed regions for which the function is true. */
+void rows_drop(struct rows *rows, bool (*is_wrong)(const struct rows *, const struct region *));
+/* If a committed region starts at the address, give all of it this rule. */
 void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule);
 
-/* What no row describes in this code has a frame pointer. */
+/* Where this code has no row, follow the frame pointer. */
 void rows_note_frame_pointer(struct rows *rows, struct range code);
 /* A return to this address ends a fiber's stack, whatever the rows say. */
 void rows_note_fiber_root(struct rows *rows, uint64_t address);
 
-/* The first settled piece that ends after the address, or NULL. */
-const struct piece *rows_piece_from(const struct rows *rows, uint64_t address);
-/* The settled rule at the address, or NULL. Valid until rows are added. */
-const struct unwind_rule *rows_rule_at(const struct rows *rows, uint64_t address);
+/* The first committed region that ends after the address, or NULL. */
+const struct region *rows_region_from(const struct rows *rows, uint64_t address);
 
 /* Append the table as bpf/abi/unwind_table.h describes it. */
 struct unwind_layout rows_write(struct rows *rows, struct buffer *output);
@@ -66,7 +59,7 @@ static inline struct unwind_rule rule_of_type(enum unwind_type type) {
     return (struct unwind_rule){.type = type, .index_register = REGISTER_NONE};
 }
 
-/* Unlike the plain UNWIND_NONE, it stays so in code that has a frame pointer. */
+/* Stops the walk. Unlike the plain UNWIND_NONE, rows_note_frame_pointer() does not replace it. */
 static inline struct unwind_rule rule_of_lost_frame(void) {
     struct unwind_rule rule = rule_of_type(UNWIND_NONE);
     rule.ip_place = PLACE_LOST;

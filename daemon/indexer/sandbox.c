@@ -41,7 +41,7 @@ static int limits_set(const struct sandbox_limits *limits) {
             return -errno;
     }
 
-    /* If the service runs short of memory, we are the one to go. */
+    /* If the service runs short of memory, the OOM killer should choose us. */
     AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (score_fd >= 0)
         dprintf(score_fd, "1000");

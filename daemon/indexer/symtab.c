@@ -1,5 +1,7 @@
 #include "indexer/symtab.h"
 
+#include "indexer/arch/arch.h"
+
 static const char *const table_names[] = {".symtab", ".dynsym"};
 
 struct symtab {
@@ -109,42 +111,13 @@ static void slots_read(const struct binary *binary, struct table *slots) {
             uint64_t addend = cursor_u64(&cursor), type = ELF64_R_TYPE(info);
             Elf64_Sym symbol;
             const char *name = NULL;
-            if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT)
+            if (type == ARCH_RELOCATION_JUMP_SLOT || type == ARCH_RELOCATION_GLOB_DAT)
                 name = symtab_get(&dynamic, ELF64_R_SYM(info), &symbol);
-            else if (type == R_X86_64_IRELATIVE)
+            else if (type == ARCH_RELOCATION_IRELATIVE)
                 name = table_pointer(&resolvers, addend);
             if (name && *name)
                 table_insert(slots, slot)->pointer = (void *)name;
         }
-    }
-}
-
-/* Linkers lay stubs out in many ways, but each is 8 or 16 bytes that hold a jmp *slot(%rip). */
-static void stubs_read(struct functions *functions, struct section section,
-                       const struct table *slots) {
-    static const uint8_t jump[] = {0xff, 0x25};
-    uint64_t section_end = section.address + cursor_left(&section.bytes);
-    size_t first = functions->all.count;
-    for (struct cursor cursor = section.bytes; cursor_left(&cursor);) {
-        const uint8_t *found = memmem(cursor.at, cursor_left(&cursor), jump, sizeof(jump));
-        if (!found)
-            break;
-        cursor.at = found + sizeof(jump);
-        uint64_t address = section.address + (found - section.bytes.at);
-        struct cursor operand = cursor;
-        const char *name = table_pointer(slots, address + 6 + (int32_t)cursor_u32(&operand));
-        if (!name)
-            continue;
-        cursor = operand;
-
-        /* A jump in the second half of 16 bytes is its own stub only if it starts that half. */
-        uint64_t start = address & ~(address % 8 == 0 ? UINT64_C(7) : UINT64_C(15));
-        if (functions->all.count > first) {
-            struct function *previous = &functions->all.items[functions->all.count - 1];
-            previous->end = MIN(previous->end, MAX(start, previous->start));
-        }
-        functions_add(functions,
-                      (struct function){start, MIN(start + 16, section_end), name, ORIGIN_STUB});
     }
 }
 
@@ -153,5 +126,5 @@ void symtab_read_stubs(struct functions *functions, const struct binary *binary)
     AUTO_TABLE slots = {0};
     slots_read(binary, &slots);
     for (size_t i = 0; i < LENGTH(sections); i++)
-        stubs_read(functions, binary_section(binary, sections[i]), &slots);
+        arch_read_stubs(functions, binary_section(binary, sections[i]), &slots);
 }

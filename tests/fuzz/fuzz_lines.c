@@ -1,7 +1,7 @@
 /* The walk of DWARF's entries, and Go's line tables. The client must accept the answer. */
 #include "fuzz.h"
+#include "indexer/compile_units.h"
 #include "indexer/golang.h"
-#include "indexer/units.h"
 
 #define ADDRESS_COUNT 300
 
@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (golang_locate(binary, locations))
         locations_write(locations, LINES_READ, &answer);
     else
-        units_locate(binary, locations, &answer);
+        compile_units_locate(binary, locations, &answer);
 
     AUTO(inline_stacks) *inlined = NULL;
     if (inline_stacks_parse(cursor_over(answer.bytes, answer.size), ADDRESS_COUNT, &inlined) < 0)

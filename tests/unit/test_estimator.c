@@ -55,11 +55,11 @@ static void wait_once(struct simulated_thread *thread, const struct workload *wo
     thread->now_ns += (int64_t)(length + workload->run_ns) * (quiet ? 100 : 1);
 
     estimator_review(&thread->estimator, thread->now_ns, quota);
-    bool foreseen = estimator_would_record(&thread->estimator, WAIT_THRESHOLDS, length);
+    bool predicted = estimator_would_record(&thread->estimator, WAIT_THRESHOLDS, length);
     uint64_t weight =
         estimator_weigh(&thread->estimator, WAIT_THRESHOLDS, length, thread->now_ns, quota);
-    if (foreseen != (weight > 0))
-        fail_msg("a wait was not recorded as foreseen");
+    if (predicted != (weight > 0))
+        fail_msg("a wait was not recorded as predicted");
     outcome->truth[place] += (double)length;
     outcome->estimate[place] += (double)weight;
     outcome->records += weight > 0;

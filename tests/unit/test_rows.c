@@ -5,10 +5,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "indexer/arch/x86.h"
+#include "indexer/arch/x86/passes.h"
 #include "indexer/cfi.h"
-#include "indexer/flow.h"
-#include "indexer/gaps.h"
 #include "indexer/symtab.h"
 #include "unit.h"
 
@@ -208,39 +206,49 @@ struct agreement {
     size_t instructions, found, wrong;
 };
 
-static void rules_compare(const struct unwind_rule *told, const struct unwind_rule *found,
+static void rules_compare(const struct unwind_rule *compilers, const struct unwind_rule *found,
                           struct agreement *agreement) {
     agreement->instructions++;
     if (!found || found->type == UNWIND_NONE)
         return;
     agreement->found++;
     /* A frame with a frame pointer can be described by either register. */
-    if (found->type == UNWIND_REGISTER && found->cfa_register != told->cfa_register &&
-        (told->saved_places & 15) == PLACE_CFA && told->bp_offset == -16)
+    if (found->type == UNWIND_REGISTER && found->cfa_register != compilers->cfa_register &&
+        (compilers->saved_places & 15) == PLACE_CFA && compilers->bp_offset == -16)
         return;
     agreement->wrong +=
-        found->type != told->type || found->cfa_register != told->cfa_register ||
-        found->cfa_offset != told->cfa_offset ||
-        ((found->saved_places & 15) == PLACE_CFA && (told->saved_places & 15) == PLACE_CFA &&
-         found->bp_offset != told->bp_offset);
+        found->type != compilers->type || found->cfa_register != compilers->cfa_register ||
+        found->cfa_offset != compilers->cfa_offset ||
+        ((found->saved_places & 15) == PLACE_CFA && (compilers->saved_places & 15) == PLACE_CFA &&
+         found->bp_offset != compilers->bp_offset);
+}
+
+/* NULL if no row covers the address. */
+static const struct unwind_rule *rows_rule_at(const struct rows *rows, uint64_t address) {
+    const struct region *region = rows_region_from(rows, address);
+    if (!region || address < region->start)
+        return NULL;
+    const struct region_row *row = &rows->rows.items[region->first_row];
+    size_t after = FIRST_WHERE(i, region->row_count, row[i].offset > address - region->start);
+    return after ? &rows->rules.items[row[after - 1].rule] : NULL;
 }
 
 static struct agreement flow_check(const char *path) {
     AUTO(binary) *binary = binary_load(path);
-    AUTO(rows) *told = rows_new(binary);
-    cfi_read_eh_frame(told, binary);
+    AUTO(rows) *compilers = rows_new(binary);
+    cfi_read_eh_frame(compilers, binary);
     AUTO(rows) *found = rows_new(binary);
     AUTO_VECTOR struct functions functions = {0};
     symtab_read_functions(&functions, binary);
     flow_read(found, &functions, 0);
 
     struct agreement agreement = {0};
-    VECTOR_FOREACH(piece, &told->pieces) {
+    VECTOR_FOREACH(region, &compilers->regions) {
         struct x86_instruction instruction;
-        for (uint64_t ip = piece->start;
-             ip < piece->end && x86_decode(binary_bytes_at(binary, ip), &instruction);
+        for (uint64_t ip = region->start;
+             ip < region->end && x86_decode(binary_bytes_at(binary, ip), &instruction);
              ip += instruction.length) {
-            const struct unwind_rule *rule = rows_rule_at(told, ip);
+            const struct unwind_rule *rule = rows_rule_at(compilers, ip);
             if (instruction.effect != X86_PADDING && rule->type == UNWIND_REGISTER)
                 rules_compare(rule, rows_rule_at(found, ip), &agreement);
         }
@@ -256,7 +264,8 @@ TEST(test_rows_from_instructions_are_the_compilers) {
     for (size_t i = 0; i < LENGTH(paths); i++) {
         struct agreement agreement = flow_check(paths[i]);
         assert_true(agreement.found > agreement.instructions * 97 / 100);
-        /* What follows a call that never returns cannot always be told from its sequel. */
+        /* What follows a call that never returns cannot always be compilers from its continuation.
+         */
         assert_true(agreement.wrong < agreement.found / 2500);
     }
 }

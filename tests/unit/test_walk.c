@@ -7,8 +7,8 @@
 #include <ucontext.h>
 
 #include "bpf/unwind/walk.h"
+#include "indexer/arch/arch.h"
 #include "indexer/cfi.h"
-#include "indexer/gaps.h"
 #include "unit.h"
 
 #define FRAME __attribute__((noinline)) static
@@ -52,7 +52,7 @@ static int map_object(struct dl_phdr_info *object, __attribute__((unused)) size_
         return 0;
     AUTO(rows) *rows = rows_new(binary);
     cfi_read_eh_frame(rows, binary);
-    gaps_read_sigreturns(rows);
+    arch_read_sigreturns(rows);
     AUTO_BUFFER table = {0};
     struct file_entry file = {
         .state = FILE_LOADED, .table_word = tables.size / 4, .layout = rows_write(rows, &table)};

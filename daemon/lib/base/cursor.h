@@ -103,3 +103,9 @@ static inline const char *cursor_string(struct cursor *cursor) {
     cursor->at = nul + 1;
     return text;
 }
+
+/* Step over these bytes if they come next. */
+static inline bool cursor_accept(struct cursor *cursor, const void *bytes, size_t size) {
+    return cursor_left(cursor) >= size && memcmp(cursor->at, bytes, size) == 0 &&
+           cursor_bytes(cursor, size);
+}

@@ -1,4 +1,4 @@
-#include "indexer/arch/x86.h"
+#include "indexer/arch/x86/decode.h"
 
 #include <sys/param.h>
 
@@ -236,7 +236,7 @@ static void effect_set(struct x86_instruction *instruction, enum x86_effect effe
     instruction->amount = amount;
 }
 
-/* The moves and sums by which frames are made and unmade. */
+/* The moves and sums that set frames up and tear them down. */
 static void data_effect_set(struct x86_instruction *instruction, const struct fields *fields) {
     unsigned opcode = fields->opcode, extension = fields->reg & 7;
     bool between_registers = fields->rm != X86_NO_REGISTER;

@@ -1,19 +1,16 @@
-#include "indexer/noreturn.h"
-
-#include "indexer/arch/x86.h"
+/* Which functions never return, judged by their callers: a call that is followed by another
+ * function's entry has nowhere to return to. */
+#include "indexer/arch/x86/passes.h"
 
 struct call {
     uint64_t target;
     uint64_t next; /* the first instruction after it that is not padding */
 };
 
-struct calls {
-    VECTOR(struct call) all;
-};
+typedef VECTOR(struct call) call_list;
 
-static void calls_find(const struct binary *binary, const struct range *gap, struct calls *calls) {
-    struct cursor code = binary_bytes_at(binary, gap->start);
-    code = cursor_take(&code, gap->end - gap->start);
+static void calls_find(const struct binary *binary, const struct range *gap, call_list *calls) {
+    struct cursor code = binary_bytes_in(binary, *gap);
     uint64_t target = 0;
     while (cursor_left(&code)) {
         struct x86_instruction instruction = {.length = 1};
@@ -23,7 +20,7 @@ static void calls_find(const struct binary *binary, const struct range *gap, str
         if (instruction.effect == X86_PADDING)
             continue;
         if (target)
-            VECTOR_PUSH(&calls->all, (struct call){target, address});
+            VECTOR_PUSH(calls, (struct call){target, address});
         bool is_call = instruction.effect == X86_CALL && !instruction.indirect;
         /* A call of the next instruction is a way to learn its address. */
         target =
@@ -33,15 +30,15 @@ static void calls_find(const struct binary *binary, const struct range *gap, str
 
 void noreturn_find(const struct binary *binary, const struct gaps *gaps,
                    const struct functions *functions, struct table *ret) {
-    AUTO_VECTOR struct calls calls = {0};
+    AUTO_VECTOR call_list calls = {0};
     VECTOR_FOREACH(gap, &gaps->ranges)
         calls_find(binary, gap, &calls);
 
     AUTO_TABLE callees = {0}; /* by `next` */
-    VECTOR_FOREACH(call, &calls.all)
+    VECTOR_FOREACH(call, &calls)
         table_insert(&callees, call->next)->number = call->target;
     uint64_t callee;
-    VECTOR_FOREACH(call, &calls.all)
+    VECTOR_FOREACH(call, &calls)
         if ((callee = table_number(&callees, call->target)))
             table_insert(ret, callee)->number = true;
     VECTOR_FOREACH(function, &functions->all)

@@ -1,4 +1,4 @@
-#include "indexer/frame.h"
+#include "indexer/arch/x86/frame.h"
 
 #define WORD 8
 #define DEPTH_AT_ENTRY 8
@@ -57,12 +57,12 @@ int32_t frame_depth(const struct frame *frame) {
     return sp.base == BASE_CFA ? -sp.offset : DEPTH_UNKNOWN;
 }
 
-bool frame_is_unmade(const struct frame *frame) {
+bool frame_is_empty(const struct frame *frame) {
     return frame_depth(frame) == DEPTH_AT_ENTRY && !frame_has_pointer(frame);
 }
 
 bool frame_may_return(const struct frame *frame) {
-    return frame_is_unmade(frame) ||
+    return frame_is_empty(frame) ||
            (frame_depth(frame) == DEPTH_UNKNOWN && !frame_has_pointer(frame) && !frame->is_root);
 }
 
@@ -75,7 +75,7 @@ static uint8_t realigned_register(const struct frame *frame) {
 
 /* The register that the CFA is found from: directly, or if it points into the realigned area, by
  * the word that was spilled there. X86_NO_REGISTER if the frame is lost. */
-static uint8_t anchor_register(const struct frame *frame) {
+static uint8_t cfa_register(const struct frame *frame) {
     if (frame_has_pointer(frame))
         return X86_BP;
     if (frame->registers[X86_SP].base == BASE_CFA)
@@ -88,8 +88,8 @@ static uint8_t anchor_register(const struct frame *frame) {
     return X86_NO_REGISTER;
 }
 
-bool frame_is_followed(const struct frame *frame) {
-    return anchor_register(frame) != X86_NO_REGISTER;
+bool frame_is_tracked(const struct frame *frame) {
+    return cfa_register(frame) != X86_NO_REGISTER;
 }
 
 /* Instructions */
@@ -136,7 +136,7 @@ static void register_store(struct frame *frame, uint8_t number, struct stack_add
     if (addresses_are_same(at, frame->spill_at))
         frame->spill_at = unknown;
     struct stack_address value = register_value(frame, number);
-    if (at.base == BASE_REALIGNED && value.base == BASE_CFA && number == anchor_register(frame)) {
+    if (at.base == BASE_REALIGNED && value.base == BASE_CFA && number == cfa_register(frame)) {
         frame->spill_at = at;
         frame->spilled = value;
     }
@@ -172,14 +172,14 @@ static void frame_pop(struct frame *frame, uint8_t destination) {
 
 /* Assembly may know that its callee leaves the register with the copy of rsp alone. */
 static void frame_call(struct frame *frame) {
-    uint8_t anchor = anchor_register(frame);
+    uint8_t base = cfa_register(frame);
     for (size_t i = PRESERVED_REGISTERS; i < LENGTH(general_registers); i++)
-        if (general_registers[i] != anchor)
+        if (general_registers[i] != base)
             frame->registers[general_registers[i]] = unknown;
 }
 
 bool frame_apply(struct frame *frame, const struct x86_instruction *instruction) {
-    if (!frame_is_followed(frame))
+    if (!frame_is_tracked(frame))
         return true;
     struct stack_address memory =
         address_add(register_value(frame, instruction->base), instruction->amount);
@@ -213,7 +213,7 @@ bool frame_apply(struct frame *frame, const struct x86_instruction *instruction)
     default:
         register_write(frame, instruction->destination, unknown);
     }
-    return anchor_register(frame) != X86_SP || frame_depth(frame) == DEPTH_UNKNOWN ||
+    return cfa_register(frame) != X86_SP || frame_depth(frame) == DEPTH_UNKNOWN ||
            frame_depth(frame) >= (frame->ip_register == X86_NO_REGISTER ? DEPTH_AT_ENTRY : 0);
 }
 
@@ -237,12 +237,12 @@ static enum unwind_place saved_describe(const struct frame *frame, struct stack_
 }
 
 struct unwind_rule frame_rule(const struct frame *frame) {
-    uint8_t anchor = anchor_register(frame);
-    if (anchor == X86_NO_REGISTER)
+    uint8_t base = cfa_register(frame);
+    if (base == X86_NO_REGISTER)
         return frame->is_root ? rule_of_type(UNWIND_ROOT) : rule_of_lost_frame();
 
-    struct stack_address value = frame->registers[anchor];
-    struct unwind_rule rule = rule_from_register(x86_dwarf_register(anchor), -value.offset);
+    struct stack_address value = frame->registers[base];
+    struct unwind_rule rule = rule_from_register(x86_dwarf_register(base), -value.offset);
     if (value.base == BASE_REALIGNED) {
         rule.type = UNWIND_DEREF;
         rule.cfa_offset += frame->spill_at.offset;

@@ -1,4 +1,4 @@
-#include "indexer/companions.h"
+#include "indexer/debug_files.h"
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
@@ -30,8 +30,8 @@ static int candidate_fetch(struct debug_query *query) {
     return fd;
 }
 
-static struct binary *companion_find(const char *build_id, const char *link, uint32_t crc,
-                                     bool is_shared) {
+static struct binary *candidates_search(const char *build_id, const char *link, uint32_t crc,
+                                        bool is_shared) {
     struct debug_query query = {.is_shared = is_shared};
     snprintf(query.build_id, sizeof(query.build_id), "%s", build_id);
     snprintf(query.link, sizeof(query.link), "%s", link);
@@ -55,18 +55,18 @@ static struct binary *companion_find(const char *build_id, const char *link, uin
     return MOVE(second_best);
 }
 
-struct binary *companion_debug_file(const struct binary *binary) {
+struct binary *debug_file_find(const struct binary *binary) {
     GElf_Word crc = 0;
     const char *link = dwelf_elf_gnu_debuglink(binary->elf, &crc) ?: "";
     const char *build_id = binary->build_id.text;
-    return *link || *build_id ? companion_find(build_id, link, crc, false) : NULL;
+    return *link || *build_id ? candidates_search(build_id, link, crc, false) : NULL;
 }
 
-struct binary *companion_shared_file(const char *build_id, const char *link) {
-    return *build_id ? companion_find(build_id, link, 0, true) : NULL;
+struct binary *debug_file_find_shared(const char *build_id, const char *link) {
+    return *build_id ? candidates_search(build_id, link, 0, true) : NULL;
 }
 
-struct binary *companion_embedded(const struct binary *binary) {
+struct binary *debug_file_embedded(const struct binary *binary) {
     struct cursor packed = binary_section(binary, ".gnu_debugdata").bytes;
     lzma_stream stream = {.next_in = packed.at, .avail_in = cursor_left(&packed)};
     if (!stream.avail_in || lzma_stream_decoder(&stream, EMBEDDED_BYTES_MAX, 0) != LZMA_OK)

@@ -4,4 +4,5 @@
 #include "indexer/locations.h"
 
 /* Fill in the locations from a file that has DWARF, and append them as the answer. */
-void units_locate(const struct binary *holder, struct locations *locations, struct buffer *output);
+void compile_units_locate(const struct binary *dwarf_file, struct locations *locations,
+                          struct buffer *output);

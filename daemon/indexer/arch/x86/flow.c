@@ -1,5 +1,7 @@
-/* A trace starts from an address and a frame, and follows every jump and branch up to the next
- * calls. It is kept only if it holds together: paths that meet agree on the frame, and returns find
+/* Abstract interpretation of the stack pointer, along the control flow.
+ *
+ * A trace starts from an address and a frame, and follows every jump and branch up to the next
+ * calls. It is kept only if it is consistent: paths that meet agree on the frame, and returns find
  * the return address on top. In order of trust, traces start at
  *
  *   the entry point, symbols, code after int3 padding and the targets of calls, which are entries
@@ -8,16 +10,13 @@
  *   whatever is left: a case of the last switch, more of a function with a frame pointer, or else a
  *     function reached through a pointer.
  *
- * The last kind is doubted, as is the second if it calls with the stack unaligned. A doubted trace
- * needs a return, an aligned call or a join to bear it out, and goes on past its calls and indirect
- * jumps to find one. */
-#include "indexer/flow.h"
-
+ * The last kind is tentative, as is the second if it calls with the stack unaligned. A tentative
+ * trace is kept only if a return, an aligned call or a join with an earlier trace confirms it, and
+ * goes on past its calls and indirect jumps to find one. */
 #include <xxhash.h>
 
-#include "base/units.h"
-#include "indexer/frame.h"
-#include "indexer/noreturn.h"
+#include "indexer/arch/x86/frame.h"
+#include "indexer/arch/x86/passes.h"
 
 #define SPAN_BYTES_MAX (256 * MIB)
 #define STEPS_PER_BYTE 4
@@ -36,7 +35,7 @@ enum trust {
     TRUST_ENTRY,
     TRUST_AFTER_CALL,
     TRUST_GUESS,
-    TRUST_POINTER_GUESS, /* that there is a frame pointer: only a use of it bears that out */
+    TRUST_POINTER_GUESS, /* that there is a frame pointer: only a use of it confirms that */
 };
 
 struct start {
@@ -61,10 +60,10 @@ struct flow {
     /* The trace under way. */
     enum trust trust;
     int32_t start_depth;
-    bool doubted, misaligned, borne_out;
+    bool tentative, misaligned, confirmed;
     VECTOR(struct start) branches;
-    VECTOR(struct start) sequels; /* what follows its calls and indirect jumps */
-    VECTOR(struct range) marked;
+    VECTOR(struct start) continuations; /* what follows its calls and indirect jumps */
+    range_list marked;
 };
 
 static uint16_t *mark_at(const struct flow *flow, uint64_t address) {
@@ -77,8 +76,7 @@ static const struct unwind_rule *mark_rule(const struct flow *flow, uint16_t mar
 
 static bool instruction_at(const struct flow *flow, uint64_t address, const struct range *gap,
                            struct x86_instruction *ret) {
-    struct cursor code = binary_bytes_at(flow->binary, address);
-    return x86_decode(cursor_take(&code, gap->end - address), ret);
+    return x86_decode(binary_bytes_in(flow->binary, (struct range){address, gap->end}), ret);
 }
 
 /* 0 if there are too many kinds of frame. */
@@ -116,11 +114,11 @@ static void trace_switch(struct flow *flow, const struct start *after) {
     *mark_at(flow, after->address - 1) |= MARK_SWITCH;
     VECTOR_PUSH(&flow->switches, after->frame);
     table_insert(&flow->switch_numbers, after->address - 1)->number = flow->switches.count;
-    VECTOR_PUSH(&flow->sequels, *after);
+    VECTOR_PUSH(&flow->continuations, *after);
 }
 
-static void trace_bear_out(struct flow *flow, bool by_frame_pointer) {
-    flow->borne_out |= by_frame_pointer || flow->trust != TRUST_POINTER_GUESS;
+static void trace_confirm(struct flow *flow, bool by_frame_pointer) {
+    flow->confirmed |= by_frame_pointer || flow->trust != TRUST_POINTER_GUESS;
 }
 
 static void trace_call(struct flow *flow, const struct start *after, uint64_t target) {
@@ -128,7 +126,7 @@ static void trace_call(struct flow *flow, const struct start *after, uint64_t ta
         VECTOR_PUSH(&flow->entries, (struct start){target, frame_at_entry()});
     if (!table_find(&flow->noreturn, target)) {
         VECTOR_PUSH(&flow->after_calls, *after);
-        VECTOR_PUSH(&flow->sequels, *after);
+        VECTOR_PUSH(&flow->continuations, *after);
     }
 
     int32_t depth = frame_depth(&after->frame);
@@ -138,11 +136,11 @@ static void trace_call(struct flow *flow, const struct start *after, uint64_t ta
      */
     if (depth % STACK_ALIGNMENT == 0) {
         if (!flow->misaligned)
-            trace_bear_out(flow, false);
+            trace_confirm(flow, false);
     } else if (flow->trust >= TRUST_GUESS ||
                (flow->trust == TRUST_AFTER_CALL && depth != flow->start_depth &&
                 !frame_has_pointer(&after->frame))) {
-        flow->doubted = flow->misaligned = true;
+        flow->tentative = flow->misaligned = true;
     }
 }
 
@@ -158,18 +156,20 @@ static bool trace_join(struct flow *flow, const struct start *at, bool in_earlie
     /* Branches may skip a lock prefix. */
     if (!(mark & MARK_INSTRUCTION) && binary_bytes_at(flow->binary, at->address - 1).at[0] != 0xf0)
         return false;
-    if (in_earlier_trace && rule_finds_caller(there) && frame_is_followed(&at->frame))
-        trace_bear_out(flow, rule_is_frame_pointer(there));
+    if (in_earlier_trace && rule_finds_caller(there) && frame_is_tracked(&at->frame))
+        trace_confirm(flow, rule_is_frame_pointer(there));
     return frame_agrees(&at->frame, there);
 }
 
-/* A body resets rsp from its frame pointer. A push of rbp is more likely a new function's. */
-static bool trace_weigh_pointer(struct flow *flow, const struct x86_instruction *instruction) {
+/* Only the body of a function with a frame pointer resets rsp from rbp. A push of rbp is more
+ * likely a new function's. */
+static bool trace_check_frame_pointer(struct flow *flow,
+                                      const struct x86_instruction *instruction) {
     if (instruction->effect == X86_LEAVE ||
         (instruction->effect == X86_COPY && instruction->destination == X86_SP &&
          instruction->source == X86_BP))
-        trace_bear_out(flow, true);
-    return flow->borne_out || instruction->effect != X86_PUSH || instruction->source != X86_BP;
+        trace_confirm(flow, true);
+    return flow->confirmed || instruction->effect != X86_PUSH || instruction->source != X86_BP;
 }
 
 enum step {
@@ -189,8 +189,8 @@ static enum step trace_step(struct flow *flow, struct start *at,
         trace_call(flow, at, target);
         return STEP_ENDED;
     case X86_RETURN:
-        if (frame_is_unmade(frame))
-            trace_bear_out(flow, false);
+        if (frame_is_empty(frame))
+            trace_confirm(flow, false);
         return frame_may_return(frame) ? STEP_ENDED : STEP_FAILED;
     case X86_TRAP:
         return STEP_ENDED;
@@ -202,19 +202,19 @@ static enum step trace_step(struct flow *flow, struct start *at,
             return STEP_ENDED;
         if (target)
             trace_jump(flow, target, frame);
-        else if (!frame_is_unmade(frame) && frame->ip_register == X86_NO_REGISTER)
+        else if (!frame_is_empty(frame) && frame->ip_register == X86_NO_REGISTER)
             trace_switch(flow, at);
         return STEP_ENDED;
     case X86_PADDING:
         return frame->is_root ? STEP_ENDED : STEP_ON;
     case X86_ZERO:
         /* Clearing the caller's rbp is how the ABI marks the outermost frame. */
-        if (instruction->destination == X86_BP && frame_is_unmade(frame) &&
+        if (instruction->destination == X86_BP && frame_is_empty(frame) &&
             frame->saved_bp.base == BASE_UNSAVED && flow->trust == TRUST_ENTRY)
             *frame = (struct frame){.is_root = true};
         return frame_apply(frame, instruction) ? STEP_ON : STEP_FAILED;
     default:
-        if (flow->trust == TRUST_POINTER_GUESS && !trace_weigh_pointer(flow, instruction))
+        if (flow->trust == TRUST_POINTER_GUESS && !trace_check_frame_pointer(flow, instruction))
             return STEP_FAILED;
         if (frame_apply(frame, instruction))
             return STEP_ON;
@@ -226,11 +226,11 @@ static enum step trace_step(struct flow *flow, struct start *at,
     }
 }
 
-/* Whether an instruction that calls from an unmade frame is a fiber's trampoline. Such code is
+/* Whether an instruction that calls from an empty frame is a fiber's trampoline. Such code is
  * jumped to with an aligned stack, and its call through a register never returns. */
 static bool call_starts_fiber(const struct flow *flow, const struct start *at,
                               const struct range *gap, struct x86_instruction next) {
-    if (next.effect != X86_CALL || next.source == X86_NO_REGISTER || !frame_is_unmade(&at->frame))
+    if (next.effect != X86_CALL || next.source == X86_NO_REGISTER || !frame_is_empty(&at->frame))
         return false;
     uint64_t address = at->address + next.length;
     for (int i = 0; i < TRAMPOLINE_INSTRUCTIONS_MAX && instruction_at(flow, address, gap, &next);
@@ -242,7 +242,7 @@ static bool call_starts_fiber(const struct flow *flow, const struct start *at,
 }
 
 static bool trace_has_marked(const struct flow *flow, uint64_t address) {
-    /* Only doubted traces ask, and only until they are borne out, which is soon. */
+    /* A linear search will do: only tentative traces need it, and they are soon confirmed. */
     VECTOR_FOREACH(range, &flow->marked)
         if (address >= range->start && address < range->end)
             return true;
@@ -258,16 +258,16 @@ static bool trace_run(struct flow *flow, struct start at) {
     enum step step = STEP_ON;
     while (step == STEP_ON && at.address < gap->end) {
         if (*mark_at(flow, at.address)) {
-            bool asks = flow->doubted && !flow->borne_out;
-            flow->steps_left -= asks ? (int64_t)flow->marked.count / 16 : 0;
-            return trace_join(flow, &at, asks && !trace_has_marked(flow, at.address));
+            bool needs_proof = flow->tentative && !flow->confirmed;
+            flow->steps_left -= needs_proof ? (int64_t)flow->marked.count / 16 : 0;
+            return trace_join(flow, &at, needs_proof && !trace_has_marked(flow, at.address));
         }
         struct x86_instruction instruction;
         if (flow->steps_left-- <= 0 || !instruction_at(flow, at.address, gap, &instruction))
             return false;
         if (call_starts_fiber(flow, &at, gap, instruction)) {
             at.frame = (struct frame){.is_root = true};
-            flow->borne_out = true;
+            flow->confirmed = true;
         }
         if (!instruction_mark(flow, at.address, instruction.length, &at.frame))
             return false;
@@ -277,23 +277,24 @@ static bool trace_run(struct flow *flow, struct start at) {
     return step != STEP_FAILED;
 }
 
-/* Keep the trace from `start`, or leave all as it was. */
+/* Trace from `start`. If the trace is rejected, undo its marks and return false. */
 static bool trace(struct flow *flow, struct start start, enum trust trust) {
     size_t entry_count = flow->entries.count, after_call_count = flow->after_calls.count;
     flow->trust = trust;
     flow->start_depth = frame_depth(&start.frame);
-    flow->misaligned = flow->borne_out = false;
-    flow->doubted = trust >= TRUST_GUESS;
-    flow->marked.count = flow->branches.count = flow->sequels.count = 0;
+    flow->misaligned = flow->confirmed = false;
+    flow->tentative = trust >= TRUST_GUESS;
+    flow->marked.count = flow->branches.count = flow->continuations.count = 0;
 
-    bool holds = trace_run(flow, start);
-    while (holds && flow->branches.count)
-        holds = trace_run(flow, flow->branches.items[--flow->branches.count]);
-    bool goes_on = flow->doubted && (!flow->borne_out || flow->misaligned);
-    while (holds && goes_on && (flow->branches.count || flow->sequels.count))
-        holds = trace_run(flow, flow->branches.count ? flow->branches.items[--flow->branches.count]
-                                                     : flow->sequels.items[--flow->sequels.count]);
-    if (holds && (!flow->doubted || flow->borne_out))
+    bool consistent = trace_run(flow, start);
+    while (consistent && flow->branches.count)
+        consistent = trace_run(flow, flow->branches.items[--flow->branches.count]);
+    bool goes_on = flow->tentative && (!flow->confirmed || flow->misaligned);
+    while (consistent && goes_on && (flow->branches.count || flow->continuations.count))
+        consistent = trace_run(flow, flow->branches.count
+                                         ? flow->branches.items[--flow->branches.count]
+                                         : flow->continuations.items[--flow->continuations.count]);
+    if (consistent && (!flow->tentative || flow->confirmed))
         return true;
 
     VECTOR_FOREACH(range, &flow->marked)
@@ -333,7 +334,7 @@ static uint64_t flow_guess_at(struct flow *flow, uint64_t address, const struct 
         *mark_at(flow, address) |= MARK_FUNCTION;
         return address;
     }
-    /* Try again after the next instruction that nothing runs on from. */
+    /* Try again after the next instruction that does not fall through. */
     for (struct x86_instruction next; address < gap->end && !*mark_at(flow, address);) {
         if (!instruction_at(flow, address, gap, &next))
             return roundup(address + 1, FUNCTION_ALIGNMENT);
@@ -367,7 +368,7 @@ static void flow_guess(struct flow *flow, const struct range *gap) {
     }
 }
 
-/* A piece for each function, so that nameless ones get their starts. */
+/* A region for each function, so that nameless ones get their starts. */
 static void flow_write(const struct flow *flow, const struct range *gap, struct rows *rows) {
     for (uint64_t start = gap->start, next; start < gap->end; start = next) {
         next = start + 1;
@@ -397,7 +398,7 @@ static void entry_add(struct flow *flow, uint64_t address) {
     table_insert(&flow->known_entries, address)->number = true;
 }
 
-/* lld and V8 fill the room between functions with int3. */
+/* lld and V8 fill the space between functions with int3. */
 static void padded_entries_add(struct flow *flow, const struct range *gap) {
     unsigned traps = 0;
     for (uint64_t address = gap->start; address < gap->end;) {
@@ -437,7 +438,7 @@ static void flow_clear(struct flow *flow) {
     free(flow->entries.items);
     free(flow->after_calls.items);
     free(flow->branches.items);
-    free(flow->sequels.items);
+    free(flow->continuations.items);
     free(flow->marked.items);
 }
 
@@ -466,5 +467,5 @@ void flow_read(struct rows *rows, const struct functions *functions, uint64_t en
         flow_guess(&flow, gap);
     VECTOR_FOREACH(gap, &flow.gaps.ranges)
         flow_write(&flow, gap, rows);
-    rows_settle(rows);
+    rows_commit(rows);
 }

@@ -1,16 +1,16 @@
-/* Each unit that covers a wanted address is walked once, for all of them. libdw's own look-up walks
- * it for each address, and needs .debug_aranges, which clang does not write. */
-#include "indexer/units.h"
+/* Each compilation unit that covers a wanted address is walked once, for all of them. libdw's own
+ * look-up walks it for each address, and needs .debug_aranges, which clang does not write. */
+#include "indexer/compile_units.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
-#include "indexer/companions.h"
+#include "indexer/debug_files.h"
 
 #define NESTING_MAX 512
 
 struct unit {
-    const struct binary *holder;
+    const struct binary *dwarf_file;
     struct locations *locations;
     Dwarf_Die root;
     const char *folder;
@@ -18,26 +18,26 @@ struct unit {
     size_t first_scope; /* lower ones are of earlier units */
 };
 
-/* The spots in each of an entry's ranges in turn. */
+/* The lookups in each of an entry's ranges in turn. */
 struct coverage {
     Dwarf_Die *entry;
     ptrdiff_t position;
     Dwarf_Addr base;
-    struct spots spots;
+    struct lookups lookups;
 };
 
-static struct spot *coverage_next(const struct unit *unit, struct coverage *coverage) {
-    while (coverage->spots.begin == coverage->spots.end) {
+static struct lookup *coverage_next(const struct unit *unit, struct coverage *coverage) {
+    while (coverage->lookups.begin == coverage->lookups.end) {
         Dwarf_Addr start, end;
         coverage->position =
             dwarf_ranges(coverage->entry, coverage->position, &coverage->base, &start, &end);
         if (coverage->position <= 0)
             return NULL;
         /* The linker leaves the functions that it discarded at or near address 0. */
-        if (start > 1 && binary_code_segment(unit->holder, start))
-            coverage->spots = locations_in(unit->locations, (struct range){start, end});
+        if (start > 1 && binary_code_segment(unit->dwarf_file, start))
+            coverage->lookups = locations_in(unit->locations, (struct range){start, end});
     }
-    return coverage->spots.begin++;
+    return coverage->lookups.begin++;
 }
 
 static const char *entry_string(Dwarf_Die *entry, unsigned name) {
@@ -65,14 +65,14 @@ static uint32_t scope_add(const struct unit *unit, Dwarf_Die *entry, uint32_t ca
     return unit->locations->scopes.count - 1;
 }
 
-/* The scope that the entry now has, or 0 if no spot is in it. A function that several units have a
- * copy of stays with the first. */
+/* The scope that the entry now has, or 0 if no lookup is in it. A function that several units have
+ * a copy of stays with the first. */
 static uint32_t entry_claim(const struct unit *unit, Dwarf_Die *entry, uint32_t caller) {
     uint32_t scope = 0;
     struct coverage coverage = {.entry = entry};
-    for (struct spot *spot; (spot = coverage_next(unit, &coverage));)
-        if (caller ? spot->scope >= caller : !spot->scope || spot->scope >= unit->first_scope)
-            spot->scope = scope = scope ?: scope_add(unit, entry, caller);
+    for (struct lookup *lookup; (lookup = coverage_next(unit, &coverage));)
+        if (caller ? lookup->scope >= caller : !lookup->scope || lookup->scope >= unit->first_scope)
+            lookup->scope = scope = scope ?: scope_add(unit, entry, caller);
     return scope;
 }
 
@@ -99,16 +99,16 @@ static void children_walk(const struct unit *unit, Dwarf_Die *parent, uint32_t s
 static void unit_read(struct unit *unit) {
     bool is_wanted = false;
     struct coverage coverage = {.entry = &unit->root};
-    for (struct spot *spot; (spot = coverage_next(unit, &coverage));) {
-        if (spot->scope || spot->file)
+    for (struct lookup *lookup; (lookup = coverage_next(unit, &coverage));) {
+        if (lookup->scope || lookup->file)
             continue;
         is_wanted = true;
-        Dwarf_Line *row = dwarf_getsrc_die(&unit->root, spot->address);
+        Dwarf_Line *row = dwarf_getsrc_die(&unit->root, lookup->address);
         int line = 0;
         dwarf_lineno(row, &line);
-        spot->line = line;
-        spot->file = dwarf_linesrc(row, NULL, NULL);
-        spot->folder = unit->folder;
+        lookup->line = line;
+        lookup->file = dwarf_linesrc(row, NULL, NULL);
+        lookup->folder = unit->folder;
     }
     if (!is_wanted)
         return;
@@ -116,13 +116,13 @@ static void unit_read(struct unit *unit) {
     children_walk(unit, &unit->root, 0, 0);
 }
 
-static void units_read(Dwarf *dwarf, const struct binary *holder, struct locations *locations) {
+static void units_read(Dwarf *dwarf, const struct binary *dwarf_file, struct locations *locations) {
     Dwarf_Die root;
     uint8_t type;
     for (Dwarf_CU *at = NULL; dwarf_get_units(dwarf, at, &at, NULL, &type, &root, NULL) == 0;)
         if (type == DW_UT_compile || type == DW_UT_skeleton)
             unit_read(&(struct unit){
-                .holder = holder,
+                .dwarf_file = dwarf_file,
                 .locations = locations,
                 .root = root,
                 .folder = entry_string(&root, DW_AT_comp_dir),
@@ -134,10 +134,11 @@ static void dwarf_cleanup(Dwarf **dwarf) {
     dwarf_end(*dwarf);
 }
 
-void units_locate(const struct binary *holder, struct locations *locations, struct buffer *output) {
+void compile_units_locate(const struct binary *dwarf_file, struct locations *locations,
+                          struct buffer *output) {
     AUTO(binary) *shared_file = NULL;
     CLEANUP(dwarf_cleanup) Dwarf *shared = NULL;
-    CLEANUP(dwarf_cleanup) Dwarf *dwarf = dwarf_begin_elf(holder->elf, DWARF_C_READ, NULL);
+    CLEANUP(dwarf_cleanup) Dwarf *dwarf = dwarf_begin_elf(dwarf_file->elf, DWARF_C_READ, NULL);
     if (!dwarf) {
         locations_write(locations, LINES_UNREADABLE, output);
         return;
@@ -147,11 +148,11 @@ void units_locate(const struct binary *holder, struct locations *locations, stru
     const void *id;
     ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &id);
     if (id_size > 0)
-        shared_file = companion_shared_file(build_id_text(id, id_size).text, link);
+        shared_file = debug_file_find_shared(build_id_text(id, id_size).text, link);
     if (shared_file && (shared = dwarf_begin_elf(shared_file->elf, DWARF_C_READ, NULL)))
         dwarf_setalt(dwarf, shared);
 
-    units_read(dwarf, holder, locations);
+    units_read(dwarf, dwarf_file, locations);
     locations_write(locations, id_size > 0 && !shared ? LINES_LACK_SHARED_FILE : LINES_READ,
                     output);
 }

@@ -1,4 +1,4 @@
-/* Writes the files map and the runtimes' builds. */
+/* Maps BPF arrays into memory, and writes the maps of files and of runtimes' builds. */
 #include <errno.h>
 #include <sys/mman.h>
 
