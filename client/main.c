@@ -40,7 +40,7 @@ static void print_help(const struct command *command) {
     options_print_help(help_options);
 
     const char *heading = "Options";
-    for (const struct option_group *group = shared_option_groups; group->options; group++) {
+    for (const struct option_group *group = shared_option_groups(); group->options; group++) {
         if (!(command->shared & group->bit))
             continue;
         if (strcmp(heading, group->heading) != 0)
@@ -54,7 +54,7 @@ static int run_command(const struct command *command, int argc, char **argv) {
     VECTOR_PUSH(&tables, help_options);
     if (command->options)
         VECTOR_PUSH(&tables, command->options);
-    for (const struct option_group *group = shared_option_groups; group->options; group++)
+    for (const struct option_group *group = shared_option_groups(); group->options; group++)
         if (command->shared & group->bit)
             VECTOR_PUSH(&tables, group->options);
     VECTOR_PUSH(&tables, NULL);

@@ -15,8 +15,6 @@ static const char *const loss_names[LOSS_COUNT] = {
 #define BUILD_WARNINGS_MAX 8
 #define WARNING_PATH_BYTES_MAX 512
 
-static const char *const weight_names[KIND_COUNT] = {"cpu_us", "offcpu_us", "faults"};
-
 static void put_number(struct json_object *object, const char *key, uint64_t number) {
     json_object_object_add(object, key, json_object_new_uint64(number));
 }
@@ -298,8 +296,12 @@ struct json_object *status_to_json(const struct status_sources *sources) {
 
     put_store(put_object(status, "store"), sources);
     put_cost(put_object(status, "cost"), sources, uptime_ns);
-    put_numbers(status, "recorded", weight_names, recorder->recorded, KIND_COUNT);
-    put_numbers(status, "lost", weight_names, recorder->lost, KIND_COUNT);
+    struct json_object *recorded = put_object(status, "recorded"),
+                       *lost = put_object(status, "lost");
+    KIND_FOREACH(kind) {
+        put_number(recorded, kind_status_key(kind).text, recorder->recorded[kind]);
+        put_number(lost, kind_status_key(kind).text, recorder->lost[kind]);
+    }
     struct json_object *losses =
         put_numbers(status, "losses", loss_names, sources->capture.losses, LOSS_COUNT);
     put_number(losses, "recursion_miss", sources->capture.recursion_misses);

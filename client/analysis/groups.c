@@ -63,10 +63,11 @@ struct groups *groups_new(const struct profile *profile, const struct grouping *
 
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        uint64_t fields = (uint64_t)sample->thread << 32 | (uint32_t)sample->kind << 24 |
-                          (uint32_t)sample->reason << 16 | (uint16_t)sample->syscall;
-        struct table_entry *known = table_insert(&by_fields, fields);
-        if (!known->number || by_stack)
+        /* All that a label's text can depend on. */
+        uint32_t fields[] = {sample->thread, sample->labels, sample->kind, sample->reason,
+                             by_stack ? sample->stack : 0};
+        struct table_entry *known = table_insert(&by_fields, XXH3_64bits(fields, sizeof(fields)));
+        if (!known->number)
             known->number = find_group(groups, &by_text, profile, by, sample);
 
         groups->of_sample[i] = known->number - 1;

@@ -26,20 +26,9 @@ uint64_t task_measure(const struct task *task, enum task_order order) {
 }
 
 static uint32_t name_string(const struct thread *thread, enum label label) {
-    switch (label) {
-    case LABEL_THREAD:
-        return thread->name ?: thread->comm;
-    case LABEL_USER:
-        return thread->user;
-    case LABEL_UNIT:
-        return thread->unit;
-    case LABEL_CONTAINER:
-        return thread->container;
-    case LABEL_SCRIPT:
-        return thread->script;
-    default:
-        return thread->comm;
-    }
+    return label == LABEL_PID      ? thread->comm
+           : label == LABEL_THREAD ? thread->name ?: thread->comm
+                                   : thread->values[label];
 }
 
 const char *task_name(const struct tasks *tasks, const struct task *task) {
@@ -142,9 +131,11 @@ void tasks_free(struct tasks *tasks) {
 enum task_order task_order_for(const struct query *query) {
     if (query->source.inputs.count || query->filters.no_idle || selects_stacks(query))
         return ORDER_SELECTED;
-    if (query->parts & 1U << KIND_CPU)
-        return ORDER_CPU;
-    return query->parts & 1U << KIND_FAULTS ? ORDER_FAULTS : ORDER_BLOCKED;
+    /* The scheduler's own count of the kind, where it has one. */
+    return query->parts & 1U << KIND_CPU      ? ORDER_CPU
+           : query->parts & 1U << KIND_OFFCPU ? ORDER_BLOCKED
+           : query->parts & 1U << KIND_FAULTS ? ORDER_FAULTS
+                                              : ORDER_SELECTED;
 }
 
 static int compare_tasks(const void *left, const void *right, void *order) {

@@ -108,7 +108,7 @@ static int draw(const struct comparison *comparison, const struct query *query) 
         before->timed ? span_full_text(before->covered).text : against);
     struct flame_options drawing = {
         .subtitle = subtitle,
-        .kinds = after->timed || query->kind_given ? query->parts : PARTS_ALL & ~PART_COUNTERS,
+        .kinds = after->timed || query->kind_given ? query->parts : PARTS_OF_KINDS,
         .by = query->by,
         .counts = !after->timed,
         .reverse = reverse,

@@ -8,8 +8,6 @@
 #include "client/commands/command.h"
 #include "client/query/answer.h"
 
-#define KINDS_ALL (PARTS_ALL & ~PART_COUNTERS)
-
 enum format {
     FORMAT_SVG,
     FORMAT_HTML,
@@ -51,21 +49,15 @@ static unsigned kinds_shown(const struct answer *answer, const struct query *que
     if (!answer->timed && !query->kind_given)
         VECTOR_FOREACH(sample, &answer->profile->samples)
             held |= 1U << sample->kind;
-    return held & ~(1U << KIND_FAULTS) ?: held ?: query->parts & KINDS_ALL;
+    return held & PARTS_WALL ?: held ?: query->parts & PARTS_OF_KINDS;
 }
 
 static void selection_print(FILE *text, const struct selection *filters) {
-    static const char *const names[FILTER_REASON] = {
-        [FILTER_PID] = "pid",       [FILTER_TID] = "tid",
-        [FILTER_COMM] = "process",  [FILTER_THREAD] = "thread",
-        [FILTER_USER] = "user",     [FILTER_UNIT] = "unit",
-        [FILTER_CGROUP] = "cgroup", [FILTER_CONTAINER] = "container",
-    };
-    for (size_t filter = 0; filter < FILTER_REASON; filter++) {
-        if (filters->lists[filter].count)
-            fprintf(text, " · %s", names[filter]);
-        VECTOR_FOREACH(item, &filters->lists[filter])
-            fprintf(text, "%s %s", item == filters->lists[filter].items ? "" : ",", *item);
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
+        if (filters->lists[label].count)
+            fprintf(text, " · %s", label == LABEL_COMM ? "process" : label_table[label].name);
+        VECTOR_FOREACH(item, &filters->lists[label])
+            fprintf(text, "%s %s", item == filters->lists[label].items ? "" : ",", *item);
     }
     const char *before = " · waits for ";
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
@@ -140,7 +132,7 @@ static int flame_run(const struct query *query, const char *operand) {
     if (chosen == FORMAT_HTML) {
         held.filters.no_idle = false;
         if (!query->source.inputs.count) {
-            held.parts = KINDS_ALL;
+            held.parts = PARTS_OF_KINDS;
             detail |= DETAIL_SPANS;
         }
     }

@@ -19,8 +19,9 @@ static int folded_run(const struct query *asked, const char *operand) {
     struct query query = *asked;
     if (wakers && !query.kind_given)
         query.parts = query.source.inputs.count ? query.parts : 1U << KIND_OFFCPU;
-    if (unit.index == COUNT_MS && query.parts & 1U << KIND_FAULTS)
-        return log_refusal(ERROR_USAGE, "--count ms: faults are counted, not timed");
+    const char *counted = kind_of_parts(query.parts)->unit;
+    if (unit.index == COUNT_MS && counted)
+        return log_refusal(ERROR_USAGE, "--count ms: %s are counted, not timed", counted);
 
     AUTO(answer) *answer = NULL;
     int error = (unit.index == COUNT_SAMPLES ? answer_load_counted : answer_load)(

@@ -8,8 +8,6 @@
 #include "client/commands/command.h"
 #include "client/push/follow.h"
 
-#define ALL_KINDS ((1U << KIND_COUNT) - 1)
-
 static const char *cursor_path;
 static struct pyroscope_access access_options = {.timeout_ns = 30 * NS_PER_S};
 /* Pyroscope allows 4 MiB, but its rate limiter never admits more than its burst of 2 MiB. */
@@ -126,7 +124,7 @@ static int push_run(const struct query *query, const char *operand) {
         return r;
 
     struct selection selection = query->filters;
-    selection.parts = query->kind_given ? query->parts : ALL_KINDS;
+    selection.parts = query->kind_given ? query->parts : PARTS_OF_KINDS;
     struct push push = settings;
     push.selection = &selection;
     push.server = server;

@@ -117,7 +117,7 @@ static void print_groups_json(const struct group_report *report) {
         const struct group *group = &report->groups->list.items[report->order[rank]];
         struct json_object *object = json_add_object(list, NULL);
         for (size_t i = 0; i < by->count; i++)
-            json_add_string(object, label_names[by->labels[i]], group->labels[i]);
+            json_add_string(object, label_table[by->labels[i]].name, group->labels[i]);
         if (groups_are_in_one_process(by))
             json_add_string(object, "process", group_process(report, group));
         json_add_uint(object, "total", group->total);

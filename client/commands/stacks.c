@@ -55,7 +55,7 @@ static int moment_read(const struct query *query, struct moment *moment) {
     if (error < 0)
         return error;
     moment->time_ns = snapshot->held.end_ns;
-    struct query everything = query_for_everything(query, 1U << KIND_CPU | 1U << KIND_OFFCPU);
+    struct query everything = query_for_everything(query, PARTS_WALL);
     AUTO_COVERAGE coverage = {0};
     struct span last = {stored ? moment->time_ns - 1 : snapshot->held.start_ns, moment->time_ns};
     error = snapshot_read(snapshot, &everything, last, detail, &coverage, &moment->everyone);
@@ -98,9 +98,10 @@ static group_list group_threads(const struct profile *profile, const struct tabl
     AUTO_TABLE positions = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
         const struct thread *thread = &profile->threads.items[sample->thread];
+        const struct label_set *labels = sample_labels(profile, sample);
         bool in_cycle = table_find(deadlocked, thread->tid);
-        uint32_t alike[] = {thread->comm,      sample->stack,          sample->reason,
-                            sample->owner_tid, (uint8_t)sample->state, in_cycle};
+        uint32_t alike[] = {thread->comm,      sample->stack, sample->reason,
+                            labels->owner_tid, labels->state, in_cycle};
         struct table_entry *position = table_insert(&positions, XXH3_64bits(alike, sizeof(alike)));
         if (!position->number) {
             VECTOR_PUSH(&groups, (struct group){.deadlocked = in_cycle});
@@ -132,11 +133,14 @@ static void add_owner(struct json_object *object, const struct profile *everyone
 static void add_group(struct json_object *object, const struct profile *profile,
                       const struct group *group, const struct moment *moment) {
     const struct sample *first = group->samples.items[0];
+    const struct label_set *labels = sample_labels(profile, first);
     bool running = first->kind == KIND_CPU;
     json_add_string(object, "state",
-                    running ? "R" : (char[]){isupper(first->state) ? first->state : '?', 0});
+                    running ? "R"
+                            : (char[]){isupper(labels->state) ? (char)labels->state : '?', 0});
     json_add_string(object, "reason", running ? NULL : reason_names[first->reason]);
-    json_add_string(object, "syscall", running ? NULL : syscall_name(first->syscall));
+    json_add_string(object, "syscall",
+                    labels->syscall ? profile_string(profile, labels->syscall) : NULL);
     json_add_bool(object, "deadlocked", group->deadlocked);
     struct json_object *threads = json_add_array(object, "threads");
     VECTOR_FOREACH(each, &group->samples) {
@@ -171,7 +175,8 @@ static struct json_object *stacks_json(const struct moment *moment,
     VECTOR_FOREACH(group, &groups) {
         struct json_object *object = json_add_object(objects, NULL);
         add_group(object, selected, group, moment);
-        add_owner(object, moment->everyone, &by_tid, group->samples.items[0]->owner_tid);
+        add_owner(object, moment->everyone, &by_tid,
+                  sample_labels(selected, group->samples.items[0])->owner_tid);
         VECTOR_FREE(&group->samples);
     }
     return root;

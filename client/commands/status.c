@@ -69,17 +69,16 @@ static void add_size(struct json_object *store, const char *directory) {
 }
 
 static void add_weights(struct json_object *status, const struct profile *profile) {
-    static const char *const keys[KIND_COUNT] = {"cpu_us", "offcpu_us", "faults"};
     struct json_object *recorded = json_add_object(status, "recorded");
     struct json_object *lost = json_add_object(status, "lost");
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
+    KIND_FOREACH(kind) {
         uint64_t all = 0, without_stack = 0;
         VECTOR_FOREACH(sample, &profile->samples)
             all += sample->kind == kind ? sample->total : 0;
         VECTOR_FOREACH(window, &profile->windows)
             without_stack += window->lost[kind];
-        json_add_uint(recorded, keys[kind], all);
-        json_add_uint(lost, keys[kind], without_stack);
+        json_add_uint(recorded, kind_status_key(kind).text, all);
+        json_add_uint(lost, kind_status_key(kind).text, without_stack);
     }
     struct json_object *stacks = json_add_object(status, "stacks");
     for (int end = 0; end < STACK_END_COUNT; end++) {

@@ -52,9 +52,10 @@ static int print_once(const struct query *asked, enum label label, enum task_ord
 static int top_run(const struct query *query, const char *operand) {
     (void)operand;
     enum label label = query->by.count ? query->by.labels[0] : LABEL_PID;
-    if (query->by.count > 1 || label >= LABEL_MODULE)
-        return log_refusal(ERROR_USAGE, "top groups by one of pid, thread, user, unit, "
-                                        "container and script; report --by takes the other labels");
+    if (query->by.count > 1 || label >= THREAD_LABEL_COUNT)
+        return log_refusal(ERROR_USAGE,
+                           "top groups by one of %s; report --by takes the other labels",
+                           grouping_names("", THREAD_LABEL_COUNT, " and ").text);
     enum task_order order = sort.index < 0 ? task_order_for(query) : (enum task_order)sort.index;
 
     bool live = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&

@@ -6,7 +6,6 @@
 #include "client/render/tables.h"
 #include "client/render/waits/why_text.h"
 
-#define PARTS_WALL (1U << KIND_CPU | 1U << KIND_OFFCPU)
 #define WAITS_ON_A_SCREEN 5
 /* A wait is too small to show if it is under these parts of both the range and the first wait. */
 #define RANGE_PARTS 50
@@ -26,7 +25,7 @@ static bool filters_stacks(const struct selection *filters) {
 
 /* Whoever names threads or waits knows that they are not idle. */
 static bool asks_for_all(const struct selection *filters) {
-    return filters->lists[FILTER_TID].count || filters->lists[FILTER_THREAD].count ||
+    return filters->lists[LABEL_TID].count || filters->lists[LABEL_THREAD].count ||
            filters->reasons || filters->matches.count;
 }
 
@@ -75,7 +74,7 @@ static int add_deadlocks(struct json_object *root, const struct answer *answer,
     AUTO_TABLE waiters = {0};
     VECTOR_FOREACH(sample, &answer->profile->samples)
         weights_add(&waiters, answer->profile->threads.items[sample->thread].tid,
-                    sample->owner_tid != 0);
+                    sample_labels(answer->profile, sample)->owner_tid != 0);
     AUTO(profile) *locks = NULL;
     if (waiters.count && query_has_filters(query)) {
         struct query all_locks = query_for_everything(query, 1U << KIND_OFFCPU);

@@ -351,8 +351,6 @@ static void samples_add(struct reader *reader, enum kind kind) {
             .total = total,
             .count = total,
         };
-        if (sample.kind == KIND_OFFCPU)
-            sample.syscall = SYSCALL_NONE;
         profile_add_sample(profile, &sample);
     }
     if (rounded)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "client/formats/text.h"
+#include "base/text.h"
 
 struct lines;
 

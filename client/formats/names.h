@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "client/formats/text.h"
+#include "base/text.h"
 
 /* Whether it looks like a C++ or Rust symbol that nothing has demangled. */
 static inline bool name_is_mangled(struct text name) {

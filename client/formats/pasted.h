@@ -1,7 +1,7 @@
 /* What comes along when text is copied from a terminal, a ticket or a chat. */
 #pragma once
 
-#include "client/formats/text.h"
+#include "base/text.h"
 
 /* A shell's prompt with any command after it, or the fence of a Markdown code block. */
 bool line_is_prompt(struct text line);

@@ -7,7 +7,7 @@
  * ends the first line. */
 #pragma once
 
-#include "client/formats/text.h"
+#include "base/text.h"
 
 /* perf pads its fields on the left, which tells them apart where nothing else does. With the blank
  * before it, a field takes at least this many columns. */

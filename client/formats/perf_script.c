@@ -265,7 +265,6 @@ static int sample_begin(struct reader *reader, const struct perf_header *header)
         .span = span_add(reader, header->time_ns),
         .thread = thread_add(reader, header),
         .kind = reader->kind,
-        .syscall = reader->kind == KIND_OFFCPU ? SYSCALL_NONE : 0,
         .total = header->period,
         .count = 1,
     };

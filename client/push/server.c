@@ -10,8 +10,8 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/units.h"
-#include "client/formats/text.h"
 
 #define ENDPOINT "/push.v1.PusherService/Push"
 #define SECRET_SIZE_MAX (16 * KIB)

@@ -16,13 +16,6 @@
  * refuses every size can cause. */
 #define PART_NUMBER_MAX 1024
 
-/* The names under which Pyroscope files the same profiles from other agents. */
-static const char *const profile_names[KIND_COUNT] = {
-    [KIND_CPU] = "process_cpu",
-    [KIND_OFFCPU] = "off_cpu",
-    [KIND_FAULTS] = "page_faults",
-};
-
 /* Units with a new name each time would each use up series on the server. */
 static const struct {
     const char *pattern, *service;
@@ -186,7 +179,7 @@ static struct span part_time(const struct pyroscope_window *window, struct pyros
 static void request_make(const struct pyroscope_window *window, struct pyroscope_part part,
                          const struct buffer *pprof, struct buffer *out) {
     struct pyroscope_label labels[LABELS_MAX + 2] = {
-        {"__name__", profile_names[window->samples.items[part.begin].kind]},
+        {"__name__", kind_info(window->samples.items[part.begin].kind)->pyroscope_name},
         {"service_name", pyroscope_part_service(window, part)},
     };
     size_t count = 2;

@@ -73,7 +73,7 @@ void answer_free(struct answer *answer) {
 }
 
 bool answer_is_time(const struct answer *answer, const struct query *query) {
-    return answer->timed && !(query->parts & 1U << KIND_FAULTS);
+    return answer->timed && !kind_of_parts(query->parts)->unit;
 }
 
 struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
@@ -104,7 +104,7 @@ struct json_object *answer_json(const struct answer *answer, const struct query 
                     answer->timed || query->kind_given ? query_kind_name(query) : NULL);
     json_add_string(root, "unit",
                     answer_is_time(answer, query) ? "us"
-                    : answer->timed               ? "faults"
+                    : answer->timed               ? kind_of_parts(query->parts)->unit
                                                   : "count");
     json_add_span(root, answer->covered);
     json_add_real(root, "recorded_s", (double)answer->recorded_ns / NS_PER_S);

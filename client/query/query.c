@@ -6,7 +6,6 @@
 #include "protocol/client.h"
 
 #define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
-#define PARTS_WALL (1U << KIND_CPU | 1U << KIND_OFFCPU)
 
 static struct query parsed = {.parts = 1U << KIND_CPU};
 static const char *since_text, *until_text;
@@ -17,7 +16,15 @@ static const char *parse_kind(const char *text, void *target) {
 }
 
 static const char *parse_filter(const char *text, void *target) {
-    return selection_add(&parsed.filters, *(const enum filter *)target, text);
+    return selection_add(&parsed.filters, (const struct label_info *)target - label_table, text);
+}
+
+static const char *parse_match(const char *text, void *target) {
+    return selection_add_regex(target, false, text);
+}
+
+static const char *parse_exclude(const char *text, void *target) {
+    return selection_add_regex(target, true, text);
 }
 
 static const char *parse_grouping(const char *text, void *target) {
@@ -48,35 +55,22 @@ static const struct option_spec range_options[] = {
     {0},
 };
 
+/* shared_option_groups() completes these from the tables of kinds and labels. */
+static struct word_list kind_help, by_help;
+static struct option_spec label_options[LABEL_COUNT + 1];
+
 static const struct option_spec kind_options[] = {
-    {"kind", 0, "KIND", parse_kind, &parsed.parts, "cpu (default), offcpu, wall (both) or faults"},
-    {0},
-};
-
-#define FILTER(which)               \
-    parse_filter, (enum filter[]) { \
-        which                       \
-    }
-
-static const struct option_spec thread_options[] = {
-    {"pid", 'p', "PID,...", FILTER(FILTER_PID), "only these processes"},
-    {"tid", 't', "TID,...", FILTER(FILTER_TID), "only these threads"},
-    {"comm", 0, "GLOB,...", FILTER(FILTER_COMM), "processes with these names"},
-    {"thread", 0, "GLOB,...", FILTER(FILTER_THREAD), "threads with these names"},
-    {"user", 0, "USER,...", FILTER(FILTER_USER), "processes of these users"},
-    {"unit", 'u', "GLOB,...", FILTER(FILTER_UNIT), "processes of these systemd units"},
-    {"cgroup", 0, "PATH,...", FILTER(FILTER_CGROUP), "processes in or below these cgroups"},
-    {"container", 0, "ID,...", FILTER(FILTER_CONTAINER), "processes in these containers"},
+    {"kind", 0, "KIND", parse_kind, &parsed.parts, kind_help.text},
     {0},
 };
 
 static const struct option_spec stack_options[] = {
-    {"reason", 0, "REASON,...", FILTER(FILTER_REASON),
+    {"reason", 0, "REASON,...", parse_filter, (void *)&label_table[LABEL_REASON],
      "waits for lock, disk, network, runqueue..."},
     {"no-idle", 0, NULL, option_flag, &parsed.filters.no_idle,
      "leave out waits that are usually idle"},
-    {"match", 0, "REGEX", FILTER(FILTER_MATCH), "stacks with such a frame"},
-    {"exclude", 0, "REGEX", FILTER(FILTER_EXCLUDE), "stacks without such a frame"},
+    {"match", 0, "REGEX", parse_match, &parsed.filters, "stacks with such a frame"},
+    {"exclude", 0, "REGEX", parse_exclude, &parsed.filters, "stacks without such a frame"},
     {"debuginfo", 0, NULL, option_flag, &parsed.debuginfo,
      "add inlined frames and names from debug files"},
     {"debug-dir", 0, "DIR", option_folders, &parsed.debug_dirs,
@@ -85,8 +79,7 @@ static const struct option_spec stack_options[] = {
 };
 
 static const struct option_spec by_options[] = {
-    {"by", 0, "LABEL,...", parse_grouping, &parsed.by,
-     "pid, thread, user, unit, container, script, module, reason or syscall"},
+    {"by", 0, "LABEL,...", parse_grouping, &parsed.by, by_help.text},
     {0},
 };
 
@@ -95,17 +88,35 @@ static const struct option_spec json_options[] = {
     {0},
 };
 
-const struct option_group shared_option_groups[] = {
+static const struct option_group groups[] = {
     {OPTIONS_JSON, "Options", json_options},
     {OPTIONS_SOURCE, "Source", source_options},
     {OPTIONS_INPUT, "Source", input_options},
     {OPTIONS_RANGE, "Selection", range_options},
     {OPTIONS_KIND, "Selection", kind_options},
-    {OPTIONS_THREADS, "Selection", thread_options},
+    {OPTIONS_THREADS, "Selection", label_options},
     {OPTIONS_STACKS, "Selection", stack_options},
     {OPTIONS_BY, "Selection", by_options},
     {0},
 };
+
+const struct option_group *shared_option_groups(void) {
+    struct option_spec *option = label_options;
+    for (const struct label_info *label = label_table; label < label_table + LABEL_COUNT; label++)
+        if (label->option.help)
+            *option++ =
+                (struct option_spec){label->name,  label->option.letter, label->option.value,
+                                     parse_filter, (void *)label,        label->option.help};
+    by_help = grouping_names("", LABEL_COUNT, " or ");
+
+    const char *names[KIND_ROWS];
+    KIND_ROW_FOREACH(kind)
+        names[kind - kinds] = kind == kinds               ? "cpu (default)"
+                              : kind->parts == PARTS_WALL ? "wall (both)"
+                                                          : kind->name;
+    kind_help = words_join("", names, KIND_ROWS, " or ");
+    return groups;
+}
 
 static int finish_source(struct source *source) {
     if ((source->socket != NULL) + (source->dirs.count > 0) + (source->inputs.count > 0) > 1)
@@ -156,7 +167,9 @@ static int finish_range(struct range *range, const struct source *source) {
 static int finish_kind(struct query *query) {
     bool of_waits = query->filters.reasons || query->filters.no_idle;
     for (size_t i = 0; i < query->by.count; i++)
-        of_waits |= query->by.labels[i] == LABEL_REASON || query->by.labels[i] == LABEL_SYSCALL;
+        of_waits |= label_table[query->by.labels[i]].of_waits;
+    for (enum label label = 0; label < LABEL_COUNT; label++)
+        of_waits |= label_table[label].of_waits && query->filters.lists[label].count;
     if (of_waits && !query->kind_given && !query->source.inputs.count)
         query->parts = 1U << KIND_OFFCPU;
     if (query->filters.reasons && query->kind_given && !(query->parts & 1U << KIND_OFFCPU))
@@ -176,9 +189,7 @@ const struct query *query_from_options(void) {
 }
 
 const char *query_kind_name(const struct query *query) {
-    if ((query->parts & PARTS_WALL) == PARTS_WALL)
-        return "wall";
-    return kind_names[__builtin_ctz(query->parts) % KIND_COUNT];
+    return kind_of_parts(query->parts)->name;
 }
 
 bool query_has_filters(const struct query *query) {

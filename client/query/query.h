@@ -59,12 +59,12 @@ struct option_group {
     const struct option_spec *options; /* NULL ends the groups */
 };
 
-extern const struct option_group shared_option_groups[];
+const struct option_group *shared_option_groups(void);
 
 /* What those options said, once they have been parsed; NULL, logged, if they do not agree. */
 const struct query *query_from_options(void);
 
-/* "cpu", "offcpu", "wall" or "faults". */
+/* As --kind takes it. */
 const char *query_kind_name(const struct query *query);
 
 /* Whether anything but the range and the kind narrows the answer. */

@@ -17,8 +17,9 @@ static bool totals_suffice(const struct planned *planned, const struct selection
         summed |= DETAIL_WAKERS;
     if (planned->source->file->directory.spans.count > 1)
         summed |= DETAIL_SPANS;
-    return planned->part != PART_OF_COUNTERS && planned->whole && !(selection->detail & summed) &&
-           (all_owners || !selection_splits_services(selection));
+    unsigned filtered = selection_filtered_detail(selection) & ~(all_owners ? DETAIL_THREADS : 0);
+    return planned->part != PART_OF_COUNTERS && planned->whole &&
+           !((selection->detail | filtered) & summed);
 }
 
 static void merge_rows(struct merge *merge, struct decoder *decoder, const uint32_t *span_map) {

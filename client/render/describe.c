@@ -96,7 +96,7 @@ static double percent_with_marker(const struct answer *answer, const char *marke
 static void describe_range(const struct answer *answer, const struct query *query) {
     uint64_t lost = 0, threshold_us = 0;
     VECTOR_FOREACH(window, &answer->profile->windows) {
-        for (int kind = 0; kind < KIND_COUNT; kind++)
+        KIND_FOREACH(kind)
             lost += query->parts & 1U << kind ? window->lost[kind] : 0;
         threshold_us = MAX(threshold_us, window->threshold_us);
     }

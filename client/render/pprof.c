@@ -10,31 +10,18 @@
 #include "client/render/pprof.pb-c.h"
 
 #define ARENA_BLOCK_SIZE (64 * KIB)
-#define CPU (1U << KIND_CPU)
-#define WAITS (1U << KIND_OFFCPU)
-#define FAULTS (1U << KIND_FAULTS)
 
-/* A sample type. Pyroscope's /ingest takes any type with "cpu" in its name for CPU time and refuses
- * hyphens, so off-CPU time is "wait". The last one written is the default. */
-static const struct column {
+/* A sample type. The last one written is the default. */
+struct column {
     const char *type, *unit;
     unsigned kinds; /* the samples that it counts */
     int64_t scale;  /* of their totals; 0 to add their counts instead */
-} timed_columns[] = {
-    {"faults", "count", FAULTS, 1},
-    {"samples", "count", CPU, 0},
-    {"cpu", "nanoseconds", CPU, NS_PER_US},
-    {"waits", "count", WAITS, 0},
-    {"wait", "nanoseconds", WAITS, NS_PER_US},
-    {"wall", "nanoseconds", CPU | WAITS, NS_PER_US},
 };
-
-static const struct column unitless_column = {"samples", "count", CPU | WAITS | FAULTS, 1};
 
 struct encoder {
     const struct profile *profile;
     const struct pprof_options *options;
-    VECTOR(const struct column *) columns;
+    VECTOR(struct column) columns;
 
     /* The messages live in blocks that are freed together. */
     VECTOR(char *) blocks;
@@ -200,7 +187,7 @@ static void locations_add(struct encoder *encoder, const struct sample *sample,
     for (size_t i = encoder->options->by.count; i-- > 0;) {
         enum label label = encoder->options->by.labels[i];
         AUTO_FREE char *name =
-            xasprintf("[%s:%s]", label_names[label], label_text(profile, sample, label).text);
+            xasprintf("[%s:%s]", label_table[label].name, label_text(profile, sample, label).text);
         VECTOR_PUSH(&encoder->location_path, location_of_name(encoder, name));
     }
     out->n_location_ids = encoder->location_path.count;
@@ -221,30 +208,19 @@ static Pprof__Label *label_of(struct encoder *encoder, const char *key, const ch
 
 static void labels_add(struct encoder *encoder, const struct sample *sample, Pprof__Sample *out) {
     const struct profile *profile = encoder->profile;
-    const struct thread *thread = &profile->threads.items[sample->thread];
-    /* As text, since pprof would scale and round numbers. */
-    char pid[16], tid[16];
-    snprintf(pid, sizeof(pid), "%u", thread->pid);
-    snprintf(tid, sizeof(tid), "%u", thread->tid);
-    const struct {
-        const char *key, *text;
-    } labels[] = {
-        {"reason", sample->reason ? reason_names[sample->reason] : NULL},
-        {"syscall", sample->reason ? syscall_name(sample->syscall) : NULL},
-        {"comm", profile_string(profile, thread->comm)},
-        {"script", profile_string(profile, thread->script)},
-        {"pid", thread->pid ? pid : NULL},
-        {"thread", profile_string(profile, thread->name)},
-        {"tid", thread->tid ? tid : NULL},
-        {"user", profile_string(profile, thread->user)},
-        {"unit", profile_string(profile, thread->unit)},
-        {"container", profile_string(profile, thread->container)},
-        {"cgroup", profile_string(profile, thread->cgroup)},
-    };
-    Pprof__Label *found[LENGTH(labels)];
-    for (size_t i = 0; i < (encoder->options->few_series ? 1 : LENGTH(labels)); i++)
-        if (labels[i].text && labels[i].text[0])
-            found[out->n_labels++] = label_of(encoder, labels[i].key, labels[i].text);
+    Pprof__Label *found[LABEL_COUNT];
+    if (sample->reason)
+        found[out->n_labels++] = label_of(encoder, "reason", reason_names[sample->reason]);
+    for (enum label label = 0; label < LABEL_COUNT && !encoder->options->few_series; label++) {
+        const struct label_info *info = &label_table[label];
+        uint32_t value = label_value(profile, sample, label);
+        /* Numbers go as text, since pprof would scale and round them. */
+        if (info->name && value)
+            found[out->n_labels++] =
+                label_of(encoder, info->name,
+                         info->is_number ? label_text(profile, sample, label).text
+                                         : profile_string(profile, value));
+    }
     out->labels = keep(encoder, found, out->n_labels * sizeof(*found));
 }
 
@@ -253,7 +229,7 @@ static void sample_add(struct encoder *encoder, const struct sample *sample) {
     out.n_values = encoder->columns.count;
     out.values = allocate(encoder, out.n_values, sizeof(*out.values));
     for (size_t i = 0; i < out.n_values; i++) {
-        const struct column *column = encoder->columns.items[i];
+        const struct column *column = &encoder->columns.items[i];
         uint64_t value = column->scale ? sample->total * column->scale : sample->count;
         out.values[i] = column->kinds & (1U << sample->kind) ? (int64_t)value : 0;
     }
@@ -264,13 +240,18 @@ static void sample_add(struct encoder *encoder, const struct sample *sample) {
 
 static void columns_choose(struct encoder *encoder) {
     const struct pprof_options *options = encoder->options;
-    for (size_t i = 0; i < LENGTH(timed_columns) && !options->unitless; i++) {
-        const struct column *column = &timed_columns[i];
-        if (!(column->kinds & ~options->kinds) && (column->scale || !options->few_series))
-            VECTOR_PUSH(&encoder->columns, column);
+    KIND_ROW_FOREACH(kind) {
+        if (options->unitless || kind->parts & ~options->kinds)
+            continue;
+        if (kind->pprof_count_type && !options->few_series)
+            VECTOR_PUSH(&encoder->columns,
+                        (struct column){kind->pprof_count_type, "count", kind->parts, 0});
+        VECTOR_PUSH(&encoder->columns,
+                    (struct column){kind->pprof_type, kind->unit ? "count" : "nanoseconds",
+                                    kind->parts, kind->unit ? 1 : NS_PER_US});
     }
     if (!encoder->columns.count)
-        VECTOR_PUSH(&encoder->columns, &unitless_column);
+        VECTOR_PUSH(&encoder->columns, (struct column){"samples", "count", PARTS_OF_KINDS, 1});
 }
 
 static Pprof__ValueType *value_type_new(struct encoder *encoder, const struct column *column) {
@@ -296,9 +277,9 @@ static int64_t cpu_period_ns(const struct profile *profile) {
 static int64_t period_of(const struct profile *profile, const struct column *column) {
     int64_t period = 1;
     VECTOR_FOREACH(window, &profile->windows) {
-        if (column->kinds == WAITS)
+        if (column->kinds == 1U << KIND_OFFCPU)
             period = MAX(period, (int64_t)window->threshold_us * NS_PER_US);
-        else if ((column->kinds & CPU) && window->frequency_hz)
+        else if ((column->kinds & 1U << KIND_CPU) && window->frequency_hz)
             return cpu_period_ns(profile) ?: NS_PER_S / window->frequency_hz;
     }
     return period;
@@ -338,8 +319,8 @@ size_t pprof_encode(const struct profile *profile, const struct sample *samples,
     Pprof__Profile message = PPROF__PROFILE__INIT;
     message.columns = allocate(&encoder, encoder.columns.count, sizeof(*message.columns));
     VECTOR_FOREACH(column, &encoder.columns) {
-        message.period_type = value_type_new(&encoder, *column);
-        message.period = period_of(profile, *column);
+        message.period_type = value_type_new(&encoder, column);
+        message.period = period_of(profile, column);
         message.default_column = message.period_type->type;
         message.columns[message.n_columns++] = message.period_type;
     }

@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 
+#include <ctype.h>
+
 #define BAR_WIDTH 10
 
 void describe_limit(size_t shown, size_t count, const char *things) {
@@ -21,22 +23,28 @@ enum style function_style(const struct function *function) {
 }
 
 enum style kind_style(const struct query *query) {
-    if (query->parts & 1U << KIND_OFFCPU)
-        return query->parts & 1U << KIND_CPU ? STYLE_MAGENTA : STYLE_BLUE;
-    return query->parts & 1U << KIND_FAULTS ? STYLE_GREEN : STYLE_RED;
+    static const enum style styles[COLOR_COUNT] = {STYLE_RED, STYLE_BLUE, STYLE_GREEN};
+    const struct kind_info *kind = kind_of_parts(query->parts);
+    return kind->parts == PARTS_WALL ? STYLE_MAGENTA : styles[kind->color];
+}
+
+#define TITLE_SIZE 32
+
+static const char *to_title(char title[TITLE_SIZE], const char *name) {
+    for (size_t i = 0; name[i] && i + 1 < TITLE_SIZE; i++)
+        title[i] = (char)toupper(name[i]);
+    return title;
 }
 
 const char *weight_title(const struct answer *answer, const struct query *query) {
-    return answer_is_time(answer, query) ? "TIME" : answer->timed ? "FAULTS" : "COUNT";
+    static char titles[KIND_ROWS][TITLE_SIZE];
+    const struct kind_info *kind = kind_of_parts(query->parts);
+    return answer->timed ? to_title(titles[kind - kinds], kind->unit ?: "time") : "COUNT";
 }
 
 const char *label_title(enum label label) {
-    static const char *const titles[LABEL_COUNT] = {
-        [LABEL_PID] = "PID",       [LABEL_THREAD] = "THREAD",       [LABEL_USER] = "USER",
-        [LABEL_UNIT] = "UNIT",     [LABEL_CONTAINER] = "CONTAINER", [LABEL_SCRIPT] = "SCRIPT",
-        [LABEL_MODULE] = "MODULE", [LABEL_REASON] = "REASON",       [LABEL_SYSCALL] = "SYSCALL",
-    };
-    return titles[label];
+    static char titles[LABEL_COUNT][TITLE_SIZE];
+    return to_title(titles[label], label_table[label].name);
 }
 
 struct unit_text count_text(double count) {

@@ -36,11 +36,7 @@ static struct unit_text rate_text(const struct chart *chart, double rate) {
 }
 
 static const char *rate_unit(const struct chart *chart) {
-    if (!answer_is_time(chart->answer, chart->query))
-        return chart->answer->timed ? "faults a second" : "counts a second";
-    return chart->query->parts == 1U << KIND_CPU      ? "CPUs busy"
-           : chart->query->parts == 1U << KIND_OFFCPU ? "threads waiting"
-                                                      : "threads running or waiting";
+    return chart->answer->timed ? kind_of_parts(chart->query->parts)->rate : "counts a second";
 }
 
 /* The clock of an input is not the wall's, so its times are from its start. */

@@ -202,7 +202,7 @@ static void add_task(struct json_object *object, const struct tasks *tasks,
     if (tasks->label == LABEL_THREAD)
         json_add_uint(object, "tid", task->thread->tid);
     if (tasks->label != LABEL_PID)
-        json_add_string(object, label_names[tasks->label], task_name(tasks, task));
+        json_add_string(object, label_table[tasks->label].name, task_name(tasks, task));
     json_add_uint(object, "threads", task->threads);
     if (tasks->answer->timed) {
         json_add_real(object, "cpu_percent", task_percent(tasks, task, ORDER_CPU));

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "naming/kernel_stack.h"
 #include "naming/reasons.h"
+#include "profile/processor.h"
 
 _Static_assert((int)WALK_END_COUNT == STACK_END_COUNT && (int)WALK_SKIPPED == STACK_SKIPPED &&
                    (int)WALK_NO_ROW == STACK_NO_ROW,
@@ -23,7 +24,7 @@ struct naming {
     struct profile *profile;
     struct table threads, user_stacks, frames, kernel_frames, modules, whole_stacks;
     struct reason_cache reasons;
-    uint64_t remainder_ns[KIND_COUNT];
+    uint64_t remainder_ns[PART_COUNT];
 };
 
 static uint32_t add_string(struct naming *naming, const char *text) {
@@ -286,7 +287,7 @@ static void name_waker(struct naming *naming, const struct thread_stacks *waker,
 
 /* What rounding takes from one sample goes to the next, so that totals are exact. */
 static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t weight) {
-    if (kind == KIND_FAULTS)
+    if (kind_info(kind)->unit)
         return weight;
     weight += naming->remainder_ns[kind];
     naming->remainder_ns[kind] = weight % NS_PER_US;
@@ -309,11 +310,18 @@ static enum reason wait_reason(struct naming *naming, const struct count_key *ke
                                             : reason;
 }
 
-static void name_wait(struct naming *naming, const struct tally_row *row, struct sample *sample) {
+static void name_wait(struct naming *naming, const struct tally_row *row, uint32_t owner_tid,
+                      struct sample *sample) {
     const struct tally *tally = naming->tally;
     sample->reason = wait_reason(naming, &row->key, sample->stack);
-    sample->syscall = row->key.wait.syscall;
-    sample->state = row->key.wait.state;
+    struct label_set labels = {
+        .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, row->key.wait.syscall)),
+        .syscall_number = row->key.wait.syscall,
+        .state = row->key.wait.state,
+        /* In any other wait, the futex only looked like a mutex. */
+        .owner_tid = sample->reason == REASON_LOCK ? owner_tid : 0,
+    };
+    sample->labels = profile_add_labels(naming->profile, &labels);
     sample->unfinished = row->unfinished;
     sample->records = MIN(row->value.records, sample->count);
     /* For one record the two differ only by rounding, and this one takes no room in a file. */
@@ -335,10 +343,11 @@ static void name_row(struct naming *naming, const struct tally_row *row, struct 
         .total = weight_in_units(naming, kind, row->value.total),
         .count = (row->value.events + EVENT_UNIT / 2) / EVENT_UNIT,
     };
+    uint32_t owner_tid = 0;
     if (row->sleep) {
         struct sleep_result sleep = sleepers_result(naming->knowledge->sleepers, row->sleep);
         site.user_stack = site.user_stack ?: sleep.user_stack;
-        sample.owner_tid = sleep.owner_tid;
+        owner_tid = sleep.owner_tid;
     }
 
     enum kernel_stack_use use = kind == KIND_OFFCPU ? KERNEL_STACK_WAIT : KERNEL_STACK_SAMPLE;
@@ -351,9 +360,7 @@ static void name_row(struct naming *naming, const struct tally_row *row, struct 
         window->stack_ends[raw_stack(naming, site.user_stack)->end] += row->value.records;
     }
     if (kind == KIND_OFFCPU)
-        name_wait(naming, row, &sample);
-    if (sample.reason != REASON_LOCK) /* its futex only looked like a mutex */
-        sample.owner_tid = 0;
+        name_wait(naming, row, owner_tid, &sample);
     profile_add_sample(naming->profile, &sample);
 }
 
@@ -368,7 +375,8 @@ static void name_lost_weight(struct naming *naming, enum count_kind counted,
     if (kind == KIND_OFFCPU) {
         struct count_key key = {.kind = counted, .wait.syscall = SYSCALL_NONE};
         sample.reason = wait_reason(naming, &key, 0);
-        sample.syscall = SYSCALL_NONE;
+        sample.labels = profile_add_labels(naming->profile,
+                                           &(struct label_set){.syscall_number = SYSCALL_NONE});
     }
     window->lost[kind] += sample.total;
     profile_add_sample(naming->profile, &sample);

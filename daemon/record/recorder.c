@@ -99,7 +99,7 @@ static void add_to_status(struct recorder_status *status, const struct profile *
     VECTOR_FOREACH(sample, &profile->samples) {
         status->recorded[sample->kind] += sample->total;
     }
-    for (int kind = 0; kind < KIND_COUNT; kind++)
+    KIND_FOREACH(kind)
         status->lost[kind] += window->lost[kind];
     for (int end = 0; end < STACK_END_COUNT; end++)
         status->stack_ends[end] += window->stack_ends[end];

@@ -51,9 +51,9 @@ void recorder_stop(struct recorder *recorder, void (*stopped)(void *context));
 struct recorder_status {
     int64_t since_ns; /* CLOCK_MONOTONIC, when the first sweep was over */
     bool ready;
-    bool failing;          /* the last drain or sweep did not work */
-    uint64_t threshold_us; /* of the last window */
-    uint64_t recorded[KIND_COUNT], lost[KIND_COUNT];
+    bool failing;                                    /* the last drain or sweep did not work */
+    uint64_t threshold_us;                           /* of the last window */
+    uint64_t recorded[PART_COUNT], lost[PART_COUNT]; /* by kind */
     uint64_t stack_ends[STACK_END_COUNT];
     uint64_t readers_abandoned;
     struct files_status files;

@@ -25,10 +25,10 @@
 #define LOAN_FRAMES 4000000
 
 /* Each detail has a bucket, so that a process keeps some whole stacks however far over it is. */
-static const double detail_parts[DETAIL_NONE] = {
-    [DETAIL_WHOLE] = 0.75,
-    [DETAIL_ENDS] = 0.15,
-    [DETAIL_LEAF] = 0.10,
+static const double detail_parts[KEEP_NONE] = {
+    [KEEP_WHOLE] = 0.75,
+    [KEEP_ENDS] = 0.15,
+    [KEEP_LEAF] = 0.10,
 };
 
 /* Many processes could each bring full buckets. Once all together are this far ahead of a loan's
@@ -40,7 +40,7 @@ static const double detail_parts[DETAIL_NONE] = {
 #define SWEEP_ACCOUNTS_NS (10 * NS_PER_S)
 
 struct account {
-    double debts[DETAIL_NONE]; /* what each bucket lacks */
+    double debts[KEEP_NONE]; /* what each bucket lacks */
     double loan;
     double rate;
     int64_t updated_ns;
@@ -78,11 +78,11 @@ void shares_free(struct shares *shares) {
     free(shares);
 }
 
-struct frame_list frames_shorten(struct frame_list stack, enum detail detail,
+struct frame_list frames_shorten(struct frame_list stack, enum shortening detail,
                                  uint64_t buffer[SHORTENED_FRAMES_MAX]) {
-    size_t leaves = detail == DETAIL_ENDS ? LEAF_FRAMES : detail == DETAIL_LEAF;
-    size_t roots = detail == DETAIL_ENDS ? ROOT_FRAMES : 0;
-    if (detail == DETAIL_WHOLE || stack.depth <= leaves + roots)
+    size_t leaves = detail == KEEP_ENDS ? LEAF_FRAMES : detail == KEEP_LEAF;
+    size_t roots = detail == KEEP_ENDS ? ROOT_FRAMES : 0;
+    if (detail == KEEP_WHOLE || stack.depth <= leaves + roots)
         return stack;
     memcpy(buffer, stack.frames, leaves * sizeof(*buffer));
     buffer[leaves] = FRAME_OMITTED;
@@ -100,9 +100,9 @@ static double repaid(double debt, double rate, int64_t elapsed_ns) {
 static bool account_update(struct account *account, int64_t now_ns) {
     int64_t elapsed_ns = now_ns - account->updated_ns;
     double debt = account->loan =
-        repaid(account->loan, account->rate * detail_parts[DETAIL_WHOLE], elapsed_ns);
-    for (enum detail detail = 0; detail < DETAIL_NONE; detail++) {
-        double rate = account->rate * detail_parts[detail] + (detail == DETAIL_WHOLE) * LOAN_RATE;
+        repaid(account->loan, account->rate * detail_parts[KEEP_WHOLE], elapsed_ns);
+    for (enum shortening detail = 0; detail < KEEP_NONE; detail++) {
+        double rate = account->rate * detail_parts[detail] + (detail == KEEP_WHOLE) * LOAN_RATE;
         debt += account->debts[detail] = repaid(account->debts[detail], rate, elapsed_ns);
     }
     account->updated_ns = now_ns;
@@ -176,8 +176,8 @@ static uint64_t bill_add_path(struct bill *bill, const struct shares *shares, ui
 }
 
 /* Returns the cost, or a negative number if that is over `limit` and nothing was paid. */
-static double pay(struct shares *shares, const struct share_request *request, enum detail detail,
-                  double limit) {
+static double pay(struct shares *shares, const struct share_request *request,
+                  enum shortening detail, double limit) {
     uint64_t buffer[SHORTENED_FRAMES_MAX];
     struct frame_list user = frames_shorten(request->user, detail, buffer);
     /* The store names kernel frames by function, so the leaf's many addresses are not new ones. */
@@ -214,8 +214,8 @@ static void note_exceeded(struct shares *shares, const struct thread_labels *lab
 }
 
 static bool try_detail(struct shares *shares, struct account *account,
-                       const struct share_request *request, enum detail detail) {
-    bool crowded = shares->host_debt > HOST_BURST_FRAMES, whole = detail == DETAIL_WHOLE;
+                       const struct share_request *request, enum shortening detail) {
+    bool crowded = shares->host_debt > HOST_BURST_FRAMES, whole = detail == KEEP_WHOLE;
     double size = (crowded ? CROWDED_BURST_FRAMES : BURST_FRAMES) * detail_parts[detail];
     double in_bucket = MAX(size - account->debts[detail], 0);
     double credit = whole ? LOAN_FRAMES - account->loan : in_bucket;
@@ -231,13 +231,13 @@ static bool try_detail(struct shares *shares, struct account *account,
     return true;
 }
 
-enum detail shares_charge(struct shares *shares, const struct share_request *request) {
+enum shortening shares_charge(struct shares *shares, const struct share_request *request) {
     struct account *account = account_of(shares, request);
-    enum detail detail = DETAIL_WHOLE;
-    while (detail < DETAIL_NONE && !try_detail(shares, account, request, detail))
+    enum shortening detail = KEEP_WHOLE;
+    while (detail < KEEP_NONE && !try_detail(shares, account, request, detail))
         detail++;
     uint64_t buffer[SHORTENED_FRAMES_MAX];
-    if (detail == DETAIL_NONE || frames_shorten(request->user, detail, buffer).frames == buffer)
+    if (detail == KEEP_NONE || frames_shorten(request->user, detail, buffer).frames == buffer)
         note_exceeded(shares, request->labels);
     return detail;
 }

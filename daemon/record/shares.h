@@ -8,11 +8,11 @@
 #include "base/table.h"
 #include "bpf/abi/events.h"
 
-enum detail {
-    DETAIL_WHOLE,
-    DETAIL_ENDS, /* the frames nearest to the root and to the leaf */
-    DETAIL_LEAF,
-    DETAIL_NONE, /* no user frame, and not the thread either; this is free */
+enum shortening {
+    KEEP_WHOLE,
+    KEEP_ENDS, /* the frames nearest to the root and to the leaf */
+    KEEP_LEAF,
+    KEEP_NONE, /* no user frame, and not the thread either; this is free */
 };
 
 /* Leaf first. */
@@ -24,7 +24,7 @@ struct frame_list {
 #define SHORTENED_FRAMES_MAX 21
 
 /* The stack in that detail, with FRAME_OMITTED for what it lacks. It may point into `buffer`. */
-struct frame_list frames_shorten(struct frame_list stack, enum detail detail,
+struct frame_list frames_shorten(struct frame_list stack, enum shortening detail,
                                  uint64_t buffer[SHORTENED_FRAMES_MAX]);
 
 struct share_request {
@@ -62,7 +62,7 @@ DEFINE_AUTO(shares)
 void shares_advance(struct shares *shares, int64_t now_ns);
 
 /* The most detail that the process can afford, which it has then paid for. */
-enum detail shares_charge(struct shares *shares, const struct share_request *request);
+enum shortening shares_charge(struct shares *shares, const struct share_request *request);
 
 /* The command that the process had when its share was opened, for one that has just been charged.
  */

@@ -45,14 +45,14 @@ void site_admit(struct thread_stacks *site, enum site_use use, struct shares *sh
             .user = frames_of(user),
             .kernel = frames_of(catalog_stack(catalog, site->kernel_stack)),
         };
-        enum detail detail = shares_charge(shares, &request);
+        enum shortening detail = shares_charge(shares, &request);
         uint64_t buffer[SHORTENED_FRAMES_MAX];
         struct frame_list shortened = frames_shorten(request.user, detail, buffer);
         if (user && shortened.frames == buffer) {
             catalog_release_stack(catalog, site->user_stack);
             site->user_stack = add_shortened(catalog, user, shortened);
         }
-        if (detail == DETAIL_NONE && request.thread)
+        if (detail == KEEP_NONE && request.thread)
             site->thread = add_omitted_thread(catalog, thread, shares_comm(shares, &request));
     }
     catalog_hold_stack(catalog, site->user_stack);

@@ -10,8 +10,6 @@
 
 #define PATIENCE_NS (10 * NS_PER_S)
 
-_Static_assert(REQUEST_PART_COUNT == PART_COUNT, "a request can name every part");
-
 static void peer_drop(struct peer *peer) {
     *peer->slot = NULL;
     sd_event_source_disable_unref(peer->input);

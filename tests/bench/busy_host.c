@@ -6,6 +6,7 @@
 
 #include "base/table.h"
 #include "profile/merge.h"
+#include "profile/processor.h"
 #include "tests/support/random.h"
 
 #include <math.h>
@@ -26,7 +27,7 @@ struct code {
 struct service {
     struct code code;
     uint32_t first_thread, threads;
-    index_map stacks[KIND_COUNT];
+    index_map stacks[PART_COUNT];
 };
 
 struct ranked_stack {
@@ -38,7 +39,7 @@ struct host {
     struct profile *model;
     struct code libc, kernel;
     VECTOR(struct service) services;
-    VECTOR(struct ranked_stack) ranks[KIND_COUNT];
+    VECTOR(struct ranked_stack) ranks[PART_COUNT];
     index_map thread_services;
     uint32_t timer;
     struct merge merge;
@@ -185,7 +186,7 @@ static void add_service(struct host *host, uint32_t stacks, uint32_t threads) {
     add_threads(host, &service, basename(path));
     struct call_tree tree = {0};
     VECTOR_PUSH(&tree.calls, (struct call){.function = service.code.first_frame, .depth = 1});
-    for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+    KIND_FOREACH(kind)
         for (uint32_t i = 0; i < (kind == KIND_CPU ? stacks : stacks / 10 + 1); i++) {
             uint32_t stack = add_stack(host, &service, &tree);
             VECTOR_PUSH(&service.stacks[kind], stack);
@@ -219,7 +220,7 @@ struct host *host_new(struct host_size size) {
                     share_of(size.threads, i, size.services, 0.5));
     host->timer = profile_add_thread(
         host->model, &(struct thread){.comm = profile_add_string(host->model, WAKER_TIMER)});
-    for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+    KIND_FOREACH(kind)
         for (size_t i = host->ranks[kind].count; i--;) {
             struct ranked_stack *ranks = host->ranks[kind].items, moved = ranks[i];
             uint32_t other = random_below(&host->random, i + 1);
@@ -231,9 +232,9 @@ struct host *host_new(struct host_size size) {
 
 void host_free(struct host *host) {
     VECTOR_FOREACH(service, &host->services)
-        for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+        KIND_FOREACH(kind)
             VECTOR_FREE(&service->stacks[kind]);
-    for (unsigned kind = 0; kind < KIND_COUNT; kind++)
+    KIND_FOREACH(kind)
         VECTOR_FREE(&host->ranks[kind]);
     VECTOR_FREE(&host->services);
     VECTOR_FREE(&host->thread_services);
@@ -263,6 +264,15 @@ static void add_sampled(struct host *host, enum kind kind, uint64_t weight, doub
     profile_add_sample(window, &sample);
 }
 
+static uint32_t wait_labels(struct profile *model, int syscall) {
+    struct label_set labels = {
+        .syscall = profile_add_string(model, syscall_name(PROCESSOR_OWN, syscall)),
+        .syscall_number = syscall,
+        .state = 'S',
+    };
+    return profile_add_labels(model, &labels);
+}
+
 /* A place of waiting has one reason, and a few places that wake it. */
 static void add_wait(struct host *host, uint32_t thread, const struct span *span, bool unfinished) {
     const struct service *service = &host->services.items[host->thread_services.items[thread - 1]];
@@ -275,8 +285,7 @@ static void add_wait(struct host *host, uint32_t thread, const struct span *span
         .thread = thread,
         .stack = stack,
         .reason = 1 + random_below(&place, REASON_COUNT - 1),
-        .syscall = (int16_t)random_below(&place, 300),
-        .state = 'S',
+        .labels = wait_labels(host->model, (int)random_below(&place, 300)),
         .unfinished = unfinished,
         .total = unfinished ? length_us : MAX(length_us, THRESHOLD_US),
         .count = unfinished ? 0 : MAX(THRESHOLD_US / length_us, 1),

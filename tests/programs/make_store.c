@@ -20,6 +20,8 @@ static const char *const frame_kind_words[] = {
     [FRAME_INTERPRETED] = "interpreted", [FRAME_INLINED] = "inlined", [FRAME_MARKER] = "marker",
 };
 
+static const char *part_names[PART_COUNT];
+
 static int64_t number(struct json_object *object, const char *key) {
     return json_object_get_int64(json_object_object_get(object, key));
 }
@@ -50,22 +52,16 @@ static struct json_object *item(struct json_object *array, size_t index) {
     return array ? json_object_array_get_idx(array, index) : NULL;
 }
 
-static uint32_t add_thread(struct profile *profile, struct json_object *thread) {
-    if (!thread)
-        return 0;
-    return profile_add_thread(profile, &(struct thread){
-                                           .pid = number(thread, "pid"),
-                                           .tid = number(thread, "tid"),
-                                           .uid = number(thread, "uid"),
-                                           .comm = string(profile, thread, "comm"),
-                                           .name = string(profile, thread, "name"),
-                                           .user = string(profile, thread, "user"),
-                                           .cgroup = string(profile, thread, "cgroup"),
-                                           .unit = string(profile, thread, "unit"),
-                                           .container = string(profile, thread, "container"),
-                                           .script = string(profile, thread, "script"),
-                                           .hint = string(profile, thread, "hint"),
-                                       });
+#define READ_LABEL(NAME, member, ...)                                      \
+    .member = label_table[LABEL_##NAME].is_number ? number(given, #member) \
+                                                  : string(profile, given, #member),
+
+static uint32_t add_thread(struct profile *profile, struct json_object *given) {
+    return profile_add_thread(profile, &(struct thread){THREAD_LABELS(READ_LABEL)});
+}
+
+static uint32_t add_labels(struct profile *profile, struct json_object *given) {
+    return profile_add_labels(profile, &(struct label_set){SAMPLE_LABELS(READ_LABEL)});
 }
 
 static uint32_t add_stack(struct profile *profile, struct json_object *frames) {
@@ -94,11 +90,9 @@ static void add_sample(struct profile *profile, struct json_object *given) {
         .stack = add_stack(profile, json_object_object_get(given, "stack")),
         .waker = add_thread(profile, json_object_object_get(given, "waker")),
         .waker_stack = add_stack(profile, json_object_object_get(given, "waker_stack")),
-        .owner_tid = number(given, "owner_tid"),
-        .syscall = (int16_t)number(given, "syscall"),
-        .kind = word(given, "kind", kind_names, KIND_COUNT),
+        .labels = add_labels(profile, given),
+        .kind = word(given, "kind", part_names, PART_COUNT),
         .reason = word(given, "reason", reason_names, REASON_COUNT),
-        .state = *text(given, "state"),
         .unfinished = number(given, "unfinished"),
         .total = number(given, "total"),
         .count = number(given, "count"),
@@ -120,9 +114,10 @@ static struct profile *make_window(struct json_object *given) {
         .parts = PARTS_ALL,
         .frequency_hz = number(given, "frequency_hz"),
         .cpus = number(given, "cpus"),
+        .processor = number(given, "processor"),
         .threshold_us = number(given, "threshold_us"),
     };
-    numbers(json_object_object_get(given, "lost"), kind_names, KIND_COUNT, window.lost);
+    numbers(json_object_object_get(given, "lost"), part_names, PART_COUNT, window.lost);
     numbers(json_object_object_get(given, "stack_ends"), stack_end_names, STACK_END_COUNT,
             window.stack_ends);
     numbers(json_object_object_get(given, "host"), host_counter_keys, HOST_COUNTER_COUNT,
@@ -148,6 +143,8 @@ int main(int argc, char **argv) {
     if (!json_object_is_type(windows, json_type_array))
         return log_refusal(EXIT_FAILURE, "usage: make_store DIR < WINDOWS.json");
 
+    for (unsigned part = 0; part < PART_COUNT; part++)
+        part_names[part] = part_name(part);
     struct store_options options = store_default_options(1);
     memset(options.steps, 0, sizeof(options.steps));
     AUTO(store) *store = NULL;

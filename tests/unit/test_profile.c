@@ -38,7 +38,7 @@ static int buffer_sink(void *buffer, const void *bytes, size_t size) {
     return 0;
 }
 
-static char *text_of(const struct profile *profile, const struct fold_options *options) {
+static char *folded_text(const struct profile *profile, const struct fold_options *options) {
     struct buffer text = {0};
     assert_int_equal(folded_write(profile, options, buffer_sink, &text), 0);
     buffer_append(&text, "", 1);
@@ -72,7 +72,7 @@ TEST(test_folded_text_has_each_stack_once_in_order_with_its_sum) {
             AUTO_FREE char *line = line_of(window, sample);
             table_insert(&expected, XXH3_64bits(line, strlen(line)))->number += sample->total;
         }
-        AUTO_FREE char *text = text_of(window, &(struct fold_options){0});
+        AUTO_FREE char *text = folded_text(window, &(struct fold_options){0});
         size_t count = 0;
         const char *previous = "";
         for (char *rest = text, *line; *(line = strsep(&rest, "\n")); previous = line, count++) {
@@ -92,7 +92,7 @@ TEST(test_labels_and_wakers_split_lines_and_keep_the_total) {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         AUTO(profile) *window = nth_window(1, seed);
         struct fold_options options = {.by = {{seed % LABEL_COUNT}, 1}, .wakers = seed % 3};
-        AUTO_FREE char *text = text_of(window, &options);
+        AUTO_FREE char *text = folded_text(window, &options);
         AUTO(profile) *folded = profile_fold(window, &options);
         uint64_t total = 0, in_text = 0, in_folded = 0;
         VECTOR_FOREACH(sample, &window->samples)
@@ -108,22 +108,22 @@ TEST(test_labels_and_wakers_split_lines_and_keep_the_total) {
 
 TEST(test_filters_take_id_prefixes_scripts_and_short_forms) {
     static const struct {
-        enum filter filter;
+        enum label label;
         bool matches;
         const char *text;
     } cases[] = {
-        {FILTER_CONTAINER, true, "0123"},
-        {FILTER_CONTAINER, true, "0123456789abcdef0123"},
-        {FILTER_CONTAINER, false, "012"},
-        {FILTER_CONTAINER, false, "1234"},
-        {FILTER_COMM, true, "python3"},
-        {FILTER_COMM, true, "manage.py"},
-        {FILTER_COMM, true, "/srv/*.py"},
-        {FILTER_COMM, false, "manage"},
-        {FILTER_THREAD, true, "a-long-thread-name"},
-        {FILTER_UNIT, true, "db,web"},
-        {FILTER_CGROUP, true, "/sys/fs/cgroup/system.slice/"},
-        {FILTER_CGROUP, false, "/system"},
+        {LABEL_CONTAINER, true, "0123"},
+        {LABEL_CONTAINER, true, "0123456789abcdef0123"},
+        {LABEL_CONTAINER, false, "012"},
+        {LABEL_CONTAINER, false, "1234"},
+        {LABEL_COMM, true, "python3"},
+        {LABEL_COMM, true, "manage.py"},
+        {LABEL_COMM, true, "/srv/*.py"},
+        {LABEL_COMM, false, "manage"},
+        {LABEL_THREAD, true, "a-long-thread-name"},
+        {LABEL_UNIT, true, "db,web"},
+        {LABEL_CGROUP, true, "/sys/fs/cgroup/system.slice/"},
+        {LABEL_CGROUP, false, "/system"},
     };
     AUTO(profile) *profile = profile_new();
     struct thread labels = {.comm = profile_add_string(profile, "python3"),
@@ -135,7 +135,7 @@ TEST(test_filters_take_id_prefixes_scripts_and_short_forms) {
     uint32_t thread = profile_add_thread(profile, &labels);
     for (size_t i = 0; i < LENGTH(cases); i++) {
         AUTO_SELECTION selection = SELECTION_ALL;
-        assert_null(selection_add(&selection, cases[i].filter, cases[i].text));
+        assert_null(selection_add(&selection, cases[i].label, cases[i].text));
         if (selection_has_thread(&selection, profile, thread) != cases[i].matches)
             fail_msg("%s", cases[i].text);
     }

@@ -16,8 +16,8 @@ static const struct thread_labels wanderer = {.process = 100, .pid = 1, .comm = 
 static const struct thread_labels neighbour = {.process = 200, .pid = 2, .comm = "neighbour"};
 
 /* The stack is the same for the same seed, and shares only its root with any other. */
-static enum detail charge(struct shares *shares, const struct thread_labels *labels, uint64_t seed,
-                          size_t depth, bool for_wait) {
+static enum shortening charge(struct shares *shares, const struct thread_labels *labels,
+                              uint64_t seed, size_t depth, bool for_wait) {
     uint64_t frames[USER_FRAMES_MAX];
     for (size_t i = 0; i < depth; i++)
         frames[i] = i + 1 < depth ? random_next(&seed) >> 60 : 1;
@@ -28,7 +28,7 @@ static enum detail charge(struct shares *shares, const struct thread_labels *lab
 }
 
 static void wander(struct shares *shares, int64_t since_ns, int64_t until_ns,
-                   unsigned counts[DETAIL_NONE + 1]) {
+                   unsigned counts[KEEP_NONE + 1]) {
     uint64_t random = since_ns;
     for (int64_t now = since_ns; now < until_ns; now += DRAIN_NS) {
         shares_advance(shares, now);
@@ -39,22 +39,22 @@ static void wander(struct shares *shares, int64_t since_ns, int64_t until_ns,
 
 TEST(test_a_process_with_ever_new_stacks_keeps_some_of_each_detail) {
     AUTO(shares) *shares = shares_new(GIB, 2);
-    unsigned early[DETAIL_NONE + 1] = {0}, late[DETAIL_NONE + 1] = {0};
+    unsigned early[KEEP_NONE + 1] = {0}, late[KEEP_NONE + 1] = {0};
     wander(shares, NS_PER_S, NS_PER_MINUTE, early);
     wander(shares, NS_PER_MINUTE, 11 * NS_PER_MINUTE, late);
-    assert_true(late[DETAIL_WHOLE] > 1000 && late[DETAIL_ENDS] > 1000);
-    assert_true(late[DETAIL_LEAF] > 250000);
-    assert_int_equal(early[DETAIL_NONE] + late[DETAIL_NONE], 0);
-    uint64_t frames_a_day = (late[DETAIL_WHOLE] * DEPTH + late[DETAIL_ENDS] * 16) * 6ULL * 24;
+    assert_true(late[KEEP_WHOLE] > 1000 && late[KEEP_ENDS] > 1000);
+    assert_true(late[KEEP_LEAF] > 250000);
+    assert_int_equal(early[KEEP_NONE] + late[KEEP_NONE], 0);
+    uint64_t frames_a_day = (late[KEEP_WHOLE] * DEPTH + late[KEEP_ENDS] * 16) * 6ULL * 24;
     assert_true(3 * frames_a_day < GIB / 2);
 }
 
 TEST(test_only_that_process_loses_detail_and_not_in_its_waits) {
     AUTO(shares) *shares = shares_new(GIB, 2);
-    wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[DETAIL_NONE + 1]){0});
+    wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[KEEP_NONE + 1]){0});
     for (uint64_t seed = 0; seed < 300; seed++) {
-        assert_int_equal(charge(shares, &neighbour, seed, DEPTH, false), DETAIL_WHOLE);
-        assert_int_equal(charge(shares, &wanderer, seed, DEPTH, true), DETAIL_WHOLE);
+        assert_int_equal(charge(shares, &neighbour, seed, DEPTH, false), KEEP_WHOLE);
+        assert_int_equal(charge(shares, &wanderer, seed, DEPTH, true), KEEP_WHOLE);
     }
     struct over_shares exceeded = shares_exceeded(shares);
     assert_int_equal(exceeded.count, 1);
@@ -77,11 +77,11 @@ TEST(test_minutes_of_a_large_cxx_file_lose_nothing_but_hours_do) {
 
 TEST(test_a_process_that_calms_down_has_its_detail_again) {
     AUTO(shares) *shares = shares_new(GIB, 2);
-    wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[DETAIL_NONE + 1]){0});
+    wander(shares, NS_PER_S, NS_PER_MINUTE, (unsigned[KEEP_NONE + 1]){0});
     for (int64_t now = 62 * NS_PER_S; now < 10 * NS_PER_MINUTE; now += DRAIN_NS) {
         shares_advance(shares, now);
         for (uint64_t seed = 0; seed < 50; seed++)
-            assert_int_equal(charge(shares, &wanderer, seed, 60, false), DETAIL_WHOLE);
+            assert_int_equal(charge(shares, &wanderer, seed, 60, false), KEEP_WHOLE);
     }
 }
 
@@ -91,7 +91,7 @@ TEST(test_a_process_with_ever_new_threads_has_them_merged) {
     struct share_request request = {.labels = &wanderer, .user = {(uint64_t[]){2, 1}, 2}};
     unsigned kept = 0;
     for (request.thread = 1; request.thread < 1000000; request.thread++)
-        kept += shares_charge(shares, &request) != DETAIL_NONE;
+        kept += shares_charge(shares, &request) != KEEP_NONE;
     assert_in_range(kept, 10000, 30000);
 }
 
@@ -102,24 +102,24 @@ TEST(test_brief_processes_cannot_each_bring_a_full_share) {
     for (struct thread_labels labels = {.process = 1000}; labels.process < 1100;
          labels.process += 2)
         for (int i = 0; i < 1000; i++)
-            if (charge(shares, &labels, random_next(&random), DEPTH, false) == DETAIL_WHOLE)
+            if (charge(shares, &labels, random_next(&random), DEPTH, false) == KEEP_WHOLE)
                 frames += DEPTH;
     assert_true(frames < 2000000);
-    assert_int_equal(charge(shares, &neighbour, 1, DEPTH, false), DETAIL_WHOLE);
+    assert_int_equal(charge(shares, &neighbour, 1, DEPTH, false), KEEP_WHOLE);
 }
 
 TEST(test_a_shortened_stack_keeps_its_ends) {
     uint64_t frames[100], buffer[SHORTENED_FRAMES_MAX];
     for (size_t i = 0; i < LENGTH(frames); i++)
         frames[i] = i;
-    struct frame_list ends = frames_shorten((struct frame_list){frames, 100}, DETAIL_ENDS, buffer);
+    struct frame_list ends = frames_shorten((struct frame_list){frames, 100}, KEEP_ENDS, buffer);
     assert_int_equal(ends.depth, 21);
     assert_memory_equal(ends.frames + 14, ((uint64_t[]){14, 15, FRAME_OMITTED, 96, 97, 98, 99}),
                         56);
-    struct frame_list leaf = frames_shorten((struct frame_list){frames, 100}, DETAIL_LEAF, buffer);
+    struct frame_list leaf = frames_shorten((struct frame_list){frames, 100}, KEEP_LEAF, buffer);
     assert_int_equal(leaf.depth, 2);
     assert_memory_equal(leaf.frames, ((uint64_t[]){0, FRAME_OMITTED}), 16);
-    assert_ptr_equal(frames_shorten((struct frame_list){frames, 20}, DETAIL_ENDS, buffer).frames,
+    assert_ptr_equal(frames_shorten((struct frame_list){frames, 20}, KEEP_ENDS, buffer).frames,
                      frames);
 }
 
@@ -148,7 +148,7 @@ TEST(test_no_service_of_the_busy_host_reaches_its_share) {
     shares_advance(shares, NS_PER_S);
     uint64_t random = 1;
     for (int for_wait = 0; for_wait < 2; for_wait++)
-        while (charge(shares, &largest, random_next(&random), DEPTH, for_wait) == DETAIL_WHOLE)
+        while (charge(shares, &largest, random_next(&random), DEPTH, for_wait) == KEEP_WHOLE)
             continue;
     uint64_t shortened = shares_exceeded(shares).items[0].stacks_shortened;
 

@@ -1,5 +1,7 @@
 #include "tests/unit/windows.h"
 
+#include "profile/processor.h"
+
 #include <ftw.h>
 #include <string.h>
 #include <xxhash.h>
@@ -48,7 +50,7 @@ static uint32_t random_stack(struct profile *profile, uint64_t *random) {
 }
 
 static void add_random_sample(struct profile *window, uint64_t *random) {
-    struct sample sample = {.kind = random_below(random, KIND_COUNT)};
+    struct sample sample = {.kind = random_below(random, KIND_FAULTS + 1)};
     sample.thread = random_thread(window, random);
     sample.stack = random_stack(window, random);
     sample.count = random_below(random, 4);
@@ -56,12 +58,15 @@ static void add_random_sample(struct profile *window, uint64_t *random) {
         random_below(random, 2) ? 10101 * sample.count + 1 : 1 + (random_next(random) >> 24);
     if (sample.kind == KIND_OFFCPU) {
         sample.reason = 1 + random_below(random, REASON_COUNT - 1);
-        sample.syscall = (int16_t)(random_below(random, 3) * 200 - 1);
-        sample.state = "RSD"[random_below(random, 3)];
+        struct label_set labels = {.syscall_number = random_below(random, 3) * 200 - 1};
+        labels.syscall =
+            profile_add_string(window, syscall_name(PROCESSOR_OWN, (int)labels.syscall_number));
+        labels.state = (uint8_t) "RSD"[random_below(random, 3)];
         sample.unfinished = random_below(random, 2);
         sample.longest_us = random_below(random, 2) ? sample.total : 1 + random_below(random, 9);
         sample.longest_start_ns = FIRST_WINDOW_NS + random_below(random, 99999) * NS_PER_MS;
-        sample.owner_tid = random_below(random, 2);
+        labels.owner_tid = random_below(random, 2);
+        sample.labels = profile_add_labels(window, &labels);
         sample.waker = random_below(random, 2) ? random_thread(window, random) : 0;
         sample.waker_stack = random_stack(window, random);
     }
@@ -100,14 +105,14 @@ struct question random_question(uint64_t *random) {
     selection->detail = random_below(random, DETAIL_ALL + 1);
     selection->no_idle = random_below(random, 4) == 0;
     if (random_below(random, 4) == 0)
-        selection_add(selection, FILTER_COMM, question.comm = "app");
+        selection_add(selection, LABEL_COMM, question.comm = "app");
     if (random_below(random, 4) == 0) {
         question.tid = 101;
-        selection_add(selection, FILTER_TID, "101");
+        selection_add(selection, LABEL_TID, "101");
     }
     if (random_below(random, 4) == 0) {
         question.frame = "main";
-        selection_add(selection, FILTER_MATCH, "^main$");
+        selection_add_regex(selection, false, "^main$");
     }
     return question;
 }
@@ -186,9 +191,15 @@ void ledger_add(struct ledger *ledger, const struct profile *profile, unsigned p
     VECTOR_FOREACH(sample, &profile->samples) {
         if (!(parts & 1U << sample->kind) || !keeps_sample(question, profile, sample))
             continue;
-        const int64_t fields[] = {sample->kind,       sample->reason,
-                                  sample->syscall,    sample->state,
-                                  sample->unfinished, wakers ? sample->owner_tid : 0};
+        const struct label_set *labels = sample_labels(profile, sample);
+        const char *syscall = profile_string(profile, labels->syscall);
+        const uint64_t fields[] = {sample->kind,
+                                   sample->reason,
+                                   XXH3_64bits(syscall, strlen(syscall)),
+                                   labels->syscall_number,
+                                   labels->state,
+                                   sample->unfinished,
+                                   wakers ? labels->owner_tid : 0};
         uint64_t key =
             with_thread(XXH3_64bits(fields, sizeof(fields)), profile, sample->thread, detail);
         key = with_stack(key, profile, sample->stack, detail);

@@ -113,9 +113,9 @@ static void add_hot_place(struct json_object *object, struct excerpts *excerpts,
 void json_add_whereabouts(struct json_object *object, struct excerpts *excerpts,
                           const struct crowd *crowd, const struct sample *sample) {
     if (sample_is_blocked(sample))
-        json_add_place(object, excerpts, crowd, sample_kernel_tells(sample));
+        json_add_place(object, excerpts, crowd, sample_kernel_tells(excerpts->profile, sample));
     else
-        add_hot_place(object, excerpts, crowd, sample_kernel_tells(sample));
+        add_hot_place(object, excerpts, crowd, sample_kernel_tells(excerpts->profile, sample));
 }
 
 void json_add_moment(struct json_object *object, const char *key, int64_t ns) {

@@ -124,7 +124,7 @@ static void round_up_suspects(struct verdict *verdict, struct scene *scene,
             estimate_add(&verdict->waits, *wait, (*wait)->total);
             continue;
         }
-        uint32_t owner_tid = (*wait)->owner_tid;
+        uint32_t owner_tid = sample_labels(scene->profile, *wait)->owner_tid;
         sample_list owner = owner_tid ? scene_samples(scene, owner_tid) : (sample_list){0};
         if (!owner.count)
             continue;

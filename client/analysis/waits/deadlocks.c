@@ -15,7 +15,8 @@ static uint32_t sample_tid(const struct profile *profile, const struct sample *s
 static void graph_fill(struct graph *graph) {
     const struct profile *profile = graph->excerpts.profile;
     VECTOR_FOREACH(sample, &profile->samples) {
-        if (!sample->owner_tid || !sample->unfinished || sample->reason != REASON_LOCK)
+        if (!sample_labels(profile, sample)->owner_tid || !sample->unfinished ||
+            sample->reason != REASON_LOCK)
             continue;
         struct table_entry *entry = table_insert(&graph->waits, sample_tid(profile, sample));
         if (!entry->pointer ||
@@ -25,7 +26,7 @@ static void graph_fill(struct graph *graph) {
 }
 
 static const struct sample *graph_next(const struct graph *graph, const struct sample *wait) {
-    return table_pointer(&graph->waits, wait->owner_tid);
+    return table_pointer(&graph->waits, sample_labels(graph->excerpts.profile, wait)->owner_tid);
 }
 
 /* A wait on the cycle that the walk from `tid` runs into; NULL if there is none, or an earlier walk
@@ -57,7 +58,7 @@ static void add_member(struct json_object *member, struct graph *graph, const st
     AUTO_CROWD alone = {0};
     crowd_add(&alone, wait->thread, wait->stack, 1);
     json_add_thread(member, graph->excerpts.profile, wait->thread);
-    json_add_uint(member, "owner_tid", wait->owner_tid);
+    json_add_uint(member, "owner_tid", sample_labels(graph->excerpts.profile, wait)->owner_tid);
     json_add_place(member, &graph->excerpts, &alone, false);
 }
 

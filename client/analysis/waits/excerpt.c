@@ -133,7 +133,8 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
     return excerpt;
 }
 
-bool sample_kernel_tells(const struct sample *sample) {
+bool sample_kernel_tells(const struct profile *profile, const struct sample *sample) {
+    const struct label_set *labels = sample_labels(profile, sample);
     switch (sample->reason) {
     case REASON_NONE:
     case REASON_DISK:
@@ -142,7 +143,8 @@ bool sample_kernel_tells(const struct sample *sample) {
     case REASON_OTHER:
         return true;
     case REASON_LOCK:
-        return sample->state == 'D' && sample->syscall != SYS_futex;
+        return labels->state == 'D' &&
+               strcmp(profile_string(profile, labels->syscall), "futex") != 0;
     default:
         return false;
     }
@@ -167,7 +169,8 @@ static uint64_t place_key(struct excerpts *excerpts, uint32_t stack, bool with_k
 
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
     /* One fsync waits in several places in the kernel, but each kernel lock is another matter. */
-    bool with_kernel = sample->reason == REASON_LOCK && sample_kernel_tells(sample);
+    bool with_kernel =
+        sample->reason == REASON_LOCK && sample_kernel_tells(excerpts->profile, sample);
     uint64_t place =
         place_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
     const struct profile *profile = excerpts->profile;

@@ -27,7 +27,7 @@ void excerpts_clear(struct excerpts *excerpts);
 struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_kernel);
 
 /* Whether the kernel's frames add anything to the sample's reason and library call. */
-bool sample_kernel_tells(const struct sample *sample);
+bool sample_kernel_tells(const struct profile *profile, const struct sample *sample);
 
 /* Equal, in any profile, for one process name, reason and place in the program. Never 0. Running
  * and waiting for a CPU have no place. */

@@ -35,7 +35,7 @@ static wait_list group_waits(const struct ranking_input *input, struct table *po
     VECTOR_FOREACH(sample, &profile->samples) {
         uint32_t tid = profile->threads.items[sample->thread].tid;
         if (sample->kind != KIND_OFFCPU || !sample->total ||
-            (sample->owner_tid && table_find(input->deadlocked, tid)))
+            (sample_labels(profile, sample)->owner_tid && table_find(input->deadlocked, tid)))
             continue;
         uint64_t key = excerpt_key(&excerpts, sample);
         if (!table_find(positions, key)) {

@@ -5,14 +5,6 @@
 #include "base/units.h"
 #include "client/render/flame/graph.h"
 
-/* As Category in web/tree.js. */
-enum category {
-    CATEGORY_CPU,
-    CATEGORY_WAIT,
-    CATEGORY_IDLE_WAIT,
-    CATEGORY_FAULTS,
-};
-
 /* An array of numbers on its way out. */
 struct numbers {
     FILE *out;
@@ -75,8 +67,8 @@ static void palette_write(FILE *out) {
     for (enum role role = 0; role < ROLE_COUNT; role++)
         string_write(out, role ? "," : "\"roles\":[", role_names[role]);
     fputs("],\n\"palette\":{", out);
-    for (enum palette palette = 0; palette < PALETTE_COUNT; palette++) {
-        string_write(out, palette ? "," : "", palette_names[palette]);
+    for (enum color palette = 0; palette < COLOR_COUNT; palette++) {
+        string_write(out, palette ? "," : "", color_names[palette]);
         for (enum role role = 0; role < ROLE_COUNT; role++) {
             fputs(role ? "]," : ":[", out);
             for (unsigned shade = 0; shade < SHADE_COUNT; shade++)
@@ -85,6 +77,20 @@ static void palette_write(FILE *out) {
         fputs("]]", out);
     }
     fputs("},\n", out);
+}
+
+static void kinds_write(FILE *out) {
+    KIND_ROW_FOREACH(kind) {
+        string_write(out, kind == kinds ? "\"kinds\":[{\"name\":" : ",{\"name\":", kind->name);
+        string_write(out, ",\"button\":", kind->button);
+        string_write(out, ",\"tooltip\":", kind->tooltip);
+        string_write(out, ",\"unit\":", kind->unit ?: "");
+        string_write(out, ",\"singular\":", kind->singular ?: "");
+        string_write(out, ",\"rate\":", kind->short_rate);
+        string_write(out, ",\"color\":", color_names[kind->color]);
+        fprintf(out, ",\"parts\":%u}", kind->parts);
+    }
+    fputs("],\n", out);
 }
 
 static void tree_write(FILE *out, const struct flame_tree *tree) {
@@ -120,19 +126,13 @@ static void libc_write(FILE *out, const struct functions *functions) {
     fputs("],\n", out);
 }
 
-static enum category category_of(const struct sample *sample) {
-    if (sample->kind == KIND_OFFCPU)
-        return reason_is_idle(sample->reason) ? CATEGORY_IDLE_WAIT : CATEGORY_WAIT;
-    return sample->kind == KIND_CPU ? CATEGORY_CPU : CATEGORY_FAULTS;
-}
-
 static void samples_write(FILE *out, const struct scene *scene) {
     struct numbers numbers;
     numbers_open(&numbers, out, "samples");
     VECTOR_FOREACH(sample, &scene->tree->profile->samples) {
         numbers_add(&numbers, scene->tree->node_of_stack[sample->stack]);
         numbers_add(&numbers, sample->span);
-        numbers_add(&numbers, category_of(sample));
+        numbers_add(&numbers, 2 * sample->kind + reason_is_idle(sample->reason));
         numbers_add(&numbers, sample->total);
     }
     numbers_close(&numbers, "");
@@ -170,10 +170,11 @@ void scene_write_data(FILE *out, const struct scene *scene) {
     string_write(out, "{\"title\":", scene->title);
     string_write(out, ",\"subtitle\":", scene->subtitle);
     string_write(out, ",\"unit\":", options->counts ? "counts" : "microseconds");
-    string_write(out, ",\"start\":{\"kind\":", scene_kind_name(scene));
+    string_write(out, ",\"start\":{\"kind\":", scene_kind(scene)->name);
     fprintf(out, ",\"idle\":%s,\"reverse\":%s,\"icicle\":%s},\"reversed\":%s,\"labels\":%zu,\n",
             boolean(!options->no_idle), boolean(options->reverse), boolean(options->icicle),
             boolean(scene->reversed), options->by.count);
+    kinds_write(out);
     palette_write(out);
     tree_write(out, scene->tree);
     if (scene->functions)

@@ -16,17 +16,11 @@ static void rearrange(struct profile **folded, const uint32_t *columns, bool rev
     flame_copy_samples(*folded, old, columns, reverse);
 }
 
-static const char *default_title(const struct scene *scene) {
-    if (scene_has(scene, KIND_OFFCPU))
-        return scene_has(scene, KIND_CPU) ? "Wall time" : "Off-CPU time";
-    return scene_is_faults(scene) ? "Page faults" : "On-CPU time";
-}
-
 /* The titles may quote names and paths, so they are made safe as names are, and kept there. */
 static struct scene scene_of(struct profile *folded, const struct flame_tree *tree,
                              const struct flame_options *options, const char *title) {
     struct scene scene = {.options = options, .tree = tree};
-    title = options->title ?: title ?: default_title(&scene);
+    title = options->title ?: title ?: scene_kind(&scene)->title;
     scene.title = profile_string(folded, profile_add_string(folded, title));
     scene.subtitle = profile_string(folded, profile_add_string(folded, options->subtitle ?: ""));
     return scene;

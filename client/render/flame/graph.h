@@ -34,16 +34,8 @@ static inline bool scene_has(const struct scene *scene, enum kind kind) {
     return scene->options->kinds & 1U << kind;
 }
 
-/* Whether the weights are page faults, which have no place in a graph of time. */
-static inline bool scene_is_faults(const struct scene *scene) {
-    return scene->options->kinds == 1U << KIND_FAULTS;
-}
-
-/* "cpu", "offcpu", "wall" or "faults". */
-static inline const char *scene_kind_name(const struct scene *scene) {
-    if (scene_has(scene, KIND_OFFCPU))
-        return scene_has(scene, KIND_CPU) ? "wall" : "offcpu";
-    return scene_is_faults(scene) ? "faults" : "cpu";
+static inline const struct kind_info *scene_kind(const struct scene *scene) {
+    return kind_of_parts(scene->options->kinds);
 }
 
 /* A script element with the JSON that web/data.d.ts describes, for HTML and XML alike. */

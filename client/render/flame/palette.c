@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-const char *const palette_names[PALETTE_COUNT] = {"warm", "cool", "green"};
+const char *const color_names[COLOR_COUNT] = {"warm", "cool", "green"};
 
 const char *const role_names[ROLE_COUNT] = {
     "user", "kernel", "JIT", "inlined", "waker", "process", "wait", "marker",
@@ -15,7 +15,7 @@ struct hsl {
     double hue, saturation, lightness;
 };
 
-static const struct hsl bases[ROLE_COUNT][PALETTE_COUNT] = {
+static const struct hsl bases[ROLE_COUNT][COLOR_COUNT] = {
     [ROLE_USER] = {{16, 92, 68}, {212, 82, 72}, {128, 46, 63}},
     [ROLE_KERNEL] = {{42, 95, 63}, {181, 54, 62}, {78, 58, 62}},
     [ROLE_JIT] = {{346, 84, 76}, {254, 76, 80}, {164, 54, 55}},
@@ -52,7 +52,7 @@ unsigned tone_of(double before, double after) {
 }
 
 /* The conversion that CSS Color 4 defines. Not every SVG viewer reads hsl(). */
-static struct color color_of(struct hsl hsl) {
+static struct rgb color_of(struct hsl hsl) {
     static const int offsets[] = {0, 8, 4};
     double light = hsl.lightness / 100, reach = hsl.saturation / 100 * fmin(light, 1 - light);
     uint8_t rgb[3];
@@ -60,12 +60,12 @@ static struct color color_of(struct hsl hsl) {
         double k = fmod(offsets[i] + hsl.hue / 30, 12);
         rgb[i] = lround(255 * (light - reach * fmax(-1, fmin(fmin(k - 3, 9 - k), 1))));
     }
-    struct color color;
+    struct rgb color;
     snprintf(color.text, sizeof(color.text), "#%02x%02x%02x", rgb[0], rgb[1], rgb[2]);
     return color;
 }
 
-struct color palette_color(enum palette palette, enum role role, unsigned shade) {
+struct rgb palette_color(enum color palette, enum role role, unsigned shade) {
     /* Shade 0 is the middle of the range, and stands for it in legends. */
     static const double hues[] = {0, -5, 5}, lightnesses[] = {0, -4, 2, 5};
     struct hsl hsl = bases[role][palette];
@@ -76,7 +76,7 @@ struct color palette_color(enum palette palette, enum role role, unsigned shade)
     return color_of(hsl);
 }
 
-struct color tone_color(unsigned tone) {
+struct rgb tone_color(unsigned tone) {
     if (tone == TONE_UNCHANGED)
         return color_of((struct hsl){220, 6, 88});
     double strength = fabs((double)tone - TONE_UNCHANGED) / TONE_UNCHANGED;

@@ -4,13 +4,6 @@
 
 #include "profile/profile.h"
 
-enum palette {
-    PALETTE_WARM,  /* running */
-    PALETTE_COOL,  /* waiting */
-    PALETTE_GREEN, /* page faults */
-    PALETTE_COUNT,
-};
-
 /* Those before ROLE_PROCESS are functions. */
 enum role {
     ROLE_USER,
@@ -30,7 +23,7 @@ enum role {
 #define TONE_UNCHANGED 10
 #define TONE_NEW (2 * TONE_UNCHANGED)
 
-extern const char *const palette_names[PALETTE_COUNT];
+extern const char *const color_names[COLOR_COUNT];
 extern const char *const role_names[ROLE_COUNT];
 
 enum role role_of(const char *name, enum frame_kind kind);
@@ -38,9 +31,9 @@ unsigned shade_of(const char *name);
 unsigned tone_of(double before, double after);
 
 /* "#rrggbb". */
-struct color {
+struct rgb {
     char text[8];
 };
 
-struct color palette_color(enum palette palette, enum role role, unsigned shade);
-struct color tone_color(unsigned tone);
+struct rgb palette_color(enum color palette, enum role role, unsigned shade);
+struct rgb tone_color(unsigned tone);

@@ -162,8 +162,8 @@ static void weight_write(FILE *out, const struct scene *scene, double weight) {
     const char *per = scene->change ? "/s" : "";
     if (scene->change && scene->change->shares)
         fprintf(out, "%.2f%%", 100 * weight);
-    else if (scene_is_faults(scene))
-        fprintf(out, "%.0f faults%s", weight, per);
+    else if (scene_kind(scene)->unit)
+        fprintf(out, "%.0f %s%s", weight, scene_kind(scene)->unit, per);
     else if (scene->options->counts)
         fprintf(out, "%.0f%s", weight, per);
     else
@@ -191,13 +191,9 @@ static void title_write(FILE *out, const struct picture *picture, const struct b
     fputs(")</title>", out);
 }
 
-static void rect_write(FILE *out, double x, unsigned y, double width, struct color color) {
+static void rect_write(FILE *out, double x, unsigned y, double width, struct rgb color) {
     fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\"%s fill=\"%s\"/>", x, y,
             width, ROW_HEIGHT - 1, width > 6 ? " rx=\"2\"" : "", color.text);
-}
-
-static enum palette running_palette(const struct scene *scene) {
-    return scene_is_faults(scene) ? PALETTE_GREEN : PALETTE_WARM;
 }
 
 static void box_write(FILE *out, const struct picture *picture, const struct box *box) {
@@ -209,7 +205,7 @@ static void box_write(FILE *out, const struct picture *picture, const struct box
                                         : picture->height - MARGIN - (node->depth + 1) * ROW_HEIGHT;
     double width = box->total * picture->scale, filled = width > 3 ? width - 1 : width;
     bool vanished = change && change->totals[SIDE_AFTER][box->node] == 0;
-    enum palette palette = box->cold > 0 ? PALETTE_COOL : running_palette(scene);
+    enum color palette = box->cold > 0 ? COLOR_COOL : scene_kind(scene)->color;
 
     fputs(box->crowd ? "<g class=\"faded\">" : vanished ? "<g class=\"vanished\">" : "<g>", out);
     title_write(out, picture, box, function->name);
@@ -218,14 +214,14 @@ static void box_write(FILE *out, const struct picture *picture, const struct box
                       : palette_color(palette, function->role, function->shade));
     if (box->cold > 0 && box->cold < box->total)
         rect_write(out, box->x, y, filled * (1 - box->cold / box->total),
-                   palette_color(PALETTE_WARM, function->role, function->shade));
+                   palette_color(COLOR_WARM, function->role, function->shade));
     if (!box->crowd && width >= LABEL_WIDTH_MIN)
         label_write(out, function->name, box->x, y, width);
     fputs("</g>\n", out);
 }
 
 /* Returns where the next entry goes. */
-static size_t legend_entry_write(FILE *out, size_t x, const char *name, const struct color *colors,
+static size_t legend_entry_write(FILE *out, size_t x, const char *name, const struct rgb *colors,
                                  size_t count) {
     for (size_t i = 0; i < count; i++, x += 12)
         fprintf(out, "<rect x=\"%zu\" y=\"54\" width=\"10\" height=\"10\" rx=\"2\" fill=\"%s\"/>",
@@ -241,12 +237,12 @@ static void legend_write(FILE *out, const struct scene *scene) {
         present[function->role] = true;
     size_t x = MARGIN;
     for (enum role role = 0; role < ROLE_PROCESS; role++) {
-        struct color colors[2];
+        struct rgb colors[2];
         size_t count = 0;
         if (!scene_has(scene, KIND_OFFCPU) || (wall && role != ROLE_WAKER))
-            colors[count++] = palette_color(running_palette(scene), role, 0);
+            colors[count++] = palette_color(scene_kind(scene)->color, role, 0);
         if (scene_has(scene, KIND_OFFCPU))
-            colors[count++] = palette_color(PALETTE_COOL, role, 0);
+            colors[count++] = palette_color(COLOR_COOL, role, 0);
         if (present[role])
             x = legend_entry_write(out, x, role_names[role], colors, count);
     }
@@ -255,9 +251,9 @@ static void legend_write(FILE *out, const struct scene *scene) {
 }
 
 static void change_legend_write(FILE *out, const struct change *change) {
-    struct color grew[] = {tone_color(TONE_UNCHANGED + 3), tone_color(TONE_NEW)};
-    struct color shrank[] = {tone_color(TONE_UNCHANGED - 3), tone_color(0)};
-    struct color same = tone_color(TONE_UNCHANGED);
+    struct rgb grew[] = {tone_color(TONE_UNCHANGED + 3), tone_color(TONE_NEW)};
+    struct rgb shrank[] = {tone_color(TONE_UNCHANGED - 3), tone_color(0)};
+    struct rgb same = tone_color(TONE_UNCHANGED);
     size_t x = legend_entry_write(out, MARGIN, "grew, or is new", grew, LENGTH(grew));
     x = legend_entry_write(out, x, "shrank, or vanished", shrank, LENGTH(shrank));
     x = legend_entry_write(out, x, "no clear change", &same, 1);

@@ -131,13 +131,8 @@ static void move_pages(struct live *live, int pages) {
 
 static void next_kind(struct live *live, int unused) {
     (void)unused;
-    static const unsigned kinds[] = {1U << KIND_CPU, 1U << KIND_OFFCPU,
-                                     1U << KIND_CPU | 1U << KIND_OFFCPU, 1U << KIND_FAULTS};
     struct query *query = &live->settings.query;
-    size_t i = 0;
-    while (i + 1 < LENGTH(kinds) && kinds[i] != query->parts)
-        i++;
-    query->parts = kinds[(i + 1) % LENGTH(kinds)];
+    query->parts = kinds[(kind_of_parts(query->parts) - kinds + 1) % KIND_ROWS].parts;
     live->settings.order = task_order_for(query);
     reload(live);
 }

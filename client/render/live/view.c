@@ -63,16 +63,9 @@ static char *glob_for(const char *name) {
 
 /* From a label to its processes, from a process to its threads, from a thread to its functions. */
 static struct place task_target(const struct tasks *tasks, const struct task *task) {
-    static const enum filter filters[LABEL_COUNT] = {
-        [LABEL_PID] = FILTER_PID,
-        [LABEL_THREAD] = FILTER_TID,
-        [LABEL_USER] = FILTER_USER,
-        [LABEL_UNIT] = FILTER_UNIT,
-        [LABEL_CONTAINER] = FILTER_CONTAINER,
-        [LABEL_SCRIPT] = FILTER_COMM,
-    };
     const char *name = task_name(tasks, task);
-    struct place target = {LEVEL_TASKS, LABEL_PID, .filter = filters[tasks->label]};
+    struct place target = {LEVEL_TASKS, LABEL_PID,
+                           .filter = tasks->label == LABEL_THREAD ? LABEL_TID : tasks->label};
     if (tasks->label != LABEL_PID && tasks->label != LABEL_THREAD) {
         target.title = *name ? xstrdup(name) : NULL;
         target.value = glob_for(name);

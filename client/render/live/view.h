@@ -13,10 +13,10 @@ enum level {
 /* A place in the drill-down, and the narrowing that led to it. */
 struct place {
     enum level level;
-    enum label label;   /* of the tasks */
-    char *title;        /* or NULL */
-    enum filter filter; /* and */
-    char *value;        /* its argument, or NULL; for LEVEL_CALLS, the function */
+    enum label label;  /* of the tasks */
+    char *title;       /* or NULL */
+    enum label filter; /* and */
+    char *value;       /* its argument, or NULL; for LEVEL_CALLS, the function */
 };
 
 void place_clear(struct place *place);

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "client/render/status/status.h"
+#include "profile/kinds.h"
 
 struct metric {
     const char *path; /* in the status document */
@@ -36,12 +37,9 @@ static const struct metric metrics[] = {
     {"/cost/bpf_cpu_us", "own_cpu_seconds_total", 1e6, NULL, "part=\"bpf\""},
     {"/cost/resident_bytes", "resident_bytes", 1, "Resident memory of the daemon.", NULL},
     {"/cost/map_bytes", "map_bytes", 1, "Memory in BPF maps.", NULL},
-    {"/recorded/cpu_us", "recorded_seconds_total", 1e6, "Thread time recorded.", "kind=\"cpu\""},
-    {"/recorded/offcpu_us", "recorded_seconds_total", 1e6, NULL, "kind=\"offcpu\""},
-    {"/recorded/faults", "recorded_faults_total", 1, "Page faults recorded.", NULL},
-    {"/lost/cpu_us", "lost_seconds_total", 1e6, "Thread time without its stack.", "kind=\"cpu\""},
-    {"/lost/offcpu_us", "lost_seconds_total", 1e6, NULL, "kind=\"offcpu\""},
-    {"/lost/faults", "lost_faults_total", 1, "Page faults without their stack.", NULL},
+    /* These two have no divisor: each stands for the metrics of all kinds. */
+    {"/recorded", "recorded", 0, NULL, NULL},
+    {"/lost", "lost", 0, NULL, NULL},
     {"/losses", "losses_total", 1, "Events that lost data, by cause.", "cause"},
     {"/stacks", "stacks_total", 1, "User stacks walked, by how the walk ended.", "end"},
     {"/interruptions/longest_drain_delay_s", "drain_delay_max_seconds", 1,
@@ -90,21 +88,51 @@ static void print_members(const struct metric *metric, struct json_object *objec
     }
 }
 
+static void print_metric(const struct metric *metric, struct json_object *status) {
+    struct json_object *value = json_at(status, metric->path);
+    if (!value)
+        return;
+    if (metric->help)
+        printf("# HELP lookback_%s %s\n# TYPE lookback_%s %s\n", metric->name, metric->help,
+               metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+    if (json_object_is_type(value, json_type_object)) {
+        print_members(metric, value);
+        return;
+    }
+    printf("lookback_%s", metric->name);
+    if (metric->label)
+        printf("{%s}", metric->label);
+    print_value(metric, value);
+}
+
+/* Times are one metric with a label for the kind, which comes first. Each other kind has its own.
+ */
+static void print_weights(const struct metric *family, bool times, struct json_object *status) {
+    KIND_FOREACH(id) {
+        const struct kind_info *kind = kind_info(id);
+        if (times != !kind->unit)
+            continue;
+        const char *outcome = strcmp(family->name, "lost") != 0 ? "recorded"
+                              : times                           ? "without its stack"
+                                                                : "without their stack";
+        AUTO_FREE char *path = xasprintf("%s/%s", family->path, kind_status_key(id).text);
+        AUTO_FREE char *name =
+            xasprintf("%s_%s_total", family->name, times ? "seconds" : kind->name);
+        AUTO_FREE char *help = xasprintf("%s %s.", times ? "Thread time" : kind->title, outcome);
+        AUTO_FREE char *label = times ? xasprintf("kind=\"%s\"", kind->name) : NULL;
+        print_metric(
+            &(struct metric){path, name, times ? 1e6 : 1, times && id ? NULL : help, label},
+            status);
+    }
+}
+
 void status_print_prometheus(struct json_object *status) {
     for (const struct metric *metric = metrics; metric < metrics + LENGTH(metrics); metric++) {
-        struct json_object *value = json_at(status, metric->path);
-        if (!value)
-            continue;
-        if (metric->help)
-            printf("# HELP lookback_%s %s\n# TYPE lookback_%s %s\n", metric->name, metric->help,
-                   metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
-        if (json_object_is_type(value, json_type_object)) {
-            print_members(metric, value);
-            continue;
+        if (metric->divisor) {
+            print_metric(metric, status);
+        } else {
+            print_weights(metric, true, status);
+            print_weights(metric, false, status);
         }
-        printf("lookback_%s", metric->name);
-        if (metric->label)
-            printf("{%s}", metric->label);
-        print_value(metric, value);
     }
 }

@@ -133,29 +133,22 @@ static void print_cost(struct json_object *cost) {
 }
 
 static void print_weights(struct json_object *status) {
-    static const struct {
-        const char *path, *words;
-        bool is_time;
-    } kinds[] = {
-        {"/cpu_us", "on CPU", true},
-        {"/offcpu_us", "off CPU", true},
-        {"/faults", "page faults", false},
-    };
     struct json_object *recorded = json_at(status, "/recorded"), *lost = json_at(status, "/lost");
     if (!recorded)
         return;
     print_label(STYLE_BOLD, "recorded");
-    for (size_t i = 0; i < LENGTH(kinds); i++) {
-        int64_t weight = integer_at(recorded, kinds[i].path);
-        fputs(i ? ", " : "", stdout);
-        if (kinds[i].is_time)
-            fputs(duration_text(MIN(weight, INT64_MAX / NS_PER_MS) * NS_PER_US).text, stdout);
-        else
+    KIND_FOREACH(kind) {
+        AUTO_FREE char *path = xasprintf("/%s", kind_status_key(kind).text);
+        int64_t weight = integer_at(recorded, path);
+        fputs(kind ? ", " : "", stdout);
+        if (kind_info(kind)->unit)
             printf("%" PRId64, weight);
-        printf(" %s", kinds[i].words);
-        if (integer_at(lost, kinds[i].path))
+        else
+            fputs(duration_text(MIN(weight, INT64_MAX / NS_PER_MS) * NS_PER_US).text, stdout);
+        printf(" %s", kind_info(kind)->phrase);
+        if (integer_at(lost, path))
             style_printf(STYLE_RED, " (%.2g%% lost)",
-                         percent_of(real_at(lost, kinds[i].path), (double)weight));
+                         percent_of(real_at(lost, path), (double)weight));
     }
     putchar('\n');
 }

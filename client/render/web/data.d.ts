@@ -3,14 +3,16 @@
 interface FlameData {
     title: string;
     subtitle: string;
-    /** What a weight of CPU or waiting is. Faults are always counted. */
+    /** What the weight of a kind without a unit is. */
     unit: "microseconds" | "counts";
     /** What to show first. */
-    start: { kind: Kind; idle: boolean; reverse: boolean; icicle: boolean };
+    start: { kind: string; idle: boolean; reverse: boolean; icicle: boolean };
+    /** In the order of their buttons and keys. */
+    kinds: Kind[];
     /** Names for `functions.role`. */
     roles: string[];
     /** Colours by role, then by shade. */
-    palette: { warm: string[][]; cool: string[][]; green: string[][] };
+    palette: Record<Color, string[][]>;
     /** Function 0 is the root's. The others are in order of name. */
     functions: { name: string[]; role: number[]; shade: number[] };
     /** The call tree in preorder, with siblings sorted by name. Node 0 is the root. */
@@ -19,7 +21,7 @@ interface FlameData {
     reversed: boolean;
     /** How many frames of --by come before the process. */
     labels: number;
-    /** Four numbers each: node, column, category, weight. */
+    /** Four numbers each: node, column, category (twice the kind's id, plus 1 if idle), weight. */
     samples: number[];
     /** The names of the C library's functions. */
     libc?: string[];
@@ -27,7 +29,22 @@ interface FlameData {
     diff?: DiffData;
 }
 
-type Kind = "cpu" | "offcpu" | "wall" | "faults";
+type Color = "warm" | "cool" | "green";
+
+/** A row of the table in profile/kinds.h. */
+interface Kind {
+    name: string;
+    button: string;
+    tooltip: string;
+    /** What its weights count, and one of those. Both are empty if the weights are time. */
+    unit: string;
+    singular: string;
+    /** What its weight for each second is. */
+    rate: string;
+    color: Color;
+    /** The bit 1 << id for each kind of sample that it shows. */
+    parts: number;
+}
 
 /** Times are milliseconds since the epoch. */
 interface TimelineData {

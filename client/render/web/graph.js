@@ -33,7 +33,8 @@ export function fitLabel(name, width, letterWidth) {
 export class Graph {
     /** @param {FlameData} data */
     constructor(data) {
-        const { kind, idle } = data.start;
+        const { idle } = data.start;
+        const kind = data.kinds.find(({ name }) => name === data.start.kind) ?? data.kinds[0];
         this.data = data;
         this.tree = new Tree(data);
         /** @type {Filter} */
@@ -108,16 +109,15 @@ export class Graph {
 
     /** @param {number} weight */
     weightText(weight) {
-        if (this.filter.kind !== "faults" && this.data.unit === "microseconds")
-            return timeText(weight);
-        const count = wholeText(weight);
-        return this.filter.kind === "faults" ? `${count} fault${weight === 1 ? "" : "s"}` : count;
+        const { unit, singular } = this.filter.kind;
+        if (unit) return `${wholeText(weight)} ${weight === 1 ? singular : unit}`;
+        return this.data.unit === "microseconds" ? timeText(weight) : wholeText(weight);
     }
 
     /** @param {number} rate a scaled weight of a differential graph */
     rateText(rate) {
         if (this.data.diff?.shares) return percentText(rate, 1);
-        return this.filter.kind === "faults" ? `${numberText(rate)}/s` : `${timeText(rate)}/s`;
+        return this.filter.kind.unit ? `${numberText(rate)}/s` : `${timeText(rate)}/s`;
     }
 
     /**
@@ -126,8 +126,9 @@ export class Graph {
      */
     color(fn, cold) {
         const { palette, functions } = this.data;
-        const running = this.filter.kind === "faults" ? palette.green : palette.warm;
-        return (cold ? palette.cool : running)[functions.role[fn]][functions.shade[fn]];
+        return palette[cold ? "cool" : this.filter.kind.color][functions.role[fn]][
+            functions.shade[fn]
+        ];
     }
 
     /**
@@ -172,7 +173,7 @@ export class Graph {
         const rows = [row("Total", frame.total, all)];
         const own = frame.children().reduce((left, child) => left - child.total, frame.total);
         if (own > 0 && !this.reversed && !this.data.reversed) rows.push(row("Self", own, all));
-        if (this.filter.kind === "wall") {
+        if (this.filter.kind.name === "wall") {
             rows.push(row("On CPU", frame.total - frame.cold, all));
             rows.push(row("Off CPU", frame.cold, all));
         }

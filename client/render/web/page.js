@@ -5,12 +5,10 @@ import { FunctionTable } from "./functions.js";
 import { Graph } from "./graph.js";
 import { byId, element, percentText, readData } from "./text.js";
 import { Timeline } from "./timeline.js";
-import { Sample, wantedCategories } from "./tree.js";
+import { Sample, hasWaits, wantedCategories } from "./tree.js";
 
 /** @import { Frame } from "./frames.js" */
 
-/** @type {Kind[]} in the order of their keys, 1 to 4 */
-const KINDS = ["cpu", "offcpu", "wall", "faults"];
 const LEGEND_ROLES = ["user", "kernel", "JIT", "inlined", "waker"];
 
 class Page {
@@ -31,11 +29,22 @@ class Page {
         const held = new Set();
         for (let at = Sample.CATEGORY; at < data.samples.length; at += Sample.SIZE)
             held.add(data.samples[at]);
-        for (const kind of KINDS) {
+        data.kinds.forEach((kind, index) => {
             const wanted = wantedCategories({ ...this.graph.filter, kind, idle: true });
             const empty = !wanted.some((taken, category) => taken && held.has(category));
-            byId(kind, HTMLButtonElement).disabled = empty && kind !== data.start.kind;
-        }
+            const key = `${index + 1}`;
+            const attributes = {
+                id: kind.name,
+                "aria-keyshortcuts": key,
+                title: `${kind.tooltip} (${key})`,
+            };
+            const button = element("button", attributes, kind.button);
+            button.toggleAttribute("disabled", empty && kind !== this.graph.filter.kind);
+            byId("kinds", HTMLElement).append(button);
+            byId("kind-keys", HTMLElement).append(index ? ` ${key}` : key);
+            const lowered = `, ${kind.button[0].toLowerCase()}${kind.button.slice(1)}`;
+            byId("kind-names", HTMLElement).append(index ? lowered : kind.button);
+        });
     }
 
     /** After a change to anything. */
@@ -75,7 +84,7 @@ class Page {
 
     drawSwitches() {
         const { filter, reversed, data } = this.graph;
-        const waits = filter.kind === "offcpu" || filter.kind === "wall";
+        const waits = hasWaits(filter.kind);
         const pressed = {
             idle: filter.idle,
             reverse: reversed,
@@ -83,11 +92,11 @@ class Page {
             table: !this.tables.hidden,
         };
         for (const [id, on] of Object.entries(pressed)) byId(id, HTMLElement).ariaPressed = `${on}`;
-        for (const kind of KINDS) byId(kind, HTMLElement).ariaPressed = `${kind === filter.kind}`;
+        for (const kind of data.kinds)
+            byId(kind.name, HTMLElement).ariaPressed = `${kind === filter.kind}`;
         byId("idle", HTMLButtonElement).disabled = !waits;
 
-        const running = filter.kind === "faults" ? data.palette.green : data.palette.warm;
-        const palettes = [filter.kind !== "offcpu" && running, waits && data.palette.cool];
+        const palettes = [data.palette[filter.kind.color], waits && data.palette.cool];
         const legend = data.roles.flatMap((name, role) => {
             if (!LEGEND_ROLES.includes(name) || !data.functions.role.includes(role)) return [];
             const colors = new Set(palettes.flatMap((shades) => (shades ? [shades[role][0]] : [])));
@@ -96,7 +105,7 @@ class Page {
             );
             return [element("span", {}, ...swatches, name)];
         });
-        if (filter.kind === "wall")
+        if (filter.kind.name === "wall")
             legend.push(element("span", {}, "warm is running, cool is waiting"));
         byId("legend", HTMLElement).replaceChildren(...legend);
     }
@@ -166,7 +175,10 @@ class Page {
             change();
             this.showAll();
         };
-        const kinds = KINDS.map((kind) => [kind, changing(() => (graph.filter.kind = kind))]);
+        const kinds = graph.data.kinds.map((kind) => [
+            kind.name,
+            changing(() => (graph.filter.kind = kind)),
+        ]);
         return {
             .../** @type {Record<string, () => void>} */ (Object.fromEntries(kinds)),
             idle: changing(() => (graph.filter.idle = !graph.filter.idle)),

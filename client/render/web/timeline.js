@@ -14,13 +14,13 @@ const TIMELINE_HEIGHT = 84;
 const TICK_SPACING_MIN = 110;
 const TICK_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400];
 
-/** What a rate of each kind is in, and the weight for a millisecond that makes one of them. */
-const RATE_UNITS = {
-    cpu: { name: "CPUs", weight: 1e3 },
-    offcpu: { name: "threads waiting", weight: 1e3 },
-    wall: { name: "threads", weight: 1e3 },
-    faults: { name: "faults/s", weight: 1e-3 },
-};
+/**
+ * The weight for a millisecond that makes a rate of 1: one thread, or one event a second.
+ * @param {Kind} kind
+ */
+function unitWeight(kind) {
+    return kind.unit ? 1e-3 : 1e3;
+}
 
 export class Timeline {
     /**
@@ -154,9 +154,9 @@ export class Timeline {
         const columns = this.columns();
         const recorded = columns.reduce((sum, column) => sum + column.end - column.start, 0);
         const range = { start: columns[0].start, end: columns[columns.length - 1].end };
-        const unit = RATE_UNITS[this.graph.filter.kind];
-        const average = numberText(this.graph.root.total / recorded / unit.weight);
-        return `${this.rangeText(range)} · ${timeText(recorded * 1e3)} · ${average} ${unit.name}`;
+        const { kind } = this.graph.filter;
+        const average = numberText(this.graph.root.total / recorded / unitWeight(kind));
+        return `${this.rangeText(range)} · ${timeText(recorded * 1e3)} · ${average} ${kind.rate}`;
     }
 
     /** Call when anything but the brush has changed. */
@@ -164,7 +164,7 @@ export class Timeline {
         const { filter, tree, data } = this.graph;
         const { samples } = data;
         const wanted = wantedCategories(filter);
-        const unit = RATE_UNITS[filter.kind].weight;
+        const unit = unitWeight(filter.kind);
         this.bars = this.data.columns.map(() => ({ hot: 0, cold: 0, matched: 0 }));
         for (let at = 0; at < samples.length; at += Sample.SIZE) {
             const category = samples[at + Sample.CATEGORY];
@@ -188,7 +188,7 @@ export class Timeline {
         );
         const column = this.columnAt(offsetX);
         const { hot, cold, matched } = this.bars[column];
-        let text = `${numberText(hot + cold)} ${RATE_UNITS[this.graph.filter.kind].name}`;
+        let text = `${numberText(hot + cold)} ${this.graph.filter.kind.rate}`;
         if (this.graph.tree.matches) text += `, ${numberText(matched)} matched`;
         const contents = [
             element("div", { class: "name" }, this.rangeText(gap ?? this.data.columns[column])),
@@ -202,8 +202,7 @@ export class Timeline {
         const context = freshContext(this.canvas, this.canvas.clientWidth, TIMELINE_HEIGHT);
         const peak = Math.max(...this.bars.map(({ hot, cold }) => hot + cold));
         const scale = (CHART_BOTTOM - CHART_TOP) / (peak || 1);
-        const [hotColor, coldColor] = [filter.kind === "faults" ? "--green" : "--warm", "--cool"];
-        const colors = [themed(coldColor), themed(hotColor), MATCH_COLOR];
+        const colors = [themed("--cool"), themed(`--${filter.kind.color}`), MATCH_COLOR];
         this.data.columns.forEach(({ start, end }, column) => {
             const { hot, cold, matched } = this.bars[column];
             const x = Math.round(this.xOf(start));
@@ -220,7 +219,7 @@ export class Timeline {
         context.globalAlpha = 1;
         context.font = `11px ${themed("--sans")}`;
         this.drawAxis(context);
-        context.fillText(`peak ${numberText(peak)} ${RATE_UNITS[filter.kind].name}`, 0, 10);
+        context.fillText(`peak ${numberText(peak)} ${filter.kind.rate}`, 0, 10);
         for (const gap of this.gaps) this.drawGap(context, gap);
         if (this.brushed()) this.drawBrush(context);
     }

@@ -1,7 +1,7 @@
 // The call tree and its weights, in typed arrays: a profile can have millions of nodes.
 
-/** As `enum category` in data.c. */
-export const Category = { CPU: 0, WAIT: 1, IDLE_WAIT: 2, FAULTS: 3 };
+/** The id of the kind that waits are. */
+const OFF_CPU = 1;
 
 /** Where each field is in one of `FlameData.samples`. */
 export const Sample = { NODE: 0, COLUMN: 1, CATEGORY: 2, WEIGHT: 3, SIZE: 4 };
@@ -17,7 +17,12 @@ export const Sample = { NODE: 0, COLUMN: 1, CATEGORY: 2, WEIGHT: 3, SIZE: 4 };
 
 /** @param {number} category */
 export function isWait(category) {
-    return category === Category.WAIT || category === Category.IDLE_WAIT;
+    return category >> 1 === OFF_CPU;
+}
+
+/** @param {Kind} kind */
+export function hasWaits(kind) {
+    return (kind.parts & (1 << OFF_CPU)) !== 0;
 }
 
 /**
@@ -25,8 +30,10 @@ export function isWait(category) {
  * @param {Filter} filter
  */
 export function wantedCategories({ kind, idle }) {
-    const waits = kind === "offcpu" || kind === "wall";
-    return [kind === "cpu" || kind === "wall", waits, waits && idle, kind === "faults"];
+    return Array.from(
+        { length: 2 * (32 - Math.clz32(kind.parts)) },
+        (_, category) => (kind.parts & (1 << (category >> 1))) !== 0 && (idle || !(category & 1)),
+    );
 }
 
 export class Tree {
@@ -98,7 +105,7 @@ export class Tree {
         this.total.set(this.self);
         this.accumulate(this.total);
         this.cold.set(this.selfCold);
-        if (filter.kind === "offcpu" || filter.kind === "wall") this.accumulate(this.cold);
+        if (hasWaits(filter.kind)) this.accumulate(this.cold);
         this.weighMatches();
     }
 

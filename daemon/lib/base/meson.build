@@ -3,7 +3,7 @@ base = declare_dependency(
   dependencies: threads,
   link_with: static_library(
     'base',
-    files('buffer.c', 'io.c', 'log.c', 'memory.c', 'options.c', 'table.c', 'units.c', 'worker.c'),
+    files('buffer.c', 'io.c', 'log.c', 'memory.c', 'options.c', 'table.c', 'text.c', 'units.c', 'worker.c'),
     include_directories: includes,
   ),
 )

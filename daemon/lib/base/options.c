@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define HELP_COLUMN 28
@@ -53,13 +54,9 @@ int option_word(const char *word, const char *const *words, size_t count, const 
         if (strcmp(word, words[i]) == 0)
             return (int)i;
 
-    static char message[512];
-    strcpy(message, "choose from");
-    for (size_t i = 0; i < count; i++) {
-        size_t used = strlen(message);
-        snprintf(message + used, sizeof(message) - used, "%s %s", i ? "," : "", words[i]);
-    }
-    *problem = message;
+    static struct word_list message;
+    message = words_join("choose from ", words, count, ", ");
+    *problem = message.text;
     return -1;
 }
 

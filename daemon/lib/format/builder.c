@@ -14,6 +14,11 @@ struct builder {
     struct table services; /* by the hash of its labels: that thread plus one */
     index_map stand_ins;   /* by thread: the same, or 0 if it has no weights */
 
+    /* The file numbers strings in the order of their use: those of labels, then those of threads,
+     * then those of stacks. A query may so leave out the last. */
+    index_map string_numbers; /* by the profile's string; 0 until it is used */
+    VECTOR(const char *) strings;
+
     /* Rows not yet written. Those from `settled` on are of `span`, and in no order yet. */
     VECTOR(struct sample) samples;
     VECTOR(struct thread_counters) counters;
@@ -27,6 +32,7 @@ struct builder *builder_new(struct writer *writer, unsigned part) {
     builder->part = part;
     builder->everything = SELECTION_ALL;
     builder->merge = (struct merge){.into = profile_new(), .selection = &builder->everything};
+    VECTOR_PUSH(&builder->strings, "");
     return builder;
 }
 
@@ -37,6 +43,8 @@ void builder_free(struct builder *builder) {
     merge_clear(&builder->merge);
     table_clear(&builder->services);
     VECTOR_FREE(&builder->stand_ins);
+    VECTOR_FREE(&builder->string_numbers);
+    VECTOR_FREE(&builder->strings);
     VECTOR_FREE(&builder->samples);
     VECTOR_FREE(&builder->counters);
     free(builder);
@@ -56,7 +64,8 @@ static uint32_t note_owner(struct builder *builder, uint32_t thread) {
         VECTOR_PUSH(&builder->stand_ins, 0);
     uint32_t *stand_in = &builder->stand_ins.items[thread];
     if (!*stand_in) {
-        struct thread service = thread_service(builder->merge.into->threads.items[thread]);
+        struct thread service = builder->merge.into->threads.items[thread];
+        LABELS_KEEP(&service, DETAIL_SERVICES);
         struct table_entry *entry =
             table_insert(&builder->services, XXH3_64bits(&service, sizeof(service)));
         entry->number = entry->number ?: thread + 1;
@@ -104,7 +113,29 @@ static size_t settle_counters(struct thread_counters *counters, size_t count) {
     return kept;
 }
 
-/* The rows are spoiled. */
+static void renumber(struct builder *builder, uint32_t *string) {
+    while (builder->string_numbers.count <= *string)
+        VECTOR_PUSH(&builder->string_numbers, 0);
+    uint32_t *number = &builder->string_numbers.items[*string];
+    if (*string && !*number) {
+        *number = builder->strings.count;
+        VECTOR_PUSH(&builder->strings, profile_string(builder->merge.into, *string));
+    }
+    *string = *number;
+}
+
+static void write_labels(struct builder *builder, const struct sample *samples, size_t count) {
+    AUTO_FREE struct label_set *rows = xcalloc(count, sizeof(*rows));
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = *sample_labels(builder->merge.into, &samples[i]);
+        LABEL_FOREACH(value, info, &rows[i])
+            if (*value && !info->is_number)
+                renumber(builder, value);
+    }
+    draft_add_columns(&builder->writer->draft, &label_set_schema, rows, count);
+}
+
+/* The rows are overwritten. */
 static void write_samples(struct builder *builder, enum block_type type, struct sample *samples,
                           size_t count) {
     struct writer *writer = builder->writer;
@@ -114,6 +145,7 @@ static void write_samples(struct builder *builder, enum block_type type, struct 
         sample_pack(&samples[i], unit, writer->directory.spans.items[samples[i].span].start_ns);
     draft_add_sheet(&writer->draft, &unit_schema, &unit, 1);
     draft_add_sheet(&writer->draft, &sample_schema, samples, count);
+    write_labels(builder, samples, count);
     writer_add_block(writer, type, samples[0].span, last->span);
 }
 
@@ -159,7 +191,12 @@ void builder_add_sample(struct builder *builder, const struct sample *sample, ui
     row.span = span;
     VECTOR_PUSH(&builder->samples, row);
 
-    row.span = row.waker = row.waker_stack = row.owner_tid = 0;
+    row.span = row.waker = row.waker_stack = 0;
+    if (row.labels) {
+        struct label_set labels = *sample_labels(builder->merge.into, &row);
+        LABELS_KEEP(&labels, 0);
+        row.labels = profile_add_labels(builder->merge.into, &labels);
+    }
     row.thread = note_owner(builder, row.thread);
     profile_add_sample(builder->merge.into, &row);
 }
@@ -174,54 +211,47 @@ void builder_add_counters(struct builder *builder, const struct thread_counters 
     VECTOR_PUSH(&builder->counters, row);
 }
 
-/* Numbers strings anew in the order of their use, so that those of threads come first. */
-struct string_order {
-    const struct profile *profile;
-    uint32_t *numbers; /* 0 until it is used */
-    VECTOR(const char *) strings;
-};
-
-static void renumber(struct string_order *order, uint32_t *string) {
-    if (*string && !order->numbers[*string]) {
-        order->numbers[*string] = order->strings.count;
-        VECTOR_PUSH(&order->strings, profile_string(order->profile, *string));
-    }
-    *string = order->numbers[*string];
-}
-
-static void write_threads(struct builder *builder, struct string_order *order) {
+static void write_threads(struct builder *builder) {
     const struct profile *profile = builder->merge.into;
     struct block_draft *draft = &builder->writer->draft;
-    VECTOR_FOREACH(thread, &profile->threads) {
-        uint32_t *strings[] = {&thread->comm, &thread->name,      &thread->user,   &thread->cgroup,
-                               &thread->unit, &thread->container, &thread->script, &thread->hint};
-        for (size_t i = 0; i < LENGTH(strings); i++)
-            renumber(order, strings[i]);
+    AUTO_TABLE named = {0};
+    AUTO_VECTOR VECTOR(struct syscall_row) syscalls = {0};
+    VECTOR_FOREACH(labels, &profile->label_sets) {
+        if (!labels->syscall || table_insert(&named, labels->syscall_number)->number++)
+            continue;
+        renumber(builder, &labels->syscall);
+        VECTOR_PUSH(&syscalls, (struct syscall_row){labels->syscall_number, labels->syscall});
     }
+    VECTOR_FOREACH(thread, &profile->threads)
+        LABEL_FOREACH(value, info, thread)
+            if (!info->is_number)
+                renumber(builder, value);
     AUTO_VECTOR index_map owners = {0};
     for (uint32_t thread = 0; thread < builder->stand_ins.count; thread++)
         if (builder->stand_ins.items[thread])
             VECTOR_PUSH(&owners, thread);
-    draft_add_strings(draft, &string_schema, order->strings.items, order->strings.count);
+    draft_add_strings(draft, &string_schema, builder->strings.items, builder->strings.count);
     draft_add_sheet(draft, &thread_schema, profile->threads.items, profile->threads.count);
     draft_add_sheet(draft, &owner_schema, owners.items, owners.count);
+    if (syscalls.count)
+        draft_add_sheet(draft, &syscall_schema, syscalls.items, syscalls.count);
     writer_add_block(builder->writer, BLOCK_THREADS, 0, 0);
 }
 
-static void write_stacks(struct builder *builder, struct string_order *order) {
+static void write_stacks(struct builder *builder) {
     const struct profile *profile = builder->merge.into;
     struct block_draft *draft = &builder->writer->draft;
-    size_t first = order->strings.count;
+    size_t first = builder->strings.count;
     VECTOR_FOREACH(module, &profile->modules) {
-        renumber(order, &module->path);
-        renumber(order, &module->build_id);
+        renumber(builder, &module->path);
+        renumber(builder, &module->build_id);
     }
     VECTOR_FOREACH(frame, &profile->frames)
-        renumber(order, &frame->file);
+        renumber(builder, &frame->file);
     VECTOR_FOREACH(frame, &profile->frames)
-        renumber(order, &frame->name);
-    draft_add_strings(draft, &string_schema, order->strings.items + first,
-                      order->strings.count - first);
+        renumber(builder, &frame->name);
+    draft_add_strings(draft, &string_schema, builder->strings.items + first,
+                      builder->strings.count - first);
     draft_add_sheet(draft, &module_schema, profile->modules.items, profile->modules.count);
     draft_add_sheet(draft, &frame_schema, profile->frames.items, profile->frames.count);
     draft_add_sheet(draft, &stack_schema, profile->stacks.items, profile->stacks.count);
@@ -245,12 +275,8 @@ void builder_finish(struct builder *builder, const struct process *processes, si
     for (size_t done = 0; done < profile->samples.count; done += BLOCK_ROWS)
         write_samples(builder, BLOCK_TOTALS, profile->samples.items + done,
                       MIN(profile->samples.count - done, BLOCK_ROWS));
-    AUTO_FREE uint32_t *numbers = xcalloc(profile->strings.count, sizeof(*numbers));
-    struct string_order order = {.profile = profile, .numbers = numbers};
-    VECTOR_PUSH(&order.strings, "");
-    write_threads(builder, &order);
+    write_threads(builder);
     if (has_stacks)
-        write_stacks(builder, &order);
-    VECTOR_FREE(&order.strings);
+        write_stacks(builder);
     writer_add_shard(writer, builder->part, processes, count);
 }

@@ -72,7 +72,7 @@ int disk_reopen(const struct disk *disk, const char *directory) {
 
 int disk_make_folders(const struct disk *disk) {
     for (int part = -1; part < PART_COUNT; part++) {
-        int fd = make_folder(disk->fd, part < 0 ? "profiles" : part_folders[part], disk->group);
+        int fd = make_folder(disk->fd, part < 0 ? "profiles" : part_folder(part), disk->group);
         if (fd < 0)
             return fd;
         close(fd);
@@ -91,7 +91,7 @@ struct disk_path disk_path(const struct summary *summary) {
     strftime(start, sizeof(start), "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &(struct tm){0}));
     unsigned part = summary_part(summary);
     snprintf(path.text, sizeof(path.text), "%s/%s-%016" PRIx64 "-%" PRIu64 "-%" PRIu64 "-%u%s",
-             part_folders[part], start, summary->run_id, summary->first_sequence,
+             part_folder(part), start, summary->run_id, summary->first_sequence,
              summary->last_sequence, summary->step, part_extension(part));
     return path;
 }
@@ -108,14 +108,14 @@ static bool ends_with(const char *text, const char *end) {
 int disk_list(int directory_fd, unsigned part, bool unfinished,
               void (*visit)(void *context, const char *path), void *context) {
     struct dirent **entries;
-    int count = scandirat(directory_fd, part_folders[part], &entries, NULL, alphasort);
+    int count = scandirat(directory_fd, part_folder(part), &entries, NULL, alphasort);
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if ((*name == '.') == unfinished &&
             ends_with(name, unfinished ? UNFINISHED_EXTENSION : part_extension(part))) {
-            AUTO_FREE char *path = xasprintf("%s/%s", part_folders[part], name);
+            AUTO_FREE char *path = xasprintf("%s/%s", part_folder(part), name);
             visit(context, path);
         }
         free(entries[i]);
@@ -128,7 +128,7 @@ int new_file_create(const struct disk *disk, const struct summary *summary, stru
     struct new_file file = {
         .disk = disk, .part = summary_part(summary), .path = disk_path(summary)};
     if (snprintf(file.hidden, sizeof(file.hidden), "%s/.%s" UNFINISHED_EXTENSION,
-                 part_folders[file.part], basename(file.path.text)) >= (int)sizeof(file.hidden))
+                 part_folder(file.part), basename(file.path.text)) >= (int)sizeof(file.hidden))
         return -ENAMETOOLONG;
     const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
     file.fd = openat(disk->fd, file.hidden, flags, 0600);
@@ -147,7 +147,7 @@ int new_file_create(const struct disk *disk, const struct summary *summary, stru
 
 int new_file_publish(struct new_file *file) {
     int directory_fd = file->disk->fd;
-    AUTO_CLOSE int folder = openat(directory_fd, part_folders[file->part], FOLDER_FLAGS);
+    AUTO_CLOSE int folder = openat(directory_fd, part_folder(file->part), FOLDER_FLAGS);
     if (folder < 0 || fsync(file->fd) < 0 ||
         renameat(directory_fd, file->hidden, directory_fd, file->path.text) < 0)
         return -errno;

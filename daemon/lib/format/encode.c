@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "format/builder.h"
 #include "profile/folded.h"
+#include "profile/processor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -97,6 +98,7 @@ struct window window_to_store(const struct profile *window) {
     struct window stored = window->windows.count ? window->windows.items[0] : (struct window){0};
     stored.end_ns = MIN(MAX(stored.end_ns, 0), TIME_MAX_NS);
     stored.start_ns = MIN(MAX(stored.start_ns, 0), stored.end_ns);
+    stored.processor = stored.processor ?: PROCESSOR_OWN;
     stored.recorded_parts = (stored.recorded_parts & PARTS_ALL) ?: PARTS_ALL;
     return stored;
 }

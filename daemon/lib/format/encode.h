@@ -14,7 +14,8 @@ int encode_without_text(const struct profile *window, unsigned parts, struct buf
 /* The same into a sealed memfd. Returns the descriptor or -errno. */
 int encode_for_query(const struct profile *window, unsigned parts);
 
-/* A window as it is stored: with times that a reader accepts, and the parts that are written. */
+/* A window as it is stored: with times that a reader accepts, the parts that are written, and this
+ * processor unless it names another. */
 struct window window_to_store(const struct profile *window);
 
 struct rewrite_input {

@@ -1,8 +1,12 @@
 #include "format/file.h"
 
+#include "profile/processor.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 void decoder_clear(struct decoder *decoder) {
     ZSTD_freeDCtx(MOVE(decoder->zstd));
@@ -15,7 +19,11 @@ void decoder_clear(struct decoder *decoder) {
     VECTOR_FREE(&decoder->shard.modules);
     VECTOR_FREE(&decoder->shard.frames);
     VECTOR_FREE(&decoder->shard.stacks);
+    VECTOR_FREE(&decoder->shard.label_sets);
     VECTOR_FREE(&decoder->owners);
+    VECTOR_FREE(&decoder->syscalls);
+    VECTOR_FREE(&decoder->label_rows);
+    table_clear(&decoder->label_sets);
     VECTOR_FREE(&decoder->samples);
     VECTOR_FREE(&decoder->counters);
 }
@@ -148,9 +156,11 @@ static bool link_spans(struct directory *directory) {
         span->first_window = windows;
         windows += span->windows;
     }
-    VECTOR_FOREACH(window, &directory->windows)
+    VECTOR_FOREACH(window, &directory->windows) {
         if (!times_are_valid(window->start_ns, window->end_ns))
             return false;
+        window->processor = window->processor ?: EM_X86_64; /* release 1.0 ran on no other */
+    }
     return windows && windows == directory->windows.count;
 }
 
@@ -218,13 +228,13 @@ static bool append_strings(struct profile *shard, const struct block *block) {
 
 static bool threads_are_valid(const struct decoder *decoder) {
     const struct profile *shard = &decoder->shard;
-    VECTOR_FOREACH(thread, &shard->threads) {
-        const uint32_t strings[] = {thread->comm, thread->name,      thread->user,   thread->cgroup,
-                                    thread->unit, thread->container, thread->script, thread->hint};
-        for (size_t i = 0; i < LENGTH(strings); i++)
-            if (strings[i] >= shard->strings.count)
+    VECTOR_FOREACH(thread, &shard->threads)
+        LABEL_FOREACH(value, info, thread)
+            if (!info->is_number && *value >= shard->strings.count)
                 return false;
-    }
+    VECTOR_FOREACH(syscall, &decoder->syscalls)
+        if (syscall->name >= shard->strings.count)
+            return false;
     VECTOR_FOREACH(owner, &decoder->owners)
         if (*owner >= shard->threads.count)
             return false;
@@ -234,13 +244,16 @@ static bool threads_are_valid(const struct decoder *decoder) {
 int file_read_threads(const struct file *file, const struct shard *shard, struct decoder *decoder) {
     struct profile *profile = &decoder->shard;
     profile->strings.count = profile->modules.count = 0;
-    profile->frames.count = profile->stacks.count = 0;
+    profile->frames.count = profile->stacks.count = profile->label_sets.count = 0;
+    table_clear(&decoder->label_sets);
     struct block *block = &decoder->threads;
     int error = read_only_block(file, shard, BLOCK_THREADS, decoder, block);
     if (error < 0)
         return error;
     VECTOR_PUSH(&profile->stacks, (struct stack){0});
+    VECTOR_PUSH(&profile->label_sets, (struct label_set){0});
     bool valid = append_strings(profile, block) &&
+                 BLOCK_READ(block, &syscall_schema, &decoder->syscalls) &&
                  BLOCK_READ(block, &thread_schema, &profile->threads) &&
                  BLOCK_READ(block, &owner_schema, &decoder->owners) && threads_are_valid(decoder);
     return valid ? 0 : -EBADMSG;
@@ -290,10 +303,43 @@ int file_read_stacks(const struct file *file, const struct shard *shard, bool ad
     return !valid ? -EBADMSG : addresses ? read_addresses(file, shard, decoder) : 0;
 }
 
+/* The index of a string. Files of release 1.0 name no system calls, so ours stand in. */
+static uint32_t name_syscall(const struct file *file, uint32_t number, struct decoder *decoder) {
+    VECTOR_FOREACH(syscall, &decoder->syscalls)
+        if (syscall->number == number)
+            return syscall->name;
+    const char *name = syscall_name(file->directory.windows.items->processor, (int)number);
+    if (*name)
+        VECTOR_PUSH(&decoder->shard.strings, name);
+    return *name ? decoder->shard.strings.count - 1 : 0;
+}
+
+/* Give a sample the shard's label set that equals its row, adding one if there is none. */
+static bool intern_labels(const struct file *file, const struct label_set *row,
+                          struct sample *sample, struct decoder *decoder) {
+    struct profile *shard = &decoder->shard;
+    struct table_entry *known = table_insert(&decoder->label_sets, XXH3_64bits(row, sizeof(*row)));
+    if (!known->number) {
+        struct label_set labels = *row;
+        if (sample->kind == KIND_OFFCPU)
+            labels.syscall = name_syscall(file, labels.syscall_number, decoder);
+        if (labels.state && (labels.state < 'A' || labels.state > 'z'))
+            labels.state = '?';
+        LABEL_FOREACH(value, info, &labels)
+            if (!info->is_number && *value >= shard->strings.count)
+                return false;
+        VECTOR_PUSH(&shard->label_sets, labels);
+        known->number = shard->label_sets.count;
+    }
+    sample->labels = known->number - 1;
+    return true;
+}
+
 static bool decode_samples(const struct file *file, enum kind kind, struct decoder *decoder) {
     uint64_t unit = 0;
     if (!block_decode(&decoder->weights, &unit_schema, &unit) ||
-        !BLOCK_READ(&decoder->weights, &sample_schema, &decoder->samples))
+        !BLOCK_READ(&decoder->weights, &sample_schema, &decoder->samples) ||
+        !BLOCK_READ(&decoder->weights, &label_set_schema, &decoder->label_rows))
         return false;
     uint64_t threshold_us = 0;
     for (size_t i = 0; kind == KIND_OFFCPU && i < file->directory.windows.count; i++)
@@ -309,8 +355,11 @@ static bool decode_samples(const struct file *file, enum kind kind, struct decod
         sample->kind = kind;
         if (sample->reason >= REASON_COUNT)
             sample->reason = REASON_OTHER;
-        if (sample->state && (sample->state < 'A' || sample->state > 'z'))
-            sample->state = '?';
+        const struct label_set *row = &decoder->label_rows.items[sample - decoder->samples.items];
+        if (sample > decoder->samples.items && memcmp(row, row - 1, sizeof(*row)) == 0)
+            sample->labels = sample[-1].labels;
+        else if (!intern_labels(file, row, sample, decoder))
+            return false;
         sample_unpack(sample, unit, file->directory.spans.items[sample->span].start_ns,
                       threshold_us);
     }

@@ -2,6 +2,7 @@
  * that is cut or corrupt, -EPROTONOSUPPORT for a newer format, or those of reading. */
 #pragma once
 
+#include "base/table.h"
 #include "format/format.h"
 
 #include <zstd.h>
@@ -12,10 +13,13 @@ struct decoder {
     struct buffer compressed;
     struct block threads, stacks, weights;
 
-    /* Only its vectors of strings, threads, modules, frames and stacks are set: it is a source for
-     * a merge, and nothing can be added to it. */
+    /* Only its vectors of strings, threads, label sets, modules, frames and stacks are set: it is a
+     * source for a merge, and nothing can be added to it. */
     struct profile shard;
     VECTOR(uint32_t) owners; /* the threads that have weights; the others are wakers */
+    VECTOR(struct syscall_row) syscalls;
+    VECTOR(struct label_set) label_rows; /* one for each sample, as the file has them */
+    struct table label_sets; /* by the hash of such a row: its index in `shard`, plus one */
     VECTOR(struct sample) samples;
     VECTOR(struct thread_counters) counters;
 };

@@ -12,6 +12,8 @@
     const struct schema name##_schema = {id, sizeof(ROW), rows_max, name##_columns, \
                                          LENGTH(name##_columns)}
 
+#define LABEL_COLUMN(NAME, member, id, coding, ...) COLUMN(id, member, coding),
+
 /* Ids are for ever. Each array has 32 of them, to grow into. */
 
 const struct schema string_schema = {.id = 1, .rows_max = 1 << 24};
@@ -27,7 +29,7 @@ SCHEMA(summary, 2, 1, COLUMN(1, parts, PLAIN), COLUMN(2, step, PLAIN), COLUMN(3,
 SCHEMA(window, 3, 1 << 20, COLUMN(1, run_id, DELTA), COLUMN(2, sequence, DELTA),
        COLUMN(3, start_ns, DELTA), COLUMN(4, end_ns, DELTA), COLUMN(5, recorded_parts, PLAIN),
        COLUMN(6, frequency_hz, PLAIN), COLUMN(7, cpus, PLAIN), COLUMN(8, threshold_us, PLAIN),
-       COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
+       COLUMN(9, processor, DELTA), COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
 #undef ROW
 
 #define ROW struct file_span
@@ -50,10 +52,7 @@ SCHEMA(process, 7, 1 << 24, COLUMN(1, rows, PLAIN));
 #undef ROW
 
 #define ROW struct thread
-SCHEMA(thread, 8, 1 << 24, COLUMN(1, pid, DELTA), COLUMN(2, tid, DELTA), COLUMN(3, uid, PLAIN),
-       COLUMN(4, comm, PLAIN), COLUMN(5, name, PLAIN), COLUMN(6, user, PLAIN),
-       COLUMN(7, cgroup, PLAIN), COLUMN(8, unit, PLAIN), COLUMN(9, container, PLAIN),
-       COLUMN(10, script, PLAIN), COLUMN(11, hint, PLAIN));
+SCHEMA(thread, 8, 1 << 24, THREAD_LABELS(LABEL_COLUMN));
 #undef ROW
 
 #define ROW uint32_t
@@ -81,11 +80,19 @@ SCHEMA(unit, 13, 1, {1, CODING_PLAIN, sizeof(ROW), 1, 0});
 #define ROW struct sample
 SCHEMA(sample, 14, 1 << 16, COLUMN(1, stack, DELTA), COLUMN(2, span, DELTA),
        COLUMN(3, thread, PLAIN), COLUMN(4, count, PLAIN), COLUMN(5, total, SIGNED),
-       COLUMN(6, reason, PLAIN), COLUMN(7, syscall, SIGNED), COLUMN(8, state, PLAIN),
-       COLUMN(9, unfinished, FLAG), COLUMN(10, longest_us, PLAIN),
+       COLUMN(6, reason, PLAIN), COLUMN(9, unfinished, FLAG), COLUMN(10, longest_us, PLAIN),
        COLUMN(11, longest_start_ns, SIGNED), COLUMN(12, waker, PLAIN),
-       COLUMN(13, waker_stack, PLAIN), COLUMN(14, owner_tid, PLAIN), COLUMN(15, records, PLAIN),
+       COLUMN(13, waker_stack, PLAIN), COLUMN(15, records, PLAIN),
        COLUMN(16, count_variance, SIGNED));
+#undef ROW
+
+/* More columns of the same sheet. */
+#define ROW struct label_set
+SCHEMA(label_set, 14, 1 << 16, SAMPLE_LABELS(LABEL_COLUMN));
+#undef ROW
+
+#define ROW struct syscall_row
+SCHEMA(syscall, 17, 1 << 16, COLUMN(1, number, PLAIN), COLUMN(2, name, DELTA));
 #undef ROW
 
 #define ROW struct thread_counters
@@ -142,8 +149,9 @@ int process_name_compare(const char *a, const char *b) {
     return ((uint8_t)*a ?: ';') - ((uint8_t)*b ?: ';');
 }
 
-const char *const part_folders[PART_COUNT] = {"profiles/cpu", "profiles/offcpu", "profiles/faults",
-                                              "counters"};
+const char *part_folder(unsigned part) {
+    return part == PART_OF_COUNTERS ? "counters" : kind_info(part)->folder;
+}
 
 const char *part_extension(unsigned part) {
     return part == PART_OF_COUNTERS ? ".counters.zst" : ".folded.zst";

@@ -21,8 +21,6 @@
 #define BLOCK_ROWS 8192
 /* The year 2116: sums and differences of two times do not overflow. */
 #define TIME_MAX_NS (INT64_MAX / 2)
-/* The index of the counters among the parts. */
-#define PART_OF_COUNTERS KIND_COUNT
 
 /* How far a file has come, named for the default lengths. */
 enum step {
@@ -76,6 +74,11 @@ struct process {
     const char *name; /* as in folded text; stored in the sheet of strings */
 };
 
+/* A shard names the system calls that its samples have. */
+struct syscall_row {
+    uint32_t number, name;
+};
+
 struct directory {
     VECTOR(struct window) windows;
     VECTOR(struct file_span) spans;
@@ -88,7 +91,8 @@ void directory_clear(struct directory *directory);
 
 extern const struct schema summary_schema, window_schema, span_schema, shard_schema, block_schema,
     process_schema, string_schema, thread_schema, owner_schema, module_schema, frame_schema,
-    address_schema, stack_schema, unit_schema, sample_schema, counters_schema;
+    address_schema, stack_schema, unit_schema, sample_schema, label_set_schema, counters_schema,
+    syscall_schema;
 
 /* Samples are stored with their weights as differences from what is likely. `unit` is the usual
  * weight of one count, and `threshold_us` the highest of the file's windows. */
@@ -100,5 +104,5 @@ void sample_unpack(struct sample *sample, uint64_t unit, int64_t span_start_ns,
 int process_name_compare(const char *a, const char *b);
 
 /* Below the state directory: "profiles/cpu", "counters". */
-extern const char *const part_folders[PART_COUNT];
+const char *part_folder(unsigned part);
 const char *part_extension(unsigned part);

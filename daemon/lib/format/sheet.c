@@ -72,21 +72,32 @@ static void append_column(struct block_draft *draft, unsigned id) {
     VECTOR_PUSH(&draft->column_ends, draft->bytes.size);
 }
 
-void draft_add_sheet(struct block_draft *draft, const struct schema *schema, const void *rows,
-                     size_t count) {
-    begin_sheet(draft, schema, count);
+static void end_sheet(struct block_draft *draft, const struct schema *schema, const void *rows,
+                      size_t count) {
     for (size_t i = 0; count && i < schema->column_count; i++) {
         const struct column *column = &schema->columns[i];
-        for (unsigned element = 0; element < column->count; element++) {
+        for (unsigned element = 0; column->id && element < column->count; element++) {
             const uint8_t *field = (const uint8_t *)rows + column->offset;
-            /* The first column is always there, so that a sheet's size bounds its rows. */
+            /* Column 1 is always there, so that a sheet's size bounds its rows. */
             if (encode_column(&draft->column, field + (size_t)element * column->size,
                               schema->row_size, count, column) ||
-                i + element == 0)
+                column->id == 1)
                 append_column(draft, column->id + element);
         }
     }
     buffer_uleb(&draft->bytes, 0);
+}
+
+void draft_add_sheet(struct block_draft *draft, const struct schema *schema, const void *rows,
+                     size_t count) {
+    begin_sheet(draft, schema, count);
+    end_sheet(draft, schema, rows, count);
+}
+
+void draft_add_columns(struct block_draft *draft, const struct schema *schema, const void *rows,
+                       size_t count) {
+    draft->bytes.size--; /* the 0 that ended the sheet */
+    end_sheet(draft, schema, rows, count);
 }
 
 void draft_add_strings(struct block_draft *draft, const struct schema *schema,

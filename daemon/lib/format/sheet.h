@@ -6,7 +6,7 @@
 #include "base/cursor.h"
 #include "base/vector.h"
 
-#define SHEET_ID_LIMIT 17
+#define SHEET_ID_LIMIT 18
 
 enum coding {
     CODING_PLAIN,
@@ -16,7 +16,7 @@ enum coding {
     CODING_BACK,   /* the row's index less the value */
 };
 
-/* An array is `count` columns with consecutive ids. */
+/* An array is `count` columns with consecutive ids. One with the id 0 is not stored. */
 struct column {
     uint8_t id, coding, size, count;
     uint16_t offset;
@@ -39,6 +39,9 @@ struct block_draft {
 
 void draft_add_sheet(struct block_draft *draft, const struct schema *schema, const void *rows,
                      size_t count);
+/* Add the columns of another array, with as many rows, to the sheet that was added last. */
+void draft_add_columns(struct block_draft *draft, const struct schema *schema, const void *rows,
+                       size_t count);
 void draft_add_strings(struct block_draft *draft, const struct schema *schema,
                        const char *const *strings, size_t count);
 void draft_clear(struct block_draft *draft);

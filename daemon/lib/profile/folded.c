@@ -163,7 +163,7 @@ static uint32_t fold_sample(struct folder *folder, const struct sample *sample) 
     for (size_t i = 0; i < by->count; i++) {
         struct label_text value = label_text(folder->from, sample, by->labels[i]);
         line = profile_add_stack(folder->into, line,
-                                 add_tag(folder, label_names[by->labels[i]], value.text));
+                                 add_tag(folder, label_table[by->labels[i]].name, value.text));
     }
     if (sample->thread || !sample->stack)
         line = append_process(folder, line, sample->thread);
@@ -187,9 +187,7 @@ struct profile *profile_fold(const struct profile *profile, const struct fold_op
     VECTOR_FOREACH(sample, &profile->samples) {
         struct sample line = *sample;
         line.stack = fold_sample(&folder, sample);
-        line.thread = line.waker = line.waker_stack = line.owner_tid = 0;
-        line.syscall = 0;
-        line.state = 0;
+        line.thread = line.waker = line.waker_stack = line.labels = 0;
         line.unfinished = false;
         profile_add_sample(folder.into, &line);
     }
@@ -286,7 +284,7 @@ int folded_write(const struct profile *profile, const struct fold_options *optio
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
         uint64_t weight = options->unit == COUNT_SAMPLES ? sample->count : sample->total;
-        bool stays = options->unit == COUNT_MS && sample->kind == KIND_FAULTS;
+        bool stays = options->unit == COUNT_MS && kind_info(sample->kind)->unit;
         nodes[sample_lines[i]].weight += stays ? weight * 1000 : weight;
     }
     for (uint32_t node = 1; node < lines->stacks.count; node++) {

@@ -1,45 +1,10 @@
-/* Grouping by labels, and folded text. */
+/* Folded text. */
 #pragma once
 
 #include "profile/profile.h"
 
-enum label {
-    LABEL_PID,
-    LABEL_THREAD,
-    LABEL_USER,
-    LABEL_UNIT,
-    LABEL_CONTAINER,
-    LABEL_SCRIPT,
-    LABEL_MODULE, /* of the leaf frame; for a wait, of the last user frame */
-    LABEL_REASON,
-    LABEL_SYSCALL,
-    LABEL_COUNT,
-};
-
-extern const char *const label_names[LABEL_COUNT];
-
-/* The labels of --by, in the order given. All zeroes is no grouping. */
-struct grouping {
-    enum label labels[LABEL_COUNT];
-    size_t count;
-};
-
-/* Add a list with commas. Returns NULL, or what is wrong. */
-const char *grouping_add(struct grouping *grouping, const char *text);
-
-/* The enum detail bits that a query needs for these labels. */
-unsigned grouping_detail(const struct grouping *grouping);
-
-struct label_text {
-    char text[320];
-};
-
-/* "1234", "worker/1235", "postgres", "libc.so.6", "disk", "futex"; "none" where there is none. */
-struct label_text label_text(const struct profile *profile, const struct sample *sample,
-                             enum label label);
-
 enum count_unit {
-    COUNT_US, /* or faults */
+    COUNT_US, /* or the unit of a kind that is no time */
     COUNT_MS, /* rounded; a stack that rounds to nothing is left out */
     COUNT_SAMPLES,
 };

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* In `threads`, where a thread that is kept has its index plus one. */
-#define THREAD_REFUSED UINT32_MAX
+/* In `threads` and `label_sets`, where an entry that is kept has its index plus one. */
+#define REFUSED UINT32_MAX
 
 /* The bits of a match. Each of the selection's `matches` has one, from bit 0. */
 #define MATCH_EXCLUDED (UINT64_C(1) << 62)
@@ -21,7 +21,7 @@
 
 void merge_clear(struct merge *merge) {
     index_map *maps[] = {&merge->strings, &merge->modules, &merge->frames, &merge->stacks,
-                         &merge->threads, &merge->wakers,  &merge->path};
+                         &merge->threads, &merge->wakers,  &merge->path,   &merge->label_sets};
     for (size_t i = 0; i < LENGTH(maps); i++)
         VECTOR_FREE(maps[i]);
     VECTOR_FREE(&merge->stack_matches);
@@ -48,6 +48,7 @@ void merge_from(struct merge *merge, const struct profile *from) {
     MAP_RESET(&merge->stacks, from->stacks.count);
     MAP_RESET(&merge->threads, from->threads.count);
     MAP_RESET(&merge->wakers, from->threads.count);
+    merge->label_sets.count = 0;
     if (filters_frames(merge->selection)) {
         MAP_RESET(&merge->stack_matches, from->stacks.count);
         MAP_RESET(&merge->frame_matches, from->frames.count);
@@ -143,14 +144,12 @@ static uint32_t map_stack(struct merge *merge, uint32_t stack) {
 static uint32_t copy_thread(struct merge *merge, uint32_t thread) {
     struct thread copy = merge->from->threads.items[thread];
     unsigned detail = merge->selection->detail;
-    struct thread least = {
-        .comm = copy.comm, .script = copy.hint ? copy.script : 0, .hint = copy.hint};
-    if (!(detail & DETAIL_THREADS))
-        copy = detail & DETAIL_SERVICES ? thread_service(copy) : least;
-    uint32_t *strings[] = {&copy.comm, &copy.name,      &copy.user,   &copy.cgroup,
-                           &copy.unit, &copy.container, &copy.script, &copy.hint};
-    for (size_t i = 0; i < LENGTH(strings); i++)
-        *strings[i] = map_string(merge, *strings[i]);
+    /* A hint is shown with the script that it is about. */
+    uint32_t script = copy.hint ? copy.script : 0;
+    LABELS_KEEP(&copy, detail & DETAIL_THREADS ? DETAIL_ALL : detail);
+    copy.script = copy.script ?: script;
+    LABEL_FOREACH(value, info, &copy)
+        *value = info->is_number ? *value : map_string(merge, *value);
     return profile_add_thread(merge->into, &copy);
 }
 
@@ -159,9 +158,30 @@ static bool map_thread(struct merge *merge, uint32_t *thread) {
     if (!*mapped)
         *mapped = selection_has_thread(merge->selection, merge->from, *thread)
                       ? copy_thread(merge, *thread) + 1
-                      : THREAD_REFUSED;
+                      : REFUSED;
     *thread = *mapped - 1;
-    return *mapped != THREAD_REFUSED;
+    return *mapped != REFUSED;
+}
+
+static uint32_t copy_labels(struct merge *merge, uint32_t labels) {
+    struct label_set copy = merge->from->label_sets.items[labels];
+    LABELS_KEEP(&copy, merge->selection->detail);
+    LABEL_FOREACH(value, info, &copy)
+        if (*value && !info->is_number)
+            *value = profile_add_string(merge->into, profile_string(merge->from, *value));
+    return profile_add_labels(merge->into, &copy);
+}
+
+static bool map_labels(struct merge *merge, uint32_t *labels) {
+    while (merge->label_sets.count <= *labels)
+        VECTOR_PUSH(&merge->label_sets, 0);
+    uint32_t *mapped = &merge->label_sets.items[*labels];
+    if (!*mapped)
+        *mapped = selection_has_labels(merge->selection, merge->from, *labels)
+                      ? copy_labels(merge, *labels) + 1
+                      : REFUSED;
+    *labels = *mapped - 1;
+    return *mapped != REFUSED;
 }
 
 static uint32_t map_waker(struct merge *merge, uint32_t waker) {
@@ -221,7 +241,7 @@ bool merge_sample(struct merge *merge, struct sample *sample) {
     if (!(selection->parts & 1U << sample->kind) ||
         (selection->reasons && !(selection->reasons & 1U << sample->reason)) ||
         (selection->no_idle && reason_is_idle(sample->reason)) ||
-        !map_thread(merge, &sample->thread) ||
+        !map_thread(merge, &sample->thread) || !map_labels(merge, &sample->labels) ||
         (filters_frames(selection) && !stack_is_selected(merge, sample->stack)))
         return false;
     sample->stack = map_stack(merge, sample->stack);
@@ -229,7 +249,7 @@ bool merge_sample(struct merge *merge, struct sample *sample) {
         sample->waker = map_waker(merge, sample->waker);
         sample->waker_stack = map_stack(merge, sample->waker_stack);
     } else {
-        sample->waker = sample->waker_stack = sample->owner_tid = 0;
+        sample->waker = sample->waker_stack = 0;
     }
     return true;
 }
@@ -264,8 +284,6 @@ static uint32_t widen_only_span(struct profile *into, const struct span *span) {
     return 0;
 }
 
-#define SPAN_REFUSED UINT32_MAX
-
 /* A source that has no spans is given one. */
 static uint32_t *map_spans(struct profile *into, const struct profile *from,
                            const struct selection *selection) {
@@ -274,7 +292,7 @@ static uint32_t *map_spans(struct profile *into, const struct profile *from,
         struct span span = from->spans.count ? from->spans.items[i] : (struct span){0};
         if (from->windows.count && from->spans.count &&
             !time_overlaps(span.start_ns, span.end_ns, selection->since_ns, selection->until_ns))
-            mapped[i] = SPAN_REFUSED;
+            mapped[i] = REFUSED;
         else if (selection->detail & DETAIL_SPANS)
             mapped[i] = profile_add_span(into, &span);
         else
@@ -289,7 +307,7 @@ static bool window_is_merged(const struct profile *from, const uint32_t *spans,
     if (time_overlaps(window->start_ns, window->end_ns, selection->since_ns, selection->until_ns))
         return true;
     for (size_t i = 0; i < from->spans.count; i++)
-        if (spans[i] != SPAN_REFUSED && from->spans.items[i].start_ns <= window->start_ns &&
+        if (spans[i] != REFUSED && from->spans.items[i].start_ns <= window->start_ns &&
             window->end_ns <= from->spans.items[i].end_ns)
             return true;
     return false;
@@ -303,13 +321,13 @@ void profile_merge(struct profile *into, const struct profile *from,
     VECTOR_FOREACH(original, &from->samples) {
         struct sample sample = *original;
         sample.span = spans[sample.span];
-        if (sample.span != SPAN_REFUSED && merge_sample(&merge, &sample))
+        if (sample.span != REFUSED && merge_sample(&merge, &sample))
             profile_add_sample(into, &sample);
     }
     VECTOR_FOREACH(original, &from->counters) {
         struct thread_counters counters = *original;
         counters.span = spans[counters.span];
-        if (counters.span != SPAN_REFUSED && merge_counters(&merge, &counters))
+        if (counters.span != REFUSED && merge_counters(&merge, &counters))
             profile_add_counters(into, &counters);
     }
     VECTOR_FOREACH(window, &from->windows)

@@ -25,7 +25,7 @@ struct merge {
 
     const struct profile *from;
     /* By the source's index: the index in `into`, or 0 if it is not known yet. */
-    index_map strings, modules, frames, stacks, threads, wakers;
+    index_map strings, modules, frames, stacks, threads, wakers, label_sets;
     /* Bits for the regular expressions that match, by the source's stack and frame, and by name
      * in `into`, which lasts from one source to the next. */
     VECTOR(uint64_t) stack_matches, frame_matches, name_matches;
@@ -44,7 +44,8 @@ struct merge {
 void merge_clear(struct merge *merge);
 #define AUTO_MERGE CLEANUP(merge_clear) struct merge
 
-/* Turn to another source. Only its strings, modules, frames, stacks and threads are read. */
+/* Turn to another source. Only its strings, modules, frames, stacks, threads and label sets
+ * are read. It may gain label sets, and their strings, while it is the source. */
 void merge_from(struct merge *merge, const struct profile *from);
 
 /* Spare the present source's stacks the copying, if an earlier source had them. Borrows the keys.
@@ -60,12 +61,6 @@ bool merge_counters(struct merge *merge, struct thread_counters *counters);
 
 /* Add to `into` the samples that the selection keeps, which are spoiled. */
 void merge_samples(struct merge *merge, struct sample *samples, size_t count);
-
-/* A thread less what tells it from others of its service. */
-static inline struct thread thread_service(struct thread thread) {
-    thread.pid = thread.tid = thread.name = 0;
-    return thread;
-}
 
 /* Whether a stretch of time is in a range. One with no length is in the range that it lies in. */
 static inline bool time_overlaps(int64_t start_ns, int64_t end_ns, int64_t since_ns,

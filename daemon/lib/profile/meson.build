@@ -8,8 +8,8 @@ profile = declare_dependency(
   dependencies: base,
   link_with: static_library(
     'profile',
-    files('estimates.c', 'folded.c', 'keys.c', 'labels.c', 'merge.c', 'profile.c', 'selection.c'),
-    files('syscalls.c'),
+    files('estimates.c', 'folded.c', 'keys.c', 'kinds.c', 'labels.c', 'merge.c'),
+    files('processor.c', 'profile.c', 'selection.c'),
     syscall_names,
     dependencies: [base, xxhash],
   ),

@@ -7,8 +7,6 @@
 #define STRING_CHUNK_BYTES 16384
 #define PREFETCH_DISTANCE ((size_t)8)
 
-const char *const kind_names[KIND_COUNT] = {"cpu", "offcpu", "faults"};
-
 const char *const reason_names[REASON_COUNT] = {
     "none",     "lock",      "disk",  "network",   "pipe", "fault", "memory", "stopped",
     "runqueue", "throttled", "other", "condition", "poll", "sleep", "child",  "idle",
@@ -31,7 +29,7 @@ struct index {
 /* Merging is bound by cache misses in these indexes. Most stacks have one child and one sample,
  * and most names one frame, so the first of each is found by position and only the rest by hash. */
 struct profile_lookup {
-    struct index strings, modules, frames, stacks, threads, spans, samples, counters;
+    struct index strings, modules, frames, stacks, threads, label_sets, spans, samples, counters;
     VECTOR(uint32_t) first_frame;  /* by string */
     VECTOR(uint32_t) first_child;  /* by stack */
     VECTOR(uint32_t) first_sample; /* by stack, plus one */
@@ -93,7 +91,7 @@ static void index_fill(struct index *index, struct slot *slot, size_t entry) {
 /* Keys are compared as bytes, so they may hold no padding. */
 #define FRAME_KEY_SIZE (offsetof(struct frame, nameless) + 1)
 #define COUNTERS_KEY_SIZE offsetof(struct thread_counters, values)
-_Static_assert(FRAME_KEY_SIZE == 26 && SAMPLE_KEY_SIZE == 30, "a key has padding");
+_Static_assert(FRAME_KEY_SIZE == 26 && SAMPLE_KEY_SIZE == 27, "a key has padding");
 
 struct profile *profile_new(void) {
     struct profile *profile = NEW(struct profile);
@@ -101,6 +99,7 @@ struct profile *profile_new(void) {
     profile_add_string(profile, "");
     profile_add_module(profile, &(struct module){0});
     profile_add_thread(profile, &(struct thread){0});
+    profile_add_labels(profile, &(struct label_set){0});
     VECTOR_PUSH(&profile->frames, (struct frame){0});
     VECTOR_PUSH(&profile->stacks, (struct stack){0});
     VECTOR_PUSH(&lookup->first_child, 0);
@@ -122,6 +121,7 @@ void profile_free(struct profile *profile) {
         lookup->stacks.slots,      lookup->threads.slots,     lookup->spans.slots,
         lookup->samples.slots,     lookup->counters.slots,    lookup->chunks.items,
         lookup->first_frame.items, lookup->first_child.items, lookup->first_sample.items,
+        profile->label_sets.items, lookup->label_sets.slots,
     };
     for (size_t i = 0; i < LENGTH(arrays); i++)
         free(arrays[i]);
@@ -133,12 +133,13 @@ size_t profile_bytes(const struct profile *profile) {
     const struct profile_lookup *lookup = profile->lookup;
     size_t slots = (size_t)lookup->strings.capacity + lookup->frames.capacity +
                    lookup->stacks.capacity + lookup->threads.capacity + lookup->samples.capacity +
-                   lookup->counters.capacity;
+                   lookup->counters.capacity + lookup->label_sets.capacity;
     return slots * sizeof(struct slot) + lookup->text_bytes +
            profile->strings.count * (sizeof(char *) + sizeof(uint32_t)) +
            profile->frames.count * sizeof(struct frame) +
            profile->stacks.count * (sizeof(struct stack) + 2 * sizeof(uint32_t)) +
            profile->threads.count * sizeof(struct thread) +
+           profile->label_sets.count * sizeof(struct label_set) +
            profile->samples.count * sizeof(struct sample) +
            profile->counters.count * sizeof(struct thread_counters);
 }
@@ -284,6 +285,10 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t fr
 
 uint32_t profile_add_thread(struct profile *profile, const struct thread *thread) {
     return INTERN(&profile->lookup->threads, &profile->threads, thread, sizeof(*thread));
+}
+
+uint32_t profile_add_labels(struct profile *profile, const struct label_set *labels) {
+    return INTERN(&profile->lookup->label_sets, &profile->label_sets, labels, sizeof(*labels));
 }
 
 uint32_t profile_add_span(struct profile *profile, const struct span *span) {

@@ -1,17 +1,13 @@
 /* A profile in memory: what the daemon builds for a window, what a file holds, and what a query
  * merges. Everything is interned and named by its index; index 0 is always "none" (the empty
- * string, no module, the empty stack, no thread). Read the vectors freely and add through the
- * functions. Times are nanoseconds since the epoch. One thread uses a profile at a time. */
+ * string, no module, the empty stack, no thread, no labels). Read the vectors freely and add
+ * through the functions. Times are nanoseconds since the epoch. One thread uses a profile at a
+ * time. */
 #pragma once
 
 #include "base/vector.h"
-
-enum kind {
-    KIND_CPU,
-    KIND_OFFCPU,
-    KIND_FAULTS,
-    KIND_COUNT,
-};
+#include "profile/kinds.h"
+#include "profile/labels.h"
 
 enum frame_kind {
     FRAME_NATIVE,
@@ -67,7 +63,6 @@ enum stack_end {
 #define WAKER_TIMER "[timer]"
 #define WAKER_INTERRUPT "[interrupt]"
 #define WAKER_OUTSIDE "[outside]"
-#define SYSCALL_NONE (-1)
 
 struct module {
     uint32_t path;     /* string: as the process saw it; "[kernel]", "[vdso]", "[ext4]" */
@@ -91,20 +86,6 @@ struct stack {
     uint32_t frame;
 };
 
-/* A thread with one set of labels: after an exec or a rename it is another entry. */
-struct thread {
-    uint32_t pid, tid, uid;
-    /* Strings. */
-    uint32_t comm; /* the process's name */
-    uint32_t name; /* the thread's */
-    uint32_t user;
-    uint32_t cgroup;
-    uint32_t unit;
-    uint32_t container;
-    uint32_t script; /* an interpreter's script or main class */
-    uint32_t hint;   /* what the process needs for better stacks, as a sentence */
-};
-
 /* The stretch of time that weights belong to: a window, a minute of old data, or a whole range. */
 struct span {
     int64_t start_ns, end_ns;
@@ -117,14 +98,12 @@ struct sample {
     uint32_t stack;
     uint32_t waker; /* thread */
     uint32_t waker_stack;
-    uint32_t owner_tid; /* of the mutex that an unfinished wait was for, or 0 */
-    int16_t syscall;    /* of a wait: its x86-64 number, or SYSCALL_NONE; 0 in other kinds */
-    uint8_t kind;       /* enum kind */
-    uint8_t reason;     /* enum reason */
-    char state;         /* of a wait, as ps shows it: R, S, D, T or I; 0 in other kinds */
-    bool unfinished;    /* the wait went on past the end of its window */
+    uint32_t labels;
+    uint8_t kind;    /* enum kind */
+    uint8_t reason;  /* enum reason */
+    bool unfinished; /* the wait went on past the end of its window */
 
-    uint64_t total; /* microseconds; for KIND_FAULTS, faults */
+    uint64_t total; /* in its kind's unit */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */
     /* Of waits: the variance of that estimate, and how many of the waits were recorded. */
     uint64_t count_variance;
@@ -192,11 +171,6 @@ enum host_counter {
     HOST_COUNTER_COUNT,
 };
 
-/* The parts of a window, as bits: each kind is 1 << kind. */
-#define PART_COUNTERS (1U << KIND_COUNT)
-#define PART_COUNT (KIND_COUNT + 1)
-#define PARTS_ALL ((1U << PART_COUNT) - 1)
-
 struct window {
     uint64_t run_id; /* random, one for each start of the daemon */
     uint64_t sequence;
@@ -205,8 +179,9 @@ struct window {
     uint32_t parts;          /* what this profile has of that */
     uint32_t frequency_hz;
     uint32_t cpus;
+    uint32_t processor;        /* see processor.h */
     uint64_t threshold_us;     /* no wait this long was missed; shorter ones were sampled */
-    uint64_t lost[KIND_COUNT]; /* weight under MARKER_LOST */
+    uint64_t lost[PART_COUNT]; /* by kind: weight under MARKER_LOST */
     uint64_t stack_ends[STACK_END_COUNT]; /* user stacks walked */
     uint64_t host[HOST_COUNTER_COUNT];
 };
@@ -217,6 +192,7 @@ struct profile {
     VECTOR(struct frame) frames;
     VECTOR(struct stack) stacks;
     VECTOR(struct thread) threads;
+    VECTOR(struct label_set) label_sets;
     VECTOR(struct span) spans;
     VECTOR(struct sample) samples;
     VECTOR(struct thread_counters) counters;
@@ -238,6 +214,7 @@ uint32_t profile_add_module(struct profile *profile, const struct module *module
 uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
 uint32_t profile_add_thread(struct profile *profile, const struct thread *thread);
+uint32_t profile_add_labels(struct profile *profile, const struct label_set *labels);
 uint32_t profile_add_span(struct profile *profile, const struct span *span);
 
 /* These add to the equal entry's weights. */
@@ -252,11 +229,12 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
     return profile->strings.items[string];
 }
 
-/* The kernel's name for an x86-64 system call, or NULL. */
-const char *syscall_name(int number);
+static inline const struct label_set *sample_labels(const struct profile *profile,
+                                                    const struct sample *sample) {
+    return &profile->label_sets.items[sample->labels];
+}
 
 /* The names that users see, in lower case. */
-extern const char *const kind_names[KIND_COUNT];
 extern const char *const reason_names[REASON_COUNT];
 extern const char *const stack_end_names[STACK_END_COUNT];
 

@@ -5,32 +5,6 @@
 
 #include <regex.h>
 
-/* What an answer keeps apart. Whatever is left out is summed, and costs nothing to read. */
-enum detail {
-    DETAIL_SPANS = 1 << 0,     /* else one span, the range covered */
-    DETAIL_THREADS = 1 << 1,   /* else a thread has only its `comm`, and any hint */
-    DETAIL_STACKS = 1 << 2,    /* else every stack is 0 */
-    DETAIL_ADDRESSES = 1 << 3, /* else one frame a function, with no address or line */
-    DETAIL_WAKERS = 1 << 4,    /* else `waker`, `waker_stack` and `owner_tid` are 0 */
-    DETAIL_SERVICES = 1 << 5,  /* a cheaper DETAIL_THREADS: all labels but pid, tid and name */
-    DETAIL_ALL = (1 << 6) - 1,
-};
-
-enum filter {
-    FILTER_PID,
-    FILTER_TID,
-    FILTER_COMM, /* the process's name, or its script with or without the folders */
-    FILTER_THREAD,
-    FILTER_USER,      /* a name or a uid */
-    FILTER_UNIT,      /* ".service" may be left out */
-    FILTER_CGROUP,    /* it and all below; with or without /sys/fs/cgroup in front */
-    FILTER_CONTAINER, /* a name, or an id cut to any length from 4 */
-    FILTER_REASON,    /* keeps only waits */
-    FILTER_MATCH,     /* an extended regular expression on frames; a stack must match each one */
-    FILTER_EXCLUDE,
-    FILTER_COUNT,
-};
-
 #define SELECTION_MATCHES_MAX 60
 
 /* Start from SELECTION_ALL, or from zeroes and set the first four members. */
@@ -40,8 +14,8 @@ struct selection {
     unsigned detail;            /* enum detail */
     bool no_idle;
 
-    /* Set by selection_add(). A thread must match one entry of every list that has any. */
-    VECTOR(char *) lists[FILTER_REASON];
+    /* Set by selection_add(). A sample must match one pattern of every label that has any. */
+    VECTOR(char *) lists[LABEL_COUNT];
     uint32_t reasons; /* 1 << reason for each; 0 for all */
     VECTOR(regex_t) matches, excludes;
 };
@@ -55,18 +29,21 @@ struct selection {
 void selection_clear(struct selection *selection);
 #define AUTO_SELECTION CLEANUP(selection_clear) struct selection
 
-/* Add an option's argument: a list with commas, or one regular expression. Returns NULL, or what
- * is wrong in words that can follow the quoted text and a colon, valid until the next call. */
-const char *selection_add(struct selection *selection, enum filter filter, const char *text);
+/* These add an option's argument. They return NULL, or what is wrong in words that can follow the
+ * quoted text and a colon, valid until the next call. */
 
-/* "cpu", "offcpu", "wall" or "faults" as parts. Returns NULL, or what is wrong. */
-const char *kind_parse(const char *text, unsigned *ret_parts);
+/* A list of patterns, with commas. */
+const char *selection_add(struct selection *selection, enum label label, const char *text);
+/* An extended regular expression on frames. A stack must match each one, or with `exclude` none. */
+const char *selection_add_regex(struct selection *selection, bool exclude, const char *text);
 
 bool selection_has_thread(const struct selection *selection, const struct profile *profile,
                           uint32_t thread);
+bool selection_has_labels(const struct selection *selection, const struct profile *profile,
+                          uint32_t labels);
 
-/* Whether threads of one service may fare differently. */
-bool selection_splits_services(const struct selection *selection);
+/* The enum detail of the labels that it filters on. */
+unsigned selection_filtered_detail(const struct selection *selection);
 
 /* Add to `into` what the selection keeps of `from`, at its detail, and the windows in its range.
  * A profile without windows has no time, and is in every range. Counters pass only the filters

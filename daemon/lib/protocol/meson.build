@@ -1,8 +1,8 @@
 protocol = declare_dependency(
-  dependencies: [base, json_c],
+  dependencies: [profile, json_c],
   link_with: static_library(
     'protocol',
     files('client.c', 'message.c', 'reply.c', 'request.c'),
-    dependencies: [base, json_c],
+    dependencies: [profile, json_c],
   ),
 )

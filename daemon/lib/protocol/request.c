@@ -1,10 +1,12 @@
 #include "protocol/request.h"
 
+#include "base/text.h"
+#include "profile/kinds.h"
+
 #include <errno.h>
 #include <string.h>
 
 static const char *const type_names[REQUEST_TYPE_COUNT] = {"status", "query", "stacks", "next"};
-static const char *const part_names[REQUEST_PART_COUNT] = {"cpu", "offcpu", "faults", "counters"};
 
 struct json_object *request_to_message(const struct request *request) {
     struct json_object *message = message_new();
@@ -14,9 +16,9 @@ struct json_object *request_to_message(const struct request *request) {
     json_object_object_add(message, "since_ns", json_object_new_int64(request->since_ns));
     json_object_object_add(message, "until_ns", json_object_new_int64(request->until_ns));
     struct json_object *parts = json_object_new_array();
-    for (size_t part = 0; part < LENGTH(part_names); part++)
+    for (size_t part = 0; part < PART_COUNT; part++)
         if (request->parts & 1U << part)
-            json_object_array_add(parts, json_object_new_string(part_names[part]));
+            json_object_array_add(parts, json_object_new_string(part_name(part)));
     json_object_object_add(message, "parts", parts);
     return message;
 }
@@ -48,14 +50,16 @@ static int parse_parts(struct json_object *list, unsigned *ret, char *problem) {
     if (!json_object_is_type(list, json_type_array) || !json_object_array_length(list))
         return problem_set(problem, -EINVAL, "\"parts\" is %.60s, not a list of one or more names",
                            quoted(list));
+    const char *names[PART_COUNT];
+    for (unsigned part = 0; part < PART_COUNT; part++)
+        names[part] = part_name(part);
     unsigned parts = 0;
     for (size_t i = 0; i < json_object_array_length(list); i++) {
         struct json_object *name = json_object_array_get_idx(list, i);
-        int part = find_name(name, part_names, LENGTH(part_names));
+        int part = find_name(name, names, PART_COUNT);
         if (part < 0)
-            return problem_set(problem, -EINVAL,
-                               "unknown part %.60s (cpu, offcpu, faults or counters)",
-                               quoted(name));
+            return problem_set(problem, -EINVAL, "unknown part %.60s (%s)", quoted(name),
+                               words_join("", names, PART_COUNT, " or ").text);
         parts |= 1U << part;
     }
     *ret = parts;
@@ -101,8 +105,7 @@ int request_parse(const char *line, size_t size, struct request *ret,
                            "\"request\" is %.60s, not status, query, stacks or next",
                            name ? quoted(name) : "missing");
 
-    struct request request = {
-        .type = type, .until_ns = INT64_MAX, .parts = (1U << REQUEST_PART_COUNT) - 1};
+    struct request request = {.type = type, .until_ns = INT64_MAX, .parts = PARTS_ALL};
     json_object_object_foreach(message, key, value) {
         int error = parse_field(&request, key, value, problem);
         if (error < 0)

@@ -11,13 +11,11 @@ enum request_type {
     REQUEST_TYPE_COUNT,
 };
 
-#define REQUEST_PART_COUNT 4
-
 struct request {
     enum request_type type;
     /* Of a query. */
     int64_t since_ns, until_ns;
-    unsigned parts; /* as in profile.h */
+    unsigned parts; /* as in profile/kinds.h */
 };
 
 struct json_object *request_to_message(const struct request *request);

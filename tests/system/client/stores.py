@@ -54,9 +54,12 @@ def faults(who, stack, count):
 
 
 def wait(who, stack, us, reason, count=1, waker_stack="", **fields):
-    """Fields: waker (a thread), syscall, state, unfinished, owner_tid, longest_us,
-    longest_start_ns, records and count_variance. Without records, it is as release 1.0 wrote it."""
+    """Fields: waker (a thread), syscall (a number), syscall_name, state, unfinished, owner_tid,
+    longest_us, longest_start_ns, records and count_variance. Without records and syscall_name, it
+    is as release 1.0 wrote it."""
     fields = {"syscall": -1, "state": "S", "longest_us": us // max(count, 1), **fields}
+    fields["syscall_number"], fields["state"] = fields["syscall"], ord(fields["state"])
+    fields["syscall"] = fields.pop("syscall_name", "")
     waker_stack = frames(waker_stack)
     return sample("offcpu", who, stack, us, count, reason=reason, waker_stack=waker_stack, **fields)
 
@@ -69,8 +72,8 @@ def counters(who, **values):
 
 def window(index, *contents, seconds=10, start=START, **fields):
     """The index-th window from `start`, of samples and counters(). Fields: run_id, cpus,
-    threshold_us, lost={kind: weight}, stack_ends={end: count} and host={user_us, system_us,
-    idle_us, iowait_us, irq_us, softirq_us, steal_us, switches}."""
+    processor, threshold_us, lost={kind: weight}, stack_ends={end: count} and host={user_us,
+    system_us, idle_us, iowait_us, irq_us, softirq_us, steal_us, switches}."""
     return {
         "run_id": 1,
         "sequence": index,

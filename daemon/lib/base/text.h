@@ -1,4 +1,4 @@
-/* A stretch of a line, borrowed and not ended by a NUL, and the ways the readers take it apart. */
+/* A slice of text, borrowed and not ended by a NUL, and the ways to take it apart. */
 #pragma once
 
 #include <stdbool.h>
@@ -126,3 +126,11 @@ static inline uint64_t text_number(struct text digits) {
             return UINT64_MAX;
     return value;
 }
+
+struct word_list {
+    char text[512];
+};
+
+/* `before` and then "a, b or c", where `last_separator` is " or ". */
+struct word_list words_join(const char *before, const char *const *words, size_t count,
+                            const char *last_separator);

@@ -1,0 +1,102 @@
+/* The kinds of profile: what a sample's weight measures. The store, the protocol, every view and
+ * the page follow this table. */
+#pragma once
+
+/* A window is stored in parts: one for each kind, and one for the scheduler's counters. A part's id
+ * is in the files, so it never changes. It is below 31. A set of parts has the bit 1 << id for
+ * each.
+ *
+ * The rows are in the order in which users see them: KIND(NAME, its part's id, struct
+ * kind_info...), or SUM(parts, struct kind_info...) for kinds that are shown together. */
+// clang-format off
+#define KINDS(KIND, SUM)                                                                           \
+    KIND(CPU, 0, .name = "cpu", .folder = "profiles/cpu", .color = COLOR_WARM,                     \
+         .title = "On-CPU time", .phrase = "on CPU", .button = "On CPU", .tooltip = "Running",     \
+         .rate = "CPUs busy", .short_rate = "CPUs",                                                \
+         .pprof_type = "cpu", .pprof_count_type = "samples", .pyroscope_name = "process_cpu")      \
+    KIND(OFFCPU, 1, .name = "offcpu", .folder = "profiles/offcpu", .color = COLOR_COOL,            \
+         .title = "Off-CPU time", .phrase = "off CPU", .button = "Off CPU", .tooltip = "Waiting",  \
+         .rate = "threads waiting", .short_rate = "threads waiting",                               \
+         .pprof_type = "wait", .pprof_count_type = "waits", .pyroscope_name = "off_cpu")           \
+    SUM(PARTS_WALL, .name = "wall", .color = COLOR_WARM,                                           \
+        .title = "Wall time", .button = "Wall", .tooltip = "Both",                                 \
+        .rate = "threads running or waiting", .short_rate = "threads", .pprof_type = "wall")       \
+    KIND(FAULTS, 2, .name = "faults", .folder = "profiles/faults", .color = COLOR_GREEN,           \
+         .unit = "faults", .singular = "fault",                                                    \
+         .title = "Page faults", .phrase = "page faults", .button = "Faults",                      \
+         .tooltip = "Page faults", .rate = "faults a second", .short_rate = "faults/s",            \
+         .pprof_type = "faults", .pyroscope_name = "page_faults")                                  \
+    /* The next kind's id is 4. */
+// clang-format on
+
+#define PART_OF_COUNTERS 3
+
+enum color {
+    COLOR_WARM,
+    COLOR_COOL,
+    COLOR_GREEN,
+    COLOR_COUNT,
+};
+
+struct kind_info {
+    unsigned parts;
+    const char *name;            /* for --kind, the protocol and JSON */
+    const char *folder;          /* in a store; NULL for a sum */
+    const char *unit, *singular; /* what its weights count; NULL if they are microseconds */
+    enum color color;
+    const char *title;            /* of a flame graph */
+    const char *phrase;           /* follows an amount in `status` */
+    const char *button, *tooltip; /* on the page */
+    const char *rate,
+        *short_rate; /* what its weight for each second is: in `timeline`, on the page */
+    /* The sample types of its weights and, if they are worth showing, of its counts. Pyroscope
+     * takes any type with "cpu" in its name for CPU time, and refuses hyphens. */
+    const char *pprof_type, *pprof_count_type;
+    const char *pyroscope_name; /* under which Pyroscope files such profiles from other agents */
+};
+
+#define KINDS_SKIP(...)
+#define KINDS_ID(NAME, id, ...) KIND_##NAME = (id),
+#define KINDS_BIT(NAME, id, ...) | 1U << (id)
+#define KINDS_ONE(...) +1 // NOLINT(bugprone-macro-parentheses)
+
+enum kind {
+    KINDS(KINDS_ID, KINDS_SKIP)
+};
+
+enum {
+    PART_COUNTERS = 1U << PART_OF_COUNTERS,
+    PARTS_WALL = 1U << KIND_CPU | 1U << KIND_OFFCPU,
+    PARTS_OF_KINDS = 0 KINDS(KINDS_BIT, KINDS_SKIP),
+    PARTS_ALL = PARTS_OF_KINDS | PART_COUNTERS,
+    PART_COUNT = 1 KINDS(KINDS_ONE, KINDS_SKIP),
+    KIND_ROWS = 0 KINDS(KINDS_ONE, KINDS_ONE),
+};
+_Static_assert(PARTS_ALL == (1U << PART_COUNT) - 1, "each id is used once, and none is left out");
+
+extern const struct kind_info kinds[KIND_ROWS];
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define KIND_FOREACH(id) \
+    for (enum kind id = 0; (int)id < PART_COUNT; id += id + 1 == PART_OF_COUNTERS ? 2 : 1)
+#define KIND_ROW_FOREACH(row) \
+    for (const struct kind_info *row = kinds; row < kinds + KIND_ROWS; row++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* The row that shows a set of parts: the sum that it includes, or else its first kind. */
+const struct kind_info *kind_of_parts(unsigned parts);
+
+static inline const struct kind_info *kind_info(enum kind kind) {
+    return kind_of_parts(1U << kind);
+}
+
+/* Parse the value of --kind. Returns NULL, or what is wrong, valid until the next call. */
+const char *kind_parse(const char *text, unsigned *ret_parts);
+
+/* The key of its weight in the status document: "cpu_us", "faults". */
+struct kind_key {
+    char text[32];
+} kind_status_key(enum kind kind);
+
+/* As the protocol calls it. */
+const char *part_name(unsigned part);

@@ -1,0 +1,167 @@
+/* The labels by which samples are selected and grouped. Those of a thread are in `struct thread`,
+ * and those of one sample in its `struct label_set`; a profile interns both. The store, merging,
+ * --by, the filters and pprof follow these tables. */
+#pragma once
+
+#include "base/text.h"
+
+/* What an answer keeps apart. Whatever is left out is summed, and costs nothing to read. */
+enum detail {
+    DETAIL_SPANS = 1 << 0,     /* else one span, the range covered */
+    DETAIL_THREADS = 1 << 1,   /* all labels of a thread */
+    DETAIL_STACKS = 1 << 2,    /* else every stack is 0 */
+    DETAIL_ADDRESSES = 1 << 3, /* else one frame a function, with no address or line */
+    DETAIL_WAKERS = 1 << 4,    /* of waits: the waker, its stack, and the owner of a mutex */
+    DETAIL_SERVICES = 1 << 5,  /* the labels that all threads of a service share */
+    DETAIL_ALL = (1 << 6) - 1,
+};
+
+/* Each row is LABEL(NAME, member, column, coding, struct label_info...). The column and its coding
+ * are those of docs/format.md, and never change. A value is the index of a string, unless the row
+ * says that it is a number; 0 is none. The rows are in the order in which users see them. */
+// clang-format off
+#define THREAD_LABELS(LABEL)                                                                       \
+    LABEL(PID, pid, 1, DELTA, .name = "pid", .is_number = true, .detail = DETAIL_THREADS,          \
+          .groups = true, .option = {'p', "PID,...", "only these processes"})                      \
+    LABEL(TID, tid, 2, DELTA, .name = "tid", .is_number = true, .detail = DETAIL_THREADS,          \
+          .option = {'t', "TID,...", "only these threads"})                                        \
+    LABEL(COMM, comm, 4, PLAIN, .name = "comm", .matches = comm_matches,                           \
+          .option = {0, "GLOB,...", "processes with these names"})                                 \
+    LABEL(THREAD, name, 5, PLAIN, .name = "thread", .detail = DETAIL_THREADS,                      \
+          .groups = true, .text = thread_text, .matches = thread_matches,                          \
+          .option = {0, "GLOB,...", "threads with these names"})                                   \
+    LABEL(USER, user, 6, PLAIN, .name = "user", .detail = DETAIL_SERVICES,                         \
+          .groups = true, .text = user_text, .matches = user_matches,                              \
+          .option = {0, "USER,...", "processes of these users"})                                   \
+    LABEL(UNIT, unit, 8, PLAIN, .name = "unit", .detail = DETAIL_SERVICES,                         \
+          .groups = true, .matches = unit_matches,                                                 \
+          .option = {'u', "GLOB,...", "processes of these systemd units"})                         \
+    LABEL(CGROUP, cgroup, 7, PLAIN, .name = "cgroup", .detail = DETAIL_SERVICES,                   \
+          .matches = cgroup_matches,                                                               \
+          .option = {0, "PATH,...", "processes in or below these cgroups"})                        \
+    LABEL(CONTAINER, container, 9, PLAIN, .name = "container", .detail = DETAIL_SERVICES,          \
+          .groups = true, .matches = container_matches,                                            \
+          .option = {0, "ID,...", "processes in these containers"})                                \
+    /* An interpreter's script or main class. */                                                   \
+    LABEL(SCRIPT, script, 10, PLAIN, .name = "script", .detail = DETAIL_SERVICES, .groups = true)  \
+    /* What the process needs for better stacks, as a sentence. */                                 \
+    LABEL(HINT, hint, 11, PLAIN, .name = NULL)                                                     \
+    LABEL(UID, uid, 3, PLAIN, .is_number = true, .detail = DETAIL_SERVICES)                        \
+    /* The next column of a thread is 12. */
+
+#define SAMPLE_LABELS(LABEL)                                                                       \
+    /* A file keeps this name once for each number, and so it has no column. */                    \
+    LABEL(SYSCALL, syscall, 0, PLAIN, .name = "syscall", .of_waits = true,                         \
+          .groups = true, .text = syscall_text)                                                    \
+    /* On the recording's processor. A wait outside any system call has SYSCALL_NONE. */           \
+    LABEL(SYSCALL_NUMBER, syscall_number, 7, SIGNED, .is_number = true)                            \
+    /* Of a wait, the letter that ps shows: R, S, D, T or I. */                                    \
+    LABEL(STATE, state, 8, PLAIN, .is_number = true)                                               \
+    /* The owner of the mutex that an unfinished wait was for. */                                  \
+    LABEL(OWNER_TID, owner_tid, 14, PLAIN, .is_number = true, .detail = DETAIL_WAKERS)             \
+    /* The next column of a sample is 17. */
+// clang-format on
+
+#define SYSCALL_NONE (-1)
+
+#define LABELS_ID(NAME, ...) LABEL_##NAME,
+#define LABELS_MEMBER(NAME, member, ...) uint32_t member;
+
+enum label {
+    THREAD_LABELS(LABELS_ID)
+    /* These two are read from the sample itself. */
+    LABEL_MODULE, /* of the leaf frame; for a wait, of the last user frame */
+    LABEL_REASON,
+    SAMPLE_LABELS(LABELS_ID) LABEL_COUNT,
+};
+
+#define THREAD_LABEL_COUNT LABEL_MODULE
+#define FIRST_SAMPLE_LABEL (LABEL_REASON + 1)
+
+/* A thread with one set of labels: after an exec or a rename it is another entry. `comm` is the
+ * process's name, and `name` the thread's. */
+struct thread {
+    union {
+        struct {
+            THREAD_LABELS(LABELS_MEMBER)
+        };
+        uint32_t values[THREAD_LABEL_COUNT];
+    };
+};
+
+struct label_set {
+    union {
+        struct {
+            SAMPLE_LABELS(LABELS_MEMBER)
+        };
+        uint32_t values[LABEL_COUNT - FIRST_SAMPLE_LABEL];
+    };
+};
+
+struct profile;
+struct sample;
+
+struct label_text {
+    char text[320];
+};
+
+struct label_info {
+    const char *name; /* for options, JSON and pprof; NULL if users never see it as a label */
+    bool is_number;
+    unsigned detail; /* the enum detail that keeps it; 0 if every answer does */
+    bool of_waits;   /* only waits have it */
+    bool groups;     /* --by takes it */
+    /* The option that selects by it, if it has `help`. */
+    struct {
+        char letter;
+        const char *value, *help;
+    } option;
+    /* Where the value alone does not do. By default, a pattern is a number or a glob. */
+    struct label_text (*text)(const struct profile *profile, const struct sample *sample);
+    bool (*matches)(const char *pattern, const char *const *strings, const struct thread *thread);
+};
+
+extern const struct label_info label_table[LABEL_COUNT];
+
+/* Loop over the values of a thread, or of a label set, and over their rows of the table. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define LABEL_FOREACH(value, info, labels)                                \
+    for (const struct label_info *info =                                  \
+             label_table + _Generic(*(labels), struct thread : 0, default \
+                                    : FIRST_SAMPLE_LABEL);                \
+         info; info = NULL)                                               \
+        for (typeof(&(labels)->values[0]) value = (labels)->values;       \
+             value < (labels)->values + LENGTH((labels)->values); value++, info++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* Clear the labels that this enum detail does not keep. */
+#define LABELS_KEEP(labels, detail_)              \
+    LABEL_FOREACH(value_, info_, labels)          \
+        if (info_->detail & ~(unsigned)(detail_)) \
+    *value_ = 0
+
+/* Whether a pattern of a selection matches a label's value. `thread` is for a thread's labels. */
+bool label_matches(enum label label, uint32_t value, const char *pattern,
+                   const char *const *strings, const struct thread *thread);
+
+/* Of a label of the sample or of its thread. */
+uint32_t label_value(const struct profile *profile, const struct sample *sample, enum label label);
+
+/* "1234", "worker/1235", "postgres", "libc.so.6", "disk", "futex"; "none" where there is none. */
+struct label_text label_text(const struct profile *profile, const struct sample *sample,
+                             enum label label);
+
+/* The labels of --by, in the order given. All zeroes is no grouping. */
+struct grouping {
+    enum label labels[LABEL_COUNT];
+    size_t count;
+};
+
+/* Add a list with commas. Returns NULL, or what is wrong, valid until the next call. */
+const char *grouping_add(struct grouping *grouping, const char *text);
+
+/* The enum detail bits that a query needs for these labels. */
+unsigned grouping_detail(const struct grouping *grouping);
+
+/* The names that --by takes, of the labels before `end`, as words_join() lists them. */
+struct word_list grouping_names(const char *before, enum label end, const char *last_separator);
