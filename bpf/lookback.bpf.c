@@ -4,9 +4,11 @@
  * (sched/waits.h). Either way the stack is unwound here (unwind/walk.h), from tables that the
  * daemon loads for each file, and only a count is left for the daemon to drain. Programs are named
  * lb_*, by which the daemon knows its own frames. */
-#include "bpf/requests.h"
 #include "bpf/sample/timer.h"
 #include "bpf/sched/sweep.h"
+
+/* Last, since it turns off the warning of unused parameters for BPF_PROG(). */
+#include "bpf/requests.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -12,7 +12,6 @@ bpf_object = custom_target(
   depfile: 'lookback.bpf.d',
   command: [
     clang, '-target', 'bpf', '-mcpu=v3', '-std=gnu17', '-O2', '-g', '-Wall', '-Wextra', '-Werror',
-    '-Wno-unused-parameter', # BPF_PROG() adds one, and callbacks have theirs prescribed
     '-I', meson.project_source_root(),
     '-idirafter', libbpf.get_variable('includedir'),
     '-idirafter', '/usr/include' / multiarch,

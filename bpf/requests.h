@@ -1,8 +1,10 @@
-/* Programs that are attached to nothing. The daemon and its children run them, with their
- * arguments as a tracepoint's, and none can block. */
+/* Programs that are attached to nothing. The daemon and its children run them with
+ * BPF_PROG_TEST_RUN, which passes arguments as a raw tracepoint does. None can block. */
 #pragma once
 
 #include "bpf/sched/waits.h"
+
+#pragma clang diagnostic ignored "-Wunused-parameter" /* BPF_PROG() adds `ctx` */
 
 #define SCAN_MAPPINGS_MAX 1024
 #define ERROR_NO_ENTRY (-2)
@@ -79,8 +81,8 @@ static long scan_mapping(__u32 step, struct walk **context) {
     return !walk->ip;
 }
 
-/* Announce the files that a process has mapped, before their first sample, and note
- * its runtime's. */
+/* Announce the files that a process has mapped, before their first sample, and note which
+ * holds its runtime. */
 SEC("raw_tp")
 int BPF_PROG(lb_scan_files, __u64 task, __u64 tid) {
     struct walk *walk = request_walk(task, tid);

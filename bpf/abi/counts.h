@@ -43,7 +43,8 @@ struct count_key {
     __u32 kind; /* enum count_kind */
 };
 
-/* A sampled wait stands for a fraction of waits, so events are counted in 256ths. */
+/* A sampled wait stands for a number of waits that need not be whole, so events are counted in
+ * 256ths. */
 #define EVENT_UNIT 256
 
 static inline __u64 events_variance(__u64 events) {

@@ -17,10 +17,10 @@ enum event_type {
     EVENT_CODE,
     EVENT_PROCESS,
     EVENT_TIMER_STOPPED,
-    EVENT_DRAIN_NEEDED, /* has no more than its type: it is to wake the daemon */
+    EVENT_DRAIN_NEEDED, /* only a type: the count map is half full */
 };
 
-/* Sent as far as `depth` frames, leaf first. A caller's address lies inside its call. */
+/* Only `depth` frames are sent, leaf first. A caller's address lies inside its call. */
 struct stack_event {
     __u32 type;
     __u16 depth;
@@ -30,7 +30,7 @@ struct stack_event {
     __u64 frames[USER_FRAMES_MAX];
 };
 
-/* A path from its last component to its first, each ended by a NUL. Sent as far as `size`. */
+/* A path from its last component to its first, each ended by a NUL. Only `size` bytes are sent. */
 struct reversed_path {
     __u32 size;
     char components[PATH_BYTES + 256];
@@ -59,7 +59,7 @@ struct file_event {
     __u64 key;
     __u64 start, end; /* of the mapping */
     __u32 tid, pid, parent_pid;
-    __u32 prefetch; /* a new process has it mapped, but no walk has come to it */
+    __u32 prefetch; /* a new process has it mapped, but no walk has needed it yet */
     __u64 device;   /* of the file system */
     struct reversed_path path;
 };
@@ -70,8 +70,8 @@ struct timer_stopped_event {
     __u32 cpu;
 };
 
-/* A process's mappings are worth a look: it runs a file that is not in `files`, or its walks stop
- * before they show whether it has a runtime. */
+/* Asks the daemon to scan a process's mappings: the process runs a file that is not in `files`, or
+ * its walks stop before they show whether it has a runtime. */
 struct scan_event {
     __u32 type;
     struct task_handle task;

@@ -17,11 +17,11 @@ enum file_state {
 
 /* The value in `files`, by key. BPF adds it; the daemon replaces and deletes it. */
 struct file_entry {
-    __u64 announce_at; /* send a file_event at the first use from then on */
+    __u64 announce_at; /* the first use after this time sends a file_event */
     __u32 id;
     __u32 state;      /* enum file_state */
     __u32 table_word; /* where its table starts in `tables`: a multiple of 4 */
-    __u32 build;      /* of the runtime that the file holds, or 0 */
+    __u32 build;      /* the runtime build that the file holds, or 0 */
     struct unwind_layout layout;
 };
 

@@ -1,4 +1,4 @@
-/* What the CPython walker and the daemon's python.c agree on. */
+/* What the CPython walker and daemon/runtimes/python.c agree on. */
 #pragma once
 
 #include "bpf/abi/runtimes.h"
@@ -14,18 +14,14 @@ struct python_layout {
     __u16 bytes_size, bytes_text;
 
     __u16 has_cframe, cframe_frame, cframe_previous;
-    /* From 3.12 on, the mark is an owner of at least this, on a frame of its own on the C stack.
-     * Before, where this is 0, it is a flag on the function's frame. */
+    /* From 3.12 on, an entry from C is a frame of its own on the C stack, whose `owner` is at least
+     * this. Before 3.12 this is 0, and an entry is a flag on the function's frame. */
     __u16 entry_owner;
 };
 
-/* A code's description is its first line, and then its qualified name, its file and its line table:
- * each a header, and the bytes padded with zeroes to whole words. */
-struct python_part {
-    __u32 bytes;
-    __u32 character_bytes;
-};
-
+/* A code object's description is a word with its first line, and then its qualified name, its file
+ * and its line table. Each of the three is a word with its size in bytes (low half) and the size of
+ * a character (high half), and then the bytes, padded with zeroes to whole words. */
 #define PYTHON_STRING_BYTES_MAX 256
 #define PYTHON_LINES_BYTES_MAX 4096
 

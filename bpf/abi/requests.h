@@ -1,12 +1,12 @@
-/* The results of the programs that the daemon runs on request. */
+/* What the daemon exchanges with the programs that it runs on request. */
 #pragma once
 
 #include <linux/types.h>
 
 #define KERNEL_SYMBOL_BYTES 640
 
-/* Pages of a sleeper's memory. The walk adds the addresses of those that it lacks, a child of the
- * daemon copies them in, and the walk starts again. */
+/* Pages of a sleeping thread's memory. The walk adds the addresses of those that it lacks, a child
+ * of the daemon copies them in, and the walk starts again. */
 #define SNAPSHOT_PAGES 384
 #define SNAPSHOT_PAGE_BYTES 4096
 #define SNAPSHOT_UNREADABLE 1 /* added to the address of a page that cannot be copied */

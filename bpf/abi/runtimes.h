@@ -21,13 +21,13 @@ struct runtime_entry {
     __u16 layout[31]; /* the walker's own */
 };
 
-/* An interpreted frame is a code's id and a position in that code. The id is a hash of the code's
- * description, so it holds in every process, and never outlives what it describes. */
+/* An interpreted frame is a code object's id and a position in that code. The id is a hash of the
+ * code's description, so it is the same in every process, and cannot come to mean other code. */
 #define CODE_POSITION_BITS 14
 #define CODE_POSITION_UNKNOWN ((1U << CODE_POSITION_BITS) - 1)
 #define CODE_ID_BITS (62 - CODE_POSITION_BITS)
 
-/* Sent as far as `size` words, which mean what the build's walker has them mean. */
+/* A code object's description. Only `size` words are sent, in a format of the walker's own. */
 struct code_event {
     __u32 type;
     __u16 build;
@@ -42,7 +42,7 @@ enum process_trait {
     PROCESS_TRAITS_ALL = 3,
 };
 
-/* A walk met a runtime or JIT code. In `seen`, it goes by `process` ^ `traits`. */
+/* A walk met a runtime or JIT code. Its hash in `seen` is `process` ^ `traits`. */
 struct process_event {
     __u32 type;
     __u16 build;

@@ -13,7 +13,7 @@
 enum frame_tag {
     TAG_NATIVE,      /* a file's id, and an offset in the file */
     TAG_JIT,         /* an address in the stack's process */
-    TAG_INTERPRETED, /* a code's id, and a position in the code */
+    TAG_INTERPRETED, /* a code object's id, and a position in it */
     TAG_KERNEL,      /* an address: these bits are set in all of the kernel's */
 };
 

@@ -3,7 +3,7 @@
 
 #include "bpf/abi/counts.h"
 
-#define SCRATCH_BLOCK_CPUS 8 /* that share an element of `scratch_blocks` */
+#define SCRATCH_BLOCK_CPUS 8 /* CPUs that share an element of `scratch_blocks` */
 
 enum loss {
     LOSS_COUNTS_FULL,
@@ -15,7 +15,7 @@ enum loss {
     LOSS_COUNT,
 };
 
-/* The state of estimator.h. */
+/* The state of sample/estimator.h, which explains the terms. */
 struct estimator {
     __s32 until_point, after_point; /* from here to the next point, and on to its stratum's end */
     __s32 until_stratum_end;        /* from here */
@@ -29,12 +29,12 @@ struct cpu_state {
     __u64 writers; /* programs that are updating a count map */
     __u64 keys_added;
     __u64 waits_recorded;
-    __u64 burst_since, burst_walks;
+    __u64 burst_since, burst_walks; /* user stacks walked for waits in the current second */
     struct estimator faults;
     __u64 lost[COUNT_KINDS]; /* weight, since the start */
     __u64 losses[LOSS_COUNT];
     __u32 ordinal;      /* from 1, in the order in which CPUs first needed one; 0 until then */
-    __u32 sampled_idle; /* since its timer was last throttled */
+    __u32 sampled_idle; /* an idle sample since the kernel last stopped its timer */
 } __attribute__((aligned(64)));
 
 /* What the daemon changes while the programs run. */
@@ -43,5 +43,5 @@ struct controls {
     __u32 thread_quota; /* waits to record for one thread in a second */
     __u32 distrust_maple_walk;
     __u32 sweep_mode;
-    __s32 keys_until_drain; /* the programs count it down as they add to that count map */
+    __s32 keys_until_drain; /* counted down as keys are added to that map */
 };

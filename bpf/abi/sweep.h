@@ -5,8 +5,8 @@
 
 /* What a sweep does with the waits in progress. */
 enum sweep_mode {
-    SWEEP_CREDIT,     /* takes over the time of those that have lasted WAIT_THRESHOLD_NS */
-    SWEEP_REPORT,     /* reports that time, and leaves it to be counted as if it had not */
+    SWEEP_CREDIT,     /* claims the time so far of those that have lasted WAIT_THRESHOLD_NS */
+    SWEEP_REPORT,     /* reports that time, but claims nothing */
     SWEEP_REPORT_ALL, /* likewise, for waits of any length */
 };
 
@@ -16,7 +16,7 @@ struct task_handle {
     __u64 tid;
 };
 
-/* A thread's counts since it began; the waits, since it was first seen. */
+/* A thread's counters since it began. Those of waits start when the programs first saw it. */
 struct thread_totals {
     __u64 thread; /* hash */
     __u64 started;
@@ -39,8 +39,8 @@ struct sweep_row {
     __u32 pid, namespace_tid;
     __u64 switches; /* the same for as long as it does not run */
     __u64 wait_began, swept_at;
-    __u64 waited_ns;    /* of its wait, what was not counted before; see enum sweep_mode */
-    __u64 throttled_ns; /* of that, if it waits for a CPU */
+    __u64 waited_ns;    /* the part of its wait not yet counted; see enum sweep_mode */
+    __u64 throttled_ns; /* the part of waited_ns spent over a CPU quota */
     __u64 kernel_stack;
     __u64 sampled_user_stack; /* if it is running: from its last sample */
     struct wait_detail wait;

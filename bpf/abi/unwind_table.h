@@ -28,10 +28,9 @@ enum unwind_type {
     UNWIND_DEREF,         /* *(cfa_register + cfa_offset + 8 * index_register) + cfa_addend */
     UNWIND_PLT,           /* cfa_register + cfa_offset, and 8 more if (ip & 15) >= cfa_addend */
     UNWIND_SIGNAL,        /* a sigreturn trampoline: the stack pointer is at a ucontext */
-    UNWIND_FRAME_POINTER, /* nothing is known but that the code keeps one */
-    UNWIND_FIBER_ROOT,  /* the byte before an address that is returned to, though it follows no call
-                         */
-    UNWIND_UNSUPPORTED, /* described in a way that no rule expresses: stop */
+    UNWIND_FRAME_POINTER, /* no rule, but the code keeps a frame pointer */
+    UNWIND_FIBER_ROOT,    /* the byte before a fiber's first return address */
+    UNWIND_UNSUPPORTED,   /* described in a way that no rule expresses: stop */
 };
 
 /* Where the caller's value of a register is. */
@@ -44,7 +43,7 @@ enum unwind_place {
     PLACE_LOST,
 };
 
-/* Callers' frames hang on rsp, rbp or (in the loader's lazy binding) rbx, so only those are
+/* Callers' frames are found from rsp, rbp or (in the loader's lazy binding) rbx, so only those are
  * restored. The other registers are known in the leaf and below a signal frame. */
 struct unwind_rule {
     __s32 cfa_offset;
@@ -67,8 +66,8 @@ struct unwind_row {
 #define TEXT_OFFSET_NONE (~0ULL)
 
 struct unwind_layout {
-    /* Of the first executable segment, for text that is no longer mapped from the file. There is
-     * none if the executable segments lie otherwise in memory than in the file. */
+    /* The offset of the first executable segment, for text that is no longer mapped from the file.
+     * TEXT_OFFSET_NONE if the executable segments are laid out differently in memory and file. */
     __u64 text_offset;
     __u32 first_page;
     __u32 page_count;

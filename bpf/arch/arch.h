@@ -1,6 +1,7 @@
 /* Selects the processor's header. So far there is only x86-64's.
  *
- * A port supplies a header with these, which all but the last compile for the host too:
+ * A port supplies a header with the following. Unit tests compile it for the host too, except for
+ * the kernel's structures.
  *
  *   registers      struct saved_registers (the kernel's pt_regs, with `ip`, `sp` and `syscall`),
  *                  the registers_*() functions, and REGISTERS_ALL

@@ -1,7 +1,7 @@
 /* How functions are declared in code that compiles both for BPF and, in tests, for the host.
  *
  * In BPF, a SUBPROGRAM is a global function, which the verifier checks once and not at each call;
- * that is why each tests its pointer. */
+ * so each must test its pointer for NULL. */
 #pragma once
 
 #include <linux/types.h>

@@ -12,7 +12,8 @@ INLINE struct cpu_state *this_cpu(void) {
     return bpf_map_lookup_elem(&cpus, &cpu);
 }
 
-/* From 0 and dense, unlike CPU numbers. If an interrupt takes one meanwhile, one goes unused. */
+/* An index that starts at 0 and is dense, unlike CPU numbers. If an interrupt assigns this CPU an
+ * ordinal during the call, one ordinal goes unused. */
 INLINE __u32 this_cpu_index(void) {
     struct cpu_state *cpu = this_cpu();
     if (cpu && !cpu->ordinal)

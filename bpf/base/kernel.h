@@ -217,6 +217,18 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct hw_perf_event {
+    __u64 interrupts;
+};
+
+struct perf_event {
+    struct hw_perf_event hw;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+
 struct bpf_iter_meta {
     struct seq_file *seq;
 };

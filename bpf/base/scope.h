@@ -1,7 +1,7 @@
 /* Decides which tasks are recorded: all, or those at or below one path in the cgroup tree.
  *
  * The cgroup is known by its names, not by its id: a service's is made anew at each restart, and is
- * then in scope from its first instruction, with no word from the daemon. */
+ * then in scope from its first instruction, without the daemon's help. */
 #pragma once
 
 #include "bpf/base/settings.h"
@@ -10,7 +10,7 @@
 #define SCOPE_CACHE_BITS 10
 
 /* A cgroup's id times two, plus one if it is in scope. Cgroups are neither renamed nor moved, and
- * ids are not used again, so a verdict holds for ever. */
+ * ids are not used again, so an entry never goes stale. */
 DEFINE_MAP(scope_cache, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1 << SCOPE_CACHE_BITS, 0);
 
 /* If the name at that address is the component of the scope's path at `offset`, returns the offset
@@ -61,8 +61,8 @@ INLINE bool task_in_scope(struct task_struct *task) {
     volatile __u64 *slot = bpf_map_lookup_elem(&scope_cache, &index);
     if (!slot)
         return false;
-    __u64 verdict = *slot;
-    if (verdict >> 1 != id)
-        *slot = verdict = id << 1 | (scope_contains(address_of(cgroup)) & 1);
-    return verdict & 1;
+    __u64 cached = *slot;
+    if (cached >> 1 != id)
+        *slot = cached = id << 1 | (scope_contains(address_of(cgroup)) & 1);
+    return cached & 1;
 }

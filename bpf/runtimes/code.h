@@ -21,7 +21,7 @@ INLINE void code_add(struct walk *walk, __u64 word) {
     code->id = hash_mix(code->id, word);
 }
 
-static long code_copy_word(__u32 step, struct walk **context) {
+static long code_copy_word(__attribute__((unused)) __u32 step, struct walk **context) {
     struct walk *walk = *context;
     struct interpreted_walk *state = &walk->interpreted;
     if (!walk_read(walk, state->copy_from))

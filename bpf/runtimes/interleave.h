@@ -1,5 +1,4 @@
-/* What an interpreter's walker is given: ways to describe code, and to put frames among the native
- * ones that the unwinder found.
+/* Merges an interpreter's frames into the native ones that the unwinder found.
  *
  * Each time that native code calls an interpreter, the interpreter keeps some record of it on the
  * native stack. So a walker stages frames, leaf first, until it comes to that record, and places
@@ -64,7 +63,7 @@ SUBPROGRAM int interleave_place(struct walk *walk, __u64 address) {
     return true;
 }
 
-/* End the stack after the staged frames. False, so that a step can return it. */
+/* End the stack after the staged frames. Returns false, so that a step can return its result. */
 INLINE bool interleave_abort(struct walk *walk, enum walk_end end) {
     interleave_place(walk, 0);
     walk->interpreted.native_count = 0;

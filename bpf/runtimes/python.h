@@ -1,5 +1,5 @@
 /* The walker for CPython 3.11 to 3.14. It needs nothing to be known of the process: the thread's
- * state is found in its thread-specific data, and all else hangs on that. */
+ * state is found in its thread-specific data, and everything else from that state. */
 #pragma once
 
 #include "bpf/abi/python.h"
@@ -47,13 +47,13 @@ INLINE __u64 python_member(struct walk *walk, __u64 address) {
 
 /* Threads */
 
-/* If the word at `place` points at this thread's PyThreadState, start from its frames. */
-SUBPROGRAM int python_try_thread(struct walk *walk, __u64 place) {
+/* If the word at `address` points at this thread's PyThreadState, start from its frames. */
+SUBPROGRAM int python_try_thread(struct walk *walk, __u64 address) {
     if (!walk)
         return false;
     const struct python_layout *layout = python_layout_of(walk);
     struct python_walk *python = python_of(walk);
-    __u64 thread = python_word(walk, place);
+    __u64 thread = python_word(walk, address);
     if (thread < LOWEST_ADDRESS ||
         python_word(walk, thread + layout->thread_id) != walk->interpreted.thread_pointer)
         return false;
@@ -104,7 +104,7 @@ SUBPROGRAM int python_add_string(struct walk *walk, __u64 string) {
     return python_add_part(walk, text + cut, bytes - cut, STRING_CHARACTER_BYTES(state));
 }
 
-/* The daemon reads as much of the table as came. */
+/* A table that is cut short is still read, as far as it goes. */
 INLINE void python_add_lines(struct walk *walk, __u64 table) {
     const struct python_layout *layout = python_layout_of(walk);
     if (walk->interpreted.bytes_copied > PYTHON_LINES_BUDGET)

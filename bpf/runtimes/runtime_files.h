@@ -1,15 +1,15 @@
 /* Which file holds a process's runtime, for walks that stop before they come to it. An
- * interpreter's frames hang on the thread, not on the native stack, so they can be read all the
- * same.
+ * interpreter's frames are found from the thread, not from the native stack, so they can still be
+ * read.
  *
- * This is only a cache. A walk that passes through the file fills it. For a process of which none
- * does, the daemon is asked to look through the mappings, which takes too long for a hook. */
+ * This is only a cache. A walk that passes through the file fills it. If no walk of a process does,
+ * the daemon is asked to scan its mappings, which takes too long for a hook. */
 #pragma once
 
 #include "bpf/unwind/files.h"
 
 #define RUNTIME_FILE_SLOTS 4096
-/* The pause between requests doubles, since most such processes have no runtime. */
+/* Exponential back-off between requests, since most such processes have no runtime. */
 #define SCAN_PAUSE_NS (NS_PER_S / 4)
 #define SCAN_PAUSE_DOUBLINGS_MAX 9
 
@@ -59,7 +59,7 @@ SUBPROGRAM int runtime_file_lookup(struct walk *walk) {
         walk->interpreted.build = file->build;
         walk->interpreted.file_id = file->id;
     } else if (walk->stack.end != WALK_TABLE_PENDING && walk->stack.end != WALK_UNREADABLE) {
-        /* Those two pass by themselves. */
+        /* Those two causes are temporary. */
         runtime_file_request_scan(walk, slot);
     }
     return 0;

@@ -31,7 +31,7 @@ SUBPROGRAM int walker_step(struct walk *walk) {
     }
 }
 
-static long walker_loop_step(__u32 step, struct walk **walk) {
+static long walker_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
     return loop_ends_if(!walker_step(*walk));
 }
 

@@ -47,8 +47,8 @@ INLINE bool count_merge(struct cpu_state *cpu, void *map, const struct count_key
     return true;
 }
 
-/* Add scratch->value under scratch->key. The daemon changes sides and then waits until it has
- * seen no writer on each CPU; after that the old map is its own. */
+/* Add scratch->value under scratch->key. The maps are double-buffered: the daemon switches
+ * them, waits until it has seen no writer on each CPU, and then has the old map to itself. */
 SUBPROGRAM int count_add(struct scratch *scratch) {
     struct cpu_state *cpu = this_cpu();
     if (!scratch || !cpu)

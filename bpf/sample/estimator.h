@@ -45,7 +45,7 @@ INLINE void estimator_place_point(struct estimator *estimator, struct thresholds
     estimator->after_point = stratum_length(thresholds) - point;
 }
 
-/* For one that is all zeroes. */
+/* The estimator must be all zeroes. */
 INLINE void estimator_begin(struct estimator *estimator, struct thresholds thresholds) {
     estimator->until_stratum_end = stratum_length(thresholds);
     estimator_place_point(estimator, thresholds);
@@ -63,7 +63,7 @@ SUBPROGRAM int estimator_lower(struct estimator *estimator, __u64 now, __u64 quo
     return 0;
 }
 
-/* Call before either function below. `quota` is of records in a second. */
+/* Call before estimator_would_record() or estimator_weigh(). `quota` is in records per second. */
 INLINE void estimator_review(struct estimator *estimator, __u64 now, __u64 quota) {
     if ((__s64)(now - estimator->since) >= (__s64)ESTIMATOR_REVIEW_NS)
         estimator_lower(estimator, now, quota);
@@ -73,7 +73,7 @@ INLINE __u64 estimator_threshold(const struct estimator *estimator, struct thres
     return (__u64)thresholds.lowest << (estimator->level & 15);
 }
 
-/* For an item below the threshold. */
+/* The scaled length of an item below the threshold. */
 INLINE __s32 estimator_distance(const struct estimator *estimator, struct thresholds thresholds,
                                 __u64 size) {
     return (__s32)(size << ((thresholds.level_max - estimator->level) & 15));

@@ -8,7 +8,8 @@
 #define RING_SHARE 16
 #define RING_SHARE_SLOTS 256
 
-/* What a process has put in the ring's second half since the daemon last read from it. */
+/* The bytes that a process has sent to a ring over half full, since the daemon last read from it.
+ */
 struct ring_share {
     __u64 owner, bytes;
 };
@@ -79,7 +80,7 @@ INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
     return walk->stack.hash;
 }
 
-static long walk_loop_step(__u32 step, struct walk **walk) {
+static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
     return loop_ends_if(!walk_step(*walk));
 }
 
@@ -102,7 +103,7 @@ INLINE __u64 task_user_registers(struct task_struct *task) {
     return kernel_word(address + __builtin_offsetof(struct saved_registers, ip)) ? address : 0;
 }
 
-/* Make ready to walk the current task, whose labels were the last taken. */
+/* Prepare to walk the current task, after thread_take(). */
 INLINE bool walk_prepare(struct scratch *scratch, struct task_struct *task) {
     struct walk *walk = &scratch->walk;
     __u64 registers = task_user_registers(task);

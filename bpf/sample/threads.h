@@ -5,7 +5,7 @@
 #include "bpf/base/events.h"
 #include "bpf/sample/scratch.h"
 
-static long cgroup_path_step(__u32 step, struct scratch **scratch) {
+static long cgroup_path_step(__attribute__((unused)) __u32 step, struct scratch **scratch) {
     struct kernfs_node *node = (void *)(*scratch)->cgroup_node, *parent;
     if (bpf_core_field_exists(node->__parent))
         parent = BPF_CORE_READ(node, __parent);

@@ -2,7 +2,7 @@
  *
  * The kernel stops a perf event that fires kernel.perf_event_max_sample_rate / HZ times between two
  * scheduler ticks, and starts it again at the next tick. An idle CPU has no ticks, so it reaches
- * that count after some seconds, and the work that ends its rest would begin unsampled. */
+ * that count after some seconds, and the next work on it would begin unsampled. */
 #pragma once
 
 #include "bpf/base/events.h"
@@ -10,24 +10,8 @@
 /* kernel/events/core.c */
 #define MAX_INTERRUPTS (~0ULL)
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct hw_perf_event {
-    __u64 interrupts;
-};
-
-struct perf_event {
-    struct hw_perf_event hw;
-};
-
-struct bpf_perf_event_data_kern {
-    struct perf_event *event;
-};
-
-#pragma clang attribute pop
-
 /* The sample at which the kernel stops the timer still runs the program, which asks the daemon to
- * start it again. On a CPU that has not been idle the limit does what it is meant for, and stands.
+ * start it again. On a CPU that has not been idle the limit serves its purpose, and is respected.
  */
 INLINE void timer_report_stop(void *context, bool idle) {
     struct cpu_state *cpu = this_cpu();

@@ -25,7 +25,7 @@
 #define RUST_RWLOCK_WRITTEN_AND_AWAITED 0x7fffffffU
 #define RUST_RWLOCK_AWAITED_BY_BOTH 0xc0000000U /* plus the number of readers */
 
-/* As enum wait_flag, by the arguments alone. */
+/* Returns an enum wait_flag, judged by the arguments alone. */
 INLINE __u8 futex_flags(const struct saved_registers *saved) {
     if (saved->syscall != SYSCALL_FUTEX || registers_are_32_bit(saved))
         return 0;

@@ -16,7 +16,7 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
     row->switches = task_switches(task);
 }
 
-/* For a thread that has not switched since recording began, or whose switch was missed. */
+/* Stamp a thread that has not switched since recording began, or whose switch was missed. */
 INLINE void sweep_stamp(struct task_struct *task, struct thread_state *state, __u64 stamp,
                         __u64 switches) {
     __u32 sleep_state = task->__state;
@@ -29,7 +29,8 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread_state *state, __
     }
 }
 
-/* The time since `stamp`, if the thread still has it. A younger wait than the threshold is left to
+/* Claim the time since `stamp` by compare-and-swap, and return it; 0 if the stamp has changed. A
+ * wait shorter than the threshold is left to
  * be sampled when it ends, which spares reading the stacks of threads that are about to run.
  *
  * The kernel counts a time of throttling only when it is over. So under a quota, a wait for the CPU
@@ -48,7 +49,8 @@ INLINE __u64 sweep_claim(struct thread_state *state, __u64 stamp, enum count_kin
     return __sync_val_compare_and_swap(&state->stamp, stamp, claimed) == stamp ? length : 0;
 }
 
-/* Of row->waited_ns, by the wait's times of throttling that are over, if it has any. */
+/* The throttled part of row->waited_ns, in proportion to the wait's finished periods of throttling,
+ * if it has any. */
 INLINE __u64 sweep_throttled_ns(const struct sweep_row *row, struct task_struct *task,
                                 const struct thread_state *state) {
     __u64 throttled = throttling_end(&state->throttling, task, false);

@@ -10,7 +10,7 @@
 #include "bpf/sched/throttling.h"
 
 struct thread_state {
-    __u64 owner; /* of a slot: its task_number(), or one of SLOT_* */
+    __u64 owner; /* in a slot: the thread's task_number(), or one of SLOT_* */
 
     /* What every switch touches comes first. */
     __u64 stamp;
@@ -20,8 +20,8 @@ struct thread_state {
     __u64 slept_ns;                     /* up to its wake-up, less what sweeps credited */
     __u64 runnable_ns, blocked_ns;
     __u32 sleep_state;     /* as task_struct has it */
-    __u32 wake_latency_ns; /* from a wake-up to the run queue: the highest of late */
-    __u8 sleep_flags;      /* of the stamp that the wake-up replaced */
+    __u32 wake_latency_ns; /* from a wake-up to the run queue: a decaying maximum */
+    __u8 sleep_flags;      /* STAMP_* of the stamp that the wake-up replaced */
     __u8 has_waker;
     __u8 peak_level;
     struct estimator estimator;

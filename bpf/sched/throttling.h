@@ -10,7 +10,7 @@
 #define TASK_GROUP_DEPTH_MAX 8
 #define QUOTA_PERIOD_MAX_NS NS_PER_S
 
-/* What a thread keeps. */
+/* The part of a thread's state that this file keeps. */
 struct throttling {
     __u64 groups[2];                   /* addresses of the counters of the groups that limit it */
     __u64 queue;                       /* the address of its queue when it last became runnable */
@@ -22,8 +22,9 @@ INLINE __u64 groups_throttled_ns(const struct throttling *throttling) {
            (throttling->groups[1] ? kernel_word(throttling->groups[1]) : 0);
 }
 
-/* Whichever group above it was over its quota. Before Linux 6.6 only the clock of load tracking
- * has this, which runs slow on a busy CPU that is below its highest frequency. */
+/* A run queue's throttled time, whichever group above it was over its quota. Before Linux 6.6 only
+ * the clock of load tracking has this, which runs slow on a busy CPU that is below its highest
+ * frequency. */
 INLINE __u64 queue_throttled_ns(__u64 address) {
     struct cfs_rq *queue = (void *)address;
     if (bpf_core_field_exists(queue->throttled_clock_self_time))
@@ -37,7 +38,7 @@ INLINE __u64 task_queue(struct task_struct *task) {
     return bpf_core_field_exists(task->se.cfs_rq) ? (__u64)BPF_CORE_READ(task, se.cfs_rq) : 0;
 }
 
-/* When the task becomes runnable. */
+/* Call when the task becomes runnable. */
 INLINE void throttling_begin(struct throttling *throttling, struct task_struct *task) {
     if (!throttling->groups[0])
         return;
@@ -46,10 +47,10 @@ INLINE void throttling_begin(struct throttling *throttling, struct task_struct *
     throttling->groups_before = groups_throttled_ns(throttling);
 }
 
-/* When it runs: for how long it may have been throttled since, which can exceed its wait.
+/* Call when it runs. Returns how long it may have been throttled since, which can exceed its wait.
  *
- * A wake-up chooses the CPU after the hook has run, so the queue may be another than the one that
- * was noted. A group's queues run out at about the same time, and the noted one stands in for it.
+ * A wake-up chooses the CPU after the hook has run, so the queue may differ from the one that was
+ * noted. A group's queues run out at about the same time, and the noted one stands in for it.
  * If that one was not throttled at all, only the sum is left. */
 INLINE __u64 throttling_end(const struct throttling *throttling, struct task_struct *task,
                             bool slept) {
@@ -61,7 +62,7 @@ INLINE __u64 throttling_end(const struct throttling *throttling, struct task_str
     return groups_throttled_ns(throttling) - throttling->groups_before;
 }
 
-/* Of a weight that stands for a wait of that length. */
+/* The throttled share of a weight that stands for a wait of that length. */
 INLINE __u64 throttled_part(__u64 weight, __u64 throttled, __u64 length) {
     if (!throttled)
         return 0;

@@ -1,13 +1,13 @@
 /* Off-CPU time. A wait is sampled by its length once it is over (estimator.h), so nearly every
- * context switch only writes a stamp, no long wait is missed, and totals are unbiased.
+ * context switch only writes a time stamp, no long wait is missed, and totals are unbiased.
  *
  *   switch out   stamp the thread
  *   waking       stamp it again; if the wait is likely to be recorded, take the waker's stacks
  *   resume       divide the wait into blocked and runnable time, and sample each; if either is to
  *                be recorded, take the thread's stacks, still those that it waited in
  *
- * A sweep can take over the time since a stamp. It and the hooks exchange the stamp atomically, so
- * each nanosecond has one owner. */
+ * A sweep can claim the time since a stamp, and credit it to the window that ends. It and the hooks
+ * exchange the stamp atomically, so each nanosecond has one owner. */
 #pragma once
 
 #include "bpf/base/scope.h"
@@ -27,7 +27,8 @@
 #define STAMP_REPORTED 8 /* a sweep has reported the wait, and the daemon wants its user stack */
 #define STAMP_TIME(stamp) ((stamp) & ~15ULL)
 
-/* Longer delays between the scheduler's work and the hooks are accidents, and not allowed for. */
+/* The most that is corrected for, of the delay between the scheduler's work and a hook. Longer
+ * delays are outliers. */
 #define HOOK_DELAY_MAX_NS 1000000ULL
 
 /* A wait's blocked or runnable part. */
@@ -96,7 +97,8 @@ INLINE void thread_totals_take(struct scratch *scratch, struct task_struct *task
 
 /* Switching out */
 
-/* All but the stamp. `sleep_state` is TASK_RUNNING for a task that was preempted. */
+/* Start a wait, except for writing its stamp. `sleep_state` is TASK_RUNNING for a task that was
+ * preempted. */
 INLINE void wait_begin(struct task_struct *task, struct thread_state *state, __u32 sleep_state,
                        __u64 now) {
     state->switches = task_switches(task);
@@ -121,7 +123,7 @@ INLINE void thread_report_exit(struct task_struct *task, struct thread_state *st
     event_send(&event, sizeof(event), false);
 }
 
-/* The task has run, and the resume hook has not. */
+/* The task ran without the resume hook, so its last wait has no stack. */
 INLINE void wait_count_as_lost(struct task_struct *task, const struct thread_state *state,
                                __u64 ran_ns, __u64 now) {
     struct cpu_state *cpu = this_cpu();
@@ -159,8 +161,8 @@ INLINE void switch_out(struct task_struct *task, struct thread_state *state, boo
 
 /* Waking */
 
-/* Whether the waker is a thread or an interrupt that borrowed it shows in the kernel stack, which
- * the daemon reads. */
+/* Whether the waker is a thread or an interrupt that arrived in that thread shows in the kernel
+ * stack, which the daemon reads. */
 INLINE void waker_take(void *context, struct thread_stacks *waker) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct scratch *scratch = scratch_get(SCRATCH_WAKING);
@@ -188,7 +190,7 @@ INLINE void waking(void *context, struct task_struct *task, struct thread_state 
     throttling_begin(&state->throttling, task);
 
     /* The task stays blocked until it is on a run queue, and how long that takes is not known yet.
-     * If it takes much longer than it did of late, the wait may be recorded without its waker. */
+     * If it takes much longer than it recently did, the wait may be recorded without its waker. */
     estimator_review(&state->estimator, now, controls.thread_quota);
     __u64 longest = state->slept_ns + 2ULL * state->wake_latency_ns;
     if ((stamp & STAMP_CREDITED ||
@@ -201,14 +203,14 @@ INLINE void waking(void *context, struct task_struct *task, struct thread_state 
 
 /* Resuming */
 
-/* The rest of a wait that a sweep has credited is always recorded: it brings the waker. */
+/* The rest of a wait that a sweep has credited is always recorded: only it has the waker. */
 INLINE __u64 wait_weigh(struct thread_state *state, __u64 length, __u64 flags, __u64 now) {
     if (flags & STAMP_CREDITED)
         return length ?: 1;
     return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, length, now, controls.thread_quota);
 }
 
-/* Divide the wait that ends, and weigh its parts.
+/* Divide the wait that ends into its blocked and runnable parts, and give each its sampling weight.
  *
  * Between a wake-up and the run queue, an idle CPU must be woken, which in a virtual machine takes
  * longer than many a wait. That is no shortage of CPUs. As in the scheduler's statistics, it counts

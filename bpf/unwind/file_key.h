@@ -23,7 +23,7 @@ INLINE void inode_read_mtime(struct inode *inode, __u64 *ret_seconds, __u32 *ret
     *ret_nanoseconds = BPF_CORE_READ(mtime, tv_nsec);
 }
 
-/* Inode numbers are reused at once and files are rewritten in place, so the key takes in whatever
+/* Inode numbers are reused at once and files are rewritten in place, so the key includes whatever
  * changes with the content. A file's owner chooses its size and time, and with an unkeyed hash
  * could choose another file's key, and so supply that file's names. */
 INLINE __u64 file_key(struct file *file) {

@@ -13,7 +13,7 @@ __u32 last_file_id SEC(".data.file_ids");
 DEFINE_MAP(files, BPF_MAP_TYPE_HASH, __u64, struct file_entry, FILES_MAX, 0);
 
 /* One step from a file towards the process's root. */
-static long file_path_step(__u32 step, struct walk **walk) {
+static long file_path_step(__attribute__((unused)) __u32 step, struct walk **walk) {
     struct mapping_search *search = &(*walk)->search;
     struct dentry *dentry = (void *)search->dentry;
     struct vfsmount *visible = (void *)search->mount;
@@ -77,7 +77,7 @@ SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
     return event_send_with_path(event, &event->path, true);
 }
 
-/* Fill in walk->mapping.file. A file with id 0 could not be kept. */
+/* Fill in walk->mapping.file. Its id is 0 if the file could not be added. */
 SUBPROGRAM int file_resolve(struct walk *walk, __u64 key, __u64 file) {
     if (!walk)
         return 0;
@@ -94,7 +94,7 @@ SUBPROGRAM int file_resolve(struct walk *walk, __u64 key, __u64 file) {
         return 0;
     }
 
-    /* The first walk that comes to a prefetch file announces it again, which hurries it. */
+    /* The first walk that needs a prefetched file announces it again, which raises its priority. */
     struct file_entry added = {
         .announce_at = prefetch ? 0 : bpf_ktime_get_ns() + ANNOUNCE_AGAIN_NS,
         .id = __sync_fetch_and_add(&last_file_id, 1) % FILE_ID_MASK + 1,

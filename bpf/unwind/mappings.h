@@ -58,7 +58,8 @@ SUBPROGRAM int maple_find(struct walk *walk, __u64 address) {
     return false;
 }
 
-static long note_vma(struct task_struct *task, struct vm_area_struct *vma, struct walk **walk) {
+static long note_vma(__attribute__((unused)) struct task_struct *task, struct vm_area_struct *vma,
+                     struct walk **walk) {
     (*walk)->search.entry = (__u64)vma;
     return 0;
 }

@@ -28,9 +28,9 @@ struct mapping_search {
     struct file_event file;
 };
 
-/* Working memory for runtimes.h. The unwinder fills in the first four. */
+/* Working memory for bpf/runtimes/. The unwinder fills in the first four. */
 struct interpreted_walk {
-    __u32 build, file_id;                      /* of the runtime nearest to the leaf, or 0 */
+    __u32 build, file_id;                      /* of the runtime nearest the leaf, or 0 */
     __u64 file_key;                            /* of that file */
     __u32 stack_pointers[USER_FRAMES_MAX + 1]; /* the low half of each native frame's */
 
@@ -59,7 +59,7 @@ struct walk {
     struct mapping mapping_cache[MAPPING_CACHE_SIZE];
     __u64 mapping_cache_next;
     __u64 row_low, row_high;
-    __u32 rule_cache; /* where this CPU's begins */
+    __u32 rule_cache; /* where this CPU's part of `rule_caches` begins */
 
     __u64 word; /* what walk_read() found */
     __u64 block_address;

@@ -57,8 +57,8 @@ INLINE __u32 table_word_at(__u64 word) {
     return cell ? cell->words[word % 4] : 0;
 }
 
-/* Halve the rows from row_low to row_high; those before row_low start at or below the
- * offset. */
+/* One step of the binary search between row_low and row_high. The rows before row_low start at or
+ * below the offset. */
 SUBPROGRAM int walk_search_step(struct walk *walk, __u64 page_offset) {
     if (!walk || walk->row_low >= walk->row_high)
         return false;
@@ -89,8 +89,8 @@ SUBPROGRAM int walk_search_table(struct walk *walk, __u64 offset) {
 }
 
 /* Copy that rule to walk->rule, if there is one. A search misses the processor's caches three or
- * four times, so its result is kept: one word, which no interrupt can tear, has 48 bits of the
- * hash and the rule's number. */
+ * four times, so its result is cached. An entry is one word, which no interrupt can tear: 48 bits
+ * of the hash, and the rule's number. */
 SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
     if (!walk)
         return false;
@@ -99,30 +99,30 @@ SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
     __u64 *slot = rule_cache_slot(walk->rule_cache + hash % RULE_CACHE_SLOTS);
     if (!slot)
         return false;
-    __u64 kept = *(volatile __u64 *)slot;
-    if ((kept ^ hash) >> 16) {
+    __u64 cached = *(volatile __u64 *)slot;
+    if ((cached ^ hash) >> 16) {
         int found = walk_search_table(walk, offset);
         if (found < 0)
             return false;
-        kept = hash >> 16 << 16 | found;
+        cached = hash >> 16 << 16 | found;
         if (!walk->interrupted) /* unlike return addresses, leaves seldom come again */
-            *slot = kept;
+            *slot = cached;
     }
     const struct table_cell *cell =
-        table_cell_at((file->table_word + unwind_rules_word(&file->layout)) / 4 + (__u16)kept);
+        table_cell_at((file->table_word + unwind_rules_word(&file->layout)) / 4 + (__u16)cached);
     if (!cell)
         return false;
     __builtin_memcpy(&walk->rule, cell, sizeof(walk->rule));
     return true;
 }
 
-/* Both end the walk, so a step can return them. */
+/* This and walk_fail() return false, so that a step can return their result. */
 INLINE int walk_end(struct walk *walk, enum walk_end end) {
     walk->stack.end = end;
     return false;
 }
 
-/* A dead end after a frame pointer was followed is the fault of the code that had no row. */
+/* After a frame pointer was followed, a failure is put down to the code that had no row. */
 INLINE int walk_fail(struct walk *walk, enum walk_end end) {
     return walk_end(walk, walk->guessed ? WALK_NO_ROW : end);
 }
@@ -216,7 +216,7 @@ SUBPROGRAM int walk_by_signal_frame(struct walk *walk) {
     return true;
 }
 
-/* Leave a frame that has changed no register but the stack pointer. */
+/* Step out of a frame that has changed no register but the stack pointer. */
 INLINE int walk_by_depth(struct walk *walk, __u64 depth) {
     walk->rule.ip_place = PLACE_CFA;
     walk->rule.ip_offset = -RETURN_ADDRESS_BYTES;
@@ -236,7 +236,8 @@ SUBPROGRAM int walk_depth_outside_frame(struct walk *walk) {
 }
 
 /* Compilers also leave out the frame on paths that make no call. The return address is then on top
- * of the stack, but so may any other pointer to code be. */
+ * of the stack, but any other pointer to code could be there too. So only mark that a caller may be
+ * missing. */
 INLINE void walk_mark_missing_caller(struct walk *walk) {
     __u64 sp = walk->registers[REGISTER_SP];
     if (walk->interrupted && sp % STACK_ALIGNMENT && walk_read(walk, sp) &&
@@ -315,7 +316,7 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     __u8 type = has_table && walk_find_rule(walk, offset) ? walk->rule.type : UNWIND_NONE;
     if (type == UNWIND_NONE && has_table && walk_returns_to_entry(walk, offset))
         type = UNWIND_FIBER_ROOT;
-    /* These are returned to at their first byte. */
+    /* No call precedes these return addresses, so undo the subtraction above. */
     if ((type == UNWIND_SIGNAL && walk->stack.depth) || type == UNWIND_FIBER_ROOT)
         offset += !walk->interrupted;
 

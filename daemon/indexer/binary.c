@@ -92,10 +92,8 @@ void binary_free(struct binary *binary) {
 struct section binary_section_at(const struct binary *binary, size_t number) {
     Elf_Scn *handle = elf_getscn(binary->elf, number);
     GElf_Shdr header;
-    if (!handle || !gelf_getshdr(handle, &header) || header.sh_type == SHT_NOBITS)
-        return (struct section){0};
-
-    if (header.sh_flags & SHF_COMPRESSED && elf_compress(handle, 0, 0) < 0)
+    if (!handle || !gelf_getshdr(handle, &header) || header.sh_type == SHT_NOBITS ||
+        (header.sh_flags & SHF_COMPRESSED && elf_compress(handle, 0, 0) < 0))
         return (struct section){0};
     Elf_Data *data = elf_getdata(handle, NULL);
     if (!data || !data->d_buf)

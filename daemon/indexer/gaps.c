@@ -11,7 +11,7 @@ bool binary_may_hold_libc(const struct binary *binary) {
     return true;
 }
 
-static void gaps_add(struct gaps *gaps, const struct rows *rows, struct range code,
+static void gaps_add(range_list *gaps, const struct rows *rows, struct range code,
                      bool skips_padding) {
     const struct region *region = rows_region_from(rows, code.start);
     const struct region *last = region ? &rows->regions.items[rows->committed_count - 1] : NULL;
@@ -19,7 +19,7 @@ static void gaps_add(struct gaps *gaps, const struct rows *rows, struct range co
         uint64_t end = region ? MIN(region->start, code.end) : code.end;
         uint64_t alignment = MIN(end & -end, FUNCTION_ALIGNMENT_MAX);
         if (start < end && !(skips_padding && end - start < alignment))
-            VECTOR_PUSH(&gaps->ranges, (struct range){start, end});
+            VECTOR_PUSH(gaps, (struct range){start, end});
         if (!region)
             return;
         start = region->end;
@@ -27,7 +27,7 @@ static void gaps_add(struct gaps *gaps, const struct rows *rows, struct range co
     }
 }
 
-struct gaps gaps_find(const struct rows *rows) {
+range_list gaps_find(const struct rows *rows) {
     const struct binary *binary = rows->binary;
     AUTO_VECTOR range_list code = {0};
     GElf_Shdr header;
@@ -41,7 +41,7 @@ struct gaps gaps_find(const struct rows *rows) {
                         (struct range){segment->p_vaddr, segment->p_vaddr + segment->p_filesz});
     VECTOR_SORT(&code, range_compare);
 
-    struct gaps gaps = {0};
+    range_list gaps = {0};
     /* A gap with the size and alignment of padding is assumed to be padding, and is not read. */
     bool skips_padding = !binary_may_hold_libc(binary);
     uint64_t done_to = 0;
@@ -56,8 +56,8 @@ struct gaps gaps_find(const struct rows *rows) {
     return gaps;
 }
 
-const struct range *gaps_at(const struct gaps *gaps, uint64_t address) {
-    const struct range *ranges = gaps->ranges.items;
-    size_t first = FIRST_WHERE(i, gaps->ranges.count, ranges[i].end > address);
-    return first < gaps->ranges.count && ranges[first].start <= address ? &ranges[first] : NULL;
+const struct range *gaps_at(const range_list *gaps, uint64_t address) {
+    const struct range *ranges = gaps->items;
+    size_t first = FIRST_WHERE(i, gaps->count, ranges[i].end > address);
+    return first < gaps->count && ranges[first].start <= address ? &ranges[first] : NULL;
 }

@@ -9,14 +9,10 @@
 /* The most code without unwind information whose instructions are read. */
 #define GAP_BYTES_MAX (16 * MIB)
 
-struct gaps {
-    range_list ranges; /* sorted, each within one segment's bytes */
-};
-
-/* For a local: `AUTO_VECTOR struct gaps gaps = gaps_find(rows);` */
-struct gaps gaps_find(const struct rows *rows);
+/* Sorted, and each within one segment's bytes. For a local: `AUTO_VECTOR range_list gaps = …;` */
+range_list gaps_find(const struct rows *rows);
 /* NULL if the address is in none. */
-const struct range *gaps_at(const struct gaps *gaps, uint64_t address);
+const struct range *gaps_at(const range_list *gaps, uint64_t address);
 
 /* Inspecting every function or gap reads the whole file. That is worth it only for a small file, or
  * one that may have the C library's own assembly. */

@@ -275,7 +275,7 @@ TEST(test_every_instruction_of_openblass_assembly_has_a_caller) {
     AUTO(binary) *binary = binary_load(LIBRARIES "openblas-pthread/libopenblas.so.0");
     AUTO(rows) *rows = rows_new(binary);
     cfi_read_eh_frame(rows, binary);
-    AUTO_VECTOR struct gaps gaps = gaps_find(rows);
+    AUTO_VECTOR range_list gaps = gaps_find(rows);
     AUTO_VECTOR struct functions functions = {0};
     symtab_read_functions(&functions, binary);
     flow_read(rows, &functions, 0);

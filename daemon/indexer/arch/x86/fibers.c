@@ -55,10 +55,10 @@ static void labels_find(struct rows *rows, const struct range *gap) {
     }
 }
 
-void fibers_find(struct rows *rows, const struct gaps *gaps) {
+void fibers_find(struct rows *rows, const range_list *gaps) {
     if (binary_may_hold_libc(rows->binary))
         start_context_find(rows);
-    VECTOR_FOREACH(gap, &gaps->ranges)
+    VECTOR_FOREACH(gap, gaps)
         if (gap->end - gap->start <= GAP_BYTES_MAX)
             labels_find(rows, gap);
 }

@@ -45,7 +45,7 @@ struct start {
 
 struct flow {
     const struct binary *binary;
-    struct gaps gaps;
+    range_list gaps;
     uint64_t base; /* the address of the first mark */
     uint16_t *marks;
     VECTOR(struct unwind_rule) rules; /* from 1 */
@@ -415,7 +415,7 @@ static void padded_entries_add(struct flow *flow, const struct range *gap) {
 
 static void flow_start(struct flow *flow, const struct functions *functions, uint64_t entry_point) {
     bool has_symbols = binary_has_section(flow->binary, ".symtab");
-    VECTOR_FOREACH(gap, &flow->gaps.ranges)
+    VECTOR_FOREACH(gap, &flow->gaps)
         if (!has_symbols)
             padded_entries_add(flow, gap);
     VECTOR_FOREACH(function, &functions->all)
@@ -427,7 +427,7 @@ static void flow_start(struct flow *flow, const struct functions *functions, uin
 }
 
 static void flow_clear(struct flow *flow) {
-    free(flow->gaps.ranges.items);
+    free(flow->gaps.items);
     free(flow->marks);
     free(flow->rules.items);
     table_clear(&flow->rule_numbers);
@@ -446,26 +446,26 @@ void flow_read(struct rows *rows, const struct functions *functions, uint64_t en
     CLEANUP(flow_clear) struct flow flow = {.binary = rows->binary, .gaps = gaps_find(rows)};
     uint64_t bytes = 0;
     size_t count = 0;
-    VECTOR_FOREACH(gap, &flow.gaps.ranges) {
+    VECTOR_FOREACH(gap, &flow.gaps) {
         if (bytes + (gap->end - gap->start) > GAP_BYTES_MAX ||
-            (count && gap->end - flow.gaps.ranges.items[0].start > SPAN_BYTES_MAX))
+            (count && gap->end - flow.gaps.items[0].start > SPAN_BYTES_MAX))
             continue;
         bytes += gap->end - gap->start;
-        flow.gaps.ranges.items[count++] = *gap;
+        flow.gaps.items[count++] = *gap;
     }
-    flow.gaps.ranges.count = count;
+    flow.gaps.count = count;
     if (!count)
         return;
 
-    flow.base = flow.gaps.ranges.items[0].start;
-    flow.marks = xcalloc(flow.gaps.ranges.items[count - 1].end - flow.base, sizeof(*flow.marks));
+    flow.base = flow.gaps.items[0].start;
+    flow.marks = xcalloc(flow.gaps.items[count - 1].end - flow.base, sizeof(*flow.marks));
     flow.steps_left = (int64_t)bytes * STEPS_PER_BYTE;
     noreturn_find(flow.binary, &flow.gaps, functions, &flow.noreturn);
     flow_start(&flow, functions, entry_point);
     flow_drain(&flow);
-    VECTOR_FOREACH(gap, &flow.gaps.ranges)
+    VECTOR_FOREACH(gap, &flow.gaps)
         flow_guess(&flow, gap);
-    VECTOR_FOREACH(gap, &flow.gaps.ranges)
+    VECTOR_FOREACH(gap, &flow.gaps)
         flow_write(&flow, gap, rows);
     rows_commit(rows);
 }

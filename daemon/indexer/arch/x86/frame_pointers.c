@@ -36,7 +36,7 @@ static void blocks_check(struct rows *rows, const struct range *gap, struct rang
     }
 }
 
-void frame_pointers_find(struct rows *rows, const struct gaps *gaps,
+void frame_pointers_find(struct rows *rows, const range_list *gaps,
                          const struct functions *functions) {
     AUTO_VECTOR range_list symbols = {0};
     VECTOR_FOREACH(function, &functions->all)
@@ -45,7 +45,7 @@ void frame_pointers_find(struct rows *rows, const struct gaps *gaps,
     VECTOR_SORT(&symbols, range_compare);
 
     size_t next = 0;
-    VECTOR_FOREACH(gap, &gaps->ranges) {
+    VECTOR_FOREACH(gap, gaps) {
         uint64_t checked_to = gap->start;
         for (; next < symbols.count && symbols.items[next].start < gap->end; next++) {
             struct range symbol = {symbols.items[next].start,

@@ -28,10 +28,10 @@ static void calls_find(const struct binary *binary, const struct range *gap, cal
     }
 }
 
-void noreturn_find(const struct binary *binary, const struct gaps *gaps,
+void noreturn_find(const struct binary *binary, const range_list *gaps,
                    const struct functions *functions, struct table *ret) {
     AUTO_VECTOR call_list calls = {0};
-    VECTOR_FOREACH(gap, &gaps->ranges)
+    VECTOR_FOREACH(gap, gaps)
         calls_find(binary, gap, &calls);
 
     AUTO_TABLE callees = {0}; /* by `next` */

@@ -56,8 +56,8 @@ void arch_read_sigreturns(struct rows *rows) {
         {{0xb8, 0x0f, 0, 0, 0, 0x0f, 0x05}, 7},
     };
     const struct unwind_rule rule = rule_of_type(UNWIND_SIGNAL);
-    AUTO_VECTOR struct gaps gaps = gaps_find(rows);
-    VECTOR_FOREACH(gap, &gaps.ranges) {
+    AUTO_VECTOR range_list gaps = gaps_find(rows);
+    VECTOR_FOREACH(gap, &gaps) {
         const uint8_t *bytes = binary_bytes_at(rows->binary, gap->start).at;
         for (size_t i = 0; i < LENGTH(forms) && bytes; i++) {
             const uint8_t *found =
@@ -79,7 +79,7 @@ void arch_derive_rows(struct rows *rows, const struct functions *functions) {
     uint64_t entry_point = entry_point_is_real(rows->binary) ? rows->binary->header.e_entry : 0;
     const struct unwind_rule root = rule_of_type(UNWIND_ROOT);
     rows_override(rows, entry_point, &root);
-    AUTO_VECTOR struct gaps gaps = gaps_find(rows);
+    AUTO_VECTOR range_list gaps = gaps_find(rows);
     fibers_find(rows, &gaps);
     frame_pointers_find(rows, &gaps, functions);
     flow_read(rows, functions, entry_point);
