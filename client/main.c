@@ -59,7 +59,7 @@ static int run_command(const struct command *command, int argc, char **argv) {
             VECTOR_PUSH(&tables, group->options);
     VECTOR_PUSH(&tables, NULL);
 
-    int first = options_parse(tables.items, argc, argv);
+    int first = options_parse(tables.items, command->name, argc, argv);
     if (first < 0)
         return ERROR_USAGE;
     if (wants_help) {

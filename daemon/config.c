@@ -1,13 +1,13 @@
 #include "config.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <ini.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/options.h"
 #include "base/units.h"
 #include "privileges.h"
 
@@ -16,19 +16,32 @@
 #define SECTION "lookbackd"
 #define BLANKS " \t\r"
 
-enum value_type {
-    VALUE_PATH,
-    VALUE_NUMBER,
-    VALUE_DURATION,
-    VALUE_SIZE,
-    VALUE_SWITCH,
-};
+/* A setting's type is its parser. Paths are copied, since the file's text does not last. */
+static const char *parse_path(const char *text, void *field) {
+    free(*(char **)field);
+    *(char **)field = xstrdup(text);
+    return *text ? NULL : "a path is needed";
+}
+
+static const char *parse_duration(const char *text, void *field) {
+    return duration_parse(text, field);
+}
+
+static const char *parse_switch(const char *text, void *field) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (!strcasecmp(text, words[i])) {
+            *(bool *)field = i & 1;
+            return NULL;
+        }
+    return "not yes or no";
+}
 
 /* A flag, and the key of the same name. */
 struct setting {
     const char *name;
     const char *placeholder;
-    enum value_type type;
+    const char *(*parse)(const char *text, void *field);
     size_t offset;
     const char *initial;  /* NULL leaves the field zero */
     uint64_t least, most; /* no bounds if `most` is 0 */
@@ -38,53 +51,37 @@ struct setting {
 #define FIELD(name) offsetof(struct config, name)
 
 static const struct setting settings[] = {
-    {"state-dir", "DIR", VALUE_PATH, FIELD(state_dir), "/var/lib/lookback", 0, 0,
+    {"state-dir", "DIR", parse_path, FIELD(state_dir), "/var/lib/lookback", 0, 0,
      "where profiles are kept"},
-    {"socket", "PATH", VALUE_PATH, FIELD(socket), "/run/lookback/socket", 0, 0,
+    {"socket", "PATH", parse_path, FIELD(socket), "/run/lookback/socket", 0, 0,
      "where lookback connects"},
-    {"cgroup", "PATH", VALUE_PATH, FIELD(cgroup), NULL, 0, 0,
+    {"cgroup", "PATH", parse_path, FIELD(cgroup), NULL, 0, 0,
      "record only this cgroup v2 directory (the whole host)"},
-    {"frequency", "HZ", VALUE_NUMBER, FIELD(frequency_hz), "99", 1, 10000,
+    {"frequency", "HZ", option_number, FIELD(frequency_hz), "99", 1, 10000,
      "CPU samples a second on each CPU"},
-    {"window", "DURATION", VALUE_DURATION, FIELD(window_ns), "10s", NS_PER_S, 5 * NS_PER_MINUTE,
+    {"window", "DURATION", parse_duration, FIELD(window_ns), "10s", NS_PER_S, 5 * NS_PER_MINUTE,
      "how often counts are written"},
-    {"retain", "DURATION", VALUE_DURATION, FIELD(retain_ns), "7d", NS_PER_S, 3650 * NS_PER_DAY,
+    {"retain", "DURATION", parse_duration, FIELD(retain_ns), "7d", NS_PER_S, 3650 * NS_PER_DAY,
      "how long history is kept"},
-    {"max-size", "SIZE", VALUE_SIZE, FIELD(max_size_bytes), NULL, 64 * KIB, UINT64_MAX,
+    {"max-size", "SIZE", option_size, FIELD(max_size_bytes), NULL, 64 * KIB, UINT64_MAX,
      "the most disk to use (64M a CPU, at least 1G)"},
-    {"faults", "yes|no", VALUE_SWITCH, FIELD(faults), "yes", 0, 0, "record page-fault stacks"},
-    {"wait-budget", "N", VALUE_NUMBER, FIELD(wait_budget), "50", 1, 100000,
+    {"faults", "yes|no", parse_switch, FIELD(faults), "yes", 0, 0, "record page-fault stacks"},
+    {"wait-budget", "N", option_number, FIELD(wait_budget), "50", 1, 100000,
      "waits unwound a second on each CPU"},
-    {"count-entries", "N", VALUE_NUMBER, FIELD(count_entries), "0", 0, 1 << 24,
+    {"count-entries", "N", option_number, FIELD(count_entries), "0", 0, 1 << 24,
      "size of the kernel's count maps; 0 suits the CPU count"},
-    {"unwind-size", "SIZE", VALUE_SIZE, FIELD(unwind_size_bytes), "0", 0, 2 * GIB,
+    {"unwind-size", "SIZE", option_size, FIELD(unwind_size_bytes), "0", 0, 2 * GIB,
      "most memory for unwind tables; 0 suits the host"},
-    {"compact-length", "DURATION", VALUE_DURATION, FIELD(compaction[0].length_ns), "5m", 0,
+    {"compact-length", "DURATION", parse_duration, FIELD(compaction[0].length_ns), "5m", 0,
      NS_PER_DAY, "windows are gathered into files this long"},
-    {"compact-after", "DURATION", VALUE_DURATION, FIELD(compaction[0].after_ns), "0s", 0, 0,
+    {"compact-after", "DURATION", parse_duration, FIELD(compaction[0].after_ns), "0s", 0, 0,
      "once they are this old"},
-    {"coarsen-length", "DURATION", VALUE_DURATION, FIELD(compaction[1].length_ns), "1h", 0,
+    {"coarsen-length", "DURATION", parse_duration, FIELD(compaction[1].length_ns), "1h", 0,
      NS_PER_DAY, "those are gathered into files this long"},
-    {"coarsen-after", "DURATION", VALUE_DURATION, FIELD(compaction[1].after_ns), "1h", 0, 0,
+    {"coarsen-after", "DURATION", parse_duration, FIELD(compaction[1].after_ns), "1h", 0, 0,
      "once they are this old"},
-    {"coarsen-step", "DURATION", VALUE_DURATION, FIELD(compaction[1].resolution_ns), "1m", 0,
+    {"coarsen-step", "DURATION", parse_duration, FIELD(compaction[1].resolution_ns), "1m", 0,
      NS_PER_DAY, "with weights for each step of this length"},
-};
-
-/* getopt's values for the flags that are not settings; a setting's is FLAG_SETTING + its index. */
-enum {
-    FLAG_HELP = 'h',
-    FLAG_CONFIG = 256,
-    FLAG_CHECK,
-    FLAG_VERSION,
-    FLAG_SETTING,
-};
-
-static const struct option plain_flags[] = {
-    {"config", required_argument, NULL, FLAG_CONFIG},
-    {"check", no_argument, NULL, FLAG_CHECK},
-    {"help", no_argument, NULL, FLAG_HELP},
-    {"version", no_argument, NULL, FLAG_VERSION},
 };
 
 static void help_print(void) {
@@ -105,20 +102,10 @@ static void help_print(void) {
     }
 }
 
-static const char *switch_parse(const char *text, bool *ret) {
-    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-    for (size_t i = 0; i < LENGTH(words); i++)
-        if (!strcasecmp(text, words[i])) {
-            *ret = i & 1;
-            return NULL;
-        }
-    return "not yes or no";
-}
-
-static struct unit_text bound_text(enum value_type type, uint64_t bound) {
-    if (type == VALUE_DURATION)
+static struct unit_text bound_text(const struct setting *setting, uint64_t bound) {
+    if (setting->parse == parse_duration)
         return duration_text((int64_t)bound);
-    if (type == VALUE_SIZE)
+    if (setting->parse == option_size)
         return size_text(bound);
     struct unit_text number;
     snprintf(number.text, sizeof(number.text), "%" PRIu64, bound);
@@ -129,26 +116,7 @@ static struct unit_text bound_text(enum value_type type, uint64_t bound) {
 static int setting_apply(const struct setting *setting, const char *value, const char *place,
                          struct config *config) {
     void *field = (char *)config + setting->offset;
-    const char *fault = NULL;
-    switch (setting->type) {
-    case VALUE_PATH:
-        free(*(char **)field);
-        *(char **)field = xstrdup(value);
-        fault = *value ? NULL : "a path is needed";
-        break;
-    case VALUE_NUMBER:
-        fault = number_parse(value, field);
-        break;
-    case VALUE_DURATION:
-        fault = duration_parse(value, field);
-        break;
-    case VALUE_SIZE:
-        fault = size_parse(value, field);
-        break;
-    case VALUE_SWITCH:
-        fault = switch_parse(value, field);
-        break;
-    }
+    const char *fault = setting->parse(value, field);
     if (fault)
         return log_refusal(-EINVAL, "%s%s \"%s\": %s", place, setting->name, value, fault);
     if (!setting->most)
@@ -160,7 +128,7 @@ static int setting_apply(const struct setting *setting, const char *value, const
     bool low = amount < setting->least;
     return log_refusal(-ERANGE, "%s%s \"%s\": must be at %s %s", place, setting->name, value,
                        low ? "least" : "most",
-                       bound_text(setting->type, low ? setting->least : setting->most).text);
+                       bound_text(setting, low ? setting->least : setting->most).text);
 }
 
 struct config_file {
@@ -245,42 +213,38 @@ static int file_apply(const char *named, struct config *config) {
 struct flags {
     const char *file;
     const char *values[LENGTH(settings)];
-    bool check;
+    bool check, help, version;
 };
+
+/* A setting's flag is applied after the file. */
+static const char *value_keep(const char *text, void *target) {
+    *(const char **)target = text;
+    return NULL;
+}
 
 /* Returns what config_parse() does. */
 static int flags_parse(int argc, char **argv, struct flags *flags) {
-    struct option options[LENGTH(settings) + LENGTH(plain_flags) + 1] = {0};
-    for (int i = 0; i < (int)LENGTH(settings); i++)
-        options[i] = (struct option){settings[i].name, required_argument, NULL, FLAG_SETTING + i};
-    memcpy(options + LENGTH(settings), plain_flags, sizeof(plain_flags));
-
-    optind = 0;
-    for (int at = 1, flag; (flag = getopt_long(argc, argv, "+:h", options, NULL)) >= 0; at = optind)
-        switch (flag) {
-        case FLAG_HELP:
-            help_print();
-            return 1;
-        case FLAG_VERSION:
-            puts("lookbackd " LOOKBACK_VERSION);
-            return 1;
-        case FLAG_CONFIG:
-            flags->file = optarg;
-            break;
-        case FLAG_CHECK:
-            flags->check = true;
-            break;
-        case ':':
-            return log_refusal(-EINVAL, "%s needs a value", argv[at]);
-        case '?':
-            return log_refusal(-EINVAL, "unknown option %s (see lookbackd --help)", argv[at]);
-        default:
-            flags->values[flag - FLAG_SETTING] = optarg;
-        }
-    if (optind < argc)
+    const struct option_spec plain[] = {
+        {"config", 0, "FILE", value_keep, &flags->file, NULL},
+        {"check", 0, NULL, option_flag, &flags->check, NULL},
+        {"help", 'h', NULL, option_flag, &flags->help, NULL},
+        {"version", 0, NULL, option_flag, &flags->version, NULL},
+        {0},
+    };
+    struct option_spec values[LENGTH(settings) + 1] = {0};
+    for (size_t i = 0; i < LENGTH(settings); i++)
+        values[i] = (struct option_spec){
+            settings[i].name, 0, settings[i].placeholder, value_keep, &flags->values[i], NULL};
+    int first =
+        options_parse((const struct option_spec *[]){plain, values, NULL}, NULL, argc, argv);
+    if (flags->help)
+        help_print();
+    else if (flags->version)
+        puts("lookbackd " LOOKBACK_VERSION);
+    else if (first >= 0 && first < argc)
         return log_refusal(-EINVAL, "unexpected argument \"%s\" (queries go to lookback)",
-                           argv[optind]);
-    return 0;
+                           argv[first]);
+    return flags->help || flags->version ? 1 : MIN(first, 0);
 }
 
 int config_parse(int argc, char **argv, struct config *ret) {

@@ -15,54 +15,46 @@
 /* The types of unit that have processes. */
 static const char *const unit_suffixes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
 
-static bool slice_ends_with(struct slice slice, const char *suffix) {
-    size_t length = strlen(suffix);
-    return slice.length >= length && !memcmp(slice.text + slice.length - length, suffix, length);
-}
-
 /* The last component for which `match` gives something. */
-static struct slice innermost(const char *path, struct slice (*match)(struct slice component)) {
-    struct slice found = {"", 0};
-    for (const char *at = path; *at; at += *at == '/') {
-        struct slice component = {at, strcspn(at, "/")}, matched = match(component);
+static struct text innermost(const char *path, struct text (*match)(struct text component)) {
+    struct text found = {"", 0};
+    for (struct text rest = text_of(path); rest.length;) {
+        struct text matched = match(text_take_until(&rest, '/'));
         if (matched.length)
             found = matched;
-        at += component.length;
     }
     return found;
 }
 
-static struct slice match_unit(struct slice component) {
+static struct text match_unit(struct text component) {
     for (size_t i = 0; i < LENGTH(unit_suffixes); i++)
-        if (slice_ends_with(component, unit_suffixes[i])) {
+        if (text_ends(component, unit_suffixes[i])) {
             /* systemd puts an underscore before a name that the kernel might claim. */
-            bool escaped = component.text[0] == '_';
-            return (struct slice){component.text + escaped, component.length - escaped};
+            text_strip_start(&component, "_");
+            return component;
         }
-    return (struct slice){0};
+    return (struct text){0};
 }
 
 /* ID, RUNTIME-ID or SLICE:RUNTIME:ID, with or without ".scope". A conmon is the monitor that
  * CRI-O and podman run beside a container. */
-static struct slice match_container(struct slice component) {
-    if (slice_ends_with(component, ".scope"))
-        component.length -= strlen(".scope");
+static struct text match_container(struct text component) {
+    text_strip_end(&component, ".scope");
     if (component.length < CONTAINER_ID_DIGITS)
-        return (struct slice){0};
-    struct slice prefix = {component.text, component.length - CONTAINER_ID_DIGITS};
-    struct slice id = {component.text + prefix.length, CONTAINER_ID_DIGITS};
-    bool delimited = !prefix.length || slice_ends_with(prefix, "-") || slice_ends_with(prefix, ":");
-    if (!delimited || slice_ends_with(prefix, "conmon-") ||
-        strspn(id.text, "0123456789abcdef") != id.length)
-        return (struct slice){0};
+        return (struct text){0};
+    struct text prefix = {component.at, component.length - CONTAINER_ID_DIGITS};
+    struct text id = {component.at + prefix.length, CONTAINER_ID_DIGITS};
+    bool delimited = !prefix.length || text_ends(prefix, "-") || text_ends(prefix, ":");
+    if (!delimited || text_ends(prefix, "conmon-") || !text_all(id, is_hex_digit))
+        return (struct text){0};
     return id;
 }
 
-struct slice cgroup_unit(const char *path) {
+struct text cgroup_unit(const char *path) {
     return innermost(path, match_unit);
 }
 
-struct slice cgroup_container(const char *path) {
+struct text cgroup_container(const char *path) {
     return innermost(path, match_container);
 }
 

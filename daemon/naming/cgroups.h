@@ -2,19 +2,14 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/text.h"
 #include "base/worker.h"
 
-/* Part of a longer string. */
-struct slice {
-    const char *text;
-    size_t length;
-};
-
 /* The innermost systemd unit in a cgroup's path; empty without one. */
-struct slice cgroup_unit(const char *path);
+struct text cgroup_unit(const char *path);
 
 /* The 64-digit id of the innermost container in it; empty without one. */
-struct slice cgroup_container(const char *path);
+struct text cgroup_container(const char *path);
 
 /* Names from /etc/passwd alone: a directory service can block, and the daemon must not. */
 struct users {

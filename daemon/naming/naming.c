@@ -31,14 +31,14 @@ static uint32_t add_string(struct naming *naming, const char *text) {
     return profile_add_string(naming->profile, text);
 }
 
-static uint32_t add_slice(struct naming *naming, struct slice slice) {
-    return profile_add_bytes(naming->profile, slice.text, slice.length);
+static uint32_t add_slice(struct naming *naming, struct text slice) {
+    return profile_add_bytes(naming->profile, slice.at, slice.length);
 }
 
 /* Threads */
 
 static uint32_t add_comm(struct naming *naming, const char comm[COMM_BYTES]) {
-    return add_slice(naming, (struct slice){comm, strnlen(comm, COMM_BYTES)});
+    return add_slice(naming, (struct text){comm, strnlen(comm, COMM_BYTES)});
 }
 
 static uint32_t name_no_thread(struct naming *naming, const char *comm) {

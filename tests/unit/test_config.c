@@ -86,7 +86,7 @@ TEST(test_a_bad_flag_is_named) {
     assert_refused("", "--retain=2s", "retain (2s) is shorter than one window (10s)");
     assert_refused("", "--retain", "--retain needs a value");
     assert_refused("", "--nope", "unknown option --nope");
-    assert_refused("", "-xy", "unknown option -xy");
+    assert_refused("", "-xy", "unknown option -x");
     assert_refused("", "status", "unexpected argument \"status\"");
     assert_refused("", "--config=/nonexistent", "cannot open /nonexistent");
     assert_refused("", "--config=/dev/zero", "/dev/zero is larger than 64");

@@ -9,8 +9,8 @@
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
-static void assert_slice(struct slice slice, const char *expected) {
-    AUTO_FREE char *text = xasprintf("%.*s", (int)slice.length, slice.text);
+static void assert_slice(struct text slice, const char *expected) {
+    AUTO_FREE char *text = xasprintf("%.*s", (int)slice.length, slice.at);
     assert_string_equal(text, expected);
 }
 

@@ -44,44 +44,23 @@ const char *option_number(const char *text, void *target) {
     return number_parse(text, target);
 }
 
+const char *option_size(const char *text, void *target) {
+    return size_parse(text, target);
+}
+
 const char *option_duration(const char *text, void *target) {
     const char *problem = duration_parse(text, target);
     return problem ?: *(int64_t *)target > 0 ? NULL : "must be longer than zero";
 }
 
-int option_word(const char *word, const char *const *words, size_t count, const char **problem) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(word, words[i]) == 0)
-            return (int)i;
-
-    static struct word_list message;
-    message = words_join("choose from ", words, count, ", ");
-    *problem = message.text;
-    return -1;
-}
-
 const char *option_choice(const char *text, void *target) {
     struct choice *choice = target;
-    size_t count = 0;
-    while (choice->words[count])
-        count++;
-    const char *problem = NULL;
-    choice->index = option_word(text, choice->words, count, &problem);
-    return problem;
-}
-
-const char *option_list(const char *text, const char *(*parse)(const char *, void *),
-                        void *target) {
-    static VECTOR(char *) copies;
-    char *rest = xstrdup(text);
-    VECTOR_PUSH(&copies, rest);
-    for (char *item; (item = strsep(&rest, ","));) {
-        item += strspn(item, " ");
-        const char *problem = *item ? parse(item, target) : "the list has an empty item";
-        if (problem)
-            return problem;
-    }
-    return NULL;
+    for (choice->index = 0; choice->words[choice->index]; choice->index++)
+        if (strcmp(text, choice->words[choice->index]) == 0)
+            return NULL;
+    static struct word_list problem;
+    problem = words_join("choose from ", choice->words, choice->index, ", ");
+    return problem.text;
 }
 
 struct parser {
@@ -118,7 +97,7 @@ static const struct option_spec *parser_find(const struct parser *parser, int va
     return NULL;
 }
 
-static int refuse_option(const struct parser *parser, char **argv) {
+static int refuse_option(const struct parser *parser, const char *word, const char *command) {
     const struct option_spec *spec = parser_find(parser, optopt);
     if (spec && spec->value)
         return log_refusal(-EINVAL, "--%s needs a value: --%s %s", spec->name, spec->name,
@@ -126,11 +105,15 @@ static int refuse_option(const struct parser *parser, char **argv) {
     if (spec)
         return log_refusal(-EINVAL, "--%s takes no value", spec->name);
     const char letter[] = {'-', (char)optopt, '\0'};
-    return log_refusal(-EINVAL, "%s has no option %s (see \"lookback %s --help\")", argv[0],
-                       optopt ? letter : argv[optind - 1], argv[0]);
+    if (!command)
+        return log_refusal(-EINVAL, "unknown option %s (see lookbackd --help)",
+                           optopt ? letter : word);
+    return log_refusal(-EINVAL, "%s has no option %s (see \"lookback %s --help\")", command,
+                       optopt ? letter : word, command);
 }
 
-int options_parse(const struct option_spec *const *tables, int argc, char **argv) {
+int options_parse(const struct option_spec *const *tables, const char *command, int argc,
+                  char **argv) {
     CLEANUP(parser_clear) struct parser parser = {0};
     VECTOR_PUSH(&parser.letters, ':');
     for (; *tables; tables++)
@@ -139,11 +122,12 @@ int options_parse(const struct option_spec *const *tables, int argc, char **argv
     VECTOR_PUSH(&parser.longs, (struct option){0});
     VECTOR_PUSH(&parser.letters, '\0');
 
+    optind = 0;
     for (int value;
          (value = getopt_long(argc, argv, parser.letters.items, parser.longs.items, NULL)) >= 0;) {
         const struct option_spec *spec = parser_find(&parser, value);
         if (!spec)
-            return refuse_option(&parser, argv);
+            return refuse_option(&parser, argv[optind - 1], command);
         const char *problem = spec->parse(optarg, spec->target);
         if (problem)
             return log_refusal(-EINVAL, "--%s \"%s\": %s", spec->name, optarg ?: "", problem);

@@ -28,17 +28,14 @@ const char *option_string(const char *text, void *target);  /* const char *, nev
 const char *option_strings(const char *text, void *target); /* string_list: one more each time */
 const char *option_folders(const char *text, void *target); /* string_list, of folders that exist */
 const char *option_number(const char *text, void *target);  /* uint64_t */
+const char *option_size(const char *text, void *target);    /* uint64_t bytes */
 const char *option_duration(const char *text, void *target); /* int64_t nanoseconds, above zero */
 const char *option_choice(const char *text, void *target);   /* struct choice */
 
-/* Call `parse` on each item of a list with commas. The items live as long as the program. */
-const char *option_list(const char *text, const char *(*parse)(const char *, void *), void *target);
-
-/* The position of `word` among `count` words, or -1 with `*problem` listing them. */
-int option_word(const char *word, const char *const *words, size_t count, const char **problem);
-
-/* Parse the arguments after argv[0], the command's name, by `tables`, which end in NULL. Returns
- * the position of the first operand, with the operands moved to the end; or -EINVAL, logged. */
-int options_parse(const struct option_spec *const *tables, int argc, char **argv);
+/* Parse the arguments after argv[0] by `tables`, which end in NULL. `command` is the client's, for
+ * messages; the daemon has none. Returns the position of the first operand, with the operands moved
+ * to the end; or -EINVAL, logged. */
+int options_parse(const struct option_spec *const *tables, const char *command, int argc,
+                  char **argv);
 
 void options_print_help(const struct option_spec *table);

@@ -1,5 +1,6 @@
 #include "format/disk.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 #include <dirent.h>
@@ -101,10 +102,6 @@ int disk_open_file(int directory_fd, const char *path) {
     return fd < 0 ? -errno : fd;
 }
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) > strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 int disk_list(int directory_fd, unsigned part, bool unfinished,
               void (*visit)(void *context, const char *path), void *context) {
     struct dirent **entries;
@@ -114,7 +111,7 @@ int disk_list(int directory_fd, unsigned part, bool unfinished,
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if ((*name == '.') == unfinished &&
-            ends_with(name, unfinished ? UNFINISHED_EXTENSION : part_extension(part))) {
+            text_ends(text_of(name), unfinished ? UNFINISHED_EXTENSION : part_extension(part))) {
             AUTO_FREE char *path = xasprintf("%s/%s", part_folder(part), name);
             visit(context, path);
         }
