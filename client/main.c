@@ -74,8 +74,10 @@ static int run_command(const struct command *command, int argc, char **argv) {
         return log_refusal(ERROR_USAGE, "unexpected argument \"%s\" (see \"lookback %s --help\")",
                            argv[end], command->name);
 
+    if (command->operand)
+        *command->operand_target = argv[first];
     const struct query *query = query_from_options();
-    return query ? command->run(query, argv[first]) : ERROR_USAGE;
+    return query ? command->run(query) : ERROR_USAGE;
 }
 
 static int run(int argc, char **argv) {

@@ -1,8 +1,8 @@
 /* Weight by the labels of --by, and the function that leads in each group. */
 #pragma once
 
-#include "base/table.h"
 #include "client/analysis/functions.h"
+#include "client/analysis/weights.h"
 #include "profile/estimates.h"
 #include "profile/folded.h"
 

@@ -177,19 +177,16 @@ static uint32_t find_riser(const struct series *series, const struct answer *ans
     return riser;
 }
 
-static int explain_peak(const struct series *series, const struct answer *answer,
-                        const struct query *query, struct peak *peak) {
+static void explain_peak(const struct series *series, const struct answer *answer,
+                         const struct query *query, struct peak *peak) {
     struct span range = series_span(series, peak->first, peak->last);
-    AUTO(profile) *profile = NULL;
     AUTO_COVERAGE coverage = {0};
     unsigned detail = (answer->detail | DETAIL_STACKS) & ~(answer->timed ? DETAIL_SPANS : 0);
     /* The first and the last step can reach beyond the answer. */
     if (answer->timed)
         range = (struct span){MAX(range.start_ns, answer->covered.start_ns),
                               MIN(range.end_ns, answer->covered.end_ns)};
-    int error = snapshot_read(answer->snapshot, query, range, detail, &coverage, &profile);
-    if (error < 0)
-        return error;
+    AUTO(profile) *profile = snapshot_read(answer->snapshot, query, range, detail, &coverage);
     peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
     uint32_t riser = find_riser(series, answer, peak->span, &peak->group_share);
     peak->group = xstrdup(series->groups->list.items[riser].name);
@@ -209,7 +206,6 @@ static int explain_peak(const struct series *series, const struct answer *answer
     struct leader leader = leaders_get(&leaders, 0);
     peak->function = xstrdup(functions->list.items[leader.function].name);
     peak->function_share = all > 0 ? (double)leader.weight / all : 0;
-    return 0;
 }
 
 /* Take the highest step out of `rates`, with the slopes around it. The peak itself is the part
@@ -234,8 +230,8 @@ static struct peak take_peak(double *rates, size_t count, double usual) {
     return peak;
 }
 
-int series_find_peaks(struct series *series, const struct answer *answer, const struct query *query,
-                      size_t count) {
+void series_find_peaks(struct series *series, const struct answer *answer,
+                       const struct query *query, size_t count) {
     AUTO_FREE double *rates = xcalloc(series->steps.count, sizeof(*rates));
     AUTO_VECTOR numbers recorded = {0};
     for (size_t i = 0; i < series->steps.count; i++) {
@@ -251,10 +247,6 @@ int series_find_peaks(struct series *series, const struct answer *answer, const 
         if (highest <= (series->peaks.count ? PEAK_FACTOR * usual : 0))
             break;
         VECTOR_PUSH(&series->peaks, take_peak(rates, series->steps.count, usual));
-        int error =
-            explain_peak(series, answer, query, &series->peaks.items[series->peaks.count - 1]);
-        if (error < 0)
-            return error;
+        explain_peak(series, answer, query, &series->peaks.items[series->peaks.count - 1]);
     }
-    return 0;
 }

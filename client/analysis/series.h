@@ -42,9 +42,9 @@ struct series *series_new(const struct answer *answer, const struct query *query
 void series_free(struct series *series);
 DEFINE_AUTO(series)
 
-/* Find up to `count` peaks, and read what led in each. Returns 0 or a logged error. */
-int series_find_peaks(struct series *series, const struct answer *answer, const struct query *query,
-                      size_t count);
+/* Find up to `count` peaks, and read what led in each from the answer's snapshot. */
+void series_find_peaks(struct series *series, const struct answer *answer,
+                       const struct query *query, size_t count);
 
 /* Whether enough of the step was recorded for its rate to mean something. */
 bool step_is_recorded(const struct series *series, const struct step *step);

@@ -85,8 +85,7 @@ static void add_counters(struct builder *builder, const struct thread_counters *
 }
 
 static bool selects_stacks(const struct query *query) {
-    const struct selection *filters = &query->filters;
-    return filters->reasons || filters->matches.count || filters->excludes.count;
+    return query_filters(query) & (FILTERS_SAMPLE | FILTERS_FRAME);
 }
 
 struct tasks *tasks_new(const struct answer *answer, const struct query *query, enum label label) {

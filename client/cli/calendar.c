@@ -5,8 +5,8 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "client/query/local_time.h"
 
-#define SECONDS_PER_DAY 86400
 #define YEAR_FIRST 1970
 /* Leaves room to add any duration. */
 #define YEAR_LAST 2096
@@ -205,44 +205,9 @@ const char *calendar_parse(const char *text, struct calendar_time *ret) {
     return NULL;
 }
 
-static struct tm local_fields(time_t seconds) {
-    struct tm fields = {0};
-    localtime_r(&seconds, &fields);
-    return fields;
-}
-
-struct tm calendar_local(int64_t ns) {
-    return local_fields(ns / NS_PER_S);
-}
-
-/* What a local clock's reading, counted as if it were UTC, may mean: by the zone's offset a day
- * before, and by that a day after. They differ only near a change of the clocks. */
-struct meaning {
-    time_t seconds;
-    long offset_s;
-    const char *zone;
-    bool shown; /* the clock did show the reading then */
-};
-
-static struct meaning meaning_of(time_t reading, int days) {
-    struct tm near = local_fields(reading + (time_t)days * SECONDS_PER_DAY);
-    time_t seconds = reading - near.tm_gmtoff;
-    return (struct meaning){seconds, near.tm_gmtoff, near.tm_zone ?: "",
-                            local_fields(seconds).tm_gmtoff == near.tm_gmtoff};
-}
-
-static bool both_shown(struct meaning first, struct meaning second) {
-    return first.shown && second.shown && first.seconds != second.seconds;
-}
-
-bool calendar_repeats(int64_t ns) {
-    time_t reading = ns / NS_PER_S + calendar_local(ns).tm_gmtoff;
-    return both_shown(meaning_of(reading, -1), meaning_of(reading, 1));
-}
-
 static const char *named_zone_seconds(const char *name, time_t reading, time_t *ret) {
     for (int days = -1; days <= 1; days += 2) {
-        struct meaning local = meaning_of(reading, days);
+        struct clock_meaning local = clock_meaning_of(reading, days);
         *ret = local.seconds;
         if (strcmp(local.zone, name) == 0)
             return NULL;
@@ -257,14 +222,15 @@ static const char *named_zone_seconds(const char *name, time_t reading, time_t *
 
 static const char *local_seconds(const struct calendar_time *time, time_t reading, time_t now,
                                  time_t *ret) {
-    struct meaning first = meaning_of(reading, -1), second = meaning_of(reading, 1);
+    struct clock_meaning first = clock_meaning_of(reading, -1),
+                         second = clock_meaning_of(reading, 1);
     *ret = second.shown && !first.shown ? second.seconds : first.seconds;
     /* A day alone is its first moment, even if the clocks changed at midnight. */
     if (!time->has_clock)
         return NULL;
     if (!first.shown && !second.shown)
         return "no such local time: the clocks skipped it when they went forward";
-    if (both_shown(first, second) && second.seconds <= now)
+    if (clock_meanings_conflict(first, second) && second.seconds <= now)
         return MESSAGE(
             "ambiguous, since the clocks went back and showed it twice; add %+03ld:%02ld "
             "for the first time or %+03ld:%02ld for the second",

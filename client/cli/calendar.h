@@ -24,9 +24,3 @@ const char *calendar_parse(const char *text, struct calendar_time *ret);
  * time that the clocks skipped is refused, and so is one that they have shown twice by `now_ns`.
  * `ret_ns` is then still set, to a moment within hours of the one meant. */
 const char *calendar_moment(const struct calendar_time *time, int64_t now_ns, int64_t *ret_ns);
-
-/* A moment's fields in the local zone. */
-struct tm calendar_local(int64_t ns);
-
-/* Whether the local clock shows the same at another moment, because it is set back. */
-bool calendar_repeats(int64_t ns);

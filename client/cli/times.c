@@ -3,8 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/units.h"
 #include "client/cli/calendar.h"
+#include "client/query/local_time.h"
 
 #define DIGITS "0123456789"
 /* In 2096: leaves room to add any duration. */
@@ -16,8 +18,6 @@
  * an end that is still to come, since such a range would run to now. */
 #define OVERNIGHT_MAX_NS (20 * NS_PER_HOUR)
 #define OVERNIGHT_UNFINISHED_MAX_NS (12 * NS_PER_HOUR)
-
-/* Reading */
 
 /* What web pages and chat programs put in place of ASCII. */
 static const struct {
@@ -98,7 +98,7 @@ static const char *from_now_parse(const char *rest, int64_t now_ns, int64_t *ret
 }
 
 static void set_day(struct calendar_time *time, int64_t ns, int days_later) {
-    struct tm day = calendar_local(ns);
+    struct tm day = local_time(ns);
     time->fields.tm_year = day.tm_year;
     time->fields.tm_mon = day.tm_mon;
     time->fields.tm_mday = day.tm_mday + days_later;
@@ -125,7 +125,7 @@ static const char *next_clock(struct calendar_time time, int64_t now_ns, int64_t
     int64_t length_ns = *ret_ns - since_ns;
     int64_t clock_s = (time.fields.tm_hour * 60L + time.fields.tm_min) * 60 + time.fields.tm_sec;
     bool overnight = length_ns > clock_s * NS_PER_S + time.fraction_ns &&
-                     calendar_local(*ret_ns).tm_yday != calendar_local(since_ns).tm_yday;
+                     local_time(*ret_ns).tm_yday != local_time(since_ns).tm_yday;
     if (!problem && overnight &&
         length_ns > (*ret_ns > now_ns ? OVERNIGHT_UNFINISHED_MAX_NS : OVERNIGHT_MAX_NS))
         return "the range must end after it starts (add the date if the next day is meant)";
@@ -139,7 +139,7 @@ static const char *last_date(struct calendar_time time, int64_t now_ns, int64_t 
     int64_t latest_ns = since_ns ? since_ns + 183 * NS_PER_DAY : now_ns + NS_PER_DAY;
     bool leap_day = time.fields.tm_mon == 1 && time.fields.tm_mday == 29;
     int years_left = leap_day ? LEAP_YEARS_APART_MAX : 0;
-    for (time.fields.tm_year = calendar_local(latest_ns).tm_year + 1;; time.fields.tm_year--) {
+    for (time.fields.tm_year = local_time(latest_ns).tm_year + 1;; time.fields.tm_year--) {
         const char *problem = calendar_moment(&time, now_ns, ret_ns);
         if (*ret_ns <= latest_ns && (!problem || years_left-- == 0))
             return problem;
@@ -202,96 +202,4 @@ bool time_lacks_date(const char *given) {
     AUTO_FREE char *text = text_tidy(given);
     struct calendar_time time;
     return !calendar_parse(text, &time) && !time.has_day && time.days_back < 0;
-}
-
-int64_t time_days_earlier(int64_t ns, int days) {
-    if (!days)
-        return ns;
-    struct tm fields = calendar_local(ns);
-    fields.tm_mday -= days;
-    fields.tm_isdst = -1;
-    return mktime(&fields) * NS_PER_S + ns % NS_PER_S;
-}
-
-/* Printing */
-
-enum shown {
-    SHOW_DATE = 1 << 0,
-    SHOW_MILLISECONDS = 1 << 1,
-    SHOW_ZONE = 1 << 2,
-    SHOW_ISO = 1 << 3,
-};
-
-struct time_text time_format(int64_t ns, const char *format) {
-    struct time_text out = {0};
-    struct tm fields = calendar_local(ns);
-    strftime(out.text, sizeof(out.text), format, &fields);
-    return out;
-}
-
-static struct time_text moment_text(int64_t ns, unsigned shown) {
-    struct time_text out = time_format(ns, shown & SHOW_ISO    ? "%FT%T"
-                                           : shown & SHOW_DATE ? "%F %T"
-                                                               : "%T");
-    size_t used = strlen(out.text);
-    int ms = (int)(ns % NS_PER_S / NS_PER_MS);
-    if (shown & SHOW_MILLISECONDS && ms)
-        used += snprintf(out.text + used, sizeof(out.text) - used, ".%03d", ms);
-    if (!(shown & SHOW_ZONE) && !calendar_repeats(ns))
-        return out;
-    long minutes = calendar_local(ns).tm_gmtoff / 60;
-    if (minutes || shown & SHOW_ISO)
-        snprintf(out.text + used, sizeof(out.text) - used, "%c%02ld:%02ld", minutes < 0 ? '-' : '+',
-                 labs(minutes) / 60, labs(minutes) % 60);
-    else
-        snprintf(out.text + used, sizeof(out.text) - used, " UTC");
-    return out;
-}
-
-static bool same_day(int64_t a_ns, int64_t b_ns) {
-    struct tm a = calendar_local(a_ns), b = calendar_local(b_ns);
-    return a.tm_year == b.tm_year && a.tm_yday == b.tm_yday;
-}
-
-/* A time of day that is still to come would be read as yesterday's. */
-static unsigned date_if_needed(int64_t ns) {
-    int64_t now_ns = clock_ns(CLOCK_REALTIME);
-    return same_day(ns, now_ns) && ns <= now_ns ? 0 : SHOW_DATE;
-}
-
-static struct time_text end_text(struct span span, unsigned shown) {
-    /* A day on which the clocks go back is longer than 24 hours. */
-    bool dated = !same_day(span.start_ns, span.end_ns) || span.end_ns - span.start_ns >= NS_PER_DAY;
-    return moment_text(span.end_ns, shown | SHOW_MILLISECONDS | (dated ? SHOW_DATE : 0));
-}
-
-static struct time_text joined(struct time_text start, struct time_text end) {
-    struct time_text out;
-    snprintf(out.text, sizeof(out.text), "%.36s to %.36s", start.text, end.text);
-    return out;
-}
-
-struct time_text time_text(int64_t ns) {
-    return moment_text(ns, date_if_needed(ns));
-}
-
-struct time_text time_iso_text(int64_t ns) {
-    return moment_text(ns, SHOW_ISO | SHOW_MILLISECONDS | SHOW_ZONE);
-}
-
-struct time_text span_start_text(struct span span) {
-    return moment_text(span.start_ns, SHOW_MILLISECONDS | date_if_needed(span.start_ns));
-}
-
-struct time_text span_end_text(struct span span) {
-    return end_text(span, 0);
-}
-
-struct time_text span_text(struct span span) {
-    return joined(span_start_text(span), span_end_text(span));
-}
-
-struct time_text span_full_text(struct span span) {
-    return joined(moment_text(span.start_ns, SHOW_DATE | SHOW_MILLISECONDS | SHOW_ZONE),
-                  end_text(span, SHOW_ZONE));
 }

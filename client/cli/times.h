@@ -1,10 +1,11 @@
-/* Moments and ranges as people write and read them, in the local time zone. All are nanoseconds
+/* Times as people type them, in the local time zone. All are nanoseconds
  * since the epoch. */
 #pragma once
 
-#include "profile/profile.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-/* A date or a time of day as client/calendar.h reads them; "now", "-10m", "10m ago" or "now-10m";
+/* A date or a time of day as calendar.h reads them; "now", "-10m", "10m ago" or "now-10m";
  * or a count since 1970. For the end of a range, `since_ns` is its start, and otherwise 0. What the
  * text leaves out, the date or the year, is taken from that start or else from `now_ns`. Returns
  * NULL, or what is wrong, valid until the next call. */
@@ -12,31 +13,3 @@ const char *time_parse(const char *text, int64_t now_ns, int64_t since_ns, int64
 
 /* Whether the text is a time of day alone. */
 bool time_lacks_date(const char *text);
-
-/* The same local time of day, so many days before. */
-int64_t time_days_earlier(int64_t ns, int days);
-
-struct time_text {
-    char text[80];
-};
-
-/* By a format of strftime. */
-struct time_text time_format(int64_t ns, const char *format);
-
-/* time_parse() reads all of the following back. They have the zone's offset where the local time
- * alone is ambiguous. */
-
-/* To the second: "14:05:30", after the date unless that is today's. */
-struct time_text time_text(int64_t ns);
-
-/* The rest are for the ends of ranges, and have milliseconds unless those are 0. */
-
-/* "2026-12-25T14:05:30+01:00". */
-struct time_text time_iso_text(int64_t ns);
-/* "14:05:30 to 14:10:30.250", with each date that is needed; and the two halves of that. */
-struct time_text span_text(struct span span);
-struct time_text span_start_text(struct span span);
-struct time_text span_end_text(struct span span);
-/* For files that are read on another day or in another zone:
- * "2026-12-25 14:05:30+01:00 to 14:10:30+01:00", with " UTC" in place of "+00:00". */
-struct time_text span_full_text(struct span span);

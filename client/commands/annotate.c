@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "client/analysis/weights.h"
 #include "client/commands/command.h"
 #include "client/debuginfo/debuginfo.h"
 #include "client/render/annotate.h"
@@ -12,7 +13,7 @@
 
 static bool by_instruction;
 static uint64_t context = CONTEXT_UNSET;
-static const char *module_pattern;
+static const char *function_pattern, *module_pattern;
 static string_list source_dirs;
 
 static const struct option_spec options[] = {
@@ -109,10 +110,11 @@ static bool annotation_fill(struct annotation *annotation, const struct search *
     return has_lines;
 }
 
-static int annotate_run(const struct query *query, const char *pattern) {
-    /* Unless the selection has to see inlined frames, they are added later and for less. */
-    struct query reading = *query;
-    reading.debuginfo &= query->filters.matches.count || query->filters.excludes.count;
+static int annotate_run(const struct query *query) {
+    /* Unless the selection has to see inlined frames, they are added later, and only for the
+     * function's module. */
+    struct query reading =
+        QUERY_WITH(query, .drop_debuginfo = !(query_filters(query) & FILTERS_FRAME));
     AUTO(answer) *answer = NULL;
     int error = answer_load(&reading, DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS, &answer);
     if (error < 0)
@@ -120,9 +122,9 @@ static int annotate_run(const struct query *query, const char *pattern) {
     AUTO(search) *search = search_new(answer->profile, &query->debug_dirs);
     AUTO_VECTOR subjects found = {0};
     if (reading.debuginfo)
-        subjects_find(answer->profile, pattern, module_pattern, &found);
+        subjects_find(answer->profile, function_pattern, module_pattern, &found);
     else
-        subjects_look_up(answer->profile, search, pattern, &found);
+        subjects_look_up(answer->profile, search, function_pattern, &found);
 
     struct annotation annotation = {answer, query, .subject = found.count ? found.items : NULL};
     bool lacks_lines = annotation.subject && !annotation_fill(&annotation, search);
@@ -135,12 +137,12 @@ static int annotate_run(const struct query *query, const char *pattern) {
 
     fflush(stdout);
     if (!found.count && answer->total)
-        describe_missing_function(answer->profile, pattern);
+        describe_missing_function(answer->profile, function_pattern);
     if (lacks_lines)
         describe_no_lines(answer, annotation.subject);
     if (annotation.subject)
         describe_others(answer, &found);
-    reading.debuginfo = true;
+    reading.debuginfo = true; /* they have been looked for, so do not advise --debuginfo */
     (found.count ? describe_basis : answer_describe)(answer, &reading);
     return 0;
 }
@@ -148,6 +150,7 @@ static int annotate_run(const struct query *query, const char *pattern) {
 const struct command annotate_command = {
     .name = "annotate",
     .operand = "FUNCTION",
+    .operand_target = &function_pattern,
     .summary = "Show a function's weight by source line or instruction",
     .details =
         "FUNCTION is a name as report shows it, or a glob; it may be an inlined one. Lines need\n"

@@ -2,7 +2,7 @@
  * line in the list below. */
 #pragma once
 
-#include "client/query/query.h"
+#include "client/cli/options.h"
 
 #define COMMANDS(X) \
     X(status)       \
@@ -23,13 +23,14 @@
 struct command {
     const char *name;
     const char *operand; /* the name of its one operand, such as "FUNCTION"; NULL if it has none */
-    const char *summary; /* one line, for the list of commands */
-    const char *details; /* whole lines for --help: more about it, and examples */
-    unsigned shared;     /* enum shared_options */
+    const char **operand_target;       /* where the operand is stored */
+    const char *summary;               /* one line, for the list of commands */
+    const char *details;               /* whole lines for --help: more about it, and examples */
+    unsigned shared;                   /* enum shared_options */
     const struct option_spec *options; /* its own, with targets in its file; may be NULL */
     /* Returns 0, or a -errno that has been logged. The program then exits with 2 for ERROR_USAGE,
      * 3 for ERROR_UNAVAILABLE and 1 for any other. It checks that stdout was written. */
-    int (*run)(const struct query *query, const char *operand);
+    int (*run)(const struct query *query);
 };
 
 #define COMMAND_DECLARE(name) extern const struct command name##_command;

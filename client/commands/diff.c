@@ -8,6 +8,7 @@
 #include "client/render/diff.h"
 #include "client/render/flame/flame.h"
 #include "client/render/tables.h"
+#include "client/render/time_text.h"
 
 enum {
     SORT_SELF,
@@ -34,9 +35,10 @@ static const struct option_spec options[] = {
     {0},
 };
 
-/* The query for the earlier side, whose range is not known yet if it has a shift. */
+/* What --against names. With a shift, the range is known only once the other side's is. */
 struct baseline {
-    struct query query;
+    struct data_source source;
+    struct range range;
     int64_t shift_ns;
 };
 
@@ -52,8 +54,7 @@ static const char *range_parse(const char *text, const char *dots, struct range 
 }
 
 static const char *baseline_parse(struct baseline *baseline) {
-    struct query *query = &baseline->query;
-    bool has_clock = !query->source.inputs.count;
+    bool has_clock = !baseline->source.inputs.count;
     const char *problem = option_duration(against, &baseline->shift_ns);
     if (!problem && has_clock)
         return NULL;
@@ -61,11 +62,11 @@ static const char *baseline_parse(struct baseline *baseline) {
     struct stat file = {0};
     if (strcmp(against, "-") == 0 || stat(against, &file) == 0) {
         string_list path = {.items = &against, .count = 1};
-        query->source = S_ISDIR(file.st_mode)
-                            ? (struct source){.dirs = path}
-                            : (struct source){.inputs = path, .event = query->source.event};
-        query->range = (struct range){.since_ns = 1, .until_ns = INT64_MAX};
-        query->kind_given |= has_clock;
+        baseline->source =
+            S_ISDIR(file.st_mode)
+                ? (struct data_source){.dirs = path}
+                : (struct data_source){.inputs = path, .event = baseline->source.event};
+        baseline->range = (struct range){.since_ns = 1, .until_ns = INT64_MAX};
         baseline->shift_ns = 0;
         return NULL;
     }
@@ -73,7 +74,7 @@ static const char *baseline_parse(struct baseline *baseline) {
         return "no such file, and --input has no other times to compare with";
     const char *dots = strstr(against, "..");
     if (dots && dots > against && dots[-1] != '/')
-        return range_parse(against, dots, &query->range);
+        return range_parse(against, dots, &baseline->range);
     return "not a duration such as 1h, a range such as 13:00..13:05, or a file that exists";
 }
 
@@ -163,15 +164,14 @@ static void describe_baseline(const struct answer *before, const struct answer *
         log_warning("the two ranges overlap, which hides changes: try --last %s", against);
 }
 
-static int diff_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int diff_run(const struct query *query) {
     if (!against)
         return log_refusal(ERROR_USAGE, "diff needs something to compare with, as in --against 1h");
     if ((output != NULL) + folded + query->json > 1)
         return log_refusal(ERROR_USAGE, "choose one of -o, --folded and --json");
     if (output && strcasecmp(strrchr(output, '.') ?: "", ".svg") != 0)
         return log_refusal(ERROR_USAGE, "--output \"%s\": the name must end in .svg", output);
-    struct baseline baseline = {.query = *query};
+    struct baseline baseline = {query->source, .range = query->range};
     const char *problem = baseline_parse(&baseline);
     if (problem)
         return log_refusal(ERROR_USAGE, "--against \"%s\": %s", against, problem);
@@ -182,11 +182,12 @@ static int diff_run(const struct query *query, const char *operand) {
     if (error < 0)
         return error;
     if (baseline.shift_ns)
-        baseline.query.range = (struct range){
+        baseline.range = (struct range){
             .since_ns = MAX(after->asked.start_ns - baseline.shift_ns, 1),
             .until_ns = MAX(after->asked.end_ns - baseline.shift_ns, 2),
         };
-    error = answer_load(&baseline.query, DETAIL_STACKS, &before) ?: show(before, after, query);
+    struct query earlier = QUERY_WITH(query, .source = &baseline.source, .range = &baseline.range);
+    error = answer_load(&earlier, DETAIL_STACKS, &before) ?: show(before, after, query);
     if (error < 0)
         return error;
     answer_describe(after, query);

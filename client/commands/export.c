@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "client/cli/output.h"
-#include "client/cli/times.h"
 #include "client/commands/command.h"
-#include "client/query/answer.h"
+#include "client/render/describe.h"
 #include "client/render/pprof.h"
 #include "client/render/speedscope.h"
+#include "client/render/time_text.h"
 
 enum format {
     FORMAT_PPROF,
@@ -73,8 +73,7 @@ static void speedscope_export(const struct answer *answer, const struct query *q
                      out);
 }
 
-static int export_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int export_run(const struct query *query) {
     int r = format_choose();
     if (r < 0)
         return r;

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "client/cli/output.h"
-#include "client/cli/times.h"
 #include "client/commands/command.h"
-#include "client/query/answer.h"
+#include "client/render/describe.h"
+#include "client/render/time_text.h"
 
 enum format {
     FORMAT_SVG,
@@ -43,7 +43,7 @@ static int format_choose(void) {
     return log_refusal(ERROR_USAGE, "%s ends in neither .svg nor .html (or give --format)", output);
 }
 
-/* A text file holds what it holds, unless --kind says otherwise. */
+/* Of a text file, the kinds that it has, unless --kind names one. */
 static unsigned kinds_shown(const struct answer *answer, const struct query *query) {
     unsigned held = 0;
     if (!answer->timed && !query->kind_given)
@@ -120,22 +120,17 @@ static void shown_describe(const struct answer *answer, const struct query *quer
     VECTOR_FREE(&profile.samples);
 }
 
-static int flame_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int flame_run(const struct query *query) {
     int chosen = format_choose();
     if (chosen < 0)
         return chosen;
 
     /* The page has switches for the kind and for idle waits: those options only set them. */
-    struct query held = *query;
-    unsigned detail = DETAIL_STACKS | (options.wakers ? DETAIL_WAKERS : 0);
-    if (chosen == FORMAT_HTML) {
-        held.filters.no_idle = false;
-        if (!query->source.inputs.count) {
-            held.parts = PARTS_OF_KINDS;
-            detail |= DETAIL_SPANS;
-        }
-    }
+    bool page = chosen == FORMAT_HTML, with_timeline = page && !query->source.inputs.count;
+    struct query held = QUERY_WITH(query, .parts = with_timeline ? PARTS_OF_KINDS : 0,
+                                   .drop_filters = page ? FILTERS_IDLE : 0);
+    unsigned detail =
+        DETAIL_STACKS | (options.wakers ? DETAIL_WAKERS : 0) | (with_timeline ? DETAIL_SPANS : 0);
     AUTO(answer) *answer = NULL;
     int error = answer_load(&held, detail, &answer);
     if (error < 0)

@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "client/commands/command.h"
-#include "client/query/answer.h"
+#include "client/render/describe.h"
 
 static const char *const unit_words[] = {
     [COUNT_US] = "us", [COUNT_MS] = "ms", [COUNT_SAMPLES] = "samples", NULL};
@@ -14,11 +14,9 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static int folded_run(const struct query *asked, const char *operand) {
-    (void)operand;
-    struct query query = *asked;
-    if (wakers && !query.kind_given)
-        query.parts = query.source.inputs.count ? query.parts : 1U << KIND_OFFCPU;
+static int folded_run(const struct query *asked) {
+    bool of_waits = wakers && !asked->kind_given && !asked->source.inputs.count;
+    struct query query = QUERY_WITH(asked, .parts = of_waits ? 1U << KIND_OFFCPU : 0);
     const char *counted = kind_of_parts(query.parts)->unit;
     if (unit.index == COUNT_MS && counted)
         return log_refusal(ERROR_USAGE, "--count ms: %s are counted, not timed", counted);

@@ -98,8 +98,7 @@ static void host_label_add(void) {
         log_warning("profiles have no label for the host: %s", problem);
 }
 
-static int push_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int push_run(const struct query *query) {
     if (!access_options.url)
         return log_refusal(ERROR_USAGE, "push needs --url, such as http://pyroscope:4040");
     if (query->debuginfo)
@@ -123,10 +122,9 @@ static int push_run(const struct query *query, const char *operand) {
     if (r < 0)
         return r;
 
-    struct selection selection = query->filters;
-    selection.parts = query->kind_given ? query->parts : PARTS_OF_KINDS;
+    struct query sent = QUERY_WITH(query, .parts = query->kind_given ? 0 : PARTS_OF_KINDS);
     struct push push = settings;
-    push.selection = &selection;
+    push.query = &sent;
     push.server = server;
     push.cursor = cursor;
     r = push_follow(&push);

@@ -1,9 +1,9 @@
 #include "base/log.h"
 #include "client/analysis/groups.h"
-#include "client/cli/times.h"
 #include "client/commands/command.h"
 #include "client/render/describe.h"
 #include "client/render/tables.h"
+#include "client/render/time_text.h"
 
 #define TREE_MIN_SHARE 0.01
 
@@ -235,8 +235,7 @@ static void report_groups(const struct answer *answer, const struct query *query
     leaders_clear(&report.leaders);
 }
 
-static int report_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int report_run(const struct query *query) {
     if ((callers != NULL) + (callees != NULL) + (query->by.count > 0) > 1)
         return log_refusal(ERROR_USAGE, "choose one of --callers, --callees and --by");
     AUTO(answer) *answer = NULL;

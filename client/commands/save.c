@@ -9,12 +9,10 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static int save_run(const struct query *asked, const char *operand) {
-    (void)operand;
+static int save_run(const struct query *asked) {
     if (!output)
         return log_refusal(ERROR_USAGE, "save needs a folder to write: -o DIR");
-    struct query query = *asked;
-    query.parts = PARTS_ALL;
+    struct query query = QUERY_WITH(asked, .parts = PARTS_ALL);
     AUTO(snapshot) *snapshot = NULL;
     int error = snapshot_open(&query, DETAIL_ALL, &snapshot);
     if (error < 0)

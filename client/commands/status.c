@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "client/commands/command.h"
+#include "client/render/answer.h"
 #include "client/render/describe.h"
 #include "client/render/status/status.h"
 
@@ -15,21 +16,18 @@ static const struct option_spec options[] = {
 };
 
 /* Read the totals of `parts` in a source up to `until_ns`. */
-static int load_history(const struct query *query, unsigned parts, int64_t until_ns,
-                        struct answer **ret) {
-    struct query history = {
-        .source = query->source,
-        .range = {.since_ns = 1, .until_ns = until_ns},
-        .parts = parts,
-    };
-    return answer_load(&history, 0, ret);
+static int load_stored(const struct query *query, unsigned parts, int64_t until_ns,
+                       struct answer **ret) {
+    struct range range = {.since_ns = 1, .until_ns = until_ns};
+    struct query stored = QUERY_WITH(query, .range = &range, .parts = parts);
+    return answer_load(&stored, 0, ret);
 }
 
-static void add_gaps(struct json_object *store, const struct answer *history) {
+static void add_gaps(struct json_object *store, const struct answer *stored) {
     struct json_object *gaps = json_add_array(store, "gaps");
-    VECTOR_FOREACH(gap, &history->coverage.gaps)
+    VECTOR_FOREACH(gap, &stored->coverage.gaps)
         json_add_span(json_add_object(gaps, NULL), *gap);
-    describe_skipped_files(&history->coverage);
+    describe_skipped_files(&stored->coverage);
 }
 
 static int ask_daemon(const struct query *query, struct json_object **ret) {
@@ -37,15 +35,15 @@ static int ask_daemon(const struct query *query, struct json_object **ret) {
     AUTO_JSON *status = NULL;
     int error = protocol_status(&call, &status);
     if (error < 0)
-        return source_call_failed(&call, error);
+        return daemon_call_failed(&call, error);
 
     /* Up to the last finished window only, so that asking does not drain the open one. */
     int64_t end_ns = json_object_get_int64(json_at(status, "/store/end_ns"));
-    AUTO(answer) *history = NULL;
-    /* To read the history from a disk that hangs would hang us too. */
+    AUTO(answer) *stored = NULL;
+    /* To read the store from a disk that hangs would hang us too. */
     bool stalled = json_object_get_double(json_at(status, "/store/stalled_s")) > 0;
-    if (end_ns > 0 && !stalled && load_history(query, 1U << KIND_CPU, end_ns - 1, &history) == 0)
-        add_gaps(json_at(status, "/store"), history);
+    if (end_ns > 0 && !stalled && load_stored(query, 1U << KIND_CPU, end_ns - 1, &stored) == 0)
+        add_gaps(json_at(status, "/store"), stored);
     else if (end_ns <= 0 && json_at(status, "/store"))
         json_add_array(json_at(status, "/store"), "gaps");
     *ret = MOVE(status);
@@ -92,20 +90,20 @@ static void add_weights(struct json_object *status, const struct profile *profil
 static int read_directory(const struct query *query, struct json_object **ret) {
     if (query->source.dirs.count > 1)
         return log_refusal(ERROR_USAGE, "status takes one --dir");
-    AUTO(answer) *history = NULL;
-    int error = load_history(query, PARTS_ALL, INT64_MAX, &history);
+    AUTO(answer) *stored = NULL;
+    int error = load_stored(query, PARTS_ALL, INT64_MAX, &stored);
     if (error < 0)
         return error;
 
     struct json_object *status = *ret = json_object_new_object();
     struct json_object *store = json_add_object(status, "store");
     json_add_string(store, "dir", query->source.dirs.items[0]);
-    json_add_int(store, "start_ns", history->covered.start_ns);
-    json_add_int(store, "end_ns", history->covered.end_ns);
+    json_add_int(store, "start_ns", stored->covered.start_ns);
+    json_add_int(store, "end_ns", stored->covered.end_ns);
     add_size(store, query->source.dirs.items[0]);
-    json_add_uint(store, "bad_files", history->coverage.skipped.count);
-    add_gaps(store, history);
-    add_weights(status, history->profile);
+    json_add_uint(store, "bad_files", stored->coverage.skipped.count);
+    add_gaps(store, stored);
+    add_weights(status, stored->profile);
     return 0;
 }
 
@@ -118,8 +116,7 @@ static int check_health(struct json_object *status) {
                    : 0;
 }
 
-static int status_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int status_run(const struct query *query) {
     if (prometheus && query->json)
         return log_refusal(ERROR_USAGE, "choose one of --json and --prometheus");
     AUTO_JSON *status = NULL;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "client/commands/command.h"
+#include "client/render/describe.h"
 #include "client/render/tables.h"
 #include "client/render/timeline.h"
 
@@ -61,9 +62,7 @@ static int show(const struct answer *answer, const struct query *query) {
                            duration_text(step_ns).text, STEPS_MAX);
     size_t room = query->json ? JSON_STEPS : chart_columns();
     AUTO(series) *series = series_new(answer, query, step_ns ?: series_choose_step(answer, room));
-    int error = series_find_peaks(series, answer, query, peaks);
-    if (error < 0)
-        return error;
+    series_find_peaks(series, answer, query, peaks);
     if (length_ns == 0)
         log_info("folded text has no times, so all of it is shown as one second");
     if (query->json)
@@ -73,8 +72,7 @@ static int show(const struct answer *answer, const struct query *query) {
     return 0;
 }
 
-static int timeline_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int timeline_run(const struct query *query) {
     if (peaks > PEAKS_MAX)
         return log_refusal(ERROR_USAGE, "--peaks takes %d at most", PEAKS_MAX);
     AUTO(answer) *answer = NULL;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "client/commands/command.h"
+#include "client/render/describe.h"
 #include "client/render/live/live.h"
 #include "client/render/tables.h"
 
@@ -21,8 +22,7 @@ static const struct option_spec options[] = {
 };
 
 static int print_once(const struct query *asked, enum label label, enum task_order order) {
-    struct query query = *asked;
-    query.parts |= PART_COUNTERS;
+    struct query query = QUERY_WITH(asked, .more_parts = PART_COUNTERS);
     AUTO(answer) *answer = NULL;
     int error = answer_load(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
     if (error < 0)
@@ -49,8 +49,7 @@ static int print_once(const struct query *asked, enum label label, enum task_ord
     return 0;
 }
 
-static int top_run(const struct query *query, const char *operand) {
-    (void)operand;
+static int top_run(const struct query *query) {
     enum label label = query->by.count ? query->by.labels[0] : LABEL_PID;
     if (query->by.count > 1 || label >= THREAD_LABEL_COUNT)
         return log_refusal(ERROR_USAGE,

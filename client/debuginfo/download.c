@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "client/render/terminal.h"
+#include "client/formats/printable.h"
 
 #define TERMINAL_INTERVAL_NS (100 * NS_PER_MS)
 #define LOG_INTERVAL_NS (5 * NS_PER_S)

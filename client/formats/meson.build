@@ -14,6 +14,7 @@ formats = declare_dependency(
       'perf_line.c',
       'perf_script.c',
       'perf_start.c',
+      'printable.c',
     ),
     dependencies: formats_dependencies,
   ),

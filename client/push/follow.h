@@ -4,11 +4,11 @@
 #include "client/push/checkpoint.h"
 #include "client/push/server.h"
 #include "client/push/window.h"
-#include "profile/selection.h"
+#include "client/query/query.h"
 
 struct push {
     const char *directory;
-    const struct selection *selection; /* its filters and parts */
+    const struct query *query; /* only its filters and parts count */
     const struct pyroscope_options *options;
     struct pyroscope_server *server;
     struct push_cursor *cursor;

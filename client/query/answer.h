@@ -1,9 +1,8 @@
-/* The one way from a query to its data. */
+/* An answer is the profile that a query selects, with the time that it covers. */
 #pragma once
 
 #include "base/units.h"
 #include "client/query/snapshot.h"
-#include "client/render/json.h"
 #include "profile/estimates.h"
 
 struct answer {
@@ -15,9 +14,9 @@ struct answer {
     struct span asked;        /* the range, resolved */
     struct span covered;      /* from the first window's start to the last one's end */
     int64_t recorded_ns;      /* the time that windows cover: divide by this for a rate */
-    struct coverage coverage; /* has the gaps */
+    struct coverage coverage; /* with the gaps and the skipped files */
     unsigned detail;
-    struct snapshot *snapshot; /* to read more of the same data */
+    struct snapshot *snapshot; /* for further reads of the same data */
 };
 
 /* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
@@ -28,40 +27,11 @@ int answer_load_counted(const struct query *query, unsigned detail, struct answe
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 
-/* A query for all threads and stacks of these parts, whose frames are named as in `query`. */
-static inline struct query query_for_everything(const struct query *query, unsigned parts) {
-    struct query everything = *query;
-    everything.filters = (struct selection){0};
-    everything.parts = parts;
-    return everything;
-}
-
-/* On stderr: the range covered, gaps, losses and hints; if nothing was selected, what there is. */
-void answer_describe(const struct answer *answer, const struct query *query);
-
-/* The start of every --json result: {kind, unit, start, end, start_ns, end_ns, recorded_s, gaps,
- * total}. */
-struct json_object *answer_json(const struct answer *answer, const struct query *query);
-
-/* Adds count, count_basis and records. */
-void json_add_wait_count(struct json_object *object, const struct estimate *estimate);
-
-/* Adds start and end, in ISO 8601, and start_ns and end_ns. */
-void json_add_span(struct json_object *object, struct span span);
-
 /* Whether its weights are microseconds, and not faults or the counts of an --input. */
 bool answer_is_time(const struct answer *answer, const struct query *query);
 
-/* A weight of this answer for people: "1.50s", or a plain number. */
-struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
-                                    uint64_t weight);
-
-/* What the counts of an --input rest on is not known. */
+/* Never for --input, which does not say how many samples its counts rest on. */
 static inline bool answer_has_few_samples(const struct answer *answer,
                                           const struct estimate *estimate) {
     return answer->timed && estimate_has_few_samples(estimate);
-}
-
-static inline double percent_of(double part, double whole) {
-    return whole > 0 ? 100 * part / whole : 0;
 }

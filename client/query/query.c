@@ -1,202 +1,66 @@
 #include "client/query/query.h"
 
-#include "base/log.h"
-#include "base/units.h"
-#include "client/cli/times.h"
-#include "protocol/client.h"
-
-#define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
-
-static struct query parsed = {.parts = 1U << KIND_CPU};
-static const char *since_text, *until_text;
-
-static const char *parse_kind(const char *text, void *target) {
-    parsed.kind_given = true;
-    return kind_parse(text, target);
-}
-
-static const char *parse_filter(const char *text, void *target) {
-    return selection_add(&parsed.filters, (const struct label_info *)target - label_table, text);
-}
-
-static const char *parse_match(const char *text, void *target) {
-    return selection_add_regex(target, false, text);
-}
-
-static const char *parse_exclude(const char *text, void *target) {
-    return selection_add_regex(target, true, text);
-}
-
-static const char *parse_grouping(const char *text, void *target) {
-    return grouping_add(target, text);
-}
-
-static const struct option_spec source_options[] = {
-    {"socket", 0, "PATH", option_string, &parsed.source.socket,
-     "ask this daemon (default: $LOOKBACK_SOCKET, or the host's)"},
-    {"dir", 0, "DIR", option_strings, &parsed.source.dirs,
-     "read a store, with no daemon; several merge"},
-    {0},
-};
-
-static const struct option_spec input_options[] = {
-    {"input", 0, "FILE", option_strings, &parsed.source.inputs,
-     "read folded or perf script text (- is stdin); several merge"},
-    {"event", 0, "NAME", option_string, &parsed.source.event, "the event to take from perf's text"},
-    {0},
-};
-
-static const struct option_spec range_options[] = {
-    {"last", 0, "DURATION", option_duration, &parsed.range.last_ns,
-     "such as 90s, 15m or 1h30m (default: 5m)"},
-    {"since", 0, "TIME", option_string, &since_text,
-     "such as 14:05, -10m, or a time copied from a log"},
-    {"until", 0, "TIME", option_string, &until_text, "(default: now, or the end of a --dir)"},
-    {0},
-};
-
-/* shared_option_groups() completes these from the tables of kinds and labels. */
-static struct word_list kind_help, by_help;
-static struct option_spec label_options[LABEL_COUNT + 1];
-
-static const struct option_spec kind_options[] = {
-    {"kind", 0, "KIND", parse_kind, &parsed.parts, kind_help.text},
-    {0},
-};
-
-static const struct option_spec stack_options[] = {
-    {"reason", 0, "REASON,...", parse_filter, (void *)&label_table[LABEL_REASON],
-     "waits for lock, disk, network, runqueue..."},
-    {"no-idle", 0, NULL, option_flag, &parsed.filters.no_idle,
-     "leave out waits that are usually idle"},
-    {"match", 0, "REGEX", parse_match, &parsed.filters, "stacks with such a frame"},
-    {"exclude", 0, "REGEX", parse_exclude, &parsed.filters, "stacks without such a frame"},
-    {"debuginfo", 0, NULL, option_flag, &parsed.debuginfo,
-     "add inlined frames and names from debug files"},
-    {"debug-dir", 0, "DIR", option_folders, &parsed.debug_dirs,
-     "the same, looking for binaries and debug files here first"},
-    {0},
-};
-
-static const struct option_spec by_options[] = {
-    {"by", 0, "LABEL,...", parse_grouping, &parsed.by, by_help.text},
-    {0},
-};
-
-static const struct option_spec json_options[] = {
-    {"json", 0, NULL, option_flag, &parsed.json, "print JSON"},
-    {0},
-};
-
-static const struct option_group groups[] = {
-    {OPTIONS_JSON, "Options", json_options},
-    {OPTIONS_SOURCE, "Source", source_options},
-    {OPTIONS_INPUT, "Source", input_options},
-    {OPTIONS_RANGE, "Selection", range_options},
-    {OPTIONS_KIND, "Selection", kind_options},
-    {OPTIONS_THREADS, "Selection", label_options},
-    {OPTIONS_STACKS, "Selection", stack_options},
-    {OPTIONS_BY, "Selection", by_options},
-    {0},
-};
-
-const struct option_group *shared_option_groups(void) {
-    struct option_spec *option = label_options;
-    for (const struct label_info *label = label_table; label < label_table + LABEL_COUNT; label++)
-        if (label->option.help)
-            *option++ =
-                (struct option_spec){label->name,  label->option.letter, label->option.value,
-                                     parse_filter, (void *)label,        label->option.help};
-    by_help = grouping_names("", LABEL_COUNT, " or ");
-
-    const char *names[KIND_ROWS];
-    KIND_ROW_FOREACH(kind)
-        names[kind - kinds] = kind == kinds               ? "cpu (default)"
-                              : kind->parts == PARTS_WALL ? "wall (both)"
-                                                          : kind->name;
-    kind_help = words_join("", names, KIND_ROWS, " or ");
-    return groups;
-}
-
-static int finish_source(struct source *source) {
-    if ((source->socket != NULL) + (source->dirs.count > 0) + (source->inputs.count > 0) > 1)
-        return log_refusal(-EINVAL, "choose one of --socket, --dir and --input");
-    if (source->event && !source->inputs.count)
-        return log_refusal(-EINVAL, "--event needs --input, with perf script text");
-    const char *from_environment = getenv("LOOKBACK_SOCKET") ?: "";
-    if (!source->socket)
-        source->socket = *from_environment ? from_environment : PROTOCOL_DEFAULT_SOCKET;
-    return 0;
-}
-
-static int parse_time(const char *name, const char *text, int64_t now_ns, int64_t since_ns,
-                      int64_t *ret_ns) {
-    if (!text)
-        return 0;
-    const char *problem = time_parse(text, now_ns, since_ns, ret_ns);
-    if (problem)
-        return log_refusal(-EINVAL, "--%s \"%s\": %s", name, text, problem);
-    *ret_ns = MAX(*ret_ns, 1); /* 0 would mean that none was given */
-    return 0;
-}
-
-static int finish_range(struct range *range, const struct source *source) {
-    range->given = range->last_ns || since_text || until_text;
-    if (range->last_ns && since_text)
-        return log_refusal(-EINVAL, "--last and --since both set the start: give one of them");
-    range->undated = time_lacks_date(since_text ?: until_text ?: "") &&
-                     (!until_text || time_lacks_date(until_text));
-    range->last_ns = range->last_ns ?: DEFAULT_LAST_NS;
-    int64_t now_ns = clock_ns(CLOCK_REALTIME);
-    if (parse_time("since", since_text, now_ns, 0, &range->since_ns) < 0 ||
-        parse_time("until", until_text, now_ns, range->since_ns, &range->until_ns) < 0)
-        return -EINVAL;
-    struct span span = {range->since_ns, range->until_ns};
-    if (since_text && until_text && span.end_ns <= span.start_ns)
-        return log_refusal(-EINVAL, "--until (%s) must be after --since (%s)",
-                           span_start_text((struct span){span.end_ns, span.end_ns}).text,
-                           span_start_text(span).text);
-    /* A folder may come from a host whose clock is ahead. */
-    if (!until_text && span.start_ns >= now_ns && !source->dirs.count && !source->inputs.count)
-        return log_refusal(-EINVAL, "--since (%s) must be before now (%s)",
-                           time_text(span.start_ns).text, time_format(now_ns, "%F %T %Z").text);
-    return 0;
-}
-
-/* Options that only concern waits choose that kind, where the user chose none. */
-static int finish_kind(struct query *query) {
-    bool of_waits = query->filters.reasons || query->filters.no_idle;
-    for (size_t i = 0; i < query->by.count; i++)
-        of_waits |= label_table[query->by.labels[i]].of_waits;
-    for (enum label label = 0; label < LABEL_COUNT; label++)
-        of_waits |= label_table[label].of_waits && query->filters.lists[label].count;
-    if (of_waits && !query->kind_given && !query->source.inputs.count)
-        query->parts = 1U << KIND_OFFCPU;
-    if (query->filters.reasons && query->kind_given && !(query->parts & 1U << KIND_OFFCPU))
-        return log_refusal(-EINVAL, "--reason selects waits: use --kind offcpu, not %s",
-                           query_kind_name(query));
-    return 0;
-}
-
-const struct query *query_from_options(void) {
-    if (finish_source(&parsed.source) < 0 || finish_range(&parsed.range, &parsed.source) < 0 ||
-        finish_kind(&parsed) < 0)
-        return NULL;
-    parsed.debuginfo |= parsed.debug_dirs.count > 0;
-    if (parsed.range.given && parsed.source.inputs.count)
-        log_warning("--input is read whole: --last, --since and --until do not apply to it");
-    return &parsed;
-}
-
 const char *query_kind_name(const struct query *query) {
     return kind_of_parts(query->parts)->name;
 }
 
-bool query_has_filters(const struct query *query) {
+static enum filter_group group_of(enum label label) {
+    return label < THREAD_LABEL_COUNT ? FILTERS_THREAD : FILTERS_SAMPLE;
+}
+
+unsigned query_filters(const struct query *query) {
     const struct selection *filters = &query->filters;
+    unsigned groups =
+        (filters->reasons ? FILTERS_SAMPLE : 0) | (filters->no_idle ? FILTERS_IDLE : 0);
     for (size_t i = 0; i < LENGTH(filters->lists); i++)
-        if (filters->lists[i].count)
-            return true;
-    return filters->reasons || filters->no_idle || filters->matches.count ||
-           filters->excludes.count;
+        groups |= filters->lists[i].count ? group_of(i) : 0;
+    return groups | (filters->matches.count || filters->excludes.count ? FILTERS_FRAME : 0);
+}
+
+static void filters_drop(struct selection *filters, unsigned groups) {
+    for (size_t i = 0; i < LENGTH(filters->lists); i++)
+        if (groups & group_of(i))
+            filters->lists[i].count = 0;
+    if (groups & FILTERS_SAMPLE)
+        filters->reasons = 0;
+    if (groups & FILTERS_IDLE)
+        filters->no_idle = false;
+    if (groups & FILTERS_FRAME)
+        filters->matches.count = filters->excludes.count = 0;
+}
+
+struct query query_derive(const struct query *query, const struct query_change *change) {
+    struct query derived = *query;
+    derived.source = *(change->source ?: &query->source);
+    /* A text file that stands in for a recording is read for the recording's kind alone. */
+    derived.kind_given |= derived.source.inputs.count && !query->source.inputs.count;
+    derived.range = *(change->range ?: &query->range);
+    derived.parts = (change->parts ?: query->parts) | change->more_parts;
+    derived.debuginfo &= !change->drop_debuginfo;
+    filters_drop(&derived.filters, change->drop_filters);
+    if (!change->filters)
+        return derived;
+    for (size_t i = 0; i < LENGTH(derived.filters.lists); i++)
+        if (change->filters->lists[i].count)
+            derived.filters.lists[i] = change->filters->lists[i];
+    derived.filters.reasons = change->filters->reasons ?: derived.filters.reasons;
+    return derived;
+}
+
+struct selection query_selection(const struct query *query, struct span range, unsigned detail) {
+    struct selection selection = query->filters;
+    selection.since_ns = range.start_ns;
+    selection.until_ns = range.end_ns;
+    /* The default kind must not hide the other kinds that a text file has. */
+    selection.parts = query->source.inputs.count && !query->kind_given ? PARTS_ALL : query->parts;
+    selection.detail = detail;
+    return selection;
+}
+
+struct profile *query_select(const struct query *query, const struct profile *from,
+                             struct span range, unsigned detail) {
+    struct selection selection = query_selection(query, range, detail);
+    struct profile *selected = profile_new();
+    profile_merge(selected, from, &selection);
+    return selected;
 }

@@ -1,5 +1,5 @@
 /* What the user asks about: a source, a range and a selection, from the options that commands
- * share. To ask about another range or source, change a copy: `struct query before = *query;`. */
+ * share. To ask a related question, derive a query with QUERY_WITH(). */
 #pragma once
 
 #include <errno.h>
@@ -12,8 +12,8 @@
 #define ERROR_USAGE (-EBADRQC)
 #define ERROR_UNAVAILABLE (-EHOSTDOWN) /* no daemon, or no permission */
 
-/* The daemon's socket, unless one of the lists has an item. */
-struct source {
+/* Where the data comes from: the daemon's socket, unless one of the lists has an item. */
+struct data_source {
     const char *socket;
     string_list dirs;
     string_list inputs;
@@ -29,43 +29,53 @@ struct range {
 };
 
 struct query {
-    struct source source;
+    struct data_source source;
     struct range range;
     unsigned parts; /* 1 << kind for each kind, and PART_COUNTERS */
     bool kind_given;
-    struct selection filters; /* its range, parts and detail are not used; copies borrow it */
+    struct selection filters; /* only its filters count; derived queries borrow them */
     struct grouping by;
     bool debuginfo;
     string_list debug_dirs;
     bool json;
 };
 
-enum shared_options {
-    OPTIONS_SOURCE = 1 << 0,  /* --socket, --dir */
-    OPTIONS_INPUT = 1 << 1,   /* --input, --event */
-    OPTIONS_RANGE = 1 << 2,   /* --last, --since, --until */
-    OPTIONS_KIND = 1 << 3,    /* --kind */
-    OPTIONS_THREADS = 1 << 4, /* --pid, --comm, --unit and the like */
-    OPTIONS_STACKS = 1 << 5,  /* --reason, --no-idle, --match, --exclude, --debuginfo */
-    OPTIONS_BY = 1 << 6,      /* --by */
-    OPTIONS_JSON = 1 << 7,    /* --json */
-    /* What a view of a profile takes: all but --json. */
-    OPTIONS_VIEW = OPTIONS_JSON - 1,
-};
-
-struct option_group {
-    unsigned bit; /* enum shared_options */
-    const char *heading;
-    const struct option_spec *options; /* NULL ends the groups */
-};
-
-const struct option_group *shared_option_groups(void);
-
-/* What those options said, once they have been parsed; NULL, logged, if they do not agree. */
-const struct query *query_from_options(void);
-
 /* As --kind takes it. */
 const char *query_kind_name(const struct query *query);
 
-/* Whether anything but the range and the kind narrows the answer. */
-bool query_has_filters(const struct query *query);
+enum filter_group {
+    FILTERS_THREAD = 1 << 0, /* --pid, --comm, --unit and the like */
+    FILTERS_SAMPLE = 1 << 1, /* --reason, and any filter on a label of samples */
+    FILTERS_IDLE = 1 << 2,   /* --no-idle */
+    FILTERS_FRAME = 1 << 3,  /* --match, --exclude */
+    FILTERS_STACK = FILTERS_SAMPLE | FILTERS_IDLE | FILTERS_FRAME,
+    FILTERS_ALL = FILTERS_THREAD | FILTERS_STACK,
+};
+
+/* The groups, of enum filter_group, in which the query has a filter. */
+unsigned query_filters(const struct query *query);
+
+/* How a derived query differs from its original. A member that is zero changes nothing. */
+struct query_change {
+    const struct data_source *source;
+    const struct range *range;
+    unsigned parts;                  /* in place of the original's */
+    unsigned more_parts;             /* besides them */
+    unsigned drop_filters;           /* enum filter_group */
+    const struct selection *filters; /* replaces the patterns of each label for which it has any */
+    bool drop_debuginfo;
+};
+
+/* The one way to make a query from another, so that all that is not named is kept:
+ * `struct query waits = QUERY_WITH(query, .parts = 1U << KIND_OFFCPU);`. The result borrows from
+ * the original and from the change. */
+struct query query_derive(const struct query *query, const struct query_change *change);
+#define QUERY_WITH(query, ...) query_derive(query, &(struct query_change){__VA_ARGS__})
+
+#define SPAN_ALL_TIME ((struct span){INT64_MIN, INT64_MAX})
+
+/* What the query selects of a range, at a detail of enum detail. It borrows the filters. */
+struct selection query_selection(const struct query *query, struct span range, unsigned detail);
+/* A new profile with that selection of another. One without windows is in every range. */
+struct profile *query_select(const struct query *query, const struct profile *from,
+                             struct span range, unsigned detail);

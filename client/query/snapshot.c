@@ -1,16 +1,17 @@
 #include "client/query/snapshot.h"
 
+#include <json-c/json.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/units.h"
-#include "client/cli/times.h"
 #include "client/debuginfo/debuginfo.h"
 #include "client/formats/input.h"
+#include "client/query/local_time.h"
 
 #define JOIN_THE_GROUP "use sudo, or join the group \"lookback\""
 
-int source_call_failed(const struct protocol_call *call, int error) {
+int daemon_call_failed(const struct protocol_call *call, int error) {
     if (call->connected)
         return log_refusal(error == -EACCES ? ERROR_UNAVAILABLE : error, "the daemon at %s: %s",
                            call->socket, call->problem);
@@ -38,17 +39,17 @@ static int open_daemon(struct snapshot *snapshot, const struct query *query) {
     };
     int error = protocol_query(&call, &request, reader_add_file, snapshot->reader);
     if (error < 0)
-        return source_call_failed(&call, error);
+        return daemon_call_failed(&call, error);
     snapshot->held = (struct span){request.held_start_ns, request.held_end_ns};
     return 0;
 }
 
 static struct span on_last_day(struct span range, struct span held) {
     int days = 0;
-    while (held.end_ns && time_days_earlier(range.start_ns, days) >= held.end_ns)
+    while (held.end_ns && local_time_days_earlier(range.start_ns, days) >= held.end_ns)
         days++;
-    return (struct span){time_days_earlier(range.start_ns, days),
-                         time_days_earlier(range.end_ns, days)};
+    return (struct span){local_time_days_earlier(range.start_ns, days),
+                         local_time_days_earlier(range.end_ns, days)};
 }
 
 static int open_directories(struct snapshot *snapshot, const struct query *query) {
@@ -85,9 +86,9 @@ static int open_inputs(struct snapshot *snapshot, const struct query *query, uns
         .event = query->source.event,
         .span_ns = detail & DETAIL_SPANS ? NS_PER_S : 0,
     };
-    snapshot->input = profile_new();
+    snapshot->profile = profile_new();
     VECTOR_FOREACH(path, &query->source.inputs) {
-        int error = input_read(*path, &options, snapshot->input);
+        int error = input_read(*path, &options, snapshot->profile);
         if (error < 0)
             return error;
     }
@@ -105,55 +106,52 @@ int snapshot_open(const struct query *query, unsigned detail, struct snapshot **
     return 0;
 }
 
+int snapshot_open_threads(const struct query *query, int64_t *ret_recording_since_ns,
+                          struct snapshot **ret) {
+    struct protocol_call call = {.socket = query->source.socket};
+    struct json_object *status = NULL;
+    int error = protocol_status(&call, &status);
+    double recording_s = json_object_get_double(json_object_object_get(status, "recording_s"));
+    int64_t since_ns = clock_ns(CLOCK_REALTIME) - (int64_t)(recording_s * NS_PER_S);
+    json_object_put(status);
+    AUTO(snapshot) *snapshot = NEW(struct snapshot);
+    snapshot->reader = reader_new();
+    if (error < 0 || (error = protocol_stacks(&call, reader_add_file, snapshot->reader)) < 0)
+        return daemon_call_failed(&call, error);
+    snapshot->held = reader_extent(snapshot->reader);
+    *ret_recording_since_ns = since_ns;
+    *ret = MOVE(snapshot);
+    return 0;
+}
+
 void snapshot_free(struct snapshot *snapshot) {
     if (!snapshot)
         return;
     reader_free(snapshot->reader);
-    profile_free(snapshot->input);
+    profile_free(snapshot->profile);
     free(snapshot);
 }
 
-static struct profile *select_from(const struct profile *from, const struct selection *selection) {
-    struct profile *selected = profile_new();
-    profile_merge(selected, from, selection);
-    return selected;
-}
-
-static struct profile *read_selection(struct snapshot *snapshot, const struct selection *selection,
+static struct profile *read_selection(struct snapshot *snapshot, const struct query *query,
+                                      struct span range, unsigned detail,
                                       struct coverage *ret_coverage) {
-    return snapshot->input ? select_from(snapshot->input, selection)
-                           : reader_read(snapshot->reader, selection, ret_coverage);
+    struct selection selection = query_selection(query, range, detail);
+    return snapshot->reader ? reader_read(snapshot->reader, &selection, ret_coverage)
+                            : query_select(query, snapshot->profile, range, detail);
 }
 
-/* --match and --exclude must see the frames that debug files add, so they come last. */
-static int read_with_debuginfo(struct snapshot *snapshot, const struct selection *selection,
-                               const string_list *folders, struct coverage *ret_coverage,
-                               struct profile **ret) {
-    struct selection first = *selection;
-    first.detail |= DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS;
-    first.matches.count = first.excludes.count = 0;
-    AUTO(profile) *profile = read_selection(snapshot, &first, ret_coverage);
-    AUTO(search) *search = search_new(profile, folders);
+struct profile *snapshot_read(struct snapshot *snapshot, const struct query *query,
+                              struct span range, unsigned detail, struct coverage *ret_coverage) {
+    if (!query->debuginfo)
+        return read_selection(snapshot, query, range, detail, ret_coverage);
+
+    /* --match and --exclude must see the frames that debug files add, so they come last. */
+    struct query first = QUERY_WITH(query, .drop_filters = FILTERS_FRAME);
+    struct query last =
+        QUERY_WITH(query, .parts = PARTS_ALL, .drop_filters = FILTERS_ALL & ~FILTERS_FRAME);
+    unsigned finer = detail | DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS;
+    AUTO(profile) *profile = read_selection(snapshot, &first, range, finer, ret_coverage);
+    AUTO(search) *search = search_new(profile, &query->debug_dirs);
     debuginfo_add(profile, search, MODULE_ANY);
-
-    struct selection second = SELECTION_ALL;
-    second.detail = selection->detail;
-    second.matches = selection->matches;
-    second.excludes = selection->excludes;
-    *ret = select_from(profile, &second);
-    return 0;
-}
-
-int snapshot_read(struct snapshot *snapshot, const struct query *query, struct span range,
-                  unsigned detail, struct coverage *ret_coverage, struct profile **ret) {
-    struct selection selection = query->filters;
-    selection.since_ns = snapshot->input ? INT64_MIN : range.start_ns;
-    selection.until_ns = snapshot->input ? INT64_MAX : range.end_ns;
-    /* A text file holds what it holds: the default kind should not hide it. */
-    selection.parts = snapshot->input && !query->kind_given ? PARTS_ALL : query->parts;
-    selection.detail = detail;
-    if (query->debuginfo)
-        return read_with_debuginfo(snapshot, &selection, &query->debug_dirs, ret_coverage, ret);
-    *ret = read_selection(snapshot, &selection, ret_coverage);
-    return 0;
+    return query_select(&last, profile, SPAN_ALL_TIME, detail);
 }

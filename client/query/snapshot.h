@@ -5,23 +5,27 @@
 #include "client/query/reader.h"
 #include "protocol/client.h"
 
-/* Every read of it sees the same data. It has either a reader or an input. */
+/* Every read of it sees the same data. It has either a reader or a profile in memory. */
 struct snapshot {
     struct reader *reader;
-    struct profile *input; /* all of every --input */
-    struct span asked;     /* the query's range, resolved; zeroes for an input */
-    struct span held;      /* all that the source has; zeroes if that is nothing, or an input */
+    struct profile *profile; /* all of every --input */
+    struct span asked;       /* the query's range, resolved; zeroes for --input */
+    struct span held; /* all that the source has; zeroes if that is nothing, or for --input */
 };
 
 /* From a daemon, it has the query's parts in the query's range. `detail` is the most that will be
  * read. Returns 0, or a logged error that a command can return. */
 int snapshot_open(const struct query *query, unsigned detail, struct snapshot **ret);
+/* The same for where each of the daemon's threads is now, which is one window. */
+int snapshot_open_threads(const struct query *query, int64_t *ret_recording_since_ns,
+                          struct snapshot **ret);
 void snapshot_free(struct snapshot *snapshot);
 DEFINE_AUTO(snapshot)
 
-/* What the query's parts, filters and --debuginfo make of a range. `ret_coverage` may be NULL. */
-int snapshot_read(struct snapshot *snapshot, const struct query *query, struct span range,
-                  unsigned detail, struct coverage *ret_coverage, struct profile **ret);
+/* A new profile of a range, by the query's parts, filters and --debuginfo. `ret_coverage` may be
+ * NULL, and is set only if the snapshot has a reader. */
+struct profile *snapshot_read(struct snapshot *snapshot, const struct query *query,
+                              struct span range, unsigned detail, struct coverage *ret_coverage);
 
 /* Log why a call to the daemon failed, with the remedy, and return the error for a command. */
-int source_call_failed(const struct protocol_call *call, int error);
+int daemon_call_failed(const struct protocol_call *call, int error);

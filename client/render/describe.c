@@ -1,11 +1,13 @@
-/* What an answer rests on, and what would make it better, on stderr. */
-#include <stdarg.h>
+#include "client/render/describe.h"
+
 #include <string.h>
 
 #include "base/log.h"
 #include "base/table.h"
-#include "client/cli/times.h"
-#include "client/render/describe.h"
+#include "client/analysis/weights.h"
+#include "client/render/answer.h"
+#include "client/render/terminal.h"
+#include "client/render/time_text.h"
 #include "format/file.h"
 
 #define GAPS_NAMED 3
@@ -16,38 +18,26 @@
 #define HINTS_MAX 10
 #define NAMELESS_PERCENT_TO_MENTION 20
 
-struct line {
-    char text[1024];
-};
-
-__attribute__((format(printf, 2, 3))) static void line_add(struct line *line, const char *format,
-                                                           ...) {
-    size_t used = strlen(line->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line->text + used, sizeof(line->text) - used, format, arguments);
-    va_end(arguments);
-}
-
-static void add_percent(struct line *line, double percent, const char *of_what) {
+static void add_percent(struct phrase *line, double percent, const char *of_what) {
     if (percent > 0)
-        line_add(line, "; %s%.1f%% %s", percent < 0.1 ? "under " : "", MAX(percent, 0.1), of_what);
+        phrase_add(line, "; %s%.1f%% %s", percent < 0.1 ? "under " : "", MAX(percent, 0.1),
+                   of_what);
 }
 
-static void add_range(struct line *line, const struct coverage *coverage) {
-    line_add(line, "%s (%s recorded)",
-             span_text((struct span){coverage->start_ns, coverage->end_ns}).text,
-             duration_text(coverage->recorded_ns).text);
+static void add_range(struct phrase *line, const struct coverage *coverage) {
+    phrase_add(line, "%s (%s recorded)",
+               span_text((struct span){coverage->start_ns, coverage->end_ns}).text,
+               duration_text(coverage->recorded_ns).text);
     for (size_t i = 0; i < MIN(coverage->gaps.count, GAPS_NAMED); i++) {
         struct span gap = coverage->gaps.items[i];
-        line_add(line, "; gap of %s from %s", duration_text(gap.end_ns - gap.start_ns).text,
-                 time_text(gap.start_ns).text);
+        phrase_add(line, "; gap of %s from %s", duration_text(gap.end_ns - gap.start_ns).text,
+                   time_text(gap.start_ns).text);
     }
     if (coverage->gaps.count > GAPS_NAMED)
-        line_add(line, " and %zu more", coverage->gaps.count - GAPS_NAMED);
+        phrase_add(line, " and %zu more", coverage->gaps.count - GAPS_NAMED);
     if (coverage->partial_windows)
-        line_add(line, "; %zu of %zu windows partial", coverage->partial_windows,
-                 coverage->windows);
+        phrase_add(line, "; %zu of %zu windows partial", coverage->partial_windows,
+                   coverage->windows);
 }
 
 void describe_skipped_files(const struct coverage *coverage) {
@@ -59,7 +49,7 @@ void describe_skipped_files(const struct coverage *coverage) {
 }
 
 void describe_coverage(const char *prefix, const struct coverage *coverage) {
-    struct line line = {0};
+    struct phrase line = {0};
     add_range(&line, coverage);
     log_info("%s%s", prefix, line.text);
 }
@@ -73,13 +63,13 @@ void describe_empty_range(const struct snapshot *snapshot) {
 }
 
 void describe_missing_function(const struct profile *profile, const char *name) {
-    struct line similar = {0};
+    struct phrase similar = {0};
     AUTO_TABLE given = {0};
     VECTOR_FOREACH(frame, &profile->frames) {
         const char *text = profile_string(profile, frame->name);
         if (given.count < SUGGESTIONS && strcasestr(text, name) &&
             !table_insert(&given, frame->name)->number++)
-            line_add(&similar, "%s%s", *similar.text ? ", " : "; there is ", text);
+            phrase_add(&similar, "%s%s", *similar.text ? ", " : "; there is ", text);
     }
     log_info("no stack of the selection has \"%s\"%s", name, similar.text);
 }
@@ -101,18 +91,19 @@ static void describe_range(const struct answer *answer, const struct query *quer
         threshold_us = MAX(threshold_us, window->threshold_us);
     }
 
-    struct line line = {0};
+    struct phrase line = {0};
     add_range(&line, &answer->coverage);
     /* Lost weight may have no thread, so its share of a narrower selection is not known. */
-    if (lost && query_has_filters(query))
-        line_add(&line, "; %s lost in all processes", answer_weight_text(answer, query, lost).text);
+    if (lost && query_filters(query))
+        phrase_add(&line, "; %s lost in all processes",
+                   answer_weight_text(answer, query, lost).text);
     else
         add_percent(&line, percent_of((double)lost, (double)answer->total), "lost");
     add_percent(&line, percent_with_marker(answer, MARKER_TRUNCATED), "in truncated stacks");
     add_percent(&line, percent_with_marker(answer, MARKER_OMITTED), "with frames omitted");
     if (threshold_us && query->parts & 1U << KIND_OFFCPU)
-        line_add(&line, "; waits under %s sampled",
-                 duration_text((int64_t)threshold_us * NS_PER_US).text);
+        phrase_add(&line, "; waits under %s sampled",
+                   duration_text((int64_t)threshold_us * NS_PER_US).text);
     log_info("%s, %s", query_kind_name(query), line.text);
 }
 
@@ -126,30 +117,29 @@ static uint32_t take_heaviest(const struct profile *profile, uint64_t *weights) 
     return best;
 }
 
-static void add_heaviest(struct line *line, const struct profile *profile, uint64_t *weights,
+static void add_heaviest(struct phrase *line, const struct profile *profile, uint64_t *weights,
                          int count) {
     uint32_t name;
     for (int i = 0; (name = take_heaviest(profile, weights)) && i < count; i++)
-        line_add(line, "%s%s", i ? ", " : "", profile_string(profile, name));
+        phrase_add(line, "%s%s", i ? ", " : "", profile_string(profile, name));
     if (name)
-        line_add(line, " and others");
+        phrase_add(line, " and others");
 }
 
 static void describe_empty_selection(const struct answer *answer, const struct query *query) {
-    struct query unfiltered = {.parts = query->parts, .kind_given = answer->timed};
-    AUTO(profile) *profile = NULL;
-    if (snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL, &profile) < 0)
-        return;
+    struct query unfiltered = QUERY_WITH(query, .parts = answer->timed ? query->parts : PARTS_ALL,
+                                         .drop_filters = FILTERS_ALL, .drop_debuginfo = true);
+    AUTO(profile) *profile = snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL);
     AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
     VECTOR_FOREACH(sample, &profile->samples)
         weights[profile->threads.items[sample->thread].comm] += sample->total;
 
-    struct line names = {0}, line = {0};
+    struct phrase names = {0}, line = {0};
     add_heaviest(&names, profile, weights, PROCESSES_NAMED);
     if (*names.text)
-        line_add(&line, "; the %s has %s", answer->timed ? "range" : "input", names.text);
+        phrase_add(&line, "; the %s has %s", answer->timed ? "range" : "input", names.text);
     if (answer->timed)
-        line_add(&line, "; the store holds %s", span_text(answer->snapshot->held).text);
+        phrase_add(&line, "; the store holds %s", span_text(answer->snapshot->held).text);
     log_info("%s%s", profile->samples.count ? "nothing matches the selection" : "no samples",
              line.text);
 }
@@ -188,7 +178,7 @@ static void describe_nameless(const struct answer *answer, const struct query *q
     double percent = percent_of((double)nameless, (double)answer->total);
     if (percent < NAMELESS_PERCENT_TO_MENTION)
         return;
-    struct line files = {0};
+    struct phrase files = {0};
     add_heaviest(&files, profile, weights, MODULES_NAMED);
     log_info("%.0f%% is in functions without names: install the debug symbols of %s, or set "
              "$DEBUGINFOD_URLS%s",
@@ -225,4 +215,10 @@ void answer_describe(const struct answer *answer, const struct query *query) {
     describe_basis(answer, query);
     describe_nameless(answer, query);
     describe_hints(answer->profile);
+}
+
+void describe_limit(size_t shown, size_t count, const char *things) {
+    fflush(stdout);
+    if (shown < count)
+        log_info("showing %zu of %zu %s; --limit 0 shows all", shown, count, things);
 }

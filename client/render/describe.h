@@ -1,7 +1,10 @@
-/* The pieces of answer_describe(), for commands that need no profile. All write to stderr. */
+/* Notes on stderr: what an answer rests on, and what would make it better. */
 #pragma once
 
 #include "client/query/answer.h"
+
+/* The range covered, gaps, losses and hints; if nothing was selected, what the source does have. */
+void answer_describe(const struct answer *answer, const struct query *query);
 
 void describe_skipped_files(const struct coverage *coverage);
 /* The range and its gaps, after `prefix`. */
@@ -12,3 +15,5 @@ void describe_empty_range(const struct snapshot *snapshot);
 void describe_missing_function(const struct profile *profile, const char *name);
 /* All of answer_describe() but its advice on getting better stacks. */
 void describe_basis(const struct answer *answer, const struct query *query);
+/* That a table was cut short, if it was. */
+void describe_limit(size_t shown, size_t count, const char *things);

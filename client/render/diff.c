@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/log.h"
+#include "client/render/describe.h"
 #include "client/render/tables.h"
 
 #define BAR_WIDTH 10

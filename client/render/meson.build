@@ -1,5 +1,6 @@
 client_sources += files(
   'annotate.c',
+  'answer.c',
   'describe.c',
   'diff.c',
   'diff_folded.c',
@@ -22,7 +23,9 @@ client_sources += files(
   'live/view.c',
   'status/prometheus.c',
   'status/text.c',
+  'waits/json.c',
   'waits/phrases.c',
+  'waits/stacks_text.c',
   'waits/why_text.c',
 )
 client_dependencies += [dependency('libprotobuf-c'), dependency('ncursesw'), dependency('zlib')]

@@ -7,9 +7,8 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "base/units.h"
+#include "client/analysis/arena.h"
 #include "client/render/pprof.pb-c.h"
-
-#define ARENA_BLOCK_SIZE (64 * KIB)
 
 /* A sample type. The last one written is the default. */
 struct column {
@@ -23,10 +22,7 @@ struct encoder {
     const struct pprof_options *options;
     VECTOR(struct column) columns;
 
-    /* The messages live in blocks that are freed together. */
-    VECTOR(char *) blocks;
-    size_t block_left;
-
+    struct arena arena; /* has the messages */
     VECTOR(char *) strings;
     VECTOR(Pprof__Mapping *) mappings;
     VECTOR(Pprof__Function *) functions;
@@ -40,10 +36,7 @@ struct encoder {
 };
 
 static void encoder_clear(struct encoder *encoder) {
-    VECTOR_FOREACH(block, &encoder->blocks) {
-        free(*block);
-    }
-    VECTOR_FREE(&encoder->blocks);
+    arena_clear(&encoder->arena);
     VECTOR_FREE(&encoder->columns);
     VECTOR_FREE(&encoder->strings);
     VECTOR_FREE(&encoder->mappings);
@@ -59,26 +52,11 @@ static void encoder_clear(struct encoder *encoder) {
     table_clear(&encoder->labels);
 }
 
-static void *allocate(struct encoder *encoder, size_t count, size_t size) {
-    size = roundup(count * size, sizeof(uint64_t));
-    if (size >= encoder->block_left) {
-        encoder->block_left = MAX(size, ARENA_BLOCK_SIZE);
-        VECTOR_PUSH(&encoder->blocks, xcalloc(encoder->block_left, 1));
-    }
-    encoder->block_left -= size;
-    return encoder->blocks.items[encoder->blocks.count - 1] + encoder->block_left;
-}
-
-static void *keep(struct encoder *encoder, const void *bytes, size_t size) {
-    void *copy = allocate(encoder, 1, size);
-    return size ? memcpy(copy, bytes, size) : copy;
-}
-
 static int64_t string_id(struct encoder *encoder, const char *text) {
     size_t size = strlen(text) + 1;
     struct table_entry *known = table_insert(&encoder->string_ids, XXH3_64bits(text, size));
     if (!known->number) {
-        VECTOR_PUSH(&encoder->strings, keep(encoder, text, size));
+        VECTOR_PUSH(&encoder->strings, arena_copy(&encoder->arena, text, size));
         known->number = encoder->strings.count;
     }
     return (int64_t)known->number - 1;
@@ -98,7 +76,7 @@ static Pprof__Mapping *mapping_of(struct encoder *encoder, uint32_t module) {
         mapping.path = name_id(encoder, encoder->profile->modules.items[module].path);
         mapping.build_id = name_id(encoder, encoder->profile->modules.items[module].build_id);
         mapping.has_functions = true;
-        known->pointer = keep(encoder, &mapping, sizeof(mapping));
+        known->pointer = arena_copy(&encoder->arena, &mapping, sizeof(mapping));
         VECTOR_PUSH(&encoder->mappings, known->pointer);
     }
     return known->pointer;
@@ -111,12 +89,12 @@ static Pprof__Line *line_new(struct encoder *encoder, int64_t name, int64_t file
         function.id = known->number = encoder->functions.count + 1;
         function.name = name;
         function.file = file;
-        VECTOR_PUSH(&encoder->functions, keep(encoder, &function, sizeof(function)));
+        VECTOR_PUSH(&encoder->functions, arena_copy(&encoder->arena, &function, sizeof(function)));
     }
     Pprof__Line line = PPROF__LINE__INIT;
     line.function_id = known->number;
     line.line = number;
-    return keep(encoder, &line, sizeof(line));
+    return arena_copy(&encoder->arena, &line, sizeof(line));
 }
 
 static Pprof__Location *location_new(struct encoder *encoder, uint32_t module, size_t lines) {
@@ -124,8 +102,8 @@ static Pprof__Location *location_new(struct encoder *encoder, uint32_t module, s
     location.id = encoder->locations.count + 1;
     location.mapping_id = mapping_of(encoder, module)->id;
     location.n_lines = lines;
-    location.lines = allocate(encoder, lines, sizeof(*location.lines));
-    VECTOR_PUSH(&encoder->locations, keep(encoder, &location, sizeof(location)));
+    location.lines = arena_allocate(&encoder->arena, lines, sizeof(*location.lines));
+    VECTOR_PUSH(&encoder->locations, arena_copy(&encoder->arena, &location, sizeof(location)));
     return encoder->locations.items[location.id - 1];
 }
 
@@ -191,8 +169,8 @@ static void locations_add(struct encoder *encoder, const struct sample *sample,
         VECTOR_PUSH(&encoder->location_path, location_of_name(encoder, name));
     }
     out->n_location_ids = encoder->location_path.count;
-    out->location_ids =
-        keep(encoder, encoder->location_path.items, out->n_location_ids * sizeof(uint64_t));
+    out->location_ids = arena_copy(&encoder->arena, encoder->location_path.items,
+                                   out->n_location_ids * sizeof(uint64_t));
 }
 
 static Pprof__Label *label_of(struct encoder *encoder, const char *key, const char *text) {
@@ -202,7 +180,7 @@ static Pprof__Label *label_of(struct encoder *encoder, const char *key, const ch
     struct table_entry *known =
         table_insert(&encoder->labels, (uint64_t)label.key << 32 | label.text);
     if (!known->pointer)
-        known->pointer = keep(encoder, &label, sizeof(label));
+        known->pointer = arena_copy(&encoder->arena, &label, sizeof(label));
     return known->pointer;
 }
 
@@ -221,13 +199,13 @@ static void labels_add(struct encoder *encoder, const struct sample *sample, Ppr
                          info->is_number ? label_text(profile, sample, label).text
                                          : profile_string(profile, value));
     }
-    out->labels = keep(encoder, found, out->n_labels * sizeof(*found));
+    out->labels = arena_copy(&encoder->arena, found, out->n_labels * sizeof(*found));
 }
 
 static void sample_add(struct encoder *encoder, const struct sample *sample) {
     Pprof__Sample out = PPROF__SAMPLE__INIT;
     out.n_values = encoder->columns.count;
-    out.values = allocate(encoder, out.n_values, sizeof(*out.values));
+    out.values = arena_allocate(&encoder->arena, out.n_values, sizeof(*out.values));
     for (size_t i = 0; i < out.n_values; i++) {
         const struct column *column = &encoder->columns.items[i];
         uint64_t value = column->scale ? sample->total * column->scale : sample->count;
@@ -235,7 +213,7 @@ static void sample_add(struct encoder *encoder, const struct sample *sample) {
     }
     locations_add(encoder, sample, &out);
     labels_add(encoder, sample, &out);
-    VECTOR_PUSH(&encoder->samples, keep(encoder, &out, sizeof(out)));
+    VECTOR_PUSH(&encoder->samples, arena_copy(&encoder->arena, &out, sizeof(out)));
 }
 
 static void columns_choose(struct encoder *encoder) {
@@ -258,7 +236,7 @@ static Pprof__ValueType *value_type_new(struct encoder *encoder, const struct co
     Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
     type.type = string_id(encoder, column->type);
     type.unit = string_id(encoder, column->unit);
-    return keep(encoder, &type, sizeof(type));
+    return arena_copy(&encoder->arena, &type, sizeof(type));
 }
 
 /* The timer's rate is not quite the frequency, so its period is taken from the weights. */
@@ -317,7 +295,8 @@ size_t pprof_encode(const struct profile *profile, const struct sample *samples,
         sample_add(&encoder, &samples[i]);
 
     Pprof__Profile message = PPROF__PROFILE__INIT;
-    message.columns = allocate(&encoder, encoder.columns.count, sizeof(*message.columns));
+    message.columns =
+        arena_allocate(&encoder.arena, encoder.columns.count, sizeof(*message.columns));
     VECTOR_FOREACH(column, &encoder.columns) {
         message.period_type = value_type_new(&encoder, column);
         message.period = period_of(profile, column);

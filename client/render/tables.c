@@ -1,16 +1,8 @@
 #include "client/render/tables.h"
 
-#include "base/log.h"
-
 #include <ctype.h>
 
 #define BAR_WIDTH 10
-
-void describe_limit(size_t shown, size_t count, const char *things) {
-    fflush(stdout);
-    if (shown < count)
-        log_info("showing %zu of %zu %s; --limit 0 shows all", shown, count, things);
-}
 
 enum style function_style(const struct function *function) {
     static const enum style styles[] = {

@@ -2,19 +2,8 @@
 #pragma once
 
 #include "client/analysis/call_tree.h"
-#include "client/query/answer.h"
+#include "client/render/answer.h"
 #include "client/render/grid.h"
-
-/* The rows that a table has unless --limit says otherwise. JSON has them all. */
-#define LIMIT_UNSET UINT64_MAX
-#define LIMIT_DEFAULT 30
-
-static inline size_t limit_rows(uint64_t limit, const struct query *query) {
-    return limit != LIMIT_UNSET ? limit : query->json ? 0 : LIMIT_DEFAULT;
-}
-
-/* On stderr, if a table was cut short. */
-void describe_limit(size_t shown, size_t count, const char *things);
 
 enum style function_style(const struct function *function);
 enum style kind_style(const struct query *query);

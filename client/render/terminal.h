@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "client/formats/printable.h"
 
 enum style {
     STYLE_PLAIN,
@@ -24,12 +25,12 @@ __attribute__((format(printf, 2, 3))) void style_printf(enum style style, const 
 #define TERMINAL_UNLIMITED 100000
 int terminal_width(void);
 
-/* The columns that UTF-8 text takes. */
-int text_width(const char *text);
-
-/* A copy of at most `width` columns, ending in an ellipsis if it was cut. Characters that a
- * terminal would act on, or cannot show, become '?'. The caller frees it. */
-char *text_fit(const char *text, int width);
+/* Text that is built in pieces. All zeroes is an empty one; what does not fit is cut off. */
+struct phrase {
+    char text[1024];
+};
+__attribute__((format(printf, 2, 3))) void phrase_add(struct phrase *phrase, const char *format,
+                                                      ...);
 
 /* A bar of `share` (0 to 1) of `width` columns, at most BAR_WIDTH_MAX, in eighths of a column. */
 #define BAR_WIDTH_MAX 40

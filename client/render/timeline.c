@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cli/times.h"
 #include "client/render/tables.h"
+#include "client/render/time_text.h"
 
 #define HEIGHT 10
 #define MARGIN 14 /* for the scale, and the names of groups */

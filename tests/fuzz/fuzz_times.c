@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "client/cli/times.h"
+#include "client/render/time_text.h"
 #include "fuzz.h"
 
 #define NOW_NS (INT64_C(1798515801) * NS_PER_S)

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "client/cli/times.h"
+#include "client/render/time_text.h"
 #include "unit.h"
 
 /* Tuesday, 2026-12-29 03:43:21 UTC. */

@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "client/analysis/annotate/listing.h"
 #include "client/debuginfo/build.h"
-#include "client/render/terminal.h"
+#include "client/formats/printable.h"
 
 #define FUNCTION_BYTES_MAX (4 * MIB)
 #define TEXT_WIDTH_MAX 400

@@ -1,7 +1,7 @@
 /* A function's source or instructions, with the weight of each. */
 #pragma once
 
-#include "client/analysis/annotate/weights.h"
+#include "client/analysis/annotate/code_weights.h"
 #include "client/debuginfo/search.h"
 
 struct listing_row {

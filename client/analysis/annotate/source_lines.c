@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "client/analysis/annotate/listing.h"
 #include "client/debuginfo/download.h"
-#include "client/render/terminal.h"
+#include "client/formats/printable.h"
 
 #define SOURCE_BYTES_MAX (64 * MIB)
 #define LINE_WIDTH_MAX 400

@@ -1,50 +1,53 @@
-/* Threads that did one thing: who they were, and the stack that is typical of them. */
+/* A weight, broken down by thread and by stack; and the threads and the typical stack that results
+ * show for it. Those are copied into an arena, so they outlive the profile that they came from. */
 #pragma once
 
+#include "client/analysis/arena.h"
 #include "client/analysis/waits/excerpt.h"
-#include "client/render/json.h"
 
 /* All zeroes is an empty one. */
-struct crowd {
+struct breakdown {
     struct table threads, stacks; /* weights, by the profile's index */
     uint64_t total;
 };
 
-void crowd_add(struct crowd *crowd, uint32_t thread, uint32_t stack, uint64_t weight);
-void crowd_clear(struct crowd *crowd);
-#define AUTO_CROWD CLEANUP(crowd_clear) struct crowd
+void breakdown_add(struct breakdown *breakdown, uint32_t thread, uint32_t stack, uint64_t weight);
+void breakdown_clear(struct breakdown *breakdown);
+#define AUTO_BREAKDOWN CLEANUP(breakdown_clear) struct breakdown
 
-/* Adds `threads`, heaviest first. */
-void json_add_threads(struct json_object *object, const struct profile *profile,
-                      const struct crowd *crowd);
+struct named_thread {
+    uint32_t pid, tid;
+    const char *comm, *name;
+    const char *script; /* or NULL */
+};
+typedef VECTOR(struct named_thread) thread_list;
 
-/* Adds `stack`, the heaviest, and `frames`, as much of its excerpt as most of the crowd shares. */
-void json_add_place(struct json_object *object, struct excerpts *excerpts,
-                    const struct crowd *crowd, bool with_kernel);
+struct named_frame {
+    const char *text; /* as in folded text */
+    enum frame_kind kind;
+};
+typedef VECTOR(struct named_frame) frame_list; /* leaf first */
 
-/* The same for a crowd that was running or waiting as in `sample`.
- */
-void json_add_whereabouts(struct json_object *object, struct excerpts *excerpts,
-                          const struct crowd *crowd, const struct sample *sample);
+struct typical_stack {
+    frame_list excerpt, whole;
+};
 
-/* Adds pid, tid, comm and name. */
-void json_add_thread(struct json_object *object, const struct profile *profile, uint32_t thread);
+const char *string_copy(struct arena *arena, const struct profile *profile, uint32_t string);
+struct named_thread named_thread_of(struct arena *arena, const struct profile *profile,
+                                    uint32_t thread);
+frame_list frame_list_of(struct arena *arena, const struct profile *profile, uint32_t stack);
 
-/* Adds `stack`: frames as in folded text, but leaf first. */
-void json_add_stack(struct json_object *object, const struct profile *profile, uint32_t stack);
+/* Each tid once, from the heaviest. */
+thread_list breakdown_threads(const struct breakdown *breakdown, const struct profile *profile,
+                              struct arena *arena);
 
-/* Adds KEY, in ISO 8601, and KEY_ns. */
-void json_add_moment(struct json_object *object, const char *key, int64_t ns);
+/* The heaviest stack, with as much of its excerpt as more than half of the weight shares. */
+struct typical_stack breakdown_heaviest_stack(const struct breakdown *breakdown,
+                                              struct excerpts *excerpts, bool with_kernel,
+                                              struct arena *arena);
 
-/* Helpers for tables of weights. */
-
-static inline void weights_add(struct table *weights, uint64_t key, uint64_t weight) {
-    if (weight)
-        table_insert(weights, key)->number += weight;
-}
-
-/* The key with the greatest weight, and the lowest of equals; 0 if there is none. */
-uint64_t weights_heaviest(const struct table *weights);
-
-/* All `weights->count` entries, heaviest first. The caller frees them. */
-struct table_entry *weights_sorted(const struct table *weights);
+/* That, if the threads were blocked as in `sample`. If they were running or runnable, their leaves
+ * vary, so it is the deepest stack that more than half of the weight passes through. */
+struct typical_stack breakdown_typical_stack(const struct breakdown *breakdown,
+                                             struct excerpts *excerpts, const struct sample *sample,
+                                             struct arena *arena);

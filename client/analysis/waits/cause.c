@@ -3,80 +3,85 @@
 #include <math.h>
 #include <string.h>
 
-#define SUSPECTS_EXAMINED 12
-/* A holder is brief if it had less than this part of the longest holder's time. */
+#include "base/units.h"
+
+#define WAKERS_EXAMINED 12
+/* A holder is brief if it had less than 1/BRIEF_PARTS of the longest holder's time. */
 #define BRIEF_PARTS 20
-/* A suspect's work may fall short by so many standard errors, but not to this part of the waits. */
-#define ERRORS 3
-#define TRIFLE_PARTS 8
+/* A waker's work may fall short of the waits by so many standard errors, but it must be more than
+ * 1/LEAST_PARTS of them. */
+#define STANDARD_ERRORS 3
+#define LEAST_PARTS 8
 
 /* The waits that one thread ended in one window. */
-struct moment {
-    uint64_t blamed_us;
+struct ended_waits {
+    uint64_t total_us;
     struct span extent;
 };
 
-struct inquiry {
-    struct scene *scene;
+/* The waits whose cause is sought. */
+struct waiters {
+    struct history *history;
     const struct table *followed;
     bool of_lock;
-    struct table waiters; /* tids */
+    struct table tids;
     /* By span: the most that any one thread waited, which is how long the cause must have lasted.
      */
-    struct table stalls;
-    uint64_t stall_us;
+    struct table waited;
+    uint64_t waited_us;
 };
 
-static uint64_t moment_key(uint32_t span, uint32_t tid) {
+static uint64_t thread_window_key(uint32_t span, uint32_t tid) {
     return (uint64_t)span << 32 | tid;
 }
 
-static void inquiry_measure(struct inquiry *inquiry, const sample_list *waits) {
+static void waiters_measure(struct waiters *waiters, const sample_list *waits) {
     AUTO_TABLE totals = {0};
     VECTOR_FOREACH(wait, waits) {
-        uint32_t tid = scene_thread(inquiry->scene, (*wait)->thread)->tid;
-        weights_add(&inquiry->waiters, tid, 1);
-        weights_add(&totals, moment_key((*wait)->span, tid), (*wait)->total);
+        uint32_t tid = sample_tid(waiters->history->profile, *wait);
+        weights_add(&waiters->tids, tid, 1);
+        weights_add(&totals, thread_window_key((*wait)->span, tid), (*wait)->total);
     }
     TABLE_FOREACH(total, &totals) {
-        uint64_t known = table_number(&inquiry->stalls, total->key >> 32);
+        uint64_t known = table_number(&waiters->waited, total->key >> 32);
         uint64_t more = MAX(total->number, known) - known;
-        weights_add(&inquiry->stalls, total->key >> 32, more);
-        inquiry->stall_us += more;
+        weights_add(&waiters->waited, total->key >> 32, more);
+        waiters->waited_us += more;
     }
 }
 
-/* A thread that is woken by the one before it in a queue waits for what that one waited for. So the
- * waits for a lock are joined by their wakers' in the same place and windows. */
-static sample_list with_those_ahead(struct scene *scene, const sample_list *waits) {
+/* A thread that is woken by the one ahead of it in a lock's queue waits for what that one waited
+ * for. So this returns the waits and, for a lock, their wakers' waits with the same key in the same
+ * windows. */
+static sample_list with_waits_ahead(struct history *history, const sample_list *waits) {
     sample_list queue = {0};
     AUTO_TABLE tids = {0};
     AUTO_TABLE spans = {0};
     VECTOR_FOREACH(wait, waits) {
         VECTOR_PUSH(&queue, *wait);
-        weights_add(&tids, scene_thread(scene, (*wait)->thread)->tid, 1);
+        weights_add(&tids, sample_tid(history->profile, *wait), 1);
         weights_add(&spans, (*wait)->span, 1);
     }
-    uint64_t key = excerpt_key(&scene->excerpts, waits->items[0]);
+    uint64_t key = excerpt_key(&history->excerpts, waits->items[0]);
     for (size_t i = 0; waits->items[0]->reason == REASON_LOCK && i < queue.count; i++) {
-        const struct sample *ending = scene_ending(scene, queue.items[i]);
-        uint32_t tid = ending && ending->waker ? scene_thread(scene, ending->waker)->tid : 0;
+        const struct sample *ending = history_ending(history, queue.items[i]);
+        uint32_t tid = ending && ending->waker ? history_thread(history, ending->waker)->tid : 0;
         if (!tid || table_insert(&tids, tid)->number++)
             continue;
-        sample_list own = scene_samples(scene, tid);
+        sample_list own = history_samples(history, tid);
         VECTOR_FOREACH(sample, &own)
             if (table_find(&spans, (*sample)->span) &&
-                excerpt_key(&scene->excerpts, *sample) == key)
+                excerpt_key(&history->excerpts, *sample) == key)
                 VECTOR_PUSH(&queue, *sample);
     }
     return queue;
 }
 
-/* Suspects */
+/* Wakers */
 
-static enum link waker_link(const struct scene *scene, uint32_t waker) {
-    const struct thread *thread = scene_thread(scene, waker);
-    const char *comm = profile_string(scene->profile, thread->comm);
+static enum link waker_link(const struct history *history, uint32_t waker) {
+    const struct thread *thread = history_thread(history, waker);
+    const char *comm = profile_string(history->profile, thread->comm);
     if (thread->tid)
         return LINK_WAKER;
     if (strcmp(comm, WAKER_TIMER) == 0)
@@ -84,60 +89,53 @@ static enum link waker_link(const struct scene *scene, uint32_t waker) {
     return strcmp(comm, WAKER_INTERRUPT) == 0 ? LINK_INTERRUPT : LINK_OUTSIDE;
 }
 
-static void suspect_blame(struct suspect *suspect, const struct scene *scene,
-                          const struct sample *wait, uint32_t thread, uint32_t stack) {
-    crowd_add(&suspect->crowd, thread, stack, wait->total);
-    estimate_add(&suspect->ended, wait, wait->total);
-    struct span extent = scene_extent(scene, wait);
-    struct table_entry *entry =
-        table_insert(&suspect->moments, moment_key(wait->span, scene_thread(scene, thread)->tid));
-    struct moment *moment = entry->pointer =
-        entry->pointer ?: xmemdup(&(struct moment){.extent = extent}, sizeof(*moment));
-    moment->blamed_us += wait->total;
-    moment->extent.start_ns = MIN(moment->extent.start_ns, extent.start_ns);
-    moment->extent.end_ns = MAX(moment->extent.end_ns, extent.end_ns);
+static void waker_add_wait(struct waker *waker, const struct history *history,
+                           const struct sample *wait, uint32_t thread, uint32_t stack) {
+    breakdown_add(&waker->breakdown, thread, stack, wait->total);
+    estimate_add(&waker->ended, wait, wait->total);
+    struct span extent = history_extent(history, wait);
+    struct table_entry *entry = table_insert(
+        &waker->windows, thread_window_key(wait->span, history_thread(history, thread)->tid));
+    struct ended_waits *ended = entry->pointer =
+        entry->pointer ?: xmemdup(&(struct ended_waits){.extent = extent}, sizeof(*ended));
+    ended->total_us += wait->total;
+    ended->extent.start_ns = MIN(ended->extent.start_ns, extent.start_ns);
+    ended->extent.end_ns = MAX(ended->extent.end_ns, extent.end_ns);
 }
 
-static struct suspect *suspect_for(struct verdict *verdict, struct table *positions, uint64_t key,
-                                   enum link link) {
-    if (!table_find(positions, key)) {
-        VECTOR_PUSH(&verdict->suspects, (struct suspect){.link = link});
-        table_insert(positions, key)->number = verdict->suspects.count;
-    }
-    return &verdict->suspects.items[table_number(positions, key) - 1];
+static int heavier_waker_first(const void *left, const void *right) {
+    const struct waker *a = left, *b = right;
+    return COMPARE(b->breakdown.total, a->breakdown.total);
 }
 
-static int more_blamed_first(const void *left, const void *right) {
-    const struct suspect *a = left, *b = right;
-    return COMPARE(b->crowd.total, a->crowd.total);
-}
-
-static void round_up_suspects(struct verdict *verdict, struct scene *scene,
-                              const sample_list *waits) {
+static void group_by_waker(struct cause *cause, struct history *history, const sample_list *waits) {
     AUTO_TABLE positions = {0};
     VECTOR_FOREACH(wait, waits) {
-        const struct sample *ending = scene_ending(scene, *wait);
+        const struct sample *ending = history_ending(history, *wait);
         if (ending && ending->waker) {
-            uint64_t key = excerpt_waker_key(&scene->excerpts, ending);
-            suspect_blame(suspect_for(verdict, &positions, key, waker_link(scene, ending->waker)),
-                          scene, *wait, ending->waker, ending->waker_stack);
-            estimate_add(&verdict->waits, *wait, (*wait)->total);
+            uint64_t key = excerpt_waker_key(&history->excerpts, ending);
+            struct waker fresh = {.link = waker_link(history, ending->waker)};
+            waker_add_wait(VECTOR_FOR_KEY(&cause->wakers, &positions, key, fresh), history, *wait,
+                           ending->waker, ending->waker_stack);
+            estimate_add(&cause->waits, *wait, (*wait)->total);
             continue;
         }
-        uint32_t owner_tid = sample_labels(scene->profile, *wait)->owner_tid;
-        sample_list owner = owner_tid ? scene_samples(scene, owner_tid) : (sample_list){0};
+        uint32_t owner_tid = sample_labels(history->profile, *wait)->owner_tid;
+        sample_list owner = owner_tid ? history_samples(history, owner_tid) : (sample_list){0};
         if (!owner.count)
             continue;
-        suspect_blame(suspect_for(verdict, &positions, owner_tid, LINK_OWNER), scene, *wait,
-                      owner.items[owner.count - 1]->thread, 0);
-        estimate_add(&verdict->waits, *wait, (*wait)->total);
+        struct waker fresh = {.link = LINK_OWNER};
+        waker_add_wait(VECTOR_FOR_KEY(&cause->wakers, &positions, owner_tid, fresh), history, *wait,
+                       owner.items[owner.count - 1]->thread, 0);
+        estimate_add(&cause->waits, *wait, (*wait)->total);
     }
-    VECTOR_SORT(&verdict->suspects, more_blamed_first);
+    VECTOR_SORT(&cause->wakers, heavier_waker_first);
 }
 
 /* Activities */
 
-struct evidence {
+/* A sample of a waker, in a window in which it ended some of the waits. */
+struct waker_sample {
     const struct sample *sample;
     uint64_t weight;
     uint32_t shared_node; /* the deepest that its stack has in common with the waker's */
@@ -146,54 +144,54 @@ struct evidence {
     bool after_waking;
 };
 
-typedef VECTOR(struct evidence) evidence_list;
+typedef VECTOR(struct waker_sample) waker_samples;
 
 /* A server that waits for these clients' next request is not what they are waiting for. */
-static bool awaits_the_waiters(const struct inquiry *inquiry, const struct sample *sample) {
+static bool is_woken_by_waiters(const struct waiters *waiters, const struct sample *sample) {
     if (!sample_is_blocked(sample) || sample->reason == REASON_LOCK)
         return false;
-    const struct sample *ending = scene_ending(inquiry->scene, sample);
+    const struct sample *ending = history_ending(waiters->history, sample);
     return ending && ending->waker &&
-           table_find(&inquiry->waiters, scene_thread(inquiry->scene, ending->waker)->tid);
+           table_find(&waiters->tids, history_thread(waiters->history, ending->waker)->tid);
 }
 
-/* How much of the sample can have been during the moment. */
-static uint64_t weight_during(const struct scene *scene, const struct sample *sample,
-                              const struct moment *moment) {
-    struct span extent = scene_extent(scene, sample);
-    int64_t start_ns = MAX(extent.start_ns, moment->extent.start_ns);
-    int64_t end_ns = MIN(extent.end_ns, moment->extent.end_ns);
+/* How much of the sample can have been during those waits. */
+static uint64_t weight_during(const struct history *history, const struct sample *sample,
+                              const struct ended_waits *ended) {
+    struct span extent = history_extent(history, sample);
+    int64_t start_ns = MAX(extent.start_ns, ended->extent.start_ns);
+    int64_t end_ns = MIN(extent.end_ns, ended->extent.end_ns);
     return end_ns > start_ns ? MIN(sample->total, (uint64_t)(end_ns - start_ns) / NS_PER_US) : 0;
 }
 
-static evidence_list gather_evidence(const struct inquiry *inquiry, const struct suspect *suspect) {
-    const struct scene *scene = inquiry->scene;
-    const struct stack *nodes = scene->profile->stacks.items;
+static waker_samples waker_samples_find(const struct waiters *waiters, const struct waker *waker) {
+    const struct history *history = waiters->history;
+    const struct stack *nodes = history->profile->stacks.items;
     AUTO_TABLE path = {0};
-    uint32_t waking = weights_heaviest(&suspect->crowd.stacks);
-    uint32_t call = profile_user_stack(scene->profile, waking);
+    uint32_t waking = weights_heaviest(&waker->breakdown.stacks);
+    uint32_t call = profile_user_stack(history->profile, waking);
     for (uint32_t node = waking; node; node = nodes[node].parent)
         weights_add(&path, node, 1);
     AUTO_TABLE tids = {0};
-    TABLE_FOREACH(thread, &suspect->crowd.threads)
-        weights_add(&tids, scene_thread(scene, thread->key)->tid, 1);
+    TABLE_FOREACH(thread, &waker->breakdown.threads)
+        weights_add(&tids, history_thread(history, thread->key)->tid, 1);
 
-    evidence_list found = {0};
+    waker_samples found = {0};
     TABLE_FOREACH(tid, &tids) {
-        sample_list own = scene_samples(scene, tid->key);
+        sample_list own = history_samples(history, tid->key);
         VECTOR_FOREACH(each, &own) {
             const struct sample *sample = *each;
-            const struct moment *moment =
-                table_pointer(&suspect->moments, moment_key(sample->span, tid->key));
-            uint64_t weight = moment ? weight_during(scene, sample, moment) : 0;
-            if (!weight || awaits_the_waiters(inquiry, sample))
+            const struct ended_waits *ended =
+                table_pointer(&waker->windows, thread_window_key(sample->span, tid->key));
+            uint64_t weight = ended ? weight_during(history, sample, ended) : 0;
+            if (!weight || is_woken_by_waiters(waiters, sample))
                 continue;
             uint32_t node = sample->stack;
             while (node && !table_find(&path, node))
                 node = nodes[node].parent;
             bool after_waking = call && reason_is_runnable(sample->reason) &&
-                                profile_user_stack(scene->profile, sample->stack) == call;
-            VECTOR_PUSH(&found, (struct evidence){sample, weight, node, after_waking});
+                                profile_user_stack(history->profile, sample->stack) == call;
+            VECTOR_PUSH(&found, (struct waker_sample){sample, weight, node, after_waking});
         }
     }
     return found;
@@ -201,182 +199,181 @@ static evidence_list gather_evidence(const struct inquiry *inquiry, const struct
 
 /* Along one path, a deeper node has a higher index. */
 static int deeper_first(const void *left, const void *right) {
-    const struct evidence *a = left, *b = right;
+    const struct waker_sample *a = left, *b = right;
     return COMPARE(b->shared_node, a->shared_node) ?: COMPARE(a->sample, b->sample);
 }
 
 static int heavier_activity_first(const void *left, const void *right) {
     const struct activity *a = left, *b = right;
-    return COMPARE(b->crowd.total, a->crowd.total) ?: COMPARE(a->key, b->key);
+    return COMPARE(b->breakdown.total, a->breakdown.total) ?: COMPARE(a->key, b->key);
 }
 
 /* Which lock a wait is for is not recorded, so any may be the one in question. */
-static bool is_in_line(const struct inquiry *inquiry, const struct activity *activity) {
-    return inquiry->of_lock && activity->samples.items[0]->reason == REASON_LOCK;
+static bool is_queued_for_lock(const struct waiters *waiters, const struct activity *activity) {
+    return waiters->of_lock && activity->samples.items[0]->reason == REASON_LOCK;
 }
 
-/* Whether the time taken is half of what is due, as far as samples can tell. A search for what
- * chance has left out would end in whatever the suspect does between its turns. */
-static bool accounts_for(const struct suspect *suspect, uint64_t due_us,
+/* Whether the time taken so far is half of the time to account for, within sampling error. Without
+ * that allowance, the search for time that sampling happened to miss would go on into whatever the
+ * waker does between its turns with the lock. */
+static bool accounts_for(const struct waker *waker, uint64_t expected_us,
                          const struct estimate *taken) {
-    double half_us = (double)due_us / 2, scale = half_us / (double)MAX(suspect->ended.total, 1);
-    double error_us = sqrt(scale * scale * suspect->ended.total_variance + taken->total_variance);
-    return taken->total > due_us / TRIFLE_PARTS &&
-           (double)taken->total + ERRORS * error_us > half_us;
+    double half_us = (double)expected_us / 2, scale = half_us / (double)MAX(waker->ended.total, 1);
+    double error_us = sqrt(scale * scale * waker->ended.total_variance + taken->total_variance);
+    return taken->total > expected_us / LEAST_PARTS &&
+           (double)taken->total + STANDARD_ERRORS * error_us > half_us;
 }
 
-/* Take the suspect's time from the function that woke the waiter outwards, until it is enough. */
-static void suspect_examine(struct suspect *suspect, const struct inquiry *inquiry) {
-    uint64_t due_us = 0;
-    TABLE_FOREACH(entry, &suspect->moments)
-        due_us += MIN(((const struct moment *)entry->pointer)->blamed_us,
-                      table_number(&inquiry->stalls, entry->key >> 32));
-    if (suspect->link > LINK_OWNER) {
+/* Find the waker's activities: take its samples from the function that woke the waiter outwards,
+ * until they account for the waits. */
+static void waker_find_activities(struct waker *waker, const struct waiters *waiters) {
+    uint64_t expected_us = 0;
+    TABLE_FOREACH(entry, &waker->windows)
+        expected_us += MIN(((const struct ended_waits *)entry->pointer)->total_us,
+                           table_number(&waiters->waited, entry->key >> 32));
+    if (waker->link > LINK_OWNER) {
         /* A timeout says nothing of who has a lock. */
-        suspect->own_us = inquiry->of_lock && suspect->link == LINK_TIMER ? 0 : due_us;
+        waker->own_us = waiters->of_lock && waker->link == LINK_TIMER ? 0 : expected_us;
         return;
     }
 
-    AUTO_VECTOR evidence_list found = gather_evidence(inquiry, suspect);
+    AUTO_VECTOR waker_samples found = waker_samples_find(waiters, waker);
     VECTOR_SORT(&found, deeper_first);
     AUTO_TABLE positions = {0};
     struct estimate taken = {0};
-    VECTOR_FOREACH(evidence, &found) {
-        if (taken.total && evidence->shared_node != evidence[-1].shared_node &&
-            accounts_for(suspect, due_us, &taken))
+    VECTOR_FOREACH(each, &found) {
+        if (taken.total && each->shared_node != each[-1].shared_node &&
+            accounts_for(waker, expected_us, &taken))
             break;
-        const struct sample *sample = evidence->sample;
-        if (!evidence->after_waking)
-            estimate_add(&taken, sample, evidence->weight);
-        uint64_t key = excerpt_key(&inquiry->scene->excerpts, sample);
-        if (sample_is_blocked(sample) && table_find(inquiry->followed, key))
+        const struct sample *sample = each->sample;
+        if (!each->after_waking)
+            estimate_add(&taken, sample, each->weight);
+        uint64_t key = excerpt_key(&waiters->history->excerpts, sample);
+        if (sample_is_blocked(sample) && table_find(waiters->followed, key))
             continue;
-        if (!table_find(&positions, key)) {
-            VECTOR_PUSH(&suspect->activities, (struct activity){.key = key});
-            table_insert(&positions, key)->number = suspect->activities.count;
-        }
-        struct activity *activity = &suspect->activities.items[table_number(&positions, key) - 1];
-        crowd_add(&activity->crowd, sample->thread, sample->stack, evidence->weight);
+        struct activity *activity =
+            VECTOR_FOR_KEY(&waker->activities, &positions, key, (struct activity){.key = key});
+        breakdown_add(&activity->breakdown, sample->thread, sample->stack, each->weight);
         VECTOR_PUSH(&activity->samples, sample);
-        estimate_add(&activity->estimate, sample, evidence->weight);
-        suspect->own_us += is_in_line(inquiry, activity) ? 0 : evidence->weight;
+        estimate_add(&activity->estimate, sample, each->weight);
+        waker->own_us += is_queued_for_lock(waiters, activity) ? 0 : each->weight;
     }
-    suspect->own_us = inquiry->of_lock ? MIN(suspect->own_us, due_us) : due_us;
-    VECTOR_SORT(&suspect->activities, heavier_activity_first);
+    waker->own_us = waiters->of_lock ? MIN(waker->own_us, expected_us) : expected_us;
+    VECTOR_SORT(&waker->activities, heavier_activity_first);
 }
 
-/* The verdict */
+/* Choosing the cause */
 
-static uint64_t heaviest_activity_us(const struct suspect *suspect) {
-    return suspect->activities.count ? suspect->activities.items[0].crowd.total : 0;
+static uint64_t heaviest_activity_us(const struct waker *waker) {
+    return waker->activities.count ? waker->activities.items[0].breakdown.total : 0;
 }
 
-static void choose(struct verdict *verdict, const struct inquiry *inquiry) {
-    struct suspect *worker = verdict->suspects.items, *waiter = NULL;
+static void choose_waker(struct cause *cause, const struct waiters *waiters) {
+    struct waker *worker = cause->wakers.items, *blocked = NULL;
     uint64_t own_us = 0;
-    for (size_t i = 0; i < MIN(verdict->suspects.count, SUSPECTS_EXAMINED); i++) {
-        struct suspect *suspect = &verdict->suspects.items[i];
-        suspect_examine(suspect, inquiry);
-        own_us += suspect->own_us;
-        if (suspect->own_us > worker->own_us)
-            worker = suspect;
-        if (heaviest_activity_us(suspect) > (waiter ? heaviest_activity_us(waiter) : 0))
-            waiter = suspect;
+    for (size_t i = 0; i < MIN(cause->wakers.count, WAKERS_EXAMINED); i++) {
+        struct waker *waker = &cause->wakers.items[i];
+        waker_find_activities(waker, waiters);
+        own_us += waker->own_us;
+        if (waker->own_us > worker->own_us)
+            worker = waker;
+        if (heaviest_activity_us(waker) > (blocked ? heaviest_activity_us(blocked) : 0))
+            blocked = waker;
     }
     /* If the holders' work does not account for the time, they were waiting for another lock. */
-    bool worked = !inquiry->of_lock || !waiter || own_us >= inquiry->stall_us / 2 ||
-                  worker->own_us >= heaviest_activity_us(waiter);
-    verdict->suspect = worked ? worker : waiter;
+    bool worked = !waiters->of_lock || !blocked || own_us >= waiters->waited_us / 2 ||
+                  worker->own_us >= heaviest_activity_us(blocked);
+    cause->waker = worked ? worker : blocked;
 
-    VECTOR_FOREACH(activity, &verdict->suspect->activities) {
-        if (worked && is_in_line(inquiry, activity))
+    VECTOR_FOREACH(activity, &cause->waker->activities) {
+        if (worked && is_queued_for_lock(waiters, activity))
             continue;
-        verdict->activity = verdict->activity ?: activity;
-        estimate_merge(&verdict->work, &activity->estimate);
+        cause->activity = cause->activity ?: activity;
+        estimate_merge(&cause->work, &activity->estimate);
     }
-    if (verdict->activity)
-        verdict->activity_share =
-            (double)verdict->activity->crowd.total / (double)verdict->work.total;
+    if (cause->activity)
+        cause->activity_share =
+            (double)cause->activity->breakdown.total / (double)cause->work.total;
 }
 
-/* Of the threads that let go of a lock in one place, some had only taken their turn. */
-static void acquit_the_brief(struct verdict *verdict, const struct scene *scene) {
-    const struct crowd *busy = &verdict->activity->crowd;
+/* Of the threads that release a lock in one place, leave out those that held it only briefly. */
+static void drop_brief_holders(struct cause *cause, const struct history *history) {
+    const struct breakdown *busy = &cause->activity->breakdown;
     uint64_t least_us =
         table_number(&busy->threads, weights_heaviest(&busy->threads)) / BRIEF_PARTS;
-    AUTO_TABLE guilty = {0};
+    AUTO_TABLE kept_tids = {0};
     TABLE_FOREACH(thread, &busy->threads)
         if (thread->number >= least_us)
-            weights_add(&guilty, scene_thread(scene, thread->key)->tid, 1);
+            weights_add(&kept_tids, history_thread(history, thread->key)->tid, 1);
 
-    struct crowd *crowd = &verdict->suspect->crowd;
-    AUTO_TABLE all = crowd->threads;
-    *crowd = (struct crowd){.stacks = crowd->stacks};
+    struct breakdown *breakdown = &cause->waker->breakdown;
+    AUTO_TABLE all = breakdown->threads;
+    *breakdown = (struct breakdown){.stacks = breakdown->stacks};
     TABLE_FOREACH(thread, &all)
-        if (table_find(&guilty, scene_thread(scene, thread->key)->tid)) {
-            weights_add(&crowd->threads, thread->key, thread->number);
-            crowd->total += thread->number;
+        if (table_find(&kept_tids, history_thread(history, thread->key)->tid)) {
+            weights_add(&breakdown->threads, thread->key, thread->number);
+            breakdown->total += thread->number;
         }
 }
 
-static uint64_t ended_by_us(const struct suspect *suspect, const struct scene *scene,
+static uint64_t ended_by_us(const struct waker *waker, const struct history *history,
                             const struct table *tids) {
     uint64_t total = 0;
-    TABLE_FOREACH(thread, &suspect->crowd.threads)
-        if (table_find(tids, scene_thread(scene, thread->key)->tid))
+    TABLE_FOREACH(thread, &waker->breakdown.threads)
+        if (table_find(tids, history_thread(history, thread->key)->tid))
             total += thread->number;
     return total;
 }
 
-static bool is_among_the_waiters(const struct suspect *suspect, const struct scene *scene,
+static bool is_among_the_waiters(const struct waker *waker, const struct history *history,
                                  const sample_list *waits) {
     AUTO_TABLE tids = {0};
     VECTOR_FOREACH(wait, waits)
-        weights_add(&tids, scene_thread(scene, (*wait)->thread)->tid, 1);
-    uint64_t total = suspect->crowd.total;
-    return suspect->crowd.threads.count > 1 &&
-           ended_by_us(suspect, scene, &tids) > total - total / 10;
+        weights_add(&tids, sample_tid(history->profile, *wait), 1);
+    uint64_t total = waker->breakdown.total;
+    return waker->breakdown.threads.count > 1 &&
+           ended_by_us(waker, history, &tids) > total - total / 10;
 }
 
-struct verdict verdict_reach(struct scene *scene, const sample_list *waits,
-                             const struct table *followed) {
-    struct verdict verdict = {0};
+struct cause cause_find(struct history *history, const sample_list *waits,
+                        const struct table *followed) {
+    struct cause cause = {0};
     if (!waits->count)
-        return verdict;
-    AUTO_VECTOR sample_list queue = with_those_ahead(scene, waits);
-    round_up_suspects(&verdict, scene, &queue);
-    if (!verdict.suspects.count)
-        return verdict;
-    struct inquiry inquiry = {scene, followed, .of_lock = waits->items[0]->reason == REASON_LOCK};
-    inquiry_measure(&inquiry, &queue);
-    choose(&verdict, &inquiry);
+        return cause;
+    AUTO_VECTOR sample_list queue = with_waits_ahead(history, waits);
+    group_by_waker(&cause, history, &queue);
+    if (!cause.wakers.count)
+        return cause;
+    struct waiters waiters = {history, followed, .of_lock = waits->items[0]->reason == REASON_LOCK};
+    waiters_measure(&waiters, &queue);
+    choose_waker(&cause, &waiters);
 
     uint64_t total = 0, by_waiters = 0;
-    VECTOR_FOREACH(suspect, &verdict.suspects) {
-        total += suspect->crowd.total;
-        by_waiters += ended_by_us(suspect, scene, &inquiry.waiters);
+    VECTOR_FOREACH(waker, &cause.wakers) {
+        total += waker->breakdown.total;
+        by_waiters += ended_by_us(waker, history, &waiters.tids);
     }
-    if (inquiry.of_lock && verdict.activity)
-        acquit_the_brief(&verdict, scene);
-    uint64_t chosen = verdict.suspect->crowd.total;
-    by_waiters -= ended_by_us(verdict.suspect, scene, &inquiry.waiters);
-    verdict.share = (double)chosen / (double)MAX(total, 1);
-    verdict.handed_on = verdict.share < 0.9 && by_waiters > (total - chosen) / 2;
-    verdict.peers = is_among_the_waiters(verdict.suspect, scene, waits);
-    table_clear(&inquiry.waiters);
-    table_clear(&inquiry.stalls);
-    return verdict;
+    if (waiters.of_lock && cause.activity)
+        drop_brief_holders(&cause, history);
+    uint64_t chosen = cause.waker->breakdown.total;
+    by_waiters -= ended_by_us(cause.waker, history, &waiters.tids);
+    cause.share = (double)chosen / (double)MAX(total, 1);
+    cause.handed_on = cause.share < 0.9 && by_waiters > (total - chosen) / 2;
+    cause.peers = is_among_the_waiters(cause.waker, history, waits);
+    table_clear(&waiters.tids);
+    table_clear(&waiters.waited);
+    return cause;
 }
 
-void verdict_clear(struct verdict *verdict) {
-    VECTOR_FOREACH(suspect, &verdict->suspects) {
-        VECTOR_FOREACH(activity, &suspect->activities) {
-            crowd_clear(&activity->crowd);
+void cause_clear(struct cause *cause) {
+    VECTOR_FOREACH(waker, &cause->wakers) {
+        VECTOR_FOREACH(activity, &waker->activities) {
+            breakdown_clear(&activity->breakdown);
             VECTOR_FREE(&activity->samples);
         }
-        VECTOR_FREE(&suspect->activities);
-        crowd_clear(&suspect->crowd);
-        table_free_values(&suspect->moments);
+        VECTOR_FREE(&waker->activities);
+        breakdown_clear(&waker->breakdown);
+        table_free_values(&waker->windows);
     }
-    VECTOR_FREE(&verdict->suspects);
+    VECTOR_FREE(&cause->wakers);
 }

@@ -1,12 +1,16 @@
-/* Who kept some threads waiting, and what it was doing meanwhile.
+/* One step from some waits to their cause: who ended them, and what it was doing meanwhile.
  *
- * The thread that ends most waits need not be the cause: in a convoy, each waiter wakes the next.
- * So every waker is a suspect, and the one chosen is the one whose own work can account for the
- * time. That work is looked for in the functions that it was still in when it woke the waiter. */
+ * The thread that ends most waits need not be the cause: in a lock convoy, each waiter wakes the
+ * next. So all wakers are examined, and the one chosen is the one whose own work can account for
+ * the time. That work is looked for in the functions that it was still in when it woke the waiter.
+ */
 #pragma once
 
+#include "client/analysis/waits/breakdown.h"
 #include "client/analysis/waits/history.h"
+#include "profile/estimates.h"
 
+/* What ended a wait. The first two are recorded threads. */
 enum link {
     LINK_WAKER,
     LINK_OWNER, /* of a mutex, for a wait that has not ended */
@@ -16,36 +20,38 @@ enum link {
     LINK_COUNT,
 };
 
-/* One wait, or running, or waiting for a CPU. */
+/* What a waker did: one wait, or running, or waiting for a CPU. */
 struct activity {
-    uint64_t key;
-    struct crowd crowd;
+    uint64_t key; /* excerpt_key() */
+    struct breakdown breakdown;
     sample_list samples;
     struct estimate estimate;
 };
 
-/* The wakers of one process name in one place. */
-struct suspect {
+/* The wakers that have one process name and one excerpt; or the owner of a mutex. */
+struct waker {
     enum link link;
-    struct crowd crowd;    /* weighs by the time that it ended */
-    struct estimate ended; /* that time */
-    struct table moments;  /* by moment_key(): what a thread is to account for in a window */
-    VECTOR(struct activity) activities;
-    uint64_t own_us; /* of what it has to account for, the part that was not spent in line */
+    struct breakdown breakdown;         /* of the waiting time that it ended */
+    struct estimate ended;              /* of the same time */
+    struct table windows;               /* by thread_window_key(): a struct ended_waits */
+    VECTOR(struct activity) activities; /* from the heaviest */
+    uint64_t own_us; /* of the time that it has to account for, what it did not spend queued for the
+                        lock */
 };
 
-struct verdict {
-    VECTOR(struct suspect) suspects;
-    struct suspect *suspect; /* NULL if no wait has a waker or an owner */
-    double share;            /* of the time that has one */
-    bool handed_on; /* most of the rest was ended by threads that had waited for it themselves */
-    bool peers;     /* the suspect is mostly such threads */
-    const struct activity *activity; /* NULL if nothing is known of the suspect */
+struct cause {
+    VECTOR(struct waker) wakers;
+    struct waker *waker; /* the one chosen; NULL if no wait has a waker or an owner */
+    double share;        /* of the waiting time that has a waker or an owner */
+    bool handed_on; /* most other waits were ended by threads that had waited in the same place */
+    bool peers;     /* the chosen waker is mostly such threads */
+    const struct activity *activity; /* its main one; NULL if nothing is known of it */
     double activity_share;
     struct estimate waits, work; /* what `share` and `activity_share` are shares of */
 };
 
-/* `followed` has the keys of these waits and of those that led to them, which explain nothing. */
-struct verdict verdict_reach(struct scene *scene, const sample_list *waits,
-                             const struct table *followed);
-void verdict_clear(struct verdict *verdict);
+/* `followed` has the keys of these waits and of those that led to them, which cannot be their
+ * cause. */
+struct cause cause_find(struct history *history, const sample_list *waits,
+                        const struct table *followed);
+void cause_clear(struct cause *cause);

@@ -1,11 +1,45 @@
-/* Follows waits to their causes: who ended each, what that thread waited for, and so on. */
+/* Follows a wait to its cause: who ended it, what that thread waited for, and so on. */
 #pragma once
 
+#include "client/analysis/waits/cause.h"
+#include "client/analysis/waits/cpu_use.h"
 #include "client/analysis/waits/ranking.h"
 
-/* To the first `count` of `objects` add, for the wait in the same position, `chain`, `cause_of` and
- * `followed`, the range that it rests on; and `cpus` if it waited for one. `deadlocked` has tids.
- * Returns 0, or a logged error that a command can return. */
-int json_add_chains(struct json_object *objects, const struct wait *waits, size_t count,
-                    const struct answer *answer, const struct query *query,
-                    const struct table *deadlocked);
+#define CHAIN_STEPS_MAX 3
+
+struct share {
+    double fraction;
+    struct estimate whole; /* how many samples the fraction rests on */
+};
+
+/* What a waker mostly did while it was waited for. */
+struct chain_activity {
+    enum reason reason; /* REASON_NONE if it was running */
+    struct share share; /* of its time */
+    struct typical_stack stack;
+    const struct cpu_use *cpus; /* if it waited for one; else NULL */
+};
+
+struct chain_step {
+    enum link link;
+    struct share share;    /* of the waiting time that has a waker or an owner */
+    bool handed_on, peers; /* as in struct cause */
+    bool deadlocked;
+    thread_list threads;        /* empty for a timer, an interrupt or an unrecorded thread */
+    struct typical_stack stack; /* from which they woke the waiters */
+    const struct chain_activity *activity; /* NULL if it is not known */
+};
+
+struct chain {
+    struct span followed;                     /* the part of the range that it rests on */
+    struct chain_step steps[CHAIN_STEPS_MAX]; /* each explains the activity of the one before */
+    size_t step_count;
+    const struct cpu_use *cpus; /* in place of steps, for a wait for a CPU; else NULL */
+    size_t cause_of; /* the number, from 1, of an earlier wait whose chain has this wait; or 0 */
+};
+
+/* An array with a chain for each of the first `count` waits, which are the answer's. It reads all
+ * threads from the answer's snapshot. `deadlocked` is a set of tids. */
+struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,
+                            const struct query *query, const struct table *deadlocked,
+                            struct arena *arena);

@@ -1,16 +1,11 @@
 #include "client/analysis/waits/deadlocks.h"
 
-#include "base/units.h"
-
+/* The wait-for graph. Each thread has at most one edge, to the owner of its mutex. */
 struct graph {
     struct excerpts excerpts;
     struct table waits;   /* by tid: the last sample in which it waited for a known owner */
     struct table visited; /* by tid: the tid whose walk came to it first */
 };
-
-static uint32_t sample_tid(const struct profile *profile, const struct sample *sample) {
-    return profile->threads.items[sample->thread].tid;
-}
 
 static void graph_fill(struct graph *graph) {
     const struct profile *profile = graph->excerpts.profile;
@@ -43,7 +38,8 @@ static const struct sample *graph_walk(struct graph *graph, uint32_t tid) {
     return NULL;
 }
 
-/* When all of the cycle's threads were waiting. Two that took turns have no such time. */
+/* When all of the cycle's threads were waiting. It is empty for threads that waited for each other
+ * at different times. */
 static struct span cycle_span(const struct graph *graph, const struct sample *first) {
     struct span common = sample_longest(first);
     for (const struct sample *wait = graph_next(graph, first); wait != first;
@@ -54,20 +50,22 @@ static struct span cycle_span(const struct graph *graph, const struct sample *fi
     return common;
 }
 
-static void add_member(struct json_object *member, struct graph *graph, const struct sample *wait) {
-    AUTO_CROWD alone = {0};
-    crowd_add(&alone, wait->thread, wait->stack, 1);
-    json_add_thread(member, graph->excerpts.profile, wait->thread);
-    json_add_uint(member, "owner_tid", sample_labels(graph->excerpts.profile, wait)->owner_tid);
-    json_add_place(member, &graph->excerpts, &alone, false);
+static void add_member(struct deadlock *deadlock, struct graph *graph, const struct sample *wait,
+                       struct arena *arena) {
+    AUTO_BREAKDOWN alone = {0};
+    breakdown_add(&alone, wait->thread, wait->stack, 1);
+    VECTOR_PUSH(&deadlock->threads, named_thread_of(arena, graph->excerpts.profile, wait->thread));
+    VECTOR_PUSH(&deadlock->stacks,
+                breakdown_heaviest_stack(&alone, &graph->excerpts, false, arena));
 }
 
 static int lower_first(const void *left, const void *right) {
     return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
-void json_add_deadlocks(struct json_object *root, const struct profile *profile, int64_t end_ns,
-                        const struct table *wanted, struct table *members) {
+deadlock_list deadlocks_find(const struct profile *profile, int64_t end_ns,
+                             const struct table *wanted, struct table *members,
+                             struct arena *arena) {
     struct graph graph = {.excerpts.profile = profile};
     graph_fill(&graph);
     AUTO_VECTOR VECTOR(uint32_t) tids = {0};
@@ -76,23 +74,24 @@ void json_add_deadlocks(struct json_object *root, const struct profile *profile,
             VECTOR_PUSH(&tids, entry->key);
     VECTOR_SORT(&tids, lower_first);
 
-    struct json_object *deadlocks = json_add_array(root, "deadlocks");
+    deadlock_list deadlocks = {0};
     VECTOR_FOREACH(tid, &tids) {
         const struct sample *first = graph_walk(&graph, *tid), *wait = first;
         struct span span = first ? cycle_span(&graph, first) : (struct span){0};
         if (span.end_ns <= span.start_ns)
             continue;
-        struct json_object *deadlock = json_add_object(deadlocks, NULL);
-        json_add_moment(deadlock, "since", span.start_ns);
-        json_add_int(deadlock, "duration_us", (span.end_ns - span.start_ns) / NS_PER_US);
-        json_add_bool(deadlock, "ongoing", wait_reaches(span.end_ns, end_ns));
-        struct json_object *threads = json_add_array(deadlock, "threads");
+        struct deadlock deadlock = {span, .ongoing = wait_reaches(span.end_ns, end_ns)};
         do {
-            add_member(json_add_object(threads, NULL), &graph, wait);
-            table_insert(members, sample_tid(profile, wait))->number = DEADLOCKED;
+            add_member(&deadlock, &graph, wait, arena);
+            weights_add(members, sample_tid(profile, wait), 1);
         } while ((wait = graph_next(&graph, wait)) != first);
+        arena_adopt(arena, deadlock.threads.items);
+        arena_adopt(arena, deadlock.stacks.items);
+        VECTOR_PUSH(&deadlocks, deadlock);
     }
     excerpts_clear(&graph.excerpts);
     table_clear(&graph.waits);
     table_clear(&graph.visited);
+    arena_adopt(arena, deadlocks.items);
+    return deadlocks;
 }

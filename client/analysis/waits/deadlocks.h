@@ -3,16 +3,16 @@
 
 #include "client/analysis/waits/breakdown.h"
 
-/* Set in a table by tid. */
-#define DEADLOCKED 1
+struct deadlock {
+    struct span span; /* in which all of its threads were seen waiting */
+    bool ongoing;
+    thread_list threads;                 /* each waits for the next, and the last for the first */
+    VECTOR(struct typical_stack) stacks; /* one for each thread */
+};
+typedef VECTOR(struct deadlock) deadlock_list;
 
-/* Add `deadlocks`: those in `profile` that a thread of `wanted` is in, or is waiting behind. Their
- * tids are set in `members`. Both tables are by tid. `end_ns` is when the profile ends. */
-void json_add_deadlocks(struct json_object *root, const struct profile *profile, int64_t end_ns,
-                        const struct table *wanted, struct table *members);
-
-/* Whether a wait that was last seen at `seen_ns` was still going at `end_ns`. The two are from
- * different clocks. */
-static inline bool wait_reaches(int64_t seen_ns, int64_t end_ns) {
-    return seen_ns >= end_ns - 50000000;
-}
+/* The deadlocks in `profile` that a thread of `wanted` is in, or is waiting behind. Their threads
+ * are added to `members`. Both tables are sets of tids. `end_ns` is when the profile ends. */
+deadlock_list deadlocks_find(const struct profile *profile, int64_t end_ns,
+                             const struct table *wanted, struct table *members,
+                             struct arena *arena);

@@ -3,24 +3,25 @@
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <xxhash.h>
 
-/* One would join all callers of a wrapper; more would split one lock among its users' callers. */
+/* The program's frames that identify a wait. With one, all callers of a wrapper would count as one
+ * wait; with more, one lock would be split among its users' callers. */
 #define IDENTIFYING_FRAMES 2
 #define KERNEL_FRAMES_ALONE 4
 
-enum role {
-    ROLE_KERNEL_PLUMBING = 1,
-    ROLE_KERNEL,
-    ROLE_PLUMBING, /* how threads start, wait and wake, which is alike in every program */
-    ROLE_MARKER,
-    ROLE_NAMELESS,
-    ROLE_NATIVE,
-    ROLE_MANAGED,
+/* From the least informative to the most. */
+enum frame_rank {
+    RANK_KERNEL_GENERIC = 1,
+    RANK_KERNEL,
+    RANK_GENERIC, /* how threads start, wait and wake, which is alike in every program */
+    RANK_MARKER,
+    RANK_NAMELESS,
+    RANK_NATIVE,
+    RANK_MANAGED,
 };
 
 // clang-format off
-static const char *const kernel_plumbing[] = {
+static const char *const generic_kernel_functions[] = {
     "*schedule*", "*_cond_resched*", "entry_SYSCALL*", "do_syscall_64", "x64_sys_call", "asm_*",
     "ret_from_fork*", "kthread", "*irq_exit*", "irqentry_*", "*exit_to_user_mode*", "*sysvec_*",
     "*common_interrupt", "*softirq*", "*wake_up*", "*wake*_function", "wake_*", "complete",
@@ -30,12 +31,12 @@ static const char *const kernel_plumbing[] = {
     NULL,
 };
 
-static const char *const plumbing_files[] = {
+static const char *const generic_modules[] = {
     "libc.so*", "libc-*", "ld-*", "libpthread*", "libstdc++*", "libc++*", "libgcc_s*", "libstd-*",
     "libjvm.so", "libjli.so", "libnio.so", "\\[vdso\\]", NULL,
 };
 
-static const char *const plumbing_functions[] = {
+static const char *const generic_functions[] = {
     /* The C library, in a static program. */
     "_start", "__libc_*", "start_thread", "*clone3", "__clone", "syscall", "*pthread_*", "*lll_*",
     "__futex_*", "__GI_*", "__syscall_*",
@@ -62,56 +63,57 @@ static bool matches_any(const char *text, const char *const *patterns) {
     return false;
 }
 
-static enum role frame_role(const struct profile *profile, const struct frame *frame) {
+static enum frame_rank frame_rank_of(const struct profile *profile, const struct frame *frame) {
     const char *name = profile_string(profile, frame->name);
     const char *path = profile_string(profile, profile->modules.items[frame->module].path);
     if (frame->kind == FRAME_KERNEL)
-        return matches_any(name, kernel_plumbing) ? ROLE_KERNEL_PLUMBING : ROLE_KERNEL;
-    if (matches_any(basename(path), plumbing_files) || matches_any(name, plumbing_functions))
-        return ROLE_PLUMBING;
+        return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
+    if (matches_any(basename(path), generic_modules) || matches_any(name, generic_functions))
+        return RANK_GENERIC;
     if (frame->kind == FRAME_MARKER)
-        return ROLE_MARKER;
+        return RANK_MARKER;
     if (frame->nameless)
-        return ROLE_NAMELESS;
+        return RANK_NAMELESS;
     bool managed = frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED;
-    return managed ? ROLE_MANAGED : ROLE_NATIVE;
+    return managed ? RANK_MANAGED : RANK_NATIVE;
 }
 
-static enum role node_role(struct excerpts *excerpts, uint32_t node) {
+static enum frame_rank node_rank(struct excerpts *excerpts, uint32_t node) {
     const struct profile *profile = excerpts->profile;
     uint32_t frame = profile->stacks.items[node].frame;
-    struct table_entry *entry = table_insert(&excerpts->roles, frame);
+    struct table_entry *entry = table_insert(&excerpts->ranks, frame);
     if (!entry->number)
-        entry->number = frame_role(profile, &profile->frames.items[frame]);
-    return (enum role)entry->number;
+        entry->number = frame_rank_of(profile, &profile->frames.items[frame]);
+    return (enum frame_rank)entry->number;
 }
 
-/* Managed frames tell more than the interpreter's, and named ones more than nameless. */
-static enum role least_telling_role(struct excerpts *excerpts, uint32_t node) {
+/* The lowest rank that is worth showing in this stack: managed frames say more than the
+ * interpreter's, and named ones more than nameless ones. */
+static enum frame_rank lowest_rank_shown(struct excerpts *excerpts, uint32_t node) {
     unsigned named = 0;
     for (; node; node = excerpts->profile->stacks.items[node].parent) {
-        if (node_role(excerpts, node) == ROLE_MANAGED)
-            return ROLE_MANAGED;
-        named += node_role(excerpts, node) == ROLE_NATIVE;
+        if (node_rank(excerpts, node) == RANK_MANAGED)
+            return RANK_MANAGED;
+        named += node_rank(excerpts, node) == RANK_NATIVE;
     }
-    return named >= IDENTIFYING_FRAMES ? ROLE_NATIVE : ROLE_NAMELESS;
+    return named >= IDENTIFYING_FRAMES ? RANK_NATIVE : RANK_NAMELESS;
 }
 
 struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
     const struct stack *nodes = excerpts->profile->stacks.items;
     struct excerpt excerpt = {0};
     uint32_t node = stack;
-    for (; node && node_role(excerpts, node) <= ROLE_KERNEL; node = nodes[node].parent)
-        if (node_role(excerpts, node) == ROLE_KERNEL && excerpt.count < KERNEL_FRAMES_ALONE)
+    for (; node && node_rank(excerpts, node) <= RANK_KERNEL; node = nodes[node].parent)
+        if (node_rank(excerpts, node) == RANK_KERNEL && excerpt.count < KERNEL_FRAMES_ALONE)
             excerpt.frames[excerpt.count++] = nodes[node].frame;
     if (node)
         excerpt.count = MIN(excerpt.count, with_kernel);
     excerpt.kernel_count = excerpt.count;
 
-    /* The call that the program made is the outermost of the plumbing at the leaf. Where all is
-     * plumbing, that would be the thread's start, and the innermost serves. */
+    /* The call that the program made is the outermost of the generic frames at the leaf. If all
+     * frames are generic, that would be the thread's start, so the innermost is taken. */
     uint32_t innermost = 0, outermost = 0;
-    for (; node && node_role(excerpts, node) <= ROLE_PLUMBING; node = nodes[node].parent)
+    for (; node && node_rank(excerpts, node) <= RANK_GENERIC; node = nodes[node].parent)
         if (!excerpts->profile->frames.items[nodes[node].frame].nameless) {
             outermost = nodes[node].frame;
             innermost = innermost ?: outermost;
@@ -120,20 +122,20 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
         excerpt.frames[excerpt.count++] = node ? outermost : innermost;
 
     /* The nearest frame is kept even without a name: it may be all that tells two waits apart. */
-    enum role least = least_telling_role(excerpts, node);
+    enum frame_rank least = lowest_rank_shown(excerpts, node);
     unsigned identifying = excerpt.count + IDENTIFYING_FRAMES;
-    if (node && least != ROLE_MANAGED) {
+    if (node && least != RANK_MANAGED) {
         excerpt.frames[excerpt.count++] = nodes[node].frame;
         node = nodes[node].parent;
     }
     for (; node && excerpt.count < EXCERPT_FRAMES; node = nodes[node].parent)
-        if (node_role(excerpts, node) >= least)
+        if (node_rank(excerpts, node) >= least)
             excerpt.frames[excerpt.count++] = nodes[node].frame;
     excerpt.identifying_count = MIN(excerpt.count, identifying);
     return excerpt;
 }
 
-bool sample_kernel_tells(const struct profile *profile, const struct sample *sample) {
+bool sample_needs_kernel_frame(const struct profile *profile, const struct sample *sample) {
     const struct label_set *labels = sample_labels(profile, sample);
     switch (sample->reason) {
     case REASON_NONE:
@@ -151,11 +153,10 @@ bool sample_kernel_tells(const struct profile *profile, const struct sample *sam
 }
 
 static uint64_t hash_string(const struct profile *profile, uint32_t string, uint64_t seed) {
-    const char *text = profile_string(profile, string);
-    return XXH3_64bits_withSeed(text, strlen(text), seed) ?: 1;
+    return text_hash(profile_string(profile, string), seed) ?: 1;
 }
 
-static uint64_t place_key(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
+static uint64_t stack_key(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
     uint64_t id = (uint64_t)stack << 1 | with_kernel, key = table_number(&excerpts->keys, id);
     if (key)
         return key;
@@ -168,23 +169,24 @@ static uint64_t place_key(struct excerpts *excerpts, uint32_t stack, bool with_k
 }
 
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
-    /* One fsync waits in several places in the kernel, but each kernel lock is another matter. */
+    /* One fsync waits in several places in the kernel, but each kernel lock is a wait of its own.
+     */
     bool with_kernel =
-        sample->reason == REASON_LOCK && sample_kernel_tells(excerpts->profile, sample);
-    uint64_t place =
-        place_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
+        sample->reason == REASON_LOCK && sample_needs_kernel_frame(excerpts->profile, sample);
+    uint64_t of_stack =
+        stack_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
     const struct profile *profile = excerpts->profile;
     return hash_string(profile, profile->threads.items[sample->thread].comm,
-                       place + sample->reason);
+                       of_stack + sample->reason);
 }
 
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample) {
     const struct thread *waker = &excerpts->profile->threads.items[sample->waker];
     return hash_string(excerpts->profile, waker->comm,
-                       place_key(excerpts, waker->tid ? sample->waker_stack : 0, false));
+                       stack_key(excerpts, waker->tid ? sample->waker_stack : 0, false));
 }
 
 void excerpts_clear(struct excerpts *excerpts) {
-    table_clear(&excerpts->roles);
+    table_clear(&excerpts->ranks);
     table_clear(&excerpts->keys);
 }

@@ -1,7 +1,8 @@
-/* Cuts stacks down to the frames that tell, and by them says which waits are the same. */
+/* An excerpt is the few frames of a stack that say where in a program a thread is. Waits with
+ * equal excerpts count as the same wait. */
 #pragma once
 
-#include "base/table.h"
+#include "client/analysis/weights.h"
 #include "profile/profile.h"
 
 #define EXCERPT_FRAMES 8
@@ -11,13 +12,13 @@ struct excerpt {
     uint32_t frames[EXCERPT_FRAMES];
     unsigned count;
     unsigned kernel_count;
-    unsigned identifying_count; /* the frames past these are only the callers' callers */
+    unsigned identifying_count; /* the first frames, by which waits are told apart */
 };
 
-/* Set `profile`, and leave the rest zero. */
+/* A cache for one profile's excerpts. Set `profile`, and leave the rest zero. */
 struct excerpts {
     const struct profile *profile;
-    struct table roles, keys;
+    struct table ranks, keys;
 };
 
 void excerpts_clear(struct excerpts *excerpts);
@@ -27,13 +28,13 @@ void excerpts_clear(struct excerpts *excerpts);
 struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_kernel);
 
 /* Whether the kernel's frames add anything to the sample's reason and library call. */
-bool sample_kernel_tells(const struct profile *profile, const struct sample *sample);
+bool sample_needs_kernel_frame(const struct profile *profile, const struct sample *sample);
 
-/* Equal, in any profile, for one process name, reason and place in the program. Never 0. Running
- * and waiting for a CPU have no place. */
+/* Equal, in any profile, for one process name, reason and excerpt. Never 0. The stack does not
+ * count for running or for waiting for a CPU. */
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample);
 
-/* The same for the place from which the sample's waker woke it. */
+/* The same for the stack from which the sample's waker woke it. */
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample);
 
 static inline bool reason_is_runnable(enum reason reason) {
@@ -51,4 +52,14 @@ static inline struct span sample_longest(const struct sample *sample) {
         __builtin_add_overflow(end_ns, MAX(sample->longest_start_ns, 0), &end_ns))
         end_ns = INT64_MAX;
     return (struct span){MAX(sample->longest_start_ns, 0), end_ns};
+}
+
+/* Whether a wait that was last seen at `seen_ns` was still going at `end_ns`. The two are from
+ * different clocks, hence the margin. */
+static inline bool wait_reaches(int64_t seen_ns, int64_t end_ns) {
+    return seen_ns >= end_ns - 50000000;
+}
+
+static inline uint32_t sample_tid(const struct profile *profile, const struct sample *sample) {
+    return profile->threads.items[sample->thread].tid;
 }

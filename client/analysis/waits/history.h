@@ -1,12 +1,11 @@
-/* What every thread did during some minutes, window by window, whatever the selection was. */
+/* A history is what every thread did during some minutes, window by window, indexed by thread. */
 #pragma once
 
-#include "client/analysis/waits/breakdown.h"
-#include "client/query/answer.h"
+#include "client/analysis/waits/excerpt.h"
 
 typedef VECTOR(const struct sample *) sample_list;
 
-struct scene {
+struct history {
     struct span range;
     struct profile *profile;
     struct excerpts excerpts;
@@ -14,25 +13,21 @@ struct scene {
     struct table firsts; /* by tid: its first position in `samples`, from 1 */
 };
 
-/* Returns 0, or a logged error that a command can return. */
-int scene_read(const struct answer *answer, const struct query *query, struct span range,
-               struct scene **ret);
-void scene_free(struct scene *scene);
-DEFINE_AUTO(scene)
+/* Takes over the profile, which has DETAIL_SPANS, DETAIL_THREADS and DETAIL_WAKERS for `range`. */
+struct history *history_new(struct profile *profile, struct span range);
+void history_free(struct history *history);
+DEFINE_AUTO(history)
 
-static inline const struct thread *scene_thread(const struct scene *scene, uint32_t thread) {
-    return &scene->profile->threads.items[thread];
+static inline const struct thread *history_thread(const struct history *history, uint32_t thread) {
+    return &history->profile->threads.items[thread];
 }
 
 /* A thread's samples, in order of time. The list is borrowed. */
-sample_list scene_samples(const struct scene *scene, uint32_t tid);
+sample_list history_samples(const struct history *history, uint32_t tid);
 
 /* The sample in which its wait ended, which has the waker: itself, or for the early part of a long
- * wait a later one. NULL if the end is not in the scene. */
-const struct sample *scene_ending(const struct scene *scene, const struct sample *sample);
+ * wait a later one. NULL if the end is not in the history. */
+const struct sample *history_ending(const struct history *history, const struct sample *sample);
 
 /* The part of its window that the sample can have been in, which is exact for a single wait. */
-struct span scene_extent(const struct scene *scene, const struct sample *sample);
-
-/* Add `cpus`: what the processors did in the windows where these samples waited for one. */
-void json_add_cpus(struct json_object *object, const struct scene *scene, const sample_list *waits);
+struct span history_extent(const struct history *history, const struct sample *sample);

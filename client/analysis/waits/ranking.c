@@ -1,14 +1,11 @@
 #include "client/analysis/waits/ranking.h"
 
-#include <string.h>
-#include <xxhash.h>
-
-#include "client/analysis/waits/deadlocks.h"
-
-/* A wait has grown if it is this many times what it was, by at least this much of one thread. */
+/* A wait has grown if it is this many times what it was, and by at least this share of one thread's
+ * time. */
 #define GROWTH_FACTOR 1.5
 #define GROWTH_THREADS 0.05
-/* A caller that was waiting most of the time already cannot wait much more, but can wait longer. */
+/* A caller that was already waiting most of the time cannot wait much more in all. So a wait has
+ * also grown if its mean length is this many times what it was. */
 #define SLOWDOWN_FACTOR 3
 #define SLOWDOWN_WAITS_MIN 5
 /* What a read from a socket or pipe counts for, if nothing about it has changed: it may be as idle
@@ -16,8 +13,7 @@
 #define STEADY_READ_WEIGHT 0.1
 
 static uint64_t process_key(const struct profile *profile, const struct sample *sample) {
-    const char *comm = profile_string(profile, profile->threads.items[sample->thread].comm);
-    return XXH3_64bits(comm, strlen(comm));
+    return text_hash(profile_string(profile, profile->threads.items[sample->thread].comm), 0);
 }
 
 static struct table process_totals(const struct profile *profile) {
@@ -33,17 +29,14 @@ static wait_list group_waits(const struct ranking_input *input, struct table *po
     AUTO_EXCERPTS excerpts = {.profile = profile};
     wait_list waits = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
-        uint32_t tid = profile->threads.items[sample->thread].tid;
+        uint32_t tid = sample_tid(profile, sample);
         if (sample->kind != KIND_OFFCPU || !sample->total ||
             (sample_labels(profile, sample)->owner_tid && table_find(input->deadlocked, tid)))
             continue;
         uint64_t key = excerpt_key(&excerpts, sample);
-        if (!table_find(positions, key)) {
-            VECTOR_PUSH(&waits, (struct wait){.key = key, .longest = sample});
-            table_insert(positions, key)->number = waits.count;
-        }
-        struct wait *wait = VECTOR_AT(&waits, table_number(positions, key) - 1);
-        crowd_add(&wait->crowd, sample->thread, sample->stack, sample->total);
+        struct wait *wait =
+            VECTOR_FOR_KEY(&waits, positions, key, (struct wait){.key = key, .longest = sample});
+        breakdown_add(&wait->breakdown, sample->thread, sample->stack, sample->total);
         estimate_add(&wait->estimate, sample, sample->total);
         if (sample->longest_us > wait->longest->longest_us)
             wait->longest = sample;
@@ -69,7 +62,7 @@ static uint64_t reason_key(const struct profile *profile, const struct sample *s
     return process_key(profile, sample) + sample->reason;
 }
 
-/* By reason_key(), of the blocked time whose stacks are truncated, or else whole. */
+/* The blocked time by reason_key(): of the truncated stacks, or of the whole ones. */
 static struct table reason_totals(const struct profile *profile, const bool *cut, bool truncated) {
     struct table totals = {0};
     VECTOR_FOREACH(sample, &profile->samples)
@@ -80,7 +73,7 @@ static struct table reason_totals(const struct profile *profile, const bool *cut
 
 /* Stacks are truncated until their files are indexed, and a wait is not new for being seen whole.
  * So time that is no longer truncated is shared among its process's waits of that reason. */
-static void place_the_truncated(wait_list *waits, const struct table *positions,
+static void share_out_truncated(wait_list *waits, const struct table *positions,
                                 const struct profile *now, const struct profile *before,
                                 double scale) {
     AUTO_FREE bool *cut = profile_stacks_with(now, MARKER_TRUNCATED);
@@ -114,7 +107,7 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
             estimate_add(&wait->before, sample, sample->total);
         }
     }
-    place_the_truncated(waits, positions, answer->profile, before->profile, scale);
+    share_out_truncated(waits, positions, answer->profile, before->profile, scale);
 
     AUTO_TABLE totals = process_totals(answer->profile);
     AUTO_TABLE totals_before = process_totals(before->profile);
@@ -125,9 +118,10 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
         wait->compared = process_before_us > 0;
         if (!wait->compared)
             continue;
-        /* More threads wait more, with nothing wrong: their share must have grown too. */
+        /* A process with more threads waits more with nothing wrong, so the wait's share of the
+         * process's time must have grown too. */
         double more_threads = MAX(1, (double)table_number(&totals, process) / process_before_us);
-        double now_us = (double)wait->crowd.total, expected_us = wait->before_us * more_threads;
+        double now_us = (double)wait->breakdown.total, expected_us = wait->before_us * more_threads;
         wait->grown = now_us - expected_us >= least_growth_us &&
                       (now_us >= GROWTH_FACTOR * expected_us || wait_has_slowed(wait));
     }
@@ -135,7 +129,7 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
 
 static void score_wait(struct wait *wait, const struct ranking_input *input) {
     enum reason reason = wait->longest->reason;
-    double total = (double)wait->crowd.total, steady = MIN(total, wait->before_us);
+    double total = (double)wait->breakdown.total, steady = MIN(total, wait->before_us);
     int64_t began_ns = wait->longest->longest_start_ns;
     if (!wait->compared && !wait->estimate.count &&
         wait_reaches(input->answer->covered.start_ns, began_ns))
@@ -151,7 +145,7 @@ static void score_wait(struct wait *wait, const struct ranking_input *input) {
         wait->score -= (1 - STEADY_READ_WEIGHT) * steady;
 }
 
-static int weightier_first(const void *left, const void *right) {
+static int higher_score_first(const void *left, const void *right) {
     const struct wait *a = left, *b = right;
     return COMPARE(a->idle, b->idle) ?: COMPARE(b->score, a->score) ?: COMPARE(a->key, b->key);
 }
@@ -163,12 +157,12 @@ wait_list waits_rank(const struct ranking_input *input) {
         compare_with_before(&waits, &positions, input->answer, input->before);
     VECTOR_FOREACH(wait, &waits)
         score_wait(wait, input);
-    VECTOR_SORT(&waits, weightier_first);
+    VECTOR_SORT(&waits, higher_score_first);
     return waits;
 }
 
 void waits_clear(wait_list *waits) {
     VECTOR_FOREACH(wait, waits)
-        crowd_clear(&wait->crowd);
+        breakdown_clear(&wait->breakdown);
     VECTOR_FREE(waits);
 }

@@ -4,9 +4,10 @@
 #include "client/analysis/waits/breakdown.h"
 #include "client/query/answer.h"
 
+/* All waits of one process name, reason and excerpt. */
 struct wait {
     uint64_t key; /* excerpt_key() */
-    struct crowd crowd;
+    struct breakdown breakdown;
     struct estimate estimate;
     const struct sample *longest; /* the sample that has the longest of them */
 
@@ -15,7 +16,7 @@ struct wait {
     double before_us;
     struct estimate before; /* not scaled */
     bool grown;
-    bool idle; /* by its reason, and not brought forward */
+    bool idle; /* by its reason, and neither grown nor asked for */
     double score;
 };
 
@@ -25,9 +26,13 @@ struct ranking_input {
     const struct answer *answer;
     const struct answer *before;    /* may be NULL */
     const struct table *deadlocked; /* tids, whose last waits are left out */
-    bool with_idle;
+    bool with_idle;                 /* rank waits that are usually idle like any other */
 };
 
 /* Those that matter most come first, and the idle last. */
 wait_list waits_rank(const struct ranking_input *input);
 void waits_clear(wait_list *waits);
+
+static inline int64_t wait_before_us(const struct wait *wait) {
+    return (int64_t)MIN(wait->before_us, 1e18);
+}

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <wctype.h>
 
-#include "client/cli/times.h"
 #include "client/render/live/screen.h"
 #include "client/render/live/view.h"
+#include "client/render/time_text.h"
 
 #define DEFAULT_LENGTH_NS (30 * NS_PER_S)
 #define DEPTH_MAX 32

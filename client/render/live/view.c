@@ -30,16 +30,15 @@ void page_free(struct page *page) {
 
 int page_load(const struct page_settings *settings, const struct place *path, size_t depth,
               struct page **ret) {
-    struct query query = settings->query;
     AUTO_SELECTION narrowed = {0};
     for (const struct place *place = path; place < path + depth; place++)
-        if (place->value && place->level != LEVEL_CALLS &&
-            !selection_add(&narrowed, place->filter, place->value))
-            query.filters.lists[place->filter] = narrowed.lists[place->filter];
+        if (place->value && place->level != LEVEL_CALLS)
+            selection_add(&narrowed, place->filter, place->value);
+    struct query query =
+        QUERY_WITH(&settings->query, .more_parts = PART_COUNTERS, .filters = &narrowed);
 
     const struct place *place = &path[depth - 1];
     bool of_tasks = place->level == LEVEL_TASKS;
-    query.parts |= PART_COUNTERS;
     AUTO(page) *page = NEW(struct page);
     int error = answer_load(&query, DETAIL_STACKS | (of_tasks ? DETAIL_THREADS : 0), &page->answer);
     if (error < 0)

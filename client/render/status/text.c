@@ -2,10 +2,11 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "client/cli/times.h"
-#include "client/query/answer.h"
+#include "client/analysis/weights.h"
 #include "client/render/status/status.h"
 #include "client/render/terminal.h"
+#include "client/render/time_text.h"
+#include "profile/profile.h"
 
 #define GAPS_SHOWN 5
 

@@ -1,11 +1,10 @@
 #include "client/render/waits/phrases.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/table.h"
-#include "client/cli/times.h"
+#include "client/render/answer.h"
+#include "client/render/time_text.h"
 
 #define PIDS_NAMED 3
 /* Lines that go to a file or a pager are still for reading. */
@@ -14,109 +13,95 @@
 /* These frames go on to another line if they must; further ones are left out. */
 #define FRAMES_ALWAYS 3
 
-struct unit_text member_duration(struct json_object *object, const char *key) {
-    return duration_text(MIN(member_int(object, key), INT64_MAX / NS_PER_US / 2) * NS_PER_US);
-}
-
 /* Threads */
 
-__attribute__((format(printf, 2, 3))) static void phrase_add(struct phrase *phrase,
-                                                             const char *format, ...) {
-    size_t used = strlen(phrase->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(phrase->text + used, sizeof(phrase->text) - used, format, arguments);
-    va_end(arguments);
+static void add_process(struct phrase *phrase, const char *before,
+                        const struct named_thread *thread) {
+    phrase_add(phrase, "%s%s", before, thread->comm);
+    if (thread->pid)
+        phrase_add(phrase, "[%u]", thread->pid);
+    if (thread->script)
+        phrase_add(phrase, " (%s)", basename(thread->script));
 }
 
-static void add_process(struct phrase *phrase, const char *before, struct json_object *thread) {
-    phrase_add(phrase, "%s%s", before, member_text(thread, "comm"));
-    if (member_int(thread, "pid"))
-        phrase_add(phrase, "[%" PRId64 "]", member_int(thread, "pid"));
-    if (json_object_object_get(thread, "script"))
-        phrase_add(phrase, " (%s)", basename(member_text(thread, "script")));
-}
-
-struct phrase thread_phrase(struct json_object *thread, int64_t known_pid) {
+struct phrase thread_phrase(const struct named_thread *thread, uint32_t known_pid) {
     struct phrase phrase = {0};
-    int64_t pid = member_int(thread, "pid"), tid = member_int(thread, "tid");
+    uint32_t pid = thread->pid, tid = thread->tid;
     if (tid != pid)
-        phrase_add(&phrase, "%s/%" PRId64, member_text(thread, "name"), tid);
+        phrase_add(&phrase, "%s/%u", thread->name, tid);
     if (tid == pid || pid != known_pid)
         add_process(&phrase, tid == pid ? "" : " of ", thread);
     return phrase;
 }
 
-struct census {
-    struct json_object *first;
-    size_t threads, processes;
-    int64_t pids[PIDS_NAMED];
+/* What some threads have in common. */
+struct summary {
+    size_t processes;
+    uint32_t pids[PIDS_NAMED];
     bool one_comm;
-    int name_length; /* that all have in common */
+    int name_length; /* of the prefix that all threads' names share */
     bool one_name;
 };
 
-static struct census census_take(struct json_object *object) {
-    struct census census = {.one_comm = true, .one_name = true, .name_length = INT_MAX};
+static struct summary summary_of(const thread_list *threads) {
+    struct summary summary = {.one_comm = true, .one_name = true, .name_length = INT_MAX};
     AUTO_TABLE pids = {0};
-    JSON_FOREACH(thread, member(object, "threads")) {
-        census.first = census.first ?: thread;
-        census.threads++;
-        int64_t pid = member_int(thread, "pid");
-        if (!table_insert(&pids, pid)->number++ && census.processes++ < PIDS_NAMED)
-            census.pids[census.processes - 1] = pid;
-        census.one_comm &= !strcmp(member_text(thread, "comm"), member_text(census.first, "comm"));
+    VECTOR_FOREACH(thread, threads) {
+        uint32_t pid = thread->pid;
+        if (!table_insert(&pids, pid)->number++ && summary.processes++ < PIDS_NAMED)
+            summary.pids[summary.processes - 1] = pid;
+        summary.one_comm &= !strcmp(thread->comm, threads->items->comm);
 
-        const char *name = member_text(thread, "name"), *model = member_text(census.first, "name");
+        const char *name = thread->name, *first = threads->items->name;
         int length = 0;
-        while (length < census.name_length && name[length] && name[length] == model[length])
+        while (length < summary.name_length && name[length] && name[length] == first[length])
             length++;
         while (length && (name[length] & 0xc0) == 0x80)
             length--;
-        census.name_length = length;
-        census.one_name &= !strcmp(name, model);
+        summary.name_length = length;
+        summary.one_name &= !strcmp(name, first);
     }
-    return census;
+    return summary;
 }
 
-int64_t threads_pid(struct json_object *object) {
-    struct census census = census_take(object);
-    return census.processes == 1 ? census.pids[0] : 0;
+uint32_t threads_pid(const thread_list *threads) {
+    struct summary summary = summary_of(threads);
+    return summary.processes == 1 ? summary.pids[0] : 0;
 }
 
-struct phrase processes_phrase(struct json_object *object) {
-    struct census census = census_take(object);
+struct phrase processes_phrase(const thread_list *threads) {
+    struct summary summary = summary_of(threads);
     struct phrase phrase = {0};
-    if (census.processes == 1)
-        add_process(&phrase, "", census.first);
-    else if (census.one_comm)
-        phrase_add(&phrase, "%zu %s processes", census.processes,
-                   member_text(census.first, "comm"));
+    if (summary.processes == 1)
+        add_process(&phrase, "", threads->items);
+    else if (summary.one_comm)
+        phrase_add(&phrase, "%zu %s processes", summary.processes, threads->items->comm);
     else
-        phrase_add(&phrase, "%zu processes", census.processes);
+        phrase_add(&phrase, "%zu processes", summary.processes);
     return phrase;
 }
 
-struct phrase threads_phrase(struct json_object *object, int64_t known_pid) {
-    struct census census = census_take(object);
-    if (census.threads == 1)
-        return thread_phrase(census.first, known_pid);
+struct phrase threads_phrase(const thread_list *threads, uint32_t known_pid) {
+    struct summary summary = summary_of(threads);
+    if (threads->count == 1)
+        return thread_phrase(threads->items, known_pid);
     struct phrase phrase = {0};
-    if (census.threads > census.processes) {
-        phrase_add(&phrase, "%zu threads", census.threads);
-        const char *name = member_text(census.first, "name");
-        const char *comm = member_text(census.first, "comm");
-        if (census.name_length >= 2 && strncmp(name, comm, census.name_length) != 0)
-            phrase_add(&phrase, " (%.*s%s)", census.name_length, name, census.one_name ? "" : "*");
-        if (census.processes == 1 && census.pids[0] == known_pid)
+    if (threads->count > summary.processes) {
+        phrase_add(&phrase, "%zu threads", threads->count);
+        const char *name = threads->items->name;
+        const char *comm = threads->items->comm;
+        if (summary.name_length >= 2 && strncmp(name, comm, summary.name_length) != 0)
+            phrase_add(&phrase, " (%.*s%s)", summary.name_length, name,
+                       summary.one_name ? "" : "*");
+        if (summary.processes == 1 && summary.pids[0] == known_pid)
             return phrase;
         phrase_add(&phrase, " of ");
     }
-    phrase_add(&phrase, "%s", processes_phrase(object).text);
-    if (census.processes > 1 && census.one_comm) {
-        for (size_t i = 0; i < MIN(census.processes, PIDS_NAMED); i++)
-            phrase_add(&phrase, "%s%" PRId64, i ? ", " : " [", census.pids[i]);
-        phrase_add(&phrase, "%s]", census.processes > PIDS_NAMED ? ", …" : "");
+    phrase_add(&phrase, "%s", processes_phrase(threads).text);
+    if (summary.processes > 1 && summary.one_comm) {
+        for (size_t i = 0; i < MIN(summary.processes, PIDS_NAMED); i++)
+            phrase_add(&phrase, "%s%u", i ? ", " : " [", summary.pids[i]);
+        phrase_add(&phrase, "%s]", summary.processes > PIDS_NAMED ? ", …" : "");
     }
     return phrase;
 }
@@ -153,10 +138,10 @@ void line_put(enum style style, const char *format, ...) {
     line.column += text_width(fitted);
 }
 
-void line_put_frames(struct json_object *object) {
+void line_put_frames(const frame_list *frames) {
     int count = 0;
-    JSON_FOREACH(frame, member(object, "frames")) {
-        AUTO_FREE char *name = text_fit(json_object_get_string(frame), FRAME_WIDTH_MAX);
+    VECTOR_FOREACH(frame, frames) {
+        AUTO_FREE char *name = text_fit(frame->text, FRAME_WIDTH_MAX);
         AUTO_FREE char *text = xasprintf("%s%s", count ? " ← " : " ", name);
         if (count++ >= FRAMES_ALWAYS && !line_has_room(text))
             return;
@@ -170,33 +155,31 @@ void line_end(void) {
 
 /* Deadlocks */
 
-static void print_deadlock(struct json_object *deadlock) {
+static void print_deadlock(const struct deadlock *deadlock) {
+    const thread_list *threads = &deadlock->threads;
+    struct span span = deadlock->span;
     line_begin(0, 3);
-    line_put(STYLE_RED, "DEADLOCK in %s", processes_phrase(deadlock).text);
-    line_put(STYLE_PLAIN, ", seen since %s", time_text(member_int(deadlock, "since_ns")).text);
-    line_put(STYLE_PLAIN,
-             member_flag(deadlock, "ongoing") ? " (%s so far)" : " (for %s; it has ended)",
-             member_duration(deadlock, "duration_us").text);
+    line_put(STYLE_RED, "DEADLOCK in %s", processes_phrase(threads).text);
+    line_put(STYLE_PLAIN, ", seen since %s", time_text(span.start_ns).text);
+    line_put(STYLE_PLAIN, deadlock->ongoing ? " (%s so far)" : " (for %s; it has ended)",
+             microseconds_text((span.end_ns - span.start_ns) / NS_PER_US).text);
     line_end();
 
-    struct json_object *threads = member(deadlock, "threads");
-    size_t count = json_object_array_length(threads);
-    int64_t pid = threads_pid(deadlock);
-    for (size_t i = 0; i < count; i++) {
-        struct json_object *thread = json_object_array_get_idx(threads, i);
-        struct json_object *owner = json_object_array_get_idx(threads, (i + 1) % count);
+    uint32_t pid = threads_pid(threads);
+    for (size_t i = 0; i < threads->count; i++) {
+        const struct named_thread *owner = &threads->items[(i + 1) % threads->count];
         line_begin(3, 5);
-        line_put(STYLE_BOLD, "%s", thread_phrase(thread, pid).text);
+        line_put(STYLE_BOLD, "%s", thread_phrase(&threads->items[i], pid).text);
         line_put(STYLE_PLAIN, " waits for %s",
-                 owner == thread ? "itself" : thread_phrase(owner, pid).text);
+                 threads->count == 1 ? "itself" : thread_phrase(owner, pid).text);
         line_put(STYLE_PLAIN, " in");
-        line_put_frames(thread);
+        line_put_frames(&deadlock->stacks.items[i].excerpt);
         line_end();
     }
     line_end();
 }
 
-void print_deadlocks(struct json_object *root) {
-    JSON_FOREACH(deadlock, member(root, "deadlocks"))
-    print_deadlock(deadlock);
+void print_deadlocks(const deadlock_list *deadlocks) {
+    VECTOR_FOREACH(deadlock, deadlocks)
+        print_deadlock(deadlock);
 }

@@ -1,12 +1,9 @@
-#include "client/render/waits/why_text.h"
-
 #include <inttypes.h>
-#include <string.h>
 
-#include "client/cli/times.h"
-#include "client/query/answer.h"
 #include "client/render/tables.h"
+#include "client/render/time_text.h"
 #include "client/render/waits/phrases.h"
+#include "client/render/waits/waits.h"
 
 #define INDENT 3
 #define CPU_PERCENT_TO_MENTION 3
@@ -32,13 +29,6 @@ static const char *const reason_verbs[REASON_COUNT] = {
     [REASON_IDLE] = "idle",
 };
 
-static enum reason reason_of(struct json_object *object) {
-    enum reason reason = REASON_COUNT - 1;
-    while (reason && strcmp(reason_names[reason], member_text(object, "reason")) != 0)
-        reason--;
-    return reason;
-}
-
 static struct unit_text percent_text(double percent) {
     struct unit_text out = {"<0.1%"};
     if (percent == 0 || percent >= 0.1)
@@ -48,29 +38,27 @@ static struct unit_text percent_text(double percent) {
 
 /* The split of time */
 
-static void put_part(struct json_object *parts, const char *key, const char *before, double whole) {
-    line_put(STYLE_PLAIN, "%s%s %s (%s)", before, key, member_duration(parts, key).text,
-             percent_text(percent_of(member_real(parts, key), whole)).text);
+static void put_part(const char *before, const char *name, uint64_t us, double whole) {
+    line_put(STYLE_PLAIN, "%s%s %s (%s)", before, name, microseconds_text(us).text,
+             percent_text(percent_of((double)us, whole)).text);
 }
 
-static void print_time(struct json_object *root) {
-    struct json_object *time = member(root, "time"), *reasons = member(root, "reasons");
-    double whole =
-        member_real(time, "running") + member_real(time, "runnable") + member_real(time, "blocked");
+static void print_time(const struct why *why) {
+    double whole = (double)why->running + (double)why->runnable + (double)why->blocked;
     line_begin(0, INDENT);
-    line_put(STYLE_BOLD, "%s", threads_phrase(root, 0).text);
-    put_part(time, "running", ": ", whole);
-    put_part(time, "runnable", ", ", whole);
-    put_part(time, "blocked", ", ", whole);
+    line_put(STYLE_BOLD, "%s", threads_phrase(&why->threads, 0).text);
+    put_part(": ", "running", why->running, whole);
+    put_part(", ", "runnable", why->runnable, whole);
+    put_part(", ", "blocked", why->blocked, whole);
     line_end();
 
     bool first = true;
-    json_object_object_foreach(reasons, name, value) {
-        if (!value || !strcmp(name, reason_names[REASON_RUNQUEUE]))
+    VECTOR_FOREACH(each, &why->reasons) {
+        if (each->reason == REASON_RUNQUEUE)
             continue;
         if (first)
             line_begin(INDENT, INDENT);
-        put_part(reasons, name, first ? "" : ", ", whole);
+        put_part(first ? "" : ", ", reason_names[each->reason], each->total, whole);
         first = false;
     }
     if (!first)
@@ -87,95 +75,90 @@ static void put_cpu_share(const char **separator, const char *name, double cpus,
     *separator = ", ";
 }
 
-static void print_cpus(struct json_object *cpus, int indent) {
-    if (!cpus)
+static void print_cpus(const struct cpu_use *use, int indent) {
+    if (!use)
         return;
-    const char *separator = " ";
+    const struct cpu_user *end = use->users + use->user_count;
     line_begin(indent, indent + 2);
-    if (member(cpus, "cgroup")) {
+    if (use->cgroup) {
         line_put(STYLE_PLAIN, "└ over the CPU quota of");
-        line_put(STYLE_BOLD, " %s", member_text(cpus, "cgroup"));
-        separator = ", used by ";
-        JSON_FOREACH(user, member(cpus, "users")) {
-            line_put(STYLE_PLAIN, "%s%s (%.2f CPUs)", separator, processes_phrase(user).text,
-                     member_real(user, "cpus"));
-            separator = ", ";
-        }
+        line_put(STYLE_BOLD, " %s", use->cgroup);
+        for (const struct cpu_user *user = use->users; user < end; user++)
+            line_put(STYLE_PLAIN, "%s%s (%.2f CPUs)", user == use->users ? ", used by " : ", ",
+                     processes_phrase(&user->threads).text, user->cpus);
     } else {
-        double count = member_real(cpus, "count");
-        line_put(STYLE_PLAIN, count == 1 ? "└ the CPU" : "└ the %.0f CPUs", count);
+        const char *separator = " ";
+        line_put(STYLE_PLAIN, use->count == 1 ? "└ the CPU" : "└ the %u CPUs", use->count);
         line_put(STYLE_PLAIN, " usually went to");
-        JSON_FOREACH(user, member(cpus, "users"))
-        put_cpu_share(&separator, processes_phrase(user).text, member_real(user, "cpus"), count);
-        put_cpu_share(&separator, "unrecorded processes", member_real(cpus, "outside"), count);
-        put_cpu_share(&separator, "the hypervisor", member_real(cpus, "steal"), count);
-        put_cpu_share(&separator, "idle", member_real(cpus, "idle"), count);
+        for (const struct cpu_user *user = use->users; user < end; user++)
+            put_cpu_share(&separator, processes_phrase(&user->threads).text, user->cpus,
+                          use->count);
+        put_cpu_share(&separator, "unrecorded processes", use->outside, use->count);
+        put_cpu_share(&separator, "the hypervisor", use->steal, use->count);
+        put_cpu_share(&separator, "idle", use->idle, use->count);
     }
     line_end();
 }
 
-/* Of an object with a share. */
-static void put_share(struct json_object *object, bool with_percent) {
-    int64_t records = member_int(object, "records");
-    if (member_flag(object, "few_samples"))
-        line_put(STYLE_PLAIN, " (only %" PRId64 " sample%s)", records, records == 1 ? "" : "s");
+static void put_share(const struct share *share, bool with_percent) {
+    uint64_t records = share->whole.records;
+    if (estimate_has_few_samples(&share->whole))
+        line_put(STYLE_PLAIN, " (only %" PRIu64 " sample%s)", records, records == 1 ? "" : "s");
     else if (with_percent)
-        line_put(STYLE_PLAIN, " (%.0f%%)", 100 * member_real(object, "share"));
+        line_put(STYLE_PLAIN, " (%.0f%%)", 100 * share->fraction);
 }
 
-static void print_activity(struct json_object *activity, int indent) {
+static void print_activity(const struct chain_activity *activity, int indent) {
     line_begin(indent, indent + 2);
     line_put(STYLE_PLAIN, "meanwhile %s",
-             member_flag(activity, "few_samples") ? "perhaps" : "usually");
-    line_put(STYLE_BOLD, " %s", reason_verbs[reason_of(activity)]);
-    put_share(activity, true);
-    if (member_count(activity, "frames"))
+             estimate_has_few_samples(&activity->share.whole) ? "perhaps" : "usually");
+    line_put(STYLE_BOLD, " %s", reason_verbs[activity->reason]);
+    put_share(&activity->share, true);
+    if (activity->stack.excerpt.count)
         line_put(STYLE_PLAIN, " in");
-    line_put_frames(activity);
+    line_put_frames(&activity->stack.excerpt);
     line_end();
-    print_cpus(member(activity, "cpus"), indent);
+    print_cpus(activity->cpus, indent);
 }
 
-static struct phrase culprit_phrase(struct json_object *step, int64_t known_pid) {
-    const char *link = member_text(step, "link");
-    if (member_flag(step, "peers"))
+static struct phrase waker_phrase(const struct chain_step *step, uint32_t known_pid) {
+    if (step->peers)
         return (struct phrase){"one of them"};
-    if (member_count(step, "threads"))
-        return threads_phrase(step, known_pid);
-    if (strcmp(link, "timer") == 0)
+    if (step->threads.count)
+        return threads_phrase(&step->threads, known_pid);
+    if (step->link == LINK_TIMER)
         return (struct phrase){"a timer"};
-    return strcmp(link, "outside") == 0 ? (struct phrase){"a thread outside the recording"}
-                                        : (struct phrase){"an interrupt"};
+    return step->link == LINK_OUTSIDE ? (struct phrase){"a thread outside the recording"}
+                                      : (struct phrase){"an interrupt"};
 }
 
-static void print_step(struct json_object *step, enum reason awaited, int64_t known_pid,
+static void print_step(const struct chain_step *step, enum reason awaited, uint32_t known_pid,
                        int indent) {
-    const char *link = member_text(step, "link");
-    bool owner = strcmp(link, "owner") == 0, timer = strcmp(link, "timer") == 0;
-    /* That whoever ends a wait for a lock had held it is an inference. */
-    bool holder = awaited == REASON_LOCK && !owner && member_count(step, "threads");
+    bool owner = step->link == LINK_OWNER, timer = step->link == LINK_TIMER;
+    /* It is only an inference that the thread which ends a wait for a lock had held the lock. */
+    bool holder = awaited == REASON_LOCK && !owner && step->threads.count;
     /* Where the waiters go on to wake each other, the first waker's share says nothing. */
-    double share = member_flag(step, "handed_on") ? 1 : member_real(step, "share");
+    double share = step->handed_on ? 1 : step->share.fraction;
     const char *hedge = share <= 0.5 ? "often " : share < NEARLY_ALL || holder ? "usually " : "";
-    if (member_flag(step, "few_samples"))
+    if (estimate_has_few_samples(&step->share.whole))
         hedge = "perhaps ";
 
     line_begin(indent, indent + 4);
     line_put(STYLE_PLAIN, "└ %s%s by", hedge, owner || holder ? "held" : "woken");
-    line_put(member_count(step, "threads") ? STYLE_BOLD : STYLE_PLAIN, " %s",
-             culprit_phrase(step, known_pid).text);
-    put_share(step, share < NEARLY_ALL);
-    if (member_flag(step, "deadlocked"))
+    line_put(step->threads.count ? STYLE_BOLD : STYLE_PLAIN, " %s",
+             waker_phrase(step, known_pid).text);
+    put_share(&step->share, share < NEARLY_ALL);
+    if (step->deadlocked)
         line_put(STYLE_RED, ", which is deadlocked");
     if (timer && awaited == REASON_LOCK)
         line_put(STYLE_PLAIN, "; the holder is not known until it lets go");
-    if (member_count(step, "frames") && !timer) {
+    if (step->stack.excerpt.count && !timer) {
         line_put(STYLE_PLAIN, holder ? " until" : " from");
-        line_put_frames(step);
+        line_put_frames(&step->stack.excerpt);
     }
     line_end();
-    if (member(step, "activity"))
-        print_activity(member(step, "activity"), indent + 2);
+    if (step->activity)
+        print_activity(step->activity, indent + 2);
 }
 
 static void print_remark(const char *text) {
@@ -184,107 +167,102 @@ static void print_remark(const char *text) {
     line_end();
 }
 
-static void print_chain(struct json_object *wait) {
-    if (member(wait, "cause_of")) {
-        AUTO_FREE char *text =
-            xasprintf("see %s, which it holds up", member_text(wait, "cause_of"));
+static void print_chain(const struct explained_wait *wait) {
+    const struct chain *chain = wait->chain;
+    if (chain->cause_of) {
+        AUTO_FREE char *text = xasprintf("see %zu, which it holds up", chain->cause_of);
         print_remark(text);
         return;
     }
-    if (!member_count(wait, "chain") && !member(wait, "cpus") &&
-        member_flag(wait, "longest_ongoing"))
+    if (!chain->step_count && !chain->cpus && wait->ongoing)
         print_remark("nothing has woken it yet");
 
-    int indent = INDENT;
-    int64_t known_pid = threads_pid(wait);
-    enum reason awaited = reason_of(wait);
-    JSON_FOREACH(step, member(wait, "chain")) {
-        /* Deeper in a chain, that a timer ends a sleep and an interrupt a read goes unsaid. */
-        if (indent > INDENT && !member_count(step, "threads") &&
-            (awaited == REASON_SLEEP || awaited == REASON_DISK))
+    uint32_t known_pid = threads_pid(&wait->threads);
+    enum reason awaited = wait->reason;
+    for (size_t i = 0; i < chain->step_count; i++) {
+        const struct chain_step *step = &chain->steps[i];
+        /* After the first step, leave out the obvious: that a timer ends a sleep, and an interrupt
+         * a wait for the disk. */
+        if (i && !step->threads.count && (awaited == REASON_SLEEP || awaited == REASON_DISK))
             break;
-        print_step(step, awaited, known_pid, indent);
-        known_pid = threads_pid(step);
-        awaited = reason_of(member(step, "activity"));
-        indent += 2;
+        print_step(step, awaited, known_pid, INDENT + 2 * (int)i);
+        known_pid = threads_pid(&step->threads);
+        awaited = step->activity ? step->activity->reason : REASON_NONE;
     }
-    print_cpus(member(wait, "cpus"), INDENT);
+    print_cpus(chain->cpus, INDENT);
 }
 
 /* Waits */
 
-static void put_count(struct json_object *wait) {
-    const char *basis = member_text(wait, "count_basis");
-    bool exact = strcmp(basis, count_basis_names[BASIS_EXACT]) == 0;
-    bool few = strcmp(basis, count_basis_names[BASIS_FEW_SAMPLES]) == 0;
-    const char *hedge = few ? "at least " : exact ? "" : "about ";
-    double count = member_real(wait, few ? "records" : "count");
-    if (count > 0)
-        line_put(STYLE_PLAIN, ", %s%s wait%s", hedge, count_text(count).text,
+static void put_count(const struct estimate *estimate) {
+    enum count_basis basis = estimate_count_basis(estimate);
+    bool few = basis == BASIS_FEW_SAMPLES;
+    const char *hedge = few ? "at least " : basis == BASIS_EXACT ? "" : "about ";
+    uint64_t count = few ? estimate->records : estimate->count;
+    if (count)
+        line_put(STYLE_PLAIN, ", %s%s wait%s", hedge, count_text((double)count).text,
                  count == 1 ? "" : "s");
 }
 
-static void print_wait(struct json_object *root, struct json_object *wait, size_t number) {
+static void print_wait(const struct explained_wait *explained, size_t number, struct span covered) {
+    const struct wait *wait = explained->wait;
     line_begin(0, INDENT);
-    line_put(STYLE_BOLD, "%zu. %s %s", number, member_text(wait, "reason"),
-             member_duration(wait, "total").text);
-    if (member_flag(wait, "grown"))
-        line_put(STYLE_YELLOW, member_int(wait, "before") ? " (up from %s)" : " (new)",
-                 member_duration(wait, "before").text);
-    line_put(STYLE_PLAIN, ": %s", threads_phrase(wait, 0).text);
-    put_count(wait);
-    line_put(STYLE_PLAIN, ", longest %s %s %s", member_duration(wait, "longest_us").text,
-             member_flag(wait, "longest_ongoing") ? "so far, since" : "at",
-             time_text(member_int(wait, "longest_start_ns")).text);
+    line_put(STYLE_BOLD, "%zu. %s %s", number, reason_names[explained->reason],
+             microseconds_text(wait->breakdown.total).text);
+    if (wait->grown)
+        line_put(STYLE_YELLOW, wait_before_us(wait) ? " (up from %s)" : " (new)",
+                 microseconds_text(wait_before_us(wait)).text);
+    line_put(STYLE_PLAIN, ": %s", threads_phrase(&explained->threads, 0).text);
+    put_count(&wait->estimate);
+    line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
+             explained->ongoing ? "so far, since" : "at",
+             time_text(wait->longest->longest_start_ns).text);
     line_end();
-    if (member_count(wait, "frames")) {
+    if (explained->stack.excerpt.count) {
         line_begin(INDENT, INDENT + 2);
         line_put(STYLE_PLAIN, "in");
-        line_put_frames(wait);
+        line_put_frames(&explained->stack.excerpt);
         line_end();
     }
-    print_chain(wait);
+    print_chain(explained);
 
-    struct json_object *followed = member(wait, "followed");
-    struct span span = {member_int(followed, "start_ns"), member_int(followed, "end_ns")};
-    if ((member_count(wait, "chain") || member(wait, "cpus")) &&
-        span.end_ns - span.start_ns < member_int(root, "end_ns") - member_int(root, "start_ns")) {
+    struct span followed = explained->chain->followed;
+    if ((explained->chain->step_count || explained->chain->cpus) &&
+        followed.end_ns - followed.start_ns < covered.end_ns - covered.start_ns) {
         line_begin(INDENT, INDENT);
-        line_put(STYLE_DIM, "(the cause as it was from %s)", span_text(span).text);
+        line_put(STYLE_DIM, "(the cause as it was from %s)", span_text(followed).text);
         line_end();
     }
     line_end();
 }
 
-static void print_rest(struct json_object *root) {
-    struct json_object *more = member(root, "more"), *idle = member(root, "idle");
-    if (member_int(more, "waits")) {
+static void print_others(const struct why *why) {
+    if (why->smaller.count) {
         line_begin(0, INDENT);
-        line_put(STYLE_DIM, "Smaller: %s in %" PRId64 " more", member_duration(more, "total").text,
-                 member_int(more, "waits"));
+        line_put(STYLE_DIM, "Smaller: %s in %zu more", microseconds_text(why->smaller.total).text,
+                 why->smaller.count);
         line_put(STYLE_DIM, " (--limit 0 shows all)");
         line_end();
     }
-    if (member_int(idle, "waits")) {
+    if (why->idle.count) {
         line_begin(0, INDENT);
-        line_put(STYLE_DIM, "Idle: %s in %s", member_duration(idle, "total").text,
-                 threads_phrase(idle, threads_pid(root)).text);
-        if (!member_flag(root, "compared"))
+        line_put(STYLE_DIM, "Idle: %s in %s", microseconds_text(why->idle.total).text,
+                 threads_phrase(&why->idle.threads, threads_pid(&why->threads)).text);
+        if (!why->compared)
             line_put(STYLE_DIM, ", with no earlier range to compare");
         line_put(STYLE_DIM, " (--reason, --thread or --tid shows it)");
         line_end();
     }
 }
 
-void why_print(struct json_object *root) {
-    if (!member_count(root, "threads"))
+void why_print(const struct why *why, struct span covered) {
+    if (!why->threads.count)
         return;
-    print_time(root);
-    print_deadlocks(root);
-    size_t number = 0;
-    JSON_FOREACH(wait, member(root, "waits"))
-    print_wait(root, wait, ++number);
-    if (!number && !member_count(root, "deadlocks"))
+    print_time(why);
+    print_deadlocks(&why->deadlocks);
+    for (size_t i = 0; i < why->waits.count; i++)
+        print_wait(&why->waits.items[i], i + 1, covered);
+    if (!why->waits.count && !why->deadlocks.count)
         puts("No wait stands out.");
-    print_rest(root);
+    print_others(why);
 }

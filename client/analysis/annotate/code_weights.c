@@ -1,4 +1,4 @@
-#include "client/analysis/annotate/weights.h"
+#include "client/analysis/annotate/code_weights.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -1,0 +1,41 @@
+/* The result of `lookback stacks`: where each thread is at one time, with equal stacks grouped. */
+#pragma once
+
+#include "client/analysis/waits/deadlocks.h"
+
+struct thread_wait {
+    uint64_t duration_us;
+    bool at_least; /* it began before the recording did */
+};
+
+/* Threads of one process name that agree in stack, state, reason and owner. */
+struct thread_group {
+    bool running, deadlocked;
+    char state;                       /* as ps shows it, or '?' */
+    enum reason reason;               /* unless they are running */
+    const char *syscall;              /* or NULL */
+    thread_list threads;              /* from the one that has waited longest */
+    VECTOR(struct thread_wait) waits; /* one for each thread */
+    frame_list stack;
+    uint32_t owner_tid;        /* of the mutex that they wait for, or 0 */
+    struct named_thread owner; /* all zeroes if that thread is not in the recording */
+};
+
+struct thread_dump {
+    struct arena arena;
+    int64_t time_ns;
+    size_t thread_count;
+    deadlock_list deadlocks;
+    VECTOR(struct thread_group)
+    groups; /* the deadlocked first, the idle last, else the largest first */
+};
+
+/* `everyone` has a sample for each thread at `time_ns`, and `selected` has those to show. Neither
+ * is borrowed. `recording_since_ns` is 0 if it is not known. */
+struct thread_dump *thread_dump_new(const struct profile *everyone, const struct profile *selected,
+                                    int64_t time_ns, int64_t recording_since_ns);
+void thread_dump_free(struct thread_dump *dump);
+DEFINE_AUTO(thread_dump)
+
+/* Make such a profile of a store's last window: keep the waits that were going on at its end. */
+void profile_keep_waits_at(struct profile *profile, int64_t end_ns);

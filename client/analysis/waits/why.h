@@ -1,0 +1,49 @@
+/* The result of `lookback why`: where the selected threads' time went, their deadlocks, and the
+ * waits that matter, each followed to its cause. Weights are microseconds. */
+#pragma once
+
+#include "client/analysis/waits/chain.h"
+#include "client/analysis/waits/deadlocks.h"
+
+#define WHY_DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
+/* As a limit: a screenful, without the waits that are too small to matter. */
+#define WHY_LIMIT_AUTOMATIC UINT64_MAX
+
+struct explained_wait {
+    const struct wait *wait;
+    enum reason reason;
+    bool ongoing; /* the longest had not ended when the range did */
+    thread_list threads;
+    struct typical_stack stack;
+    const struct chain *chain;
+};
+
+/* Waits that are only summed. */
+struct other_waits {
+    size_t count;
+    uint64_t total;
+    thread_list threads;
+};
+
+struct why {
+    struct arena arena;
+    thread_list threads; /* all that are selected, whose time the next four divide */
+    uint64_t running, runnable, blocked;
+    VECTOR(struct reason_total {
+        enum reason reason;
+        uint64_t total;
+    }) reasons; /* from the heaviest */
+    deadlock_list deadlocks;
+    bool compared; /* with the range before */
+    wait_list ranked;
+    VECTOR(struct explained_wait) waits; /* the first of those */
+    struct other_waits smaller, idle;    /* the rest */
+};
+
+/* `answer` is the query's, with WHY_DETAIL and both kinds of time, and is borrowed. Threads that
+ * are not selected are read from its snapshot. `before` is the same selection of the range before,
+ * or NULL. At most `limit` waits are explained; 0 is no limit. */
+struct why *why_new(const struct answer *answer, const struct answer *before,
+                    const struct query *query, uint64_t limit);
+void why_free(struct why *why);
+DEFINE_AUTO(why)

@@ -1,0 +1,40 @@
+/* Summing weights by key, in a hash table or in a vector. */
+#pragma once
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/table.h"
+#include "base/vector.h"
+
+static inline void weights_add(struct table *weights, uint64_t key, uint64_t weight) {
+    if (weight)
+        table_insert(weights, key)->number += weight;
+}
+
+/* The key with the greatest weight, and the lowest of equals; 0 if there is none. */
+uint64_t weights_heaviest(const struct table *weights);
+
+/* All `weights->count` entries, heaviest first. The caller frees them. */
+struct table_entry *weights_sorted(const struct table *weights);
+
+/* A pointer to the vector's item for `key`. For a new key, the last argument is appended first.
+ * `positions` is a table that maps each key to its item's position, counted from 1. */
+#define VECTOR_FOR_KEY(vector, positions, key, ...)                   \
+    ({                                                                \
+        struct table_entry *position_ = table_insert(positions, key); \
+        if (!position_->number) {                                     \
+            VECTOR_PUSH(vector, __VA_ARGS__);                         \
+            position_->number = (vector)->count;                      \
+        }                                                             \
+        VECTOR_AT(vector, position_->number - 1);                     \
+    })
+
+/* A key that is the same in every profile, as a string's index is not. */
+static inline uint64_t text_hash(const char *text, uint64_t seed) {
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+static inline double percent_of(double part, double whole) {
+    return whole > 0 ? 100 * part / whole : 0;
+}

@@ -1,0 +1,48 @@
+#include "client/render/answer.h"
+
+#include <inttypes.h>
+
+#include "client/render/time_text.h"
+
+struct unit_text microseconds_text(uint64_t us) {
+    return duration_text((int64_t)MIN(us, INT64_MAX / NS_PER_US / 2) * NS_PER_US);
+}
+
+struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
+                                    uint64_t weight) {
+    if (answer_is_time(answer, query))
+        return microseconds_text(weight);
+    struct unit_text out;
+    snprintf(out.text, sizeof(out.text), "%" PRIu64, weight);
+    return out;
+}
+
+void json_add_wait_count(struct json_object *object, const struct estimate *estimate) {
+    json_add_uint(object, "count", estimate->count);
+    json_add_string(object, "count_basis", count_basis_names[estimate_count_basis(estimate)]);
+    json_add_uint(object, "records", estimate->records);
+}
+
+void json_add_span(struct json_object *object, struct span span) {
+    json_add_string(object, "start", span.end_ns ? time_iso_text(span.start_ns).text : NULL);
+    json_add_string(object, "end", span.end_ns ? time_iso_text(span.end_ns).text : NULL);
+    json_add(object, "start_ns", span.end_ns ? json_object_new_int64(span.start_ns) : NULL);
+    json_add(object, "end_ns", span.end_ns ? json_object_new_int64(span.end_ns) : NULL);
+}
+
+struct json_object *answer_json(const struct answer *answer, const struct query *query) {
+    struct json_object *root = json_object_new_object();
+    json_add_string(root, "kind",
+                    answer->timed || query->kind_given ? query_kind_name(query) : NULL);
+    json_add_string(root, "unit",
+                    answer_is_time(answer, query) ? "us"
+                    : answer->timed               ? kind_of_parts(query->parts)->unit
+                                                  : "count");
+    json_add_span(root, answer->covered);
+    json_add_real(root, "recorded_s", (double)answer->recorded_ns / NS_PER_S);
+    struct json_object *gaps = json_add_array(root, "gaps");
+    VECTOR_FOREACH(gap, &answer->coverage.gaps)
+        json_add_span(json_add_object(gaps, NULL), *gap);
+    json_add_uint(root, "total", answer->total);
+    return root;
+}

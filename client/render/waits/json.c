@@ -1,0 +1,188 @@
+#include "client/render/answer.h"
+#include "client/render/time_text.h"
+#include "client/render/waits/waits.h"
+
+/* Adds KEY, in ISO 8601, and KEY_ns. */
+static void add_time(struct json_object *object, const char *key, int64_t ns) {
+    AUTO_FREE char *exact_key = xasprintf("%s_ns", key);
+    json_add_string(object, key, time_iso_text(ns).text);
+    json_add_int(object, exact_key, ns);
+}
+
+static struct json_object *add_thread(struct json_object *parent, const char *key,
+                                      const struct named_thread *thread) {
+    struct json_object *object = json_add_object(parent, key);
+    json_add_uint(object, "pid", thread->pid);
+    json_add_uint(object, "tid", thread->tid);
+    json_add_string(object, "comm", thread->comm);
+    if (thread->script)
+        json_add_string(object, "script", thread->script);
+    json_add_string(object, "name", thread->name);
+    return object;
+}
+
+static void add_threads(struct json_object *object, const thread_list *threads) {
+    struct json_object *array = json_add_array(object, "threads");
+    VECTOR_FOREACH(thread, threads)
+        add_thread(array, NULL, thread);
+}
+
+static void add_frames(struct json_object *object, const char *key, const frame_list *frames) {
+    struct json_object *array = json_add_array(object, key);
+    VECTOR_FOREACH(frame, frames)
+        json_add_string(array, NULL, frame->text);
+}
+
+static void add_stack(struct json_object *object, const struct typical_stack *stack) {
+    add_frames(object, "frames", &stack->excerpt);
+    add_frames(object, "stack", &stack->whole);
+}
+
+static void add_deadlocks(struct json_object *root, const deadlock_list *deadlocks) {
+    struct json_object *array = json_add_array(root, "deadlocks");
+    VECTOR_FOREACH(deadlock, deadlocks) {
+        struct json_object *object = json_add_object(array, NULL);
+        struct span span = deadlock->span;
+        add_time(object, "since", span.start_ns);
+        json_add_int(object, "duration_us", (span.end_ns - span.start_ns) / NS_PER_US);
+        json_add_bool(object, "ongoing", deadlock->ongoing);
+        struct json_object *threads = json_add_array(object, "threads");
+        for (size_t i = 0, count = deadlock->threads.count; i < count; i++) {
+            struct json_object *thread = add_thread(threads, NULL, &deadlock->threads.items[i]);
+            json_add_uint(thread, "owner_tid", deadlock->threads.items[(i + 1) % count].tid);
+            add_stack(thread, &deadlock->stacks.items[i]);
+        }
+    }
+}
+
+/* why */
+
+static void add_cpus(struct json_object *parent, const struct cpu_use *use) {
+    if (!use)
+        return;
+    struct json_object *object = json_add_object(parent, "cpus");
+    if (use->cgroup) {
+        json_add_string(object, "cgroup", use->cgroup);
+    } else {
+        json_add_uint(object, "count", use->count);
+        json_add_real(object, "idle", use->idle);
+        json_add_real(object, "steal", use->steal);
+        json_add_real(object, "outside", use->outside);
+    }
+    struct json_object *users = json_add_array(object, "users");
+    for (size_t i = 0; i < use->user_count; i++) {
+        struct json_object *user = json_add_object(users, NULL);
+        json_add_real(user, "cpus", use->users[i].cpus);
+        add_threads(user, &use->users[i].threads);
+    }
+}
+
+static void add_share(struct json_object *object, const struct share *share) {
+    json_add_real(object, "share", share->fraction);
+    json_add_uint(object, "records", share->whole.records);
+    json_add_bool(object, "few_samples", estimate_has_few_samples(&share->whole));
+}
+
+static void add_step(struct json_object *object, const struct chain_step *step) {
+    static const char *const link_names[LINK_COUNT] = {"waker", "owner", "timer", "interrupt",
+                                                       "outside"};
+    json_add_string(object, "link", link_names[step->link]);
+    add_share(object, &step->share);
+    json_add_bool(object, "handed_on", step->handed_on);
+    json_add_bool(object, "peers", step->peers);
+    add_threads(object, &step->threads);
+    add_stack(object, &step->stack);
+    json_add_bool(object, "deadlocked", step->deadlocked);
+
+    const struct chain_activity *activity = step->activity;
+    object = json_add(object, "activity", activity ? json_object_new_object() : NULL);
+    if (!activity)
+        return;
+    json_add_string(object, "reason", activity->reason ? reason_names[activity->reason] : NULL);
+    add_share(object, &activity->share);
+    add_stack(object, &activity->stack);
+    add_cpus(object, activity->cpus);
+}
+
+static void add_wait(struct json_object *object, const struct explained_wait *explained) {
+    const struct wait *wait = explained->wait;
+    json_add_string(object, "reason", reason_names[explained->reason]);
+    json_add_uint(object, "total", wait->breakdown.total);
+    json_add_wait_count(object, &wait->estimate);
+    json_add_uint(object, "longest_us", wait->longest->longest_us);
+    add_time(object, "longest_start", wait->longest->longest_start_ns);
+    json_add_bool(object, "longest_ongoing", explained->ongoing);
+    json_add(object, "before", wait->compared ? json_object_new_int64(wait_before_us(wait)) : NULL);
+    json_add_bool(object, "grown", wait->grown);
+    add_threads(object, &explained->threads);
+    add_stack(object, &explained->stack);
+
+    const struct chain *chain = explained->chain;
+    json_add_span(json_add_object(object, "followed"), chain->followed);
+    struct json_object *steps = json_add_array(object, "chain");
+    for (size_t i = 0; i < chain->step_count; i++)
+        add_step(json_add_object(steps, NULL), &chain->steps[i]);
+    add_cpus(object, chain->cpus);
+    json_add(object, "cause_of", chain->cause_of ? json_object_new_uint64(chain->cause_of) : NULL);
+}
+
+static void add_others(struct json_object *object, const struct other_waits *others) {
+    json_add_uint(object, "waits", others->count);
+    json_add_uint(object, "total", others->total);
+    add_threads(object, &others->threads);
+}
+
+void why_print_json(const struct why *why, const struct answer *answer, const struct query *query) {
+    AUTO_JSON *root = answer_json(answer, query);
+    struct json_object *time = json_add_object(root, "time");
+    json_add_uint(time, "running", why->running);
+    json_add_uint(time, "runnable", why->runnable);
+    json_add_uint(time, "blocked", why->blocked);
+    struct json_object *reasons = json_add_object(root, "reasons");
+    VECTOR_FOREACH(each, &why->reasons)
+        json_add_uint(reasons, reason_names[each->reason], each->total);
+    add_threads(root, &why->threads);
+    add_deadlocks(root, &why->deadlocks);
+    json_add_bool(root, "compared", why->compared);
+    struct json_object *waits = json_add_array(root, "waits");
+    VECTOR_FOREACH(wait, &why->waits)
+        add_wait(json_add_object(waits, NULL), wait);
+    add_others(json_add_object(root, "more"), &why->smaller);
+    add_others(json_add_object(root, "idle"), &why->idle);
+    json_print(root);
+}
+
+/* stacks */
+
+static void add_group(struct json_object *object, const struct thread_group *group) {
+    bool running = group->running;
+    json_add_string(object, "state", (char[]){group->state, '\0'});
+    json_add_string(object, "reason", running ? NULL : reason_names[group->reason]);
+    json_add_string(object, "syscall", group->syscall);
+    json_add_bool(object, "deadlocked", group->deadlocked);
+    struct json_object *threads = json_add_array(object, "threads");
+    for (size_t i = 0; i < group->threads.count; i++) {
+        const struct thread_wait *wait = &group->waits.items[i];
+        struct json_object *thread = add_thread(threads, NULL, &group->threads.items[i]);
+        json_add(thread, "duration_us", running ? NULL : json_object_new_uint64(wait->duration_us));
+        json_add_bool(thread, "at_least", wait->at_least);
+    }
+    add_frames(object, "stack", &group->stack);
+    json_add(object, "owner_tid",
+             group->owner_tid ? json_object_new_int64(group->owner_tid) : NULL);
+    if (group->owner.tid)
+        add_thread(object, "owner", &group->owner);
+    else
+        json_add(object, "owner", NULL);
+}
+
+void thread_dump_print_json(const struct thread_dump *dump) {
+    AUTO_JSON *root = json_object_new_object();
+    add_time(root, "time", dump->time_ns);
+    json_add_uint(root, "thread_count", dump->thread_count);
+    add_deadlocks(root, &dump->deadlocks);
+    struct json_object *groups = json_add_array(root, "groups");
+    VECTOR_FOREACH(group, &dump->groups)
+        add_group(json_add_object(groups, NULL), group);
+    json_print(root);
+}
