@@ -83,8 +83,8 @@ static void on_stopped(void *context) {
     sd_event_exit(((struct daemon *)context)->event, 0);
 }
 
-static int on_signal(__attribute__((unused)) sd_event_source *source,
-                     __attribute__((unused)) const struct signalfd_siginfo *signal, void *context) {
+static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *signal,
+                     void *context) {
     sd_notify(false, "STOPPING=1");
     recorder_stop(((struct daemon *)context)->recorder, on_stopped);
     return 0;

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/log.h"
@@ -77,11 +76,7 @@ int push_cursor_open(const char *path, struct push_cursor **ret) {
     AUTO(push_cursor) *cursor = NEW(struct push_cursor);
     cursor->path = xstrdup(path);
     AUTO_FREE char *lock = xasprintf("%s.lock", path);
-    for (char *slash = strchr(lock + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(lock, 0700); /* Opening the lock reports a folder that is missing. */
-        *slash = '/';
-    }
+    io_make_parents(lock, 0700, false);
     cursor->lock_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (cursor->lock_fd < 0)
         return log_errno(-errno, "cannot keep the cursor at %s (choose with --cursor)", path);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/table.h"
 #include "base/units.h"
@@ -77,7 +78,7 @@ static int back_off(struct follower *follower, const struct exchange *failed) {
 
     uint16_t chance = 0;
     (void)!getrandom(&chance, sizeof(chance), 0);
-    int64_t ns = MIN(BACKOFF_FIRST_NS << MIN(follower->failures - 1, 16), BACKOFF_MAX_NS);
+    int64_t ns = backoff_delay(BACKOFF_FIRST_NS, BACKOFF_MAX_NS, follower->failures - 1);
     ns = MAX(ns / 2, failed->retry_after_ns) + ns / 2 * chance / UINT16_MAX;
     if (complaint_is_due(&follower->next_failure_line_ns))
         log_warning("cannot push: %s; trying again in %s", failed->problem, duration_text(ns).text);

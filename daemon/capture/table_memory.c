@@ -23,7 +23,7 @@ struct chunk {
 
 /* The worker's, while it runs. */
 struct batch {
-    struct task task;
+    struct work work;
     struct table_memory *memory;
     uint32_t count; /* 0 unless it is under way */
     uint32_t indexes[BATCH_MAX];
@@ -54,8 +54,8 @@ static int chunks_add(struct batch *batch) {
                                 &(uint32_t){batch->count}, NULL);
 }
 
-static void add_run(struct task *task) {
-    struct batch *batch = (struct batch *)task;
+static void add_run(struct work *work) {
+    struct batch *batch = (struct batch *)work;
     batch->error = chunks_add(batch);
     for (uint32_t i = 0; batch->error && i < batch->count; i++) {
         bpf_map_delete_elem(batch->memory->outer_fd, &batch->indexes[i]);
@@ -63,14 +63,14 @@ static void add_run(struct task *task) {
     }
 }
 
-static void remove_run(struct task *task) {
-    struct batch *batch = (struct batch *)task;
+static void remove_run(struct work *work) {
+    struct batch *batch = (struct batch *)work;
     bpf_map_delete_elem(batch->memory->outer_fd, batch->indexes);
     fd_cleanup(batch->fds);
 }
 
-static void batch_done(struct task *task) {
-    struct batch *batch = (struct batch *)task;
+static void batch_done(struct work *work) {
+    struct batch *batch = (struct batch *)work;
     struct table_memory *memory = batch->memory;
     for (uint32_t i = 0; i < batch->count; i++) {
         memory->chunks[batch->indexes[i]].fd = batch->fds[i];
@@ -100,13 +100,13 @@ void table_memory_apply(struct table_memory *memory) {
     struct batch *batch = &memory->batch;
     if (batch->count)
         return;
-    *batch = (struct batch){.task.done = batch_done, .memory = memory};
+    *batch = (struct batch){.work.done = batch_done, .memory = memory};
     if (batch_gather(memory, true))
-        batch->task.run = add_run;
+        batch->work.run = add_run;
     else if (batch_gather(memory, false))
-        batch->task.run = remove_run;
+        batch->work.run = remove_run;
     if (batch->count)
-        worker_add(memory->worker, &batch->task);
+        worker_add(memory->worker, &batch->work);
 }
 
 void table_memory_want_none(struct table_memory *memory) {

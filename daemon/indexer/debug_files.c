@@ -2,7 +2,6 @@
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
-#include <sys/socket.h>
 
 #include "base/io.h"
 #include "base/units.h"
@@ -10,24 +9,11 @@
 
 #define EMBEDDED_BYTES_MAX (128 * MIB)
 
-/* The next candidate's descriptor, or -1. */
+/* The next candidate's descriptor; negative without one. */
 static int candidate_fetch(struct debug_query *query) {
-    int fd = -1;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fd))];
-    struct iovec data = {&query->candidate, sizeof(query->candidate)};
-    struct msghdr message = {
-        .msg_iov = &data,
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof(control),
-    };
-    if (io_write_all(JOB_SOCKET_FD, query, sizeof(*query)) < 0 ||
-        recvmsg(JOB_SOCKET_FD, &message, 0) <= 0)
+    if (io_write_all(JOB_SOCKET_FD, query, sizeof(*query)) < 0)
         return -1;
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (header)
-        memcpy(&fd, CMSG_DATA(header), sizeof(fd));
-    return fd;
+    return io_receive_with_fd(JOB_SOCKET_FD, &query->candidate, sizeof(query->candidate));
 }
 
 static struct binary *candidates_search(const char *build_id, const char *link, uint32_t crc,

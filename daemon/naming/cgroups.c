@@ -60,13 +60,13 @@ struct text cgroup_container(const char *path) {
 
 /* The worker's, while it runs. */
 struct passwd_reading {
-    struct task task;   /* first, so that the one leads to the other */
+    struct work work;   /* first, so that the one leads to the other */
     struct stat status; /* of the file when it was last read */
     struct table names; /* empty unless it has been read anew */
 };
 
-static void passwd_read(struct task *task) {
-    struct passwd_reading *reading = (struct passwd_reading *)task;
+static void passwd_read(struct work *work) {
+    struct passwd_reading *reading = (struct passwd_reading *)work;
     struct stat status;
     if (stat(PASSWD_PATH, &status) < 0 ||
         (status.st_ino == reading->status.st_ino &&
@@ -95,12 +95,12 @@ void users_refresh(struct users *users) {
         if (worker_new("lookback-users", &users->worker) < 0)
             return;
         users->reading = NEW(struct passwd_reading);
-        users->reading->task.run = passwd_read;
+        users->reading->work.run = passwd_read;
     }
     if (!worker_wait(users->worker, 0))
         return;
     users_take_names(users); /* if they came too late for the last call */
-    worker_add(users->worker, &users->reading->task);
+    worker_add(users->worker, &users->reading->work);
     if (worker_wait(users->worker, users->names.count ? PATIENCE_NS : FIRST_PATIENCE_NS))
         users_take_names(users);
 }

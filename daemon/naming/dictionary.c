@@ -128,8 +128,7 @@ static void drop_first(struct catalog *catalog, hash_list *list, size_t count,
         return;
     for (size_t i = 0; i < count; i++)
         drop(catalog, list->items[i]);
-    list->count -= count;
-    memmove(list->items, list->items + count, list->count * sizeof(*list->items));
+    VECTOR_REMOVE(list, 0, count);
 }
 
 void catalog_end_drain(struct catalog *catalog) {

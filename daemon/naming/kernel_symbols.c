@@ -29,7 +29,7 @@ const struct kernel_symbol *kernel_symbol_at(struct kernel_symbols *symbols, uin
     return entry->pointer;
 }
 
-static bool keep_core_symbol(struct table_entry *entry, __attribute__((unused)) void *context) {
+static bool keep_core_symbol(struct table_entry *entry, UNUSED void *context) {
     struct kernel_symbol *symbol = entry->pointer;
     if (!symbol->nameless && !strcmp(symbol->module, CORE_MODULE))
         return true;

@@ -5,8 +5,9 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 
+#include "base/backoff.h"
+#include "base/event.h"
 #include "base/units.h"
-#include "base/worker_event.h"
 #include "index/paths.h"
 
 /* The unit in which a mapping is checked and read. */
@@ -16,12 +17,12 @@
 /* While so many small tasks wait for a disk that takes no writes, searches add no more. */
 #define CHORES_MAX 2048
 
-/* After a write has failed. It doubles each time. */
-#define PAUSE_NS NS_PER_S
-#define PAUSE_DOUBLINGS_MAX 6
+/* Backoff after a write has failed. */
+#define RETRY_FIRST_NS NS_PER_S
+#define RETRY_MAX_NS (64 * NS_PER_S)
 
 struct cached {
-    struct task unmap; /* first, so that the one leads to the other */
+    struct work unmap; /* first, so that the one leads to the other */
     struct cache *cache;
     uint64_t name;
     char *bytes;
@@ -33,7 +34,7 @@ struct cached {
 };
 
 struct search {
-    struct task task;
+    struct work work;
     struct cache *cache; /* NULL unless it is under way */
     uint64_t name;
     cache_found found;
@@ -42,21 +43,21 @@ struct search {
 };
 
 struct save {
-    struct task task;
+    struct work work;
     struct cached *cached; /* NULL unless it is under way */
     bool is_abandoned;     /* its owner has freed it */
     void *copy;
 };
 
 struct page_in {
-    struct task task;
+    struct work work;
     void *start;
     size_t size;
     bool worked;
 };
 
 struct chore {
-    struct task task;
+    struct work work;
     struct cache *cache;
     uint64_t name;
 };
@@ -70,8 +71,8 @@ struct cache {
     struct search search;
     struct save save;
     TAILQ_HEAD(, cached) unsaved;
-    sd_event_source *pause; /* enabled while no write is to begin */
-    unsigned failures;      /* in a row */
+    struct timer retry; /* armed while no write is to begin */
+    struct backoff backoff;
     atomic_uint chores;
 
     struct page_in page_in;
@@ -96,8 +97,8 @@ static struct cached *cached_new(struct cache *cache, uint64_t name, const void 
     return cached;
 }
 
-static void unmap_run(struct task *task) {
-    struct cached *cached = (struct cached *)task;
+static void unmap_run(struct work *work) {
+    struct cached *cached = (struct cached *)work;
     munmap(cached->bytes, cached->size);
     cached->cache->chores--;
     free(cached);
@@ -138,8 +139,8 @@ void cached_set_inherited(const struct cached *cached, bool inherited) {
 
 /* Writing */
 
-static void save_run(struct task *task) {
-    struct save *save = (struct save *)task;
+static void save_run(struct work *work) {
+    struct save *save = (struct save *)work;
     const struct cached *cached = save->cached;
     save->copy =
         cache_files_store(&cached->cache->files, cached->name, cached->bytes, cached->size);
@@ -147,20 +148,18 @@ static void save_run(struct task *task) {
         advise_on_use(save->copy, cached->size);
 }
 
-static void save_next(struct cache *cache);
+static void save_next(void *context);
 
-static void save_done(struct task *task) {
-    struct save *save = (struct save *)task;
+static void save_done(struct work *work) {
+    struct save *save = (struct save *)work;
     struct cached *cached = MOVE(save->cached);
     struct cache *cache = cached->cache;
     if (!save->copy) {
         join_unsaved(cached);
-        int64_t pause_ns = PAUSE_NS << MIN(cache->failures, PAUSE_DOUBLINGS_MAX);
-        cache->failures++;
-        sd_event_source_set_time(cache->pause, (clock_ns(CLOCK_MONOTONIC) + pause_ns) / NS_PER_US);
-        sd_event_source_set_enabled(cache->pause, SD_EVENT_ONESHOT);
+        backoff_fail(&cache->backoff, RETRY_FIRST_NS, RETRY_MAX_NS);
+        timer_arm(&cache->retry, cache->backoff.until_ns);
     } else {
-        cache->failures = 0;
+        cache->backoff = (struct backoff){0};
         cached->is_on_disk = mremap(save->copy, cached->size, cached->size,
                                     MREMAP_MAYMOVE | MREMAP_FIXED, cached->bytes) != MAP_FAILED;
         if (!cached->is_on_disk) {
@@ -175,19 +174,14 @@ static void save_done(struct task *task) {
 }
 
 /* One at a time, so that those that are freed while the disk hangs can go at once. */
-static void save_next(struct cache *cache) {
+static void save_next(void *context) {
+    struct cache *cache = context;
     struct cached *cached = TAILQ_FIRST(&cache->unsaved);
-    if (!cached || cache->save.cached || sd_event_source_get_enabled(cache->pause, NULL) > 0)
+    if (!cached || cache->save.cached || timer_is_armed(&cache->retry))
         return;
     leave_unsaved(cached);
-    cache->save = (struct save){.task = {.run = save_run, .done = save_done}, .cached = cached};
-    worker_add(cache->writer, &cache->save.task);
-}
-
-static int on_pause_over(__attribute__((unused)) sd_event_source *source,
-                         __attribute__((unused)) uint64_t time_us, void *cache) {
-    save_next(cache);
-    return 0;
+    cache->save = (struct save){.work = {.run = save_run, .done = save_done}, .cached = cached};
+    worker_add(cache->writer, &cache->save.work);
 }
 
 struct cached *cache_keep(struct cache *cache, uint64_t name, const void *bytes, size_t size) {
@@ -199,23 +193,23 @@ struct cached *cache_keep(struct cache *cache, uint64_t name, const void *bytes,
     return cached;
 }
 
-static void prepare_run(struct task *task) {
-    AUTO_FREE struct chore *chore = (struct chore *)task;
+static void prepare_run(struct work *work) {
+    AUTO_FREE struct chore *chore = (struct chore *)work;
     cache_files_prepare(&chore->cache->files);
     chore->cache->chores--;
 }
 
-static void touch_run(struct task *task) {
-    AUTO_FREE struct chore *chore = (struct chore *)task;
+static void touch_run(struct work *work) {
+    AUTO_FREE struct chore *chore = (struct chore *)work;
     cache_files_touch(&chore->cache->files, chore->name);
     chore->cache->chores--;
 }
 
-static void chore_add(struct cache *cache, void (*run)(struct task *), uint64_t name) {
+static void chore_add(struct cache *cache, void (*run)(struct work *), uint64_t name) {
     struct chore *chore = NEW(struct chore);
     *chore = (struct chore){{.run = run}, cache, name};
     cache->chores++;
-    worker_add(cache->writer, &chore->task);
+    worker_add(cache->writer, &chore->work);
 }
 
 /* Finding an index */
@@ -229,8 +223,8 @@ static bool debug_file_has_appeared(const struct index *index) {
     return path && access(path, F_OK) == 0;
 }
 
-static void search_run(struct task *task) {
-    struct search *search = (struct search *)task;
+static void search_run(struct work *work) {
+    struct search *search = (struct search *)work;
     if (cache_files_load(&search->cache->files, search->name, &search->index) < 0)
         return;
     if (debug_file_has_appeared(&search->index))
@@ -239,8 +233,8 @@ static void search_run(struct task *task) {
         advise_on_use(search->index.header, search->index.size);
 }
 
-static void search_done(struct task *task) {
-    struct search ended = *(struct search *)task;
+static void search_done(struct work *work) {
+    struct search ended = *(struct search *)work;
     ended.cache->search = (struct search){0};
     struct cached *cached = NULL;
     if (ended.index.header) {
@@ -260,13 +254,13 @@ int cache_find(struct cache *cache, uint64_t name, cache_found found, void *cont
     if (cache->search.cache)
         return -EBUSY;
     cache->search = (struct search){
-        .task = {.run = search_run, .done = search_done},
+        .work = {.run = search_run, .done = search_done},
         .cache = cache,
         .name = name,
         .found = found,
         .context = context,
     };
-    worker_add(cache->reader, &cache->search.task);
+    worker_add(cache->reader, &cache->search.work);
     return 0;
 }
 
@@ -287,8 +281,8 @@ static bool is_resident(void *start, size_t size) {
 }
 
 /* Unlike a page fault, this reports a failed read as an error and not as SIGBUS. */
-static void page_in_run(struct task *task) {
-    struct page_in *page_in = (struct page_in *)task;
+static void page_in_run(struct work *work) {
+    struct page_in *page_in = (struct page_in *)work;
     madvise(page_in->start, page_in->size, MADV_WILLNEED);
     page_in->worked = madvise(page_in->start, page_in->size, MADV_POPULATE_READ) == 0;
 }
@@ -308,8 +302,8 @@ static bool read_in_time(struct cache *cache, uint64_t turn, void *start, size_t
     cache->waited_in = turn;
     if (!await_reader(cache))
         return false;
-    cache->page_in = (struct page_in){.task.run = page_in_run, .start = start, .size = size};
-    worker_add(cache->reader, &cache->page_in.task);
+    cache->page_in = (struct page_in){.work.run = page_in_run, .start = start, .size = size};
+    worker_add(cache->reader, &cache->page_in.work);
     return await_reader(cache) && cache->page_in.worked;
 }
 
@@ -351,9 +345,8 @@ int cache_new(sd_event *event, const char *directory, uint64_t bytes_max,
         (error = worker_new("lookback-cache", &cache->writer)) < 0 ||
         (error = worker_attach(cache->reader, event, &cache->reader_done)) < 0 ||
         (error = worker_attach(cache->writer, event, &cache->writer_done)) < 0 ||
-        (error = sd_event_add_time(event, &cache->pause, CLOCK_MONOTONIC, UINT64_MAX, 0,
-                                   on_pause_over, cache)) < 0 ||
-        (error = sd_event_source_set_enabled(cache->pause, SD_EVENT_OFF)) < 0) {
+        (error = timer_add(&cache->retry, event, TIMER_COARSE_NS, SD_EVENT_PRIORITY_NORMAL,
+                           save_next, cache)) < 0) {
         cache_free(cache);
         return error;
     }
@@ -369,7 +362,7 @@ void cache_free(struct cache *cache) {
     sd_event_source_disable_unref(cache->writer_done);
     worker_free(cache->reader); /* first, since what it has found goes to the writer */
     worker_free(cache->writer);
-    sd_event_source_disable_unref(cache->pause);
+    timer_remove(&cache->retry);
     free(cache->files.directory);
     free(cache);
 }

@@ -9,7 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "base/units.h"
+#include "base/event.h"
 #include "processes/quota.h"
 
 /* A child in uninterruptible sleep outlives SIGKILL. This bounds what a dead mount can pile up. */
@@ -18,7 +18,7 @@
 struct child {
     pid_t pid;
     sd_event_source *exit; /* owns the pidfd; NULL once the child is reaped or abandoned */
-    sd_event_source *deadline;
+    struct timer deadline;
     void (*ended)(void *context, int result);
     void *context;
 };
@@ -65,8 +65,8 @@ static void child_abandon(struct child *child) {
     child->exit = sd_event_source_unref(child->exit);
 }
 
-static int on_child_exit(sd_event_source *source, int pidfd, uint32_t events, void *userdata) {
-    (void)events;
+static int on_child_exit(sd_event_source *source, int pidfd, UNUSED uint32_t events,
+                         void *userdata) {
     siginfo_t info = {0};
     if (waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG) == 0 && info.si_pid == 0)
         return 0;
@@ -78,17 +78,15 @@ static int on_child_exit(sd_event_source *source, int pidfd, uint32_t events, vo
         return 0;
     }
     child->exit = sd_event_source_disable_unref(child->exit);
-    child->deadline = sd_event_source_disable_unref(child->deadline);
+    timer_remove(&child->deadline);
     child->ended(child->context, info.si_code == CLD_EXITED ? -info.si_status : -EOWNERDEAD);
     return 0;
 }
 
-static int on_deadline(sd_event_source *source, uint64_t now_us, void *userdata) {
-    (void)source, (void)now_us;
-    struct child *child = userdata;
+static void on_deadline(void *context) {
+    struct child *child = context;
     child_abandon(child);
     child->ended(child->context, -ETIME);
-    return 0;
 }
 
 static int child_watch(struct child *child, sd_event *event, int64_t deadline_ns) {
@@ -103,13 +101,13 @@ static int child_watch(struct child *child, sd_event *event, int64_t deadline_ns
     sd_event_source_set_io_fd_own(child->exit, true);
     pidfd = -1;
 
-    uint64_t when_us = (clock_ns(CLOCK_MONOTONIC) + deadline_ns) / NS_PER_US;
-    error = sd_event_add_time(event, &child->deadline, CLOCK_MONOTONIC, when_us,
-                              deadline_ns / NS_PER_US / 8 + 1, on_deadline, child);
-    if (error < 0)
-        return error;
-    /* If we were held up past the deadline, a child that finished meanwhile still counts. */
-    return sd_event_source_set_priority(child->deadline, SD_EVENT_PRIORITY_NORMAL + 1);
+    /* A lower priority than the exit's: if the daemon was held up past the deadline, a child that
+     * finished meanwhile still counts. */
+    error = timer_add(&child->deadline, event, deadline_ns / 8, SD_EVENT_PRIORITY_NORMAL + 1,
+                      on_deadline, child);
+    if (error >= 0)
+        timer_arm(&child->deadline, clock_ns(CLOCK_MONOTONIC) + deadline_ns);
+    return error;
 }
 
 int child_start(sd_event *event, const struct child_options *options, struct child **ret) {
@@ -141,7 +139,7 @@ void child_free(struct child *child) {
     if (!child)
         return;
     child_abandon(child);
-    sd_event_source_disable_unref(child->deadline);
+    timer_remove(&child->deadline);
     free(child);
     child_count--;
 }

@@ -7,9 +7,9 @@
 #include <sys/utsname.h>
 #include <xxhash.h>
 
+#include "base/event.h"
 #include "base/log.h"
 #include "base/table.h"
-#include "base/units.h"
 #include "base/vector.h"
 #include "index/job.h"
 #include "processes/child.h"
@@ -70,19 +70,16 @@ struct images {
     struct image_queue sighted, foreseen, needed, running;
     struct image *searched; /* the first that is sighted, while the cache looks for it */
     VECTOR(struct straggler) stragglers;
-    sd_event_source *turn;
+    struct timer timer;
     struct images_status status;
     bool warned_of_indexer;
 };
 
 /* Have a turn after that time, unless one is due sooner. */
 static void images_schedule(struct images *images, int64_t delay_ns) {
-    uint64_t time_us = (clock_ns(CLOCK_MONOTONIC) + delay_ns) / NS_PER_US, due_us;
-    if (sd_event_source_get_enabled(images->turn, NULL) > 0 &&
-        sd_event_source_get_time(images->turn, &due_us) >= 0 && due_us <= time_us)
-        return;
-    sd_event_source_set_time(images->turn, time_us);
-    sd_event_source_set_enabled(images->turn, SD_EVENT_ONESHOT);
+    int64_t due_ns = clock_ns(CLOCK_MONOTONIC) + delay_ns;
+    if (!timer_is_armed(&images->timer) || due_ns < images->timer.due_ns)
+        timer_arm(&images->timer, due_ns);
 }
 
 /* To the end of a queue, or out of any if that is NULL. */
@@ -274,12 +271,8 @@ static bool images_have_room_for(const struct images *images, const struct sight
 }
 
 static void images_count_stragglers(struct images *images) {
-    size_t kept = 0;
-    VECTOR_FOREACH(straggler, &images->stragglers)
-        if (child_lingers(straggler->pid))
-            images->stragglers.items[kept++] = *straggler;
-    images->stragglers.count = kept;
-    if (kept) /* nothing else tells us when one dies */
+    VECTOR_RETAIN(straggler, &images->stragglers, child_lingers(straggler->pid));
+    if (images->stragglers.count) /* nothing else tells us when one dies */
         images_schedule(images, NS_PER_S);
 }
 
@@ -313,8 +306,7 @@ static struct image *images_next(struct images *images) {
     return NULL;
 }
 
-static int images_take_turn(sd_event_source *source, uint64_t due_us, void *context) {
-    (void)source, (void)due_us;
+static void images_dispatch(void *context) {
     struct images *images = context;
     images_count_stragglers(images);
     int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
@@ -326,11 +318,10 @@ static int images_take_turn(sd_event_source *source, uint64_t due_us, void *cont
                 image_fail(image, error);
         } else if (TAILQ_EMPTY(&images->sighted) ||
                    !image_try_cache(TAILQ_FIRST(&images->sighted))) {
-            return 0;
+            return;
         }
     }
     images_schedule(images, 0);
-    return 0;
 }
 
 int images_new(sd_event *event, const struct images_options *options, struct images **ret) {
@@ -349,8 +340,8 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
     }
     VECTOR_PUSH(&images->arguments, NULL);
 
-    int error =
-        sd_event_add_time(event, &images->turn, CLOCK_MONOTONIC, 0, 1, images_take_turn, images);
+    int error = timer_add(&images->timer, event, TIMER_EXACT_NS, SD_EVENT_PRIORITY_NORMAL,
+                          images_dispatch, images);
     if (error < 0)
         return error;
     job_program(); /* found once, and not in every child */
@@ -372,7 +363,7 @@ void images_free(struct images *images) {
     TABLE_FOREACH(entry, &images->by_key)
         image_free(entry->pointer);
     table_clear(&images->by_key);
-    sd_event_source_disable_unref(images->turn);
+    timer_remove(&images->timer);
     sd_event_unref(images->event);
     free(images->stragglers.items);
     free(images->arguments.items);

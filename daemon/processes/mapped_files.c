@@ -2,16 +2,17 @@
 
 #include <string.h>
 
+#include "base/backoff.h"
+#include "base/event.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "base/worker_event.h"
 #include "capture/table_memory.h"
 #include "processes/table_space.h"
 
 /* How soon the kernel asks again for a file that it must do without. */
 #define RETRY_EVICTED_NS (2 * NS_PER_S)
 #define RETRY_UNREACHABLE_NS (100 * NS_PER_MS)
-#define RETRY_DOUBLINGS_MAX 11
+#define RETRY_UNREACHABLE_MAX_NS (2048 * RETRY_UNREACHABLE_NS)
 /* An indexer that was killed or abandoned has cost far more than a failure to open. */
 #define DOUBLINGS_PER_INTERRUPTION 2
 
@@ -57,7 +58,7 @@ struct files {
     struct table_memory *memory;
     sd_event_source *memory_changed;
     VECTOR(struct scan) scans;
-    sd_event_source *scan_timer;
+    struct timer scan_timer;
     uint64_t evicted, too_large;
 };
 
@@ -188,7 +189,7 @@ static void on_memory_changed(void *context, int error) {
 static int64_t retry_delay_ns(const struct file *file) {
     unsigned doublings =
         file->failures + DOUBLINGS_PER_INTERRUPTION * image_interruptions(file->image);
-    return RETRY_UNREACHABLE_NS << MIN(doublings, RETRY_DOUBLINGS_MAX);
+    return backoff_delay(RETRY_UNREACHABLE_NS, RETRY_UNREACHABLE_MAX_NS, doublings);
 }
 
 static void publish(struct files *files, struct file *file) {
@@ -262,30 +263,23 @@ static int64_t scan_due_ns(const struct scan *scan) {
 }
 
 static void arm_scan_timer(struct files *files) {
-    int64_t next_ns = INT64_MAX;
+    int64_t next_ns = TIMER_NEVER;
     VECTOR_FOREACH(scan, &files->scans) {
         next_ns = MIN(next_ns, scan_due_ns(scan));
     }
-    sd_event_source_set_time(files->scan_timer, next_ns / NS_PER_US + 1);
-    sd_event_source_set_enabled(files->scan_timer, SD_EVENT_ONESHOT);
+    timer_arm(&files->scan_timer, next_ns);
 }
 
-static int on_scan_timer(__attribute__((unused)) sd_event_source *source,
-                         __attribute__((unused)) uint64_t time_us, void *context) {
+static void on_scan_timer(void *context) {
     struct files *files = context;
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    size_t kept = 0;
-    VECTOR_FOREACH(scan, &files->scans) {
+    VECTOR_FOREACH(scan, &files->scans)
         if (scan_due_ns(scan) <= now) {
             capture_scan_files(files->options.capture, &scan->task);
             scan->done++;
         }
-        if (scan->done < LENGTH(scan_delays_ns))
-            files->scans.items[kept++] = *scan;
-    }
-    files->scans.count = kept;
+    VECTOR_RETAIN(scan, &files->scans, scan->done < LENGTH(scan_delays_ns));
     arm_scan_timer(files);
-    return 0;
 }
 
 void files_expect(struct files *files, const struct task_handle *task) {
@@ -374,8 +368,8 @@ int files_new(sd_event *event, const struct files_options *options, struct files
     };
     int r = images_new(event, &images, &files->images);
     if (r >= 0)
-        r = sd_event_add_time(event, &files->scan_timer, CLOCK_MONOTONIC, UINT64_MAX,
-                              5 * NS_PER_MS / NS_PER_US, on_scan_timer, files);
+        r = timer_add(&files->scan_timer, event, 5 * NS_PER_MS, SD_EVENT_PRIORITY_NORMAL,
+                      on_scan_timer, files);
     if (r >= 0)
         r = table_memory_new(options->capture, on_memory_changed, files, &files->memory);
     if (r >= 0)
@@ -393,7 +387,7 @@ int files_new(sd_event *event, const struct files_options *options, struct files
 void files_free(struct files *files) {
     if (!files)
         return;
-    sd_event_source_disable_unref(files->scan_timer);
+    timer_remove(&files->scan_timer);
     sd_event_source_disable_unref(files->memory_changed);
     table_memory_free(files->memory);
     images_free(files->images);

@@ -56,5 +56,5 @@ void quota_confine(int first_cpu) {
             CPU_CLR_S(cpu, sizeof(set), set);
     }
     sched_setaffinity(0, sizeof(set), set);
-    __attribute__((unused)) int niceness = nice(NICE_INCREMENT);
+    UNUSED int niceness = nice(NICE_INCREMENT);
 }

@@ -2,15 +2,15 @@
 
 #include <errno.h>
 
-#include "base/units.h"
+#include "base/backoff.h"
 #include "base/vector.h"
 #include "processes/child.h"
 
 /* A child that has made progress by its deadline is followed by another. A process on which one
  * has made none is left alone for a while, so that the others get their turn. */
 #define DEADLINE_NS (400 * NS_PER_MS)
-#define SHUN_NS (5 * NS_PER_S)
-#define SHUN_DOUBLINGS_MAX 6
+#define BACKOFF_FIRST_NS (5 * NS_PER_S)
+#define BACKOFF_MAX_NS (64 * BACKOFF_FIRST_NS)
 
 /* Walks of one stack, each of which may have come upon a new file. */
 #define ATTEMPTS_MAX 12
@@ -25,11 +25,6 @@ struct sleep {
     bool lacked_table;
 };
 
-struct shunned {
-    int64_t until_ns;
-    unsigned times;
-};
-
 struct sleepers {
     sd_event *event;
     struct capture *capture;
@@ -38,7 +33,7 @@ struct sleepers {
     void *context;
 
     struct table by_id;
-    struct table shunned;     /* by pid */
+    struct table backoffs;    /* by pid */
     VECTOR(uint64_t) queue;   /* ids to read */
     VECTOR(uint64_t) stalled; /* ids to read when tables arrive */
     VECTOR(struct sleeper) batch;
@@ -59,7 +54,7 @@ void sleepers_free(struct sleepers *sleepers) {
         return;
     child_free(sleepers->child);
     table_free_values(&sleepers->by_id);
-    table_free_values(&sleepers->shunned);
+    table_free_values(&sleepers->backoffs);
     VECTOR_FREE(&sleepers->queue);
     VECTOR_FREE(&sleepers->stalled);
     VECTOR_FREE(&sleepers->batch);
@@ -124,15 +119,13 @@ static uint64_t batch_id(const struct sleepers *sleepers, size_t index) {
     return sleep_id(sleeper->task.tid, sleeper->switches);
 }
 
-static void shun(struct sleepers *sleepers, uint64_t id) {
+static void back_off_process(struct sleepers *sleepers, uint64_t id) {
     const struct sleep *sleep = table_pointer(&sleepers->by_id, id);
     if (!sleep)
         return;
-    struct table_entry *entry = table_insert(&sleepers->shunned, sleep->pid);
-    struct shunned *shunned = entry->pointer = entry->pointer ?: NEW(struct shunned);
-    shunned->until_ns =
-        clock_ns(CLOCK_MONOTONIC) + (SHUN_NS << MIN(shunned->times, SHUN_DOUBLINGS_MAX));
-    shunned->times++;
+    struct table_entry *entry = table_insert(&sleepers->backoffs, sleep->pid);
+    entry->pointer = entry->pointer ?: NEW(struct backoff);
+    backoff_fail(entry->pointer, BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
     sleepers->abandoned++;
 }
 
@@ -142,7 +135,7 @@ static void on_batch_ended(void *context, int result) {
     size_t done = capture_take_sleepers_done(sleepers->capture);
     if (result == -ETIME) {
         if (done == 0)
-            shun(sleepers, batch_id(sleepers, 0));
+            back_off_process(sleepers, batch_id(sleepers, 0));
         for (size_t i = done; i < sleepers->batch.count; i++)
             enqueue(sleepers, batch_id(sleepers, i));
     }
@@ -166,8 +159,8 @@ void sleepers_read(struct sleepers *sleepers, bool tables_arrived) {
         if (!sleep)
             continue;
         sleep->queued = false;
-        const struct shunned *shunned = table_pointer(&sleepers->shunned, sleep->pid);
-        if (!shunned || shunned->until_ns <= now)
+        const struct backoff *backoff = table_pointer(&sleepers->backoffs, sleep->pid);
+        if (!backoff || backoff->until_ns <= now)
             VECTOR_PUSH(&sleepers->batch, sleep->sleeper);
     }
     VECTOR_FREE(&sleepers->queue);
@@ -205,9 +198,9 @@ static bool keep_sleep(struct table_entry *entry, void *context) {
     return false;
 }
 
-static bool keep_shunned(struct table_entry *entry, void *now_ns) {
-    const struct shunned *shunned = entry->pointer;
-    if (*(int64_t *)now_ns < shunned->until_ns + (SHUN_NS << SHUN_DOUBLINGS_MAX))
+static bool keep_backoff(struct table_entry *entry, void *now_ns) {
+    const struct backoff *backoff = entry->pointer;
+    if (*(int64_t *)now_ns < backoff->until_ns + BACKOFF_MAX_NS)
         return true;
     free(entry->pointer);
     return false;
@@ -216,7 +209,7 @@ static bool keep_shunned(struct table_entry *entry, void *now_ns) {
 void sleepers_expire(struct sleepers *sleepers) {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     table_retain(&sleepers->by_id, keep_sleep, sleepers);
-    table_retain(&sleepers->shunned, keep_shunned, &now);
+    table_retain(&sleepers->backoffs, keep_backoff, &now);
 }
 
 uint64_t sleepers_abandoned(const struct sleepers *sleepers) {

@@ -98,12 +98,7 @@ bool table_space_place(struct table_space *space, struct table_place *table, uin
 void table_space_release(struct table_space *space, struct table_place *table) {
     if (!table->words)
         return;
-    size_t kept = 0;
-    VECTOR_FOREACH(other, &space->tables) {
-        if (*other != table)
-            space->tables.items[kept++] = *other;
-    }
-    space->tables.count = kept;
+    VECTOR_RETAIN(other, &space->tables, *other != table);
     space->used_words -= table->words;
     table->words = 0;
 }

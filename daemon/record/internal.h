@@ -1,6 +1,7 @@
 /* What the recorder's own files share. */
 #pragma once
 
+#include "base/event.h"
 #include "naming/naming.h"
 #include "record/host.h"
 #include "record/recorder.h"
@@ -25,7 +26,8 @@ struct recorder {
 
     int64_t started_ns;
     void (*stopped)(void *context);
-    sd_event_source *ring, *drain_timer, *patience_timer;
+    sd_event_source *ring;
+    struct timer drain_timer, naming_timer;
 };
 
 /* intake.c */

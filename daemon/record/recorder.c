@@ -108,8 +108,7 @@ static void add_to_status(struct recorder_status *status, const struct profile *
 static void finish_oldest_window(struct recorder *recorder) {
     struct knowledge *knowledge = &recorder->knowledge;
     AUTO(tally) *tally = recorder->closed.items[0];
-    memmove(recorder->closed.items, recorder->closed.items + 1,
-            --recorder->closed.count * sizeof(*recorder->closed.items));
+    VECTOR_REMOVE(&recorder->closed, 0, 1);
     VECTOR_FOREACH(row, &tally->rows) {
         if (!row->sleep)
             continue;
@@ -159,18 +158,13 @@ static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t 
     return false;
 }
 
-static void arm(sd_event_source *timer, int64_t time_ns) {
-    sd_event_source_set_time(timer, time_ns / NS_PER_US + 1);
-    sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
-}
-
 /* Do whatever has become possible. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
     intake_read_events(recorder);
     sleepers_read(recorder->knowledge.sleepers,
                   tables_arrived || !files_pending_since(recorder->knowledge.files, INT64_MAX));
 
-    int64_t next_ns = INT64_MAX;
+    int64_t next_ns = TIMER_NEVER;
     if (!recorder->status.ready &&
         is_due(recorder, recorder->started_ns, READY_PATIENCE_NS, &next_ns)) {
         recorder->status.ready = true;
@@ -188,7 +182,7 @@ static void advance(struct recorder *recorder, bool tables_arrived) {
         if (is_due(recorder, tally->drained_ns, VIEW_PATIENCE_NS, &next_ns))
             finish_view(recorder, view);
     }
-    arm(recorder->patience_timer, next_ns);
+    timer_arm(&recorder->naming_timer, next_ns);
     if (recorder->stopped && !recorder->closed.count)
         recorder->stopped(recorder->options.context);
 }
@@ -197,18 +191,12 @@ static void on_file_settled(void *context) {
     advance(context, true);
 }
 
-static void on_child_done(void *context) {
+static void on_progress(void *context) {
     advance(context, false);
 }
 
-static int on_patience_timer(__attribute__((unused)) sd_event_source *source,
-                             __attribute__((unused)) uint64_t time_us, void *context) {
-    advance(context, false);
-    return 0;
-}
-
-static int on_ring(__attribute__((unused)) sd_event_source *source, __attribute__((unused)) int fd,
-                   __attribute__((unused)) uint32_t events, void *context) {
+static int on_ring(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                   void *context) {
     intake_read_events(context);
     return 0;
 }
@@ -216,13 +204,12 @@ static int on_ring(__attribute__((unused)) sd_event_source *source, __attribute_
 static void arm_drain_timer(struct recorder *recorder) {
     int64_t next_ns = clock_ns(CLOCK_MONOTONIC) + DRAIN_INTERVAL_NS;
     bool ends_window = next_ns + DRAIN_INTERVAL_NS / 4 > recorder->open_until_ns;
-    arm(recorder->drain_timer, ends_window ? recorder->open_until_ns : next_ns);
+    timer_arm(&recorder->drain_timer, ends_window ? recorder->open_until_ns : next_ns);
 }
 
-static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint64_t due_us,
-                          void *context) {
+static void on_drain_timer(void *context) {
     struct recorder *recorder = context;
-    interruptions_check(&recorder->status.interruptions, (int64_t)due_us * NS_PER_US);
+    interruptions_check(&recorder->status.interruptions, recorder->drain_timer.due_ns);
     struct instant now = instant_now();
     if (now.monotonic_ns >= recorder->open_until_ns)
         close_window(recorder, round_to_window_end(recorder, now));
@@ -231,7 +218,6 @@ static int on_drain_timer(__attribute__((unused)) sd_event_source *source, uint6
     capture_maintain(recorder->options.capture);
     arm_drain_timer(recorder);
     advance(recorder, false);
-    return 0;
 }
 
 void recorder_request_view(struct recorder *recorder, enum recorder_view view) {
@@ -245,7 +231,7 @@ void recorder_stop(struct recorder *recorder, void (*stopped)(void *context)) {
     if (recorder->stopped)
         return;
     recorder->stopped = stopped;
-    sd_event_source_set_enabled(recorder->drain_timer, SD_EVENT_OFF);
+    timer_arm(&recorder->drain_timer, TIMER_NEVER);
     close_window(recorder, instant_now());
     advance(recorder, false);
 }
@@ -255,17 +241,15 @@ static const char *describe_kernel_address(void *capture, uint64_t address) {
 }
 
 static int add_sources(struct recorder *recorder, sd_event *event) {
-    const uint64_t accuracy_us = 1000;
+
     int r = sd_event_add_io(event, &recorder->ring, capture_event_fd(recorder->options.capture),
                             EPOLLIN | EPOLLET, on_ring, recorder);
     if (r >= 0)
-        r = sd_event_add_time(event, &recorder->drain_timer, CLOCK_MONOTONIC, UINT64_MAX,
-                              accuracy_us, on_drain_timer, recorder);
+        r = timer_add(&recorder->drain_timer, event, NS_PER_MS, SD_EVENT_PRIORITY_IMPORTANT,
+                      on_drain_timer, recorder);
     if (r >= 0)
-        r = sd_event_source_set_priority(recorder->drain_timer, SD_EVENT_PRIORITY_IMPORTANT);
-    if (r >= 0)
-        r = sd_event_add_time(event, &recorder->patience_timer, CLOCK_MONOTONIC, 0, accuracy_us,
-                              on_patience_timer, recorder);
+        r = timer_add(&recorder->naming_timer, event, NS_PER_MS, SD_EVENT_PRIORITY_NORMAL,
+                      on_progress, recorder);
     return r;
 }
 
@@ -279,12 +263,12 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     knowledge->catalog = (struct catalog){.capture = capture, .aging = &recorder->aging};
     knowledge->kernel =
         (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
-    knowledge->sleepers = sleepers_new(event, capture, &recorder->aging, on_child_done, recorder);
+    knowledge->sleepers = sleepers_new(event, capture, &recorder->aging, on_progress, recorder);
     struct files_options files = {capture,         &recorder->aging, options->cache,
                                   on_file_settled, recorder,         &knowledge->builds};
     knowledge->codes = (struct codes){.capture = capture, .aging = &recorder->aging};
     struct processes_options processes = {capture,        &recorder->aging, &knowledge->builds,
-                                          options->cache, on_child_done,    recorder};
+                                          options->cache, on_progress,      recorder};
     uint64_t run_id;
     int r = getrandom(&run_id, sizeof(run_id), 0) < 0 ? -errno : 0;
     if (r < 0 || (r = files_new(event, &files, &knowledge->files)) < 0 ||
@@ -301,6 +285,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     memset(recorder->open->window.host, 0, sizeof(recorder->open->window.host));
     recorder->status.threshold_us = recorder->open->window.threshold_us;
     arm_drain_timer(recorder);
+    timer_arm(&recorder->naming_timer, 0);
     *ret = MOVE(recorder);
     return 0;
 }
@@ -309,8 +294,8 @@ void recorder_free(struct recorder *recorder) {
     if (!recorder)
         return;
     sd_event_source_disable_unref(recorder->ring);
-    sd_event_source_disable_unref(recorder->drain_timer);
-    sd_event_source_disable_unref(recorder->patience_timer);
+    timer_remove(&recorder->drain_timer);
+    timer_remove(&recorder->naming_timer);
     sleepers_free(recorder->knowledge.sleepers);
     files_free(recorder->knowledge.files);
     processes_free(recorder->knowledge.processes);

@@ -62,7 +62,7 @@ int visit_start(sd_event *event, const struct visit_request *request,
                 struct visit **ret) {
     AUTO(visit) *visit = NEW(struct visit);
     *visit = (struct visit){request, {-1, -1}, NULL, ended, context};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, visit->sockets) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, visit->sockets) < 0)
         return -errno;
     struct child_options options = {
         .run = visit_in_child,

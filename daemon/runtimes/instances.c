@@ -4,8 +4,9 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 
+#include "base/backoff.h"
+#include "base/event.h"
 #include "base/log.h"
-#include "base/units.h"
 #include "runtimes/inspection.h"
 
 #define PROCESSES_MAX 8192
@@ -14,9 +15,9 @@
 
 /* A visit costs a fork, which is out of proportion for a process that ends sooner than this. */
 #define FIRST_VISIT_NS (50 * NS_PER_MS)
-/* After a visit that failed, or that found no map where none is expected. It doubles each time. */
-#define PAUSE_NS (NS_PER_S / 2)
-#define PAUSE_DOUBLINGS_MAX 8
+/* After a visit that failed, or that found no map where none is expected. */
+#define BACKOFF_FIRST_NS (NS_PER_S / 2)
+#define BACKOFF_MAX_NS (256 * BACKOFF_FIRST_NS)
 
 /* A /tmp that would go with its process is held until the process has ended and its map has been
  * read once more. Each takes two descriptors. */
@@ -40,8 +41,7 @@ struct process {
     bool is_busy, visited;
     bool ended;    /* it has exited */
     bool finished; /* and been visited since */
-    unsigned pauses;
-    int64_t paused_until_ns;
+    struct backoff backoff;
 
     int tmp_fd;
     sd_event_source *exit; /* while `tmp_fd` is held and the process lives */
@@ -56,7 +56,7 @@ struct processes {
     struct processes_options options;
     struct table by_hash;
     VECTOR(struct process *) busy; /* those that are wanted or being visited */
-    sd_event_source *turn;
+    struct timer timer;
     unsigned visits, held;
     uint64_t failed_visits;
 };
@@ -75,11 +75,6 @@ static bool process_wants_map(const struct process *process) {
 
 /* Visits */
 
-static void processes_schedule(struct processes *processes, int64_t time_ns) {
-    sd_event_source_set_time(processes->turn, time_ns / NS_PER_US + 1);
-    sd_event_source_set_enabled(processes->turn, SD_EVENT_ONESHOT);
-}
-
 static void process_want(struct process *process, int64_t drained_ns) {
     if (process->finished || process->wanted_ns)
         return;
@@ -87,7 +82,7 @@ static void process_want(struct process *process, int64_t drained_ns) {
         VECTOR_PUSH(&process->processes->busy, process);
     process->is_busy = true;
     process->wanted_ns = drained_ns ?: 1;
-    processes_schedule(process->processes, 0);
+    timer_arm(&process->processes->timer, 0);
 }
 
 static void process_release_tmp(struct process *process) {
@@ -96,8 +91,7 @@ static void process_release_tmp(struct process *process) {
     fd_cleanup(&process->tmp_fd);
 }
 
-static int on_process_exit(__attribute__((unused)) sd_event_source *source,
-                           __attribute__((unused)) int fd, __attribute__((unused)) uint32_t events,
+static int on_process_exit(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
                            void *context) {
     struct process *process = context;
     process->exit = sd_event_source_disable_unref(process->exit);
@@ -125,12 +119,6 @@ static void process_hold_tmp(struct process *process, int found_fd) {
     }
 }
 
-static void process_pause(struct process *process) {
-    process->paused_until_ns =
-        clock_ns(CLOCK_MONOTONIC) + (PAUSE_NS << MIN(process->pauses, PAUSE_DOUBLINGS_MAX));
-    process->pauses++;
-}
-
 static void on_visited(void *context, const struct visit_result *result) {
     struct process *process = context;
     struct processes *processes = process->processes;
@@ -155,13 +143,13 @@ static void on_visited(void *context, const struct visit_result *result) {
         processes->failed_visits++;
     }
     if (result->error || (!process->map.bytes && !process_expects_map(process)))
-        process_pause(process);
+        backoff_fail(&process->backoff, BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
     else
-        process->pauses = 0;
+        process->backoff.failures = 0;
     process->visited = true;
     visit_free(MOVE(process->visit));
     processes->visits--;
-    processes_schedule(processes, 0);
+    timer_arm(&processes->timer, 0);
 }
 
 static void process_visit(struct process *process) {
@@ -187,7 +175,7 @@ static void process_visit(struct process *process) {
     cached_set_inherited(process->cached, false);
     if (error < 0) {
         processes->failed_visits++;
-        process_pause(process);
+        backoff_fail(&process->backoff, BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
     } else {
         processes->visits++;
         process->command_is_read |= request.runtime != NULL;
@@ -197,11 +185,9 @@ static void process_visit(struct process *process) {
         process_release_tmp(process);
 }
 
-static int on_turn(__attribute__((unused)) sd_event_source *source,
-                   __attribute__((unused)) uint64_t time_us, void *context) {
+static void on_timer(void *context) {
     struct processes *processes = context;
-    int64_t now = clock_ns(CLOCK_MONOTONIC), next_ns = INT64_MAX;
-    size_t kept = 0;
+    int64_t now = clock_ns(CLOCK_MONOTONIC), next_ns = TIMER_NEVER;
     VECTOR_FOREACH(item, &processes->busy) {
         struct process *process = *item;
         int64_t due_ns = process->started_ns + FIRST_VISIT_NS;
@@ -209,15 +195,11 @@ static int on_turn(__attribute__((unused)) sd_event_source *source,
             next_ns = MIN(next_ns, due_ns);
         else if (process->wanted_ns && !process->visit && processes->visits < VISITS_MAX)
             process_visit(process);
-        if (process->wanted_ns || process->visit)
-            processes->busy.items[kept++] = process;
-        else
-            process->is_busy = false;
+        process->is_busy = process->wanted_ns || process->visit;
     }
-    processes->busy.count = kept;
-    processes_schedule(processes, next_ns);
+    VECTOR_RETAIN(item, &processes->busy, (*item)->is_busy);
+    timer_arm(&processes->timer, next_ns);
     processes->options.settled(processes->options.context);
-    return 0;
 }
 
 void processes_announce(struct processes *processes, const struct process_event *event) {
@@ -242,7 +224,7 @@ void processes_announce(struct processes *processes, const struct process_event 
         struct known_build *known = &processes->options.builds->by_number[event->build];
         known->processes++;
         process->build = &known->build;
-        process->paused_until_ns = process->pauses = 0;
+        process->backoff = (struct backoff){0};
     } else if (process_wants_map(process) == wanted_map) {
         return;
     }
@@ -252,7 +234,7 @@ void processes_announce(struct processes *processes, const struct process_event 
 void processes_refresh(struct processes *processes, int64_t drained_ns) {
     TABLE_FOREACH(entry, &processes->by_hash) {
         struct process *process = entry->pointer;
-        if (process_wants_map(process) && process->paused_until_ns <= drained_ns &&
+        if (process_wants_map(process) && process->backoff.until_ns <= drained_ns &&
             !process->age.retired)
             process_want(process, drained_ns);
     }
@@ -263,7 +245,7 @@ bool processes_pending_since(const struct processes *processes, int64_t drained_
     VECTOR_FOREACH(item, &processes->busy) {
         const struct process *process = *item;
         int64_t since_ns = process->visit ? process->visiting_ns : process->wanted_ns;
-        if (since_ns && since_ns <= drained_ns && process->pauses < 2)
+        if (since_ns && since_ns <= drained_ns && process->backoff.failures < 2)
             return true;
     }
     return false;
@@ -360,8 +342,8 @@ int processes_new(sd_event *event, const struct processes_options *options,
                   struct processes **ret) {
     struct processes *processes = NEW(struct processes);
     *processes = (struct processes){.event = event, .options = *options};
-    int r = sd_event_add_time(event, &processes->turn, CLOCK_MONOTONIC, UINT64_MAX, 1, on_turn,
-                              processes);
+    int r = timer_add(&processes->timer, event, TIMER_EXACT_NS, SD_EVENT_PRIORITY_NORMAL, on_timer,
+                      processes);
     if (r < 0) {
         processes_free(processes);
         return r;
@@ -378,6 +360,6 @@ void processes_free(struct processes *processes) {
     }
     table_clear(&processes->by_hash);
     VECTOR_FREE(&processes->busy);
-    sd_event_source_disable_unref(processes->turn);
+    timer_remove(&processes->timer);
     free(processes);
 }

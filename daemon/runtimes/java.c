@@ -5,8 +5,7 @@
 
 #define FRAME_POINTER_OPTION "-XX:+PreserveFramePointer"
 
-static bool java_recognise(const struct image *image,
-                           __attribute__((unused)) struct runtime_build *build) {
+static bool java_recognise(const struct image *image, UNUSED struct runtime_build *build) {
     return image_symbol(image, "gHotSpotVMStructs");
 }
 

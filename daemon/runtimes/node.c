@@ -5,8 +5,7 @@
 
 #define START_SYMBOL "_ZN4node5StartEiPPc" /* node::Start(int, char **) */
 
-static bool node_recognise(const struct image *image,
-                           __attribute__((unused)) struct runtime_build *build) {
+static bool node_recognise(const struct image *image, UNUSED struct runtime_build *build) {
     return image_symbol(image, START_SYMBOL);
 }
 

@@ -1,6 +1,5 @@
 /* Answers "next". Opening and closing the store's files can wait for the disk, so a worker does it,
  * for one peer at a time. While it hangs, peers get what is in memory. */
-#include "base/worker_event.h"
 #include "server/internal.h"
 
 #include <errno.h>
@@ -43,35 +42,34 @@ static void serve_from_memory(struct peer *peer) {
     peer_send_files(peer, &batch, more);
 }
 
-static void fetcher_run(struct fetcher *fetcher, void (*run)(struct task *),
-                        void (*done)(struct task *)) {
-    fetcher->task = (struct task){.run = run, .done = done};
+static void fetcher_run(struct fetcher *fetcher, void (*run)(struct work *),
+                        void (*done)(struct work *)) {
+    fetcher->work = (struct work){.run = run, .done = done};
     fetcher->is_busy = true;
-    sd_event_source_set_time(fetcher->timer, (clock_ns(CLOCK_MONOTONIC) + HUNG_NS) / NS_PER_US);
-    sd_event_source_set_enabled(fetcher->timer, SD_EVENT_ONESHOT);
-    worker_add(fetcher->worker, &fetcher->task);
+    timer_arm(&fetcher->timer, clock_ns(CLOCK_MONOTONIC) + HUNG_NS);
+    worker_add(fetcher->worker, &fetcher->work);
 }
 
 static void fetcher_take_next(struct fetcher *fetcher);
 
-static void close_run(struct task *task) {
-    batch_clear(&((struct fetcher *)task)->batch);
+static void close_run(struct work *work) {
+    batch_clear(&((struct fetcher *)work)->batch);
 }
 
-static void close_done(struct task *task) {
-    struct fetcher *fetcher = (struct fetcher *)task;
+static void close_done(struct work *work) {
+    struct fetcher *fetcher = (struct fetcher *)work;
     fetcher->is_busy = fetcher->is_hung = false;
-    sd_event_source_set_enabled(fetcher->timer, SD_EVENT_OFF);
+    timer_arm(&fetcher->timer, TIMER_NEVER);
     fetcher_take_next(fetcher);
 }
 
-static void open_run(struct task *task) {
-    struct fetcher *fetcher = (struct fetcher *)task;
+static void open_run(struct work *work) {
+    struct fetcher *fetcher = (struct fetcher *)work;
     fetcher->more = batch_fill(&fetcher->batch, fetcher->server->store, &fetcher->walk);
 }
 
-static void open_done(struct task *task) {
-    struct fetcher *fetcher = (struct fetcher *)task;
+static void open_done(struct work *work) {
+    struct fetcher *fetcher = (struct fetcher *)work;
     struct peer *peer = fetcher->server->peers[fetcher->slot];
     if (peer && peer->state == PEER_OPENING) {
         peer->walk = fetcher->walk;
@@ -94,8 +92,7 @@ static void fetcher_take_next(struct fetcher *fetcher) {
     }
 }
 
-static int on_hung(__attribute__((unused)) sd_event_source *source,
-                   __attribute__((unused)) uint64_t time_us, void *context) {
+static void on_hung(void *context) {
     struct fetcher *fetcher = context;
     fetcher->is_hung = true;
     for (size_t i = 0; i < PEERS_MAX; i++) {
@@ -103,7 +100,6 @@ static int on_hung(__attribute__((unused)) sd_event_source *source,
         if (peer && (peer->state == PEER_WANTS_FILES || peer->state == PEER_OPENING))
             serve_from_memory(peer);
     }
-    return 0;
 }
 
 void fetcher_serve(struct fetcher *fetcher, struct peer *peer) {
@@ -118,15 +114,14 @@ int fetcher_start(struct fetcher *fetcher, struct server *server) {
     int r;
     if ((r = worker_new("lookback-fetch", &fetcher->worker)) < 0 ||
         (r = worker_attach(fetcher->worker, server->event, &fetcher->done)) < 0 ||
-        (r = sd_event_source_set_priority(fetcher->done, PRIORITY_PEER)) < 0 ||
-        (r = sd_event_add_time(server->event, &fetcher->timer, CLOCK_MONOTONIC, UINT64_MAX, 0,
-                               on_hung, fetcher)) < 0)
+        (r = sd_event_source_set_priority(fetcher->done, PRIORITY_PEER)) < 0)
         return r;
-    return sd_event_source_set_priority(fetcher->timer, PRIORITY_PEER_DEADLINE);
+    return timer_add(&fetcher->timer, server->event, TIMER_COARSE_NS, PRIORITY_PEER_DEADLINE,
+                     on_hung, fetcher);
 }
 
 void fetcher_clear(struct fetcher *fetcher) {
     sd_event_source_disable_unref(fetcher->done);
     worker_free(fetcher->worker);
-    sd_event_source_disable_unref(fetcher->timer);
+    timer_remove(&fetcher->timer);
 }

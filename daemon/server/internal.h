@@ -5,7 +5,7 @@
  * those in a socket that nobody reads would hold deleted files, and count against our limit. */
 #pragma once
 
-#include "base/worker.h"
+#include "base/event.h"
 #include "protocol/reply.h"
 #include "protocol/request.h"
 #include "server/server.h"
@@ -33,7 +33,8 @@ struct peer {
     struct server *server;
     struct peer **slot;
     int fd;
-    sd_event_source *input, *deadline;
+    sd_event_source *input;
+    struct timer deadline;
     enum peer_state state;
     int64_t silent_since_ns;
 
@@ -48,17 +49,18 @@ struct peer {
 struct refresher {
     struct server *server;
     enum refresh what;
-    sd_event_source *timer;
+    struct timer timer;
     bool under_way;
     uint64_t begun;
     int64_t not_before_ns[REFRESHES_PER_SECOND]; /* a ring: each is a second after a beginning */
 };
 
 struct fetcher {
-    struct task task; /* first, so that the one leads to the other */
+    struct work work; /* first, so that the one leads to the other */
     struct server *server;
     struct worker *worker;
-    sd_event_source *done, *timer;
+    sd_event_source *done;
+    struct timer timer;
     bool is_busy, is_hung;
     size_t slot; /* of the peer whose turn it is, or last was */
 

@@ -11,17 +11,6 @@
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define BACKLOG 256
 
-/* Whatever fails here, bind() reports. */
-static void make_parents(const char *path) {
-    AUTO_FREE char *parent = xstrdup(path);
-    for (char *slash = parent; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        if (mkdir(parent, 0755) == 0)
-            chmod(parent, 0755);
-        *slash = '/';
-    }
-}
-
 static int remove_stale(const struct sockaddr_un *address) {
     const char *path = address->sun_path;
     struct stat existing;
@@ -47,7 +36,7 @@ int listener_open(const char *path, gid_t group, struct listener **ret) {
     int error = socket_address(path, &address);
     if (error < 0)
         return log_errno(error, "cannot listen on %s", path);
-    make_parents(path);
+    io_make_parents(path, 0755, true);
     if ((error = remove_stale(&address)) < 0)
         return error;
 

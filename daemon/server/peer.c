@@ -8,12 +8,12 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#define PATIENCE_NS (10 * NS_PER_S)
+#define REQUEST_TIMEOUT_NS (10 * NS_PER_S)
 
 static void peer_drop(struct peer *peer) {
     *peer->slot = NULL;
     sd_event_source_disable_unref(peer->input);
-    sd_event_source_disable_unref(peer->deadline);
+    timer_remove(&peer->deadline);
     fd_cleanup(&peer->fd);
     fd_cleanup(&peer->live_fd);
     free(peer);
@@ -40,13 +40,13 @@ static void await_request(struct peer *peer, enum peer_state state) {
     peer->line_size = 0;
     peer->silent_since_ns = clock_ns(CLOCK_MONOTONIC);
     sd_event_source_set_io_events(peer->input, EPOLLIN);
-    sd_event_source_set_time(peer->deadline, (peer->silent_since_ns + PATIENCE_NS) / NS_PER_US);
+    timer_arm(&peer->deadline, peer->silent_since_ns + REQUEST_TIMEOUT_NS);
 }
 
 static void await_server(struct peer *peer, enum peer_state state) {
     peer->state = state;
     sd_event_source_set_io_events(peer->input, 0); /* a hang-up is reported all the same */
-    sd_event_source_set_time(peer->deadline, UINT64_MAX);
+    timer_arm(&peer->deadline, TIMER_NEVER);
 }
 
 static void await_refresh(struct peer *peer, enum refresh what) {
@@ -141,8 +141,7 @@ static void serve_line(struct peer *peer, size_t size) {
         serve_next(peer);
 }
 
-static int on_input(__attribute__((unused)) sd_event_source *source, int fd, uint32_t events,
-                    void *context) {
+static int on_input(UNUSED sd_event_source *source, int fd, uint32_t events, void *context) {
     struct peer *peer = context;
     char *room = peer->line + peer->line_size;
     bool gone = events & (EPOLLHUP | EPOLLERR);
@@ -165,12 +164,10 @@ static int on_input(__attribute__((unused)) sd_event_source *source, int fd, uin
     return 0;
 }
 
-static int on_deadline(__attribute__((unused)) sd_event_source *source,
-                       __attribute__((unused)) uint64_t time_us, void *peer) {
+static void on_deadline(void *peer) {
     AUTO_FREE char *problem =
-        xasprintf("no whole request came in %s", duration_text(PATIENCE_NS).text);
+        xasprintf("no whole request came in %s", duration_text(REQUEST_TIMEOUT_NS).text);
     peer_refuse(peer, -ETIMEDOUT, problem);
-    return 0;
 }
 
 void peer_start(struct server *server, struct peer **slot, int fd) {
@@ -179,9 +176,8 @@ void peer_start(struct server *server, struct peer **slot, int fd) {
     int error;
     if ((error = sd_event_add_io(server->event, &peer->input, fd, EPOLLIN, on_input, peer)) < 0 ||
         (error = sd_event_source_set_priority(peer->input, PRIORITY_PEER)) < 0 ||
-        (error = sd_event_add_time(server->event, &peer->deadline, CLOCK_MONOTONIC, UINT64_MAX, 0,
-                                   on_deadline, peer)) < 0 ||
-        (error = sd_event_source_set_priority(peer->deadline, PRIORITY_PEER_DEADLINE)) < 0)
+        (error = timer_add(&peer->deadline, server->event, TIMER_COARSE_NS, PRIORITY_PEER_DEADLINE,
+                           on_deadline, peer)) < 0)
         peer_fail(peer, error, "watch the connection");
     else
         await_request(peer, PEER_NEW);

@@ -34,8 +34,8 @@ static struct peer **make_room(struct server *server) {
     return stalled;
 }
 
-static int on_connection(__attribute__((unused)) sd_event_source *source, int listening_fd,
-                         __attribute__((unused)) uint32_t events, void *server) {
+static int on_connection(UNUSED sd_event_source *source, int listening_fd, UNUSED uint32_t events,
+                         void *server) {
     AUTO_CLOSE int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return 0;
@@ -62,14 +62,11 @@ static int64_t *next_turn(struct refresher *refresher) {
 
 void server_schedule(struct server *server, enum refresh what) {
     struct refresher *refresher = &server->refreshers[what];
-    if (refresher->under_way)
-        return;
-    sd_event_source_set_time(refresher->timer, *next_turn(refresher) / NS_PER_US);
-    sd_event_source_set_enabled(refresher->timer, SD_EVENT_ONESHOT);
+    if (!refresher->under_way)
+        timer_arm(&refresher->timer, *next_turn(refresher));
 }
 
-static int on_refresh_due(__attribute__((unused)) sd_event_source *source,
-                          __attribute__((unused)) uint64_t time_us, void *context) {
+static void on_refresh_due(void *context) {
     struct refresher *refresher = context;
     struct server *server = refresher->server;
     for (size_t i = 0; i < PEERS_MAX; i++)
@@ -78,11 +75,10 @@ static int on_refresh_due(__attribute__((unused)) sd_event_source *source,
             refresher->under_way = true;
         }
     if (!refresher->under_way)
-        return 0;
+        return;
     *next_turn(refresher) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
     refresher->begun++;
     server->callbacks.refresh(server->callbacks.context, refresher->what);
-    return 0;
 }
 
 /* What a peer that waited is to get of the refreshed window, which may be NULL. */
@@ -125,7 +121,7 @@ void server_refreshed(struct server *server, enum refresh what, const struct pro
 /* Opening and closing */
 
 static int add_sources(struct server *server) {
-    const uint64_t accuracy_us = 1;
+
     int r = sd_event_add_io(server->event, &server->accepting, server->listener->fd, EPOLLIN,
                             on_connection, server);
     if (r >= 0)
@@ -136,10 +132,8 @@ static int add_sources(struct server *server) {
     for (enum refresh what = 0; r >= 0 && what < REFRESH_COUNT; what++) {
         struct refresher *refresher = &server->refreshers[what];
         *refresher = (struct refresher){.server = server, .what = what};
-        r = sd_event_add_time(server->event, &refresher->timer, CLOCK_MONOTONIC, UINT64_MAX,
-                              accuracy_us, on_refresh_due, refresher);
-        if (r >= 0)
-            r = sd_event_source_set_priority(refresher->timer, PRIORITY_PEER);
+        r = timer_add(&refresher->timer, server->event, TIMER_EXACT_NS, PRIORITY_PEER,
+                      on_refresh_due, refresher);
     }
     return r;
 }
@@ -166,7 +160,7 @@ void server_free(struct server *server) {
         if (server->peers[i])
             peer_refuse(server->peers[i], -ESHUTDOWN, "it is stopping");
     for (enum refresh what = 0; what < REFRESH_COUNT; what++)
-        sd_event_source_disable_unref(server->refreshers[what].timer);
+        timer_remove(&server->refreshers[what].timer);
     fetcher_clear(&server->fetcher);
     free(server);
 }

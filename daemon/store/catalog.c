@@ -44,7 +44,7 @@ void catalog_forget(struct store *store, struct entry *entry) {
     size_t at = entries->count - 1;
     while (entries->items[at] != entry)
         at--;
-    memmove(&entries->items[at], &entries->items[at + 1], (--entries->count - at) * sizeof(entry));
+    VECTOR_REMOVE(entries, at, 1);
     entry_free(entry);
 }
 

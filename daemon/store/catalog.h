@@ -11,8 +11,6 @@
 #include "format/file.h"
 #include "store/store.h"
 
-#include <pthread.h>
-
 enum entry_state {
     ENTRY_QUEUED,  /* a part of `window` */
     ENTRY_ENCODED, /* in `encoded`, waiting for the disk */
@@ -61,8 +59,9 @@ struct store {
     pthread_t worker;
     bool worker_started;
     ZSTD_CCtx *zstd;
-    bool compacting;                            /* so nothing may expire: it could be an input */
-    unsigned compaction_delay, compaction_wait; /* in windows, after a failure */
+    bool compacting;              /* so nothing may expire: it could be an input */
+    unsigned compaction_failures; /* in a row */
+    unsigned compaction_skips;    /* windows until the next try */
 };
 
 static inline void store_unlock(struct store **store) {
@@ -72,7 +71,7 @@ static inline void store_unlock(struct store **store) {
 /* Hold the lock to the end of the scope. */
 #define STORE_LOCKED(store_) \
     CLEANUP(store_unlock)    \
-    __attribute__((unused)) struct store *locked_ = (pthread_mutex_lock(&(store_)->lock), store_)
+    UNUSED struct store *locked_ = (pthread_mutex_lock(&(store_)->lock), store_)
 
 static inline uint64_t disk_bytes(uint64_t file_size) {
     return roundup(file_size, 4096);

@@ -12,7 +12,7 @@ struct parts {
 };
 
 struct encoding {
-    struct task task;
+    struct work work;
     struct store *store;
     struct parts parts;
 };
@@ -62,8 +62,8 @@ static int encode_part(struct store *store, const struct entry *entry, struct bu
     return error;
 }
 
-static void encode_run(struct task *task) {
-    AUTO_FREE struct encoding *encoding = (struct encoding *)task;
+static void encode_run(struct work *work) {
+    AUTO_FREE struct encoding *encoding = (struct encoding *)work;
     struct store *store = encoding->store;
     const struct parts *parts = &encoding->parts;
     AUTO(profile) *window = parts->items[0]->window;
@@ -132,7 +132,7 @@ void store_add_window(struct store *store, struct profile *window) {
     store->queued_bytes += profile_bytes(MOVE(owned));
     struct encoding *encoding = NEW(struct encoding);
     *encoding = (struct encoding){{.run = encode_run}, store, parts};
-    worker_add(store->encoder, &encoding->task);
+    worker_add(store->encoder, &encoding->work);
 }
 
 /* Writing */

@@ -1,3 +1,4 @@
+#include "base/backoff.h"
 #include "base/log.h"
 #include "format/encode.h"
 #include "profile/merge.h"
@@ -5,10 +6,9 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <signal.h>
 
 #define RETRY_SECONDS 1
-#define COMPACTION_DELAY_MAX 64
+#define COMPACTION_SKIPS_MAX 64
 /* A busy disk can take seconds over one file. */
 #define STALLED_NS (10 * NS_PER_S)
 
@@ -31,21 +31,22 @@ static bool is_stopping(struct store *store) {
     return store->stopping;
 }
 
-/* After a failure, such as a disk with room for a window and no more, tries grow rarer. */
+/* After a failure, such as a disk with room for a window and no more, compaction backs off: it
+ * skips 1, 3, 7 and so on windows. */
 static void compact_all(struct store *store) {
-    if (store->compaction_wait && store->compaction_wait--)
+    if (store->compaction_skips && store->compaction_skips--)
         return;
     int result = 1;
     while (result > 0 && !is_stopping(store))
         result = store_compact(store);
     if (result >= 0 || result == -ECANCELED) {
-        store->compaction_delay = 0;
+        store->compaction_failures = 0;
         return;
     }
-    if (!store->compaction_delay)
+    if (!store->compaction_failures)
         log_errno(result, "cannot compact %s", store->directory);
-    store->compaction_delay = MIN(2 * store->compaction_delay + 1, COMPACTION_DELAY_MAX);
-    store->compaction_wait = store->compaction_delay;
+    store->compaction_skips =
+        backoff_delay(2, COMPACTION_SKIPS_MAX + 1, store->compaction_failures++) - 1;
     STORE_LOCKED(store);
     store->counts.write_errors++;
 }
@@ -81,20 +82,6 @@ static void *work(void *context) {
     }
 }
 
-static int start_worker(struct store *store) {
-    /* Signals are for the event loop. */
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int error = -pthread_create(&store->worker, NULL, work, store);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (error < 0)
-        return error;
-    store->worker_started = true;
-    pthread_setname_np(store->worker, "lookback-store");
-    return 0;
-}
-
 int store_open(const char *directory, const struct store_options *options, struct store **ret) {
     AUTO(store) *store = NEW(struct store);
     *store = (struct store){
@@ -124,8 +111,11 @@ int store_open(const char *directory, const struct store_options *options, struc
     store->counts.write_error = error;
     if ((error = catalog_load(store)) < 0)
         return log_errno(error, "cannot read the state directory %s", directory);
-    if ((error = worker_new("lookback-encode", &store->encoder) ?: start_worker(store)) < 0)
+    error = worker_new("lookback-encode", &store->encoder)
+                ?: thread_start(&store->worker, "lookback-store", work, store);
+    if (error < 0)
         return log_errno(error, "cannot start a thread");
+    store->worker_started = true;
     *ret = MOVE(store);
     return 0;
 }

@@ -24,20 +24,19 @@ static struct profile *window_new(uint64_t sequence) {
     return profile;
 }
 
-static struct json_object *on_status(__attribute__((unused)) void *context) {
+static struct json_object *on_status(UNUSED void *context) {
     return json_object_new_object();
 }
 
-static void on_refresh(__attribute__((unused)) void *context, enum refresh what) {
+static void on_refresh(UNUSED void *context, enum refresh what) {
     AUTO(profile) *open = window_new(100);
     server_refreshed(server, what, open);
     /* Five a second would be all the runs. */
     memset(server->refreshers[what].not_before_ns, 0, sizeof(server->refreshers->not_before_ns));
 }
 
-static int remove_entry(const char *path, __attribute__((unused)) const struct stat *status,
-                        __attribute__((unused)) int type,
-                        __attribute__((unused)) struct FTW *place) {
+static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
+                        UNUSED struct FTW *place) {
     return remove(path);
 }
 
@@ -62,7 +61,7 @@ static void start_server(void) {
         abort();
 }
 
-static void close_file(__attribute__((unused)) void *context, const char *name, int fd) {
+static void close_file(UNUSED void *context, const char *name, int fd) {
     assert(name && (fd < 0 || fcntl(fd, F_GETFD) >= 0));
     fd_cleanup(&fd);
 }
@@ -85,7 +84,7 @@ static void run_server(void) {
 static void check_replies(int fd) {
     static char bytes[PROTOCOL_REPLY_BYTES_MAX];
     AUTO_DESCRIPTORS descriptors = {0};
-    ssize_t size = message_receive(fd, bytes, sizeof(bytes), &descriptors);
+    ssize_t size = io_receive(fd, bytes, sizeof(bytes), &descriptors);
     assert(size >= 0 || size == -EAGAIN || size == -ECONNRESET);
     bool valid = size <= 0 || (bytes[size - 1] == '\n' && read_as_reply(bytes, size, &descriptors));
     assert(valid);

@@ -10,7 +10,7 @@ disk_calls = declare_dependency(
 
 # Each test_NAME.c, with what it links.
 unit_tests = {}
-unit_tests += {'base': [base]}
+unit_tests += {'base': [base, libsystemd]}
 unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
 unit_tests += {'demangle': [indexer_readers]}

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define UNUSED __attribute__((unused))
 
 /* DEFINE_AUTO(foo) after `void foo_free(struct foo *)` lets `AUTO(foo) *x = NULL;` free x at the
  * end of its scope. */

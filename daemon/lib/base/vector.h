@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -41,6 +42,11 @@
         &(vector)->items[index_];                           \
     })
 
+/* Remove `number` items from `index` on, keeping the order of the rest. `number` is not 0. */
+#define VECTOR_REMOVE(vector, index, number)                                 \
+    memmove((vector)->items + (index), (vector)->items + (index) + (number), \
+            (((vector)->count -= (number)) - (index)) * sizeof(*(vector)->items))
+
 #define VECTOR_SORT(vector, compare)                                                    \
     do {                                                                                \
         if ((vector)->count > 1)                                                        \
@@ -58,6 +64,16 @@
 #define VECTOR_FOREACH(item, vector)                       \
     for (typeof(&*(vector)->items) item = (vector)->items; \
          item && item < (vector)->items + (vector)->count; item++)
+
+/* Keep, in order, the items for which `condition` holds. In it, `item` points at each in turn. */
+#define VECTOR_RETAIN(item, vector, condition)    \
+    do {                                          \
+        size_t kept_ = 0;                         \
+        VECTOR_FOREACH(item, vector)              \
+            if (condition)                        \
+                (vector)->items[kept_++] = *item; \
+        (vector)->count = kept_;                  \
+    } while (0)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* -1, 0 or 1, for qsort's comparisons. */

@@ -1,14 +1,13 @@
 #include "base/worker.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/units.h"
 
-struct task_list {
-    struct task *first, *last;
+struct work_list {
+    struct work *first, *last;
 };
 
 struct worker {
@@ -17,47 +16,58 @@ struct worker {
 
     pthread_mutex_t lock;
     pthread_cond_t added, idle;
-    struct task_list waiting, finished;
+    struct work_list waiting, finished;
     int64_t busy_since_ns; /* 0 between tasks */
     bool stopping;
 };
 
-static void list_append(struct task_list *list, struct task *task) {
-    task->next = NULL;
-    *(list->first ? &list->last->next : &list->first) = task;
-    list->last = task;
+static void list_append(struct work_list *list, struct work *work) {
+    work->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = work;
+    list->last = work;
 }
 
-static struct task *list_take(struct task_list *list) {
-    struct task *task = list->first;
-    if (task)
-        list->first = task->next;
-    return task;
+static struct work *list_take(struct work_list *list) {
+    struct work *work = list->first;
+    if (work)
+        list->first = work->next;
+    return work;
 }
 
 static void *worker_main(void *context) {
     struct worker *worker = context;
     pthread_mutex_lock(&worker->lock);
     while (!worker->stopping) {
-        struct task *task = list_take(&worker->waiting);
-        if (!task) {
+        struct work *work = list_take(&worker->waiting);
+        if (!work) {
             pthread_cond_signal(&worker->idle);
             pthread_cond_wait(&worker->added, &worker->lock);
             continue;
         }
-        bool is_collected = task->done;
+        bool is_collected = work->done;
         worker->busy_since_ns = clock_ns(CLOCK_MONOTONIC);
         pthread_mutex_unlock(&worker->lock);
-        task->run(task);
+        work->run(work);
         pthread_mutex_lock(&worker->lock);
         worker->busy_since_ns = 0;
         if (is_collected) {
-            list_append(&worker->finished, task);
+            list_append(&worker->finished, work);
             eventfd_write(worker->event_fd, 1);
         }
     }
     pthread_mutex_unlock(&worker->lock);
     return NULL;
+}
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *context) {
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    int error = -pthread_create(thread, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (!error)
+        pthread_setname_np(*thread, name);
+    return error;
 }
 
 int worker_new(const char *name, struct worker **ret) {
@@ -71,14 +81,9 @@ int worker_new(const char *name, struct worker **ret) {
         .added = PTHREAD_COND_INITIALIZER,
         .idle = PTHREAD_COND_INITIALIZER,
     };
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int error = -pthread_create(&worker->thread, NULL, worker_main, worker);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    int error = thread_start(&worker->thread, name, worker_main, worker);
     if (error < 0)
         return error;
-    pthread_setname_np(worker->thread, name);
     event_fd = -1;
     *ret = MOVE(worker);
     return 0;
@@ -99,9 +104,9 @@ void worker_free(struct worker *worker) {
     free(worker);
 }
 
-void worker_add(struct worker *worker, struct task *task) {
+void worker_add(struct worker *worker, struct work *work) {
     pthread_mutex_lock(&worker->lock);
-    list_append(&worker->waiting, task);
+    list_append(&worker->waiting, work);
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->added);
 }
@@ -113,11 +118,11 @@ int worker_fd(const struct worker *worker) {
 void worker_collect(struct worker *worker) {
     pthread_mutex_lock(&worker->lock);
     eventfd_read(worker->event_fd, &(eventfd_t){0});
-    struct task_list finished = worker->finished;
+    struct work_list finished = worker->finished;
     worker->finished.first = NULL;
     pthread_mutex_unlock(&worker->lock);
-    for (struct task *task; (task = list_take(&finished));)
-        task->done(task);
+    for (struct work *work; (work = list_take(&finished));)
+        work->done(work);
 }
 
 static bool worker_is_idle(const struct worker *worker) {

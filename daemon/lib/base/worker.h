@@ -2,26 +2,31 @@
  * order in which they were added. Call these functions from one thread, its owner. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/memory.h"
 
+/* Start a thread with the caller's capabilities and with all signals blocked, which leaves signals
+ * to the event loop. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *context);
+
 /* The first member of a structure that holds the task's input and result. */
-struct task {
-    void (*run)(struct task *task); /* on the worker's thread */
+struct work {
+    void (*run)(struct work *work); /* on the worker's thread */
     /* Afterwards, from worker_collect(). If it is NULL, `run` may free the task. */
-    void (*done)(struct task *task);
-    struct task *next;
+    void (*done)(struct work *work);
+    struct work *next;
 };
 
 struct worker;
 
-/* The thread has the caller's capabilities, and takes no signals. */
+/* See thread_start(). */
 int worker_new(const char *name, struct worker **ret);
 /* Waits for the tasks, and collects them. */
 void worker_free(struct worker *worker);
-DEFINE_AUTO(worker)
 
 /* The task is borrowed until its last callback begins. */
-void worker_add(struct worker *worker, struct task *task);
+void worker_add(struct worker *worker, struct work *work);
 
 /* Readable while there is something to collect. */
 int worker_fd(const struct worker *worker);

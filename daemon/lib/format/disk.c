@@ -1,5 +1,6 @@
 #include "format/disk.h"
 
+#include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -38,12 +39,7 @@ static int make_folder(int parent_fd, const char *path, gid_t group) {
 }
 
 int disk_open(const char *directory, gid_t group, struct disk *ret) {
-    AUTO_FREE char *parents = xstrdup(directory);
-    for (char *slash = parents; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-        *slash = 0;
-        mkdir(parents, 0755);
-        *slash = '/';
-    }
+    io_make_parents(directory, 0755, false);
     AUTO_CLOSE int fd = make_folder(AT_FDCWD, directory, group);
     if (fd < 0)
         return fd;

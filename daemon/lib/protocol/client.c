@@ -50,8 +50,7 @@ static int call_connect(struct protocol_call *call) {
 static int receive_reply(int fd, struct descriptors *descriptors, struct json_object **ret) {
     AUTO_FREE char *line = xreallocarray(NULL, PROTOCOL_REPLY_BYTES_MAX, 1);
     for (size_t size = 0; size < PROTOCOL_REPLY_BYTES_MAX;) {
-        ssize_t got =
-            message_receive(fd, line + size, PROTOCOL_REPLY_BYTES_MAX - size, descriptors);
+        ssize_t got = io_receive(fd, line + size, PROTOCOL_REPLY_BYTES_MAX - size, descriptors);
         if (got <= 0)
             return (int)got ?: -ECONNRESET;
         const char *end = memchr(line + size, '\n', got), *why;

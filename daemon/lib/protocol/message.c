@@ -17,16 +17,6 @@ static const struct {
     {-EIO, "failed"},
 };
 
-union control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(PROTOCOL_FILES_MAX * sizeof(int))];
-};
-
-void descriptors_close(struct descriptors *descriptors) {
-    while (descriptors->count)
-        fd_cleanup(&descriptors->fds[--descriptors->count]);
-}
-
 int socket_address(const char *path, struct sockaddr_un *ret) {
     size_t length = strlen(path);
     /* An empty path would name an abstract socket, which has no permissions. */
@@ -75,39 +65,8 @@ int message_send(int fd, struct json_object *message, const struct descriptors *
         message, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &size);
     if (size >= PROTOCOL_REPLY_BYTES_MAX)
         return -E2BIG;
-    struct iovec line[] = {{(void *)text, size}, {"\n", 1}};
-    struct msghdr header = {.msg_iov = line, .msg_iovlen = LENGTH(line)};
-    union control control = {.bytes = {0}};
-    if (descriptors && descriptors->count) {
-        size_t fds_size = descriptors->count * sizeof(int);
-        control.header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(fds_size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(&control.header), descriptors->fds, fds_size);
-        header.msg_control = &control;
-        header.msg_controllen = CMSG_SPACE(fds_size);
-    }
-    ssize_t sent = sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
-    return sent < 0 ? -errno : (size_t)sent == size + 1 ? 0 : -EAGAIN;
-}
-
-ssize_t message_receive(int fd, void *bytes, size_t size, struct descriptors *descriptors) {
-    union control control;
-    struct msghdr header = {
-        .msg_iov = &(struct iovec){bytes, size},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = CMSG_LEN((PROTOCOL_FILES_MAX - descriptors->count) * sizeof(int)),
-    };
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(fd, &header, MSG_CMSG_CLOEXEC));
-    if (got < 0)
-        return -errno;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-    if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-        size_t fds_size = rights->cmsg_len - CMSG_LEN(0);
-        memcpy(descriptors->fds + descriptors->count, CMSG_DATA(rights), fds_size);
-        descriptors->count += fds_size / sizeof(int);
-    }
-    return header.msg_flags & MSG_CTRUNC ? -EMFILE : got;
+    AUTO_FREE char *line = xasprintf("%s\n", text);
+    return io_send(fd, line, size + 1, descriptors);
 }
 
 struct json_object *message_new_error(int error, const char *problem) {

@@ -2,7 +2,7 @@
  * specifies them. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/io.h"
 
 #include <json.h>
 #include <sys/un.h>
@@ -11,21 +11,13 @@
 /* A line's limits include its line feed. */
 #define PROTOCOL_REQUEST_BYTES_MAX 4096
 #define PROTOCOL_REPLY_BYTES_MAX 65536
-#define PROTOCOL_FILES_MAX 64 /* in one reply */
+#define PROTOCOL_FILES_MAX DESCRIPTORS_PER_MESSAGE /* in one reply */
 #define PROTOCOL_PROBLEM_MAX 256
 
 static inline void json_object_free(struct json_object *object) {
     json_object_put(object);
 }
 DEFINE_AUTO(json_object)
-
-struct descriptors {
-    int fds[PROTOCOL_FILES_MAX];
-    size_t count;
-};
-
-void descriptors_close(struct descriptors *descriptors);
-#define AUTO_DESCRIPTORS CLEANUP(descriptors_close) struct descriptors
 
 /* -ENAMETOOLONG if the path does not fit. */
 int socket_address(const char *path, struct sockaddr_un *ret);
@@ -43,9 +35,6 @@ struct json_object *message_member(const struct json_object *message, const char
 /* Never waits: -EAGAIN if the line does not fit the socket's buffer, after which the connection is
  * of no use. The descriptors may be NULL, and stay the caller's. */
 int message_send(int fd, struct json_object *message, const struct descriptors *descriptors);
-
-/* One read. Adds to the descriptors; -EMFILE if some did not arrive. Returns the bytes read. */
-ssize_t message_receive(int fd, void *bytes, size_t size, struct descriptors *descriptors);
 
 /* A reply that reports a failure, which is a -errno. */
 struct json_object *message_new_error(int error, const char *problem);
