@@ -58,19 +58,18 @@ static void on_window(void *context, struct profile *window) {
     }
 }
 
-static void on_view(void *context, enum recorder_view view, const struct profile *profile) {
-    server_refreshed(((struct daemon *)context)->server,
-                     view == VIEW_THREADS ? REFRESH_STACKS : REFRESH_WINDOW, profile);
+static void on_snapshot_taken(void *context, enum snapshot snapshot,
+                              const struct profile *profile) {
+    server_snapshot_taken(((struct daemon *)context)->server, snapshot, profile);
 }
 
-static void on_refresh(void *context, enum refresh what) {
-    recorder_request_view(((struct daemon *)context)->recorder,
-                          what == REFRESH_STACKS ? VIEW_THREADS : VIEW_OPEN_WINDOW);
+static void on_snapshot_wanted(void *context, enum snapshot snapshot) {
+    recorder_request_snapshot(((struct daemon *)context)->recorder, snapshot);
 }
 
 static struct json_object *on_status(void *context) {
     struct daemon *daemon = context;
-    return status_to_json(&(struct status_sources){
+    return status_to_json(&(struct status_inputs){
         .config = daemon->config,
         .started_ns = daemon->started_ns,
         .capture = capture_status(daemon->capture),
@@ -129,7 +128,7 @@ static int start_store_and_server(struct daemon *daemon) {
     int r = store_open(config->state_dir, &options, &daemon->store);
     if (r < 0)
         return r;
-    struct server_callbacks callbacks = {on_status, on_refresh, daemon};
+    struct server_callbacks callbacks = {on_status, on_snapshot_wanted, daemon};
     return server_open(daemon->event, config->socket, options.group, daemon->store, &callbacks,
                        &daemon->server);
 }
@@ -150,7 +149,7 @@ static int start_recorder(struct daemon *daemon) {
         .context = daemon,
         .ready = on_ready,
         .window = on_window,
-        .view = on_view,
+        .snapshot = on_snapshot_taken,
     };
     return recorder_start(daemon->event, &options, &daemon->recorder);
 }

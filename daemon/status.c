@@ -54,14 +54,14 @@ static const char *store_problem(const struct store_status *store) {
     return store->write_error ? strerror(-store->write_error) : NULL;
 }
 
-static void put_store(struct json_object *object, const struct status_sources *sources) {
-    const struct store_status *store = &sources->store;
-    put_text(object, "dir", sources->config->state_dir);
+static void put_store(struct json_object *object, const struct status_inputs *inputs) {
+    const struct store_status *store = &inputs->store;
+    put_text(object, "dir", inputs->config->state_dir);
     put_number(object, "start_ns", store->start_ns);
     put_number(object, "end_ns", store->end_ns);
     put_number(object, "bytes", store->bytes);
-    put_number(object, "max_bytes", sources->config->max_size_bytes);
-    put_seconds(object, "retain_s", sources->config->retain_ns);
+    put_number(object, "max_bytes", inputs->config->max_size_bytes);
+    put_seconds(object, "retain_s", inputs->config->retain_ns);
     put_seconds(object, "reach_s", store->reach_ns);
     put_number(object, "files", store->files);
     put_number(object, "bad_files", store->bad_files);
@@ -69,7 +69,7 @@ static void put_store(struct json_object *object, const struct status_sources *s
     put_number(object, "windows_queued", store->windows_queued);
     put_number(object, "windows_dropped", store->windows_dropped);
     put_number(object, "compactions", store->compactions);
-    put_number(object, "files_expired", store->files_expired);
+    put_number(object, "mapped_files_expired", store->files_expired);
     put_number(object, "write_errors", store->write_errors);
     put_text(object, "last_error", store_problem(store));
     put_seconds(object, "stalled_s", store->stalled_ns);
@@ -89,21 +89,21 @@ static uint64_t resident_bytes(void) {
     return resident ? strtoull(resident, NULL, 10) * getpagesize() : 0;
 }
 
-static void put_cost(struct json_object *object, const struct status_sources *sources,
+static void put_cost(struct json_object *object, const struct status_inputs *inputs,
                      int64_t uptime_ns) {
     uint64_t daemon_us = cpu_time_us(RUSAGE_SELF), children_us = cpu_time_us(RUSAGE_CHILDREN);
-    uint64_t bpf_us = sources->capture.run_ns / NS_PER_US;
-    double machine_us = (double)uptime_ns / NS_PER_US * MAX(sources->capture.cpus, 1);
+    uint64_t bpf_us = inputs->capture.run_ns / NS_PER_US;
+    double machine_us = (double)uptime_ns / NS_PER_US * MAX(inputs->capture.cpus, 1);
     put_real(object, "cpu_percent", 100 * (double)(daemon_us + children_us + bpf_us) / machine_us);
     put_number(object, "daemon_cpu_us", daemon_us);
     put_number(object, "children_cpu_us", children_us);
     json_object_object_add(object, "bpf_cpu_us", bpf_us ? json_object_new_uint64(bpf_us) : NULL);
     put_number(object, "resident_bytes", resident_bytes());
     put_number(object, "map_bytes",
-               sources->capture.map_bytes + sources->recorder.files.table_memory_bytes);
+               inputs->capture.map_bytes + inputs->recorder.files.table_memory_bytes);
 }
 
-static void put_files(struct json_object *object, const struct files_status *files) {
+static void put_files(struct json_object *object, const struct mapped_files_status *files) {
     put_number(object, "known", files->images.known);
     put_number(object, "pending", files->images.pending + files->tables_waiting);
     put_number(object, "indexed", files->images.indexed);
@@ -147,13 +147,13 @@ static struct json_object *builds_to_json(const struct builds *builds) {
     return list;
 }
 
-static void put_runtimes(struct json_object *object, const struct recorder_status *recorder) {
-    json_object_object_add(object, "builds", builds_to_json(recorder->builds));
-    put_number(object, "functions", recorder->codes->by_id.count);
-    put_number(object, "functions_dropped", recorder->codes->dropped);
-    put_number(object, "perf_maps", recorder->processes.perf_maps);
-    put_number(object, "perf_map_bytes", recorder->processes.perf_map_bytes);
-    put_number(object, "failed_reads", recorder->processes.failed_visits);
+static void put_runtimes(struct json_object *object, const struct runtimes_status *runtimes) {
+    json_object_object_add(object, "builds", builds_to_json(runtimes->builds));
+    put_number(object, "functions", runtimes->functions);
+    put_number(object, "functions_dropped", runtimes->functions_dropped);
+    put_number(object, "perf_maps", runtimes->perf_maps);
+    put_number(object, "perf_map_bytes", runtimes->perf_map_bytes);
+    put_number(object, "failed_reads", runtimes->failed_inspections);
 }
 
 /* A profiled process chose the text, and a profile makes such names safe. */
@@ -239,21 +239,21 @@ static void warn_of_builds(struct json_object *warnings, const struct builds *bu
                        builds->refused));
 }
 
-static struct json_object *warnings_of(const struct status_sources *sources) {
+static struct json_object *warnings_of(const struct status_inputs *inputs) {
     struct json_object *warnings = json_object_new_array();
-    const struct store_status *store = &sources->store;
-    const struct files_status *files = &sources->recorder.files;
+    const struct store_status *store = &inputs->store;
+    const struct mapped_files_status *files = &inputs->recorder.files;
     if (store_problem(store))
         warn(warnings,
              xasprintf("cannot write to %s: %s; %" PRIu64 " windows wait in memory",
-                       sources->config->state_dir, store_problem(store), store->windows_queued));
+                       inputs->config->state_dir, store_problem(store), store->windows_queued));
     if (store->bad_files)
         warn(warnings, xasprintf("%" PRIu64 " files in the store cannot be read, such as %s",
                                  store->bad_files, store->last_bad_file));
-    if (sources->capture.cgroup_missing)
+    if (inputs->capture.cgroup_missing)
         warn(warnings, xasprintf("the cgroup %s does not exist; recording resumes when it is made",
-                                 sources->config->cgroup));
-    if (!sources->capture.mappings_trusted)
+                                 inputs->config->cgroup));
+    if (!inputs->capture.mappings_trusted)
         warn(warnings, xstrdup("user stacks end in their first file: this version cannot read this "
                                "kernel's mappings"));
     if (files->evicted + files->too_large)
@@ -263,39 +263,39 @@ static struct json_object *warnings_of(const struct status_sources *sources) {
                                  size_text(files->table_capacity_bytes).text));
     if (files->overdue_path)
         warn_of_overdue_file(warnings, files->overdue_path);
-    if (sources->capture.losses[LOSS_COUNTS_FULL])
+    if (inputs->capture.losses[LOSS_COUNTS_FULL])
         warn(warnings, xstrdup("the count maps filled, and that weight shows as [lost]; raise "
                                "count-entries"));
-    warn_of_over_share(warnings, &sources->recorder.over_shares);
-    warn_of_interruptions(warnings, &sources->recorder.interruptions);
-    warn_of_builds(warnings, sources->recorder.builds);
+    warn_of_over_share(warnings, &inputs->recorder.over_shares);
+    warn_of_interruptions(warnings, &inputs->recorder.interruptions);
+    warn_of_builds(warnings, inputs->recorder.runtimes.builds);
     return warnings;
 }
 
-struct json_object *status_to_json(const struct status_sources *sources) {
-    const struct config *config = sources->config;
-    const struct recorder_status *recorder = &sources->recorder;
-    int64_t uptime_ns = clock_ns(CLOCK_MONOTONIC) - sources->started_ns;
+struct json_object *status_to_json(const struct status_inputs *inputs) {
+    const struct config *config = inputs->config;
+    const struct recorder_status *recorder = &inputs->recorder;
+    int64_t uptime_ns = clock_ns(CLOCK_MONOTONIC) - inputs->started_ns;
     struct json_object *status = json_object_new_object();
     put_text(status, "version", LOOKBACK_VERSION);
     json_object_object_add(status, "ready", json_object_new_boolean(recorder->ready));
-    bool capturing = sources->capture.cpus && !sources->capture.cgroup_missing;
+    bool capturing = inputs->capture.cpus && !inputs->capture.cgroup_missing;
     json_object_object_add(status, "recording",
                            json_object_new_boolean(!recorder->failing && capturing));
     json_object_object_add(status, "storing",
-                           json_object_new_boolean(!store_problem(&sources->store)));
+                           json_object_new_boolean(!store_problem(&inputs->store)));
     put_number(status, "pid", getpid());
     put_seconds(status, "uptime_s", uptime_ns);
     put_seconds(status, "recording_s", clock_ns(CLOCK_MONOTONIC) - recorder->since_ns);
     put_text(status, "scope", config->cgroup ?: "host");
     put_number(status, "frequency_hz", config->frequency_hz);
     put_seconds(status, "window_s", config->window_ns);
-    put_number(status, "cpus", sources->capture.cpus);
-    put_text(status, "resume_hook", sources->capture.resume_hook);
+    put_number(status, "cpus", inputs->capture.cpus);
+    put_text(status, "resume_hook", inputs->capture.resume_hook);
     put_number(status, "wait_threshold_us", recorder->threshold_us);
 
-    put_store(put_object(status, "store"), sources);
-    put_cost(put_object(status, "cost"), sources, uptime_ns);
+    put_store(put_object(status, "store"), inputs);
+    put_cost(put_object(status, "cost"), inputs, uptime_ns);
     struct json_object *recorded = put_object(status, "recorded"),
                        *lost = put_object(status, "lost");
     KIND_FOREACH(kind) {
@@ -303,14 +303,14 @@ struct json_object *status_to_json(const struct status_sources *sources) {
         put_number(lost, kind_status_key(kind).text, recorder->lost[kind]);
     }
     struct json_object *losses =
-        put_numbers(status, "losses", loss_names, sources->capture.losses, LOSS_COUNT);
-    put_number(losses, "recursion_miss", sources->capture.recursion_misses);
+        put_numbers(status, "losses", loss_names, inputs->capture.losses, LOSS_COUNT);
+    put_number(losses, "recursion_miss", inputs->capture.recursion_misses);
     put_number(losses, "reader_abandoned", recorder->readers_abandoned);
     put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
     put_interruptions(put_object(status, "interruptions"), &recorder->interruptions);
     put_over_share(status, &recorder->over_shares);
     put_files(put_object(status, "files"), &recorder->files);
-    put_runtimes(put_object(status, "runtimes"), recorder);
-    json_object_object_add(status, "warnings", warnings_of(sources));
+    put_runtimes(put_object(status, "runtimes"), &recorder->runtimes);
+    json_object_object_add(status, "warnings", warnings_of(inputs));
     return status;
 }

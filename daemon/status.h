@@ -7,7 +7,7 @@
 #include "record/recorder.h"
 #include "store/store.h"
 
-struct status_sources {
+struct status_inputs {
     const struct config *config;
     int64_t started_ns; /* CLOCK_MONOTONIC */
     struct capture_status capture;
@@ -16,4 +16,4 @@ struct status_sources {
 };
 
 /* A new object. */
-struct json_object *status_to_json(const struct status_sources *sources);
+struct json_object *status_to_json(const struct status_inputs *inputs);

@@ -5,34 +5,10 @@
 #include "base/table.h"
 #include "base/vector.h"
 #include "capture/capture.h"
-
-/* How far the windows have come, by their sequence numbers. */
-struct aging {
-    uint64_t open;     /* the window being counted */
-    uint64_t finished; /* the last that was named: no earlier counts exist */
-};
-
-/* An entry goes in two steps, since counts that name it may exist until the window that was open
- * when it was retired has finished. */
-struct age {
-    uint64_t used;    /* the open window when it was last looked up */
-    uint64_t retired; /* the open window when the kernel was told to forget it, plus 1; or 0 */
-};
-
-enum age_step {
-    AGE_KEEP,
-    AGE_RETIRE,
-    AGE_FREE,
-};
-
-enum age_step age_advance(struct age *age, const struct aging *aging, uint64_t idle_windows);
-
-static inline void age_touch(struct age *age, const struct aging *aging) {
-    *age = (struct age){.used = aging->open};
-}
+#include "capture/expiry.h"
 
 struct raw_stack {
-    struct age age;
+    struct expiry expiry;
     uint64_t process;
     uint64_t released; /* the drain in which, unless the kernel has sent it since; or 0 */
     uint16_t depth;
@@ -42,7 +18,7 @@ struct raw_stack {
 };
 
 struct raw_thread {
-    struct age age;
+    struct expiry expiry;
     struct thread_labels labels;
     bool counted; /* a count or a sweep has named it */
     char cgroup[];
@@ -50,9 +26,9 @@ struct raw_thread {
 
 typedef VECTOR(uint64_t) hash_list;
 
-struct catalog {
+struct dictionary {
     struct capture *capture;
-    const struct aging *aging;
+    const struct window_clock *clock;
     struct table stacks, threads;
     hash_list pooled;   /* threads to drop, oldest first */
     hash_list released; /* stacks to drop, likewise */
@@ -61,33 +37,33 @@ struct catalog {
     size_t pooled_before, released_before; /* how many there were then */
 };
 
-void catalog_add_stack(struct catalog *catalog, const struct stack_event *event);
-void catalog_add_thread(struct catalog *catalog, const struct thread_event *event,
-                        const char *cgroup);
+void dictionary_add_stack(struct dictionary *dictionary, const struct stack_event *event);
+void dictionary_add_thread(struct dictionary *dictionary, const struct thread_event *event,
+                           const char *cgroup);
 
 /* Labels that the daemon has made up; returns their hash. */
-uint64_t catalog_add_labels(struct catalog *catalog, const struct thread_labels *labels,
-                            const char *cgroup);
+uint64_t dictionary_add_labels(struct dictionary *dictionary, const struct thread_labels *labels,
+                               const char *cgroup);
 
 /* NULL if the event was lost. Borrowed until a drain or a window ends. */
-const struct raw_stack *catalog_stack(struct catalog *catalog, uint64_t hash);
-const struct raw_thread *catalog_thread(struct catalog *catalog, uint64_t hash);
+const struct raw_stack *dictionary_stack(struct dictionary *dictionary, uint64_t hash);
+const struct raw_thread *dictionary_thread(struct dictionary *dictionary, uint64_t hash);
 
 /* For a thread that has ended: the hash of one without a pid or a name, which stands for all of
  * that command, user and cgroup. */
-uint64_t catalog_pool_thread(struct catalog *catalog, uint64_t hash);
+uint64_t dictionary_pool_thread(struct dictionary *dictionary, uint64_t hash);
 /* Keeps a pooled thread from being dropped early. */
-void catalog_note_counted(struct catalog *catalog, uint64_t hash);
+void dictionary_note_counted(struct dictionary *dictionary, uint64_t hash);
 
 /* A stack that a count has named and no row has kept is dropped early, unless it is held. */
-void catalog_release_stack(struct catalog *catalog, uint64_t hash);
-void catalog_hold_stack(struct catalog *catalog, uint64_t hash);
+void dictionary_release_stack(struct dictionary *dictionary, uint64_t hash);
+void dictionary_hold_stack(struct dictionary *dictionary, uint64_t hash);
 
 /* Call around each drain. What is pooled or released during one may have counts in the other map,
  * so it is dropped at the end of the next. */
-void catalog_begin_drain(struct catalog *catalog);
-void catalog_end_drain(struct catalog *catalog);
+void dictionary_begin_drain(struct dictionary *dictionary);
+void dictionary_end_drain(struct dictionary *dictionary);
 
 /* Call after each window has finished. */
-void catalog_forget_old(struct catalog *catalog);
-void catalog_clear(struct catalog *catalog);
+void dictionary_expire(struct dictionary *dictionary);
+void dictionary_clear(struct dictionary *dictionary);

@@ -10,6 +10,7 @@ naming = declare_dependency(
       'naming.c',
       'raw_window.c',
       'reasons.c',
+      'users.c',
     ),
     dependencies: [runtimes, xxhash],
   ),

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "naming/cgroups.h"
 #include "naming/kernel_stack.h"
 #include "naming/reasons.h"
+#include "naming/users.h"
 #include "profile/processor.h"
 
 _Static_assert((int)WALK_END_COUNT == STACK_END_COUNT && (int)WALK_SKIPPED == STACK_SKIPPED &&
@@ -17,10 +19,19 @@ static const enum kind kind_of_count[COUNT_KINDS] = {
     [COUNT_THROTTLED] = KIND_OFFCPU, [COUNT_FAULTS] = KIND_FAULTS,
 };
 
-/* The tables remember the profile's index for each raw thing, so that each is named once. */
+struct namer {
+    struct dictionary *dictionary;
+    struct mapped_files *files;
+    struct runtimes *runtimes;
+    struct kernel_symbols kernel;
+    struct users users;
+};
+
+/* The naming of one window. The tables remember the profile's index for each raw thing, so that
+ * each is named once. */
 struct naming {
-    const struct tally *tally;
-    struct knowledge *knowledge;
+    const struct raw_window *raw_window;
+    struct namer *namer;
     struct profile *profile;
     struct table threads, user_stacks, frames, kernel_frames, modules, whole_stacks;
     struct reason_cache reasons;
@@ -49,7 +60,7 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
     uint32_t known = table_number(&naming->threads, hash);
     if (known)
         return known;
-    const struct raw_thread *raw = catalog_thread(&naming->knowledge->catalog, hash);
+    const struct raw_thread *raw = dictionary_thread(naming->namer->dictionary, hash);
     if (!raw)
         return name_no_thread(naming, MARKER_LOST);
 
@@ -64,17 +75,18 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
         /* Each CPU's idle task has its own name, and all are process 0. */
         .comm = idle ? add_string(naming, "swapper") : add_comm(naming, labels->comm),
         .name = add_comm(naming, labels->name),
-        .user = add_string(naming, users_name(&naming->knowledge->users, labels->uid) ?: uid),
+        .user = add_string(naming, users_name(&naming->namer->users, labels->uid) ?: uid),
         .cgroup = add_string(naming, raw->cgroup),
         .unit = add_slice(naming, cgroup_unit(raw->cgroup)),
         .container = add_slice(naming, cgroup_container(raw->cgroup)),
     };
     if (!thread.comm)
         thread.comm = add_string(naming, "[unnamed]");
-    const struct process *process = processes_find(naming->knowledge->processes, labels->process);
-    if (process) {
-        AUTO_FREE char *hint = process_hint(process);
-        thread.script = add_string(naming, process_script(process));
+    const struct instance *instance =
+        runtimes_find_instance(naming->namer->runtimes, labels->process);
+    if (instance) {
+        AUTO_FREE char *hint = instance_hint(instance);
+        thread.script = add_string(naming, instance_script(instance));
         thread.hint = add_string(naming, hint ?: "");
     }
     return table_insert(&naming->threads, hash)->number =
@@ -107,7 +119,7 @@ static uint32_t name_module(struct naming *naming, const struct image *image) {
 }
 
 static struct frame name_native_frame(struct naming *naming, uint64_t raw) {
-    struct image *image = files_image(naming->knowledge->files, frame_file_id(raw));
+    struct image *image = mapped_files_image(naming->namer->files, frame_file_id(raw));
     if (!image)
         return (struct frame){.name = add_string(naming, "[unknown]"), .nameless = true};
 
@@ -129,7 +141,7 @@ static struct frame name_native_frame(struct naming *naming, uint64_t raw) {
 
 /* `code` is NULL if it is not known. */
 static struct frame name_source_frame(struct naming *naming, enum frame_kind kind,
-                                      const struct source_code *code, uint32_t position) {
+                                      const struct source_function *code, uint32_t position) {
     if (!code)
         return (struct frame){
             .name = add_string(naming, "[unknown]"), .kind = kind, .nameless = true};
@@ -138,15 +150,15 @@ static struct frame name_source_frame(struct naming *naming, enum frame_kind kin
         .name = add_string(naming, code->name),
         .module = profile_add_module(naming->profile, &module),
         .file = add_string(naming, code->file ?: ""),
-        .line = source_code_line(code, position),
+        .line = source_function_line(code, position),
         .kind = kind,
     };
 }
 
 static struct frame name_jit_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
-    const struct process *process = processes_find(naming->knowledge->processes, process_hash);
-    CLEANUP(source_code_clear) struct source_code code = {0};
-    bool known = process && process_describe_jit_code(process, frame_rest(raw), &code);
+    const struct instance *instance = runtimes_find_instance(naming->namer->runtimes, process_hash);
+    CLEANUP(source_function_clear) struct source_function code = {0};
+    bool known = instance && instance_describe_jit_code(instance, frame_rest(raw), &code);
     return name_source_frame(naming, FRAME_JIT, known ? &code : NULL, 0);
 }
 
@@ -164,7 +176,7 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
             frame = name_jit_frame(naming, process_hash, raw);
         else
             frame = name_source_frame(naming, FRAME_INTERPRETED,
-                                      codes_find(&naming->knowledge->codes, raw),
+                                      runtimes_find_function(naming->namer->runtimes, raw),
                                       raw & CODE_POSITION_UNKNOWN);
         entry->number = profile_add_frame(naming->profile, &frame);
     }
@@ -174,14 +186,15 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
 /* Where a runtime calls out of its own file, it may have a frame to add. */
 static uint32_t mark_call(struct naming *naming, uint32_t stack, uint64_t caller, uint64_t callee,
                           uint32_t callee_frame) {
-    const struct knowledge *knowledge = naming->knowledge;
-    if (!knowledge->builds.last || frame_tag(callee) != TAG_NATIVE)
+    const struct namer *namer = naming->namer;
+    const struct builds *builds = runtimes_builds(namer->runtimes);
+    if (!builds->last || frame_tag(callee) != TAG_NATIVE)
         return stack;
     const struct runtime *runtime = NULL;
     if (frame_tag(caller) == TAG_INTERPRETED)
-        runtime = codes_runtime(&knowledge->codes, caller);
+        runtime = runtimes_of_frame(namer->runtimes, caller);
     else if (frame_tag(caller) == TAG_NATIVE && frame_file_id(caller) != frame_file_id(callee))
-        runtime = files_runtime(knowledge->files, frame_file_id(caller));
+        runtime = builds_runtime(builds, mapped_files_build(namer->files, frame_file_id(caller)));
     if (!runtime || !runtime->mark_call)
         return stack;
     uint32_t name = naming->profile->frames.items[callee_frame].name;
@@ -210,7 +223,7 @@ static const struct raw_stack *raw_stack(struct naming *naming, uint64_t hash) {
     static const struct raw_stack none = {.end = WALK_WHOLE}, skipped = {.end = WALK_SKIPPED};
     if (hash < HASH_FIRST)
         return hash == HASH_SKIPPED ? &skipped : &none;
-    return catalog_stack(&naming->knowledge->catalog, hash);
+    return dictionary_stack(naming->namer->dictionary, hash);
 }
 
 static uint32_t name_user_stack(struct naming *naming, const struct raw_stack *raw) {
@@ -239,18 +252,18 @@ static uint32_t append_kernel_stack(struct naming *naming, uint32_t stack,
 }
 
 /* False if either part was lost on its way here. */
-static bool name_stack(struct naming *naming, const struct thread_stacks *site,
+static bool name_stack(struct naming *naming, const struct thread_stacks *stacks,
                        enum kernel_stack_use use, uint32_t *ret) {
-    const struct raw_stack *user = raw_stack(naming, site->user_stack);
-    const struct raw_stack *raw_kernel = raw_stack(naming, site->kernel_stack);
+    const struct raw_stack *user = raw_stack(naming, stacks->user_stack);
+    const struct raw_stack *raw_kernel = raw_stack(naming, stacks->kernel_stack);
     if (!user || !raw_kernel)
         return false;
     uint32_t stack = name_user_stack(naming, user);
-    uint64_t key = site->kernel_stack ^ ((uint64_t)stack << 2 | use);
+    uint64_t key = stacks->kernel_stack ^ ((uint64_t)stack << 2 | use);
     *ret = table_number(&naming->whole_stacks, key);
     if (!*ret) {
         struct kernel_stack kernel;
-        kernel_stack_read(&naming->knowledge->kernel, raw_kernel, use, &kernel);
+        kernel_stack_read(&naming->namer->kernel, raw_kernel, use, &kernel);
         if (raw_kernel->end != WALK_WHOLE)
             stack = append_marker(naming, stack, MARKER_OMITTED);
         *ret = append_kernel_stack(naming, stack, &kernel);
@@ -266,7 +279,7 @@ static void name_waker(struct naming *naming, const struct thread_stacks *waker,
     if (!waker->thread || !raw_kernel) /* without it, a task cannot be told from a bystander */
         return;
     struct kernel_stack kernel;
-    kernel_stack_read(&naming->knowledge->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
+    kernel_stack_read(&naming->namer->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
     /* An interrupt's entry may be among the frames that the kernel did not give. */
     if (kernel.context == WAKER_IS_TASK && (raw_kernel->end != WALK_WHOLE || !raw_kernel->depth))
         return;
@@ -298,28 +311,27 @@ static enum reason wait_reason(struct naming *naming, const struct count_key *ke
     if (key->kind != COUNT_BLOCKED)
         return key->kind == COUNT_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
     const struct raw_thread *thread =
-        catalog_thread(&naming->knowledge->catalog, key->stacks.thread);
+        dictionary_thread(naming->namer->dictionary, key->stacks.thread);
     enum reason reason = reason_of_wait(&naming->reasons, naming->profile, stack, &key->wait,
                                         thread && thread->labels.is_kernel);
     if (reason != REASON_CONDITION || !thread)
         return reason;
-    const struct process *process =
-        processes_find(naming->knowledge->processes, thread->labels.process);
-    const struct runtime *runtime = process ? process_runtime(process) : NULL;
+    const struct instance *instance =
+        runtimes_find_instance(naming->namer->runtimes, thread->labels.process);
+    const struct runtime *runtime = instance ? instance_runtime(instance) : NULL;
     return runtime && runtime->explain_wait ? runtime->explain_wait(naming->profile, stack)
                                             : reason;
 }
 
-static void name_wait(struct naming *naming, const struct tally_row *row, uint32_t owner_tid,
-                      struct sample *sample) {
-    const struct tally *tally = naming->tally;
+static void name_wait(struct naming *naming, const struct raw_sample *row, struct sample *sample) {
+    const struct raw_window *raw_window = naming->raw_window;
     sample->reason = wait_reason(naming, &row->key, sample->stack);
     struct label_set labels = {
         .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, row->key.wait.syscall)),
         .syscall_number = row->key.wait.syscall,
         .state = row->key.wait.state,
         /* In any other wait, the futex only looked like a mutex. */
-        .owner_tid = sample->reason == REASON_LOCK ? owner_tid : 0,
+        .owner_tid = sample->reason == REASON_LOCK ? row->owner_tid : 0,
     };
     sample->labels = profile_add_labels(naming->profile, &labels);
     sample->unfinished = row->unfinished;
@@ -329,38 +341,32 @@ static void name_wait(struct naming *naming, const struct tally_row *row, uint32
     if (sample->records > 1 && sample->count > sample->records)
         sample->count_variance = MAX(row->value.events_variance / EVENT_UNIT, 1);
     sample->longest_us = row->value.longest_ns / NS_PER_US;
-    sample->longest_start_ns =
-        tally->window.end_ns - (tally->end_monotonic_ns - (int64_t)row->value.longest_start);
+    sample->longest_start_ns = raw_window->window.end_ns -
+                               (raw_window->end_monotonic_ns - (int64_t)row->value.longest_start);
     name_waker(naming, &row->key.waker, sample);
 }
 
-static void name_row(struct naming *naming, const struct tally_row *row, struct window *window) {
+static void name_row(struct naming *naming, const struct raw_sample *row, struct window *window) {
     enum kind kind = kind_of_count[row->key.kind];
-    struct thread_stacks site = row->key.stacks;
+    const struct thread_stacks stacks = row->key.stacks;
     struct sample sample = {
         .kind = kind,
-        .thread = name_thread(naming, site.thread),
+        .thread = name_thread(naming, stacks.thread),
         .total = weight_in_units(naming, kind, row->value.total),
         .count = (row->value.events + EVENT_UNIT / 2) / EVENT_UNIT,
     };
-    uint32_t owner_tid = 0;
-    if (row->sleep) {
-        struct sleep_result sleep = sleepers_result(naming->knowledge->sleepers, row->sleep);
-        site.user_stack = site.user_stack ?: sleep.user_stack;
-        owner_tid = sleep.owner_tid;
-    }
 
     enum kernel_stack_use use = kind == KIND_OFFCPU ? KERNEL_STACK_WAIT : KERNEL_STACK_SAMPLE;
-    if (!name_stack(naming, &site, use, &sample.stack)) {
+    if (!name_stack(naming, &stacks, use, &sample.stack)) {
         sample.stack = name_marker(naming, MARKER_LOST);
         window->lost[kind] += sample.total;
-    } else if (!catalog_thread(&naming->knowledge->catalog, site.thread)) {
+    } else if (!dictionary_thread(naming->namer->dictionary, stacks.thread)) {
         window->lost[kind] += sample.total;
-    } else if (site.user_stack != HASH_NONE) {
-        window->stack_ends[raw_stack(naming, site.user_stack)->end] += row->value.records;
+    } else if (stacks.user_stack != HASH_NONE) {
+        window->stack_ends[raw_stack(naming, stacks.user_stack)->end] += row->value.records;
     }
     if (kind == KIND_OFFCPU)
-        name_wait(naming, row, owner_tid, &sample);
+        name_wait(naming, row, &sample);
     profile_add_sample(naming->profile, &sample);
 }
 
@@ -370,7 +376,7 @@ static void name_lost_weight(struct naming *naming, enum count_kind counted,
     struct sample sample = {
         .kind = kind,
         .thread = name_no_thread(naming, MARKER_LOST),
-        .total = weight_in_units(naming, kind, naming->tally->lost[counted]),
+        .total = weight_in_units(naming, kind, naming->raw_window->lost[counted]),
     };
     if (kind == KIND_OFFCPU) {
         struct count_key key = {.kind = counted, .wait.syscall = SYSCALL_NONE};
@@ -382,7 +388,7 @@ static void name_lost_weight(struct naming *naming, enum count_kind counted,
     profile_add_sample(naming->profile, &sample);
 }
 
-static void name_counters(struct naming *naming, const struct tally_counters *raw) {
+static void name_counters(struct naming *naming, const struct raw_counters *raw) {
     struct thread_counters counters = {.thread = name_thread(naming, raw->thread)};
     for (int i = 0; i < THREAD_COUNTER_COUNT; i++)
         counters.values[i] =
@@ -390,19 +396,19 @@ static void name_counters(struct naming *naming, const struct tally_counters *ra
     profile_add_counters(naming->profile, &counters);
 }
 
-struct profile *tally_name(const struct tally *tally, struct knowledge *knowledge) {
-    struct naming naming = {.tally = tally, .knowledge = knowledge, .profile = profile_new()};
-    struct window window = tally->window;
-    users_refresh(&knowledge->users);
+struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window) {
+    struct naming naming = {.raw_window = raw_window, .namer = namer, .profile = profile_new()};
+    struct window window = raw_window->window;
+    users_refresh(&namer->users);
     profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
 
-    VECTOR_FOREACH(row, &tally->rows) {
+    VECTOR_FOREACH(row, &raw_window->samples) {
         name_row(&naming, row, &window);
     }
     for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
-        if (tally->lost[kind])
+        if (raw_window->lost[kind])
             name_lost_weight(&naming, kind, &window);
-    VECTOR_FOREACH(counters, &tally->counters) {
+    VECTOR_FOREACH(counters, &raw_window->counters) {
         name_counters(&naming, counters);
     }
     VECTOR_PUSH(&naming.profile->windows, window);
@@ -415,4 +421,29 @@ struct profile *tally_name(const struct tally *tally, struct knowledge *knowledg
     table_clear(&naming.whole_stacks);
     reason_cache_clear(&naming.reasons);
     return naming.profile;
+}
+
+static const char *describe_kernel_address(void *capture, uint64_t address) {
+    return capture_name_address(capture, address);
+}
+
+struct namer *namer_new(struct capture *capture, struct dictionary *dictionary,
+                        struct mapped_files *files, struct runtimes *runtimes) {
+    struct namer *namer = NEW(struct namer);
+    *namer = (struct namer){.dictionary = dictionary, .files = files, .runtimes = runtimes};
+    namer->kernel =
+        (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
+    return namer;
+}
+
+void namer_expire(struct namer *namer) {
+    kernel_symbols_expire(&namer->kernel);
+}
+
+void namer_free(struct namer *namer) {
+    if (!namer)
+        return;
+    kernel_symbols_clear(&namer->kernel);
+    users_clear(&namer->users);
+    free(namer);
 }

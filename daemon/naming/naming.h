@@ -1,26 +1,22 @@
-/* Makes a profile of a tally: names for its frames, labels for its threads, reasons for its waits.
- */
+/* Makes a profile of a raw window: names for its frames, labels for its threads, and reasons for
+ * its waits. */
 #pragma once
 
-#include "naming/cgroups.h"
-#include "naming/kernel_symbols.h"
+#include "naming/dictionary.h"
 #include "naming/raw_window.h"
 #include "processes/mapped_files.h"
-#include "processes/sleepers.h"
-#include "runtimes/functions.h"
-#include "runtimes/instances.h"
+#include "runtimes/runtimes.h"
 
-/* What the recorder knows, by which hashes and addresses are named. */
-struct knowledge {
-    struct catalog catalog;
-    struct files *files;
-    struct sleepers *sleepers;
-    struct kernel_symbols kernel;
-    struct users users;
-    struct builds builds;
-    struct codes codes;
-    struct processes *processes;
-};
+/* Remembers the names of kernel functions and of users from one window to the next. */
+struct namer;
 
-/* A new profile with one window. The tally is left as it was. */
-struct profile *tally_name(const struct tally *tally, struct knowledge *knowledge);
+/* The arguments outlive the namer. */
+struct namer *namer_new(struct capture *capture, struct dictionary *dictionary,
+                        struct mapped_files *files, struct runtimes *runtimes);
+void namer_free(struct namer *namer);
+
+/* A new profile with one window. */
+struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window);
+
+/* Call after each window has finished. */
+void namer_expire(struct namer *namer);

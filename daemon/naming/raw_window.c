@@ -5,58 +5,60 @@
 
 #include "base/units.h"
 
-void tally_free(struct tally *tally) {
-    if (!tally)
+void raw_window_free(struct raw_window *raw) {
+    if (!raw)
         return;
-    VECTOR_FREE(&tally->rows);
-    VECTOR_FREE(&tally->counters);
-    table_clear(&tally->row_numbers);
-    table_clear(&tally->counter_numbers);
-    free(tally);
+    VECTOR_FREE(&raw->samples);
+    VECTOR_FREE(&raw->counters);
+    table_clear(&raw->sample_numbers);
+    table_clear(&raw->counter_numbers);
+    free(raw);
 }
 
-struct tally *tally_copy(const struct tally *tally) {
-    struct tally *copy = NEW(struct tally);
-    copy->window = tally->window;
-    memcpy(copy->lost, tally->lost, sizeof(copy->lost));
-    VECTOR_FOREACH(row, &tally->rows) {
-        tally_add(copy, row);
+struct raw_window *raw_window_copy(const struct raw_window *raw) {
+    struct raw_window *copy = NEW(struct raw_window);
+    copy->window = raw->window;
+    memcpy(copy->lost, raw->lost, sizeof(copy->lost));
+    VECTOR_FOREACH(sample, &raw->samples) {
+        raw_window_add(copy, sample);
     }
-    VECTOR_FOREACH(counters, &tally->counters) {
-        memcpy(tally_counters(copy, counters->thread), counters->values, sizeof(counters->values));
+    VECTOR_FOREACH(counters, &raw->counters) {
+        memcpy(raw_window_counters(copy, counters->thread), counters->values,
+               sizeof(counters->values));
     }
     return copy;
 }
 
-void tally_add(struct tally *tally, const struct tally_row *row) {
-    uint64_t hash = XXH3_64bits_withSeed(&row->key, sizeof(row->key), row->sleep ^ row->unfinished);
-    struct table_entry *entry = table_insert(&tally->row_numbers, hash);
+void raw_window_add(struct raw_window *raw, const struct raw_sample *sample) {
+    uint64_t hash =
+        XXH3_64bits_withSeed(&sample->key, sizeof(sample->key), sample->sleep ^ sample->unfinished);
+    struct table_entry *entry = table_insert(&raw->sample_numbers, hash);
     if (!entry->number) {
-        VECTOR_PUSH(&tally->rows, *row);
-        entry->number = tally->rows.count;
+        VECTOR_PUSH(&raw->samples, *sample);
+        entry->number = raw->samples.count;
         return;
     }
-    struct count_value *value = &tally->rows.items[entry->number - 1].value;
-    value->total += row->value.total;
-    value->events += row->value.events;
-    value->events_variance += row->value.events_variance;
-    value->records += row->value.records;
-    if (row->value.longest_ns > value->longest_ns) {
-        value->longest_ns = row->value.longest_ns;
-        value->longest_start = row->value.longest_start;
+    struct count_value *value = &raw->samples.items[entry->number - 1].value;
+    value->total += sample->value.total;
+    value->events += sample->value.events;
+    value->events_variance += sample->value.events_variance;
+    value->records += sample->value.records;
+    if (sample->value.longest_ns > value->longest_ns) {
+        value->longest_ns = sample->value.longest_ns;
+        value->longest_start = sample->value.longest_start;
     }
 }
 
-uint64_t *tally_counters(struct tally *tally, uint64_t thread) {
-    struct table_entry *entry = table_insert(&tally->counter_numbers, thread);
+uint64_t *raw_window_counters(struct raw_window *raw, uint64_t thread) {
+    struct table_entry *entry = table_insert(&raw->counter_numbers, thread);
     if (!entry->number) {
-        VECTOR_PUSH(&tally->counters, (struct tally_counters){.thread = thread});
-        entry->number = tally->counters.count;
+        VECTOR_PUSH(&raw->counters, (struct raw_counters){.thread = thread});
+        entry->number = raw->counters.count;
     }
-    return tally->counters.items[entry->number - 1].values;
+    return raw->counters.items[entry->number - 1].values;
 }
 
-void tally_note_wait_level(struct tally *tally, unsigned level) {
+void raw_window_note_wait_level(struct raw_window *raw, unsigned level) {
     uint64_t threshold_us = (WAIT_THRESHOLD_NS << level) / NS_PER_US;
-    tally->window.threshold_us = MAX(tally->window.threshold_us, threshold_us);
+    raw->window.threshold_us = MAX(raw->window.threshold_us, threshold_us);
 }

@@ -5,6 +5,7 @@
 #include "base/backoff.h"
 #include "base/event.h"
 #include "base/log.h"
+#include "base/table.h"
 #include "base/units.h"
 #include "capture/table_memory.h"
 #include "processes/table_space.h"
@@ -27,15 +28,11 @@
 #define IDLE_WINDOWS_CROWDED 2
 #define CROWDED_FILES 512
 
-/* A new process is looked at after each of these. One that ends sooner is not worth indexing. */
-static const int64_t scan_delays_ns[] = {10 * NS_PER_MS, 60 * NS_PER_MS};
-#define SCANS_MAX 256
-
-struct file {
+struct mapped_file {
     struct table_place table; /* first, so that the one leads to the other */
     bool is_written;          /* its table is in that place, and does not wait for memory */
     bool gave_way;            /* and has had no place since */
-    struct age age;
+    struct expiry expiry;
     struct image *image;
     uint32_t id;
     uint32_t former_id; /* if it came back after it was retired */
@@ -43,72 +40,58 @@ struct file {
     unsigned failures;
 };
 
-struct scan {
-    struct task_handle task;
-    int64_t exec_ns;
-    size_t done; /* of scan_delays_ns */
-};
-
-struct files {
-    struct files_options options;
+struct mapped_files {
+    struct mapped_files_options options;
     struct images *images;
     struct table by_key, by_id;
     struct table pending; /* key → when it was announced */
     struct table_space space;
     struct table_memory *memory;
     sd_event_source *memory_changed;
-    VECTOR(struct scan) scans;
-    struct timer scan_timer;
+
     uint64_t evicted, too_large;
 };
 
-static void tell_kernel(struct files *files, const struct file *file, struct file_entry entry) {
+static void tell_kernel(struct mapped_files *files, const struct mapped_file *file,
+                        struct file_entry entry) {
     entry.id = file->id;
     capture_set_file(files->options.capture, image_key(file->image), &entry);
 }
 
-static void tell_kernel_no_table(struct files *files, const struct file *file, int64_t retry_ns) {
+static void tell_kernel_no_table(struct mapped_files *files, const struct mapped_file *file,
+                                 int64_t retry_ns) {
     uint64_t announce_at = retry_ns ? (uint64_t)(clock_ns(CLOCK_MONOTONIC) + retry_ns) : NEVER;
     tell_kernel(files, file,
                 (struct file_entry){.state = FILE_NO_TABLE, .announce_at = announce_at});
 }
 
-static void recognise_runtime(struct files *files, struct file *file) {
-    struct builds *builds = files->options.builds;
-    builds_release(builds, file->build);
-    file->build = builds_recognise(builds, file->image);
-    if (file->build)
-        capture_set_build(files->options.capture, file->build,
-                          &builds->by_number[file->build].build.entry);
-}
-
 /* Tables */
 
-static bool file_awaits_memory(const struct file *file) {
+static bool file_awaits_memory(const struct mapped_file *file) {
     return file->table.words && !file->is_written;
 }
 
-static void release_table(struct files *files, struct file *file) {
+static void release_table(struct mapped_files *files, struct mapped_file *file) {
     if (file_awaits_memory(file))
         table_remove(&files->pending, image_key(file->image));
     table_space_release(&files->space, &file->table);
     file->is_written = false;
 }
 
-static void do_without_table(struct files *files, struct file *file) {
+static void do_without_table(struct mapped_files *files, struct mapped_file *file) {
     table_remove(&files->pending, image_key(file->image));
     release_table(files, file);
     tell_kernel_no_table(files, file, RETRY_EVICTED_NS);
 }
 
-static void give_way(struct files *files, struct file *file) {
+static void give_way(struct mapped_files *files, struct mapped_file *file) {
     files->evicted += !file->gave_way;
     file->gave_way = true;
     do_without_table(files, file);
 }
 
 /* For a table that has a place. If that has no memory yet, this is done again when it has. */
-static void write_table(struct files *files, struct file *file) {
+static void write_table(struct mapped_files *files, struct mapped_file *file) {
     const struct table_place *table = &file->table;
     table_memory_want(files->memory, table->first_word, table->words);
     if (!table_memory_has(files->memory, table->first_word, table->words))
@@ -132,14 +115,14 @@ static void write_table(struct files *files, struct file *file) {
                                     .layout = image_unwind_layout(file->image)});
 }
 
-static void adjust_memory(struct files *files) {
+static void adjust_memory(struct mapped_files *files) {
     const table_list *tables = &files->space.tables;
     const struct table_place *last = tables->count ? tables->items[tables->count - 1] : NULL;
     table_memory_want(files->memory, last ? last->first_word + last->words : 0, SPARE_WORDS);
     table_memory_apply(files->memory);
 }
 
-static void place_table(struct files *files, struct file *file) {
+static void place_table(struct mapped_files *files, struct mapped_file *file) {
     struct unwind_layout layout = image_unwind_layout(file->image);
     uint64_t words = unwind_table_words(&layout);
     AUTO_VECTOR table_list evicted = {0};
@@ -152,17 +135,17 @@ static void place_table(struct files *files, struct file *file) {
         give_way(files, file);
     }
     VECTOR_FOREACH(table, &evicted)
-        give_way(files, (struct file *)*table);
+        give_way(files, (struct mapped_file *)*table);
     /* Each overwrites only those before it, so it is out of use for no longer than its copy. */
     VECTOR_FOREACH(table, &moved) {
-        struct file *other = (struct file *)*table;
+        struct mapped_file *other = (struct mapped_file *)*table;
         other->is_written = false;
         tell_kernel(files, other, (struct file_entry){.state = FILE_PENDING, .announce_at = NEVER});
         write_table(files, other);
     }
 }
 
-static void load_table(struct files *files, struct file *file) {
+static void load_table(struct mapped_files *files, struct mapped_file *file) {
     if (!file->table.words)
         place_table(files, file);
     if (file->table.words)
@@ -171,33 +154,33 @@ static void load_table(struct files *files, struct file *file) {
 }
 
 static void on_memory_changed(void *context, int error) {
-    struct files *files = context;
+    struct mapped_files *files = context;
     if (error)
         log_line(LOG_DEBUG, error, "cannot add memory for unwind tables");
     AUTO_VECTOR table_list waiting = {0};
     VECTOR_FOREACH(table, &files->space.tables)
-        if (file_awaits_memory((struct file *)*table))
+        if (file_awaits_memory((struct mapped_file *)*table))
             VECTOR_PUSH(&waiting, *table);
     VECTOR_FOREACH(table, &waiting)
-        (error ? do_without_table : write_table)(files, (struct file *)*table);
+        (error ? do_without_table : write_table)(files, (struct mapped_file *)*table);
     if (waiting.count)
         files->options.settled(files->options.context);
 }
 
 /* Files */
 
-static int64_t retry_delay_ns(const struct file *file) {
+static int64_t retry_delay_ns(const struct mapped_file *file) {
     unsigned doublings =
         file->failures + DOUBLINGS_PER_INTERRUPTION * image_interruptions(file->image);
     return backoff_delay(RETRY_UNREACHABLE_NS, RETRY_UNREACHABLE_MAX_NS, doublings);
 }
 
-static void publish(struct files *files, struct file *file) {
+static void publish(struct mapped_files *files, struct mapped_file *file) {
     switch (image_state(file->image)) {
     case IMAGE_PENDING:
         break;
     case IMAGE_READY:
-        recognise_runtime(files, file);
+        file->build = files->options.update_build(files->options.context, file->build, file->image);
         load_table(files, file);
         break;
     case IMAGE_UNREACHABLE:
@@ -214,15 +197,16 @@ static void publish(struct files *files, struct file *file) {
 }
 
 static void on_image_settled(void *context, struct image *image) {
-    struct files *files = context;
-    struct file *file = table_pointer(&files->by_key, image_key(image));
+    struct mapped_files *files = context;
+    struct mapped_file *file = table_pointer(&files->by_key, image_key(image));
     publish(files, file);
     if (!file_awaits_memory(file))
         table_remove(&files->pending, image_key(image));
     files->options.settled(files->options.context);
 }
 
-void files_announce(struct files *files, const struct file_event *event, const char *path) {
+void mapped_files_announce(struct mapped_files *files, const struct file_event *event,
+                           const char *path) {
     bool vdso = event->key == FILE_KEY_VDSO;
     struct sighting sighting = {
         .key = event->key,
@@ -236,16 +220,16 @@ void files_announce(struct files *files, const struct file_event *event, const c
         .end = event->end,
         .path = vdso ? "[vdso]" : path,
     };
-    struct file *file = table_pointer(&files->by_key, event->key);
+    struct mapped_file *file = table_pointer(&files->by_key, event->key);
     if (!file)
-        file = table_insert(&files->by_key, event->key)->pointer = NEW(struct file);
+        file = table_insert(&files->by_key, event->key)->pointer = NEW(struct mapped_file);
     if (file->id != event->id) {
         table_remove(&files->by_id, file->former_id);
         file->former_id = file->id;
         file->id = event->id;
         table_insert(&files->by_id, file->id)->pointer = file;
     }
-    age_touch(&file->age, files->options.aging);
+    expiry_touch(&file->expiry, files->options.clock);
     file->table.uses += !event->prefetch;
     file->image = images_sight(files->images, &sighting);
     publish(files, file);
@@ -258,63 +242,33 @@ void files_announce(struct files *files, const struct file_event *event, const c
         table_insert(&files->pending, event->key)->number = clock_ns(CLOCK_MONOTONIC);
 }
 
-static int64_t scan_due_ns(const struct scan *scan) {
-    return scan->exec_ns + scan_delays_ns[scan->done];
-}
-
-static void arm_scan_timer(struct files *files) {
-    int64_t next_ns = TIMER_NEVER;
-    VECTOR_FOREACH(scan, &files->scans) {
-        next_ns = MIN(next_ns, scan_due_ns(scan));
-    }
-    timer_arm(&files->scan_timer, next_ns);
-}
-
-static void on_scan_timer(void *context) {
-    struct files *files = context;
-    int64_t now = clock_ns(CLOCK_MONOTONIC);
-    VECTOR_FOREACH(scan, &files->scans)
-        if (scan_due_ns(scan) <= now) {
-            capture_scan_files(files->options.capture, &scan->task);
-            scan->done++;
-        }
-    VECTOR_RETAIN(scan, &files->scans, scan->done < LENGTH(scan_delays_ns));
-    arm_scan_timer(files);
-}
-
-void files_expect(struct files *files, const struct task_handle *task) {
-    if (files->scans.count == SCANS_MAX) /* its files are announced at their first sample */
-        return;
-    VECTOR_PUSH(&files->scans, (struct scan){.task = *task, .exec_ns = clock_ns(CLOCK_MONOTONIC)});
-    arm_scan_timer(files);
-}
-
-void files_note_walks(struct files *files, const struct raw_stack *stack, uint64_t walks) {
+void mapped_files_note_walks(struct mapped_files *files, const uint64_t *frames, size_t depth,
+                             uint64_t walks) {
     uint32_t last_id = 0;
-    for (const uint64_t *frame = stack->frames; frame < stack->frames + stack->depth; frame++) {
+    for (const uint64_t *frame = frames; frame < frames + depth; frame++) {
         if (frame_tag(*frame) != TAG_NATIVE || frame_file_id(*frame) == last_id)
             continue;
         last_id = frame_file_id(*frame);
-        struct file *file = table_pointer(&files->by_id, last_id);
+        struct mapped_file *file = table_pointer(&files->by_id, last_id);
         if (file)
             file->table.uses += walks;
     }
 }
 
-struct image *files_image(struct files *files, uint32_t id) {
-    struct file *file = table_pointer(&files->by_id, id);
+struct image *mapped_files_image(struct mapped_files *files, uint32_t id) {
+    struct mapped_file *file = table_pointer(&files->by_id, id);
     if (!file)
         return NULL;
-    age_touch(&file->age, files->options.aging);
+    expiry_touch(&file->expiry, files->options.clock);
     return file->image;
 }
 
-const struct runtime *files_runtime(const struct files *files, uint32_t id) {
-    const struct file *file = table_pointer(&files->by_id, id);
-    return file ? builds_runtime(files->options.builds, file->build) : NULL;
+uint32_t mapped_files_build(const struct mapped_files *files, uint32_t id) {
+    const struct mapped_file *file = table_pointer(&files->by_id, id);
+    return file ? file->build : 0;
 }
 
-bool files_pending_since(const struct files *files, int64_t time_ns) {
+bool mapped_files_pending_since(const struct mapped_files *files, int64_t time_ns) {
     int64_t overdue_ns = clock_ns(CLOCK_MONOTONIC) - OVERDUE_NS;
     TABLE_FOREACH(entry, &files->pending) {
         if ((int64_t)entry->number <= time_ns && (int64_t)entry->number > overdue_ns)
@@ -324,30 +278,30 @@ bool files_pending_since(const struct files *files, int64_t time_ns) {
 }
 
 static bool keep_file(struct table_entry *entry, void *context) {
-    struct files *files = context;
-    struct file *file = entry->pointer;
+    struct mapped_files *files = context;
+    struct mapped_file *file = entry->pointer;
     uint64_t idle = files->by_key.count > CROWDED_FILES ? IDLE_WINDOWS_CROWDED : IDLE_WINDOWS;
-    enum age_step step = age_advance(&file->age, files->options.aging, idle);
-    if (step == AGE_RETIRE) {
+    enum expiry_step step = expiry_advance(&file->expiry, files->options.clock, idle);
+    if (step == EXPIRY_RETIRE) {
         capture_remove_file(files->options.capture, entry->key);
         release_table(files, file);
     }
-    if (step != AGE_FREE)
+    if (step != EXPIRY_FREE)
         return true;
     release_table(files, file);
     table_remove(&files->by_id, file->id);
     table_remove(&files->by_id, file->former_id);
     table_remove(&files->pending, entry->key);
-    builds_release(files->options.builds, file->build);
+    files->options.update_build(files->options.context, file->build, NULL);
     images_forget(files->images, file->image);
     free(file);
     return false;
 }
 
-void files_expire(struct files *files) {
+void mapped_files_expire(struct mapped_files *files) {
     table_retain(&files->by_key, keep_file, files);
     TABLE_FOREACH(entry, &files->by_key)
-        ((struct file *)entry->pointer)->table.uses /= 2;
+        ((struct mapped_file *)entry->pointer)->table.uses /= 2;
     table_memory_want_none(files->memory);
     VECTOR_FOREACH(table, &files->space.tables)
         table_memory_want(files->memory, (*table)->first_word, (*table)->words);
@@ -355,27 +309,26 @@ void files_expire(struct files *files) {
     images_trim(files->images);
 }
 
-int files_new(sd_event *event, const struct files_options *options, struct files **ret) {
-    struct files *files = NEW(struct files);
+int mapped_files_new(sd_event *event, const struct mapped_files_options *options,
+                     struct mapped_files **ret) {
+    struct mapped_files *files = NEW(struct mapped_files);
     files->options = *options;
     struct images_options images = {
         .cache = options->cache,
-        .symbols = builds_symbols(options->builds),
+        .symbols = options->symbols,
         .context = files,
         .key_at = capture_file_key,
         .key_fd = capture_fds(options->capture).file_key,
         .settled = on_image_settled,
     };
     int r = images_new(event, &images, &files->images);
-    if (r >= 0)
-        r = timer_add(&files->scan_timer, event, 5 * NS_PER_MS, SD_EVENT_PRIORITY_NORMAL,
-                      on_scan_timer, files);
+
     if (r >= 0)
         r = table_memory_new(options->capture, on_memory_changed, files, &files->memory);
     if (r >= 0)
         r = worker_attach(table_memory_worker(files->memory), event, &files->memory_changed);
     if (r < 0) {
-        files_free(files);
+        mapped_files_free(files);
         return r;
     }
     files->space.capacity_words = table_memory_capacity_words(files->memory);
@@ -384,10 +337,10 @@ int files_new(sd_event *event, const struct files_options *options, struct files
     return 0;
 }
 
-void files_free(struct files *files) {
+void mapped_files_free(struct mapped_files *files) {
     if (!files)
         return;
-    timer_remove(&files->scan_timer);
+
     sd_event_source_disable_unref(files->memory_changed);
     table_memory_free(files->memory);
     images_free(files->images);
@@ -395,12 +348,12 @@ void files_free(struct files *files) {
     table_clear(&files->by_id);
     table_clear(&files->pending);
     VECTOR_FREE(&files->space.tables);
-    VECTOR_FREE(&files->scans);
+
     free(files);
 }
 
-static const char *longest_overdue(const struct files *files) {
-    const struct file *longest = NULL;
+static const char *longest_overdue(const struct mapped_files *files) {
+    const struct mapped_file *longest = NULL;
     int64_t earliest_ns = clock_ns(CLOCK_MONOTONIC) - OVERDUE_NS;
     TABLE_FOREACH(entry, &files->pending) {
         if ((int64_t)entry->number < earliest_ns) {
@@ -411,11 +364,11 @@ static const char *longest_overdue(const struct files *files) {
     return longest ? image_path(longest->image) : NULL;
 }
 
-struct files_status files_status(const struct files *files) {
+struct mapped_files_status mapped_files_status(const struct mapped_files *files) {
     uint64_t waiting = 0;
     VECTOR_FOREACH(table, &files->space.tables)
-        waiting += file_awaits_memory((struct file *)*table);
-    return (struct files_status){
+        waiting += file_awaits_memory((struct mapped_file *)*table);
+    return (struct mapped_files_status){
         .overdue_path = longest_overdue(files),
         .images = images_status(files->images),
         .evicted = files->evicted,

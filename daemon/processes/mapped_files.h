@@ -2,23 +2,26 @@
  * image from the id in a frame. */
 #pragma once
 
-#include "naming/dictionary.h"
+#include "capture/capture.h"
+#include "capture/expiry.h"
 #include "processes/images.h"
-#include "runtimes/builds.h"
 
-struct files;
+struct mapped_files;
 
-struct files_options {
+struct mapped_files_options {
     struct capture *capture;
-    const struct aging *aging;
+    const struct window_clock *clock;
     struct cache *cache;
     /* Called from the event loop when a file has stopped being pending. */
     void (*settled)(void *context);
+    /* For a file whose runtime had the number `old_build`, or 0: the number that it has now. Called
+     * when its image is ready, and with a NULL image when the file is forgotten. */
+    uint32_t (*update_build)(void *context, uint32_t old_build, const struct image *image);
+    const char *const *symbols; /* that `update_build` looks up in an image */
     void *context;
-    struct builds *builds;
 };
 
-struct files_status {
+struct mapped_files_status {
     struct images_status images;
     uint64_t
         evicted; /* tables that lost their place to a busier one, or found none for that reason */
@@ -28,28 +31,28 @@ struct files_status {
     const char *overdue_path; /* of a file that has been pending for long, or NULL; borrowed */
 };
 
-int files_new(sd_event *event, const struct files_options *options, struct files **ret);
-void files_free(struct files *files);
+int mapped_files_new(sd_event *event, const struct mapped_files_options *options,
+                     struct mapped_files **ret);
+void mapped_files_free(struct mapped_files *files);
 
-void files_announce(struct files *files, const struct file_event *event, const char *path);
-
-/* Look at what a new process has mapped, once its loader has had time to work. */
-void files_expect(struct files *files, const struct task_handle *task);
+void mapped_files_announce(struct mapped_files *files, const struct file_event *event,
+                           const char *path);
 
 /* Count the walks that found a stack towards keeping the tables that they used. */
-void files_note_walks(struct files *files, const struct raw_stack *stack, uint64_t walks);
+void mapped_files_note_walks(struct mapped_files *files, const uint64_t *frames, size_t depth,
+                             uint64_t walks);
 
-/* NULL if the announcement was lost. Borrowed until files_expire(). */
-struct image *files_image(struct files *files, uint32_t id);
+/* NULL if the announcement was lost. Borrowed until mapped_files_expire(). */
+struct image *mapped_files_image(struct mapped_files *files, uint32_t id);
 
-/* The runtime that the file holds, or NULL. */
-const struct runtime *files_runtime(const struct files *files, uint32_t id);
+/* The number of the runtime's build that the file holds, or 0. */
+uint32_t mapped_files_build(const struct mapped_files *files, uint32_t id);
 
 /* Whether a file announced at or before a CLOCK_MONOTONIC time still lacks its index or table, and
  * is worth waiting for. */
-bool files_pending_since(const struct files *files, int64_t time_ns);
+bool mapped_files_pending_since(const struct mapped_files *files, int64_t time_ns);
 
 /* Call after each window has finished. */
-void files_expire(struct files *files);
+void mapped_files_expire(struct mapped_files *files);
 
-struct files_status files_status(const struct files *files);
+struct mapped_files_status mapped_files_status(const struct mapped_files *files);

@@ -10,6 +10,7 @@ processes = declare_dependency(
       'jit.c',
       'mapped_files.c',
       'opener.c',
+      'prefetch.c',
       'quota.c',
       'sleepers.c',
       'table_space.c',

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/backoff.h"
+#include "base/table.h"
 #include "base/vector.h"
 #include "processes/child.h"
 
@@ -28,7 +29,7 @@ struct sleep {
 struct sleepers {
     sd_event *event;
     struct capture *capture;
-    const struct aging *aging;
+    const struct window_clock *clock;
     void (*read)(void *context);
     void *context;
 
@@ -41,11 +42,12 @@ struct sleepers {
     uint64_t abandoned;
 };
 
-struct sleepers *sleepers_new(sd_event *event, struct capture *capture, const struct aging *aging,
-                              void (*read)(void *context), void *context) {
+struct sleepers *sleepers_new(sd_event *event, struct capture *capture,
+                              const struct window_clock *clock, void (*read)(void *context),
+                              void *context) {
     struct sleepers *sleepers = NEW(struct sleepers);
     *sleepers = (struct sleepers){
-        .event = event, .capture = capture, .aging = aging, .read = read, .context = context};
+        .event = event, .capture = capture, .clock = clock, .read = read, .context = context};
     return sleepers;
 }
 
@@ -82,8 +84,8 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row) {
     sleep->sleeper = (struct sleeper){row->task, row->registers, row->switches};
     sleep->pid = row->pid;
     /* Only a walk has the kernel announce a file again, or finds that its table has come. */
-    bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->aging->open;
-    sleep->wanted_in = sleepers->aging->open;
+    bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->clock->open;
+    sleep->wanted_in = sleepers->clock->open;
     /* A mutex can change hands while this thread sleeps on. */
     bool may_have_owner = row->wait.flags & WAIT_MUTEX || sleep->result.owner_tid;
     if (sleep->result.user_stack == HASH_SKIPPED || may_have_owner || may_improve)
@@ -100,7 +102,7 @@ void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *even
         return;
     struct sleep *sleep = entry->pointer;
     sleep->result = (struct sleep_result){event->user_stack, owner_tid};
-    sleep->wanted_in = sleepers->aging->open;
+    sleep->wanted_in = sleepers->clock->open;
     sleep->lacked_table = event->end == WALK_TABLE_PENDING || event->end == WALK_NO_TABLE;
     if (event->end == WALK_TABLE_PENDING && sleep->attempts < ATTEMPTS_MAX) {
         sleep->attempts++;
@@ -192,7 +194,7 @@ struct sleep_result sleepers_result(struct sleepers *sleepers, uint64_t id) {
  * last finished window did not ask for is over. */
 static bool keep_sleep(struct table_entry *entry, void *context) {
     const struct sleepers *sleepers = context;
-    if (((struct sleep *)entry->pointer)->wanted_in >= sleepers->aging->finished)
+    if (((struct sleep *)entry->pointer)->wanted_in >= sleepers->clock->finished)
         return true;
     free(entry->pointer);
     return false;

@@ -4,7 +4,8 @@
 
 #include <systemd/sd-event.h>
 
-#include "naming/dictionary.h"
+#include "capture/capture.h"
+#include "capture/expiry.h"
 
 struct sleepers;
 
@@ -20,8 +21,9 @@ static inline uint64_t sleep_id(uint32_t tid, uint64_t switches) {
 
 /* `read` is called from the event loop each time that a child has ended. Its events are in the
  * ring by then. */
-struct sleepers *sleepers_new(sd_event *event, struct capture *capture, const struct aging *aging,
-                              void (*read)(void *context), void *context);
+struct sleepers *sleepers_new(sd_event *event, struct capture *capture,
+                              const struct window_clock *clock, void (*read)(void *context),
+                              void *context);
 void sleepers_free(struct sleepers *sleepers);
 
 /* Ask for the stack of a thread that a sweep found waiting. */

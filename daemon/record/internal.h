@@ -3,6 +3,8 @@
 
 #include "base/event.h"
 #include "naming/naming.h"
+#include "processes/prefetch.h"
+#include "processes/sleepers.h"
 #include "record/host.h"
 #include "record/recorder.h"
 #include "record/threads.h"
@@ -10,19 +12,26 @@
 struct recorder {
     struct recorder_options options;
     struct capture_sink sink;
-    struct aging aging;
-    struct knowledge knowledge;
+    struct window_clock clock;
+
+    struct mapped_files *files;
+    struct prefetch prefetch;
+    struct sleepers *sleepers;
+    struct runtimes *runtimes;
+    struct dictionary dictionary;
+    struct namer *namer;
+
     struct threads threads;
     struct host_totals host;
     struct recorder_status status;
     bool drain_failed, sweep_failed; /* the last of each */
 
-    struct tally *open;
+    struct raw_window *open;
     int64_t open_since_ns, open_until_ns; /* CLOCK_MONOTONIC, as are all times here */
-    VECTOR(struct tally *) closed;        /* oldest first */
+    VECTOR(struct raw_window *) closed;   /* oldest first */
     struct shares *shares;
-    struct tally *views[VIEW_COUNT];   /* those that are wanted */
-    VECTOR(struct sweep_row) reported; /* by a view's sweep */
+    struct raw_window *snapshots[SNAPSHOT_COUNT]; /* those that are wanted */
+    VECTOR(struct sweep_row) reported;            /* by a snapshot's sweep */
 
     int64_t started_ns;
     void (*stopped)(void *context);
@@ -30,19 +39,32 @@ struct recorder {
     struct timer drain_timer, naming_timer;
 };
 
-/* intake.c */
+/* sink.c */
 
-struct capture_sink intake_sink(struct recorder *recorder);
+struct capture_sink sink_new(struct recorder *recorder);
 /* Move the kernel's counts into the open window. */
-void intake_drain(struct recorder *recorder);
+void sink_drain(struct recorder *recorder);
 /* Read the ring, and drain early if that shows the need. */
-void intake_read_events(struct recorder *recorder);
+void sink_read_events(struct recorder *recorder);
 /* Where a thread is, and its wait so far. */
-struct tally_row intake_row_of_swept(struct recorder *recorder, const struct sweep_row *swept);
+struct raw_sample sink_sample_of_swept(struct recorder *recorder, const struct sweep_row *swept);
 /* Add the time that the sweep has found the thread to have waited. */
-void intake_add_wait(struct recorder *recorder, const struct sweep_row *swept, struct tally *tally);
+void sink_add_wait(struct recorder *recorder, const struct sweep_row *swept,
+                   struct raw_window *raw);
 
-/* views.c */
+/* shorten.c */
 
-/* A tally that is yet to be given its end. */
-struct tally *view_take(struct recorder *recorder, enum recorder_view view);
+enum stack_use {
+    STACK_OF_SAMPLE,
+    STACK_OF_WAIT,    /* the waiter's or the waker's */
+    STACK_OF_SLEEPER, /* a wait in progress, of which a thread has only one */
+};
+
+/* Charge the stacks to their process's share. Over the share, the user stack is replaced by a
+ * shorter one, and at worst the thread by one that stands for the whole process. */
+void shorten_to_share(struct recorder *recorder, struct thread_stacks *stacks, enum stack_use use);
+
+/* snapshot.c */
+
+/* A raw that is yet to be given its end. */
+struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot);

@@ -6,14 +6,8 @@
 #include "profile/profile.h"
 #include "record/interruptions.h"
 #include "record/shares.h"
-#include "runtimes/functions.h"
-#include "runtimes/instances.h"
-
-enum recorder_view {
-    VIEW_OPEN_WINDOW, /* the window so far, under the sequence number that it will have */
-    VIEW_THREADS,     /* a sample for each thread: where it is now, and for how long */
-    VIEW_COUNT,
-};
+#include "record/snapshot.h"
+#include "runtimes/runtimes.h"
 
 struct recorder_options {
     struct capture *capture; /* outlives the recorder */
@@ -28,9 +22,9 @@ struct recorder_options {
     void (*ready)(void *context);
     /* Takes over the profile. Windows come in order. */
     void (*window)(void *context, struct profile *window);
-    /* Borrows the profile. Every window before the view's has been handed over. The profile is NULL
-     * if the view's own window has been, too. */
-    void (*view)(void *context, enum recorder_view view, const struct profile *profile);
+    /* Borrows the profile. Every window before the snapshot's has been handed over. The profile is
+     * NULL if the snapshot's own window has been, too. */
+    void (*snapshot)(void *context, enum snapshot snapshot, const struct profile *profile);
 };
 
 struct recorder;
@@ -40,9 +34,9 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
 void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(recorder)
 
-/* Drain now, and call `view` once names and stacks have come: within three seconds. One of each
+/* Drain now, and call `snapshot` once names and stacks have come: within three seconds. One of each
  * sort at a time. */
-void recorder_request_view(struct recorder *recorder, enum recorder_view view);
+void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot);
 
 /* End the open window, and call `stopped` once it has been handed over. */
 void recorder_stop(struct recorder *recorder, void (*stopped)(void *context));
@@ -56,10 +50,8 @@ struct recorder_status {
     uint64_t recorded[PART_COUNT], lost[PART_COUNT]; /* by kind */
     uint64_t stack_ends[STACK_END_COUNT];
     uint64_t readers_abandoned;
-    struct files_status files;
-    const struct builds *builds; /* these two are borrowed from the recorder */
-    const struct codes *codes;
-    struct processes_status processes;
+    struct mapped_files_status files;
+    struct runtimes_status runtimes;
     struct over_shares over_shares;
     struct interruptions interruptions;
 };

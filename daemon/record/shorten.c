@@ -1,14 +1,13 @@
-#include "record/shorten.h"
-
+/* Shortens the stacks of a process that is over its share. */
 #include <string.h>
 
-#include "profile/profile.h"
+#include "record/internal.h"
 
 static struct frame_list frames_of(const struct raw_stack *stack) {
     return stack ? (struct frame_list){stack->frames, stack->depth} : (struct frame_list){0};
 }
 
-static uint64_t add_shortened(struct catalog *catalog, const struct raw_stack *whole,
+static uint64_t add_shortened(struct dictionary *dictionary, const struct raw_stack *whole,
                               struct frame_list shortened) {
     struct stack_event event;
     event.depth = shortened.depth;
@@ -19,41 +18,42 @@ static uint64_t add_shortened(struct catalog *catalog, const struct raw_stack *w
     for (size_t i = 0; i < shortened.depth; i++)
         event.hash = hash_mix(event.hash, event.frames[i] = shortened.frames[i]);
     event.hash = hash_finish(event.hash);
-    catalog_add_stack(catalog, &event);
+    dictionary_add_stack(dictionary, &event);
     return event.hash;
 }
 
 /* A process that keeps renaming itself must not make a new one of these each time. */
-static uint64_t add_omitted_thread(struct catalog *catalog, const struct raw_thread *thread,
+static uint64_t add_omitted_thread(struct dictionary *dictionary, const struct raw_thread *thread,
                                    const char comm[COMM_BYTES]) {
     struct thread_labels labels = thread->labels;
     labels.tid = 0;
     strncpy(labels.name, MARKER_OMITTED, COMM_BYTES);
     memcpy(labels.comm, comm, COMM_BYTES);
-    return catalog_add_labels(catalog, &labels, thread->cgroup);
+    return dictionary_add_labels(dictionary, &labels, thread->cgroup);
 }
 
-void site_admit(struct thread_stacks *site, enum site_use use, struct shares *shares,
-                struct catalog *catalog) {
-    const struct raw_thread *thread = catalog_thread(catalog, site->thread);
-    const struct raw_stack *user = catalog_stack(catalog, site->user_stack);
+void shorten_to_share(struct recorder *recorder, struct thread_stacks *stacks, enum stack_use use) {
+    struct dictionary *dictionary = &recorder->dictionary;
+    const struct raw_thread *thread = dictionary_thread(dictionary, stacks->thread);
+    const struct raw_stack *user = dictionary_stack(dictionary, stacks->user_stack);
     if (thread) {
         struct share_request request = {
             .labels = &thread->labels,
-            .thread = use == SITE_OF_SLEEPER ? 0 : site->thread,
-            .for_wait = use != SITE_OF_SAMPLE,
+            .thread = use == STACK_OF_SLEEPER ? 0 : stacks->thread,
+            .for_wait = use != STACK_OF_SAMPLE,
             .user = frames_of(user),
-            .kernel = frames_of(catalog_stack(catalog, site->kernel_stack)),
+            .kernel = frames_of(dictionary_stack(dictionary, stacks->kernel_stack)),
         };
-        enum shortening detail = shares_charge(shares, &request);
+        enum shortening detail = shares_charge(recorder->shares, &request);
         uint64_t buffer[SHORTENED_FRAMES_MAX];
         struct frame_list shortened = frames_shorten(request.user, detail, buffer);
         if (user && shortened.frames == buffer) {
-            catalog_release_stack(catalog, site->user_stack);
-            site->user_stack = add_shortened(catalog, user, shortened);
+            dictionary_release_stack(dictionary, stacks->user_stack);
+            stacks->user_stack = add_shortened(dictionary, user, shortened);
         }
         if (detail == KEEP_NONE && request.thread)
-            site->thread = add_omitted_thread(catalog, thread, shares_comm(shares, &request));
+            stacks->thread =
+                add_omitted_thread(dictionary, thread, shares_comm(recorder->shares, &request));
     }
-    catalog_hold_stack(catalog, site->user_stack);
+    dictionary_hold_stack(dictionary, stacks->user_stack);
 }

@@ -1,38 +1,37 @@
-/* Takes what the kernel hands over into the catalog and the open window. */
+/* Takes what the kernel hands over into the dictionary and the open window. */
 #include "base/units.h"
 #include "record/internal.h"
-#include "record/shorten.h"
 
 /* Past so many in a window, brief threads share their counters: a fork storm must neither fill the
  * memory nor push the history out of the store. */
 #define BRIEF_THREADS_MAX 10000
 #define BRIEF_RUN_NS (10 * NS_PER_MS)
 
-/* A window with more rows gets no early drains, so that the count maps bound its growth. */
-#define EARLY_DRAIN_ROWS_MAX 100000
+/* A window with more samples gets no early drains, so that the count maps bound its growth. */
+#define EARLY_DRAIN_SAMPLES_MAX 100000
 /* Only a drain shows whose new stacks these are, and which of them need not be kept. */
 #define EARLY_DRAIN_STACK_BYTES (4 * MIB)
 
 static void on_stack(void *context, const struct stack_event *event) {
-    catalog_add_stack(&((struct recorder *)context)->knowledge.catalog, event);
+    dictionary_add_stack(&((struct recorder *)context)->dictionary, event);
 }
 
 static void on_thread(void *context, const struct thread_event *event, const char *cgroup) {
-    catalog_add_thread(&((struct recorder *)context)->knowledge.catalog, event, cgroup);
+    dictionary_add_thread(&((struct recorder *)context)->dictionary, event, cgroup);
 }
 
 static void on_file(void *context, const struct file_event *event, const char *path) {
-    files_announce(((struct recorder *)context)->knowledge.files, event, path);
+    mapped_files_announce(((struct recorder *)context)->files, event, path);
 }
 
 static void on_scan(void *context, const struct scan_event *event) {
-    files_expect(((struct recorder *)context)->knowledge.files, &event->task);
+    prefetch_add(&((struct recorder *)context)->prefetch, &event->task);
 }
 
 static void on_sleeper(void *context, const struct sleeper_event *event) {
     struct recorder *recorder = context;
-    catalog_hold_stack(&recorder->knowledge.catalog, event->user_stack);
-    sleepers_answer(recorder->knowledge.sleepers, event,
+    dictionary_hold_stack(&recorder->dictionary, event->user_stack);
+    sleepers_answer(recorder->sleepers, event,
                     threads_translate_tid(&recorder->threads, event->tid, event->owner));
 }
 
@@ -41,35 +40,35 @@ static void on_thread_exit(void *context, const struct exit_event *event) {
     struct thread_totals totals = event->totals;
     if (totals.run_ns < BRIEF_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
         ++recorder->open->brief_threads > BRIEF_THREADS_MAX)
-        totals.thread = catalog_pool_thread(&recorder->knowledge.catalog, totals.thread);
+        totals.thread = dictionary_pool_thread(&recorder->dictionary, totals.thread);
     threads_note_exit(&recorder->threads, &totals, recorder->open);
 }
 
-static void on_code(void *context, const struct code_event *event) {
-    struct knowledge *knowledge = &((struct recorder *)context)->knowledge;
-    codes_add(&knowledge->codes, &knowledge->builds, event);
+static void on_function(void *context, const struct code_event *event) {
+    runtimes_add_function(((struct recorder *)context)->runtimes, event);
 }
 
 static void on_process(void *context, const struct process_event *event) {
-    processes_announce(((struct recorder *)context)->knowledge.processes, event);
+    runtimes_add_instance(((struct recorder *)context)->runtimes, event);
 }
 
 static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
     struct recorder *recorder = context;
-    struct catalog *catalog = &recorder->knowledge.catalog;
-    const struct raw_stack *stack = catalog_stack(catalog, key->stacks.user_stack);
+    struct dictionary *dictionary = &recorder->dictionary;
+    const struct raw_stack *stack = dictionary_stack(dictionary, key->stacks.user_stack);
     if (stack)
-        files_note_walks(recorder->knowledge.files, stack, value->records);
+        mapped_files_note_walks(recorder->files, stack->frames, stack->depth, value->records);
     if (stack && stack->process && key->kind == COUNT_CPU)
-        processes_note_samples(recorder->knowledge.processes, stack, value->records);
+        runtimes_note_samples(recorder->runtimes, stack->process, stack->frames, stack->depth,
+                              value->records);
 
-    struct tally_row row = {.key = *key, .value = *value};
+    struct raw_sample sample = {.key = *key, .value = *value};
     bool sampled = key->kind == COUNT_CPU || key->kind == COUNT_FAULTS;
-    site_admit(&row.key.stacks, sampled ? SITE_OF_SAMPLE : SITE_OF_WAIT, recorder->shares, catalog);
-    site_admit(&row.key.waker, SITE_OF_WAIT, recorder->shares, catalog);
-    catalog_note_counted(catalog, row.key.stacks.thread);
-    catalog_note_counted(catalog, row.key.waker.thread);
-    tally_add(recorder->open, &row);
+    shorten_to_share(recorder, &sample.key.stacks, sampled ? STACK_OF_SAMPLE : STACK_OF_WAIT);
+    shorten_to_share(recorder, &sample.key.waker, STACK_OF_WAIT);
+    dictionary_note_counted(dictionary, sample.key.stacks.thread);
+    dictionary_note_counted(dictionary, sample.key.waker.thread);
+    raw_window_add(recorder->open, &sample);
 }
 
 static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
@@ -80,12 +79,12 @@ static bool has_sleep(const struct sweep_row *swept) {
     return swept->kind != COUNT_CPU && swept->registers;
 }
 
-struct tally_row intake_row_of_swept(struct recorder *recorder, const struct sweep_row *swept) {
+struct raw_sample sink_sample_of_swept(struct recorder *recorder, const struct sweep_row *swept) {
     if (has_sleep(swept))
-        sleepers_want(recorder->knowledge.sleepers, swept);
-    catalog_hold_stack(&recorder->knowledge.catalog, swept->sampled_user_stack);
+        sleepers_want(recorder->sleepers, swept);
+    dictionary_hold_stack(&recorder->dictionary, swept->sampled_user_stack);
     uint64_t began = swept->wait_began ?: (uint64_t)recorder->started_ns;
-    return (struct tally_row){
+    return (struct raw_sample){
         .key.stacks = {swept->totals.thread, swept->sampled_user_stack, swept->kernel_stack},
         .key.wait = swept->wait,
         .key.kind = swept->kind,
@@ -98,47 +97,47 @@ struct tally_row intake_row_of_swept(struct recorder *recorder, const struct swe
     };
 }
 
-void intake_add_wait(struct recorder *recorder, const struct sweep_row *swept,
-                     struct tally *tally) {
-    struct tally_row row = intake_row_of_swept(recorder, swept), throttled = row;
+void sink_add_wait(struct recorder *recorder, const struct sweep_row *swept,
+                   struct raw_window *raw) {
+    struct raw_sample sample = sink_sample_of_swept(recorder, swept), throttled = sample;
     throttled.key.kind = COUNT_THROTTLED;
     throttled.value.total = swept->throttled_ns;
     if (throttled.value.total)
-        tally_add(tally, &throttled);
-    if (row.key.kind == COUNT_THROTTLED)
-        row.key.kind = COUNT_RUNQUEUE;
-    row.value.total -= swept->throttled_ns;
-    if (row.value.total)
-        tally_add(tally, &row);
+        raw_window_add(raw, &throttled);
+    if (sample.key.kind == COUNT_THROTTLED)
+        sample.key.kind = COUNT_RUNQUEUE;
+    sample.value.total -= swept->throttled_ns;
+    if (sample.value.total)
+        raw_window_add(raw, &sample);
 }
 
 static void on_swept(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_note_swept(&recorder->threads, swept, recorder->open);
-    catalog_note_counted(&recorder->knowledge.catalog, swept->totals.thread);
+    dictionary_note_counted(&recorder->dictionary, swept->totals.thread);
     if (swept->waited_ns)
-        intake_add_wait(recorder, swept, recorder->open);
+        sink_add_wait(recorder, swept, recorder->open);
     else if (has_sleep(swept) && recorder->threads.sweeps == 0)
-        sleepers_want(recorder->knowledge.sleepers, swept);
+        sleepers_want(recorder->sleepers, swept);
 }
 
-struct capture_sink intake_sink(struct recorder *recorder) {
+struct capture_sink sink_new(struct recorder *recorder) {
     return (struct capture_sink){recorder, on_stack,   on_thread,      on_file,
                                  on_scan,  on_sleeper, on_thread_exit, on_count,
-                                 on_lost,  on_swept,   on_code,        on_process};
+                                 on_lost,  on_swept,   on_function,    on_process};
 }
 
-void intake_drain(struct recorder *recorder) {
+void sink_drain(struct recorder *recorder) {
     shares_advance(recorder->shares, clock_ns(CLOCK_MONOTONIC));
-    catalog_begin_drain(&recorder->knowledge.catalog);
+    dictionary_begin_drain(&recorder->dictionary);
     recorder->drain_failed = capture_drain(recorder->options.capture, &recorder->sink) < 0;
-    catalog_end_drain(&recorder->knowledge.catalog);
+    dictionary_end_drain(&recorder->dictionary);
 }
 
-void intake_read_events(struct recorder *recorder) {
+void sink_read_events(struct recorder *recorder) {
     struct capture *capture = recorder->options.capture;
     capture_read_events(capture, &recorder->sink);
-    if (recorder->knowledge.catalog.stack_bytes_added > EARLY_DRAIN_STACK_BYTES ||
-        (capture_needs_drain(capture) && recorder->open->rows.count < EARLY_DRAIN_ROWS_MAX))
-        intake_drain(recorder);
+    if (recorder->dictionary.stack_bytes_added > EARLY_DRAIN_STACK_BYTES ||
+        (capture_needs_drain(capture) && recorder->open->samples.count < EARLY_DRAIN_SAMPLES_MAX))
+        sink_drain(recorder);
 }

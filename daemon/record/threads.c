@@ -31,9 +31,9 @@ static uint64_t system_part(uint64_t run_ns, const struct thread_totals *before,
     return system ? (uint64_t)((unsigned __int128)run_ns * system / (user + system)) : 0;
 }
 
-static void count_growth(struct tally *tally, const struct thread_totals *before,
+static void count_growth(struct raw_window *raw, const struct thread_totals *before,
                          const struct thread_totals *now) {
-    uint64_t *values = tally_counters(tally, now->thread);
+    uint64_t *values = raw_window_counters(raw, now->thread);
     uint64_t run_ns = growth(before->run_ns, now->run_ns);
     uint64_t system_ns = system_part(run_ns, before, now);
     values[THREAD_USER_US] += run_ns - system_ns;
@@ -57,13 +57,13 @@ static bool is_same_thread(const struct known_thread *known, const struct thread
 /* A thread first met counts from its birth if that was since `new_since_ns`. An older one was there
  * before the recording, or has been moved into its scope, and counts from now. */
 static void count_totals(const struct known_thread *known, const struct thread_totals *totals,
-                         int64_t new_since_ns, struct tally *tally) {
+                         int64_t new_since_ns, struct raw_window *raw) {
     static const struct thread_totals birth;
-    tally_note_wait_level(tally, totals->wait_level);
+    raw_window_note_wait_level(raw, totals->wait_level);
     if (is_same_thread(known, totals))
-        count_growth(tally, &known->totals, totals);
+        count_growth(raw, &known->totals, totals);
     else if (new_since_ns && (int64_t)totals->started >= new_since_ns)
-        count_growth(tally, &birth, totals);
+        count_growth(raw, &birth, totals);
 }
 
 static void forget_namespace_tid(struct threads *threads, const struct known_thread *known) {
@@ -73,12 +73,12 @@ static void forget_namespace_tid(struct threads *threads, const struct known_thr
 }
 
 void threads_count_swept(const struct threads *threads, const struct sweep_row *row,
-                         struct tally *tally) {
+                         struct raw_window *raw) {
     const struct known_thread *known = table_pointer(&threads->by_tid, row->totals.tid);
-    count_totals(known, &row->totals, threads->swept_ns, tally);
+    count_totals(known, &row->totals, threads->swept_ns, raw);
     int counter = row->kind == COUNT_BLOCKED ? THREAD_BLOCKED_US : THREAD_RUNNABLE_US;
     if (row->waited_ns)
-        tally_counters(tally, row->totals.thread)[counter] += row->waited_ns;
+        raw_window_counters(raw, row->totals.thread)[counter] += row->waited_ns;
 }
 
 static struct known_thread *identify(struct threads *threads, const struct sweep_row *row) {
@@ -100,17 +100,18 @@ void threads_identify(struct threads *threads, const struct sweep_row *row) {
     identify(threads, row);
 }
 
-void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally) {
-    threads_count_swept(threads, row, tally);
+void threads_note_swept(struct threads *threads, const struct sweep_row *row,
+                        struct raw_window *raw) {
+    threads_count_swept(threads, row, raw);
     identify(threads, row)->totals = row->totals;
 }
 
 /* A row that the sweep took just before the exit may still come, and must find an entry. */
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
-                       struct tally *tally) {
+                       struct raw_window *raw) {
     struct known_thread *known = table_pointer(&threads->by_tid, totals->tid);
     /* It may have been exiting already at the last sweep, which then passed over it. */
-    count_totals(known, totals, threads->swept_before_ns ?: threads->swept_ns, tally);
+    count_totals(known, totals, threads->swept_before_ns ?: threads->swept_ns, raw);
     if (!known && threads->sweeping)
         known = table_insert(&threads->by_tid, totals->tid)->pointer = NEW(struct known_thread);
     if (known) {
@@ -145,15 +146,15 @@ void threads_end_sweep(struct threads *threads, int64_t began_ns) {
     threads->swept_ns = began_ns;
 }
 
-uint32_t threads_translate_tid(const struct threads *threads, uint32_t viewer_tid,
+uint32_t threads_translate_tid(const struct threads *threads, uint32_t snapshoter_tid,
                                uint32_t namespace_tid) {
-    const struct known_thread *viewer = table_pointer(&threads->by_tid, viewer_tid);
-    if (!viewer)
+    const struct known_thread *snapshoter = table_pointer(&threads->by_tid, snapshoter_tid);
+    if (!snapshoter)
         return 0;
-    if (!viewer->pid_namespace)
+    if (!snapshoter->pid_namespace)
         return namespace_tid;
     return table_number(&threads->by_namespace_tid,
-                        namespace_key(viewer->pid_namespace, namespace_tid));
+                        namespace_key(snapshoter->pid_namespace, namespace_tid));
 }
 
 void threads_clear(struct threads *threads) {

@@ -15,14 +15,15 @@ struct threads {
 
 /* For threads_translate_tid() alone. */
 void threads_identify(struct threads *threads, const struct sweep_row *row);
-/* Add to the tally what the thread has done since it was last noted. */
+/* Add to the raw what the thread has done since it was last noted. */
 void threads_count_swept(const struct threads *threads, const struct sweep_row *row,
-                         struct tally *tally);
+                         struct raw_window *raw);
 
 /* Both of these, and later counts begin here. */
-void threads_note_swept(struct threads *threads, const struct sweep_row *row, struct tally *tally);
+void threads_note_swept(struct threads *threads, const struct sweep_row *row,
+                        struct raw_window *raw);
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
-                       struct tally *tally);
+                       struct raw_window *raw);
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals);
 
@@ -30,8 +31,8 @@ void threads_begin_sweep(struct threads *threads);
 /* Forget the threads that have left the scope. */
 void threads_end_sweep(struct threads *threads, int64_t began_ns);
 
-/* The host's tid for the thread that `viewer_tid` knows as `namespace_tid`, or 0. */
-uint32_t threads_translate_tid(const struct threads *threads, uint32_t viewer_tid,
+/* The host's tid for the thread that `snapshoter_tid` knows as `namespace_tid`, or 0. */
+uint32_t threads_translate_tid(const struct threads *threads, uint32_t snapshoter_tid,
                                uint32_t namespace_tid);
 
 void threads_clear(struct threads *threads);

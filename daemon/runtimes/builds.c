@@ -7,19 +7,17 @@ static const struct runtime *const runtimes[] = {&python_runtime, &java_runtime,
 void builds_clear(struct builds *builds) {
     for (uint32_t number = 1; number <= builds->last; number++)
         free(builds->by_number[number].path);
-    VECTOR_FREE(&builds->symbols);
-    memset(builds->by_number, 0, (builds->last + 1) * sizeof(*builds->by_number));
-    builds->last = builds->newest = 0;
 }
 
-const char *const *builds_symbols(struct builds *builds) {
-    if (builds->symbols.count)
-        return builds->symbols.items;
+const char *const *builds_symbols(void) {
+    static VECTOR(const char *) symbols;
+    if (symbols.count)
+        return symbols.items;
     for (size_t i = 0; i < LENGTH(runtimes); i++)
         for (const char *const *symbol = runtimes[i]->symbols; *symbol; symbol++)
-            VECTOR_PUSH(&builds->symbols, *symbol);
-    VECTOR_PUSH(&builds->symbols, NULL);
-    return builds->symbols.items;
+            VECTOR_PUSH(&symbols, *symbol);
+    VECTOR_PUSH(&symbols, NULL);
+    return symbols.items;
 }
 
 static bool builds_agree(const struct runtime_build *a, const struct runtime_build *b) {

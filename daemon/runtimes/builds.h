@@ -18,13 +18,12 @@ struct builds {
     uint32_t last;    /* the highest number */
     uint32_t newest;  /* the number that was given last */
     uint64_t refused; /* builds that found no number */
-    VECTOR(const char *) symbols;
 };
 
 void builds_clear(struct builds *builds);
 
-/* For images_options.symbols. Borrowed. */
-const char *const *builds_symbols(struct builds *builds);
+/* The symbols by which runtimes are recognised, for images_options.symbols. Never freed. */
+const char *const *builds_symbols(void);
 
 /* The number of a build, held for the file at `path`; 0 if all are held for others. */
 uint32_t builds_hold(struct builds *builds, const struct runtime_build *build, const char *path);

@@ -1,8 +1,7 @@
-#include "runtimes/functions.h"
+/* The interpreted functions that frames refer to by id. The kernel describes each once. */
+#include "runtimes/internal.h"
 
 #include <string.h>
-
-#include "base/units.h"
 
 /* Room for some 30,000 functions. As it runs out, new ones go without their lines. */
 #define BYTES_MAX (10 * MIB)
@@ -10,78 +9,78 @@
 #define OVERHEAD_BYTES 96 /* of the table and the allocator */
 #define IDLE_WINDOWS 6
 
-struct known_code {
-    struct age age;
+struct known_function {
+    struct expiry expiry;
     const struct runtime *runtime;
-    struct source_code code;
+    struct source_function function;
 };
 
-static size_t known_bytes(const struct known_code *known) {
-    const struct source_code *code = &known->code;
-    return sizeof(*known) + OVERHEAD_BYTES + strlen(code->name) + strlen(code->file ?: "") +
-           code->lines.capacity * sizeof(*code->lines.items);
+static size_t known_bytes(const struct known_function *known) {
+    const struct source_function *function = &known->function;
+    return sizeof(*known) + OVERHEAD_BYTES + strlen(function->name) + strlen(function->file ?: "") +
+           function->lines.capacity * sizeof(*function->lines.items);
 }
 
-void codes_add(struct codes *codes, const struct builds *builds, const struct code_event *event) {
-    const struct runtime *runtime = builds_runtime(builds, event->build);
-    struct known_code *known = table_pointer(&codes->by_id, event->id);
-    if (!known && (!runtime || !runtime->describe_code || codes->bytes > BYTES_MAX)) {
-        codes->dropped++;
-        capture_forget_hash(codes->capture, event->id);
+void runtimes_add_function(struct runtimes *runtimes, const struct code_event *event) {
+    const struct runtime *runtime = builds_runtime(&runtimes->builds, event->build);
+    struct known_function *known = table_pointer(&runtimes->functions, event->id);
+    if (!known && (!runtime || !runtime->describe_code || runtimes->function_bytes > BYTES_MAX)) {
+        runtimes->functions_dropped++;
+        capture_forget_hash(runtimes->options.capture, event->id);
         return;
     }
     if (!known) {
-        known = table_insert(&codes->by_id, event->id)->pointer = NEW(struct known_code);
+        known = table_insert(&runtimes->functions, event->id)->pointer = NEW(struct known_function);
         known->runtime = runtime;
-        runtime->describe_code(event->words, event->size, &known->code);
-        if (codes->bytes > BYTES_MAX_WITH_LINES)
-            VECTOR_FREE(&known->code.lines);
-        codes->bytes += known_bytes(known);
+        runtime->describe_code(event->words, event->size, &known->function);
+        if (runtimes->function_bytes > BYTES_MAX_WITH_LINES)
+            VECTOR_FREE(&known->function.lines);
+        runtimes->function_bytes += known_bytes(known);
     }
-    age_touch(&known->age, codes->aging);
+    expiry_touch(&known->expiry, runtimes->options.clock);
 }
 
-static struct known_code *known_of_frame(const struct codes *codes, uint64_t frame) {
-    return table_pointer(&codes->by_id, frame_rest(frame) >> CODE_POSITION_BITS);
+static struct known_function *known_of_frame(const struct runtimes *runtimes, uint64_t frame) {
+    return table_pointer(&runtimes->functions, frame_rest(frame) >> CODE_POSITION_BITS);
 }
 
-const struct runtime *codes_runtime(const struct codes *codes, uint64_t frame) {
-    const struct known_code *known = known_of_frame(codes, frame);
+const struct runtime *runtimes_of_frame(const struct runtimes *runtimes, uint64_t frame) {
+    const struct known_function *known = known_of_frame(runtimes, frame);
     return known ? known->runtime : NULL;
 }
 
-const struct source_code *codes_find(struct codes *codes, uint64_t frame) {
-    struct known_code *known = known_of_frame(codes, frame);
+const struct source_function *runtimes_find_function(struct runtimes *runtimes, uint64_t frame) {
+    struct known_function *known = known_of_frame(runtimes, frame);
     if (!known)
         return NULL;
-    age_touch(&known->age, codes->aging);
-    return &known->code;
+    expiry_touch(&known->expiry, runtimes->options.clock);
+    return &known->function;
 }
 
-static void known_free(struct codes *codes, struct known_code *known) {
-    codes->bytes -= known_bytes(known);
-    source_code_clear(&known->code);
+static void known_free(struct runtimes *runtimes, struct known_function *known) {
+    runtimes->function_bytes -= known_bytes(known);
+    source_function_clear(&known->function);
     free(known);
 }
 
-static bool keep_code(struct table_entry *entry, void *context) {
-    struct codes *codes = context;
-    uint64_t idle = codes->bytes > BYTES_MAX / 2 ? 1 : IDLE_WINDOWS;
-    enum age_step step = age_advance(entry->pointer, codes->aging, idle);
-    if (step == AGE_RETIRE)
-        capture_forget_hash(codes->capture, entry->key);
-    if (step == AGE_FREE)
-        known_free(codes, entry->pointer);
-    return step != AGE_FREE;
+static bool keep_function(struct table_entry *entry, void *context) {
+    struct runtimes *runtimes = context;
+    uint64_t idle = runtimes->function_bytes > BYTES_MAX / 2 ? 1 : IDLE_WINDOWS;
+    enum expiry_step step = expiry_advance(entry->pointer, runtimes->options.clock, idle);
+    if (step == EXPIRY_RETIRE)
+        capture_forget_hash(runtimes->options.capture, entry->key);
+    if (step == EXPIRY_FREE)
+        known_free(runtimes, entry->pointer);
+    return step != EXPIRY_FREE;
 }
 
-void codes_expire(struct codes *codes) {
-    table_retain(&codes->by_id, keep_code, codes);
+void functions_expire(struct runtimes *runtimes) {
+    table_retain(&runtimes->functions, keep_function, runtimes);
 }
 
-void codes_clear(struct codes *codes) {
-    TABLE_FOREACH(entry, &codes->by_id) {
-        known_free(codes, entry->pointer);
+void functions_clear(struct runtimes *runtimes) {
+    TABLE_FOREACH(entry, &runtimes->functions) {
+        known_free(runtimes, entry->pointer);
     }
-    table_clear(&codes->by_id);
+    table_clear(&runtimes->functions);
 }

@@ -12,15 +12,15 @@
 
 /* The child sends each finding as it has it, so that a later step that hangs loses no earlier one:
  * the command; a byte, with /tmp; a stamp, with the map. */
-struct visit {
-    const struct visit_request *request; /* for the child */
-    int sockets[2];                      /* ours and the child's */
+struct inspection {
+    const struct inspection_request *request; /* for the child */
+    int sockets[2];                           /* ours and the child's */
     struct child *child;
-    void (*ended)(void *context, const struct visit_result *result);
+    void (*ended)(void *context, const struct inspection_result *result);
     void *context;
 };
 
-static int look_at_map(const struct visit_request *request, int socket_fd) {
+static int read_perf_map(const struct inspection_request *request, int socket_fd) {
     bool private = false;
     AUTO_CLOSE int tmp_fd =
         request->tmp_fd >= 0 ? request->tmp_fd : jit_open_tmp(&request->process, &private);
@@ -35,56 +35,57 @@ static int look_at_map(const struct visit_request *request, int socket_fd) {
     return map_fd < 0 ? map_fd : io_send_with_fd(socket_fd, &stamp, sizeof(stamp), map_fd);
 }
 
-static int visit_in_child(void *context) {
-    const struct visit *visit = context;
-    const struct visit_request *request = visit->request;
+static int inspect_in_child(void *context) {
+    const struct inspection *inspection = context;
+    const struct inspection_request *request = inspection->request;
     struct command command = {0};
     if (request->runtime)
         command = command_read(request->runtime, request->process.pid);
-    io_send_with_fd(visit->sockets[1], &command, sizeof(command), -1);
-    return request->wants_map ? look_at_map(request, visit->sockets[1]) : 0;
+    io_send_with_fd(inspection->sockets[1], &command, sizeof(command), -1);
+    return request->wants_map ? read_perf_map(request, inspection->sockets[1]) : 0;
 }
 
 static void on_child_ended(void *context, int error) {
-    const struct visit *visit = context;
-    struct visit_result result = {.error = error};
-    int socket_fd = visit->sockets[0];
+    const struct inspection *inspection = context;
+    struct inspection_result result = {.error = error};
+    int socket_fd = inspection->sockets[0];
     io_receive_with_fd(socket_fd, &result.command, sizeof(result.command));
     result.tmp_fd = io_receive_with_fd(socket_fd, &(bool){0}, sizeof(bool));
     AUTO_CLOSE int map_fd = io_receive_with_fd(socket_fd, &result.stamp, sizeof(result.stamp));
     if (map_fd >= 0)
         result.error = perf_map_map(map_fd, &result.map);
-    visit->ended(visit->context, &result);
+    inspection->ended(inspection->context, &result);
 }
 
-int visit_start(sd_event *event, const struct visit_request *request,
-                void (*ended)(void *context, const struct visit_result *result), void *context,
-                struct visit **ret) {
-    AUTO(visit) *visit = NEW(struct visit);
-    *visit = (struct visit){request, {-1, -1}, NULL, ended, context};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, visit->sockets) < 0)
+int inspection_start(sd_event *event, const struct inspection_request *request,
+                     void (*ended)(void *context, const struct inspection_result *result),
+                     void *context, struct inspection **ret) {
+    AUTO(inspection) *inspection = NEW(struct inspection);
+    *inspection = (struct inspection){request, {-1, -1}, NULL, ended, context};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, inspection->sockets) <
+        0)
         return -errno;
     struct child_options options = {
-        .run = visit_in_child,
+        .run = inspect_in_child,
         .ended = on_child_ended,
-        .context = visit,
-        .kept_fds = (int[]){visit->sockets[1], request->tmp_fd},
+        .context = inspection,
+        .kept_fds = (int[]){inspection->sockets[1], request->tmp_fd},
         .kept_count = 2,
         .deadline_ns = DEADLINE_NS,
     };
-    int error = child_start(event, &options, &visit->child);
+    int error = child_start(event, &options, &inspection->child);
     if (error < 0)
         return error;
-    fd_cleanup(&visit->sockets[1]);
-    *ret = MOVE(visit);
+    fd_cleanup(&inspection->sockets[1]);
+    *ret = MOVE(inspection);
     return 0;
 }
 
-void visit_free(struct visit *visit) {
-    if (!visit)
+void inspection_free(struct inspection *inspection) {
+    if (!inspection)
         return;
-    child_free(visit->child);
-    fd_cleanup(&visit->sockets[0]);
-    fd_cleanup(&visit->sockets[1]);
-    free(visit);
+    child_free(inspection->child);
+    fd_cleanup(&inspection->sockets[0]);
+    fd_cleanup(&inspection->sockets[1]);
+    free(inspection);
 }

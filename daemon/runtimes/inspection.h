@@ -5,18 +5,18 @@
 #include "processes/jit.h"
 #include "runtimes/command.h"
 
-struct visit_request {
+struct inspection_request {
     struct jit_process process;
     const struct runtime *runtime; /* to have the command line read; or NULL */
 
     bool wants_map;
-    int tmp_fd; /* from an earlier visit, or -1 */
+    int tmp_fd; /* from an earlier inspection, or -1 */
     /* The map is read only if the file has changed since this. */
     struct jit_stamp stamp;
     const struct perf_map *previous;
 };
 
-struct visit_result {
+struct inspection_result {
     int error;
     struct command command;
     int tmp_fd; /* the process's /tmp, if that is newly found and not ours; else negative */
@@ -24,12 +24,12 @@ struct visit_result {
     struct perf_map map; /* empty unless it was read */
 };
 
-struct visit;
+struct inspection;
 
-/* `ended` takes over what the result holds, and may free the visit. The request is only borrowed
- * for the call. */
-int visit_start(sd_event *event, const struct visit_request *request,
-                void (*ended)(void *context, const struct visit_result *result), void *context,
-                struct visit **ret);
-void visit_free(struct visit *visit);
-DEFINE_AUTO(visit)
+/* `ended` takes over what the result holds, and may free the inspection. The request is only
+ * borrowed for the call. */
+int inspection_start(sd_event *event, const struct inspection_request *request,
+                     void (*ended)(void *context, const struct inspection_result *result),
+                     void *context, struct inspection **ret);
+void inspection_free(struct inspection *inspection);
+DEFINE_AUTO(inspection)

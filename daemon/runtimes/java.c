@@ -11,12 +11,12 @@ static bool java_recognise(const struct image *image, UNUSED struct runtime_buil
 
 /* A method is "long com.example.Cart.total(int, java.lang.String[])". Stubs have free text, such as
  * "StubRoutines (2)" and "I2C/C2I adapters(0xa)". */
-static void java_describe_jit_code(const char *entry, struct source_code *ret) {
+static void java_describe_jit_code(const char *entry, struct source_function *ret) {
     const char *method = entry + strcspn(entry, " (");
     int length = *method == ' ' ? (int)strcspn(++method, " (") : 0;
     bool is_method = length && method[length] == '(' && memchr(method, '.', length);
-    *ret = (struct source_code){.name =
-                                    is_method ? xasprintf("%.*s", length, method) : xstrdup(entry)};
+    *ret = (struct source_function){.name = is_method ? xasprintf("%.*s", length, method)
+                                                      : xstrdup(entry)};
 }
 
 static char *java_hint(const struct process_facts *facts) {

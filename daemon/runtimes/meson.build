@@ -12,6 +12,7 @@ runtimes = declare_dependency(
       'node.c',
       'python.c',
       'runtime.c',
+      'runtimes.c',
     ),
     dependencies: [profile, processes],
   ),

@@ -20,25 +20,25 @@ static uint32_t cut_number(char *text) {
 
 /* A function is "JS:*total /srv/cart.js:12:15". The sign tells which compiler made this code, and
  * is dropped so that the function's samples merge. Names and paths can both hold spaces. */
-static void node_describe_jit_code(const char *entry, struct source_code *ret) {
+static void node_describe_jit_code(const char *entry, struct source_function *ret) {
     const char *colon = strchr(entry, ':');
     AUTO_FREE char *tag = xasprintf("%.*s", colon ? (int)(colon - entry) : 0, entry);
     if (!colon || !word_is_any(tag, LIST("JS", "LazyCompile", "Function", "InterpretedFunction",
                                          "Script", "Eval"))) {
-        *ret = (struct source_code){.name = xstrdup(entry)};
+        *ret = (struct source_function){.name = xstrdup(entry)};
         return;
     }
     AUTO_FREE char *name = xstrdup(colon + 1 + strspn(colon + 1, "~^+*'"));
     char *file = strstr(name, " /") ?: strstr(name, " file:") ?: strrchr(name, ' ');
     if (!file) {
-        *ret = (struct source_code){.name = xstrdup(*name ? name : entry)};
+        *ret = (struct source_function){.name = xstrdup(*name ? name : entry)};
         return;
     }
     *file++ = '\0';
     uint32_t last = cut_number(file), line = cut_number(file) ?: last;
     if (word_starts_with(file, "file://"))
         file += strlen("file://");
-    *ret = (struct source_code){.file = xstrdup(file), .line = line};
+    *ret = (struct source_function){.file = xstrdup(file), .line = line};
     const char *shown = word_starts_with(file, "node:") ? file : basename(file);
     /* One file has many functions without a name. */
     ret->name =

@@ -182,7 +182,7 @@ static uint32_t read_line_step(struct cursor *table, unsigned form) {
     return value & 1 ? -(value >> 1) : value >> 1;
 }
 
-static void read_lines(struct cursor table, uint32_t line, struct source_code *code) {
+static void read_lines(struct cursor table, uint32_t line, struct source_function *code) {
     for (uint32_t position = 0; cursor_left(&table);) {
         uint8_t byte = cursor_u8(&table);
         if (!(byte & 0x80))
@@ -197,11 +197,11 @@ static void read_lines(struct cursor table, uint32_t line, struct source_code *c
     }
 }
 
-static void python_describe_code(const __u64 *words, size_t count, struct source_code *ret) {
+static void python_describe_code(const __u64 *words, size_t count, struct source_function *ret) {
     struct cursor cursor = cursor_over(words, count * sizeof(*words));
     uint32_t first_line = cursor_u64(&cursor);
     AUTO_FREE char *name = read_string(&cursor);
-    *ret = (struct source_code){.file = read_string(&cursor)};
+    *ret = (struct source_function){.file = read_string(&cursor)};
     ret->name = xasprintf("%s (%s)", name, basename(ret->file));
     unsigned width;
     read_lines(read_part(&cursor, &width), first_line, ret);

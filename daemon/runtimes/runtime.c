@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-void source_code_clear(struct source_code *code) {
+void source_function_clear(struct source_function *code) {
     free(MOVE(code->name));
     free(MOVE(code->file));
     VECTOR_FREE(&code->lines);
 }
 
-uint32_t source_code_line(const struct source_code *code, uint32_t position) {
+uint32_t source_function_line(const struct source_function *code, uint32_t position) {
     VECTOR_FOREACH(run, &code->lines) {
         if (position < run->end)
             return run->line;

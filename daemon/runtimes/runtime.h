@@ -23,16 +23,16 @@ struct line_run {
 };
 
 /* A function of the profiled program. */
-struct source_code {
+struct source_function {
     char *name;
     char *file; /* or NULL */
     uint32_t line;
     VECTOR(struct line_run) lines; /* if they are known by position */
 };
 
-void source_code_clear(struct source_code *code);
+void source_function_clear(struct source_function *code);
 /* 0 if it is not known. */
-uint32_t source_code_line(const struct source_code *code, uint32_t position);
+uint32_t source_function_line(const struct source_function *code, uint32_t position);
 
 /* What a hint goes by. */
 struct process_facts {
@@ -59,9 +59,9 @@ struct runtime {
     char *(*hint)(const struct process_facts *facts);
 
     /* For an interpreter: read what its walker sent. */
-    void (*describe_code)(const __u64 *words, size_t count, struct source_code *ret);
+    void (*describe_code)(const __u64 *words, size_t count, struct source_function *ret);
     /* For a compiler: read the name that it gave some code in its perf map. */
-    void (*describe_jit_code)(const char *entry, struct source_code *ret);
+    void (*describe_jit_code)(const char *entry, struct source_function *ret);
 
     /* A frame to put where the runtime's own code calls that function of a library; or NULL. */
     const char *(*mark_call)(const char *callee);

@@ -14,7 +14,7 @@ static struct batch batch_begin(const struct peer *peer) {
     struct batch batch = batch_new();
     if (peer->live_fd >= 0) {
         int fd = fcntl(peer->live_fd, F_DUPFD_CLOEXEC, 0);
-        batch_add(&batch, peer->wanted == REFRESH_STACKS ? "[stacks]" : "[open window]",
+        batch_add(&batch, peer->wanted == SNAPSHOT_THREADS ? "[stacks]" : "[open window]",
                   fd < 0 ? -errno : fd);
     }
     return batch;

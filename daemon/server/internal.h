@@ -1,4 +1,4 @@
-/* Between the server, which admits peers and paces refreshes, and the talk with each peer.
+/* Between the server, which admits peers and paces snapshots, and the talk with each peer.
  *
  * Requests and replies alternate, and a reply is far smaller than a socket's buffer, so nothing is
  * ever queued for a peer. Descriptors go only to a peer that has read a reply and asked for them:
@@ -11,7 +11,7 @@
 #include "server/server.h"
 
 #define PEERS_MAX 128
-#define REFRESHES_PER_SECOND 5
+#define SNAPSHOTS_PER_SECOND 5
 
 /* All below the recording's. What a peer has sent is read before its patience is judged. */
 enum {
@@ -22,8 +22,8 @@ enum {
 
 enum peer_state {
     PEER_NEW,         /* its request is to come */
-    PEER_QUEUED,      /* for a refresh that has yet to begin */
-    PEER_REFRESHING,  /* for the one under way */
+    PEER_QUEUED,      /* for a snapshot that has yet to begin */
+    PEER_IN_SNAPSHOT, /* for the one under way */
     PEER_FETCHING,    /* its "next" is to come */
     PEER_WANTS_FILES, /* it has come, and the fetcher is busy */
     PEER_OPENING,     /* the fetcher is busy for this peer */
@@ -38,7 +38,7 @@ struct peer {
     enum peer_state state;
     int64_t silent_since_ns;
 
-    enum refresh wanted;
+    enum snapshot wanted;
     struct store_walk walk; /* no parts for stacks */
     int live_fd;            /* the open window or the snapshot, until it is sent */
 
@@ -46,13 +46,13 @@ struct peer {
     char line[PROTOCOL_REQUEST_BYTES_MAX];
 };
 
-struct refresher {
+struct snapshot_limiter {
     struct server *server;
-    enum refresh what;
+    enum snapshot what;
     struct timer timer;
     bool under_way;
     uint64_t begun;
-    int64_t not_before_ns[REFRESHES_PER_SECOND]; /* a ring: each is a second after a beginning */
+    int64_t not_before_ns[SNAPSHOTS_PER_SECOND]; /* a ring: each is a second after a beginning */
 };
 
 struct fetcher {
@@ -76,13 +76,13 @@ struct server {
     struct server_callbacks callbacks;
     struct listener *listener;
     sd_event_source *accepting;
-    struct refresher refreshers[REFRESH_COUNT];
+    struct snapshot_limiter limiters[SNAPSHOT_COUNT];
     struct fetcher fetcher;
     struct peer *peers[PEERS_MAX]; /* NULL where free */
 };
 
-/* Have a refresh begin for the peers that are queued, as soon as one may. */
-void server_schedule(struct server *server, enum refresh what);
+/* Have a snapshot begin for the peers that are queued, as soon as one may. */
+void server_schedule(struct server *server, enum snapshot what);
 
 int fetcher_start(struct fetcher *fetcher, struct server *server);
 /* Waits for the disk. Drop the peers first. */

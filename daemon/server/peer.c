@@ -49,7 +49,7 @@ static void await_server(struct peer *peer, enum peer_state state) {
     timer_arm(&peer->deadline, TIMER_NEVER);
 }
 
-static void await_refresh(struct peer *peer, enum refresh what) {
+static void await_snapshot(struct peer *peer, enum snapshot what) {
     await_server(peer, PEER_QUEUED);
     peer->wanted = what;
     server_schedule(peer->server, what);
@@ -96,7 +96,7 @@ static void serve_query(struct peer *peer, const struct request *request) {
     if (request->until_ns <= stored_end_ns && stored_end_ns <= now_ns)
         peer_answer(peer, (struct span){stored_end_ns, now_ns}, -1);
     else
-        await_refresh(peer, REFRESH_WINDOW);
+        await_snapshot(peer, SNAPSHOT_WINDOW);
 }
 
 void peer_send_files(struct peer *peer, const struct batch *batch, bool more) {
@@ -136,7 +136,7 @@ static void serve_line(struct peer *peer, size_t size) {
     else if (request.type == REQUEST_QUERY)
         serve_query(peer, &request);
     else if (request.type == REQUEST_STACKS)
-        await_refresh(peer, REFRESH_STACKS);
+        await_snapshot(peer, SNAPSHOT_THREADS);
     else
         serve_next(peer);
 }

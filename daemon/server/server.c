@@ -50,63 +50,64 @@ static int on_connection(UNUSED sd_event_source *source, int listening_fd, UNUSE
     return 0;
 }
 
-/* Refreshes */
+/* Snapshots */
 
-static bool peer_awaits(const struct peer *peer, enum peer_state state, enum refresh what) {
+static bool peer_awaits(const struct peer *peer, enum peer_state state, enum snapshot what) {
     return peer && peer->state == state && peer->wanted == what;
 }
 
-static int64_t *next_turn(struct refresher *refresher) {
-    return &refresher->not_before_ns[refresher->begun % REFRESHES_PER_SECOND];
+static int64_t *next_turn(struct snapshot_limiter *limiter) {
+    return &limiter->not_before_ns[limiter->begun % SNAPSHOTS_PER_SECOND];
 }
 
-void server_schedule(struct server *server, enum refresh what) {
-    struct refresher *refresher = &server->refreshers[what];
-    if (!refresher->under_way)
-        timer_arm(&refresher->timer, *next_turn(refresher));
+void server_schedule(struct server *server, enum snapshot what) {
+    struct snapshot_limiter *limiter = &server->limiters[what];
+    if (!limiter->under_way)
+        timer_arm(&limiter->timer, *next_turn(limiter));
 }
 
-static void on_refresh_due(void *context) {
-    struct refresher *refresher = context;
-    struct server *server = refresher->server;
+static void on_snapshot_due(void *context) {
+    struct snapshot_limiter *limiter = context;
+    struct server *server = limiter->server;
     for (size_t i = 0; i < PEERS_MAX; i++)
-        if (peer_awaits(server->peers[i], PEER_QUEUED, refresher->what)) {
-            server->peers[i]->state = PEER_REFRESHING;
-            refresher->under_way = true;
+        if (peer_awaits(server->peers[i], PEER_QUEUED, limiter->what)) {
+            server->peers[i]->state = PEER_IN_SNAPSHOT;
+            limiter->under_way = true;
         }
-    if (!refresher->under_way)
+    if (!limiter->under_way)
         return;
-    *next_turn(refresher) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
-    refresher->begun++;
-    server->callbacks.refresh(server->callbacks.context, refresher->what);
+    *next_turn(limiter) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
+    limiter->begun++;
+    server->callbacks.take_snapshot(server->callbacks.context, limiter->what);
 }
 
-/* What a peer that waited is to get of the refreshed window, which may be NULL. */
+/* What a peer that waited is to get of the snapshot's window, which may be NULL. */
 static unsigned parts_wanted(const struct peer *peer, const struct window *window) {
     if (!window)
         return 0;
-    if (peer->wanted == REFRESH_STACKS)
+    if (peer->wanted == SNAPSHOT_THREADS)
         return window->recorded_parts;
     bool in_range = window->start_ns < peer->walk.until_ns && peer->walk.since_ns < window->end_ns;
     return in_range ? peer->walk.parts & window->recorded_parts : 0;
 }
 
-void server_refreshed(struct server *server, enum refresh what, const struct profile *profile) {
+void server_snapshot_taken(struct server *server, enum snapshot what,
+                           const struct profile *profile) {
     const struct window *window = profile ? profile->windows.items : NULL;
     struct span live = window ? (struct span){window->start_ns, window->end_ns} : (struct span){0};
 
     /* One file serves all, so that the cost does not grow with their number. */
     unsigned parts = 0;
     for (size_t i = 0; i < PEERS_MAX; i++)
-        if (peer_awaits(server->peers[i], PEER_REFRESHING, what))
+        if (peer_awaits(server->peers[i], PEER_IN_SNAPSHOT, what))
             parts |= parts_wanted(server->peers[i], window);
     AUTO_CLOSE int fd = parts ? encode_for_query(profile, parts) : -ENODATA;
 
     for (size_t i = 0; i < PEERS_MAX; i++) {
         struct peer *peer = server->peers[i];
-        if (!peer_awaits(peer, PEER_REFRESHING, what))
+        if (!peer_awaits(peer, PEER_IN_SNAPSHOT, what))
             continue;
-        bool needs_file = what == REFRESH_STACKS || parts_wanted(peer, window);
+        bool needs_file = what == SNAPSHOT_THREADS || parts_wanted(peer, window);
         if (needs_file && fd < 0) {
             AUTO_FREE char *problem = xasprintf("cannot hand over the present: %s", strerror(-fd));
             peer_refuse(peer, -EIO, problem);
@@ -114,7 +115,7 @@ void server_refreshed(struct server *server, enum refresh what, const struct pro
             peer_answer(peer, live, needs_file ? fd : -1);
         }
     }
-    server->refreshers[what].under_way = false;
+    server->limiters[what].under_way = false;
     server_schedule(server, what);
 }
 
@@ -129,11 +130,11 @@ static int add_sources(struct server *server) {
     if (r >= 0)
         r = sd_event_source_set_ratelimit(server->accepting, ACCEPT_INTERVAL_US,
                                           ACCEPTS_PER_INTERVAL);
-    for (enum refresh what = 0; r >= 0 && what < REFRESH_COUNT; what++) {
-        struct refresher *refresher = &server->refreshers[what];
-        *refresher = (struct refresher){.server = server, .what = what};
-        r = timer_add(&refresher->timer, server->event, TIMER_EXACT_NS, PRIORITY_PEER,
-                      on_refresh_due, refresher);
+    for (enum snapshot what = 0; r >= 0 && what < SNAPSHOT_COUNT; what++) {
+        struct snapshot_limiter *limiter = &server->limiters[what];
+        *limiter = (struct snapshot_limiter){.server = server, .what = what};
+        r = timer_add(&limiter->timer, server->event, TIMER_EXACT_NS, PRIORITY_PEER,
+                      on_snapshot_due, limiter);
     }
     return r;
 }
@@ -159,8 +160,8 @@ void server_free(struct server *server) {
     for (size_t i = 0; i < PEERS_MAX; i++)
         if (server->peers[i])
             peer_refuse(server->peers[i], -ESHUTDOWN, "it is stopping");
-    for (enum refresh what = 0; what < REFRESH_COUNT; what++)
-        timer_remove(&server->refreshers[what].timer);
+    for (enum snapshot what = 0; what < SNAPSHOT_COUNT; what++)
+        timer_remove(&server->limiters[what].timer);
     fetcher_clear(&server->fetcher);
     free(server);
 }

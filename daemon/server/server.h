@@ -2,23 +2,18 @@
  * before server_free() for the disk. */
 #pragma once
 
+#include "record/snapshot.h"
 #include "store/store.h"
 
 #include <json.h>
 #include <systemd/sd-event.h>
 
-enum refresh {
-    REFRESH_WINDOW, /* the open window, drained now */
-    REFRESH_STACKS, /* a snapshot of every thread */
-    REFRESH_COUNT,
-};
-
 struct server_callbacks {
     /* A new object, which the server releases. */
     struct json_object *(*status)(void *context);
-    /* Begin a refresh, and call server_refreshed() when it is done, from here or later. There is
-     * one of each sort at a time, and at most five a second. */
-    void (*refresh)(void *context, enum refresh what);
+    /* Begin a snapshot, and call server_snapshot_taken() when it is done, from here or later. There
+     * is one of each sort at a time, and at most five a second. */
+    void (*take_snapshot)(void *context, enum snapshot what);
     void *context;
 };
 
@@ -35,4 +30,5 @@ DEFINE_AUTO(server)
 /* Answer the requests that waited. The profile is borrowed for this call and has one window. The
  * open window has the run id and sequence that it will be stored under, and ends now; it is NULL
  * if all that is recorded has gone to the store. A NULL snapshot fails its requests. */
-void server_refreshed(struct server *server, enum refresh what, const struct profile *profile);
+void server_snapshot_taken(struct server *server, enum snapshot what,
+                           const struct profile *profile);

@@ -28,11 +28,11 @@ static struct json_object *on_status(UNUSED void *context) {
     return json_object_new_object();
 }
 
-static void on_refresh(UNUSED void *context, enum refresh what) {
+static void on_snapshot(UNUSED void *context, enum snapshot what) {
     AUTO(profile) *open = window_new(100);
-    server_refreshed(server, what, open);
+    server_snapshot_taken(server, what, open);
     /* Five a second would be all the runs. */
-    memset(server->refreshers[what].not_before_ns, 0, sizeof(server->refreshers->not_before_ns));
+    memset(server->limiters[what].not_before_ns, 0, sizeof(server->limiters->not_before_ns));
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
@@ -56,7 +56,7 @@ static void start_server(void) {
     for (uint64_t sequence = 1; sequence <= PROTOCOL_FILES_MAX / PART_COUNT + 1; sequence++)
         store_add_window(store, window_new(sequence));
     AUTO_FREE char *path = xasprintf("%s/socket", folder);
-    struct server_callbacks callbacks = {on_status, on_refresh, NULL};
+    struct server_callbacks callbacks = {on_status, on_snapshot, NULL};
     if (store_flush(store) < 0 || server_open(event, path, -1, store, &callbacks, &server) < 0)
         abort();
 }

@@ -11,7 +11,7 @@ static void read_with(const struct runtime *runtime, const struct buffer *input)
     struct command command = command_parse(runtime, input, input);
     assert(memmem(input->bytes, input->size, command.script, strlen(command.script)));
 
-    CLEANUP(source_code_clear) struct source_code code = {0};
+    CLEANUP(source_function_clear) struct source_function code = {0};
     if (runtime->describe_jit_code)
         runtime->describe_jit_code((const char *)input->bytes, &code);
     else
@@ -19,7 +19,8 @@ static void read_with(const struct runtime *runtime, const struct buffer *input)
                                &code);
     assert(code.name);
     for (size_t i = 1; i < code.lines.count; i++)
-        assert(source_code_line(&code, code.lines.items[i - 1].end) == code.lines.items[i].line);
+        assert(source_function_line(&code, code.lines.items[i - 1].end) ==
+               code.lines.items[i].line);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -113,12 +113,12 @@ TEST(test_a_loopback_packet_wakes_for_its_sender) {
                 "try_to_wake_up process_backlog __do_softirq tcp_sendmsg", WAKER_IS_TASK);
 }
 
-static uint64_t run_ns_of(struct tally *tally, uint64_t thread) {
-    return tally_counters(tally, thread)[THREAD_USER_US];
+static uint64_t run_ns_of(struct raw_window *raw, uint64_t thread) {
+    return raw_window_counters(raw, thread)[THREAD_USER_US];
 }
 
 TEST(test_a_thread_that_exits_during_a_sweep_is_counted_once) {
-    AUTO(tally) *tally = NEW(struct tally);
+    AUTO(raw_window) *raw = NEW(struct raw_window);
     CLEANUP(threads_clear) struct threads threads = {0};
     threads_end_sweep(&threads, 100);
 
@@ -126,20 +126,20 @@ TEST(test_a_thread_that_exits_during_a_sweep_is_counted_once) {
     struct thread_totals last = row.totals;
     last.run_ns = 32;
     threads_begin_sweep(&threads);
-    threads_note_exit(&threads, &last, tally);
-    threads_note_swept(&threads, &row, tally);
+    threads_note_exit(&threads, &last, raw);
+    threads_note_swept(&threads, &row, raw);
     threads_end_sweep(&threads, 200);
-    assert_int_equal(run_ns_of(tally, 7), 32);
+    assert_int_equal(run_ns_of(raw, 7), 32);
 
     /* The sweep passed over this one, and its exit came after. */
     last = (struct thread_totals){.thread = 8, .tid = 80, .started = 150, .run_ns = 40};
-    threads_note_exit(&threads, &last, tally);
-    assert_int_equal(run_ns_of(tally, 8), 40);
+    threads_note_exit(&threads, &last, raw);
+    assert_int_equal(run_ns_of(raw, 8), 40);
 
     /* This one is older than the recording. */
     last = (struct thread_totals){.thread = 9, .tid = 90, .started = 50, .run_ns = 90};
-    threads_note_exit(&threads, &last, tally);
-    assert_int_equal(run_ns_of(tally, 9), 0);
+    threads_note_exit(&threads, &last, raw);
+    assert_int_equal(run_ns_of(raw, 9), 0);
 }
 
 int main(void) {

@@ -72,7 +72,7 @@ TEST(test_names_in_perf_maps_are_cut_to_the_function) {
         {&node_runtime, "RegExp:a b:1", "RegExp:a b:1", 0},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        CLEANUP(source_code_clear) struct source_code code = {0};
+        CLEANUP(source_function_clear) struct source_function code = {0};
         cases[i].runtime->describe_jit_code(cases[i].entry, &code);
         assert_string_equal(code.name, cases[i].name);
         assert_int_equal(code.line, cases[i].line);
