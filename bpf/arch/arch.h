@@ -15,14 +15,15 @@
  *
  * These assumptions are outside this folder, and a port must check each:
  *
- *   abi/unwind_table.h      The register numbers are x86-64's, and a rule restores only the stack
- *                           pointer, the frame pointer and one more register.
- *   unwind/walk.h           A call pushes its return address, unsigned. With a link register,
- * leaves and prologues have it in a register. abi/stacks.h            Every kernel address has its
- * top two bits set. unwind/mappings.h       Pages have a size that is known when compiling. sched/,
- * sample/counts.h Stores become visible in order, between the hooks, the sweep and the daemon. A
- * weaker memory model needs barriers. lookback.bpf.c          Interrupts run on a stack of their
- * own.
+ *   abi/unwind_table.h   The register numbers are x86-64's, and a rule restores only the stack
+ *                        pointer, the frame pointer and one more register.
+ *   abi/stacks.h         Every kernel address has its top two bits set.
+ *   unwind/walk.h        A call pushes its return address, with no signature in it. With a link
+ *                        register, leaves and prologues have that address in a register.
+ *   unwind/mappings.h    The size of a page is known when compiling.
+ *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the
+ *                        daemon. A weaker memory model needs barriers.
+ *   lookback.bpf.c       Interrupts run on a stack of their own.
  *
  * The indexer's list is in daemon/indexer/arch/arch.h. */
 #pragma once

@@ -58,8 +58,7 @@ static inline bool registers_are_32_bit(const struct saved_registers *saved) {
     return (saved->cs & 0xffff) == SEGMENT_USER_32;
 }
 
-/* A thread that has yet to return from clone() is at its parent's instruction, on an empty stack.
- */
+/* A thread still returning from clone() is at its parent's instruction, on an empty stack. */
 static inline bool registers_are_of_new_thread(const struct saved_registers *saved) {
     bool own_stack =
         saved->syscall == SYSCALL_CLONE3 || (saved->syscall == SYSCALL_CLONE && saved->si);

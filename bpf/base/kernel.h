@@ -250,8 +250,7 @@ INLINE __u64 kernel_word(__u64 address) {
     return word;
 }
 
-/* A pointer as a plain number, which the verifier lets one compute with and pass to a subprogram.
- */
+/* A pointer as a plain number: the verifier allows arithmetic on that, and passing it on. */
 INLINE __u64 address_of(const void *pointer) {
     return kernel_word((__u64)&pointer);
 }

@@ -8,8 +8,7 @@
 #define RING_SHARE 16
 #define RING_SHARE_SLOTS 256
 
-/* The bytes that a process has sent to a ring over half full, since the daemon last read from it.
- */
+/* What a process has sent to a ring over half full, since the daemon last read from it. */
 struct ring_share {
     __u64 owner, bytes;
 };

@@ -11,8 +11,7 @@
 #define MAX_INTERRUPTS (~0ULL)
 
 /* The sample at which the kernel stops the timer still runs the program, which asks the daemon to
- * start it again. On a CPU that has not been idle the limit serves its purpose, and is respected.
- */
+ * start it again. On a CPU that has not been idle the limit serves its purpose, and is kept. */
 INLINE void timer_report_stop(void *context, bool idle) {
     struct cpu_state *cpu = this_cpu();
     if (!cpu || !(cpu->sampled_idle |= idle))

@@ -134,8 +134,7 @@ INLINE void wait_count_as_lost(struct task_struct *task, const struct thread_sta
 }
 
 INLINE void switch_out(struct task_struct *task, struct thread_state *state, bool preempted) {
-    /* The task's own state, not the tracepoint's argument: a signal may have cancelled the sleep.
-     */
+    /* The task's state, not the tracepoint's argument: a signal may have cancelled the sleep. */
     __u32 sleep_state = task->__state;
     if (sleep_state == TASK_DEAD) {
         thread_report_exit(task, state);

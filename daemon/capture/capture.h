@@ -1,6 +1,5 @@
-/* The kernel's count_map of a recording: loads and attaches the BPF programs, and hands over what
- * they count, raw. Nothing here blocks. For one thread, except where a function takes a descriptor.
- */
+/* The kernel's side of a recording: loads and attaches the BPF programs, and hands over what they
+ * count, raw. Nothing here blocks. For one thread, except where a function takes a descriptor. */
 #pragma once
 
 #include "base/memory.h"

@@ -124,8 +124,7 @@ static struct bpf_link *attach_resume_probe(struct bpf_program *program) {
 
 static int attach(struct capture *capture) {
     struct programs *programs = capture->programs;
-    /* In reverse order of a wait, so that no wait begins before the hook that ends it is attached.
-     */
+    /* The hook that ends a phase of a wait is attached before the hook that begins it. */
     const struct {
         struct bpf_program *program;
         struct bpf_link **link;

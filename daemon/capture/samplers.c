@@ -55,8 +55,7 @@ static int sampler_open(struct capture *capture, unsigned cpu) {
     return 0;
 }
 
-/* An event dies with its CPU, and stays dead when the CPU returns: its enabled time stops rising.
- */
+/* An event dies with its CPU, and stays dead when the CPU returns: its enabled time stops. */
 static bool sampler_is_alive(struct sampler *sampler) {
     struct {
         uint64_t count, enabled_ns;

@@ -264,8 +264,7 @@ TEST(test_rows_from_instructions_are_the_compilers) {
     for (size_t i = 0; i < LENGTH(paths); i++) {
         struct agreement agreement = flow_check(paths[i]);
         assert_true(agreement.found > agreement.instructions * 97 / 100);
-        /* What follows a call that never returns cannot always be compilers from its continuation.
-         */
+        /* Code after a call that never returns can be mistaken for that call's continuation. */
         assert_true(agreement.wrong < agreement.found / 2500);
     }
 }

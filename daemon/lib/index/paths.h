@@ -13,8 +13,7 @@ int path_reopen(int path_fd, uid_t owner);
 int path_open_in_root(int root_fd, const char *path, uid_t owner);
 
 #define DEBUG_PATH_COUNT 4
-/* Path number `number` of those at which GDB would look for the debug file of `binary_path`, for
- * the caller to free. NULL if the query lacks the build id or the link that this path is made from.
- */
+/* One of the paths at which GDB would look for the debug file of `binary_path`, for the caller to
+ * free. NULL if the query lacks the build id or the link that this path is made from. */
 char *debug_path(unsigned number, const char *debug_directory, const char *binary_path,
                  const struct debug_query *query);

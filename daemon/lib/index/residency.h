@@ -1,6 +1,5 @@
 /* An index or a perf map may be a mapped file, and reading a page that is not resident would wait
- * for the disk. Its owner can give a check that look-ups make first: one that fails finds nothing.
- */
+ * for the disk. Its owner can supply a check for that. A look-up that fails it finds nothing. */
 #pragma once
 
 #include <stdbool.h>

@@ -132,8 +132,7 @@ static void trace_call(struct flow *flow, const struct start *after, uint64_t ta
     int32_t depth = frame_depth(&after->frame);
     if (depth == DEPTH_UNKNOWN)
         return;
-    /* GCC does not align the stack for a callee that it knows not to care, nor do V8 and assembly.
-     */
+    /* GCC skips aligning the stack for a callee that does not need it, as do V8 and assembly. */
     if (depth % STACK_ALIGNMENT == 0) {
         if (!flow->misaligned)
             trace_confirm(flow, false);

@@ -1,5 +1,4 @@
-/* The functions of arch.h: short sequences of instructions, recognised by their bytes or effects.
- */
+/* The functions of arch.h. Most recognise a short sequence of instructions. */
 #include "indexer/arch/arch.h"
 #include "indexer/arch/x86/passes.h"
 
