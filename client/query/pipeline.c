@@ -10,7 +10,7 @@
 #define TASKS_A_HELPER_MIN 16
 
 struct pipeline {
-    size_t tasks;
+    size_t jobs;
     pipeline_stage prepare;
     void *context;
 
@@ -20,50 +20,50 @@ struct pipeline {
     bool ready[PIPELINE_SLOTS];
 };
 
-/* With the lock held: prepare a task, or wait if none has a slot. */
+/* With the lock held: prepare a job, or wait if none has a slot. */
 static void prepare_or_wait(struct pipeline *pipeline) {
-    size_t task = pipeline->claimed;
-    if (task == pipeline->tasks || task == pipeline->finished + PIPELINE_SLOTS) {
+    size_t job = pipeline->claimed;
+    if (job == pipeline->jobs || job == pipeline->finished + PIPELINE_SLOTS) {
         pthread_cond_wait(&pipeline->changed, &pipeline->lock);
         return;
     }
     pipeline->claimed++;
     pthread_mutex_unlock(&pipeline->lock);
-    pipeline->prepare(pipeline->context, task, task % PIPELINE_SLOTS);
+    pipeline->prepare(pipeline->context, job, job % PIPELINE_SLOTS);
     pthread_mutex_lock(&pipeline->lock);
-    pipeline->ready[task % PIPELINE_SLOTS] = true;
+    pipeline->ready[job % PIPELINE_SLOTS] = true;
     pthread_cond_broadcast(&pipeline->changed);
 }
 
 static void *help(void *context) {
     struct pipeline *pipeline = context;
     pthread_mutex_lock(&pipeline->lock);
-    while (pipeline->claimed < pipeline->tasks)
+    while (pipeline->claimed < pipeline->jobs)
         prepare_or_wait(pipeline);
     pthread_mutex_unlock(&pipeline->lock);
     return NULL;
 }
 
-void pipeline_run(size_t tasks, pipeline_stage prepare, pipeline_stage finish, void *context) {
-    struct pipeline pipeline = {.tasks = tasks,
+void pipeline_run(size_t jobs, pipeline_stage prepare, pipeline_stage finish, void *context) {
+    struct pipeline pipeline = {.jobs = jobs,
                                 .prepare = prepare,
                                 .context = context,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
     cpu_set_t cpus;
     size_t spare = sched_getaffinity(0, sizeof(cpus), &cpus) ? HELPERS_MAX : CPU_COUNT(&cpus) - 1;
-    size_t wanted = MIN(MIN(spare, HELPERS_MAX), tasks / TASKS_A_HELPER_MIN), started = 0;
+    size_t wanted = MIN(MIN(spare, HELPERS_MAX), jobs / TASKS_A_HELPER_MIN), started = 0;
     pthread_t helpers[HELPERS_MAX];
     while (started < wanted && pthread_create(&helpers[started], NULL, help, &pipeline) == 0)
         started++;
 
     pthread_mutex_lock(&pipeline.lock);
-    for (size_t task = 0; task < tasks; task++) {
-        size_t slot = task % PIPELINE_SLOTS;
+    for (size_t job = 0; job < jobs; job++) {
+        size_t slot = job % PIPELINE_SLOTS;
         while (!pipeline.ready[slot])
             prepare_or_wait(&pipeline);
         pthread_mutex_unlock(&pipeline.lock);
-        finish(context, task, slot);
+        finish(context, job, slot);
         pthread_mutex_lock(&pipeline.lock);
         pipeline.ready[slot] = false;
         pipeline.finished++;

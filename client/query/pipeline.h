@@ -1,4 +1,4 @@
-/* Tasks in two stages. The first runs ahead on a few threads; the second runs on the caller's, in
+/* Jobs in two stages. The first runs ahead on a few threads; the second runs on the caller's, in
  * order, so that the result does not depend on them. */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #define PIPELINE_SLOTS 8
 
-/* A task has a slot, below PIPELINE_SLOTS, to itself from its first stage through its second. */
-typedef void (*pipeline_stage)(void *context, size_t task, size_t slot);
+/* A job has a slot, below PIPELINE_SLOTS, to itself from its first stage through its second. */
+typedef void (*pipeline_stage)(void *context, size_t job, size_t slot);
 
-void pipeline_run(size_t tasks, pipeline_stage prepare, pipeline_stage finish, void *context);
+void pipeline_run(size_t jobs, pipeline_stage prepare, pipeline_stage finish, void *context);

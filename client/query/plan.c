@@ -12,16 +12,16 @@
 /* Two stores whose windows never end together would widen any range to all that they hold. */
 #define WIDENINGS_MAX 16
 
-static bool source_overlaps(struct reader *reader, struct reader_file *source, struct span range,
+static bool stored_overlaps(struct reader *reader, struct stored_file *stored, struct span range,
                             unsigned parts) {
-    if (source->error)
+    if (stored->error)
         return false;
-    const struct summary *summary = &source->file->summary;
+    const struct summary *summary = &stored->file->summary;
     if (!(summary->parts & parts) || summary->start_ns > range.end_ns ||
         summary->end_ns < range.start_ns)
         return false;
-    source->error = file_read_directory(source->file, &reader->decoder);
-    return !source->error;
+    stored->error = file_read_directory(stored->file, &reader->decoder);
+    return !stored->error;
 }
 
 static bool is_listed(const struct window *window, const struct listed_span *span) {
@@ -29,8 +29,8 @@ static bool is_listed(const struct window *window, const struct listed_span *spa
            window->sequence <= span->last_sequence;
 }
 
-/* A range that begins where a span nominally ends, or where that end is printed, and goes on past
- * it, is not meant to have it. */
+/* A span is left out if the range begins at the span's nominal or printed end and goes on past its
+ * true end: the overlap is then only the timer's lateness. */
 static bool range_has_span(struct span range, const struct file_span *span) {
     int64_t end_ns = span_nominal((struct span){span->start_ns, span->end_ns}).end_ns;
     return time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns) &&
@@ -40,10 +40,10 @@ static bool range_has_span(struct span range, const struct file_span *span) {
 /* From the first to the last span in the range, nominally. */
 static struct span range_widen(struct reader *reader, struct span range, unsigned parts) {
     struct span wide = {INT64_MAX, INT64_MIN};
-    VECTOR_FOREACH(source, &reader->files) {
-        if (!source_overlaps(reader, source, range, parts))
+    VECTOR_FOREACH(stored, &reader->files) {
+        if (!stored_overlaps(reader, stored, range, parts))
             continue;
-        VECTOR_FOREACH(span, &source->file->directory.spans) {
+        VECTOR_FOREACH(span, &stored->file->directory.spans) {
             if (!range_has_span(range, span))
                 continue;
             struct span nominal = span_nominal((struct span){span->start_ns, span->end_ns});
@@ -72,10 +72,10 @@ static struct span choose_windows(struct reader *reader, struct span range,
                                   const struct listed_span *only, unsigned parts,
                                   struct table *chosen) {
     struct span filled = range;
-    VECTOR_FOREACH(source, &reader->files) {
-        if (!source_overlaps(reader, source, range, parts))
+    VECTOR_FOREACH(stored, &reader->files) {
+        if (!stored_overlaps(reader, stored, range, parts))
             continue;
-        const struct directory *directory = &source->file->directory;
+        const struct directory *directory = &stored->file->directory;
         VECTOR_FOREACH(span, &directory->spans) {
             const struct window *windows = &directory->windows.items[span->first_window];
             if (only ? !time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns)
@@ -91,10 +91,11 @@ static struct span choose_windows(struct reader *reader, struct span range,
     return filled;
 }
 
-/* The file that replaced others comes before them, and a finished window before its open self. */
-static int source_compare(const void *left, const void *right) {
-    const struct reader_file *a = *(struct reader_file *const *)left,
-                             *b = *(struct reader_file *const *)right;
+/* A compacted file comes before its inputs, and a finished window before a copy made while it was
+ * open. */
+static int stored_compare(const void *left, const void *right) {
+    const struct stored_file *a = *(struct stored_file *const *)left,
+                             *b = *(struct stored_file *const *)right;
     const struct summary *x = &a->file->summary, *y = &b->file->summary;
     return COMPARE(y->recorded_ns, x->recorded_ns) ?: COMPARE(y->step, x->step) ?: COMPARE(a, b);
 }
@@ -126,8 +127,8 @@ static bool take_span(struct planner *planner, const struct window *windows, siz
     return chosen;
 }
 
-static void take_file(struct planner *planner, struct reader_file *source, unsigned part) {
-    const struct directory *directory = &source->file->directory;
+static void take_file(struct planner *planner, struct stored_file *stored, unsigned part) {
+    const struct directory *directory = &stored->file->directory;
     AUTO_FREE uint32_t *span_map = xcalloc(directory->spans.count, sizeof(*span_map));
     size_t taken = 0;
     for (size_t i = 0; i < directory->spans.count; i++) {
@@ -138,8 +139,8 @@ static void take_file(struct planner *planner, struct reader_file *source, unsig
             span_map[i] = SPAN_LEFT_OUT;
     }
     if (taken)
-        VECTOR_PUSH(&planner->plan->files, (struct planned){source, part, MOVE(span_map),
-                                                            taken == directory->spans.count});
+        VECTOR_PUSH(&planner->plan->files, (struct planned_file){stored, part, MOVE(span_map),
+                                                                 taken == directory->spans.count});
 }
 
 static int window_compare(const void *left, const void *right) {
@@ -157,15 +158,15 @@ void plan_make(struct reader *reader, int64_t since_ns, int64_t until_ns,
         range = range_complete(reader, range, parts);
     range = choose_windows(reader, range, only, parts, &planner.chosen);
 
-    AUTO_VECTOR VECTOR(struct reader_file *) files = {0};
-    VECTOR_FOREACH(source, &reader->files)
-        if (source_overlaps(reader, source, range, parts))
-            VECTOR_PUSH(&files, source);
-    VECTOR_SORT(&files, source_compare);
-    VECTOR_FOREACH(source, &files)
+    AUTO_VECTOR VECTOR(struct stored_file *) files = {0};
+    VECTOR_FOREACH(stored, &reader->files)
+        if (stored_overlaps(reader, stored, range, parts))
+            VECTOR_PUSH(&files, stored);
+    VECTOR_SORT(&files, stored_compare);
+    VECTOR_FOREACH(stored, &files)
         for (unsigned part = 0; part < PART_COUNT; part++)
-            if (parts & (*source)->file->summary.parts & 1U << part)
-                take_file(&planner, *source, part);
+            if (parts & (*stored)->file->summary.parts & 1U << part)
+                take_file(&planner, *stored, part);
     VECTOR_SORT(&ret->windows, window_compare);
     table_clear(&planner.chosen);
     table_clear(&planner.found);
@@ -204,10 +205,10 @@ struct coverage plan_coverage(const struct plan *plan, const struct reader *read
             span_nominal((struct span){coverage.start_ns, coverage.end_ns}).start_ns;
         coverage.end_ns = span_nominal((struct span){latest->start_ns, latest->end_ns}).end_ns;
     }
-    VECTOR_FOREACH(source, &reader->files)
-        if (source->error)
+    VECTOR_FOREACH(stored, &reader->files)
+        if (stored->error)
             VECTOR_PUSH(&coverage.skipped,
-                        (struct skipped_file){xstrdup(source->name), source->error});
+                        (struct skipped_file){xstrdup(stored->name), stored->error});
     return coverage;
 }
 

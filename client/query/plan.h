@@ -5,21 +5,21 @@
 #include "client/query/reader.h"
 #include "format/file.h"
 
-struct reader_file {
+struct stored_file {
     char *name;
     struct file *file; /* NULL if it could not be opened */
     int error;         /* why it is skipped, or 0 */
 };
 
 struct reader {
-    VECTOR(struct reader_file) files;
+    VECTOR(struct stored_file) files;
     size_t descriptors;
     struct decoder decoder;
 };
 
 /* One part of one file. */
-struct planned {
-    struct reader_file *source;
+struct planned_file {
+    struct stored_file *stored;
     unsigned part;
     uint32_t *span_map; /* for each of its spans, SPAN_LEFT_OUT or else 0, for the caller to set */
     bool whole;
@@ -27,7 +27,7 @@ struct planned {
 
 /* Each window is in it once for each part. */
 struct plan {
-    VECTOR(struct planned) files;
+    VECTOR(struct planned_file) files;
     VECTOR(struct window) windows; /* in order of time, with the parts that were found */
 };
 

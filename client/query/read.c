@@ -3,21 +3,22 @@
 #include "client/query/plan.h"
 #include "profile/merge.h"
 
-struct task {
-    const struct planned *planned;
+struct job {
+    const struct planned_file *planned;
     const struct shard *shard;
     const char *process; /* the first of the shard */
 };
 
-/* Totals stand for the weights if nothing that they sum over is asked for or filtered on. */
-static bool totals_suffice(const struct planned *planned, const struct selection *selection,
-                           bool all_owners) {
+/* The totals can be read in place of the weights if the query neither asks for nor filters on
+ * anything that they are summed over. */
+static bool totals_suffice(const struct planned_file *planned, const struct selection *selection,
+                           bool all_selected) {
     unsigned summed = DETAIL_THREADS;
     if (planned->part == KIND_OFFCPU)
         summed |= DETAIL_WAKERS;
-    if (planned->source->file->directory.spans.count > 1)
+    if (planned->stored->file->directory.spans.count > 1)
         summed |= DETAIL_SPANS;
-    unsigned filtered = selection_filtered_detail(selection) & ~(all_owners ? DETAIL_THREADS : 0);
+    unsigned filtered = selection_filtered_detail(selection) & ~(all_selected ? DETAIL_THREADS : 0);
     return planned->part != PART_OF_COUNTERS && planned->whole &&
            !((selection->detail | filtered) & summed);
 }
@@ -38,89 +39,89 @@ static void merge_rows(struct merge *merge, struct decoder *decoder, const uint3
     }
 }
 
-/* What is done for a shard before its turn comes, on any thread. */
+/* A shard that a helper thread has decoded ahead of its merge. */
 struct prepared {
     struct decoder decoder;
     struct stack_keys keys;
     enum block_type type;            /* of the weights to merge */
-    const struct block_place *block; /* the one in the decoder */
+    const struct block_entry *block; /* the one in the decoder */
     int result;                      /* of read_shard() */
 };
 
 struct work {
     const struct selection *selection;
-    VECTOR(struct task) tasks;
+    VECTOR(struct job) jobs;
     struct prepared slots[PIPELINE_SLOTS];
     struct merge merge;
-    bool sound;
+    bool intact;
 };
 
 /* Decode the next block of weights that the plan wants. Returns 1, or 0 if there is none. */
-static int read_next_block(const struct task *task, struct prepared *prepared) {
-    const struct file *file = task->planned->source->file;
-    SHARD_FOREACH_BLOCK(place, file, task->shard) {
-        if ((prepared->block && place <= prepared->block) || place->type != prepared->type ||
-            !block_has_spans(place, task->planned->span_map))
+static int read_next_block(const struct job *job, struct prepared *prepared) {
+    const struct file *file = job->planned->stored->file;
+    SHARD_FOREACH_BLOCK(entry, file, job->shard) {
+        if ((prepared->block && entry <= prepared->block) || entry->type != prepared->type ||
+            !block_has_spans(entry, job->planned->span_map))
             continue;
-        prepared->block = place;
-        return file_read_weights(file, task->shard, place, &prepared->decoder) ?: 1;
+        prepared->block = entry;
+        return file_read_weights(file, job->shard, entry, &prepared->decoder) ?: 1;
     }
     return 0;
 }
 
 /* As read_next_block(), for the first. */
-static int read_shard(const struct task *task, const struct selection *selection,
+static int read_shard(const struct job *job, const struct selection *selection,
                       struct prepared *prepared) {
-    const struct file *file = task->planned->source->file;
+    const struct file *file = job->planned->stored->file;
     struct decoder *decoder = &prepared->decoder;
-    int error = file_read_threads(file, task->shard, decoder);
+    int error = file_read_threads(file, job->shard, decoder);
     if (error < 0)
         return error;
     size_t selected = 0;
-    VECTOR_FOREACH(owner, &decoder->owners)
-        selected += selection_has_thread(selection, &decoder->shard, *owner);
+    VECTOR_FOREACH(thread, &decoder->weighted)
+        selected += selection_has_thread(selection, &decoder->shard, *thread);
     if (!selected)
         return 0;
     if (selection_needs_stacks(selection))
-        error = file_read_stacks(file, task->shard, selection->detail & DETAIL_ADDRESSES, decoder);
+        error = file_read_stacks(file, job->shard, selection->detail & DETAIL_ADDRESSES, decoder);
     if (error < 0)
         return error;
     stack_keys_make(&prepared->keys, &decoder->shard, selection->detail);
 
-    bool totals = totals_suffice(task->planned, selection, selected == decoder->owners.count);
+    bool totals = totals_suffice(job->planned, selection, selected == decoder->weighted.count);
     prepared->type = totals ? BLOCK_TOTALS : BLOCK_WEIGHTS;
     prepared->block = NULL;
-    return read_next_block(task, prepared);
+    return read_next_block(job, prepared);
 }
 
 static void prepare_shard(void *context, size_t index, size_t slot) {
     struct work *work = context;
     struct prepared *prepared = &work->slots[slot];
-    prepared->result = read_shard(&work->tasks.items[index], work->selection, prepared);
+    prepared->result = read_shard(&work->jobs.items[index], work->selection, prepared);
 }
 
-static int merge_shard(struct merge *merge, const struct task *task, struct prepared *prepared) {
+static int merge_shard(struct merge *merge, const struct job *job, struct prepared *prepared) {
     int result = prepared->result;
     if (result <= 0)
         return result;
     merge_from(merge, &prepared->decoder.shard);
     merge_use_keys(merge, &prepared->keys);
-    for (; result > 0; result = read_next_block(task, prepared))
-        merge_rows(merge, &prepared->decoder, task->planned->span_map);
+    for (; result > 0; result = read_next_block(job, prepared))
+        merge_rows(merge, &prepared->decoder, job->planned->span_map);
     return result;
 }
 
 static void finish_shard(void *context, size_t index, size_t slot) {
     struct work *work = context;
-    const struct task *task = &work->tasks.items[index];
-    struct reader_file *source = task->planned->source;
-    source->error = source->error ?: merge_shard(&work->merge, task, &work->slots[slot]);
-    work->sound &= !source->error;
+    const struct job *job = &work->jobs.items[index];
+    struct stored_file *stored = job->planned->stored;
+    stored->error = stored->error ?: merge_shard(&work->merge, job, &work->slots[slot]);
+    work->intact &= !stored->error;
 }
 
 /* A process's shards are taken together, while its names and stacks are in the cache. */
-static int task_compare(const void *left, const void *right) {
-    const struct task *a = left, *b = right;
+static int job_compare(const void *left, const void *right) {
+    const struct job *a = left, *b = right;
     return strcmp(a->process, b->process)
                ?: COMPARE(a->planned, b->planned) ?: COMPARE(a->shard, b->shard);
 }
@@ -129,24 +130,24 @@ static int task_compare(const void *left, const void *right) {
 static bool merge_plan(const struct plan *plan, const struct selection *selection,
                        struct profile *into) {
     struct work work = {
-        .selection = selection, .merge = {.into = into, .selection = selection}, .sound = true};
+        .selection = selection, .merge = {.into = into, .selection = selection}, .intact = true};
     VECTOR_FOREACH(planned, &plan->files) {
-        const struct directory *directory = &planned->source->file->directory;
+        const struct directory *directory = &planned->stored->file->directory;
         VECTOR_FOREACH(shard, &directory->shards)
             if (shard->part == planned->part && selection->parts & 1U << shard->part)
-                VECTOR_PUSH(&work.tasks,
-                            (struct task){planned, shard,
-                                          directory->processes.items[shard->first_process].name});
+                VECTOR_PUSH(&work.jobs,
+                            (struct job){planned, shard,
+                                         directory->processes.items[shard->first_process].name});
     }
-    VECTOR_SORT(&work.tasks, task_compare);
-    pipeline_run(work.tasks.count, prepare_shard, finish_shard, &work);
+    VECTOR_SORT(&work.jobs, job_compare);
+    pipeline_run(work.jobs.count, prepare_shard, finish_shard, &work);
     for (size_t i = 0; i < PIPELINE_SLOTS; i++) {
         decoder_clear(&work.slots[i].decoder);
         stack_keys_clear(&work.slots[i].keys);
     }
     merge_clear(&work.merge);
-    VECTOR_FREE(&work.tasks);
-    return work.sound;
+    VECTOR_FREE(&work.jobs);
+    return work.intact;
 }
 
 static int span_compare(const void *left, const void *right) {
@@ -156,28 +157,29 @@ static int span_compare(const void *left, const void *right) {
 
 /* Give the answer its spans in order of time, and point the plan's at them. */
 static void number_spans(struct plan *plan, struct profile *into) {
-    struct place {
+    struct span_slot {
         struct span span;
         uint32_t *mapped;
     };
-    AUTO_VECTOR VECTOR(struct place) places = {0};
+    AUTO_VECTOR VECTOR(struct span_slot) slots = {0};
     VECTOR_FOREACH(planned, &plan->files) {
-        const struct directory *directory = &planned->source->file->directory;
+        const struct directory *directory = &planned->stored->file->directory;
         for (size_t i = 0; i < directory->spans.count; i++) {
             const struct file_span *span = &directory->spans.items[i];
             if (planned->span_map[i] != SPAN_LEFT_OUT)
-                VECTOR_PUSH(&places,
-                            (struct place){{span->start_ns, span->end_ns}, &planned->span_map[i]});
+                VECTOR_PUSH(&slots, (struct span_slot){{span->start_ns, span->end_ns},
+                                                       &planned->span_map[i]});
         }
     }
-    VECTOR_SORT(&places, span_compare);
-    VECTOR_FOREACH(place, &places)
-        *place->mapped = profile_add_span(into, &place->span);
+    VECTOR_SORT(&slots, span_compare);
+    VECTOR_FOREACH(slot, &slots)
+        *slot->mapped = profile_add_span(into, &slot->span);
 }
 
-static struct profile *answer(struct reader *reader, struct span range,
-                              const struct listed_span *only, const struct selection *selection,
-                              struct coverage *ret_coverage) {
+static struct profile *read_planned(struct reader *reader, struct span range,
+                                    const struct listed_span *only,
+                                    const struct selection *selection,
+                                    struct coverage *ret_coverage) {
     /* With no part, the question is about the windows alone. */
     unsigned parts = selection->parts ?: PARTS_ALL;
     /* Damage shows only when it is reached, so the answer is then made again without that file. */
@@ -205,11 +207,11 @@ static struct profile *answer(struct reader *reader, struct span range,
 struct profile *reader_read(struct reader *reader, const struct selection *selection,
                             struct coverage *ret_coverage) {
     struct span range = {selection->since_ns, selection->until_ns};
-    return answer(reader, range, NULL, selection, ret_coverage);
+    return read_planned(reader, range, NULL, selection, ret_coverage);
 }
 
 struct profile *reader_read_span(struct reader *reader, const struct listed_span *span,
                                  const struct selection *selection, struct coverage *ret_coverage) {
     struct span range = {span->start_ns, span->end_ns + 1};
-    return answer(reader, range, span, selection, ret_coverage);
+    return read_planned(reader, range, span, selection, ret_coverage);
 }

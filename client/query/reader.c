@@ -30,9 +30,9 @@ struct reader *reader_new(void) {
 void reader_free(struct reader *reader) {
     if (!reader)
         return;
-    VECTOR_FOREACH(source, &reader->files) {
-        free(source->name);
-        file_free(source->file);
+    VECTOR_FOREACH(stored, &reader->files) {
+        free(stored->name);
+        file_free(stored->file);
     }
     VECTOR_FREE(&reader->files);
     decoder_clear(&reader->decoder);
@@ -41,11 +41,11 @@ void reader_free(struct reader *reader) {
 
 void reader_add_file(void *context, const char *name, int fd) {
     struct reader *reader = context;
-    struct reader_file source = {.name = xstrdup(name)};
-    source.error = fd < 0 ? fd : file_open(fd, &reader->decoder, &source.file);
-    if (!source.error && reader->descriptors++ >= DESCRIPTORS_MAX)
-        source.error = file_map(source.file);
-    VECTOR_PUSH(&reader->files, source);
+    struct stored_file stored = {.name = xstrdup(name)};
+    stored.error = fd < 0 ? fd : file_open(fd, &reader->decoder, &stored.file);
+    if (!stored.error && reader->descriptors++ >= DESCRIPTORS_MAX)
+        stored.error = file_map(stored.file);
+    VECTOR_PUSH(&reader->files, stored);
 }
 
 struct listing {
@@ -93,10 +93,10 @@ int reader_add_directory(struct reader *reader, const char *directory) {
 
 struct span reader_extent(const struct reader *reader) {
     struct span extent = {INT64_MAX, 0};
-    VECTOR_FOREACH(source, &reader->files) {
-        if (source->error)
+    VECTOR_FOREACH(stored, &reader->files) {
+        if (stored->error)
             continue;
-        const struct summary *summary = &source->file->summary;
+        const struct summary *summary = &stored->file->summary;
         struct span span = span_nominal((struct span){summary->start_ns, summary->end_ns});
         extent.start_ns = MIN(extent.start_ns, span.start_ns);
         /* The last of several windows may lie wholly after the second. */
@@ -140,7 +140,7 @@ size_t reader_list(struct reader *reader, int64_t since_ns, int64_t until_ns,
     plan_make(reader, since_ns, until_ns, NULL, PARTS_ALL, &plan);
     VECTOR(struct listed_span) listed = {0};
     VECTOR_FOREACH(planned, &plan.files) {
-        const struct directory *directory = &planned->source->file->directory;
+        const struct directory *directory = &planned->stored->file->directory;
         for (size_t i = 0; i < directory->spans.count; i++) {
             const struct file_span *span = &directory->spans.items[i];
             const struct window *windows = &directory->windows.items[span->first_window];

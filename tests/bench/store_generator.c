@@ -84,8 +84,8 @@ static void write_earlier(const struct file *file, const struct disk *disk, uint
     uint64_t new_body = writer.flushed + writer.output.size;
     require(file_read_bytes(file, body, size, buffer_extend(&writer.output, size)), "read");
     VECTOR_FOREACH(shard, &from->shards) {
-        SHARD_FOREACH_BLOCK(place, file, shard) {
-            struct block_place moved = *place;
+        SHARD_FOREACH_BLOCK(entry, file, shard) {
+            struct block_entry moved = *entry;
             moved.offset += new_body - body;
             VECTOR_PUSH(&writer.directory.blocks, moved);
         }

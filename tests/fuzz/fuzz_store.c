@@ -38,9 +38,9 @@ static uint32_t append_block(struct buffer *out, const uint8_t *frame, size_t si
     return size + FRAME_HEADER_SIZE;
 }
 
-static bool is_inside(const struct block_place *place, size_t size) {
-    return place->size > FRAME_HEADER_SIZE && place->offset < size &&
-           place->size <= size - place->offset;
+static bool is_inside(const struct block_entry *entry, size_t size) {
+    return entry->size > FRAME_HEADER_SIZE && entry->offset < size &&
+           entry->size <= size - entry->offset;
 }
 
 static void rebuild(struct writer *writer, const struct file *file, const uint8_t *bytes,
@@ -53,12 +53,12 @@ static void rebuild(struct writer *writer, const struct file *file, const uint8_
     writer_begin(writer);
     uint32_t changed = random_below(random, from->blocks.count + 1);
     VECTOR_FOREACH(shard, &from->shards) {
-        SHARD_FOREACH_BLOCK(place, file, shard) {
-            struct block_place moved = *place;
+        SHARD_FOREACH_BLOCK(entry, file, shard) {
+            struct block_entry moved = *entry;
             moved.offset = writer->output.size;
-            if (is_inside(place, file->size))
-                moved.size = append_block(&writer->output, bytes + place->offset, place->size,
-                                          place - from->blocks.items == changed);
+            if (is_inside(entry, file->size))
+                moved.size = append_block(&writer->output, bytes + entry->offset, entry->size,
+                                          entry - from->blocks.items == changed);
             VECTOR_PUSH(&writer->directory.blocks, moved);
         }
         writer_add_shard(writer, shard->part, &from->processes.items[shard->first_process],

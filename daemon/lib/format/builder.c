@@ -11,18 +11,18 @@ struct builder {
     struct merge merge; /* into the shard's profile, whose samples are the totals */
 
     /* The threads that have weights. In the totals, the first of a service stands for it. */
-    struct table services; /* by the hash of its labels: that thread plus one */
-    index_map stand_ins;   /* by thread: the same, or 0 if it has no weights */
+    struct table services;     /* by the hash of its labels: that thread plus one */
+    index_map representatives; /* by thread: the same, or 0 if it has no weights */
 
     /* The file numbers strings in the order of their use: those of labels, then those of threads,
      * then those of stacks. A query may so leave out the last. */
     index_map string_numbers; /* by the profile's string; 0 until it is used */
     VECTOR(const char *) strings;
 
-    /* Rows not yet written. Those from `settled` on are of `span`, and in no order yet. */
+    /* Rows not yet written. Those from `summed` on are of `span`, and in no order yet. */
     VECTOR(struct sample) samples;
     VECTOR(struct thread_counters) counters;
-    size_t settled;
+    size_t summed;
     uint32_t span;
 };
 
@@ -42,7 +42,7 @@ void builder_free(struct builder *builder) {
     profile_free(builder->merge.into);
     merge_clear(&builder->merge);
     table_clear(&builder->services);
-    VECTOR_FREE(&builder->stand_ins);
+    VECTOR_FREE(&builder->representatives);
     VECTOR_FREE(&builder->string_numbers);
     VECTOR_FREE(&builder->strings);
     VECTOR_FREE(&builder->samples);
@@ -59,19 +59,19 @@ size_t builder_bytes(const struct builder *builder) {
            builder->counters.capacity * sizeof(struct thread_counters);
 }
 
-static uint32_t note_owner(struct builder *builder, uint32_t thread) {
-    while (builder->stand_ins.count <= thread)
-        VECTOR_PUSH(&builder->stand_ins, 0);
-    uint32_t *stand_in = &builder->stand_ins.items[thread];
-    if (!*stand_in) {
+static uint32_t note_weighted(struct builder *builder, uint32_t thread) {
+    while (builder->representatives.count <= thread)
+        VECTOR_PUSH(&builder->representatives, 0);
+    uint32_t *representative = &builder->representatives.items[thread];
+    if (!*representative) {
         struct thread service = builder->merge.into->threads.items[thread];
         LABELS_KEEP(&service, DETAIL_SERVICES);
         struct table_entry *entry =
             table_insert(&builder->services, XXH3_64bits(&service, sizeof(service)));
         entry->number = entry->number ?: thread + 1;
-        *stand_in = entry->number;
+        *representative = entry->number;
     }
-    return *stand_in - 1;
+    return *representative - 1;
 }
 
 static int sample_compare(const void *left, const void *right) {
@@ -87,7 +87,7 @@ static int counters_compare(const void *a, const void *b) {
 }
 
 /* These sort rows of one span, sum the equal ones, and return how many are left. */
-static size_t settle_samples(struct sample *samples, size_t count) {
+static size_t sum_samples(struct sample *samples, size_t count) {
     qsort(samples, count, sizeof(*samples), sample_compare);
     size_t kept = 1;
     for (size_t i = 1; i < count; i++) {
@@ -99,7 +99,7 @@ static size_t settle_samples(struct sample *samples, size_t count) {
     return kept;
 }
 
-static size_t settle_counters(struct thread_counters *counters, size_t count) {
+static size_t sum_counters(struct thread_counters *counters, size_t count) {
     qsort(counters, count, sizeof(*counters), counters_compare);
     size_t kept = 1;
     for (size_t i = 1; i < count; i++) {
@@ -155,27 +155,28 @@ static void write_counters(struct builder *builder, enum block_type type,
     writer_add_block(builder->writer, type, counters[0].span, counters[count - 1].span);
 }
 
-/* Settle the rows of the span that ends, and write all blocks that are full, or all if `last`. */
-#define END_SPAN(builder, rows, settle, write, last)                                         \
-    do {                                                                                     \
-        size_t done = 0, *settled = &(builder)->settled;                                     \
-        if ((rows)->count > *settled)                                                        \
-            *settled += settle((rows)->items + *settled, (rows)->count - *settled);          \
-        for (size_t size; (size = MIN(*settled - done, BLOCK_ROWS)); done += size) {         \
-            if (size < BLOCK_ROWS && !(last))                                                \
-                break;                                                                       \
-            write(builder, BLOCK_WEIGHTS, (rows)->items + done, size);                       \
-        }                                                                                    \
-        (rows)->count = *settled -= done;                                                    \
-        if (done)                                                                            \
-            memmove((rows)->items, (rows)->items + done, *settled * sizeof(*(rows)->items)); \
+/* Sum the equal rows of the span that ends, and write all blocks that are full, or all if `last`.
+ */
+#define END_SPAN(builder, rows, sum, write, last)                                           \
+    do {                                                                                    \
+        size_t done = 0, *summed = &(builder)->summed;                                      \
+        if ((rows)->count > *summed)                                                        \
+            *summed += sum((rows)->items + *summed, (rows)->count - *summed);               \
+        for (size_t size; (size = MIN(*summed - done, BLOCK_ROWS)); done += size) {         \
+            if (size < BLOCK_ROWS && !(last))                                               \
+                break;                                                                      \
+            write(builder, BLOCK_WEIGHTS, (rows)->items + done, size);                      \
+        }                                                                                   \
+        (rows)->count = *summed -= done;                                                    \
+        if (done)                                                                           \
+            memmove((rows)->items, (rows)->items + done, *summed * sizeof(*(rows)->items)); \
     } while (0)
 
 static void end_span(struct builder *builder, bool last) {
     if (builder->part == PART_OF_COUNTERS)
-        END_SPAN(builder, &builder->counters, settle_counters, write_counters, last);
+        END_SPAN(builder, &builder->counters, sum_counters, write_counters, last);
     else
-        END_SPAN(builder, &builder->samples, settle_samples, write_samples, last);
+        END_SPAN(builder, &builder->samples, sum_samples, write_samples, last);
 }
 
 static void enter_span(struct builder *builder, uint32_t span) {
@@ -197,7 +198,7 @@ void builder_add_sample(struct builder *builder, const struct sample *sample, ui
         LABELS_KEEP(&labels, 0);
         row.labels = profile_add_labels(builder->merge.into, &labels);
     }
-    row.thread = note_owner(builder, row.thread);
+    row.thread = note_weighted(builder, row.thread);
     profile_add_sample(builder->merge.into, &row);
 }
 
@@ -207,7 +208,7 @@ void builder_add_counters(struct builder *builder, const struct thread_counters 
     struct thread_counters row = *counters;
     merge_counters(&builder->merge, &row);
     row.span = span;
-    note_owner(builder, row.thread);
+    note_weighted(builder, row.thread);
     VECTOR_PUSH(&builder->counters, row);
 }
 
@@ -226,13 +227,13 @@ static void write_threads(struct builder *builder) {
         LABEL_FOREACH(value, info, thread)
             if (!info->is_number)
                 renumber(builder, value);
-    AUTO_VECTOR index_map owners = {0};
-    for (uint32_t thread = 0; thread < builder->stand_ins.count; thread++)
-        if (builder->stand_ins.items[thread])
-            VECTOR_PUSH(&owners, thread);
+    AUTO_VECTOR index_map weighted = {0};
+    for (uint32_t thread = 0; thread < builder->representatives.count; thread++)
+        if (builder->representatives.items[thread])
+            VECTOR_PUSH(&weighted, thread);
     draft_add_strings(draft, &string_schema, builder->strings.items, builder->strings.count);
     draft_add_sheet(draft, &thread_schema, profile->threads.items, profile->threads.count);
-    draft_add_sheet(draft, &owner_schema, owners.items, owners.count);
+    draft_add_sheet(draft, &weighted_schema, weighted.items, weighted.count);
     if (syscalls.count)
         draft_add_sheet(draft, &syscall_schema, syscalls.items, syscalls.count);
     writer_add_block(builder->writer, BLOCK_THREADS, 0, 0);
@@ -260,7 +261,7 @@ static void write_stacks(struct builder *builder) {
     writer_add_block(builder->writer, BLOCK_ADDRESSES, 0, 0);
 }
 
-void builder_finish(struct builder *builder, const struct process *processes, size_t count) {
+void builder_finish(struct builder *builder, const struct shard_process *processes, size_t count) {
     struct writer *writer = builder->writer;
     struct profile *profile = builder->merge.into;
     bool has_stacks = builder->part != PART_OF_COUNTERS;
@@ -270,7 +271,7 @@ void builder_finish(struct builder *builder, const struct process *processes, si
     if (has_stacks && writer->summary.has_text)
         writer_add_text(writer, profile);
 
-    /* From here on the profile is rewritten in place. Its samples are in the order in which their
+    /* From here on the profile is rewritten in entry. Its samples are in the order in which their
      * stacks were first seen, which is nearly that of the stacks. */
     for (size_t done = 0; done < profile->samples.count; done += BLOCK_ROWS)
         write_samples(builder, BLOCK_TOTALS, profile->samples.items + done,

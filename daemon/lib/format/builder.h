@@ -1,4 +1,4 @@
-/* One shard on its way to a writer. Weights are written as their spans end; the threads, the
+/* Builds one shard for a writer. Weights are written as their spans end; the threads, the
  * stacks, the totals and the text follow at the finish. */
 #pragma once
 
@@ -11,7 +11,7 @@ struct builder *builder_new(struct writer *writer, unsigned part);
 void builder_free(struct builder *builder);
 DEFINE_AUTO(builder)
 
-/* Turn to the profile whose entries the next weights name. */
+/* Set the profile to which the next weights refer. */
 void builder_from(struct builder *builder, const struct profile *source);
 
 /* `span` is the writer's, and is never less than the one before. */
@@ -22,4 +22,4 @@ void builder_add_counters(struct builder *builder, const struct thread_counters 
 /* Roughly the memory that it holds. Finishing takes up to as much again. */
 size_t builder_bytes(const struct builder *builder);
 
-void builder_finish(struct builder *builder, const struct process *processes, size_t count);
+void builder_finish(struct builder *builder, const struct shard_process *processes, size_t count);

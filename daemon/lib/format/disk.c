@@ -145,8 +145,7 @@ int new_file_publish(struct new_file *file) {
         renameat(directory_fd, file->hidden, directory_fd, file->path.text) < 0)
         return -errno;
     if (fsync(folder) < 0) {
-        /* The caller will take it for unwritten, and must not be left a file it knows nothing of.
-         */
+        /* The caller will treat the file as unwritten, so it must not stay. */
         int error = -errno;
         unlinkat(directory_fd, file->path.text, 0);
         return error;

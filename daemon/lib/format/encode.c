@@ -9,14 +9,14 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-typedef VECTOR(struct process) process_list;
+typedef VECTOR(struct shard_process) process_list;
 
 /* Processes go by their names in the text, where two names may become one. */
 static char *process_name(const struct profile *profile, uint32_t thread) {
     return folded_frame(profile_string(profile, profile->threads.items[thread].comm), FRAME_MARKER);
 }
 
-struct owner {
+struct thread_rows {
     char *name;
     uint32_t thread, first, rows;
 };
@@ -25,12 +25,12 @@ struct owner {
 struct window_rows {
     const struct profile *window;
     unsigned part;
-    uint32_t *next;              /* by row: the next of its thread, plus one */
-    VECTOR(struct owner) owners; /* by name */
+    uint32_t *next;                     /* by row: the next of its thread, plus one */
+    VECTOR(struct thread_rows) threads; /* by name */
 };
 
-static int owner_compare(const void *left, const void *right) {
-    const struct owner *a = left, *b = right;
+static int thread_rows_compare(const void *left, const void *right) {
+    const struct thread_rows *a = left, *b = right;
     return process_name_compare(a->name, b->name) ?: COMPARE(a->thread, b->thread);
 }
 
@@ -38,27 +38,28 @@ static void chain_rows(struct window_rows *rows) {
     const struct profile *window = rows->window;
     bool counters = rows->part == PART_OF_COUNTERS;
     size_t count = counters ? window->counters.count : window->samples.count;
-    AUTO_FREE struct owner *owners = xcalloc(window->threads.count, sizeof(*owners));
+    AUTO_FREE struct thread_rows *by_thread = xcalloc(window->threads.count, sizeof(*by_thread));
     rows->next = xcalloc(count, sizeof(*rows->next));
     for (size_t row = count; row--;) {
         if (!counters && window->samples.items[row].kind != rows->part)
             continue;
-        struct owner *owner = &owners[counters ? window->counters.items[row].thread
-                                               : window->samples.items[row].thread];
-        rows->next[row] = owner->first;
-        owner->first = row + 1;
-        owner->rows++;
+        struct thread_rows *chain = &by_thread[counters ? window->counters.items[row].thread
+                                                        : window->samples.items[row].thread];
+        rows->next[row] = chain->first;
+        chain->first = row + 1;
+        chain->rows++;
     }
     for (uint32_t thread = 0; thread < window->threads.count; thread++)
-        if (owners[thread].rows)
-            VECTOR_PUSH(&rows->owners, (struct owner){process_name(window, thread), thread,
-                                                      owners[thread].first, owners[thread].rows});
-    VECTOR_SORT(&rows->owners, owner_compare);
+        if (by_thread[thread].rows)
+            VECTOR_PUSH(&rows->threads,
+                        (struct thread_rows){process_name(window, thread), thread,
+                                             by_thread[thread].first, by_thread[thread].rows});
+    VECTOR_SORT(&rows->threads, thread_rows_compare);
 }
 
-static void add_owner_rows(struct builder *builder, const struct window_rows *rows,
-                           const struct owner *owner) {
-    for (uint32_t row = owner->first; row; row = rows->next[row - 1]) {
+static void add_thread_rows(struct builder *builder, const struct window_rows *rows,
+                            const struct thread_rows *thread) {
+    for (uint32_t row = thread->first; row; row = rows->next[row - 1]) {
         if (rows->part == PART_OF_COUNTERS)
             builder_add_counters(builder, &rows->window->counters.items[row - 1], 0);
         else
@@ -70,27 +71,27 @@ static void encode_window_part(struct writer *writer, const struct profile *wind
     struct window_rows rows = {.window = window, .part = part};
     chain_rows(&rows);
     AUTO_VECTOR process_list processes = {0};
-    VECTOR_FOREACH(owner, &rows.owners)
-        VECTOR_PUSH(&processes, (struct process){owner->rows, owner->name});
+    VECTOR_FOREACH(thread, &rows.threads)
+        VECTOR_PUSH(&processes, (struct shard_process){thread->rows, thread->name});
     processes.count = processes_sort(processes.items, processes.count);
     uint64_t rows_min = shard_rows_min(processes.items, processes.count, 1);
 
-    for (size_t first = 0, length, owner = 0; first < processes.count; first += length) {
-        const struct process *members = VECTOR_AT(&processes, first);
+    for (size_t first = 0, length, done = 0; first < processes.count; first += length) {
+        const struct shard_process *members = VECTOR_AT(&processes, first);
         length = shard_length(members, processes.count - first, rows_min);
         AUTO(builder) *builder = builder_new(writer, part);
         builder_from(builder, window);
-        for (; owner < rows.owners.count; owner++) {
-            const struct owner *next = VECTOR_AT(&rows.owners, owner);
+        for (; done < rows.threads.count; done++) {
+            const struct thread_rows *next = VECTOR_AT(&rows.threads, done);
             if (process_name_compare(next->name, members[length - 1].name) > 0)
                 break;
-            add_owner_rows(builder, &rows, next);
+            add_thread_rows(builder, &rows, next);
         }
         builder_finish(builder, members, length);
     }
-    VECTOR_FOREACH(owner, &rows.owners)
-        free(owner->name);
-    VECTOR_FREE(&rows.owners);
+    VECTOR_FOREACH(thread, &rows.threads)
+        free(thread->name);
+    VECTOR_FREE(&rows.threads);
     free(rows.next);
 }
 
@@ -116,7 +117,7 @@ int encode_window(struct writer *writer, const struct profile *window, unsigned 
 
 /* The processes of a shard being made. */
 struct members {
-    const struct process *processes;
+    const struct shard_process *processes;
     size_t count;
 };
 
@@ -133,16 +134,16 @@ static int copy_shard(struct builder *builder, const struct rewrite_input *input
     if (error < 0)
         return error;
     AUTO_FREE bool *wanted = xcalloc(decoder->shard.threads.count, sizeof(*wanted));
-    VECTOR_FOREACH(owner, &decoder->owners) {
-        AUTO_FREE char *name = process_name(&decoder->shard, *owner);
-        wanted[*owner] = members_span(members, name, name);
+    VECTOR_FOREACH(thread, &decoder->weighted) {
+        AUTO_FREE char *name = process_name(&decoder->shard, *thread);
+        wanted[*thread] = members_span(members, name, name);
     }
     builder_from(builder, &decoder->shard);
     const uint32_t *spans = input->span_map;
-    SHARD_FOREACH_BLOCK(place, input->file, shard) {
-        if (place->type != BLOCK_WEIGHTS || !block_has_spans(place, spans))
+    SHARD_FOREACH_BLOCK(entry, input->file, shard) {
+        if (entry->type != BLOCK_WEIGHTS || !block_has_spans(entry, spans))
             continue;
-        if ((error = file_read_weights(input->file, shard, place, decoder)) < 0)
+        if ((error = file_read_weights(input->file, shard, entry, decoder)) < 0)
             return error;
         VECTOR_FOREACH(sample, &decoder->samples)
             if (wanted[sample->thread] && spans[sample->span] != SPAN_LEFT_OUT)
@@ -158,7 +159,7 @@ static int copy_input(struct builder *builder, const struct rewrite_input *input
                       const struct members *members, struct decoder *decoder) {
     const struct directory *directory = &input->file->directory;
     VECTOR_FOREACH(shard, &directory->shards) {
-        const struct process *own = &directory->processes.items[shard->first_process];
+        const struct shard_process *own = &directory->processes.items[shard->first_process];
         if (shard->part != part ||
             !members_span(members, own->name, own[shard->processes - 1].name))
             continue;

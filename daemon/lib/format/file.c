@@ -20,7 +20,7 @@ void decoder_clear(struct decoder *decoder) {
     VECTOR_FREE(&decoder->shard.frames);
     VECTOR_FREE(&decoder->shard.stacks);
     VECTOR_FREE(&decoder->shard.label_sets);
-    VECTOR_FREE(&decoder->owners);
+    VECTOR_FREE(&decoder->weighted);
     VECTOR_FREE(&decoder->syscalls);
     VECTOR_FREE(&decoder->label_rows);
     table_clear(&decoder->label_sets);
@@ -174,8 +174,8 @@ static bool link_shards(struct directory *directory) {
         blocks += shard->blocks;
         processes += shard->processes;
     }
-    VECTOR_FOREACH(place, &directory->blocks)
-        if (place->first_span > place->last_span || place->last_span >= directory->spans.count)
+    VECTOR_FOREACH(entry, &directory->blocks)
+        if (entry->first_span > entry->last_span || entry->last_span >= directory->spans.count)
             return false;
     return blocks == directory->blocks.count && processes == directory->processes.count;
 }
@@ -213,9 +213,9 @@ int file_read_directory(struct file *file, struct decoder *decoder) {
 
 static int read_only_block(const struct file *file, const struct shard *shard, enum block_type type,
                            struct decoder *decoder, struct block *block) {
-    SHARD_FOREACH_BLOCK(place, file, shard)
-        if (place->type == type)
-            return read_block(file, place->offset, place->size, decoder, block);
+    SHARD_FOREACH_BLOCK(entry, file, shard)
+        if (entry->type == type)
+            return read_block(file, entry->offset, entry->size, decoder, block);
     return -EBADMSG;
 }
 
@@ -235,8 +235,8 @@ static bool threads_are_valid(const struct decoder *decoder) {
     VECTOR_FOREACH(syscall, &decoder->syscalls)
         if (syscall->name >= shard->strings.count)
             return false;
-    VECTOR_FOREACH(owner, &decoder->owners)
-        if (*owner >= shard->threads.count)
+    VECTOR_FOREACH(thread, &decoder->weighted)
+        if (*thread >= shard->threads.count)
             return false;
     return shard->threads.count;
 }
@@ -252,10 +252,10 @@ int file_read_threads(const struct file *file, const struct shard *shard, struct
         return error;
     VECTOR_PUSH(&profile->stacks, (struct stack){0});
     VECTOR_PUSH(&profile->label_sets, (struct label_set){0});
-    bool valid = append_strings(profile, block) &&
-                 BLOCK_READ(block, &syscall_schema, &decoder->syscalls) &&
-                 BLOCK_READ(block, &thread_schema, &profile->threads) &&
-                 BLOCK_READ(block, &owner_schema, &decoder->owners) && threads_are_valid(decoder);
+    bool valid =
+        append_strings(profile, block) && BLOCK_READ(block, &syscall_schema, &decoder->syscalls) &&
+        BLOCK_READ(block, &thread_schema, &profile->threads) &&
+        BLOCK_READ(block, &weighted_schema, &decoder->weighted) && threads_are_valid(decoder);
     return valid ? 0 : -EBADMSG;
 }
 
@@ -377,9 +377,9 @@ static bool decode_counters(const struct file *file, struct decoder *decoder) {
 }
 
 int file_read_weights(const struct file *file, const struct shard *shard,
-                      const struct block_place *place, struct decoder *decoder) {
+                      const struct block_entry *entry, struct decoder *decoder) {
     decoder->samples.count = decoder->counters.count = 0;
-    int error = read_block(file, place->offset, place->size, decoder, &decoder->weights);
+    int error = read_block(file, entry->offset, entry->size, decoder, &decoder->weights);
     if (error < 0)
         return error;
     bool valid = shard->part == PART_OF_COUNTERS ? decode_counters(file, decoder)
@@ -387,8 +387,8 @@ int file_read_weights(const struct file *file, const struct shard *shard,
     return valid ? 0 : -EBADMSG;
 }
 
-bool block_has_spans(const struct block_place *place, const uint32_t *span_map) {
-    for (uint32_t span = place->first_span; span <= place->last_span; span++)
+bool block_has_spans(const struct block_entry *entry, const uint32_t *span_map) {
+    for (uint32_t span = entry->first_span; span <= entry->last_span; span++)
         if (span_map[span] != SPAN_LEFT_OUT)
             return true;
     return false;

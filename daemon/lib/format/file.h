@@ -16,7 +16,7 @@ struct decoder {
     /* Only its vectors of strings, threads, label sets, modules, frames and stacks are set: it is a
      * source for a merge, and nothing can be added to it. */
     struct profile shard;
-    VECTOR(uint32_t) owners; /* the threads that have weights; the others are wakers */
+    VECTOR(uint32_t) weighted; /* the threads that have weights; the others are wakers */
     VECTOR(struct syscall_row) syscalls;
     VECTOR(struct label_set) label_rows; /* one for each sample, as the file has them */
     struct table label_sets; /* by the hash of such a row: its index in `shard`, plus one */
@@ -58,15 +58,15 @@ int file_read_stacks(const struct file *file, const struct shard *shard, bool ad
 /* Replace the decoder's samples and counters with a block of the shard's totals or weights. If its
  * stacks were not read, samples have none. */
 int file_read_weights(const struct file *file, const struct shard *shard,
-                      const struct block_place *place, struct decoder *decoder);
+                      const struct block_entry *entry, struct decoder *decoder);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define SHARD_FOREACH_BLOCK(place, file, shard)                                                   \
-    for (const struct block_place *place = (file)->directory.blocks.items + (shard)->first_block, \
-                                  *place##_end = place + (shard)->blocks;                         \
-         place < place##_end; place++)
+#define SHARD_FOREACH_BLOCK(entry, file, shard)                                                   \
+    for (const struct block_entry *entry = (file)->directory.blocks.items + (shard)->first_block, \
+                                  *entry##_end = entry + (shard)->blocks;                         \
+         entry < entry##_end; entry++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* Whether a block has any of the spans that are not SPAN_LEFT_OUT in a map of the file's spans. */
 #define SPAN_LEFT_OUT UINT32_MAX
-bool block_has_spans(const struct block_place *place, const uint32_t *span_map);
+bool block_has_spans(const struct block_entry *entry, const uint32_t *span_map);

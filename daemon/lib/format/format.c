@@ -14,7 +14,7 @@
 
 #define LABEL_COLUMN(NAME, member, id, coding, ...) COLUMN(id, member, coding),
 
-/* Ids are for ever. Each array has 32 of them, to grow into. */
+/* An id never changes its meaning. Each array has 32 of them, so that it can grow. */
 
 const struct schema string_schema = {.id = 1, .rows_max = 1 << 24};
 
@@ -42,12 +42,12 @@ SCHEMA(shard, 5, 1 << 20, COLUMN(1, part, PLAIN), COLUMN(2, blocks, PLAIN),
        COLUMN(3, processes, PLAIN));
 #undef ROW
 
-#define ROW struct block_place
+#define ROW struct block_entry
 SCHEMA(block, 6, 1 << 24, COLUMN(1, type, PLAIN), COLUMN(2, offset, DELTA), COLUMN(3, size, PLAIN),
        COLUMN(4, first_span, PLAIN), COLUMN(5, last_span, PLAIN));
 #undef ROW
 
-#define ROW struct process
+#define ROW struct shard_process
 SCHEMA(process, 7, 1 << 24, COLUMN(1, rows, PLAIN));
 #undef ROW
 
@@ -56,7 +56,7 @@ SCHEMA(thread, 8, 1 << 24, THREAD_LABELS(LABEL_COLUMN));
 #undef ROW
 
 #define ROW uint32_t
-SCHEMA(owner, 9, 1 << 24, {1, CODING_DELTA, sizeof(ROW), 1, 0});
+SCHEMA(weighted, 9, 1 << 24, {1, CODING_DELTA, sizeof(ROW), 1, 0});
 #undef ROW
 
 #define ROW struct module

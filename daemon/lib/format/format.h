@@ -22,7 +22,7 @@
 /* The year 2116: sums and differences of two times do not overflow. */
 #define TIME_MAX_NS (INT64_MAX / 2)
 
-/* How far a file has come, named for the default lengths. */
+/* The steps of compaction, named for their default lengths. */
 enum step {
     STEP_WINDOW,
     STEP_MINUTE,
@@ -30,7 +30,7 @@ enum step {
     STEP_COARSE,
 };
 
-/* What can be known of a file without reading on. */
+/* The start of a file, which is enough to tell whether a query needs it. */
 struct summary {
     uint32_t parts;
     uint32_t step; /* enum step */
@@ -62,14 +62,14 @@ enum block_type {
     BLOCK_WEIGHTS,   /* samples or counters, by span */
 };
 
-struct block_place {
+struct block_entry {
     uint64_t offset; /* of its frame */
     uint32_t size;   /* with the frame's header */
     uint32_t type;
     uint32_t first_span, last_span;
 };
 
-struct process {
+struct shard_process {
     uint64_t rows;    /* of weights */
     const char *name; /* as in folded text; stored in the sheet of strings */
 };
@@ -83,14 +83,14 @@ struct directory {
     VECTOR(struct window) windows;
     VECTOR(struct file_span) spans;
     VECTOR(struct shard) shards;
-    VECTOR(struct block_place) blocks;
-    VECTOR(struct process) processes;
+    VECTOR(struct block_entry) blocks;
+    VECTOR(struct shard_process) processes;
 };
 
 void directory_clear(struct directory *directory);
 
 extern const struct schema summary_schema, window_schema, span_schema, shard_schema, block_schema,
-    process_schema, string_schema, thread_schema, owner_schema, module_schema, frame_schema,
+    process_schema, string_schema, thread_schema, weighted_schema, module_schema, frame_schema,
     address_schema, stack_schema, unit_schema, sample_schema, label_set_schema, counters_schema,
     syscall_schema;
 

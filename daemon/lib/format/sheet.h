@@ -1,5 +1,5 @@
-/* Arrays of structures as columns of varints, which is all that a block of a file holds. A reader
- * passes over sheets and columns that it does not know, and reads a missing column as zeroes. */
+/* A sheet is an array of structures, stored as columns of varints. Blocks hold sheets. A reader
+ * skips sheets and columns that it does not know, and reads a missing column as zeroes. */
 #pragma once
 
 #include "base/buffer.h"
@@ -60,7 +60,7 @@ bool block_parse(struct block *block);
 
 /* `rows` and `strings` have room for block_rows(). The strings are borrowed from the block. */
 bool block_decode(const struct block *block, const struct schema *schema, void *rows);
-/* The same, but fields that it has no column for are left as they are. */
+/* The same, but members without a column keep their values. */
 bool block_decode_over(const struct block *block, const struct schema *schema, void *rows);
 bool block_decode_strings(const struct block *block, const struct schema *schema,
                           const char **strings);

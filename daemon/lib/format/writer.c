@@ -132,12 +132,12 @@ void writer_begin(struct writer *writer) {
 
 void writer_add_block(struct writer *writer, enum block_type type, uint32_t first_span,
                       uint32_t last_span) {
-    struct block_place place = {.offset = writer_offset(writer),
+    struct block_entry entry = {.offset = writer_offset(writer),
                                 .type = type,
                                 .first_span = first_span,
                                 .last_span = last_span};
-    place.size = write_draft(writer);
-    VECTOR_PUSH(&writer->directory.blocks, place);
+    entry.size = write_draft(writer);
+    VECTOR_PUSH(&writer->directory.blocks, entry);
 }
 
 static int text_sink(void *context, const void *bytes, size_t size) {
@@ -155,7 +155,7 @@ void writer_add_text(struct writer *writer, const struct profile *profile) {
     compress(writer, "", 0, ZSTD_e_end);
 }
 
-void writer_add_shard(struct writer *writer, unsigned part, const struct process *processes,
+void writer_add_shard(struct writer *writer, unsigned part, const struct shard_process *processes,
                       size_t count) {
     struct directory *directory = &writer->directory;
     struct shard shard = {.part = part, .processes = count};
@@ -168,7 +168,7 @@ void writer_add_shard(struct writer *writer, unsigned part, const struct process
     for (size_t i = 0; i < count; i++) {
         uint32_t name = profile_add_string(writer->names, processes[i].name);
         VECTOR_PUSH(&directory->processes,
-                    (struct process){processes[i].rows, profile_string(writer->names, name)});
+                    (struct shard_process){processes[i].rows, profile_string(writer->names, name)});
     }
 }
 
@@ -198,11 +198,11 @@ int writer_finish(struct writer *writer) {
 }
 
 static int process_compare(const void *a, const void *b) {
-    return process_name_compare(((const struct process *)a)->name,
-                                ((const struct process *)b)->name);
+    return process_name_compare(((const struct shard_process *)a)->name,
+                                ((const struct shard_process *)b)->name);
 }
 
-size_t processes_sort(struct process *processes, size_t count) {
+size_t processes_sort(struct shard_process *processes, size_t count) {
     if (count < 2)
         return count;
     qsort(processes, count, sizeof(*processes), process_compare);
@@ -216,14 +216,14 @@ size_t processes_sort(struct process *processes, size_t count) {
     return kept;
 }
 
-uint64_t shard_rows_min(const struct process *processes, size_t count, size_t windows) {
+uint64_t shard_rows_min(const struct shard_process *processes, size_t count, size_t windows) {
     uint64_t rows = 0;
     for (size_t i = 0; i < count; i++)
         rows += processes[i].rows;
     return MAX(windows * SHARD_ROWS_A_WINDOW, rows / SHARDS_USUAL_MAX);
 }
 
-size_t shard_length(const struct process *processes, size_t count, uint64_t rows_min) {
+size_t shard_length(const struct shard_process *processes, size_t count, uint64_t rows_min) {
     size_t length = 1;
     for (uint64_t rows = processes[0].rows;
          length < count && rows < rows_min && processes[length].rows < rows_min;)

@@ -35,14 +35,14 @@ void writer_add_block(struct writer *writer, enum block_type type, uint32_t firs
 void writer_add_text(struct writer *writer, const struct profile *profile);
 
 /* End a shard, whose blocks are those since the last one. */
-void writer_add_shard(struct writer *writer, unsigned part, const struct process *processes,
+void writer_add_shard(struct writer *writer, unsigned part, const struct shard_process *processes,
                       size_t count);
 
 /* Sorts processes by name, sums those of one name, and returns how many are left. */
-size_t processes_sort(struct process *processes, size_t count);
+size_t processes_sort(struct shard_process *processes, size_t count);
 
 /* The rows from which a process has a shard to itself. */
-uint64_t shard_rows_min(const struct process *processes, size_t count, size_t windows);
+uint64_t shard_rows_min(const struct shard_process *processes, size_t count, size_t windows);
 
 /* How many of these sorted processes go in the next shard. */
-size_t shard_length(const struct process *processes, size_t count, uint64_t rows_min);
+size_t shard_length(const struct shard_process *processes, size_t count, uint64_t rows_min);

@@ -61,7 +61,7 @@ char *folded_frame(const char *name, enum frame_kind kind) {
 }
 
 /* Turns samples into whole lines, which are stacks of `into`. */
-struct folder {
+struct folding {
     const struct profile *from;
     const struct fold_options *options;
     struct profile *into;
@@ -77,9 +77,9 @@ struct folder {
     struct buffer text;
 };
 
-static struct folder folder_make(const struct profile *from, const struct fold_options *options,
-                                 bool as_text) {
-    return (struct folder){
+static struct folding folding_make(const struct profile *from, const struct fold_options *options,
+                                   bool as_text) {
+    return (struct folding){
         .from = from,
         .options = options,
         .into = profile_new(),
@@ -91,107 +91,107 @@ static struct folder folder_make(const struct profile *from, const struct fold_o
     };
 }
 
-static struct profile *folder_finish(struct folder *folder) {
-    free(folder->frames);
-    free(folder->waker_frames);
-    free(folder->processes);
-    free(folder->memos);
-    VECTOR_FREE(&folder->path);
-    buffer_clear(&folder->text);
-    return folder->into;
+static struct profile *folding_finish(struct folding *folding) {
+    free(folding->frames);
+    free(folding->waker_frames);
+    free(folding->processes);
+    free(folding->memos);
+    VECTOR_FREE(&folding->path);
+    buffer_clear(&folding->text);
+    return folding->into;
 }
 
-static uint32_t add_frame(struct folder *folder, const char *name, enum frame_kind kind) {
-    struct frame frame = {.kind = folder->as_text ? 0 : kind};
-    if (folder->as_text)
-        name = render_frame(&folder->text, name, kind);
-    frame.name = profile_add_string(folder->into, *name ? name : NAME_UNKNOWN);
-    return profile_add_frame(folder->into, &frame);
+static uint32_t add_frame(struct folding *folding, const char *name, enum frame_kind kind) {
+    struct frame frame = {.kind = folding->as_text ? 0 : kind};
+    if (folding->as_text)
+        name = render_frame(&folding->text, name, kind);
+    frame.name = profile_add_string(folding->into, *name ? name : NAME_UNKNOWN);
+    return profile_add_frame(folding->into, &frame);
 }
 
-static uint32_t add_tag(struct folder *folder, const char *key, const char *value) {
+static uint32_t add_tag(struct folding *folding, const char *key, const char *value) {
     char tag[sizeof(struct label_text) + 32];
     snprintf(tag, sizeof(tag), "[%s:%s]", key, value);
-    return add_frame(folder, tag, FRAME_MARKER);
+    return add_frame(folding, tag, FRAME_MARKER);
 }
 
-static uint32_t append_process(struct folder *folder, uint32_t line, uint32_t thread) {
-    uint32_t *frame = &folder->processes[thread];
+static uint32_t append_process(struct folding *folding, uint32_t line, uint32_t thread) {
+    uint32_t *frame = &folding->processes[thread];
     if (!*frame) {
-        const struct profile *from = folder->from;
-        *frame =
-            add_frame(folder, profile_string(from, from->threads.items[thread].comm), FRAME_MARKER);
+        const struct profile *from = folding->from;
+        *frame = add_frame(folding, profile_string(from, from->threads.items[thread].comm),
+                           FRAME_MARKER);
     }
-    return profile_add_stack(folder->into, line, *frame);
+    return profile_add_stack(folding->into, line, *frame);
 }
 
-static uint32_t append_frame(struct folder *folder, uint32_t line, uint32_t index, bool waker) {
-    uint32_t *mapped = waker ? &folder->waker_frames[index] : &folder->frames[index];
+static uint32_t append_frame(struct folding *folding, uint32_t line, uint32_t index, bool waker) {
+    uint32_t *mapped = waker ? &folding->waker_frames[index] : &folding->frames[index];
     if (!*mapped) {
-        const struct frame *frame = &folder->from->frames.items[index];
-        *mapped = add_frame(folder, profile_string(folder->from, frame->name),
+        const struct frame *frame = &folding->from->frames.items[index];
+        *mapped = add_frame(folding, profile_string(folding->from, frame->name),
                             waker ? FRAME_WAKER : frame->kind);
     }
-    return profile_add_stack(folder->into, line, *mapped);
+    return profile_add_stack(folding->into, line, *mapped);
 }
 
-static uint32_t append_stack(struct folder *folder, uint32_t prefix, uint32_t stack) {
-    const struct stack *stacks = folder->from->stacks.items;
-    folder->path.count = 0;
-    for (; stack && folder->memos[stack].prefix != prefix + 1; stack = stacks[stack].parent)
-        VECTOR_PUSH(&folder->path, stack);
-    uint32_t line = stack ? folder->memos[stack].line : prefix;
-    for (size_t i = folder->path.count; i--;) {
-        uint32_t node = folder->path.items[i];
-        line = append_frame(folder, line, stacks[node].frame, false);
-        folder->memos[node] = (struct memo){.prefix = prefix + 1, .line = line};
+static uint32_t append_stack(struct folding *folding, uint32_t prefix, uint32_t stack) {
+    const struct stack *stacks = folding->from->stacks.items;
+    folding->path.count = 0;
+    for (; stack && folding->memos[stack].prefix != prefix + 1; stack = stacks[stack].parent)
+        VECTOR_PUSH(&folding->path, stack);
+    uint32_t line = stack ? folding->memos[stack].line : prefix;
+    for (size_t i = folding->path.count; i--;) {
+        uint32_t node = folding->path.items[i];
+        line = append_frame(folding, line, stacks[node].frame, false);
+        folding->memos[node] = (struct memo){.prefix = prefix + 1, .line = line};
     }
     return line;
 }
 
-static uint32_t append_waker(struct folder *folder, uint32_t line, const struct sample *sample) {
-    const struct stack *stacks = folder->from->stacks.items;
-    line = profile_add_stack(folder->into, line, add_frame(folder, "--", FRAME_MARKER));
+static uint32_t append_waker(struct folding *folding, uint32_t line, const struct sample *sample) {
+    const struct stack *stacks = folding->from->stacks.items;
+    line = profile_add_stack(folding->into, line, add_frame(folding, "--", FRAME_MARKER));
     for (uint32_t node = sample->waker_stack; node; node = stacks[node].parent)
-        line = append_frame(folder, line, stacks[node].frame, true);
-    return sample->waker ? append_process(folder, line, sample->waker) : line;
+        line = append_frame(folding, line, stacks[node].frame, true);
+    return sample->waker ? append_process(folding, line, sample->waker) : line;
 }
 
-static uint32_t fold_sample(struct folder *folder, const struct sample *sample) {
-    const struct grouping *by = &folder->options->by;
+static uint32_t fold_sample(struct folding *folding, const struct sample *sample) {
+    const struct grouping *by = &folding->options->by;
     uint32_t line = 0;
     for (size_t i = 0; i < by->count; i++) {
-        struct label_text value = label_text(folder->from, sample, by->labels[i]);
-        line = profile_add_stack(folder->into, line,
-                                 add_tag(folder, label_table[by->labels[i]].name, value.text));
+        struct label_text value = label_text(folding->from, sample, by->labels[i]);
+        line = profile_add_stack(folding->into, line,
+                                 add_tag(folding, label_table[by->labels[i]].name, value.text));
     }
     if (sample->thread || !sample->stack)
-        line = append_process(folder, line, sample->thread);
-    line = append_stack(folder, line, sample->stack);
+        line = append_process(folding, line, sample->thread);
+    line = append_stack(folding, line, sample->stack);
     if (sample->reason) {
-        uint32_t *wait = &folder->waits[sample->reason];
-        *wait = *wait ?: add_tag(folder, "wait", reason_names[sample->reason]);
-        line = profile_add_stack(folder->into, line, *wait);
+        uint32_t *wait = &folding->waits[sample->reason];
+        *wait = *wait ?: add_tag(folding, "wait", reason_names[sample->reason]);
+        line = profile_add_stack(folding->into, line, *wait);
     }
-    if (folder->options->wakers && (sample->waker || sample->waker_stack))
-        line = append_waker(folder, line, sample);
+    if (folding->options->wakers && (sample->waker || sample->waker_stack))
+        line = append_waker(folding, line, sample);
     return line;
 }
 
 struct profile *profile_fold(const struct profile *profile, const struct fold_options *options) {
-    struct folder folder = folder_make(profile, options, false);
+    struct folding folding = folding_make(profile, options, false);
     VECTOR_FOREACH(span, &profile->spans)
-        VECTOR_PUSH(&folder.into->spans, *span);
+        VECTOR_PUSH(&folding.into->spans, *span);
     VECTOR_FOREACH(window, &profile->windows)
-        VECTOR_PUSH(&folder.into->windows, *window);
+        VECTOR_PUSH(&folding.into->windows, *window);
     VECTOR_FOREACH(sample, &profile->samples) {
         struct sample line = *sample;
-        line.stack = fold_sample(&folder, sample);
+        line.stack = fold_sample(&folding, sample);
         line.thread = line.waker = line.waker_stack = line.labels = 0;
         line.unfinished = false;
-        profile_add_sample(folder.into, &line);
+        profile_add_sample(folding.into, &line);
     }
-    return folder_finish(&folder);
+    return folding_finish(&folding);
 }
 
 /* Walks the tree of lines in the order of their text. */
@@ -210,7 +210,7 @@ struct printer {
     }) steps;
 };
 
-/* Backwards, since steps are taken from the end. */
+/* In reverse order, since the steps are popped from the end of the vector. */
 static int step_compare(const void *left, const void *right) {
     const struct step *a = left, *b = right;
     size_t at = 0;
@@ -274,11 +274,11 @@ static int print_lines(struct printer *printer, folded_sink sink, void *context)
 
 int folded_write(const struct profile *profile, const struct fold_options *options,
                  folded_sink sink, void *context) {
-    struct folder folder = folder_make(profile, options, true);
+    struct folding folding = folding_make(profile, options, true);
     AUTO_FREE uint32_t *sample_lines = xcalloc(profile->samples.count, sizeof(uint32_t));
     for (size_t i = 0; i < profile->samples.count; i++)
-        sample_lines[i] = fold_sample(&folder, &profile->samples.items[i]);
-    AUTO(profile) *lines = folder_finish(&folder);
+        sample_lines[i] = fold_sample(&folding, &profile->samples.items[i]);
+    AUTO(profile) *lines = folding_finish(&folding);
 
     AUTO_FREE struct node *nodes = xcalloc(lines->stacks.count, sizeof(*nodes));
     for (size_t i = 0; i < profile->samples.count; i++) {

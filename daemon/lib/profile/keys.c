@@ -12,7 +12,7 @@ void stack_keys_clear(struct stack_keys *keys) {
     VECTOR_FREE(&keys->stacks);
 }
 
-/* One to one in either argument. */
+/* A bijection in either argument, so that it adds no collisions. */
 static uint64_t combine(uint64_t key, uint64_t value) {
     key = (key ^ value) * UINT64_C(0x9e3779b97f4a7c15);
     return key ^ key >> 32;

@@ -208,7 +208,7 @@ static uint64_t match_name(struct merge *merge, uint32_t name) {
     return *bits |= MATCH_KNOWN;
 }
 
-/* People write both ^schedule$ and what they saw in folded text. */
+/* A pattern is tried on the name and on the name with its suffix, since people type both. */
 static uint64_t match_frame(struct merge *merge, uint32_t index) {
     uint64_t *bits = &merge->frame_matches.items[index];
     if (*bits)
@@ -255,7 +255,7 @@ bool merge_sample(struct merge *merge, struct sample *sample) {
 }
 
 void merge_samples(struct merge *merge, struct sample *samples, size_t count) {
-    /* Without a branch, so that the cache misses overlap. */
+    /* Look up every stack first, and without a branch, so that the cache misses overlap. */
     for (size_t i = 0; merge->keys && i < count; i++) {
         uint32_t stack = samples[i].stack;
         struct copied_stack copied = *copied_slot(merge, stack);
@@ -301,7 +301,7 @@ static uint32_t *map_spans(struct profile *into, const struct profile *from,
     return mapped;
 }
 
-/* A window goes with its span, which may be longer. */
+/* A window outside the range is merged too if the longer span that holds it was. */
 static bool window_is_merged(const struct profile *from, const uint32_t *spans,
                              const struct window *window, const struct selection *selection) {
     if (time_overlaps(window->start_ns, window->end_ns, selection->since_ns, selection->until_ns))

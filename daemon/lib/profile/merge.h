@@ -1,5 +1,5 @@
-/* The steps of profile_merge(), for those who hold their samples outside a profile. An entry of
- * the source is copied when a sample that is kept first names it. */
+/* The steps of profile_merge(), for callers whose samples are not in a profile. An entry of the
+ * source profile is copied when the first sample that is kept refers to it. */
 #pragma once
 
 #include "base/table.h"
@@ -32,7 +32,7 @@ struct merge {
     index_map path;
 
     /* The source's keys, or NULL, and by key the frames of `into` and the stacks that were copied
-     * of late. */
+     * recently. */
     const uint64_t *keys, *frame_keys;
     struct table copied_frames;
     VECTOR(struct copied_stack {
@@ -44,12 +44,11 @@ struct merge {
 void merge_clear(struct merge *merge);
 #define AUTO_MERGE CLEANUP(merge_clear) struct merge
 
-/* Turn to another source. Only its strings, modules, frames, stacks, threads and label sets
+/* Switch to another source. Only its strings, modules, frames, stacks, threads and label sets
  * are read. It may gain label sets, and their strings, while it is the source. */
 void merge_from(struct merge *merge, const struct profile *from);
 
-/* Spare the present source's stacks the copying, if an earlier source had them. Borrows the keys.
- */
+/* Skip copying those stacks of the present source that an earlier one had. Borrows the keys. */
 void merge_use_keys(struct merge *merge, const struct stack_keys *keys);
 
 /* Whether the source's stacks are needed at all. */
@@ -59,7 +58,7 @@ bool selection_needs_stacks(const struct selection *selection);
 bool merge_sample(struct merge *merge, struct sample *sample);
 bool merge_counters(struct merge *merge, struct thread_counters *counters);
 
-/* Add to `into` the samples that the selection keeps, which are spoiled. */
+/* Add to `into` the samples that the selection keeps, and overwrite the array. */
 void merge_samples(struct merge *merge, struct sample *samples, size_t count);
 
 /* Whether a stretch of time is in a range. One with no length is in the range that it lies in. */

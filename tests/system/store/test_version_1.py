@@ -1,8 +1,11 @@
 """version-1/ is a store that the first release's daemon wrote, with files of every step, while the
 programs shop, shares and toucher and a Python script ran. Every later release must read it, so
-neither it nor format_reader.py, which gives the right answers, may change."""
+neither it nor format_reader.py, which gives the right answers, may change. Nor may
+version-1-answers.json, which has what that release's client said of it."""
 
+import hashlib
 import json
+import shutil
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -10,9 +13,11 @@ from pathlib import Path
 import pytest
 from format_reader import COUNTERS, TOTALS, WEIGHTS, File
 from paths import LOOKBACK
+from recorder import Recorder, wait_until
 from texts import KINDS, files_of, step_of, summed, zstdcat
 
 STORE = Path(__file__).with_name("version-1")
+ANSWERS = STORE.with_name("version-1-answers.json")
 
 
 def lookback(command, *words, store=STORE):
@@ -98,3 +103,46 @@ def test_it_can_be_saved_in_the_present_format(tmp_path):
     lookback("save", "--last=20s", "-o", tmp_path)
     question = ["folded", "--last=20s", "--kind=wall", "--by=thread", "--wakers"]
     assert lookback(*question, store=tmp_path) == lookback(*question) != ""
+
+
+def fields_of(value, path=""):
+    if isinstance(value, list):
+        return {field for item in value for field in fields_of(item, path)}
+    members = value.items() if isinstance(value, dict) else ()
+    return {
+        field
+        for key, member in members
+        for field in (f"{path}.{key}", *fields_of(member, f"{path}.{key}"))
+    }
+
+
+def assert_answers_of_the_release(store):
+    answers = json.loads(ANSWERS.read_text())
+    for question, digest in answers["sha256"].items():
+        text = lookback(*question.split(), store=store)
+        assert hashlib.sha256(text.encode()).hexdigest() == digest, question
+    for question, fields in answers["fields"].items():
+        words = question.replace("STORE", str(store)).split()
+        found = fields_of(json.loads(lookback(*words, "--json", store=store)))
+        assert set(fields.split()) - found == set(), question
+
+
+def test_folded_text_and_json_fields_are_those_of_the_release():
+    assert_answers_of_the_release(STORE)
+
+
+@pytest.mark.parametrize("step", [2, 3])
+def test_they_still_are_once_the_daemon_has_compacted_it(step):
+    coarsening = {"coarsen_after": "0s", "coarsen_step": "1s"} if step == 3 else {}
+    recorder = Recorder(window="1s", **coarsening)
+    shutil.copytree(STORE, recorder.state_dir)
+
+    def of_fixture():
+        return list(recorder.state_dir.glob("**/2*-371cd6daf3f3280c-*"))
+
+    with recorder:
+        wait_until(lambda: min(map(step_of, of_fixture())) >= step, "the old files are replaced")
+        recorder.stop()
+        for path in set(recorder.state_dir.glob("**/*.zst")) - set(of_fixture()):
+            path.unlink()
+        assert_answers_of_the_release(recorder.state_dir)
