@@ -169,3 +169,18 @@ def test_empty_selection_is_still_json(hostile, view):
     for nothing in (["--comm", "nobody"], ["--until", "@1000"]):
         assert lookback_json(*view, "--dir", hostile, *nothing)["total"] == 0
         assert "the store holds" in lookback(*view, "--dir", hostile, *nothing).stderr
+
+
+def test_system_calls_have_the_names_of_the_processor_that_recorded_them(make_store):
+    arm64 = make_store(
+        window(
+            0,
+            wait(APP, "main;take", 300_000, "lock", syscall=98, syscall_name="futex"),
+            wait(APP, "main;ask", 100_000, "other", syscall=202),
+            processor=183,
+            run_id=2,
+        )
+    )
+    x86 = make_store(window(0, wait(APP, "main;take", 400_000, "lock", syscall=202)))
+    groups = lookback_json("report", "--dir", arm64, "--dir", x86, "--by", "syscall")["groups"]
+    assert {g["syscall"]: g["total"] for g in groups} == {"futex": 700_000, "syscall_202": 100_000}
