@@ -28,15 +28,3 @@ struct call_tree *call_tree_new(const struct functions *functions, const char *p
                                 enum call_direction direction);
 void call_tree_free(struct call_tree *tree);
 DEFINE_AUTO(call_tree)
-
-struct call_line {
-    const struct call_node *node;
-    int depth;
-    char *branches; /* what to draw before the name */
-};
-typedef VECTOR(struct call_line) call_lines;
-
-/* The nodes that have `min_share` of the root's weight, in the order in which they are drawn; of
- * those, the `limit` heaviest, or all if that is 0. */
-call_lines call_tree_lines(const struct call_tree *tree, double min_share, size_t limit);
-void call_lines_clear(call_lines *lines);

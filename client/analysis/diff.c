@@ -1,15 +1,12 @@
 #include "client/analysis/diff.h"
 
-#include <math.h>
-#include <string.h>
-#include <xxhash.h>
-
 #include "client/analysis/groups.h"
 
 /* The chance that two recordings of one load show any difference at all. */
 #define FALSE_ALARM_CHANCE 0.001
 #define PERIOD_MIN 1000
-/* Of a change in a function's total, for the function to be named as its place. */
+/* A function is named as a spread change if this share of the change in its total is not in callees
+ * that changed too. */
 #define SPREAD_SHARE_MIN 0.5
 
 /* Text may count microseconds or cycles, where one sample weighs a whole period. That period then
@@ -81,27 +78,11 @@ bool comparison_is_noise(const struct comparison *comparison, const uint64_t wei
     double pooled = (rates[BEFORE] * precisions[BEFORE] + rates[AFTER] * precisions[AFTER]) /
                     (precisions[BEFORE] + precisions[AFTER]);
     double variance = pooled * (1 / precisions[BEFORE] + 1 / precisions[AFTER]);
-    /* A normal variable passes z deviations with a chance below exp(-z * z / 2). */
+    /* Bonferroni's correction for the trials. A normal variable passes z deviations with a chance
+     * below exp(-z * z / 2). */
     double z_squared = 2 * log((double)MAX(trials, 1) / FALSE_ALARM_CHANCE);
     double difference = rates[AFTER] - rates[BEFORE];
     return difference * difference <= z_squared * variance;
-}
-
-void changes_clear(changes *list) {
-    VECTOR_FOREACH(change, list)
-        free(change->group);
-    VECTOR_FREE(list);
-}
-
-/* The change with this key, added as `fresh` if there is none. */
-static struct change *change_for(changes *list, struct table *known, uint64_t key,
-                                 struct change fresh) {
-    struct table_entry *entry = table_insert(known, key);
-    if (!entry->number) {
-        VECTOR_PUSH(list, fresh);
-        entry->number = list->count;
-    }
-    return &list->items[entry->number - 1];
 }
 
 static double rate_change(const struct change *change) {
@@ -112,7 +93,7 @@ static int compare_changes(const void *left, const void *right) {
     return COMPARE(rate_change(right), rate_change(left));
 }
 
-static void judge(const struct comparison *comparison, changes *list, size_t trials) {
+static void rate_and_sort(const struct comparison *comparison, changes *list, size_t trials) {
     VECTOR_FOREACH(change, list) {
         for (int i = 0; i < SIDES; i++)
             change->rates[i] = (double)change->weights[i] / comparison->sides[i].exposure;
@@ -121,20 +102,16 @@ static void judge(const struct comparison *comparison, changes *list, size_t tri
     VECTOR_SORT(list, compare_changes);
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed) {
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
-
 /* Folded text has no modules, so functions are matched by what it does show. */
 static uint64_t hash_function(const struct function *function, uint64_t seed) {
-    return hash_text(function->name, hash_text(frame_suffix(function->kind), seed));
+    return text_hash(function->name, text_hash(frame_suffix(function->kind), seed));
 }
 
 static uint64_t hash_pair(uint64_t first, uint64_t second) {
     return XXH3_64bits_withSeed(&first, sizeof(first), second);
 }
 
-changes compare_functions(const struct comparison *comparison, bool by_total) {
+static changes compare_functions(const struct comparison *comparison, bool by_total) {
     changes list = {0};
     AUTO_TABLE known = {0};
     for (int side = AFTER; side >= BEFORE; side--) {
@@ -145,12 +122,12 @@ changes compare_functions(const struct comparison *comparison, bool by_total) {
             struct change fresh = {profile_string(functions->profile, row->process),
                                    .function = &functions->list.items[row->function]};
             uint64_t weight = by_total ? row->total : row->self;
-            uint64_t key = hash_function(fresh.function, hash_text(fresh.process, 0));
+            uint64_t key = hash_function(fresh.function, text_hash(fresh.process, 0));
             if (weight)
-                change_for(&list, &known, key, fresh)->weights[side] += weight;
+                VECTOR_FOR_KEY(&list, &known, key, fresh)->weights[side] += weight;
         }
     }
-    judge(comparison, &list, list.count);
+    rate_and_sort(comparison, &list, list.count);
     return list;
 }
 
@@ -162,8 +139,8 @@ static void add_innermost(const struct comparison *comparison, int side,
     const struct stack *stacks = profile->stacks.items;
     VECTOR_FOREACH(sample, &profile->samples) {
         const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
-        uint64_t seed = hash_text(process, 0), number = 0;
-        for (uint32_t at = functions_telling_stack(functions, sample); at && !number;
+        uint64_t seed = text_hash(process, 0), number = 0;
+        for (uint32_t at = functions_self_stack(functions, sample); at && !number;
              at = stacks[at].parent) {
             uint32_t function = functions->of_frame[stacks[at].frame];
             number = table_number(changed, hash_function(&functions->list.items[function], seed));
@@ -175,7 +152,7 @@ static void add_innermost(const struct comparison *comparison, int side,
 }
 
 static uint64_t hash_change(const struct change *change) {
-    return hash_function(change->function, hash_text(change->process, 0));
+    return hash_function(change->function, text_hash(change->process, 0));
 }
 
 /* Every system call passes through these, so their callers say more. */
@@ -187,7 +164,8 @@ static bool is_syscall_entry(const struct function *function) {
     return false;
 }
 
-changes compare_spread(const struct comparison *comparison, const changes *by_self) {
+/* The innermost functions whose total changed by more than noise, and that `by_self` lacks. */
+static changes compare_spread(const struct comparison *comparison, const changes *by_self) {
     changes list = compare_functions(comparison, true);
     AUTO_TABLE changed = {0};
     for (size_t i = 0; i < list.count; i++)
@@ -201,27 +179,26 @@ changes compare_spread(const struct comparison *comparison, const changes *by_se
     AUTO_FREE double *own = xcalloc(list.count + 1, sizeof(*own));
     for (int side = 0; side < SIDES && changed.count; side++)
         add_innermost(comparison, side, &changed, own);
-    size_t kept = 0;
-    for (size_t i = 0; i < list.count; i++)
-        if (!list.items[i].noise && own[i] / rate_change(&list.items[i]) >= SPREAD_SHARE_MIN)
-            list.items[kept++] = list.items[i];
-    list.count = kept;
+    VECTOR_RETAIN(change, &list,
+                  !change->noise &&
+                      own[change - list.items] / rate_change(change) >= SPREAD_SHARE_MIN);
     return list;
 }
 
-changes compare_groups(const struct comparison *comparison, const struct grouping *by) {
+static changes compare_groups(const struct comparison *comparison, const struct grouping *by,
+                              struct arena *arena) {
     changes list = {0};
     AUTO_TABLE known = {0};
     for (int side = AFTER; side >= BEFORE; side--) {
         AUTO(groups) *groups = groups_new(comparison->sides[side].answer->profile, by);
         VECTOR_FOREACH(group, &groups->list) {
             struct change *change =
-                change_for(&list, &known, hash_text(group->name, 0), (struct change){0});
-            change->group = change->group ?: MOVE(group->name);
+                VECTOR_FOR_KEY(&list, &known, text_hash(group->name, 0), (struct change){0});
+            change->group = change->group ?: arena_adopt(arena, MOVE(group->name));
             change->weights[side] += group->total;
         }
     }
-    judge(comparison, &list, list.count);
+    rate_and_sort(comparison, &list, list.count);
     return list;
 }
 
@@ -239,23 +216,62 @@ static void add_stacks(changes *list, struct table *known, const struct function
     }
     VECTOR_FOREACH(sample, &profile->samples) {
         const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
-        uint64_t key = hash_text(process, hash_pair(of_stack[sample->stack], sample->reason));
+        uint64_t key = text_hash(process, hash_pair(of_stack[sample->stack], sample->reason));
         struct change fresh = {process, .sample = sample, .side = side};
-        change_for(list, known, key, fresh)->weights[side] += sample->total;
+        VECTOR_FOR_KEY(list, known, key, fresh)->weights[side] += sample->total;
     }
 }
 
-changes compare_stacks(const struct comparison *comparison) {
+static changes compare_stacks(const struct comparison *comparison) {
     changes list = {0};
     AUTO_TABLE known = {0};
     for (int side = 0; side < SIDES; side++)
         add_stacks(&list, &known, comparison->sides[side].functions, side);
-    size_t trials = list.count, kept = 0;
-    VECTOR_FOREACH(change, &list)
-        if (!(change->weights[BEFORE] && change->weights[AFTER]) &&
-            !comparison_is_noise(comparison, change->weights, trials))
-            list.items[kept++] = *change;
-    list.count = kept;
-    judge(comparison, &list, trials);
+    size_t trials = list.count;
+    VECTOR_RETAIN(change, &list,
+                  !(change->weights[BEFORE] && change->weights[AFTER]) &&
+                      !comparison_is_noise(comparison, change->weights, trials));
+    rate_and_sort(comparison, &list, trials);
     return list;
+}
+
+/* Keep the largest changes, which are at the list's two ends. */
+static void keep_largest(changes *list, size_t limit) {
+    if (!limit || list->count <= limit)
+        return;
+    size_t first = 0, last = list->count - 1;
+    for (size_t taken = 0; taken < limit; taken++)
+        if (change_size(&list->items[first]) >= change_size(&list->items[last]))
+            first++;
+        else
+            last--;
+    for (size_t i = last + 1; i < list->count; i++)
+        list->items[first++] = list->items[i];
+    list->count = limit;
+}
+
+struct diff diff_of(const struct comparison *comparison, const struct grouping *by,
+                    const struct diff_options *options) {
+    struct diff diff = {0};
+    if (by->count) {
+        diff.changed = compare_groups(comparison, by, &diff.arena);
+    } else {
+        diff.changed = compare_functions(comparison, options->by_total);
+        diff.stacks = compare_stacks(comparison);
+        if (!options->by_total)
+            diff.spread = compare_spread(comparison, &diff.changed);
+    }
+    VECTOR_RETAIN(change, &diff.changed, options->with_noise || !change->noise);
+    diff.changed_count = diff.changed.count;
+    keep_largest(&diff.changed, options->limit);
+    keep_largest(&diff.spread, options->limit);
+    keep_largest(&diff.stacks, options->limit);
+    return diff;
+}
+
+void diff_clear(struct diff *diff) {
+    arena_clear(&diff->arena);
+    VECTOR_FREE(&diff->changed);
+    VECTOR_FREE(&diff->spread);
+    VECTOR_FREE(&diff->stacks);
 }

@@ -1,6 +1,9 @@
 /* What changed between two answers, and whether chance can explain it. */
 #pragma once
 
+#include <math.h>
+
+#include "client/analysis/arena.h"
 #include "client/analysis/functions.h"
 #include "client/query/answer.h"
 
@@ -23,7 +26,7 @@ struct comparison {
     bool shares; /* a side has no duration */
 };
 
-/* Both answers must have some weight, or a duration. They are borrowed. */
+/* The answers are borrowed. The rest may be used only if both sides have an exposure. */
 struct comparison *comparison_new(const struct answer *before, const struct answer *after);
 void comparison_free(struct comparison *comparison);
 DEFINE_AUTO(comparison)
@@ -36,7 +39,7 @@ struct change {
     /* One of: a function in a process; a group of --by; a stack. */
     const char *process;
     const struct function *function;
-    char *group;
+    const char *group;
     const struct sample *sample; /* with that stack, on `side` */
     int side;
 
@@ -47,15 +50,28 @@ struct change {
 
 /* Sorted: what grew most comes first, and what shrank most comes last. */
 typedef VECTOR(struct change) changes;
-void changes_clear(changes *list);
 
-changes compare_functions(const struct comparison *comparison, bool by_total);
-/* Changes too thinly spread over callees for `by_self` to have them: the innermost functions whose
- * total changed by more than noise. */
-changes compare_spread(const struct comparison *comparison, const changes *by_self);
-changes compare_groups(const struct comparison *comparison, const struct grouping *by);
-/* Only the stacks that one side lacks, and that are not noise. */
-changes compare_stacks(const struct comparison *comparison);
+static inline double change_size(const struct change *change) {
+    return fabs(change->rates[AFTER] - change->rates[BEFORE]);
+}
 
-/* Folded text with two counts, the first scaled to the second's exposure. Returns 0 or -errno. */
-int comparison_print_folded(const struct comparison *comparison, const struct grouping *by);
+struct diff_options {
+    bool by_total;
+    bool with_noise; /* keep the differences inside sampling noise too */
+    size_t limit;    /* keep the largest so many of each list; 0 for all */
+};
+
+struct diff {
+    struct arena arena;
+    changes changed;      /* functions, or with a grouping its groups */
+    size_t changed_count; /* before the limit */
+    /* Changes too thinly spread over callees to show in any function's self weight: the innermost
+     * functions whose total changed by more than noise. */
+    changes spread;
+    changes stacks; /* that one side lacks, and that are not noise */
+};
+
+/* It borrows from the comparison. */
+struct diff diff_of(const struct comparison *comparison, const struct grouping *by,
+                    const struct diff_options *options);
+void diff_clear(struct diff *diff);

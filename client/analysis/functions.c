@@ -42,8 +42,8 @@ struct functions *functions_new(const struct profile *profile) {
             entry->number = functions->list.count;
             struct function function = {profile_string(profile, frame->name),
                                         profile_string(profile, path), .kind = frame->kind};
-            function.plumbing = function.kind == FRAME_KERNEL || function.kind == FRAME_MARKER ||
-                                function_is_in_libc(&function);
+            function.is_system = function.kind == FRAME_KERNEL || function.kind == FRAME_MARKER ||
+                                 function_is_in_libc(&function);
             VECTOR_PUSH(&functions->list, function);
         }
         functions->of_frame[i] = entry->number;
@@ -72,16 +72,16 @@ const char *function_module(const struct function *function) {
     return slash ? slash + 1 : function->module;
 }
 
-uint32_t functions_telling_stack(const struct functions *functions, const struct sample *sample) {
+uint32_t functions_self_stack(const struct functions *functions, const struct sample *sample) {
     const struct stack *stacks = functions->profile->stacks.items;
     for (uint32_t at = sample->stack; at && sample->kind == KIND_OFFCPU; at = stacks[at].parent)
-        if (!functions->list.items[functions->of_frame[stacks[at].frame]].plumbing)
+        if (!functions->list.items[functions->of_frame[stacks[at].frame]].is_system)
             return at;
     return sample->reason ? 0 : sample->stack;
 }
 
-uint32_t functions_telling(const struct functions *functions, const struct sample *sample) {
-    uint32_t at = functions_telling_stack(functions, sample);
+uint32_t functions_self(const struct functions *functions, const struct sample *sample) {
+    uint32_t at = functions_self_stack(functions, sample);
     return functions->of_frame[functions->profile->stacks.items[at].frame]
                ?: functions->of_reason[sample->reason]
                ?: functions->of_empty_stack;
@@ -91,20 +91,20 @@ uint32_t functions_telling(const struct functions *functions, const struct sampl
 static uint32_t *order_by_stack(const struct profile *profile) {
     const struct stack *stacks = profile->stacks.items;
     /* By stack: how many samples are in it or below it, and then where the next of them goes. */
-    AUTO_FREE uint32_t *places = xcalloc_dense(profile->stacks.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *slots = xcalloc_dense(profile->stacks.count, sizeof(uint32_t));
     VECTOR_FOREACH(sample, &profile->samples)
-        places[sample->stack]++;
+        slots[sample->stack]++;
     for (size_t i = profile->stacks.count; --i;)
-        places[stacks[i].parent] += places[i];
-    places[0] = 0;
+        slots[stacks[i].parent] += slots[i];
+    slots[0] = 0;
     for (size_t i = 1; i < profile->stacks.count; i++) {
-        uint32_t count = places[i];
-        places[i] = places[stacks[i].parent];
-        places[stacks[i].parent] += count;
+        uint32_t count = slots[i];
+        slots[i] = slots[stacks[i].parent];
+        slots[stacks[i].parent] += count;
     }
     uint32_t *order = xcalloc(profile->samples.count, sizeof(uint32_t));
     for (size_t i = 0; i < profile->samples.count; i++)
-        order[places[profile->samples.items[i].stack]++] = i;
+        order[slots[profile->samples.items[i].stack]++] = i;
     return order;
 }
 
@@ -187,12 +187,12 @@ void functions_weigh(const struct functions *functions, function_weights *ret) {
         move_to(&weigher, sample->stack);
         weigher.passed += sample->total;
 
-        uint32_t telling = functions_telling(functions, sample);
-        row_of(&weigher, telling)->self += sample->total;
+        uint32_t self = functions_self(functions, sample);
+        row_of(&weigher, self)->self += sample->total;
         if (sample->reason)
             row_of(&weigher, functions->of_reason[sample->reason])->total += sample->total;
-        else if (telling == functions->of_empty_stack)
-            row_of(&weigher, telling)->total += sample->total;
+        else if (self == functions->of_empty_stack)
+            row_of(&weigher, self)->total += sample->total;
     }
     move_to(&weigher, 0);
 }
@@ -223,8 +223,8 @@ void function_weights_rank(const struct functions *functions, function_weights *
     if (limit == 0)
         return;
 
-    /* Gather the rows that beat the last known cut-off, and sort whenever twice the limit have
-     * gathered: with a small limit, most rows cost one comparison. */
+    /* Top-k selection: gather the rows that beat the last known cut-off, and sort whenever twice
+     * the limit have gathered: with a small limit, most rows cost one comparison. */
     size_t kept = 0;
     bool has_cut_off = false;
     for (size_t i = 0; i < weights->count; i++) {

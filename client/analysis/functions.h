@@ -1,4 +1,4 @@
-/* Weight by function, and trees of callers and callees. A function is the frames that agree in
+/* Weight by function. A function is the frames that agree in
  * name, module and kind, whatever their address. A wait's reason counts as a function at its leaf,
  * as in folded text. All borrow from the profile. */
 #pragma once
@@ -9,7 +9,7 @@ struct function {
     const char *name;
     const char *module; /* its path */
     enum frame_kind kind;
-    bool plumbing; /* in the kernel or the C library, or a marker */
+    bool is_system; /* in the kernel or the C library, or a marker */
 };
 
 struct functions {
@@ -33,16 +33,17 @@ bool function_is_in_libc(const struct function *function);
 /* Whether a user's word names it: wholly, or as "work" does "work (app.py)". */
 bool function_is_called(const char *name, enum frame_kind kind, const char *word);
 
-/* The function that best says what a sample was doing: its leaf; for a wait, whose leaf is always
- * the scheduler, the innermost function outside the kernel and the C library, if there is one. */
-uint32_t functions_telling(const struct functions *functions, const struct sample *sample);
-/* The sample's stack up to that function; 0 if a wait has only its reason to tell. */
-uint32_t functions_telling_stack(const struct functions *functions, const struct sample *sample);
+/* The function that a sample's weight counts as self for: its leaf; for a wait, whose leaf is
+ * always the scheduler, the innermost function outside the kernel and the C library, if there is
+ * one. */
+uint32_t functions_self(const struct functions *functions, const struct sample *sample);
+/* The sample's stack up to that function; 0 for a wait that has no such function. */
+uint32_t functions_self_stack(const struct functions *functions, const struct sample *sample);
 
 struct function_weight {
     uint32_t process; /* string: its name */
     uint32_t function;
-    uint64_t self;  /* of the samples where it is the telling function */
+    uint64_t self;  /* by functions_self() */
     uint64_t total; /* a stack counts once, however often the function recurs in it */
 };
 typedef VECTOR(struct function_weight) function_weights;

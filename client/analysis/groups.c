@@ -2,27 +2,26 @@
 
 #include "profile/selection.h"
 
-#include <string.h>
-#include <xxhash.h>
-
-void leaders_add(struct leaders *leaders, uint32_t owner, uint32_t function, uint64_t weight) {
+void hottest_add(struct hottest_functions *hottest_of, uint32_t owner, uint32_t function,
+                 uint64_t weight) {
     if (!weight)
         return;
-    while (leaders->of_owner.count <= owner)
-        VECTOR_PUSH(&leaders->of_owner, (struct leader){0});
-    uint64_t sum = table_insert(&leaders->weights, (uint64_t)owner << 32 | function)->number +=
+    while (hottest_of->of_owner.count <= owner)
+        VECTOR_PUSH(&hottest_of->of_owner, (struct hottest){0});
+    uint64_t sum = table_insert(&hottest_of->weights, (uint64_t)owner << 32 | function)->number +=
         weight;
-    if (sum > leaders->of_owner.items[owner].weight)
-        leaders->of_owner.items[owner] = (struct leader){function, sum};
+    if (sum > hottest_of->of_owner.items[owner].weight)
+        hottest_of->of_owner.items[owner] = (struct hottest){function, sum};
 }
 
-struct leader leaders_get(const struct leaders *leaders, uint32_t owner) {
-    return owner < leaders->of_owner.count ? leaders->of_owner.items[owner] : (struct leader){0};
+struct hottest hottest_get(const struct hottest_functions *hottest_of, uint32_t owner) {
+    return owner < hottest_of->of_owner.count ? hottest_of->of_owner.items[owner]
+                                              : (struct hottest){0};
 }
 
-void leaders_clear(struct leaders *leaders) {
-    table_clear(&leaders->weights);
-    VECTOR_FREE(&leaders->of_owner);
+void hottest_clear(struct hottest_functions *hottest_of) {
+    table_clear(&hottest_of->weights);
+    VECTOR_FREE(&hottest_of->of_owner);
 }
 
 /* Returns the index of the sample's group, plus one. */
@@ -38,7 +37,7 @@ static uint32_t find_group(struct groups *groups, struct table *by_text,
     }
     uint64_t hash = 0;
     for (size_t i = 0; i < LABEL_COUNT && labels[i]; i++)
-        hash = XXH3_64bits_withSeed(labels[i], strlen(labels[i]), hash);
+        hash = text_hash(labels[i], hash);
 
     struct table_entry *entry = table_insert(by_text, hash);
     if (!entry->number) {
@@ -74,12 +73,18 @@ struct groups *groups_new(const struct profile *profile, const struct grouping *
         struct group *group = &groups->list.items[groups->of_sample[i]];
         group->total += sample->total;
         estimate_add(&group->estimate, sample, sample->total);
-        if (sample->longest_us > group->longest_us) {
-            group->longest_us = sample->longest_us;
-            group->longest_start_ns = sample->longest_start_ns;
-        }
+        group->longest_us = MAX(group->longest_us, sample->longest_us);
     }
     return groups;
+}
+
+void groups_find_hottest(struct groups *groups, const struct functions *functions) {
+    CLEANUP(hottest_clear) struct hottest_functions hottest_of = {0};
+    VECTOR_FOREACH(sample, &functions->profile->samples) {
+        uint32_t group = groups->of_sample[sample - functions->profile->samples.items];
+        hottest_add(&hottest_of, group, functions_self(functions, sample), sample->total);
+        groups->list.items[group].hottest = hottest_get(&hottest_of, group);
+    }
 }
 
 void groups_free(struct groups *groups) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Besides the highest, a peak is this many times the usual rate. */
+/* Every peak but the highest must be this many times the median rate. */
 #define PEAK_FACTOR 1.25
 
 static int64_t overlap_ns(struct span a, struct span b) {
@@ -147,8 +147,8 @@ static bool span_is_in(const struct answer *answer, struct span span, struct spa
 }
 
 /* A steady heavy process would lead every peak, so take the group that rose most. */
-static uint32_t find_riser(const struct series *series, const struct answer *answer,
-                           struct span range, double *ret_share) {
+static uint32_t find_rising_group(const struct series *series, const struct answer *answer,
+                                  struct span range, double *ret_share) {
     const struct profile *profile = answer->profile;
     const struct groups *groups = series->groups;
     AUTO_FREE double *weights = xcalloc(groups->list.count, sizeof(*weights));
@@ -163,18 +163,19 @@ static uint32_t find_riser(const struct series *series, const struct answer *ans
         inside_ns += span_is_in(answer, *span, range) ? (double)(span->end_ns - span->start_ns) : 0;
     }
 
-    /* A hundredth of its own weight decides, where nothing rose. */
+    /* With 0.99, each group keeps a hundredth of its weight as excess, so the heaviest wins where
+     * none rose. */
     double usual = whole_ns > 0 ? 0.99 * inside_ns / whole_ns : 0, most = 0;
-    uint32_t riser = series->ranked[0];
+    uint32_t rising = series->ranked[0];
     for (size_t i = 0; i < groups->list.count; i++) {
         double excess = weights[i] - usual * (double)groups->list.items[i].total;
         if (excess > most) {
             most = excess;
-            riser = i;
+            rising = i;
         }
     }
-    *ret_share = all > 0 ? weights[riser] / all : 0;
-    return riser;
+    *ret_share = all > 0 ? weights[rising] / all : 0;
+    return rising;
 }
 
 static void explain_peak(const struct series *series, const struct answer *answer,
@@ -188,12 +189,12 @@ static void explain_peak(const struct series *series, const struct answer *answe
                               MIN(range.end_ns, answer->covered.end_ns)};
     AUTO(profile) *profile = snapshot_read(answer->snapshot, query, range, detail, &coverage);
     peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
-    uint32_t riser = find_riser(series, answer, peak->span, &peak->group_share);
-    peak->group = xstrdup(series->groups->list.items[riser].name);
+    uint32_t rising = find_rising_group(series, answer, peak->span, &peak->group_share);
+    peak->group = xstrdup(series->groups->list.items[rising].name);
 
     AUTO(groups) *groups = groups_new(profile, &query->by);
     AUTO(functions) *functions = functions_new(profile);
-    CLEANUP(leaders_clear) struct leaders leaders = {0};
+    CLEANUP(hottest_clear) struct hottest_functions hottest_of = {0};
     double all = 0;
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
@@ -201,11 +202,11 @@ static void explain_peak(const struct series *series, const struct answer *answe
             continue;
         all += (double)sample->total;
         if (strcmp(groups->list.items[groups->of_sample[i]].name, peak->group) == 0)
-            leaders_add(&leaders, 0, functions_telling(functions, sample), sample->total);
+            hottest_add(&hottest_of, 0, functions_self(functions, sample), sample->total);
     }
-    struct leader leader = leaders_get(&leaders, 0);
-    peak->function = xstrdup(functions->list.items[leader.function].name);
-    peak->function_share = all > 0 ? (double)leader.weight / all : 0;
+    struct hottest hottest = hottest_get(&hottest_of, 0);
+    peak->function = xstrdup(functions->list.items[hottest.function].name);
+    peak->function_share = all > 0 ? (double)hottest.weight / all : 0;
 }
 
 /* Take the highest step out of `rates`, with the slopes around it. The peak itself is the part

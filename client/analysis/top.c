@@ -1,6 +1,6 @@
 #include "client/analysis/top.h"
 
-const char *const task_order_names[ORDER_COUNT + 1] = {
+const char *const top_order_names[ORDER_COUNT + 1] = {
     "cpu", "user", "system", "runnable", "blocked", "switches", "migrations", "faults", "selected",
 };
 
@@ -18,10 +18,10 @@ static const unsigned order_counters[ORDER_COUNT] = {
     [ORDER_FAULTS] = BIT(THREAD_MINOR_FAULTS) | BIT(THREAD_MAJOR_FAULTS),
 };
 
-uint64_t task_measure(const struct task *task, enum task_order order) {
-    uint64_t sum = order == ORDER_SELECTED ? task->selected : 0;
+uint64_t top_row_measure(const struct top_row *row, enum top_order order) {
+    uint64_t sum = order == ORDER_SELECTED ? row->selected : 0;
     for (int i = 0; i < THREAD_COUNTER_COUNT; i++)
-        sum += order_counters[order] & BIT(i) ? task->values[i] : 0;
+        sum += order_counters[order] & BIT(i) ? row->values[i] : 0;
     return sum;
 }
 
@@ -31,56 +31,56 @@ static uint32_t name_string(const struct thread *thread, enum label label) {
                                    : thread->values[label];
 }
 
-const char *task_name(const struct tasks *tasks, const struct task *task) {
-    return profile_string(tasks->answer->profile, name_string(task->thread, tasks->label));
+const char *top_row_name(const struct top *top, const struct top_row *row) {
+    return profile_string(top->answer->profile, name_string(row->thread, top->label));
 }
 
 struct builder {
-    struct tasks *tasks;
+    struct top *top;
     struct table by_key, seen_threads;
     uint32_t *of_thread; /* counted from 1 */
-    struct leaders leaders;
+    struct hottest_functions hottest_of;
 };
 
 static void builder_clear(struct builder *builder) {
     table_clear(&builder->by_key);
     table_clear(&builder->seen_threads);
     free(builder->of_thread);
-    leaders_clear(&builder->leaders);
+    hottest_clear(&builder->hottest_of);
 }
 
 /* A process is its pid, also across an exec; where there is none, as in text, its name. */
-static struct task *task_of(struct builder *builder, uint32_t index) {
-    struct tasks *tasks = builder->tasks;
+static struct top_row *row_of(struct builder *builder, uint32_t index) {
+    struct top *top = builder->top;
     if (!builder->of_thread[index]) {
-        const struct thread *thread = &tasks->answer->profile->threads.items[index];
-        uint32_t id = tasks->label == LABEL_PID      ? thread->pid
-                      : tasks->label == LABEL_THREAD ? thread->tid
-                                                     : 0;
+        const struct thread *thread = &top->answer->profile->threads.items[index];
+        uint32_t id = top->label == LABEL_PID      ? thread->pid
+                      : top->label == LABEL_THREAD ? thread->tid
+                                                   : 0;
         struct table_entry *entry = table_insert(
-            &builder->by_key, id ? (uint64_t)id << 32 : name_string(thread, tasks->label));
+            &builder->by_key, id ? (uint64_t)id << 32 : name_string(thread, top->label));
         if (!entry->number) {
-            VECTOR_PUSH(&tasks->list, (struct task){.thread = thread});
-            entry->number = tasks->list.count;
+            VECTOR_PUSH(&top->rows, (struct top_row){.thread = thread});
+            entry->number = top->rows.count;
         }
         builder->of_thread[index] = entry->number;
         uint64_t member = entry->number << 32 | thread->tid;
-        tasks->list.items[entry->number - 1].threads +=
+        top->rows.items[entry->number - 1].threads +=
             table_insert(&builder->seen_threads, member)->number++ == 0;
     }
-    return &tasks->list.items[builder->of_thread[index] - 1];
+    return &top->rows.items[builder->of_thread[index] - 1];
 }
 
 static void add_counters(struct builder *builder, const struct thread_counters *counters) {
-    struct task *task = task_of(builder, counters->thread);
+    struct top_row *row = row_of(builder, counters->thread);
     for (int i = 0; i < THREAD_COUNTER_COUNT; i++)
-        task->values[i] += counters->values[i];
+        row->values[i] += counters->values[i];
     uint64_t present_us = counters->values[THREAD_USER_US] + counters->values[THREAD_SYSTEM_US] +
                           counters->values[THREAD_RUNNABLE_US] +
                           counters->values[THREAD_BLOCKED_US];
-    if (present_us > task->thread_us) {
-        task->thread_us = present_us;
-        task->thread = &builder->tasks->answer->profile->threads.items[counters->thread];
+    if (present_us > row->thread_us) {
+        row->thread_us = present_us;
+        row->thread = &builder->top->answer->profile->threads.items[counters->thread];
     }
 }
 
@@ -88,46 +88,39 @@ static bool selects_stacks(const struct query *query) {
     return query_filters(query) & (FILTERS_SAMPLE | FILTERS_FRAME);
 }
 
-struct tasks *tasks_new(const struct answer *answer, const struct query *query, enum label label) {
+struct top *top_new(const struct answer *answer, const struct query *query, enum label label) {
     const struct profile *profile = answer->profile;
-    struct tasks *tasks = NEW(struct tasks);
-    *tasks = (struct tasks){answer, label, .functions = functions_new(profile)};
+    struct top *top = NEW(struct top);
+    *top = (struct top){answer, label, .functions = functions_new(profile)};
 
-    CLEANUP(builder_clear) struct builder builder = {.tasks = tasks};
+    CLEANUP(builder_clear) struct builder builder = {.top = top};
     builder.of_thread = xcalloc(profile->threads.count, sizeof(uint32_t));
     VECTOR_FOREACH(counters, &profile->counters)
         add_counters(&builder, counters);
     VECTOR_FOREACH(sample, &profile->samples) {
-        struct task *task = task_of(&builder, sample->thread);
-        task->selected += sample->total;
-        estimate_add(&task->estimate, sample, sample->total);
-        leaders_add(&builder.leaders, builder.of_thread[sample->thread] - 1,
-                    functions_telling(tasks->functions, sample), sample->total);
+        struct top_row *row = row_of(&builder, sample->thread);
+        row->selected += sample->total;
+        estimate_add(&row->estimate, sample, sample->total);
+        hottest_add(&builder.hottest_of, builder.of_thread[sample->thread] - 1,
+                    functions_self(top->functions, sample), sample->total);
     }
 
-    /* Counters know no stacks, so a filter on those can only choose among the rows. */
-    size_t kept = 0;
-    for (size_t i = 0; i < tasks->list.count; i++) {
-        struct task task = tasks->list.items[i];
-        struct leader leader = leaders_get(&builder.leaders, i);
-        task.hottest = leader.weight ? &tasks->functions->list.items[leader.function] : NULL;
-        task.hottest_weight = leader.weight;
-        if (task.selected || !selects_stacks(query))
-            tasks->list.items[kept++] = task;
-    }
-    tasks->list.count = kept;
-    return tasks;
+    for (size_t i = 0; i < top->rows.count; i++)
+        top->rows.items[i].hottest = hottest_get(&builder.hottest_of, i);
+    /* Counters have no stacks, so a filter on stacks can only choose among the rows. */
+    VECTOR_RETAIN(row, &top->rows, row->selected || !selects_stacks(query));
+    return top;
 }
 
-void tasks_free(struct tasks *tasks) {
-    if (!tasks)
+void top_free(struct top *top) {
+    if (!top)
         return;
-    functions_free(tasks->functions);
-    VECTOR_FREE(&tasks->list);
-    free(tasks);
+    functions_free(top->functions);
+    VECTOR_FREE(&top->rows);
+    free(top);
 }
 
-enum task_order task_order_for(const struct query *query) {
+enum top_order top_order_for(const struct query *query) {
     if (query->source.inputs.count || query->filters.no_idle || selects_stacks(query))
         return ORDER_SELECTED;
     /* The scheduler's own count of the kind, where it has one. */
@@ -137,15 +130,15 @@ enum task_order task_order_for(const struct query *query) {
                                               : ORDER_SELECTED;
 }
 
-static int compare_tasks(const void *left, const void *right, void *order) {
-    const struct task *a = left, *b = right;
-    uint64_t measure_a = task_measure(a, *(enum task_order *)order);
-    uint64_t measure_b = task_measure(b, *(enum task_order *)order);
+static int compare_rows(const void *left, const void *right, void *order) {
+    const struct top_row *a = left, *b = right;
+    uint64_t measure_a = top_row_measure(a, *(enum top_order *)order);
+    uint64_t measure_b = top_row_measure(b, *(enum top_order *)order);
     return COMPARE(measure_b, measure_a)
                ?: COMPARE(b->selected, a->selected) ?: COMPARE(a->thread->tid, b->thread->tid);
 }
 
-void tasks_sort(struct tasks *tasks, enum task_order order) {
-    if (tasks->list.count)
-        qsort_r(tasks->list.items, tasks->list.count, sizeof(struct task), compare_tasks, &order);
+void top_sort(struct top *top, enum top_order order) {
+    if (top->rows.count)
+        qsort_r(top->rows.items, top->rows.count, sizeof(struct top_row), compare_rows, &order);
 }

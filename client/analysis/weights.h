@@ -1,4 +1,4 @@
-/* Summing weights by key, in a hash table or in a vector. */
+/* What all analyses use: sums of weights by key, in a hash table or in a vector. */
 #pragma once
 
 #include <string.h>
@@ -29,6 +29,18 @@ struct table_entry *weights_sorted(const struct table *weights);
         }                                                             \
         VECTOR_AT(vector, position_->number - 1);                     \
     })
+
+/* Keep, in order, the items for which the condition holds. `item` points at each in turn. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define VECTOR_RETAIN(item, vector, condition)    \
+    do {                                          \
+        size_t kept_ = 0;                         \
+        VECTOR_FOREACH(item, vector)              \
+            if (condition)                        \
+                (vector)->items[kept_++] = *item; \
+        (vector)->count = kept_;                  \
+    } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* A key that is the same in every profile, as a string's index is not. */
 static inline uint64_t text_hash(const char *text, uint64_t seed) {

@@ -27,6 +27,13 @@ const struct option_group *shared_option_groups(void);
 /* Call it once the options have been parsed. NULL, logged, if they contradict each other. */
 const struct query *query_from_options(void);
 
+/* For --sort, of functions. */
+enum {
+    SORT_SELF,
+    SORT_TOTAL
+};
+static const char *const sort_words[] = {"self", "total", NULL};
+
 /* The rows that a table has unless --limit says otherwise. JSON has them all. */
 #define LIMIT_UNSET UINT64_MAX
 #define LIMIT_DEFAULT 30

@@ -38,18 +38,18 @@ static const char *name_now(const struct profile *profile, uint32_t number) {
 
 /* Debug files can be large and far away, so a function that was recorded by name takes only those
  * of its own module. */
-static void subjects_look_up(struct profile *profile, const struct search *search,
-                             const char *pattern, subjects *found) {
-    subjects_find(profile, pattern, module_pattern, found);
-    struct subject recorded = found->count ? found->items[0] : (struct subject){0};
+static void matches_look_up(struct profile *profile, const struct search *search,
+                            const char *pattern, function_matches *found) {
+    function_matches_find(profile, pattern, module_pattern, found);
+    struct function_match recorded = found->count ? found->items[0] : (struct function_match){0};
     debuginfo_add(profile, search, found->count ? recorded.module : MODULE_ANY);
     if (found->count == 1 && profile->frames.items[recorded.frame].nameless)
         pattern = name_now(profile, recorded.frame) ?: pattern;
     found->count = 0;
-    subjects_find(profile, pattern, module_pattern, found);
+    function_matches_find(profile, pattern, module_pattern, found);
 }
 
-static void describe_others(const struct answer *answer, const subjects *found) {
+static void describe_others(const struct answer *answer, const function_matches *found) {
     const struct profile *profile = answer->profile;
     for (size_t i = 1; i < MIN(found->count, 1 + OTHERS_NAMED); i++) {
         const struct module *module = &profile->modules.items[found->items[i].module];
@@ -63,17 +63,17 @@ static void describe_others(const struct answer *answer, const subjects *found) 
                  found->count);
 }
 
-static void describe_no_lines(const struct answer *answer, const struct subject *subject) {
+static void describe_no_lines(const struct answer *answer, const struct function_match *match) {
     const struct profile *profile = answer->profile;
-    const struct frame *frame = &profile->frames.items[subject->frame];
-    const struct module *module = &profile->modules.items[subject->module];
+    const struct frame *frame = &profile->frames.items[match->frame];
+    const struct module *module = &profile->modules.items[match->module];
     if (frame->address && module->build_id)
         log_info("for source lines, install the debug symbols of %s (its -dbgsym or -debuginfo "
                  "package, for build %s), set $DEBUGINFOD_URLS, or build it with -g",
                  profile_string(profile, module->path), profile_string(profile, module->build_id));
     else
         log_info("%s has no lines or instructions: %s; see \"lookback report --callees\"",
-                 profile_string(profile, subject->name),
+                 profile_string(profile, match->name),
                  !answer->timed                ? "--input gives only names"
                  : frame->kind == FRAME_KERNEL ? "kernel functions are recorded by name alone"
                  : frame->kind == FRAME_NATIVE ? "its file could not be read when it ran"
@@ -83,20 +83,20 @@ static void describe_no_lines(const struct answer *answer, const struct subject 
 /* Returns whether its lines are known. */
 static bool annotation_fill(struct annotation *annotation, const struct search *search) {
     const struct profile *profile = annotation->answer->profile;
-    const struct subject *subject = annotation->subject;
+    const struct function_match *match = annotation->match;
     bool json = annotation->query->json, has_lines = false;
-    AUTO_VECTOR struct sites sites = sites_weigh(profile, subject, SITE_LINE);
-    VECTOR_FOREACH(site, &sites.list)
-        has_lines |= site->line != 0;
-    annotation->self = sites.self;
-    bool has_code = profile->frames.items[subject->frame].address &&
-                    profile->modules.items[subject->module].build_id;
+    AUTO_VECTOR struct code_weights weights = code_weigh(profile, match, CODE_LINE);
+    VECTOR_FOREACH(code, &weights.list)
+        has_lines |= code->line != 0;
+    annotation->self = weights.self;
+    bool has_code = profile->frames.items[match->frame].address &&
+                    profile->modules.items[match->module].build_id;
     bool lists_code = has_code && (by_instruction || !has_lines);
 
     struct listing_options listing_options = {
         .profile = profile,
         .search = search,
-        .subject = subject,
+        .match = match,
         .context = context != CONTEXT_UNSET ? MIN(context, INT32_MAX)
                    : json                   ? 0
                                             : CONTEXT_DEFAULT,
@@ -120,17 +120,17 @@ static int annotate_run(const struct query *query) {
     if (error < 0)
         return error;
     AUTO(search) *search = search_new(answer->profile, &query->debug_dirs);
-    AUTO_VECTOR subjects found = {0};
+    AUTO_VECTOR function_matches found = {0};
     if (reading.debuginfo)
-        subjects_find(answer->profile, function_pattern, module_pattern, &found);
+        function_matches_find(answer->profile, function_pattern, module_pattern, &found);
     else
-        subjects_look_up(answer->profile, search, function_pattern, &found);
+        matches_look_up(answer->profile, search, function_pattern, &found);
 
-    struct annotation annotation = {answer, query, .subject = found.count ? found.items : NULL};
-    bool lacks_lines = annotation.subject && !annotation_fill(&annotation, search);
+    struct annotation annotation = {answer, query, .match = found.count ? found.items : NULL};
+    bool lacks_lines = annotation.match && !annotation_fill(&annotation, search);
     if (query->json)
         annotation_print_json(&annotation);
-    else if (annotation.subject)
+    else if (annotation.match)
         annotation_print(&annotation);
     listing_clear(&annotation.lines);
     listing_clear(&annotation.instructions);
@@ -139,8 +139,8 @@ static int annotate_run(const struct query *query) {
     if (!found.count && answer->total)
         describe_missing_function(answer->profile, function_pattern);
     if (lacks_lines)
-        describe_no_lines(answer, annotation.subject);
-    if (annotation.subject)
+        describe_no_lines(answer, annotation.match);
+    if (annotation.match)
         describe_others(answer, &found);
     reading.debuginfo = true; /* they have been looked for, so do not advise --debuginfo */
     (found.count ? describe_basis : answer_describe)(answer, &reading);

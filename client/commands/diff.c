@@ -2,21 +2,16 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "client/cli/output.h"
 #include "client/cli/times.h"
 #include "client/commands/command.h"
 #include "client/render/describe.h"
 #include "client/render/diff.h"
 #include "client/render/flame/flame.h"
-#include "client/render/tables.h"
 #include "client/render/time_text.h"
 
-enum {
-    SORT_SELF,
-    SORT_TOTAL
-};
-
 static const char *against, *output;
-static struct choice sort = {(const char *const[]){"self", "total", NULL}, SORT_SELF};
+static struct choice sort = {sort_words, SORT_SELF};
 static uint64_t limit = LIMIT_UNSET;
 static bool all, folded, reverse, icicle;
 
@@ -78,31 +73,9 @@ static const char *baseline_parse(struct baseline *baseline) {
     return "not a duration such as 1h, a range such as 13:00..13:05, or a file that exists";
 }
 
-struct noise_test {
-    const struct comparison *comparison;
-    size_t trials;
-};
-
-static bool frame_is_noise(struct flame_weight before, struct flame_weight after,
-                           const void *context) {
-    const struct noise_test *test = context;
-    return comparison_is_noise(test->comparison, (uint64_t[]){before.total, after.total},
-                               test->trials);
-}
-
 static int draw(const struct comparison *comparison, const struct query *query) {
     const struct answer *before = comparison->sides[BEFORE].answer;
     const struct answer *after = comparison->sides[AFTER].answer;
-    struct noise_test test = {comparison,
-                              before->profile->samples.count + after->profile->samples.count};
-    struct flame_diff diff = {
-        .before = before->profile,
-        .after = after->profile,
-        .before_seconds = (double)before->recorded_ns / NS_PER_S,
-        .after_seconds = (double)after->recorded_ns / NS_PER_S,
-        .is_noise = all ? NULL : frame_is_noise,
-        .context = &test,
-    };
     AUTO_FREE char *subtitle = xasprintf(
         "%s, against %s",
         after->timed ? span_full_text(after->covered).text : query->source.inputs.items[0],
@@ -115,27 +88,20 @@ static int draw(const struct comparison *comparison, const struct query *query) 
         .reverse = reverse,
         .icicle = icicle,
     };
-    FILE *out = fopen(output, "we");
-    if (!out)
-        return log_errno(-errno, "cannot write %s", output);
-    flame_write_diff(out, &diff, &drawing);
-    bool failed = ferror(out);
-    return fclose(out) != 0 || failed ? log_errno(-errno, "cannot write %s", output) : 0;
+    FILE *out = NULL;
+    int error = output_open(output, &out);
+    if (error < 0)
+        return error;
+    flame_write_diff(out, comparison, all, &drawing);
+    return output_close(output, out);
 }
 
 static int show(const struct answer *before, const struct answer *after,
                 const struct query *query) {
     AUTO(comparison) *comparison = comparison_new(before, after);
     if (comparison->sides[BEFORE].exposure <= 0 || comparison->sides[AFTER].exposure <= 0) {
-        if (query->json) {
-            AUTO_JSON *root = answer_json(after, query);
-            json_add(root, "against", answer_json(before, query));
-            json_add(root, "measure", NULL);
-            json_add_array(root, "changes");
-            json_add_array(root, "spread");
-            json_add_array(root, "stacks");
-            json_print(root);
-        }
+        if (query->json)
+            diff_print_json(comparison, NULL, query);
         log_info("nothing to compare, since one side is empty");
         return 0;
     }
@@ -145,8 +111,9 @@ static int show(const struct answer *before, const struct answer *after,
         return draw(comparison, query);
     if (folded)
         return comparison_print_folded(comparison, &query->by);
-    struct diff_view view = {sort.index == SORT_TOTAL, all, limit_rows(limit, query)};
-    diff_print(comparison, query, &view);
+    struct diff_options wanted = {sort.index == SORT_TOTAL, all, limit_rows(limit, query)};
+    CLEANUP(diff_clear) struct diff diff = diff_of(comparison, &query->by, &wanted);
+    (query->json ? diff_print_json : diff_print)(comparison, &diff, query);
     return 0;
 }
 

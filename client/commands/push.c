@@ -8,7 +8,7 @@
 #include "client/commands/command.h"
 #include "client/push/follow.h"
 
-static const char *cursor_path;
+static const char *checkpoint_path;
 static struct pyroscope_access access_options = {.timeout_ns = 30 * NS_PER_S};
 /* Pyroscope allows 4 MiB, but its rate limiter never admits more than its burst of 2 MiB. */
 static struct pyroscope_options profile_options = {.max_bytes = MIB, .max_samples = 16000};
@@ -42,7 +42,7 @@ static const struct option_spec option_specs[] = {
     {"label", 0, "NAME=VALUE", parse_label, &profile_options,
      "add a label to every profile (default: host=NAME)"},
     {"dir", 0, "DIR", option_string, &settings.directory, "the store (default: /var/lib/lookback)"},
-    {"cursor", 0, "FILE", option_string, &cursor_path, "where to note what has been sent"},
+    {"cursor", 0, "FILE", option_string, &checkpoint_path, "where to note what has been sent"},
     {"backfill", 0, "DURATION", option_duration, &settings.backfill_ns,
      "how far back a new cursor starts (default: 1h)"},
     {"once", 0, NULL, option_flag, &settings.once, "send what the store has, and exit"},
@@ -73,7 +73,7 @@ static char *credential_find(void) {
 }
 
 /* One for each store, server and tenant. NULL if the user has no home. */
-static char *default_cursor_path(void) {
+static char *default_checkpoint_path(void) {
     AUTO_FREE char *store = realpath(settings.directory, NULL);
     AUTO_FREE char *identity = xasprintf("%s\n%s\n%s", store ?: settings.directory,
                                          access_options.url, access_options.tenant ?: "");
@@ -114,11 +114,11 @@ static int push_run(const struct query *query) {
     if (r < 0)
         return r == -EINVAL ? ERROR_USAGE : r;
 
-    AUTO_FREE char *path = cursor_path ? xstrdup(cursor_path) : default_cursor_path();
+    AUTO_FREE char *path = checkpoint_path ? xstrdup(checkpoint_path) : default_checkpoint_path();
     if (!path)
         return log_refusal(ERROR_USAGE, "there is no $HOME to keep the cursor in: give --cursor");
-    AUTO(push_cursor) *cursor = NULL;
-    r = push_cursor_open(path, &cursor);
+    AUTO(checkpoint) *checkpoint = NULL;
+    r = checkpoint_open(path, &checkpoint);
     if (r < 0)
         return r;
 
@@ -126,7 +126,7 @@ static int push_run(const struct query *query) {
     struct push push = settings;
     push.query = &sent;
     push.server = server;
-    push.cursor = cursor;
+    push.checkpoint = checkpoint;
     r = push_follow(&push);
     return r == -EACCES ? ERROR_UNAVAILABLE : r;
 }

@@ -4,9 +4,9 @@
 #include "client/commands/command.h"
 #include "client/render/describe.h"
 #include "client/render/live/live.h"
-#include "client/render/tables.h"
+#include "client/render/top.h"
 
-static struct choice sort = {task_order_names, -1};
+static struct choice sort = {top_order_names, -1};
 static uint64_t limit = LIMIT_UNSET;
 static int64_t delay_ns = 2 * NS_PER_S;
 static bool once;
@@ -21,29 +21,29 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static int print_once(const struct query *asked, enum label label, enum task_order order) {
+static int print_once(const struct query *asked, enum label label, enum top_order order) {
     struct query query = QUERY_WITH(asked, .more_parts = PART_COUNTERS);
     AUTO(answer) *answer = NULL;
     int error = answer_load(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
     if (error < 0)
         return error;
-    AUTO(tasks) *tasks = tasks_new(answer, &query, label);
-    tasks_sort(tasks, order);
-    size_t count = tasks->list.count;
-    tasks->list.count = MIN(count, limit_rows(limit, &query) ?: count);
+    AUTO(top) *top = top_new(answer, &query, label);
+    top_sort(top, order);
+    size_t count = top->rows.count;
+    top->rows.count = MIN(count, limit_rows(limit, &query) ?: count);
 
     if (query.json) {
-        AUTO_JSON *root = tasks_json(tasks, &query);
+        AUTO_JSON *root = top_json(top, &query);
         json_print(root);
     } else if (count) {
         AUTO_FREE char *host =
-            text_fit(answer_host_text(answer, terminal_width()).text, terminal_width());
+            text_fit(host_phrase(answer, terminal_width()).text, terminal_width());
         if (*host)
             printf("%s\n\n", host);
-        AUTO(grid) *grid = tasks_table(tasks, &query);
+        AUTO(grid) *grid = top_table(top, &query);
         grid_print(grid);
         if (limit == LIMIT_UNSET)
-            describe_limit(tasks->list.count, count, "rows");
+            describe_limit(top->rows.count, count, "rows");
     }
     answer_describe(answer, &query);
     return 0;
@@ -55,7 +55,7 @@ static int top_run(const struct query *query) {
         return log_refusal(ERROR_USAGE,
                            "top groups by one of %s; report --by takes the other labels",
                            grouping_names("", THREAD_LABEL_COUNT, " and ").text);
-    enum task_order order = sort.index < 0 ? task_order_for(query) : (enum task_order)sort.index;
+    enum top_order order = sort.index < 0 ? top_order_for(query) : (enum top_order)sort.index;
 
     bool live = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
                 strcmp(getenv("TERM") ?: "dumb", "dumb") != 0 && !once && !query->json &&

@@ -70,10 +70,8 @@ static bool build_try(struct build *build, int fd, bool needs_code) {
     struct identity identity;
     if (answer_fd >= 0 && pread(answer_fd, &identity, sizeof(identity), 0) == sizeof(identity) &&
         strncmp(identity.build_id, build->build_id, sizeof(identity.build_id)) == 0 &&
-        (identity.has_code || !needs_code)) {
-        build->has_code = identity.has_code;
+        (identity.has_code || !needs_code))
         return true;
-    }
     fd_cleanup(&build->fd);
     return false;
 }

@@ -10,7 +10,6 @@ struct build {
     const struct search *search;
     const char *path, *build_id; /* borrowed from the profile */
     int fd;
-    bool has_code;           /* it is the executable */
     struct candidate latest; /* the file that was opened last; its path may be NULL */
     candidates offered;      /* for the indexer's present query */
     struct buffer answer;    /* of build_chains() */

@@ -1,3 +1,10 @@
-client_sources += files('build.c', 'debuginfo.c', 'download.c', 'search.c')
+client_sources += files(
+  'build.c',
+  'debuginfo.c',
+  'disassemble.c',
+  'download.c',
+  'search.c',
+  'source_file.c',
+)
 
 client_dependencies += dependency('libdebuginfod')

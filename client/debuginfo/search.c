@@ -39,7 +39,7 @@ struct search *search_new(const struct profile *profile, const string_list *fold
         root_add(search, &files, root);
         struct stat status;
         if (stat(program, &status) == 0 && status.st_nlink == 0 && is_new(&files, &status))
-            VECTOR_PUSH(&search->holders, thread->pid);
+            VECTOR_PUSH(&search->deleted_exe_pids, thread->pid);
     }
     return search;
 }
@@ -50,7 +50,7 @@ void search_free(struct search *search) {
     VECTOR_FOREACH(fd, &search->roots)
         close(*fd);
     free(search->roots.items);
-    free(search->holders.items);
+    free(search->deleted_exe_pids.items);
     free(search);
 }
 
@@ -89,7 +89,7 @@ static void roots_add(const struct search *search, const char *path, candidates 
 void search_executable(const struct search *search, const char *path, candidates *list) {
     tails_add(search->folders, path, list);
     roots_add(search, path, list);
-    VECTOR_FOREACH(pid, &search->holders) {
+    VECTOR_FOREACH(pid, &search->deleted_exe_pids) {
         AUTO_FREE char *link = xasprintf("/proc/%d/exe", *pid);
         char target[PATH_MAX] = {0};
         if (readlink(link, target, sizeof(target) - 1) > 0 && strstr(target, basename(path)))

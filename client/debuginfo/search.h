@@ -8,8 +8,9 @@
 
 struct search {
     const string_list *folders;
-    VECTOR(int) roots;     /* ours first */
-    VECTOR(pid_t) holders; /* one process for each program that was deleted while it runs */
+    VECTOR(int) roots; /* ours first */
+    VECTOR(pid_t)
+        deleted_exe_pids; /* one process for each program that was deleted while it runs */
 };
 
 /* The profile needs DETAIL_THREADS. The folders are borrowed. */

@@ -24,7 +24,7 @@ struct entry {
     long double count; /* holds every 64-bit integer exactly */
 };
 
-struct reader {
+struct parser {
     struct lines *lines;
     struct profile *profile;
     VECTOR(struct entry) entries;
@@ -67,14 +67,14 @@ static const struct root {
     {"java.lang.Thread.run", false},
 };
 
-static void reader_clear(struct reader *reader) {
-    VECTOR_FREE(&reader->entries);
-    VECTOR_FREE(&reader->path);
-    VECTOR_FREE(&reader->nodes);
-    VECTOR_FREE(&reader->ends);
-    buffer_clear(&reader->text);
-    table_clear(&reader->entry_numbers);
-    table_clear(&reader->frames);
+static void parser_clear(struct parser *parser) {
+    VECTOR_FREE(&parser->entries);
+    VECTOR_FREE(&parser->path);
+    VECTOR_FREE(&parser->nodes);
+    VECTOR_FREE(&parser->ends);
+    buffer_clear(&parser->text);
+    table_clear(&parser->entry_numbers);
+    table_clear(&parser->frames);
 }
 
 /* Digits, with perhaps a fraction and an exponent. */
@@ -111,61 +111,61 @@ static uint32_t frame_parse(struct profile *profile, struct text field) {
 }
 
 /* The field is not empty. */
-static uint32_t frame_of(struct reader *reader, struct text field) {
-    struct table_entry *known = table_insert(&reader->frames, XXH3_64bits(field.at, field.length));
+static uint32_t frame_of(struct parser *parser, struct text field) {
+    struct table_entry *known = table_insert(&parser->frames, XXH3_64bits(field.at, field.length));
     if (!known->number)
-        known->number = frame_parse(reader->profile, field);
+        known->number = frame_parse(parser->profile, field);
     return known->number;
 }
 
 /* Sorted lines mostly begin as the one before. Keep those frames, and return the other fields. */
-static struct text path_keep_shared(struct reader *reader, struct text fields) {
-    size_t kept = 0, start = 0, most = MIN(fields.length, reader->text.size);
-    for (; kept < reader->ends.count && reader->ends.items[kept] < most; kept++) {
-        size_t next = reader->ends.items[kept] + 1;
-        if (memcmp(fields.at + start, reader->text.bytes + start, next - start) != 0)
+static struct text path_keep_shared(struct parser *parser, struct text fields) {
+    size_t kept = 0, start = 0, most = MIN(fields.length, parser->text.size);
+    for (; kept < parser->ends.count && parser->ends.items[kept] < most; kept++) {
+        size_t next = parser->ends.items[kept] + 1;
+        if (memcmp(fields.at + start, parser->text.bytes + start, next - start) != 0)
             break;
         start = next;
     }
-    reader->path.count = reader->ends.count = kept;
-    reader->text.size = start;
-    buffer_append(&reader->text, fields.at + start, fields.length - start);
+    parser->path.count = parser->ends.count = kept;
+    parser->text.size = start;
+    buffer_append(&parser->text, fields.at + start, fields.length - start);
     return text_between(fields.at + start, text_end(fields));
 }
 
 /* Fill `path` with the frames of the fields. Empty fields, as after a last ';', are no frames. */
-static int path_read(struct reader *reader, struct text fields, bool of_waker) {
+static int path_read(struct parser *parser, struct text fields, bool of_waker) {
     const char *line = fields.at;
     /* A waker's fields lose their suffix, so they share nothing with others. */
     if (of_waker)
-        reader->ends.count = 0;
-    fields = path_keep_shared(reader, fields);
-    while (fields.length && reader->path.count <= INPUT_DEPTH_MAX) {
+        parser->ends.count = 0;
+    fields = path_keep_shared(parser, fields);
+    while (fields.length && parser->path.count <= INPUT_DEPTH_MAX) {
         struct text field = text_take_until(&fields, ';');
         if (of_waker)
             text_strip_end(&field, "_[w]");
         if (field.length)
-            VECTOR_PUSH(&reader->path, frame_of(reader, field));
+            VECTOR_PUSH(&parser->path, frame_of(parser, field));
         if (field.length && !of_waker)
-            VECTOR_PUSH(&reader->ends, text_end(field) - line);
+            VECTOR_PUSH(&parser->ends, text_end(field) - line);
     }
-    if (!reader->path.count)
-        return lines_refuse(reader->lines, "no stack before the count");
-    return input_check_limits(reader->lines, reader->profile, reader->entries.count,
-                              reader->path.count, 0);
+    if (!parser->path.count)
+        return lines_refuse(parser->lines, "no stack before the count");
+    return input_check_limits(parser->lines, parser->profile, parser->entries.count,
+                              parser->path.count, 0);
 }
 
 /* The stack of `path` without its first field. */
-static uint32_t path_stack(struct reader *reader) {
-    struct profile *profile = reader->profile;
+static uint32_t path_stack(struct parser *parser) {
+    struct profile *profile = parser->profile;
     uint32_t stack = 0;
-    for (size_t i = 0; i + 1 < reader->path.count; i++) {
-        uint32_t frame = reader->path.items[i + 1];
-        if (i < reader->nodes.count && profile->stacks.items[reader->nodes.items[i]].frame != frame)
-            reader->nodes.count = i;
-        if (i == reader->nodes.count)
-            VECTOR_PUSH(&reader->nodes, profile_add_stack(profile, stack, frame));
-        stack = reader->nodes.items[i];
+    for (size_t i = 0; i + 1 < parser->path.count; i++) {
+        uint32_t frame = parser->path.items[i + 1];
+        if (i < parser->nodes.count && profile->stacks.items[parser->nodes.items[i]].frame != frame)
+            parser->nodes.count = i;
+        if (i == parser->nodes.count)
+            VECTOR_PUSH(&parser->nodes, profile_add_stack(profile, stack, frame));
+        stack = parser->nodes.items[i];
     }
     return stack;
 }
@@ -183,21 +183,21 @@ static uint32_t process_named(struct profile *profile, uint32_t frame) {
     return profile_add_thread(profile, &(struct thread){.comm = name, .name = name});
 }
 
-static int waker_read(struct reader *reader, struct text fields, struct entry *entry) {
-    int r = path_read(reader, fields, true);
+static int waker_read(struct parser *parser, struct text fields, struct entry *entry) {
+    int r = path_read(parser, fields, true);
     if (r < 0)
         return r;
-    size_t i = reader->path.count - 1;
-    entry->waker = process_named(reader->profile, reader->path.items[i]);
+    size_t i = parser->path.count - 1;
+    entry->waker = process_named(parser->profile, parser->path.items[i]);
     while (i-- > 0)
         entry->waker_stack =
-            profile_add_stack(reader->profile, entry->waker_stack, reader->path.items[i]);
+            profile_add_stack(parser->profile, entry->waker_stack, parser->path.items[i]);
     return 0;
 }
 
 /* Take a wait's reason, and the waker after it, off the end of the fields. Other tools' "--" and
  * "_[w]" follow no reason, and stay the frames that they are to flamegraph.pl. */
-static int wait_read(struct reader *reader, struct text *fields, struct entry *entry) {
+static int wait_read(struct parser *parser, struct text *fields, struct entry *entry) {
     const char *marker =
         memchr(fields->at, ':', fields->length) ? text_find(*fields, ";[wait:") : NULL;
     if (!marker)
@@ -209,9 +209,9 @@ static int wait_read(struct reader *reader, struct text *fields, struct entry *e
     for (int reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
         if (text_is(name, reason_names[reason])) {
             entry->reason = reason;
-            reader->has_waits = true;
+            parser->has_waits = true;
             fields->length = marker - fields->at;
-            return rest.length ? waker_read(reader, rest, entry) : 0;
+            return rest.length ? waker_read(parser, rest, entry) : 0;
         }
     return 0;
 }
@@ -225,17 +225,17 @@ static const struct root *root_find(const struct profile *profile, uint32_t fram
 }
 
 /* 1 if the line just read begins like a process, -1 if like a function, 0 if there is no sign. */
-static int process_vote(const struct reader *reader, const struct entry *entry) {
-    const struct profile *profile = reader->profile;
+static int process_vote(const struct parser *parser, const struct entry *entry) {
+    const struct profile *profile = parser->profile;
     if (entry->reason)
         return 1;
     struct text first = text_of(profile_string(profile, profile->frames.items[entry->first].name));
     if (text_is(first, NO_STACK))
         return 0;
     /* py-spy's frames look like "serve (app.py:8)". */
-    if (reader->path.count == 1 || (text_ends(first, ")") && text_find(first, ".py")))
+    if (parser->path.count == 1 || (text_ends(first, ")") && text_find(first, ".py")))
         return -1;
-    const struct root *second = root_find(profile, reader->path.items[1]);
+    const struct root *second = root_find(profile, parser->path.items[1]);
     if (second && second->outermost)
         return 1;
     if (profile->frames.items[entry->first].kind != FRAME_NATIVE ||
@@ -244,30 +244,30 @@ static int process_vote(const struct reader *reader, const struct entry *entry) 
     return second != NULL;
 }
 
-static int entry_add(struct reader *reader, struct text fields) {
+static int entry_add(struct parser *parser, struct text fields) {
     struct text before = fields;
     long double ignored;
-    reader->two_counts += reader->two_counts == reader->entries.count &&
+    parser->two_counts += parser->two_counts == parser->entries.count &&
                           is_digit(text_end(fields)[-1]) &&
                           count_parse(text_take_last_word(&before), &ignored) && before.length;
 
     struct entry entry = {0};
-    int r = wait_read(reader, &fields, &entry);
+    int r = wait_read(parser, &fields, &entry);
     if (r == 0)
-        r = path_read(reader, fields, false);
+        r = path_read(parser, fields, false);
     if (r < 0)
         return r;
-    entry.first = reader->path.items[0];
-    entry.stack = path_stack(reader);
-    reader->process_votes += process_vote(reader, &entry);
-    VECTOR_PUSH(&reader->entries, entry);
+    entry.first = parser->path.items[0];
+    entry.stack = path_stack(parser);
+    parser->process_votes += process_vote(parser, &entry);
+    VECTOR_PUSH(&parser->entries, entry);
     return 0;
 }
 
-static int line_read(struct reader *reader, struct text line) {
+static int line_read(struct parser *parser, struct text line) {
     const char *cr = memchr(line.at, '\r', line.length);
     if (cr && cr > line.at && is_digit(cr[-1]))
-        return lines_refuse_cr(reader->lines);
+        return lines_refuse_cr(parser->lines);
 
     if (!memchr(line.at, ';', line.length) && line_is_prompt(line))
         return 0;
@@ -275,63 +275,62 @@ static int line_read(struct reader *reader, struct text line) {
     struct text fields = line;
     long double count;
     if (!count_parse(text_take_last_word(&fields), &count))
-        return lines_refuse(reader->lines,
+        return lines_refuse(parser->lines,
                             "\"%.*s\" does not end in a count (expected folded text, such as "
                             "\"main;work 12\", or the output of perf script)",
                             QUOTED(line));
     fields = text_trim(fields);
     if (!fields.length)
         fields = text_of(NO_STACK);
-    reader->weight += count;
-    if (reader->weight > INPUT_WEIGHT_MAX)
-        return input_check_limits(reader->lines, reader->profile, 0, 0, UINT64_MAX);
+    parser->weight += count;
+    if (parser->weight > INPUT_WEIGHT_MAX)
+        return input_check_limits(parser->lines, parser->profile, 0, 0, UINT64_MAX);
 
     uint64_t hash = XXH3_64bits(fields.at, fields.length);
-    struct table_entry *known = table_insert(&reader->entry_numbers, hash);
+    struct table_entry *known = table_insert(&parser->entry_numbers, hash);
     if (!known->number) {
-        known->number = reader->entries.count + 1;
-        int r = entry_add(reader, fields);
+        known->number = parser->entries.count + 1;
+        int r = entry_add(parser, fields);
         if (r < 0)
             return r;
     }
-    reader->entries.items[known->number - 1].count += count;
+    parser->entries.items[known->number - 1].count += count;
     return 0;
 }
 
 /* The entry's stack with its first field as the root. */
-static uint32_t stack_with_first(struct reader *reader, const struct entry *entry) {
-    struct profile *profile = reader->profile;
-    reader->path.count = 0;
+static uint32_t stack_with_first(struct parser *parser, const struct entry *entry) {
+    struct profile *profile = parser->profile;
+    parser->path.count = 0;
     for (uint32_t at = entry->stack; at; at = profile->stacks.items[at].parent)
-        VECTOR_PUSH(&reader->path, profile->stacks.items[at].frame);
+        VECTOR_PUSH(&parser->path, profile->stacks.items[at].frame);
     uint32_t stack = profile_add_stack(profile, 0, entry->first);
-    while (reader->path.count)
-        stack = profile_add_stack(profile, stack, reader->path.items[--reader->path.count]);
+    while (parser->path.count)
+        stack = profile_add_stack(profile, stack, parser->path.items[--parser->path.count]);
     return stack;
 }
 
 /* Weights are whole numbers. Rounding would flatten a file of mostly fractions, such as seconds. */
-static long double weight_scale(const struct reader *reader) {
+static long double weight_scale(const struct parser *parser) {
     size_t weighted = 0;
-    VECTOR_FOREACH(entry, &reader->entries) {
+    VECTOR_FOREACH(entry, &parser->entries)
         weighted += entry->count > 0;
-    }
-    if (reader->weight >= weighted)
+    if (parser->weight >= weighted)
         return 1;
     log_warning("%s: counts average less than 1, and are multiplied by a million",
-                lines_name(reader->lines));
+                lines_name(parser->lines));
     return 1e6;
 }
 
-static void samples_add(struct reader *reader, enum kind kind) {
-    struct profile *profile = reader->profile;
-    bool has_processes = reader->process_votes >= 0;
+static void samples_add(struct parser *parser, enum kind kind) {
+    struct profile *profile = parser->profile;
+    bool has_processes = parser->process_votes >= 0;
     uint32_t span = profile_add_span(profile, &(struct span){0});
     uint32_t first = 0, thread = 0;
-    long double scale = weight_scale(reader);
+    long double scale = weight_scale(parser);
     size_t rounded = 0;
 
-    VECTOR_FOREACH(entry, &reader->entries) {
+    VECTOR_FOREACH(entry, &parser->entries) {
         if (entry->count == 0)
             continue;
         if (has_processes && entry->first != first)
@@ -341,11 +340,11 @@ static void samples_add(struct reader *reader, enum kind kind) {
         struct sample sample = {
             .span = span,
             .thread = thread,
-            .stack = has_processes ? entry->stack : stack_with_first(reader, entry),
+            .stack = has_processes ? entry->stack : stack_with_first(parser, entry),
             .waker = entry->waker,
             .waker_stack = entry->waker_stack,
             .kind = entry->reason       ? KIND_OFFCPU
-                    : reader->has_waits ? KIND_CPU
+                    : parser->has_waits ? KIND_CPU
                                         : kind,
             .reason = entry->reason,
             .total = total,
@@ -355,26 +354,26 @@ static void samples_add(struct reader *reader, enum kind kind) {
     }
     if (rounded)
         log_warning("%s: the counts of %zu stacks are rounded to whole numbers",
-                    lines_name(reader->lines), rounded);
+                    lines_name(parser->lines), rounded);
 }
 
 int folded_input_read(struct lines *lines, const struct input_options *options,
                       struct profile *profile) {
-    CLEANUP(reader_clear) struct reader reader = {.lines = lines, .profile = profile};
+    CLEANUP(parser_clear) struct parser parser = {.lines = lines, .profile = profile};
     struct text line;
     int r;
     while ((r = lines_next(lines, &line)) > 0) {
         line = text_trim(line);
-        if (line.length && line.at[0] != '#' && (r = line_read(&reader, line)) < 0)
+        if (line.length && line.at[0] != '#' && (r = line_read(&parser, line)) < 0)
             break;
     }
     if (r < 0)
         return r;
-    if (reader.two_counts > 1 && reader.two_counts == reader.entries.count)
+    if (parser.two_counts > 1 && parser.two_counts == parser.entries.count)
         return log_refusal(-EBADMSG,
                            "%s has two counts on every line, as a differential profile does; give "
                            "the two profiles to lookback diff instead",
                            lines_name(lines));
-    samples_add(&reader, options->kind);
+    samples_add(&parser, options->kind);
     return 0;
 }

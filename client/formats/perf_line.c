@@ -19,7 +19,7 @@ static int64_t time_parse(struct text word) {
     return ns;
 }
 
-/* perf prints -1 for a task or a CPU that it does not know. */
+/* perf prints -1 for a thread or a CPU that it does not know. */
 static bool is_id(struct text word) {
     return text_all(word, is_digit) || text_is(word, "-1") || text_is(word, "-01");
 }
@@ -28,7 +28,7 @@ static uint32_t id_parse(struct text word) {
     return text_all(word, is_digit) ? text_number(word) : 0;
 }
 
-static bool is_task(struct text word) {
+static bool is_thread_id(struct text word) {
     return is_id(text_take_until(&word, '/')) && (!word.length || is_id(word));
 }
 
@@ -44,7 +44,7 @@ static bool is_calendar_character(char c) {
     return is_digit(c) || c == '-' || c == ':' || c == '.';
 }
 
-/* The fields misc and tod, and the CPU: all that may stand between the task and the time. */
+/* The fields misc and tod, and the CPU: all that may stand between the thread and the time. */
 static bool is_skipped_field(struct text word) {
     return is_cpu(word) || text_all(word, is_misc_letter) ||
            (word.length >= strlen("2000-01-01") && text_all(word, is_calendar_character) &&
@@ -65,14 +65,14 @@ static bool take_column(struct text *text, size_t columns, bool (*test)(char), s
 }
 
 /* The name may hold blanks and numbers, so the fields after it are taken from the right. Without
- * a time, only its padding tells a task from a number that ends the name. */
-static void task_parse(struct text fields, struct perf_header *header) {
+ * a time, only its padding tells a thread from a number that ends the name. */
+static void thread_parse(struct text fields, struct perf_header *header) {
     struct text before = fields, word = text_take_last_word(&before);
     for (; word.length && is_skipped_field(word); word = text_take_last_word(&before))
         if (is_cpu(word))
             fields = before;
-    bool padded = text_end(word) - text_end(text_trim(before)) >= TASK_COLUMNS;
-    if (is_task(word) && (padded || header->time_ns >= 0 || !text_trim(before).length)) {
+    bool padded = text_end(word) - text_end(text_trim(before)) >= THREAD_COLUMNS;
+    if (is_thread_id(word) && (padded || header->time_ns >= 0 || !text_trim(before).length)) {
         header->pid = id_parse(text_take_until(&word, '/'));
         header->tid = word.length ? id_parse(word) : header->pid;
         fields = before;
@@ -114,7 +114,7 @@ static void untimed_parse(struct text line, struct perf_header *header) {
     }
     if (take_column(&fields, PERIOD_COLUMNS, is_digit, &word))
         header->period = text_number(word);
-    task_parse(fields, header);
+    thread_parse(fields, header);
 }
 
 struct perf_header perf_header_parse(struct text line) {
@@ -125,7 +125,7 @@ struct perf_header perf_header_parse(struct text line) {
         ;
     if (word.length) {
         header.time_ns = time_parse(word);
-        task_parse(text_between(line.at, word.at), &header);
+        thread_parse(text_between(line.at, word.at), &header);
         event_parse(rest, &header);
     } else {
         untimed_parse(line, &header);

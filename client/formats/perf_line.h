@@ -11,7 +11,7 @@
 
 /* perf pads its fields on the left, which tells them apart where nothing else does. With the blank
  * before it, a field takes at least this many columns. */
-#define TASK_COLUMNS 6
+#define THREAD_COLUMNS 6
 #define PERIOD_COLUMNS 11
 #define ADDRESS_COLUMNS 17
 

@@ -16,7 +16,7 @@
 #define KNOWN_LINES_MAX (1 << 17)
 #define OTHER_EVENTS_SHOWN 200
 
-struct reader {
+struct parser {
     struct lines *lines;
     const struct input_options *options;
     struct profile *profile;
@@ -46,44 +46,44 @@ struct reader {
     struct buffer scratch;
 };
 
-static void reader_clear(struct reader *reader) {
-    free(reader->event);
-    free(reader->other_events);
-    VECTOR_FREE(&reader->frames);
-    VECTOR_FREE(&reader->known_frames);
-    table_clear(&reader->known_lines);
-    table_clear(&reader->roots);
-    buffer_clear(&reader->scratch);
+static void parser_clear(struct parser *parser) {
+    free(parser->event);
+    free(parser->other_events);
+    VECTOR_FREE(&parser->frames);
+    VECTOR_FREE(&parser->known_frames);
+    table_clear(&parser->known_lines);
+    table_clear(&parser->roots);
+    buffer_clear(&parser->scratch);
 }
 
-static uint32_t native_name_add(struct reader *reader, struct text name) {
+static uint32_t native_name_add(struct parser *parser, struct text name) {
     if (!name_is_mangled(name))
         name = name_without_parameters(name);
     if (name_is_mangled(name) || text_find(name, "@"))
-        name = name_demangle(name, &reader->scratch);
-    return profile_add_bytes(reader->profile, name.at, name.length);
+        name = name_demangle(name, &parser->scratch);
+    return profile_add_bytes(parser->profile, name.at, name.length);
 }
 
-static uint32_t jit_name_add(struct reader *reader, struct text name) {
+static uint32_t jit_name_add(struct parser *parser, struct text name) {
     name = name_without_parameters(name);
-    if (reader->java && text_find(name, "/"))
+    if (parser->java && text_find(name, "/"))
         text_strip_start(&name, "L");
-    reader->scratch.size = 0;
-    char *start = buffer_extend(&reader->scratch, name.length + 1), *end = start;
+    parser->scratch.size = 0;
+    char *start = buffer_extend(&parser->scratch, name.length + 1), *end = start;
     for (size_t i = 0; i < name.length; i++)
         if (name.at[i] != '"' && name.at[i] != '\'')
             *end++ = name.at[i];
-    return profile_add_bytes(reader->profile, start, end - start);
+    return profile_add_bytes(parser->profile, start, end - start);
 }
 
-static uint32_t stand_in_add(struct reader *reader, struct text module) {
+static uint32_t placeholder_name_add(struct parser *parser, struct text module) {
     const char *slash = memrchr(module.at, '/', module.length);
     if (slash)
         module = text_between(slash + 1, text_end(module));
     if (!module.length || text_is(module, "[unknown]"))
         module = text_of("unknown");
     AUTO_FREE char *name = xasprintf("[%.*s]", (int)module.length, module.at);
-    return profile_add_string(reader->profile, name);
+    return profile_add_string(parser->profile, name);
 }
 
 static bool is_kernel_address(struct text address) {
@@ -100,8 +100,8 @@ static enum frame_kind frame_kind_of(const struct perf_frame *parsed) {
 }
 
 /* Add the line's frames to `known_frames`, leaf first. A JIT's map writes "caller->inlined". */
-static void known_frames_add(struct reader *reader, const struct perf_frame *parsed) {
-    struct profile *profile = reader->profile;
+static void known_frames_add(struct parser *parser, const struct perf_frame *parsed) {
+    struct profile *profile = parser->profile;
     struct frame frame = {.kind = frame_kind_of(parsed)};
     struct text module = parsed->module, symbol = parsed->symbol;
     if (module.length && !text_is(module, "[unknown]") && !text_is(module, "inlined"))
@@ -111,8 +111,8 @@ static void known_frames_add(struct reader *reader, const struct perf_frame *par
 
     /* Without the module, only the process tells a JIT's names from C++'s. */
     bool jit = frame.kind == FRAME_JIT || text_ends(symbol, "_[j]") || text_ends(symbol, "_[i]") ||
-               text_find(module, "/jitted-") || (reader->java && !module.length);
-    size_t first = reader->known_frames.count;
+               text_find(module, "/jitted-") || (parser->java && !module.length);
+    size_t first = parser->known_frames.count;
     do {
         const char *arrow = jit ? text_find(symbol, "->") : NULL;
         struct text name = text_between(symbol.at, arrow ?: text_end(symbol));
@@ -122,83 +122,83 @@ static void known_frames_add(struct reader *reader, const struct perf_frame *par
         else if (text_strip_end(&name, "_[j]"))
             frame.kind = FRAME_JIT;
         frame.nameless = !parsed->symbol.length || text_is(name, "[unknown]");
-        frame.name = frame.nameless ? stand_in_add(reader, module)
-                     : jit          ? jit_name_add(reader, name)
-                                    : native_name_add(reader, name);
+        frame.name = frame.nameless ? placeholder_name_add(parser, module)
+                     : jit          ? jit_name_add(parser, name)
+                                    : native_name_add(parser, name);
         if (frame.name)
-            VECTOR_PUSH(&reader->known_frames, profile_add_frame(profile, &frame));
+            VECTOR_PUSH(&parser->known_frames, profile_add_frame(profile, &frame));
         frame.kind = FRAME_INLINED;
-    } while (symbol.length && reader->known_frames.count - first <= INPUT_DEPTH_MAX);
+    } while (symbol.length && parser->known_frames.count - first <= INPUT_DEPTH_MAX);
 
-    uint32_t *frames = reader->known_frames.items;
-    for (size_t low = first, high = reader->known_frames.count; low + 1 < high; low++, high--) {
+    uint32_t *frames = parser->known_frames.items;
+    for (size_t low = first, high = parser->known_frames.count; low + 1 < high; low++, high--) {
         uint32_t swapped = frames[low];
         frames[low] = frames[high - 1];
         frames[high - 1] = swapped;
     }
-    VECTOR_PUSH(&reader->known_frames, 0);
+    VECTOR_PUSH(&parser->known_frames, 0);
 }
 
 /* Returns 1, or 0 if the text is no frame, or -errno. */
-static int frame_read(struct reader *reader, struct text text) {
-    uint64_t hash = XXH3_64bits(text.at, text.length) + reader->java;
-    size_t number = table_number(&reader->known_lines, hash);
+static int frame_read(struct parser *parser, struct text text) {
+    uint64_t hash = XXH3_64bits(text.at, text.length) + parser->java;
+    size_t number = table_number(&parser->known_lines, hash);
     if (!number) {
         struct perf_frame parsed;
         if (!perf_frame_parse(text, &parsed))
             return 0;
-        if (reader->known_frames.count >= 2 * (size_t)KNOWN_LINES_MAX) {
-            table_clear(&reader->known_lines);
-            reader->known_frames.count = 0;
+        if (parser->known_frames.count >= 2 * (size_t)KNOWN_LINES_MAX) {
+            table_clear(&parser->known_lines);
+            parser->known_frames.count = 0;
         }
-        number = table_insert(&reader->known_lines, hash)->number = reader->known_frames.count + 1;
-        known_frames_add(reader, &parsed);
+        number = table_insert(&parser->known_lines, hash)->number = parser->known_frames.count + 1;
+        known_frames_add(parser, &parsed);
     }
-    if (reader->frame_from_header)
-        reader->frames.count = 0;
-    reader->frame_from_header = false;
-    for (const uint32_t *frame = reader->known_frames.items + number - 1; *frame; frame++)
-        VECTOR_PUSH(&reader->frames, *frame);
-    if (reader->frames.count > INPUT_DEPTH_MAX)
-        return input_check_limits(reader->lines, reader->profile, 0, reader->frames.count, 0);
+    if (parser->frame_from_header)
+        parser->frames.count = 0;
+    parser->frame_from_header = false;
+    for (const uint32_t *frame = parser->known_frames.items + number - 1; *frame; frame++)
+        VECTOR_PUSH(&parser->frames, *frame);
+    if (parser->frames.count > INPUT_DEPTH_MAX)
+        return input_check_limits(parser->lines, parser->profile, 0, parser->frames.count, 0);
     return 1;
 }
 
 /* "  file.c:12", which -F +srcline prints under each frame. */
-static void source_line_read(struct reader *reader, struct text line) {
+static void source_line_read(struct parser *parser, struct text line) {
     struct text place = text_take_word(&line);
     const char *colon = memrchr(place.at, ':', place.length);
-    if (!colon || !reader->frames.count || text_starts(place, "??"))
+    if (!colon || !parser->frames.count || text_starts(place, "??"))
         return;
     struct text number = text_between(colon + 1, text_end(place));
     if (!text_all(number, is_digit))
         return;
-    uint32_t *last = &reader->frames.items[reader->frames.count - 1];
-    struct frame frame = reader->profile->frames.items[*last];
-    frame.file = profile_add_bytes(reader->profile, place.at, colon - place.at);
+    uint32_t *last = &parser->frames.items[parser->frames.count - 1];
+    struct frame frame = parser->profile->frames.items[*last];
+    frame.file = profile_add_bytes(parser->profile, place.at, colon - place.at);
     frame.line = text_number(number);
-    *last = profile_add_frame(reader->profile, &frame);
+    *last = profile_add_frame(parser->profile, &frame);
 }
 
-static uint32_t outermost_frame(const struct reader *reader) {
-    return reader->frames.count ? reader->frames.items[reader->frames.count - 1] : 0;
+static uint32_t outermost_frame(const struct parser *parser) {
+    return parser->frames.count ? parser->frames.items[parser->frames.count - 1] : 0;
 }
 
-static int sample_end(struct reader *reader) {
-    bool wanted = reader->state == IN_SAMPLE;
-    reader->state = BETWEEN_SAMPLES;
+static int sample_end(struct parser *parser) {
+    bool wanted = parser->state == IN_SAMPLE;
+    parser->state = BETWEEN_SAMPLES;
     if (!wanted)
         return 0;
-    struct sample *sample = &reader->sample;
-    uint32_t root = outermost_frame(reader);
-    if (reader->frames.count && !reader->profile->frames.items[root].nameless)
-        table_insert(&reader->roots, root)->number = 1;
-    while (reader->frames.count)
-        sample->stack = profile_add_stack(reader->profile, sample->stack,
-                                          reader->frames.items[--reader->frames.count]);
-    profile_add_sample(reader->profile, sample);
-    reader->weight += MIN(sample->total, INPUT_WEIGHT_MAX + 1);
-    return input_check_limits(reader->lines, reader->profile, 0, 0, reader->weight);
+    struct sample *sample = &parser->sample;
+    uint32_t root = outermost_frame(parser);
+    if (parser->frames.count && !parser->profile->frames.items[root].nameless)
+        table_insert(&parser->roots, root)->number = 1;
+    while (parser->frames.count)
+        sample->stack = profile_add_stack(parser->profile, sample->stack,
+                                          parser->frames.items[--parser->frames.count]);
+    profile_add_sample(parser->profile, sample);
+    parser->weight += MIN(sample->total, INPUT_WEIGHT_MAX + 1);
+    return input_check_limits(parser->lines, parser->profile, 0, 0, parser->weight);
 }
 
 /* "cycles" stands for "cycles:u" and "cpu-clock" for "cpu-clock/period=1000/". */
@@ -208,154 +208,154 @@ static bool event_matches(struct text event, const char *wanted) {
 }
 
 /* Counts of different events do not add up, so only one is read. */
-static bool event_is_wanted(struct reader *reader, struct text event) {
-    const char *asked = reader->options->event;
+static bool event_is_wanted(struct parser *parser, struct text event) {
+    const char *asked = parser->options->event;
     if (text_starts(event, "PERF_RECORD_"))
         return false;
-    if (!reader->event && (!asked || event_matches(event, asked))) {
-        reader->event = xasprintf("%.*s", (int)event.length, event.at);
-        reader->kind = text_find(event, "faults") ? KIND_FAULTS : reader->options->kind;
+    if (!parser->event && (!asked || event_matches(event, asked))) {
+        parser->event = xasprintf("%.*s", (int)event.length, event.at);
+        parser->kind = text_find(event, "faults") ? KIND_FAULTS : parser->options->kind;
     }
-    if (reader->event && text_is(event, reader->event))
+    if (parser->event && text_is(event, parser->event))
         return true;
 
-    const char *others = reader->other_events ?: "";
+    const char *others = parser->other_events ?: "";
     if (strlen(others) < OTHER_EVENTS_SHOWN &&
         !memmem(others, strlen(others), event.at, event.length)) {
         char *more = xasprintf("%s, %.*s", others, QUOTED(event));
-        free(reader->other_events);
-        reader->other_events = more;
+        free(parser->other_events);
+        parser->other_events = more;
     }
     return false;
 }
 
-static uint32_t thread_add(struct reader *reader, const struct perf_header *header) {
-    reader->scratch.size = 0;
-    char *comm = buffer_extend(&reader->scratch, header->comm.length + 1);
+static uint32_t thread_add(struct parser *parser, const struct perf_header *header) {
+    parser->scratch.size = 0;
+    char *comm = buffer_extend(&parser->scratch, header->comm.length + 1);
     memcpy(comm, header->comm.at, header->comm.length);
     for (size_t i = 0; i < header->comm.length; i++)
         if (comm[i] == ' ')
             comm[i] = '_';
-    uint32_t name = profile_add_bytes(reader->profile, comm, header->comm.length);
+    uint32_t name = profile_add_bytes(parser->profile, comm, header->comm.length);
     return profile_add_thread(
-        reader->profile,
+        parser->profile,
         &(struct thread){.pid = header->pid, .tid = header->tid, .comm = name, .name = name});
 }
 
-static uint32_t span_add(struct reader *reader, int64_t time_ns) {
-    int64_t length = reader->options->span_ns;
+static uint32_t span_add(struct parser *parser, int64_t time_ns) {
+    int64_t length = parser->options->span_ns;
     struct span span = {0};
     if (length && time_ns >= 0)
         span = (struct span){time_ns - time_ns % length, time_ns - time_ns % length + length};
-    return profile_add_span(reader->profile, &span);
+    return profile_add_span(parser->profile, &span);
 }
 
-static int sample_begin(struct reader *reader, const struct perf_header *header) {
-    int r = sample_end(reader);
-    reader->state = IN_OTHER_RECORD;
-    if (r < 0 || !event_is_wanted(reader, header->event))
+static int sample_begin(struct parser *parser, const struct perf_header *header) {
+    int r = sample_end(parser);
+    parser->state = IN_OTHER_RECORD;
+    if (r < 0 || !event_is_wanted(parser, header->event))
         return r;
 
-    reader->state = IN_SAMPLE;
-    reader->java = text_starts(header->comm, "java");
+    parser->state = IN_SAMPLE;
+    parser->java = text_starts(header->comm, "java");
     struct text name = header->comm;
-    reader->needs_padding = header->time_ns < 0 && text_all(text_take_last_word(&name), is_digit) &&
+    parser->needs_padding = header->time_ns < 0 && text_all(text_take_last_word(&name), is_digit) &&
                             name.length && !text_find(text_between(name.at, header->rest.at), "  ");
-    reader->sample = (struct sample){
-        .span = span_add(reader, header->time_ns),
-        .thread = thread_add(reader, header),
-        .kind = reader->kind,
+    parser->sample = (struct sample){
+        .span = span_add(parser, header->time_ns),
+        .thread = thread_add(parser, header),
+        .kind = parser->kind,
         .total = header->period,
         .count = 1,
     };
     struct text frame;
     if (perf_header_frame(header, &frame))
-        r = frame_read(reader, frame);
-    reader->frame_from_header = true;
+        r = frame_read(parser, frame);
+    parser->frame_from_header = true;
     return r;
 }
 
 /* -F ip,sym prints nothing above the frames. Without call graphs, each line is a whole sample,
  * which has one space where a frame has a tab. */
-static int bare_sample_read(struct reader *reader, struct text line) {
-    if (reader->event && reader->event[0])
-        return lines_refuse(reader->lines, "a frame with no sample's line above it");
+static int bare_sample_read(struct parser *parser, struct text line) {
+    if (parser->event && parser->event[0])
+        return lines_refuse(parser->lines, "a frame with no sample's line above it");
     struct perf_header header = perf_header_parse(text_of(""));
-    int r = sample_begin(reader, &header);
-    if (r < 0 || reader->state != IN_SAMPLE || (r = frame_read(reader, line)) < 0)
+    int r = sample_begin(parser, &header);
+    if (r < 0 || parser->state != IN_SAMPLE || (r = frame_read(parser, line)) < 0)
         return r;
     struct text rest = line;
     bool whole = line.at[0] == ' ' && text_end(text_take_word(&rest)) - line.at == ADDRESS_COLUMNS;
-    return whole ? sample_end(reader) : 0;
+    return whole ? sample_end(parser) : 0;
 }
 
-static int frame_line_read(struct reader *reader, struct text line) {
-    if (reader->state == IN_SAMPLE && reader->needs_padding && !text_starts(line, "  ") &&
+static int frame_line_read(struct parser *parser, struct text line) {
+    if (parser->state == IN_SAMPLE && parser->needs_padding && !text_starts(line, "  ") &&
         !text_find(line, "\t"))
-        return lines_refuse(reader->lines,
+        return lines_refuse(parser->lines,
                             "the text has lost perf's padding and has no times, so the numbers "
                             "after the process's name are ambiguous; use the original file");
-    return reader->state == BETWEEN_SAMPLES ? bare_sample_read(reader, line)
-           : reader->state == IN_SAMPLE     ? frame_read(reader, line)
+    return parser->state == BETWEEN_SAMPLES ? bare_sample_read(parser, line)
+           : parser->state == IN_SAMPLE     ? frame_read(parser, line)
                                             : 0;
 }
 
 /* Anything but a frame under its sample. */
-static int other_line_read(struct reader *reader, struct text line) {
+static int other_line_read(struct parser *parser, struct text line) {
     struct text content = text_trim(line);
     if (!content.length) {
-        reader->has_blank_lines |= reader->state == IN_SAMPLE;
-        return sample_end(reader);
+        parser->has_blank_lines |= parser->state == IN_SAMPLE;
+        return sample_end(parser);
     }
     if (perf_line_is_frame(line))
-        return frame_line_read(reader, line);
+        return frame_line_read(parser, line);
 
     struct perf_header header = perf_header_parse(line);
     if (text_starts(content, "# ") ||
         (header.time_ns < 0 && (content.at[0] == '#' || line_is_prompt(line))))
         return 0;
-    bool plain = !reader->event || !reader->event[0]; /* no field marks this file's samples */
+    bool plain = !parser->event || !parser->event[0]; /* no field marks this file's samples */
     if (header.time_ns >= 0 || text_starts(header.event, "PERF_RECORD_") ||
         (perf_header_is_clear(&header) && (header.event.length || plain) &&
-         (header.comm.length || header.tid || reader->state == BETWEEN_SAMPLES)) ||
-        (plain && reader->state == BETWEEN_SAMPLES))
-        return sample_begin(reader, &header);
+         (header.comm.length || header.tid || parser->state == BETWEEN_SAMPLES)) ||
+        (plain && parser->state == BETWEEN_SAMPLES))
+        return sample_begin(parser, &header);
 
     /* A frame that has no module, and has lost its tab. */
     struct perf_frame frame;
     if (perf_frame_parse(line, &frame) && frame.symbol.length)
-        return frame_line_read(reader, line);
+        return frame_line_read(parser, line);
 
     /* Other fields print indented lines of their own: source, registers, instructions. */
     if (is_blank(line.at[0]) || line.at[0] == '|') {
-        if (reader->state == IN_SAMPLE && text_starts(line, "  "))
-            source_line_read(reader, line);
+        if (parser->state == IN_SAMPLE && text_starts(line, "  "))
+            source_line_read(parser, line);
         return 0;
     }
-    return lines_refuse(reader->lines, "\"%.*s\" is neither a sample of perf script nor a frame",
+    return lines_refuse(parser->lines, "\"%.*s\" is neither a sample of perf script nor a frame",
                         QUOTED(content));
 }
 
 /* perf ends a call graph with a blank line, which pasting drops. One without it may lack the frames
  * nearest its root, unless it ends in the function where an earlier one did. */
-static int last_sample_end(struct reader *reader) {
-    if (reader->state != IN_SAMPLE || !reader->has_blank_lines || reader->frame_from_header ||
-        table_number(&reader->roots, outermost_frame(reader)))
-        return sample_end(reader);
+static int last_sample_end(struct parser *parser) {
+    if (parser->state != IN_SAMPLE || !parser->has_blank_lines || parser->frame_from_header ||
+        table_number(&parser->roots, outermost_frame(parser)))
+        return sample_end(parser);
     log_warning("%s: the last sample is left out: no blank line ends it, so it may be cut short",
-                lines_name(reader->lines));
+                lines_name(parser->lines));
     return 0;
 }
 
-static int events_report(const struct reader *reader) {
-    const char *name = lines_name(reader->lines);
-    const char *others = reader->other_events ? reader->other_events + strlen(", ") : NULL;
-    if (reader->options->event && !reader->event)
+static int events_report(const struct parser *parser) {
+    const char *name = lines_name(parser->lines);
+    const char *others = parser->other_events ? parser->other_events + strlen(", ") : NULL;
+    if (parser->options->event && !parser->event)
         return log_refusal(-ENOENT, "%s has no event \"%s\" (it has: %s)", name,
-                           reader->options->event, others ?: "no named events");
-    if (!reader->options->event && others)
+                           parser->options->event, others ?: "no named events");
+    if (!parser->options->event && others)
         log_warning("%s: reading the event %s, and not %s (choose with --event)", name,
-                    reader->event, others);
+                    parser->event, others);
     return 0;
 }
 
@@ -377,20 +377,20 @@ static int preamble_skip(struct lines *lines, uint64_t count) {
 
 int perf_script_read(struct lines *lines, uint64_t lines_before,
                      const struct input_options *options, struct profile *profile) {
-    CLEANUP(reader_clear)
-    struct reader reader = {.lines = lines, .options = options, .profile = profile};
+    CLEANUP(parser_clear)
+    struct parser parser = {.lines = lines, .options = options, .profile = profile};
     struct text line;
     int r = preamble_skip(lines, lines_before);
     if (r < 0)
         return r;
     while ((r = lines_next(lines, &line)) > 0) {
-        r = reader.state == IN_SAMPLE && text_starts(line, "\t") ? frame_read(&reader, line) : 0;
+        r = parser.state == IN_SAMPLE && text_starts(line, "\t") ? frame_read(&parser, line) : 0;
         if (r == 0)
-            r = other_line_read(&reader, line);
+            r = other_line_read(&parser, line);
         if (r < 0)
             break;
     }
     if (r == 0)
-        r = last_sample_end(&reader);
-    return r < 0 ? r : events_report(&reader);
+        r = last_sample_end(&parser);
+    return r < 0 ? r : events_report(&parser);
 }

@@ -1,5 +1,6 @@
-/* How far `push` has come, kept in a JSON file. Windows are known by their run and sequence, so no
- * setting of the clock makes one be skipped or sent again. Errors are logged here. */
+/* A checkpoint is how far `push` has come, kept in the JSON file that --cursor names. Windows are
+ * known by their run and sequence, so no setting of the clock makes one be skipped or sent again.
+ * Errors are logged here. */
 #pragma once
 
 #include "base/vector.h"
@@ -19,7 +20,7 @@ enum push_count {
     PUSH_COUNT_COUNT,
 };
 
-struct push_cursor {
+struct checkpoint {
     char *path;
     int lock_fd;
     bool is_new; /* there was no file */
@@ -28,12 +29,12 @@ struct push_cursor {
 };
 
 /* Creates the folders if need be, and keeps any other push from the file: -EBUSY. */
-int push_cursor_open(const char *path, struct push_cursor **ret);
-void push_cursor_free(struct push_cursor *cursor);
-DEFINE_AUTO(push_cursor)
+int checkpoint_open(const char *path, struct checkpoint **ret);
+void checkpoint_free(struct checkpoint *checkpoint);
+DEFINE_AUTO(checkpoint)
 
 /* The run's entry, added if there is none. Valid until another is added. */
-struct push_run *push_cursor_run(struct push_cursor *cursor, uint64_t id);
+struct push_run *checkpoint_run(struct checkpoint *checkpoint, uint64_t id);
 
 /* Replace the file; a crash leaves the old one or the new. */
-int push_cursor_save(const struct push_cursor *cursor);
+int checkpoint_save(const struct checkpoint *checkpoint);

@@ -19,15 +19,16 @@
 /* A window's files are written within this of its end, or never. */
 #define WRITING_NS NS_PER_MINUTE
 /* Between lines in the log about trouble that goes on. */
-#define COMPLAINT_NS NS_PER_MINUTE
-/* Runs that have left the store stay in the cursor up to this many, in case they come back. */
+#define WARNING_INTERVAL_NS NS_PER_MINUTE
+/* Runs that have left the store stay in the checkpoint up to this many, in case they come back. */
 #define RUNS_KEPT 64
 
 struct follower {
     const struct push *push;
-    uint64_t *counts;  /* the cursor's */
+    uint64_t *counts;  /* the checkpoint's */
     unsigned failures; /* in a row */
-    size_t width; /* requests to send at once: one after a failure, and more with each success */
+    size_t
+        concurrency; /* requests to send at once: one after a failure, and more with each success */
     int64_t oldest_ns; /* the server refuses what begins earlier */
     int64_t next_refusal_line_ns, next_failure_line_ns;
     bool store_missed;
@@ -58,51 +59,51 @@ static void sleep_unless_stopping(int64_t ns) {
     sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
-static bool complaint_is_due(int64_t *next_ns) {
+static bool warning_is_due(int64_t *next_ns) {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (now_ns < *next_ns)
         return false;
-    *next_ns = now_ns + COMPLAINT_NS;
+    *next_ns = now_ns + WARNING_INTERVAL_NS;
     return true;
 }
 
-/* The wait doubles, and is partly random so that a fleet does not come back all at once. */
+/* Exponential back-off, with jitter so that a fleet does not come back all at once. */
 static int back_off(struct follower *follower, const struct exchange *failed) {
-    follower->width = 1;
+    follower->concurrency = 1;
     follower->failures++;
     if (stopping)
         return 0;
     if (follower->push->once &&
-        (failed->verdict == VERDICT_MISCONFIGURED || follower->failures >= ONCE_FAILURES_MAX))
+        (failed->outcome == OUTCOME_MISCONFIGURED || follower->failures >= ONCE_FAILURES_MAX))
         return log_refusal(-EIO, "cannot push: %s", failed->problem);
 
     uint16_t chance = 0;
     (void)!getrandom(&chance, sizeof(chance), 0);
     int64_t ns = backoff_delay(BACKOFF_FIRST_NS, BACKOFF_MAX_NS, follower->failures - 1);
     ns = MAX(ns / 2, failed->retry_after_ns) + ns / 2 * chance / UINT16_MAX;
-    if (complaint_is_due(&follower->next_failure_line_ns))
+    if (warning_is_due(&follower->next_failure_line_ns))
         log_warning("cannot push: %s; trying again in %s", failed->problem, duration_text(ns).text);
     follower->counts[PUSH_RETRIES]++;
     sleep_unless_stopping(ns);
     return 0;
 }
 
-/* Act on a verdict. Returns whether the part is to be sent again as it is. */
-static bool verdict_apply(struct follower *follower, struct pyroscope_window *window,
+/* Act on an outcome. Returns whether the part is to be sent again as it is. */
+static bool outcome_apply(struct follower *follower, struct pyroscope_window *window,
                           int64_t start_ns, struct pyroscope_part part,
                           const struct exchange *exchange) {
-    enum verdict verdict = exchange->verdict;
-    if (verdict == VERDICT_UNAVAILABLE || verdict == VERDICT_MISCONFIGURED) {
+    enum outcome outcome = exchange->outcome;
+    if (outcome == OUTCOME_UNAVAILABLE || outcome == OUTCOME_MISCONFIGURED) {
         pyroscope_window_retry(window, part);
         return true;
     }
-    if (verdict == VERDICT_ACCEPTED) {
+    if (outcome == OUTCOME_ACCEPTED) {
         follower->counts[PUSH_PROFILES_ACCEPTED]++;
-    } else if (verdict == VERDICT_TOO_OLD && exchange->oldest_ns + NS_PER_S > start_ns) {
+    } else if (outcome == OUTCOME_TOO_OLD && exchange->oldest_ns + NS_PER_S > start_ns) {
         follower->oldest_ns = MAX(exchange->oldest_ns, start_ns + 1);
-    } else if (verdict != VERDICT_TOO_LARGE || !pyroscope_window_split(window, part)) {
+    } else if (outcome != OUTCOME_TOO_LARGE || !pyroscope_window_split(window, part)) {
         follower->counts[PUSH_PROFILES_REFUSED]++;
-        if (complaint_is_due(&follower->next_refusal_line_ns))
+        if (warning_is_due(&follower->next_refusal_line_ns))
             log_warning("the server refused a profile of %s (%" PRIu64 " refused in all): %s",
                         pyroscope_part_service(window, part),
                         follower->counts[PUSH_PROFILES_REFUSED], exchange->problem);
@@ -116,21 +117,21 @@ static size_t round_send(struct follower *follower, struct pyroscope_window *win
     struct pyroscope_part parts[PYROSCOPE_REQUESTS_MAX];
     struct exchange *exchanges = follower->exchanges;
     size_t count = 0;
-    while (count < follower->width &&
+    while (count < follower->concurrency &&
            pyroscope_window_take(window, &parts[count], &exchanges[count].request))
         count++;
     pyroscope_server_send(follower->push->server, exchanges, count, &stopping);
 
     *ret_failed = NULL;
     for (size_t i = 0; i < count; i++)
-        if (verdict_apply(follower, window, start_ns, parts[i], &exchanges[i]) &&
+        if (outcome_apply(follower, window, start_ns, parts[i], &exchanges[i]) &&
             (!*ret_failed || exchanges[i].retry_after_ns > (*ret_failed)->retry_after_ns))
             *ret_failed = &exchanges[i];
     if (count && !*ret_failed) {
         if (follower->failures > 2)
             log_info("the server answers again, after %u attempts", follower->failures + 1);
         follower->failures = 0;
-        follower->width = MIN(follower->width + 1, PYROSCOPE_REQUESTS_MAX);
+        follower->concurrency = MIN(follower->concurrency + 1, PYROSCOPE_REQUESTS_MAX);
     }
     return count;
 }
@@ -141,9 +142,8 @@ static struct pyroscope_window *window_read(const struct push *push, struct read
         query_selection(push->query, SPAN_ALL_TIME, DETAIL_THREADS | DETAIL_STACKS);
     AUTO_COVERAGE coverage = {0};
     struct profile *profile = reader_read_span(reader, span, &selection, &coverage);
-    VECTOR_FOREACH(file, &coverage.skipped) {
+    VECTOR_FOREACH(file, &coverage.skipped)
         log_debug("skipped %s: %s", file->name, file_error_text(file->error));
-    }
     if (coverage.partial_windows)
         log_warning("window %" PRIu64 " lacks a part that was recorded; sending the rest",
                     span->first_sequence);
@@ -168,7 +168,7 @@ static int span_send(struct follower *follower, struct reader *reader,
         if (!round_send(follower, window, span->start_ns, &failed))
             break;
         run->samples_done = pyroscope_window_done(window);
-        int r = failed ? push_cursor_save(push->cursor) ?: back_off(follower, failed) : 0;
+        int r = failed ? checkpoint_save(push->checkpoint) ?: back_off(follower, failed) : 0;
         if (r < 0)
             return r;
     }
@@ -176,11 +176,12 @@ static int span_send(struct follower *follower, struct reader *reader,
     follower->counts[too_old ? PUSH_WINDOWS_TOO_OLD : PUSH_WINDOWS_SENT] +=
         span->last_sequence - span->first_sequence + 1;
     *run = (struct push_run){.id = run->id, .next_sequence = span->last_sequence + 1};
-    return too_old ? 0 : push_cursor_save(push->cursor);
+    return too_old ? 0 : checkpoint_save(push->checkpoint);
 }
 
-/* A window's files appear one by one, and so does a listing see them. One that lacks a part, or
- * comes after a hole, waits for a second look; the newest, until its writing must be over. */
+/* A window's files appear one by one, and a listing can miss those that appear while it runs. So a
+ * window that lacks a part, or follows a missing window, waits for a second listing; the newest
+ * window waits until its writing must be over. */
 static bool span_is_ready(struct follower *follower, const struct listed_span *span,
                           const struct push_run *run, bool newest) {
     bool whole = span->parts == span->recorded_parts;
@@ -201,9 +202,9 @@ static int span_compare(const void *left, const void *right, void *ranks) {
                ?: COMPARE(a->first_sequence, b->first_sequence);
 }
 
-/* List the store in the order to send it, and bring the cursor's runs up to date with it. */
+/* List the store in the order to send it, and bring the checkpoint's runs up to date with it. */
 static size_t spans_list(const struct push *push, struct reader *reader, struct listed_span **ret) {
-    struct push_cursor *cursor = push->cursor;
+    struct checkpoint *checkpoint = push->checkpoint;
     size_t count = reader_list(reader, INT64_MIN, INT64_MAX, ret);
     AUTO_TABLE ranks = {0};
     for (size_t i = 0; i < count; i++) {
@@ -214,18 +215,20 @@ static size_t spans_list(const struct push *push, struct reader *reader, struct 
         qsort_r(*ret, count, sizeof(**ret), span_compare, &ranks);
 
     int64_t start_ns = reader_extent(reader).end_ns - push->backfill_ns;
-    for (size_t i = 0; i < count && cursor->is_new; i++)
+    for (size_t i = 0; i < count && checkpoint->is_new; i++)
         if ((*ret)[i].end_ns <= start_ns)
-            push_cursor_run(cursor, (*ret)[i].run_id)->next_sequence = (*ret)[i].last_sequence + 1;
-    cursor->is_new = false;
+            checkpoint_run(checkpoint, (*ret)[i].run_id)->next_sequence =
+                (*ret)[i].last_sequence + 1;
+    checkpoint->is_new = false;
 
-    for (size_t i = cursor->runs.count; i-- > 0 && cursor->runs.count > ranks.count + RUNS_KEPT;)
-        if (!table_find(&ranks, cursor->runs.items[i].id))
-            cursor->runs.items[i] = cursor->runs.items[--cursor->runs.count];
+    for (size_t i = checkpoint->runs.count;
+         i-- > 0 && checkpoint->runs.count > ranks.count + RUNS_KEPT;)
+        if (!table_find(&ranks, checkpoint->runs.items[i].id))
+            checkpoint->runs.items[i] = checkpoint->runs.items[--checkpoint->runs.count];
     return count;
 }
 
-static int store_refuse(struct follower *follower, int error) {
+static int store_open_failed(struct follower *follower, int error) {
     const char *directory = follower->push->directory;
     if (error == -EACCES)
         return log_refusal(error, "cannot read %s: permission denied (join the group \"lookback\")",
@@ -246,7 +249,7 @@ static int store_send(struct follower *follower) {
     AUTO(reader) *reader = reader_new();
     int r = reader_add_directory(reader, push->directory);
     if (r < 0)
-        return store_refuse(follower, r);
+        return store_open_failed(follower, r);
 
     AUTO_FREE struct listed_span *spans = NULL;
     size_t count = spans_list(push, reader, &spans);
@@ -254,7 +257,7 @@ static int store_send(struct follower *follower) {
     bool held = false; /* the run's later windows wait behind one that is not ready */
     for (size_t i = 0; i < count && r == 0 && !stopping; i++) {
         held &= i && spans[i - 1].run_id == spans[i].run_id;
-        struct push_run *run = push_cursor_run(push->cursor, spans[i].run_id);
+        struct push_run *run = checkpoint_run(push->checkpoint, spans[i].run_id);
         if (held || spans[i].last_sequence < run->next_sequence)
             continue;
         held = !span_is_ready(follower, &spans[i], run, i + 1 == count);
@@ -276,14 +279,15 @@ int push_follow(const struct push *push) {
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGINT, &action, NULL);
 
-    uint64_t before[PUSH_COUNT_COUNT], *counts = push->cursor->counts;
+    uint64_t before[PUSH_COUNT_COUNT], *counts = push->checkpoint->counts;
     memcpy(before, counts, sizeof(before));
-    CLEANUP(follower_clear) struct follower follower = {.push = push, .counts = counts, .width = 1};
+    CLEANUP(follower_clear)
+    struct follower follower = {.push = push, .counts = counts, .concurrency = 1};
     int r;
     while ((r = store_send(&follower)) == 0 && !stopping && (!push->once || follower.look_again))
         sleep_unless_stopping(follower.look_again ? 0 : push->interval_ns);
 
-    if (push->cursor->is_new)
+    if (push->checkpoint->is_new)
         return r;
     log_info("windows: %" PRIu64 " sent, %" PRIu64 " too old; profiles: %" PRIu64
              " accepted, %" PRIu64 " refused",
@@ -291,5 +295,5 @@ int push_follow(const struct push *push) {
              counts[PUSH_WINDOWS_TOO_OLD] - before[PUSH_WINDOWS_TOO_OLD],
              counts[PUSH_PROFILES_ACCEPTED] - before[PUSH_PROFILES_ACCEPTED],
              counts[PUSH_PROFILES_REFUSED] - before[PUSH_PROFILES_REFUSED]);
-    return push_cursor_save(push->cursor) ?: r;
+    return checkpoint_save(push->checkpoint) ?: r;
 }

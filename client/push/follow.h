@@ -11,12 +11,12 @@ struct push {
     const struct query *query; /* only its filters and parts count */
     const struct pyroscope_options *options;
     struct pyroscope_server *server;
-    struct push_cursor *cursor;
-    int64_t backfill_ns; /* how far before the store's end a new cursor starts */
+    struct checkpoint *checkpoint;
+    int64_t backfill_ns; /* how far before the store's end a new checkpoint starts */
     int64_t interval_ns; /* between looks at the store */
     bool once;           /* end when the store is sent, or when the server keeps failing */
 };
 
-/* Runs until SIGTERM or SIGINT, and saves the cursor. Returns 0 or a logged -errno: -EACCES if the
- * store is closed to us. */
+/* Runs until SIGTERM or SIGINT, and saves the checkpoint. Returns 0 or a logged -errno: -EACCES if
+ * the store is closed to us. */
 int push_follow(const struct push *push);

@@ -28,7 +28,7 @@ struct transfer {
 struct pyroscope_server {
     const struct pyroscope_access *access;
     char *url, *secret;
-    bool secret_doubted; /* the server refused it, and the file may have a new one */
+    bool secret_refused; /* the server refused it, and the file may have a new one */
     struct curl_slist *headers;
     CURLM *multi;
     struct transfer transfers[PYROSCOPE_REQUESTS_MAX];
@@ -38,27 +38,27 @@ struct pyroscope_server {
 static const struct {
     long first_status, last_status;
     const char *text;
-    enum verdict verdict;
+    enum outcome outcome;
     const char *remedy;
-} verdicts[] = {
-    {200, 299, "", VERDICT_ACCEPTED, NULL},
-    {300, 399, "", VERDICT_MISCONFIGURED, "redirects are not followed; give the final --url"},
-    {401, 403, "", VERDICT_MISCONFIGURED, "check the secret and --tenant"},
-    {404, 407, "", VERDICT_MISCONFIGURED, "check --url"},
-    {415, 415, "", VERDICT_MISCONFIGURED, "check --url"},
-    {408, 408, "", VERDICT_UNAVAILABLE, NULL},
+} outcomes[] = {
+    {200, 299, "", OUTCOME_ACCEPTED, NULL},
+    {300, 399, "", OUTCOME_MISCONFIGURED, "redirects are not followed; give the final --url"},
+    {401, 403, "", OUTCOME_MISCONFIGURED, "check the secret and --tenant"},
+    {404, 407, "", OUTCOME_MISCONFIGURED, "check --url"},
+    {415, 415, "", OUTCOME_MISCONFIGURED, "check --url"},
+    {408, 408, "", OUTCOME_UNAVAILABLE, NULL},
     /* Only new series are refused: waiting for room would hold up all the others. */
-    {429, 429, "active series limit", VERDICT_REFUSED, NULL},
-    {429, 429, "", VERDICT_UNAVAILABLE, NULL},
-    {499, 499, "", VERDICT_UNAVAILABLE, NULL},
-    {413, 413, "", VERDICT_TOO_LARGE, NULL},
-    {400, 499, "exceeds the size limit", VERDICT_TOO_LARGE, NULL},
-    {400, 499, "exceeds the samples count limit", VERDICT_TOO_LARGE, NULL},
-    {400, 499, "payload size exceeds limit", VERDICT_TOO_LARGE, NULL},
-    {400, 499, "outside of ingestion window", VERDICT_TOO_OLD, NULL},
-    {400, 499, "HTTPS", VERDICT_MISCONFIGURED, "the server expects https://"},
-    {400, 499, "", VERDICT_REFUSED, NULL},
-    {0, 999, "", VERDICT_UNAVAILABLE, NULL},
+    {429, 429, "active series limit", OUTCOME_REFUSED, NULL},
+    {429, 429, "", OUTCOME_UNAVAILABLE, NULL},
+    {499, 499, "", OUTCOME_UNAVAILABLE, NULL},
+    {413, 413, "", OUTCOME_TOO_LARGE, NULL},
+    {400, 499, "exceeds the size limit", OUTCOME_TOO_LARGE, NULL},
+    {400, 499, "exceeds the samples count limit", OUTCOME_TOO_LARGE, NULL},
+    {400, 499, "payload size exceeds limit", OUTCOME_TOO_LARGE, NULL},
+    {400, 499, "outside of ingestion window", OUTCOME_TOO_OLD, NULL},
+    {400, 499, "HTTPS", OUTCOME_MISCONFIGURED, "the server expects https://"},
+    {400, 499, "", OUTCOME_REFUSED, NULL},
+    {0, 999, "", OUTCOME_UNAVAILABLE, NULL},
 };
 
 void pyroscope_server_free(struct pyroscope_server *server) {
@@ -210,8 +210,8 @@ static int64_t oldest_parse(const char *reply) {
     return timegm(&time) * NS_PER_S;
 }
 
-static void reply_judge(const struct pyroscope_server *server, const struct transfer *transfer,
-                        struct exchange *exchange) {
+static void reply_classify(const struct pyroscope_server *server, const struct transfer *transfer,
+                           struct exchange *exchange) {
     long status = 0;
     curl_off_t retry_after_s = 0;
     const char *type = NULL, *reply = transfer->reply;
@@ -220,17 +220,17 @@ static void reply_judge(const struct pyroscope_server *server, const struct tran
     curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
 
     size_t row = 0;
-    while (row < LENGTH(verdicts) - 1 &&
-           (status < verdicts[row].first_status || status > verdicts[row].last_status ||
-            !strstr(reply, verdicts[row].text)))
+    while (row < LENGTH(outcomes) - 1 &&
+           (status < outcomes[row].first_status || status > outcomes[row].last_status ||
+            !strstr(reply, outcomes[row].text)))
         row++;
-    exchange->verdict = verdicts[row].verdict;
+    exchange->outcome = outcomes[row].outcome;
     exchange->retry_after_ns = MIN(MAX(retry_after_s, 0), NS_PER_HOUR / NS_PER_S) * NS_PER_S;
     exchange->oldest_ns = oldest_parse(reply);
 
-    const char *words = verdicts[row].remedy ?: reply;
-    if (exchange->verdict == VERDICT_ACCEPTED && type && strstr(type, "text/html")) {
-        exchange->verdict = VERDICT_MISCONFIGURED;
+    const char *words = outcomes[row].remedy ?: reply;
+    if (exchange->outcome == OUTCOME_ACCEPTED && type && strstr(type, "text/html")) {
+        exchange->outcome = OUTCOME_MISCONFIGURED;
         words = "a web page, not Pyroscope's reply; check --url";
     }
     /* A proxy's error page may quote the request. */
@@ -242,10 +242,10 @@ static void reply_judge(const struct pyroscope_server *server, const struct tran
              (int)MIN(strcspn(words, "\r\n"), 400), words);
 }
 
-static void failure_judge(const struct transfer *transfer, struct exchange *exchange) {
+static void failure_classify(const struct transfer *transfer, struct exchange *exchange) {
     bool untrusted = transfer->result == CURLE_PEER_FAILED_VERIFICATION ||
                      transfer->result == CURLE_SSL_CACERT_BADFILE;
-    exchange->verdict = untrusted ? VERDICT_MISCONFIGURED : VERDICT_UNAVAILABLE;
+    exchange->outcome = untrusted ? OUTCOME_MISCONFIGURED : OUTCOME_UNAVAILABLE;
     exchange->retry_after_ns = 0;
     snprintf(exchange->problem, sizeof(exchange->problem), "%s%s",
              transfer->error[0] ? transfer->error : curl_easy_strerror(transfer->result),
@@ -269,9 +269,9 @@ static void transfers_wait(struct pyroscope_server *server, const volatile sig_a
 
 void pyroscope_server_send(struct pyroscope_server *server, struct exchange *exchanges,
                            size_t count, const volatile sig_atomic_t *stop) {
-    if (server->secret_doubted)
+    if (server->secret_refused)
         secret_read(server); /* On failure the old one stays. */
-    server->secret_doubted = false;
+    server->secret_refused = false;
 
     for (size_t i = 0; i < count; i++)
         transfer_start(server, &server->transfers[i], &exchanges[i].request);
@@ -279,10 +279,10 @@ void pyroscope_server_send(struct pyroscope_server *server, struct exchange *exc
     for (size_t i = 0; i < count; i++) {
         const struct transfer *transfer = &server->transfers[i];
         if (transfer->result == CURLE_OK)
-            reply_judge(server, transfer, &exchanges[i]);
+            reply_classify(server, transfer, &exchanges[i]);
         else
-            failure_judge(transfer, &exchanges[i]);
-        server->secret_doubted |= exchanges[i].verdict == VERDICT_MISCONFIGURED;
+            failure_classify(transfer, &exchanges[i]);
+        server->secret_refused |= exchanges[i].outcome == OUTCOME_MISCONFIGURED;
         curl_multi_remove_handle(server->multi, transfer->curl);
     }
 }

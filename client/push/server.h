@@ -19,20 +19,21 @@ struct pyroscope_access {
     int64_t timeout_ns;
 };
 
-enum verdict {
-    VERDICT_ACCEPTED,
-    VERDICT_TOO_LARGE,
-    VERDICT_TOO_OLD,
-    VERDICT_REFUSED,       /* this profile will never be taken */
-    VERDICT_UNAVAILABLE,   /* try again later */
-    VERDICT_MISCONFIGURED, /* no profile is taken until someone mends the address or the secret */
+enum outcome {
+    OUTCOME_ACCEPTED,
+    OUTCOME_TOO_LARGE,
+    OUTCOME_TOO_OLD,
+    OUTCOME_REFUSED,       /* this profile will never be taken */
+    OUTCOME_UNAVAILABLE,   /* try again later */
+    OUTCOME_MISCONFIGURED, /* no profile is taken until someone corrects the address or the secret
+                            */
 };
 
 struct exchange {
     struct buffer request; /* from the caller; the rest is the result */
-    enum verdict verdict;
+    enum outcome outcome;
     int64_t retry_after_ns; /* or 0 */
-    int64_t oldest_ns;      /* with VERDICT_TOO_OLD: the second at which its range begins, or 0 */
+    int64_t oldest_ns;      /* with OUTCOME_TOO_OLD: the second at which its range begins, or 0 */
     char problem[512];      /* for the log */
 };
 
@@ -44,7 +45,7 @@ int pyroscope_server_open(const struct pyroscope_access *access, struct pyroscop
 void pyroscope_server_free(struct pyroscope_server *server);
 DEFINE_AUTO(pyroscope_server)
 
-/* Send the requests together and wait for every verdict. Once `*stop` is set, those that take more
- * than a moment are abandoned as VERDICT_UNAVAILABLE. */
+/* Send the requests together and wait for every outcome. Once `*stop` is set, those that take more
+ * than a moment are abandoned as OUTCOME_UNAVAILABLE. */
 void pyroscope_server_send(struct pyroscope_server *server, struct exchange *exchanges,
                            size_t count, const volatile sig_atomic_t *stop);

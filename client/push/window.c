@@ -3,9 +3,9 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/units.h"
+#include "client/analysis/weights.h"
 #include "client/push/pyroscope.pb-c.h"
 #include "client/render/pprof.h"
 
@@ -19,7 +19,7 @@
 /* Units with a new name each time would each use up series on the server. */
 static const struct {
     const char *pattern, *service;
-} passing_units[] = {
+} transient_units[] = {
     {"session-*.scope", "session.scope"},
     {"run-*.scope", "run.scope"},
     {"run-[rup][0-9a-f]*.service", "run.service"},
@@ -62,9 +62,9 @@ static const char *service_of(const struct profile *profile, const struct sample
     if (thread->container)
         return profile_string(profile, thread->container);
     const char *unit = profile_string(profile, thread->unit);
-    for (size_t i = 0; i < LENGTH(passing_units); i++)
-        if (fnmatch(passing_units[i].pattern, unit, 0) == 0)
-            return passing_units[i].service;
+    for (size_t i = 0; i < LENGTH(transient_units); i++)
+        if (fnmatch(transient_units[i].pattern, unit, 0) == 0)
+            return transient_units[i].service;
     return unit[0] ? unit : "host";
 }
 
@@ -83,10 +83,6 @@ struct sort_key {
 static int sort_key_compare(const void *left, const void *right) {
     const struct sort_key *a = left, *b = right;
     return COMPARE(a->series, b->series) ?: COMPARE(a->stack, b->stack);
-}
-
-static uint64_t text_hash(const char *text, uint64_t seed) {
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
 }
 
 static struct sort_key *sort_keys_new(const struct profile *profile) {
@@ -183,9 +179,8 @@ static void request_make(const struct pyroscope_window *window, struct pyroscope
         {"service_name", pyroscope_part_service(window, part)},
     };
     size_t count = 2;
-    VECTOR_FOREACH(label, &window->options->labels) {
+    VECTOR_FOREACH(label, &window->options->labels)
         labels[count++] = *label;
-    }
 
     Pyroscope__Label messages[LENGTH(labels)], *pointers[LENGTH(labels)];
     uint64_t seed = 0;

@@ -13,11 +13,11 @@ static const char *string_or_null(const struct annotation *annotation, uint32_t 
 }
 
 static const struct module *module_of(const struct annotation *annotation) {
-    return &annotation->answer->profile->modules.items[annotation->subject->module];
+    return &annotation->answer->profile->modules.items[annotation->match->module];
 }
 
 static double share_of(const struct annotation *annotation, uint64_t weight) {
-    return percent_of((double)weight, (double)annotation->subject->total);
+    return percent_of((double)weight, (double)annotation->match->total);
 }
 
 static void share_add(struct grid *grid, const struct annotation *annotation, uint64_t weight) {
@@ -54,37 +54,37 @@ static struct grid *table_new(const struct annotation *annotation, struct shape 
 
 static void row_add(struct grid *grid, const struct annotation *annotation, struct shape shape,
                     const struct listing_row *row) {
-    const struct site *site = &row->site;
+    const struct code_weight *code = &row->code;
     for (size_t i = 0; i < grid->columns.count && row->after_gap; i++)
         grid_add(grid, STYLE_DIM, "%s", i == 4 ? "…" : "");
 
-    double percent = share_of(annotation, site->total);
-    share_add(grid, annotation, site->total);
-    share_add(grid, annotation, site->self);
+    double percent = share_of(annotation, code->total);
+    share_add(grid, annotation, code->total);
+    share_add(grid, annotation, code->self);
     grid_add(grid, STYLE_PLAIN, "%s",
-             site->total
-                 ? answer_weight_text(annotation->answer, annotation->query, site->total).text
+             code->total
+                 ? answer_weight_text(annotation->answer, annotation->query, code->total).text
                  : "");
     grid_add(grid, kind_style(annotation->query), "%s", bar_text(percent / 100, BAR_WIDTH).text);
     if (shape.addresses)
-        grid_add(grid, STYLE_DIM, "%" PRIx64, site->address);
-    if (shape.lines && site->line)
-        grid_add(grid, STYLE_DIM, "%" PRIu32, site->line);
+        grid_add(grid, STYLE_DIM, "%" PRIx64, code->address);
+    if (shape.lines && code->line)
+        grid_add(grid, STYLE_DIM, "%" PRIu32, code->line);
     else if (shape.lines)
-        grid_add(grid, STYLE_DIM, "%s", site->total ? "?" : "");
+        grid_add(grid, STYLE_DIM, "%s", code->total ? "?" : "");
     if (shape.text)
         grid_add(grid, percent >= HOT_PERCENT ? STYLE_BOLD : STYLE_PLAIN, "%s", row->text ?: "");
     if (shape.calls)
-        grid_add(grid, STYLE_CYAN, "%s", string_or_null(annotation, site->callee) ?: "");
+        grid_add(grid, STYLE_CYAN, "%s", string_or_null(annotation, code->callee) ?: "");
 }
 
 static void rows_print(const struct annotation *annotation, const struct listing_row *first,
                        const struct listing_row *end) {
-    struct shape shape = {.addresses = first->site.address, .lines = !first->site.address};
+    struct shape shape = {.addresses = first->code.address, .lines = !first->code.address};
     for (const struct listing_row *row = first; row < end; row++) {
-        shape.lines |= row->site.line != 0;
+        shape.lines |= row->code.line != 0;
         shape.text |= row->text != NULL;
-        shape.calls |= row->site.callee != 0;
+        shape.calls |= row->code.callee != 0;
     }
     AUTO(grid) *grid = table_new(annotation, shape);
     for (const struct listing_row *row = first; row < end; row++)
@@ -99,20 +99,20 @@ static void heading_print(enum style style, const char *text) {
 
 void annotation_print(const struct annotation *annotation) {
     const struct answer *answer = annotation->answer;
-    const struct subject *subject = annotation->subject;
-    heading_print(STYLE_BOLD, profile_string(answer->profile, subject->name));
+    const struct function_match *match = annotation->match;
+    heading_print(STYLE_BOLD, profile_string(answer->profile, match->name));
     if (module_of(annotation)->path) {
         printf(" in ");
         heading_print(STYLE_PLAIN, string_or_null(annotation, module_of(annotation)->path));
     }
     printf(": %s, %.1f%% of the selection\n",
-           answer_weight_text(answer, annotation->query, subject->total).text,
-           percent_of((double)subject->total, (double)answer->total));
+           answer_weight_text(answer, annotation->query, match->total).text,
+           percent_of((double)match->total, (double)answer->total));
 
     const listing *lines = &annotation->lines, *instructions = &annotation->instructions;
     for (size_t first = 0, end = 0; first < lines->count; first = end) {
-        uint32_t file = lines->items[first].site.file;
-        while (end < lines->count && lines->items[end].site.file == file)
+        uint32_t file = lines->items[first].code.file;
+        while (end < lines->count && lines->items[end].code.file == file)
             end++;
         putchar('\n');
         heading_print(STYLE_BOLD, string_or_null(annotation, file) ?: "(in no known file)");
@@ -128,36 +128,36 @@ void annotation_print(const struct annotation *annotation) {
 static void json_add_rows(struct json_object *list, const struct annotation *annotation,
                           const listing *rows) {
     VECTOR_FOREACH(row, rows) {
-        const struct site *site = &row->site;
+        const struct code_weight *code = &row->code;
         struct json_object *object = json_add_object(list, NULL);
-        if (site->address)
-            json_add_uint(object, "address", site->address);
-        json_add_string(object, "file", string_or_null(annotation, site->file));
-        json_add(object, "line", site->line ? json_object_new_int64(site->line) : NULL);
+        if (code->address)
+            json_add_uint(object, "address", code->address);
+        json_add_string(object, "file", string_or_null(annotation, code->file));
+        json_add(object, "line", code->line ? json_object_new_int64(code->line) : NULL);
         json_add_string(object, "text", row->text);
-        json_add_uint(object, "self", site->self);
-        json_add_uint(object, "total", site->total);
-        json_add_real(object, "self_percent", share_of(annotation, site->self));
-        json_add_real(object, "total_percent", share_of(annotation, site->total));
-        json_add_string(object, "callee", string_or_null(annotation, site->callee));
+        json_add_uint(object, "self", code->self);
+        json_add_uint(object, "total", code->total);
+        json_add_real(object, "self_percent", share_of(annotation, code->self));
+        json_add_real(object, "total_percent", share_of(annotation, code->total));
+        json_add_string(object, "callee", string_or_null(annotation, code->callee));
     }
 }
 
 void annotation_print_json(const struct annotation *annotation) {
     AUTO_JSON *root = answer_json(annotation->answer, annotation->query);
-    const struct subject *subject = annotation->subject;
+    const struct function_match *match = annotation->match;
     struct json_object *function =
-        json_add(root, "function", subject ? json_object_new_object() : NULL);
+        json_add(root, "function", match ? json_object_new_object() : NULL);
     struct json_object *lines = json_add_array(root, "lines");
     struct json_object *instructions = json_add_array(root, "instructions");
-    if (subject) {
-        json_add_string(function, "name", string_or_null(annotation, subject->name));
+    if (match) {
+        json_add_string(function, "name", string_or_null(annotation, match->name));
         json_add_string(function, "module",
                         string_or_null(annotation, module_of(annotation)->path));
         json_add_string(function, "build_id",
                         string_or_null(annotation, module_of(annotation)->build_id));
         json_add_uint(function, "self", annotation->self);
-        json_add_uint(function, "total", subject->total);
+        json_add_uint(function, "total", match->total);
         json_add_rows(lines, annotation, &annotation->lines);
         json_add_rows(instructions, annotation, &annotation->instructions);
     }

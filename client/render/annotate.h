@@ -7,12 +7,12 @@
 struct annotation {
     const struct answer *answer;
     const struct query *query;
-    const struct subject *subject;
+    const struct function_match *match;
     uint64_t self;
     listing lines, instructions;
 };
 
 /* Whichever listing has rows. */
 void annotation_print(const struct annotation *annotation);
-/* `subject` may be NULL here, if there is no such function. */
+/* `match` may be NULL here, if there is no such function. */
 void annotation_print_json(const struct annotation *annotation);

@@ -1,53 +1,19 @@
 #include "client/render/diff.h"
 
-#include <math.h>
-
-#include "base/log.h"
 #include "client/render/describe.h"
 #include "client/render/tables.h"
 
 #define BAR_WIDTH 10
 #define STACK_FRAMES_SHOWN 4
 
-static double change_size(const struct change *change) {
-    return fabs(change->rates[AFTER] - change->rates[BEFORE]);
-}
-
-static void drop_noise(changes *list) {
-    size_t kept = 0;
-    VECTOR_FOREACH(change, list)
-        if (change->noise)
-            free(change->group);
-        else
-            list->items[kept++] = *change;
-    list->count = kept;
-}
-
-/* Keep the largest changes, which are at the list's two ends. */
-static void keep_largest(changes *list, size_t limit) {
-    if (!limit || list->count <= limit)
-        return;
-    size_t first = 0, last = list->count - 1;
-    for (size_t taken = 0; taken < limit; taken++)
-        if (change_size(&list->items[first]) >= change_size(&list->items[last]))
-            first++;
-        else
-            last--;
-    for (size_t i = first; i <= last; i++)
-        free(list->items[i].group);
-    for (size_t i = last + 1; i < list->count; i++)
-        list->items[first++] = list->items[i];
-    list->count = limit;
-}
-
-/* The last `most` frames of a change's stack, root first, and a wait's reason. With `telling`, a
+/* The last `most` frames of a change's stack, root first, and a wait's reason. With `to_self`, a
  * wait's stack ends at the function that made it. */
 static char *stack_text(const struct comparison *comparison, const struct change *change,
-                        size_t most, const char *separator, bool telling) {
+                        size_t most, const char *separator, bool to_self) {
     const struct functions *functions = comparison->sides[change->side].functions;
     const struct stack *stacks = functions->profile->stacks.items;
     const struct sample *sample = change->sample;
-    uint32_t at = telling ? functions_telling_stack(functions, sample) : sample->stack;
+    uint32_t at = to_self ? functions_self_stack(functions, sample) : sample->stack;
 
     char *text = xstrdup(functions->list.items[functions->of_reason[sample->reason]].name);
     for (size_t shown = 0; at && shown <= most; at = stacks[at].parent, shown++) {
@@ -153,14 +119,15 @@ static void add_changes(struct json_object *array, const struct comparison *comp
     }
 }
 
-static void print_json(const struct comparison *comparison, const struct query *query,
-                       const changes *list, const changes *spread, const changes *stacks) {
+void diff_print_json(const struct comparison *comparison, const struct diff *diff,
+                     const struct query *query) {
     AUTO_JSON *root = answer_json(comparison->sides[AFTER].answer, query);
     json_add(root, "against", answer_json(comparison->sides[BEFORE].answer, query));
-    json_add_string(root, "measure", comparison->shares ? "percent" : "per_second");
-    add_changes(json_add_array(root, "changes"), comparison, list);
-    add_changes(json_add_array(root, "spread"), comparison, spread);
-    add_changes(json_add_array(root, "stacks"), comparison, stacks);
+    json_add_string(root, "measure", !diff ? NULL : comparison->shares ? "percent" : "per_second");
+    diff = diff ?: &(struct diff){0};
+    add_changes(json_add_array(root, "changes"), comparison, &diff->changed);
+    add_changes(json_add_array(root, "spread"), comparison, &diff->spread);
+    add_changes(json_add_array(root, "stacks"), comparison, &diff->stacks);
     json_print(root);
 }
 
@@ -179,42 +146,24 @@ static void print_totals(const struct comparison *comparison, const struct query
     fputs("\n\n", stdout);
 }
 
-void diff_print(const struct comparison *comparison, const struct query *query,
-                const struct diff_view *view) {
-    CLEANUP(changes_clear)
-    changes list = query->by.count ? compare_groups(comparison, &query->by)
-                                   : compare_functions(comparison, view->by_total);
-    CLEANUP(changes_clear)
-    changes stacks = query->by.count ? (changes){0} : compare_stacks(comparison);
-    CLEANUP(changes_clear)
-    changes spread =
-        query->by.count || view->by_total ? (changes){0} : compare_spread(comparison, &list);
-    if (!view->all)
-        drop_noise(&list);
-    size_t count = list.count;
-    keep_largest(&list, view->limit);
-    keep_largest(&spread, view->limit);
-    keep_largest(&stacks, view->limit);
-    if (query->json) {
-        print_json(comparison, query, &list, &spread, &stacks);
-        return;
-    }
-
+void diff_print(const struct comparison *comparison, const struct diff *diff,
+                const struct query *query) {
     if (!comparison->shares)
         print_totals(comparison, query);
-    if (list.count)
-        print_table(comparison, query, &list);
+    if (diff->changed.count)
+        print_table(comparison, query, &diff->changed);
     else
         printf("No %s changed by more than sampling noise.\n", query->by.count ? "group"
-                                                               : spread.count ? "function by itself"
-                                                                              : "function");
-    if (spread.count) {
+                                                               : diff->spread.count
+                                                                   ? "function by itself"
+                                                                   : "function");
+    if (diff->spread.count) {
         fputs("\nFunctions that changed together with their callees:\n", stdout);
-        print_table(comparison, query, &spread);
+        print_table(comparison, query, &diff->spread);
     }
-    if (stacks.count) {
+    if (diff->stacks.count) {
         fputs("\nStacks that appeared or vanished:\n", stdout);
-        print_table(comparison, query, &stacks);
+        print_table(comparison, query, &diff->stacks);
     }
-    describe_limit(list.count, count, "changes");
+    describe_limit(diff->changed.count, diff->changed_count, "changes");
 }

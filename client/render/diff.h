@@ -1,13 +1,13 @@
-/* A comparison as tables, or as JSON if the query asks for that. */
+/* What changed, on stdout. */
 #pragma once
 
 #include "client/analysis/diff.h"
 
-struct diff_view {
-    bool by_total;
-    bool all;     /* show the differences inside sampling noise too */
-    size_t limit; /* of the rows in each table; 0 for all */
-};
+void diff_print(const struct comparison *comparison, const struct diff *diff,
+                const struct query *query);
+/* `diff` is NULL if a side is empty. */
+void diff_print_json(const struct comparison *comparison, const struct diff *diff,
+                     const struct query *query);
 
-void diff_print(const struct comparison *comparison, const struct query *query,
-                const struct diff_view *view);
+/* Folded text with two counts, the first scaled to the second's exposure. Returns 0 or -errno. */
+int comparison_print_folded(const struct comparison *comparison, const struct grouping *by);

@@ -1,10 +1,10 @@
-/* Both sides' folded text is sorted, so one pass over each joins them. */
+/* A merge join: both sides' folded text is sorted, so one pass over each is enough. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/buffer.h"
-#include "client/analysis/diff.h"
+#include "client/render/diff.h"
 
 struct line {
     const char *stack; /* NULL at the end */

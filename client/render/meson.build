@@ -7,6 +7,7 @@ client_sources += files(
   'grid.c',
   'json.c',
   'pprof.c',
+  'report.c',
   'speedscope.c',
   'tables.c',
   'terminal.c',

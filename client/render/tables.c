@@ -83,6 +83,47 @@ struct grid *function_table(const struct answer *answer, const struct query *que
     return grid;
 }
 
+static bool is_shown(const struct call_tree *tree, uint32_t index, double min_share, size_t limit) {
+    const struct call_node *node = &tree->nodes.items[index];
+    return index && (!limit || node->rank < limit) &&
+           (double)node->total >= min_share * (double)tree->nodes.items[0].total;
+}
+
+call_lines call_tree_lines(const struct call_tree *tree, double min_share, size_t limit) {
+    struct pending {
+        uint32_t node;
+        int depth;
+        char *indent;
+    };
+    call_lines lines = {0};
+    AUTO_VECTOR VECTOR(struct pending) stack = {0};
+    VECTOR_PUSH(&stack, (struct pending){.indent = xstrdup("")});
+    while (stack.count) {
+        struct pending next = stack.items[--stack.count];
+        AUTO_FREE char *indent = next.indent;
+        const struct call_node *node = &tree->nodes.items[next.node];
+        bool more = is_shown(tree, node->sibling, min_share, limit);
+        /* A chain without a fork goes straight down, or deep stacks would leave the screen. */
+        bool straight = node->total == tree->nodes.items[node->parent].total && next.depth != 1;
+        const char *branch = straight ? "" : more ? "├─ " : "└─ ";
+        const char *below = straight ? "" : more ? "│  " : "   ";
+        VECTOR_PUSH(&lines,
+                    (struct call_line){node, next.depth, xasprintf("%s%s", indent, branch)});
+        if (more)
+            VECTOR_PUSH(&stack, (struct pending){node->sibling, next.depth, xstrdup(indent)});
+        if (is_shown(tree, node->child, min_share, limit))
+            VECTOR_PUSH(&stack, (struct pending){node->child, next.depth + 1,
+                                                 xasprintf("%s%s", indent, below)});
+    }
+    return lines;
+}
+
+void call_lines_clear(call_lines *lines) {
+    VECTOR_FOREACH(line, lines)
+        free(line->branches);
+    VECTOR_FREE(lines);
+}
+
 struct grid *call_table(const struct answer *answer, const struct query *query,
                         const struct call_tree *tree, const call_lines *lines) {
     const struct column columns[] = {

@@ -17,6 +17,18 @@ const char *label_title(enum label label);
 /* "850", "12.3k", "4.56M". */
 struct unit_text count_text(double count);
 
+struct call_line {
+    const struct call_node *node;
+    int depth;
+    char *branches; /* what to draw before the name */
+};
+typedef VECTOR(struct call_line) call_lines;
+
+/* The nodes that have `min_share` of the root's weight, in the order in which they are drawn; of
+ * those, the `limit` heaviest, or all if that is 0. */
+call_lines call_tree_lines(const struct call_tree *tree, double min_share, size_t limit);
+void call_lines_clear(call_lines *lines);
+
 struct grid *function_table(const struct answer *answer, const struct query *query,
                             const struct functions *functions, const function_weights *rows,
                             bool by_total);

@@ -225,3 +225,39 @@ void chart_print(const struct series *series, const struct answer *answer,
     if (series->peaks.count)
         print_peaks(&chart);
 }
+
+static void add_steps(struct json_object *array, const struct series *series) {
+    for (size_t i = 0; i < series->steps.count; i++) {
+        const struct step *step = &series->steps.items[i];
+        struct json_object *object = json_add_object(array, NULL);
+        json_add_span(object, series_span(series, i, i));
+        json_add_real(object, "recorded_s", (double)step->recorded_ns / NS_PER_S);
+        json_add(object, "total",
+                 step->recorded_ns ? json_object_new_int64(llround(step->total)) : NULL);
+        json_add_real(object, "per_second", step->recorded_ns ? step_rate(step, step->total) : NAN);
+        struct json_object *groups = json_add_object(object, "groups");
+        for (size_t rank = 0; rank < MIN(series->groups->list.count, SERIES_GROUPS); rank++)
+            if (step->recorded_ns)
+                json_add_int(groups, series->groups->list.items[series->ranked[rank]].name,
+                             llround(step->of_group[rank]));
+    }
+}
+
+void series_print_json(const struct series *series, const struct answer *answer,
+                       const struct query *query) {
+    AUTO_JSON *root = answer_json(answer, query);
+    json_add_real(root, "step_s", series->step_ns ? (double)series->step_ns / NS_PER_S : NAN);
+    add_steps(json_add_array(root, "steps"), series);
+    struct json_object *list = json_add_array(root, "peaks");
+    VECTOR_FOREACH(peak, &series->peaks) {
+        const struct step *step = &series->steps.items[peak->highest];
+        struct json_object *object = json_add_object(list, NULL);
+        json_add_span(object, peak->span);
+        json_add_real(object, "per_second", step_rate(step, step->total));
+        json_add_string(object, "group", peak->group);
+        json_add_real(object, "group_percent", 100 * peak->group_share);
+        json_add_string(object, "function", peak->function);
+        json_add_real(object, "function_percent", 100 * peak->function_share);
+    }
+    json_print(root);
+}

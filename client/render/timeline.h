@@ -1,4 +1,5 @@
-/* A series as a chart on the terminal, with a line for each of its groups and peaks. */
+/* A series as a chart on the terminal, with a line for each of its groups and peaks; and as JSON.
+ */
 #pragma once
 
 #include "client/analysis/series.h"
@@ -8,3 +9,5 @@ size_t chart_columns(void);
 
 void chart_print(const struct series *series, const struct answer *answer,
                  const struct query *query);
+void series_print_json(const struct series *series, const struct answer *answer,
+                       const struct query *query);

@@ -1,8 +1,4 @@
-/* Tasks as a table and as JSON. */
-#include <string.h>
-
-#include "client/analysis/top.h"
-#include "client/render/tables.h"
+#include "client/render/top.h"
 
 static const char *const thread_counter_keys[THREAD_COUNTER_COUNT] = {
     [THREAD_USER_US] = "user_us",
@@ -46,48 +42,45 @@ static double host_percent(const struct host *host, int counter) {
 }
 
 /* Of one CPU. */
-static double task_percent(const struct tasks *tasks, const struct task *task,
-                           enum task_order order) {
-    return percent_of((double)task_measure(task, order),
-                      (double)tasks->answer->recorded_ns / NS_PER_US);
+static double row_percent(const struct top *top, const struct top_row *row, enum top_order order) {
+    return percent_of((double)top_row_measure(row, order),
+                      (double)top->answer->recorded_ns / NS_PER_US);
 }
 
-static struct host_text host_text(const struct answer *answer, bool brief) {
+static struct phrase host_line(const struct answer *answer, bool brief) {
     static const char *const as_in_top[HOST_SWITCHES] = {
         [HOST_USER_US] = "us",   [HOST_SYSTEM_US] = "sy", [HOST_IDLE_US] = "id",
         [HOST_IOWAIT_US] = "wa", [HOST_IRQ_US] = "hi",    [HOST_SOFTIRQ_US] = "si",
         [HOST_STEAL_US] = "st",
     };
     struct host host = host_of(answer);
-    struct host_text out;
-    int used = snprintf(out.text, sizeof(out.text), "%u CPUs:", host.cpus);
+    struct phrase out = {0};
+    phrase_add(&out, "%u CPUs:", host.cpus);
     for (int i = 0; i < (int)LENGTH(host_time_names); i++)
-        used += snprintf(out.text + used, sizeof(out.text) - used, "%s %.1f%s %s", i ? "," : "",
-                         host_percent(&host, i), i ? "" : "%",
-                         (brief ? as_in_top : host_time_names)[i]);
+        phrase_add(&out, "%s %.1f%s %s", i ? "," : "", host_percent(&host, i), i ? "" : "%",
+                   (brief ? as_in_top : host_time_names)[i]);
     double seconds = (double)answer->recorded_ns / NS_PER_S;
-    snprintf(out.text + used, sizeof(out.text) - used, "; %s %s/s",
-             count_text((double)host.values[HOST_SWITCHES] / seconds).text,
-             brief ? "cs" : "switches");
+    phrase_add(&out, "; %s %s/s", count_text((double)host.values[HOST_SWITCHES] / seconds).text,
+               brief ? "cs" : "switches");
     return out;
 }
 
-struct host_text answer_host_text(const struct answer *answer, int width) {
+struct phrase host_phrase(const struct answer *answer, int width) {
     if (!answer->recorded_ns)
-        return (struct host_text){0};
-    struct host_text whole = host_text(answer, false);
-    return text_width(whole.text) <= width ? whole : host_text(answer, true);
+        return (struct phrase){0};
+    struct phrase whole = host_line(answer, false);
+    return text_width(whole.text) <= width ? whole : host_line(answer, true);
 }
 
-static bool has_ids(const struct tasks *tasks) {
-    return tasks->label == LABEL_PID || tasks->label == LABEL_THREAD;
+static bool has_ids(const struct top *top) {
+    return top->label == LABEL_PID || top->label == LABEL_THREAD;
 }
 
 static bool shows_selected(const struct query *query) {
-    return task_order_for(query) == ORDER_SELECTED;
+    return top_order_for(query) == ORDER_SELECTED;
 }
 
-static struct grid *table_new(const struct tasks *tasks, const struct query *query) {
+static struct grid *table_new(const struct top *top, const struct query *query) {
     static const struct column counter_columns[] = {
         {"CPU%", .right = true},
         {"USER%", .right = true, .drop = 4},
@@ -99,16 +92,16 @@ static struct grid *table_new(const struct tasks *tasks, const struct query *que
         {"FAULTS", .right = true, .drop = 2},
         {"MAJOR", .right = true, .drop = 6},
     };
-    bool threads = tasks->label == LABEL_THREAD;
+    bool threads = top->label == LABEL_THREAD;
     struct grid *grid = grid_new(NULL, 0);
-    if (has_ids(tasks))
+    if (has_ids(top))
         VECTOR_PUSH(&grid->columns, (struct column){threads ? "TID" : "PID", .right = true});
     VECTOR_PUSH(&grid->columns,
-                (struct column){tasks->label == LABEL_PID ? "PROCESS" : label_title(tasks->label),
-                                .min_width = has_ids(tasks) ? 12 : 20});
+                (struct column){top->label == LABEL_PID ? "PROCESS" : label_title(top->label),
+                                .min_width = has_ids(top) ? 12 : 20});
     VECTOR_PUSH(&grid->columns, threads ? (struct column){"PROCESS", .min_width = 10, .drop = 5}
                                         : (struct column){"THR", .right = true, .drop = 5});
-    for (size_t i = 0; tasks->answer->timed && i < LENGTH(counter_columns); i++)
+    for (size_t i = 0; top->answer->timed && i < LENGTH(counter_columns); i++)
         VECTOR_PUSH(&grid->columns, counter_columns[i]);
     if (shows_selected(query))
         VECTOR_PUSH(&grid->columns, (struct column){"SELECTED", .right = true});
@@ -121,23 +114,21 @@ static void add_count(struct grid *grid, uint64_t count) {
 }
 
 static void add_time(struct grid *grid, enum style style, uint64_t us) {
-    int64_t ns = (int64_t)MIN(us, INT64_MAX / NS_PER_US / 2) * NS_PER_US;
-    grid_add(grid, us ? style : STYLE_DIM, "%s", us ? duration_text(ns).text : "0");
+    grid_add(grid, us ? style : STYLE_DIM, "%s", us ? microseconds_text(us).text : "0");
 }
 
-static void add_counter_cells(struct grid *grid, const struct tasks *tasks,
-                              const struct task *task) {
+static void add_counter_cells(struct grid *grid, const struct top *top, const struct top_row *row) {
     /* Waiting this much of the time for a CPU is worth a look. */
-    bool starved = task_percent(tasks, task, ORDER_RUNNABLE) >= 10;
-    grid_add(grid, STYLE_BOLD, "%.1f", task_percent(tasks, task, ORDER_CPU));
-    grid_add(grid, STYLE_PLAIN, "%.1f", task_percent(tasks, task, ORDER_USER));
-    grid_add(grid, STYLE_PLAIN, "%.1f", task_percent(tasks, task, ORDER_SYSTEM));
-    add_time(grid, starved ? STYLE_YELLOW : STYLE_PLAIN, task->values[THREAD_RUNNABLE_US]);
-    add_time(grid, STYLE_PLAIN, task->values[THREAD_BLOCKED_US]);
-    add_count(grid, task_measure(task, ORDER_SWITCHES));
-    add_count(grid, task->values[THREAD_MIGRATIONS]);
-    add_count(grid, task_measure(task, ORDER_FAULTS));
-    add_count(grid, task->values[THREAD_MAJOR_FAULTS]);
+    bool starved = row_percent(top, row, ORDER_RUNNABLE) >= 10;
+    grid_add(grid, STYLE_BOLD, "%.1f", row_percent(top, row, ORDER_CPU));
+    grid_add(grid, STYLE_PLAIN, "%.1f", row_percent(top, row, ORDER_USER));
+    grid_add(grid, STYLE_PLAIN, "%.1f", row_percent(top, row, ORDER_SYSTEM));
+    add_time(grid, starved ? STYLE_YELLOW : STYLE_PLAIN, row->values[THREAD_RUNNABLE_US]);
+    add_time(grid, STYLE_PLAIN, row->values[THREAD_BLOCKED_US]);
+    add_count(grid, top_row_measure(row, ORDER_SWITCHES));
+    add_count(grid, row->values[THREAD_MIGRATIONS]);
+    add_count(grid, top_row_measure(row, ORDER_FAULTS));
+    add_count(grid, row->values[THREAD_MAJOR_FAULTS]);
 }
 
 static void add_process(struct grid *grid, enum style style, const struct profile *profile,
@@ -146,35 +137,34 @@ static void add_process(struct grid *grid, enum style style, const struct profil
              thread->script ? " " : "", basename(profile_string(profile, thread->script)));
 }
 
-struct grid *tasks_table(const struct tasks *tasks, const struct query *query) {
-    const struct answer *answer = tasks->answer;
-    struct grid *grid = table_new(tasks, query);
-    VECTOR_FOREACH(task, &tasks->list) {
-        uint32_t id = tasks->label == LABEL_PID ? task->thread->pid : task->thread->tid;
-        if (has_ids(tasks))
+struct grid *top_table(const struct top *top, const struct query *query) {
+    const struct answer *answer = top->answer;
+    struct grid *grid = table_new(top, query);
+    VECTOR_FOREACH(row, &top->rows) {
+        uint32_t id = top->label == LABEL_PID ? row->thread->pid : row->thread->tid;
+        if (has_ids(top))
             grid_add(grid, STYLE_PLAIN, id ? "%u" : "-", id);
-        if (tasks->label == LABEL_PID)
-            add_process(grid, STYLE_PLAIN, answer->profile, task->thread);
+        if (top->label == LABEL_PID)
+            add_process(grid, STYLE_PLAIN, answer->profile, row->thread);
         else
             grid_add(grid, STYLE_PLAIN, "%s",
-                     *task_name(tasks, task) ? task_name(tasks, task) : "none");
-        if (tasks->label == LABEL_THREAD)
-            add_process(grid, STYLE_DIM, answer->profile, task->thread);
+                     *top_row_name(top, row) ? top_row_name(top, row) : "none");
+        if (top->label == LABEL_THREAD)
+            add_process(grid, STYLE_DIM, answer->profile, row->thread);
         else
-            grid_add(grid, STYLE_DIM, "%u", task->threads);
+            grid_add(grid, STYLE_DIM, "%u", row->threads);
         if (answer->timed)
-            add_counter_cells(grid, tasks, task);
+            add_counter_cells(grid, top, row);
         if (shows_selected(query))
-            grid_add(grid, STYLE_BOLD, "%s",
-                     answer_weight_text(answer, query, task->selected).text);
-        if (task->hottest && answer_has_few_samples(answer, &task->estimate))
-            grid_add(grid, function_style(task->hottest), "   ? %s", task->hottest->name);
-        else if (task->hottest)
-            grid_add(grid, function_style(task->hottest), "%3.0f%% %s",
-                     percent_of((double)task->hottest_weight, (double)task->selected),
-                     task->hottest->name);
-        else
+            grid_add(grid, STYLE_BOLD, "%s", answer_weight_text(answer, query, row->selected).text);
+        const struct function *hottest = &top->functions->list.items[row->hottest.function];
+        if (!row->hottest.weight)
             grid_add(grid, STYLE_PLAIN, "%s", "");
+        else if (answer_has_few_samples(answer, &row->estimate))
+            grid_add(grid, function_style(hottest), "   ? %s", hottest->name);
+        else
+            grid_add(grid, function_style(hottest), "%3.0f%% %s",
+                     percent_of((double)row->hottest.weight, (double)row->selected), hottest->name);
     }
     return grid;
 }
@@ -189,42 +179,41 @@ static void add_host(struct json_object *object, struct host host) {
     json_add_uint(object, "switches", host.values[HOST_SWITCHES]);
 }
 
-static void add_task(struct json_object *object, const struct tasks *tasks,
-                     const struct task *task) {
-    if (has_ids(tasks)) {
-        json_add_uint(object, "pid", task->thread->pid);
-        json_add_string(object, "process",
-                        profile_string(tasks->answer->profile, task->thread->comm));
-        if (task->thread->script)
+static void add_row(struct json_object *object, const struct top *top, const struct top_row *row) {
+    if (has_ids(top)) {
+        json_add_uint(object, "pid", row->thread->pid);
+        json_add_string(object, "process", profile_string(top->answer->profile, row->thread->comm));
+        if (row->thread->script)
             json_add_string(object, "script",
-                            profile_string(tasks->answer->profile, task->thread->script));
+                            profile_string(top->answer->profile, row->thread->script));
     }
-    if (tasks->label == LABEL_THREAD)
-        json_add_uint(object, "tid", task->thread->tid);
-    if (tasks->label != LABEL_PID)
-        json_add_string(object, label_table[tasks->label].name, task_name(tasks, task));
-    json_add_uint(object, "threads", task->threads);
-    if (tasks->answer->timed) {
-        json_add_real(object, "cpu_percent", task_percent(tasks, task, ORDER_CPU));
-        json_add_uint(object, "cpu_us", task_measure(task, ORDER_CPU));
+    if (top->label == LABEL_THREAD)
+        json_add_uint(object, "tid", row->thread->tid);
+    if (top->label != LABEL_PID)
+        json_add_string(object, label_table[top->label].name, top_row_name(top, row));
+    json_add_uint(object, "threads", row->threads);
+    if (top->answer->timed) {
+        json_add_real(object, "cpu_percent", row_percent(top, row, ORDER_CPU));
+        json_add_uint(object, "cpu_us", top_row_measure(row, ORDER_CPU));
         for (int i = 0; i < THREAD_COUNTER_COUNT; i++)
-            json_add_uint(object, thread_counter_keys[i], task->values[i]);
+            json_add_uint(object, thread_counter_keys[i], row->values[i]);
     }
-    json_add_uint(object, "selected", task->selected);
-    json_add_string(object, "hottest", task->hottest ? task->hottest->name : NULL);
+    json_add_uint(object, "selected", row->selected);
+    const char *hottest = top->functions->list.items[row->hottest.function].name;
+    json_add_string(object, "hottest", row->hottest.weight ? hottest : NULL);
     json_add_real(object, "hottest_percent",
-                  percent_of((double)task->hottest_weight, (double)task->selected));
-    json_add_bool(object, "few_samples", answer_has_few_samples(tasks->answer, &task->estimate));
+                  percent_of((double)row->hottest.weight, (double)row->selected));
+    json_add_bool(object, "few_samples", answer_has_few_samples(top->answer, &row->estimate));
 }
 
-struct json_object *tasks_json(const struct tasks *tasks, const struct query *query) {
-    struct json_object *root = answer_json(tasks->answer, query);
-    if (tasks->answer->recorded_ns)
-        add_host(json_add_object(root, "host"), host_of(tasks->answer));
+struct json_object *top_json(const struct top *top, const struct query *query) {
+    struct json_object *root = answer_json(top->answer, query);
+    if (top->answer->recorded_ns)
+        add_host(json_add_object(root, "host"), host_of(top->answer));
     else
         json_add(root, "host", NULL);
     struct json_object *rows = json_add_array(root, "rows");
-    VECTOR_FOREACH(task, &tasks->list)
-        add_task(json_add_object(rows, NULL), tasks, task);
+    VECTOR_FOREACH(row, &top->rows)
+        add_row(json_add_object(rows, NULL), top, row);
     return root;
 }

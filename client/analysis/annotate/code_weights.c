@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "client/analysis/functions.h"
 #include "client/analysis/groups.h"
 
 static bool module_matches(const struct profile *profile, uint32_t module, const char *pattern) {
@@ -13,7 +12,7 @@ static bool module_matches(const struct profile *profile, uint32_t module, const
            (strlen(pattern) >= 4 && strncmp(build_id, pattern, strlen(pattern)) == 0);
 }
 
-/* People also write what they saw in folded text. */
+/* The name may also have its suffix, as in folded text. */
 static bool name_matches(const struct profile *profile, const struct frame *frame,
                          const char *pattern, bool as_glob) {
     const char *name = profile_string(profile, frame->name);
@@ -26,8 +25,8 @@ static bool name_matches(const struct profile *profile, const struct frame *fram
            strcmp(pattern + length, frame_suffix(frame->kind)) == 0;
 }
 
-static void subjects_weigh(const struct profile *profile, const char *pattern, const char *module,
-                           bool as_glob, subjects *ret) {
+static void matches_weigh(const struct profile *profile, const char *pattern, const char *module,
+                          bool as_glob, function_matches *ret) {
     AUTO_FREE bool *matches = xcalloc(profile->frames.count, sizeof(bool));
     for (size_t i = 1; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
@@ -46,68 +45,62 @@ static void subjects_weigh(const struct profile *profile, const char *pattern, c
             if (!matches[number] || !sample->total || table_pointer(&latest, key) == sample)
                 continue;
             table_insert(&latest, key)->pointer = (void *)sample;
-            if (!table_find(&numbers, key)) {
-                VECTOR_PUSH(ret, (struct subject){frame->name, frame->module, number, 0});
-                table_insert(&numbers, key)->number = ret->count;
-            }
-            ret->items[table_number(&numbers, key) - 1].total += sample->total;
+            struct function_match fresh = {frame->name, frame->module, number, 0};
+            VECTOR_FOR_KEY(ret, &numbers, key, fresh)->total += sample->total;
         }
 }
 
-static int subject_compare(const void *left, const void *right) {
-    const struct subject *a = left, *b = right;
+static int match_compare(const void *left, const void *right) {
+    const struct function_match *a = left, *b = right;
     return COMPARE(b->total, a->total) ?: COMPARE(a->frame, b->frame);
 }
 
-void subjects_find(const struct profile *profile, const char *pattern, const char *module,
-                   subjects *ret) {
-    subjects_weigh(profile, pattern, module, false, ret);
+void function_matches_find(const struct profile *profile, const char *pattern, const char *module,
+                           function_matches *ret) {
+    matches_weigh(profile, pattern, module, false, ret);
     if (!ret->count)
-        subjects_weigh(profile, pattern, module, true, ret);
-    VECTOR_SORT(ret, subject_compare);
+        matches_weigh(profile, pattern, module, true, ret);
+    VECTOR_SORT(ret, match_compare);
 }
 
-struct scales {
+struct weigher {
     const struct profile *profile;
-    const struct subject *subject;
-    enum site_unit unit;
-    struct sites sites;
+    const struct function_match *match;
+    enum code_unit unit;
+    struct code_weights weights;
     struct table numbers;
-    struct table latest; /* the sample that each site last counted */
-    struct leaders callees;
+    struct table latest; /* the sample that each line or address last counted */
+    struct hottest_functions callees;
 };
 
 /* NULL if it has counted this sample already. */
-static struct site *site_count(struct scales *scales, const struct sample *sample,
-                               const struct frame *frame, uint32_t callee) {
-    bool by_address = scales->unit == SITE_ADDRESS;
+static struct code_weight *code_count(struct weigher *weigher, const struct sample *sample,
+                                      const struct frame *frame, uint32_t callee) {
+    bool by_address = weigher->unit == CODE_ADDRESS;
     uint64_t key = by_address ? frame->address : (uint64_t)frame->file << 32 | frame->line;
-    if (table_pointer(&scales->latest, key) == sample)
+    if (table_pointer(&weigher->latest, key) == sample)
         return NULL;
-    table_insert(&scales->latest, key)->pointer = (void *)sample;
-    if (!table_find(&scales->numbers, key)) {
-        VECTOR_PUSH(&scales->sites.list, (struct site){.address = by_address ? frame->address : 0,
-                                                       .file = frame->file,
-                                                       .line = frame->line});
-        table_insert(&scales->numbers, key)->number = scales->sites.list.count;
-    }
-    uint32_t number = table_number(&scales->numbers, key) - 1;
-    leaders_add(&scales->callees, number, callee, sample->total);
-    scales->sites.list.items[number].total += sample->total;
-    return &scales->sites.list.items[number];
+    table_insert(&weigher->latest, key)->pointer = (void *)sample;
+    struct code_weight fresh = {by_address ? frame->address : 0, .file = frame->file,
+                                .line = frame->line};
+    struct code_weight *code =
+        VECTOR_FOR_KEY(&weigher->weights.list, &weigher->numbers, key, fresh);
+    hottest_add(&weigher->callees, code - weigher->weights.list.items, callee, sample->total);
+    code->total += sample->total;
+    return code;
 }
 
-static void sample_weigh(struct scales *scales, const struct sample *sample) {
-    const struct profile *profile = scales->profile;
+static void sample_weigh(struct weigher *weigher, const struct sample *sample) {
+    const struct profile *profile = weigher->profile;
     bool is_own = true; /* no real call lies below */
     uint32_t callee = 0;
     for (uint32_t at = sample->stack; at; at = profile->stacks.items[at].parent) {
         const struct frame *frame = &profile->frames.items[profile->stacks.items[at].frame];
-        if (frame->name == scales->subject->name && frame->module == scales->subject->module) {
-            struct site *site = site_count(scales, sample, frame, callee);
-            if (site && is_own) {
-                site->self += sample->total;
-                scales->sites.self += sample->total;
+        if (frame->name == weigher->match->name && frame->module == weigher->match->module) {
+            struct code_weight *code = code_count(weigher, sample, frame, callee);
+            if (code && is_own) {
+                code->self += sample->total;
+                weigher->weights.self += sample->total;
             }
             is_own = false;
         }
@@ -116,22 +109,22 @@ static void sample_weigh(struct scales *scales, const struct sample *sample) {
     }
 }
 
-static int site_compare(const void *left, const void *right) {
-    const struct site *a = left, *b = right;
+static int code_compare(const void *left, const void *right) {
+    const struct code_weight *a = left, *b = right;
     return COMPARE(a->address, b->address) ?: COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
 }
 
-struct sites sites_weigh(const struct profile *profile, const struct subject *subject,
-                         enum site_unit unit) {
-    struct scales scales = {.profile = profile, .subject = subject, .unit = unit};
+struct code_weights code_weigh(const struct profile *profile, const struct function_match *match,
+                               enum code_unit unit) {
+    struct weigher weigher = {.profile = profile, .match = match, .unit = unit};
     VECTOR_FOREACH(sample, &profile->samples)
         if (sample->total)
-            sample_weigh(&scales, sample);
-    for (size_t i = 0; i < scales.sites.list.count; i++)
-        scales.sites.list.items[i].callee = leaders_get(&scales.callees, i).function;
-    VECTOR_SORT(&scales.sites.list, site_compare);
-    table_clear(&scales.numbers);
-    table_clear(&scales.latest);
-    leaders_clear(&scales.callees);
-    return scales.sites;
+            sample_weigh(&weigher, sample);
+    for (size_t i = 0; i < weigher.weights.list.count; i++)
+        weigher.weights.list.items[i].callee = hottest_get(&weigher.callees, i).function;
+    VECTOR_SORT(&weigher.weights.list, code_compare);
+    table_clear(&weigher.numbers);
+    table_clear(&weigher.latest);
+    hottest_clear(&weigher.callees);
+    return weigher.weights;
 }

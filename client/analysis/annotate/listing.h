@@ -5,8 +5,8 @@
 #include "client/debuginfo/search.h"
 
 struct listing_row {
-    struct site site; /* without weight, it is there for context */
-    char *text;       /* safe to print; NULL if it was not found */
+    struct code_weight code; /* without weight, it is there for context */
+    char *text;              /* safe to print; NULL if it was not found */
     bool after_gap;
 };
 typedef VECTOR(struct listing_row) listing;
@@ -21,13 +21,14 @@ static inline void listing_clear(listing *rows) {
 struct listing_options {
     const struct profile *profile;
     const struct search *search;
-    const struct subject *subject;
+    const struct function_match *match;
     uint32_t context; /* rows to show around each that has weight */
     const string_list *source_dirs;
     int64_t recorded_ns; /* source that changed after this may not be what ran; 0 if not known */
 };
 
-/* Both append a row for each site at least, and log what they miss and how to get it. */
+/* Both append a row at least for each line or address that has weight. Its text comes from
+ * debuginfo/, which logs what it cannot find. */
 
 /* The files come from the heaviest. */
 void listing_of_source(const struct listing_options *options, listing *rows);

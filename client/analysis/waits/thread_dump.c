@@ -7,11 +7,8 @@
 #define ROUNDING_NS (10 * NS_PER_MS)
 
 void profile_keep_waits_at(struct profile *profile, int64_t end_ns) {
-    size_t kept = 0;
-    VECTOR_FOREACH(sample, &profile->samples)
-        if (sample->unfinished && wait_reaches(sample_longest(sample).end_ns, end_ns))
-            profile->samples.items[kept++] = *sample;
-    profile->samples.count = kept;
+    VECTOR_RETAIN(sample, &profile->samples,
+                  sample->unfinished && wait_reaches(sample_longest(sample).end_ns, end_ns));
 }
 
 struct sample_group {

@@ -13,13 +13,13 @@
 #define NO_SPAN UINT32_MAX
 
 /* A span, or a window. */
-struct stretch {
+struct interval {
     struct span time;
     uint32_t span;
 };
 
 /* A minute of old data comes before the windows inside it. */
-static int stretch_compare(const void *left, const void *right) {
+static int interval_compare(const void *left, const void *right) {
     const struct span *a = left, *b = right;
     return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
                                       : COMPARE(b->end_ns, a->end_ns);
@@ -37,7 +37,7 @@ static void column_add(struct columns *columns, struct span time, int64_t length
     if (columns->spans.count) {
         struct span *last = &columns->spans.items[columns->spans.count - 1];
         if (time.start_ns < last->end_ns + GAP_MIN_NS) {
-            /* A stretch joins the column if its middle is in it, or in the room it has left. The
+            /* An interval joins the column if its middle is in it, or in the room it has left. The
              * window just opened is too short to give a rate, and joins it too. */
             int64_t middle_ns = time.start_ns + (time.end_ns - time.start_ns) / 2;
             if (middle_ns < MAX(last->end_ns, last->start_ns + length_ns) ||
@@ -58,21 +58,21 @@ struct columns columns_of(const struct profile *profile) {
     if (!profile->windows.count)
         return columns;
 
-    AUTO_VECTOR VECTOR(struct stretch) stretches = {0};
+    AUTO_VECTOR VECTOR(struct interval) intervals = {0};
     for (uint32_t i = 0; i < profile->spans.count; i++)
-        VECTOR_PUSH(&stretches, (struct stretch){span_nominal(profile->spans.items[i]), i});
+        VECTOR_PUSH(&intervals, (struct interval){span_nominal(profile->spans.items[i]), i});
     VECTOR_FOREACH(window, &profile->windows)
-        VECTOR_PUSH(&stretches,
-                    (struct stretch){span_nominal((struct span){window->start_ns, window->end_ns}),
-                                     NO_SPAN});
-    VECTOR_SORT(&stretches, stretch_compare);
+        VECTOR_PUSH(&intervals,
+                    (struct interval){span_nominal((struct span){window->start_ns, window->end_ns}),
+                                      NO_SPAN});
+    VECTOR_SORT(&intervals, interval_compare);
 
     int64_t length_ns = column_length_ns(profile);
     columns.of_span = xcalloc(profile->spans.count + 1, sizeof(*columns.of_span));
-    VECTOR_FOREACH(stretch, &stretches) {
-        column_add(&columns, stretch->time, length_ns);
-        if (stretch->span != NO_SPAN)
-            columns.of_span[stretch->span] = columns.spans.count - 1;
+    VECTOR_FOREACH(interval, &intervals) {
+        column_add(&columns, interval->time, length_ns);
+        if (interval->span != NO_SPAN)
+            columns.of_span[interval->span] = columns.spans.count - 1;
     }
     return columns;
 }

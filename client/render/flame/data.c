@@ -1,4 +1,4 @@
-/* The scene as JSON, written by hand because it holds millions of numbers. */
+/* The graph as JSON, written by hand because it holds millions of numbers. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -126,11 +126,11 @@ static void libc_write(FILE *out, const struct functions *functions) {
     fputs("],\n", out);
 }
 
-static void samples_write(FILE *out, const struct scene *scene) {
+static void samples_write(FILE *out, const struct flame_graph *graph) {
     struct numbers numbers;
     numbers_open(&numbers, out, "samples");
-    VECTOR_FOREACH(sample, &scene->tree->profile->samples) {
-        numbers_add(&numbers, scene->tree->node_of_stack[sample->stack]);
+    VECTOR_FOREACH(sample, &graph->tree->profile->samples) {
+        numbers_add(&numbers, graph->tree->node_of_stack[sample->stack]);
         numbers_add(&numbers, sample->span);
         numbers_add(&numbers, 2 * sample->kind + reason_is_idle(sample->reason));
         numbers_add(&numbers, sample->total);
@@ -151,9 +151,9 @@ static void timeline_write(FILE *out, const struct columns *columns) {
     fputs("]},\n", out);
 }
 
-static void change_write(FILE *out, const struct change *change, size_t nodes) {
+static void change_write(FILE *out, const struct flame_change *change, size_t nodes) {
     fprintf(out, "\"diff\":{\"shares\":%s,\"scales\":[%.17g,%.17g],", boolean(change->shares),
-            change->scales[SIDE_BEFORE], change->scales[SIDE_AFTER]);
+            change->scales[BEFORE], change->scales[AFTER]);
     for (unsigned tone = 0; tone <= TONE_NEW; tone++)
         string_write(out, tone ? "," : "\"colors\":[", tone_color(tone).text);
     fputs("],", out);
@@ -164,25 +164,25 @@ static void change_write(FILE *out, const struct change *change, size_t nodes) {
     numbers_close(&numbers, "},\n");
 }
 
-void scene_write_data(FILE *out, const struct scene *scene) {
-    const struct flame_options *options = scene->options;
+void graph_write_data(FILE *out, const struct flame_graph *graph) {
+    const struct flame_options *options = graph->options;
     fputs("<script id=\"data\" type=\"application/json\">", out);
-    string_write(out, "{\"title\":", scene->title);
-    string_write(out, ",\"subtitle\":", scene->subtitle);
+    string_write(out, "{\"title\":", graph->title);
+    string_write(out, ",\"subtitle\":", graph->subtitle);
     string_write(out, ",\"unit\":", options->counts ? "counts" : "microseconds");
-    string_write(out, ",\"start\":{\"kind\":", scene_kind(scene)->name);
+    string_write(out, ",\"start\":{\"kind\":", scene_kind(graph)->name);
     fprintf(out, ",\"idle\":%s,\"reverse\":%s,\"icicle\":%s},\"reversed\":%s,\"labels\":%zu,\n",
             boolean(!options->no_idle), boolean(options->reverse), boolean(options->icicle),
-            boolean(scene->reversed), options->by.count);
+            boolean(graph->reversed), options->by.count);
     kinds_write(out);
     palette_write(out);
-    tree_write(out, scene->tree);
-    if (scene->functions)
-        libc_write(out, scene->functions);
-    if (scene->columns.spans.count)
-        timeline_write(out, &scene->columns);
-    if (scene->change)
-        change_write(out, scene->change, scene->tree->nodes.count);
-    samples_write(out, scene);
+    tree_write(out, graph->tree);
+    if (graph->functions)
+        libc_write(out, graph->functions);
+    if (graph->columns.spans.count)
+        timeline_write(out, &graph->columns);
+    if (graph->change)
+        change_write(out, graph->change, graph->tree->nodes.count);
+    samples_write(out, graph);
     fputs("}</script>\n", out);
 }

@@ -3,7 +3,7 @@
  * stream, for the caller to find when it closes it. */
 #pragma once
 
-#include "profile/folded.h"
+#include "client/analysis/diff.h"
 
 struct flame_options {
     const char *title;    /* or NULL for one that names the kind */
@@ -17,25 +17,12 @@ struct flame_options {
     bool no_idle; /* the page starts without idle waits */
 };
 
-/* Sums of the samples' fields, over every stack through one frame. */
-struct flame_weight {
-    uint64_t total, count;
-};
-
-struct flame_diff {
-    const struct profile *before, *after;
-    /* What each side recorded. With 0 for either, shares are compared in place of rates. */
-    double before_seconds, after_seconds;
-    /* Whether chance explains the difference, which then has no colour. NULL if it never does. */
-    bool (*is_noise)(struct flame_weight before, struct flame_weight after, const void *context);
-    const void *context;
-};
-
 void flame_write_svg(FILE *out, const struct profile *profile, const struct flame_options *options);
 
 /* Red grew and blue shrank. A stack is as wide as on the side where it is larger, so that one which
- * vanished is still there. */
-void flame_write_diff(FILE *out, const struct flame_diff *diff,
+ * vanished is still there. A change inside sampling noise has no colour, unless `color_noise` is
+ * set. */
+void flame_write_diff(FILE *out, const struct comparison *comparison, bool color_noise,
                       const struct flame_options *options);
 
 /* The profile's spans are the timeline's columns; with no windows there is no timeline. */

@@ -19,17 +19,17 @@
 #define LABEL_PADDING 4
 #define LETTER_WIDTH 6.63
 
-/* A node, or a crowd of siblings that are each too narrow to draw. */
+/* A node, or a bundle of siblings that are each too narrow to draw. */
 struct box {
-    uint32_t node;  /* a crowd's first */
-    uint32_t crowd; /* how many, or 0 */
-    double x, total, cold;
+    uint32_t node;    /* a bundle's first */
+    uint32_t bundled; /* how many, or 0 for a node */
+    double x, total, waiting;
 };
 
 struct picture {
-    const struct scene *scene;
+    const struct flame_graph *graph;
     /* For each node: its width in units of weight, and the part of that spent waiting. */
-    double *totals, *colds;
+    double *totals, *waiting;
     double scale; /* pixels for one of weight */
     VECTOR(struct box) boxes;
     unsigned height;
@@ -37,33 +37,33 @@ struct picture {
 
 static void picture_clear(struct picture *picture) {
     free(picture->totals);
-    free(picture->colds);
+    free(picture->waiting);
     VECTOR_FREE(&picture->boxes);
 }
 
 static void picture_weigh(struct picture *picture) {
-    const struct flame_tree *tree = picture->scene->tree;
-    const struct change *change = picture->scene->change;
+    const struct flame_tree *tree = picture->graph->tree;
+    const struct flame_change *change = picture->graph->change;
     double *totals = picture->totals = xcalloc(tree->nodes.count, sizeof(double));
-    double *colds = picture->colds = xcalloc(tree->nodes.count, sizeof(double));
+    double *waiting = picture->waiting = xcalloc(tree->nodes.count, sizeof(double));
     AUTO_FREE double *befores = xcalloc(change ? tree->nodes.count : 1, sizeof(double));
     VECTOR_FOREACH(sample, &tree->profile->samples) {
-        if (!change && !scene_has(picture->scene, sample->kind))
+        if (!change && !graph_has(picture->graph, sample->kind))
             continue;
         uint32_t node = tree->node_of_stack[sample->stack];
         double weight = (double)sample->total * (change ? change->scales[sample->span] : 1);
-        if (change && sample->span == SIDE_BEFORE)
+        if (change && sample->span == BEFORE)
             befores[node] += weight;
         else
             totals[node] += weight;
         if (!change && sample->kind == KIND_OFFCPU)
-            colds[node] += weight;
+            waiting[node] += weight;
     }
     for (size_t node = 0; change && node < tree->nodes.count; node++)
         totals[node] = fmax(totals[node], befores[node]);
     flame_tree_accumulate(tree, totals);
-    if (scene_has(picture->scene, KIND_OFFCPU))
-        flame_tree_accumulate(tree, colds);
+    if (graph_has(picture->graph, KIND_OFFCPU))
+        flame_tree_accumulate(tree, waiting);
 }
 
 static void box_add(struct picture *picture, struct box box) {
@@ -73,39 +73,39 @@ static void box_add(struct picture *picture, struct box box) {
 
 /* From left to right: those that only ran, those that also waited, those that only waited. */
 static void children_place(struct picture *picture, struct box parent) {
-    const struct flame_node *nodes = picture->scene->tree->nodes.items;
-    struct box crowd = {0};
+    const struct flame_node *nodes = picture->graph->tree->nodes.items;
+    struct box bundle = {0};
     double x = parent.x;
-    for (int coldness = 0; coldness < 3; coldness++)
+    for (int class = 0; class < 3; class ++)
         for (uint32_t at = parent.node + 1; at < nodes[parent.node].end; at = nodes[at].end) {
-            struct box box = {at, 0, x, picture->totals[at], picture->colds[at]};
-            if ((box.cold > 0) + (box.cold == box.total) != coldness)
+            struct box box = {at, 0, x, picture->totals[at], picture->waiting[at]};
+            if ((box.waiting > 0) + (box.waiting == box.total) != class)
                 continue;
             x += box.total * picture->scale;
             if (box.total * picture->scale >= FRAME_WIDTH_MIN) {
-                box_add(picture, crowd);
+                box_add(picture, bundle);
                 box_add(picture, box);
-                crowd = (struct box){0};
+                bundle = (struct box){0};
                 continue;
             }
-            if (!crowd.crowd)
-                crowd = (struct box){.node = at, .x = box.x};
-            crowd.crowd++;
-            crowd.total += box.total;
-            crowd.cold += box.cold;
+            if (!bundle.bundled)
+                bundle = (struct box){.node = at, .x = box.x};
+            bundle.bundled++;
+            bundle.total += box.total;
+            bundle.waiting += box.waiting;
         }
-    box_add(picture, crowd);
+    box_add(picture, bundle);
 }
 
 static void picture_lay_out(struct picture *picture) {
     unsigned rows = ROWS_MIN;
     if (picture->totals[0] > 0)
         picture->scale = (WIDTH - 2 * MARGIN) / picture->totals[0];
-    box_add(picture, (struct box){0, 0, MARGIN, picture->totals[0], picture->colds[0]});
+    box_add(picture, (struct box){0, 0, MARGIN, picture->totals[0], picture->waiting[0]});
     for (size_t i = 0; i < picture->boxes.count; i++) {
         struct box box = picture->boxes.items[i];
-        rows = MAX(rows, picture->scene->tree->nodes.items[box.node].depth + 1);
-        if (!box.crowd)
+        rows = MAX(rows, picture->graph->tree->nodes.items[box.node].depth + 1);
+        if (!box.bundled)
             children_place(picture, box);
     }
     picture->height = HEADER_HEIGHT + rows * ROW_HEIGHT + MARGIN;
@@ -158,13 +158,13 @@ static void label_write(FILE *out, const char *name, double x, unsigned y, doubl
     fputs(cut ? "…</text>" : "</text>", out);
 }
 
-static void weight_write(FILE *out, const struct scene *scene, double weight) {
-    const char *per = scene->change ? "/s" : "";
-    if (scene->change && scene->change->shares)
+static void weight_write(FILE *out, const struct flame_graph *graph, double weight) {
+    const char *per = graph->change ? "/s" : "";
+    if (graph->change && graph->change->shares)
         fprintf(out, "%.2f%%", 100 * weight);
-    else if (scene_kind(scene)->unit)
-        fprintf(out, "%.0f %s%s", weight, scene_kind(scene)->unit, per);
-    else if (scene->options->counts)
+    else if (scene_kind(graph)->unit)
+        fprintf(out, "%.0f %s%s", weight, scene_kind(graph)->unit, per);
+    else if (graph->options->counts)
         fprintf(out, "%.0f%s", weight, per);
     else
         fprintf(out, "%s%s", duration_text(llround(weight * NS_PER_US)).text, per);
@@ -172,20 +172,20 @@ static void weight_write(FILE *out, const struct scene *scene, double weight) {
 
 static void title_write(FILE *out, const struct picture *picture, const struct box *box,
                         const char *name) {
-    const struct scene *scene = picture->scene;
-    if (box->crowd) {
-        fprintf(out, "<title>%u narrow frames</title>", box->crowd);
+    const struct flame_graph *graph = picture->graph;
+    if (box->bundled) {
+        fprintf(out, "<title>%u narrow frames</title>", box->bundled);
         return;
     }
     fputs("<title>", out);
     text_write(out, name, strlen(name));
     fputs(" (", out);
-    if (scene->change) {
-        weight_write(out, scene, scene->change->totals[SIDE_BEFORE][box->node]);
+    if (graph->change) {
+        weight_write(out, graph, graph->change->totals[BEFORE][box->node]);
         fputs(" → ", out);
-        weight_write(out, scene, scene->change->totals[SIDE_AFTER][box->node]);
+        weight_write(out, graph, graph->change->totals[AFTER][box->node]);
     } else {
-        weight_write(out, scene, box->total);
+        weight_write(out, graph, box->total);
         fprintf(out, ", %.2f%%", 100 * box->total / picture->totals[0]);
     }
     fputs(")</title>", out);
@@ -197,25 +197,25 @@ static void rect_write(FILE *out, double x, unsigned y, double width, struct rgb
 }
 
 static void box_write(FILE *out, const struct picture *picture, const struct box *box) {
-    const struct scene *scene = picture->scene;
-    const struct change *change = scene->change;
-    const struct flame_node *node = &scene->tree->nodes.items[box->node];
-    const struct flame_function *function = &scene->tree->functions.items[node->function];
-    unsigned y = scene->options->icicle ? HEADER_HEIGHT + node->depth * ROW_HEIGHT
+    const struct flame_graph *graph = picture->graph;
+    const struct flame_change *change = graph->change;
+    const struct flame_node *node = &graph->tree->nodes.items[box->node];
+    const struct flame_function *function = &graph->tree->functions.items[node->function];
+    unsigned y = graph->options->icicle ? HEADER_HEIGHT + node->depth * ROW_HEIGHT
                                         : picture->height - MARGIN - (node->depth + 1) * ROW_HEIGHT;
     double width = box->total * picture->scale, filled = width > 3 ? width - 1 : width;
-    bool vanished = change && change->totals[SIDE_AFTER][box->node] == 0;
-    enum color palette = box->cold > 0 ? COLOR_COOL : scene_kind(scene)->color;
+    bool vanished = change && change->totals[AFTER][box->node] == 0;
+    enum color palette = box->waiting > 0 ? COLOR_COOL : scene_kind(graph)->color;
 
-    fputs(box->crowd ? "<g class=\"faded\">" : vanished ? "<g class=\"vanished\">" : "<g>", out);
+    fputs(box->bundled ? "<g class=\"faded\">" : vanished ? "<g class=\"vanished\">" : "<g>", out);
     title_write(out, picture, box, function->name);
     rect_write(out, box->x, y, filled,
                change ? tone_color(change->tones[box->node])
                       : palette_color(palette, function->role, function->shade));
-    if (box->cold > 0 && box->cold < box->total)
-        rect_write(out, box->x, y, filled * (1 - box->cold / box->total),
+    if (box->waiting > 0 && box->waiting < box->total)
+        rect_write(out, box->x, y, filled * (1 - box->waiting / box->total),
                    palette_color(COLOR_WARM, function->role, function->shade));
-    if (!box->crowd && width >= LABEL_WIDTH_MIN)
+    if (!box->bundled && width >= LABEL_WIDTH_MIN)
         label_write(out, function->name, box->x, y, width);
     fputs("</g>\n", out);
 }
@@ -230,18 +230,18 @@ static size_t legend_entry_write(FILE *out, size_t x, const char *name, const st
     return x + 7 * strlen(name) + 18;
 }
 
-static void legend_write(FILE *out, const struct scene *scene) {
-    bool wall = scene_has(scene, KIND_CPU) && scene_has(scene, KIND_OFFCPU),
+static void legend_write(FILE *out, const struct flame_graph *graph) {
+    bool wall = graph_has(graph, KIND_CPU) && graph_has(graph, KIND_OFFCPU),
          present[ROLE_COUNT] = {0};
-    VECTOR_FOREACH(function, &scene->tree->functions)
+    VECTOR_FOREACH(function, &graph->tree->functions)
         present[function->role] = true;
     size_t x = MARGIN;
     for (enum role role = 0; role < ROLE_PROCESS; role++) {
         struct rgb colors[2];
         size_t count = 0;
-        if (!scene_has(scene, KIND_OFFCPU) || (wall && role != ROLE_WAKER))
-            colors[count++] = palette_color(scene_kind(scene)->color, role, 0);
-        if (scene_has(scene, KIND_OFFCPU))
+        if (!graph_has(graph, KIND_OFFCPU) || (wall && role != ROLE_WAKER))
+            colors[count++] = palette_color(scene_kind(graph)->color, role, 0);
+        if (graph_has(graph, KIND_OFFCPU))
             colors[count++] = palette_color(COLOR_COOL, role, 0);
         if (present[role])
             x = legend_entry_write(out, x, role_names[role], colors, count);
@@ -250,7 +250,7 @@ static void legend_write(FILE *out, const struct scene *scene) {
         legend_entry_write(out, x, "warm is running, cool is waiting", NULL, 0);
 }
 
-static void change_legend_write(FILE *out, const struct change *change) {
+static void change_legend_write(FILE *out, const struct flame_change *change) {
     struct rgb grew[] = {tone_color(TONE_UNCHANGED + 3), tone_color(TONE_NEW)};
     struct rgb shrank[] = {tone_color(TONE_UNCHANGED - 3), tone_color(0)};
     struct rgb same = tone_color(TONE_UNCHANGED);
@@ -263,23 +263,23 @@ static void change_legend_write(FILE *out, const struct change *change) {
                        NULL, 0);
 }
 
-static void header_write(FILE *out, const struct scene *scene) {
+static void header_write(FILE *out, const struct flame_graph *graph) {
     fprintf(out, "<g id=\"header\">\n<rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n",
             HEADER_HEIGHT - 2);
     fprintf(out, "<text id=\"title\" x=\"%d\" y=\"25\">", MARGIN);
-    text_write(out, scene->title, strlen(scene->title));
+    text_write(out, graph->title, strlen(graph->title));
     fprintf(out, "</text>\n<text id=\"subtitle\" x=\"%d\" y=\"45\">", MARGIN);
-    text_write(out, scene->subtitle, strlen(scene->subtitle));
+    text_write(out, graph->subtitle, strlen(graph->subtitle));
     fputs("</text>\n", out);
-    if (scene->change)
-        change_legend_write(out, scene->change);
+    if (graph->change)
+        change_legend_write(out, graph->change);
     else
-        legend_write(out, scene);
+        legend_write(out, graph);
     fputs("</g>\n", out);
 }
 
-void scene_write_svg(FILE *out, const struct scene *scene) {
-    CLEANUP(picture_clear) struct picture picture = {.scene = scene};
+void graph_write_svg(FILE *out, const struct flame_graph *graph) {
+    CLEANUP(picture_clear) struct picture picture = {.graph = graph};
     picture_weigh(&picture);
     picture_lay_out(&picture);
 
@@ -296,7 +296,7 @@ void scene_write_svg(FILE *out, const struct scene *scene) {
         fprintf(
             out,
             "<text id=\"empty\" x=\"50%%\" y=\"60%%\" text-anchor=\"middle\">No stacks</text>\n");
-    header_write(out, scene);
-    scene_write_data(out, scene);
+    header_write(out, graph);
+    graph_write_data(out, graph);
     fprintf(out, "<script><![CDATA[\n\"use strict\";\n%s]]></script>\n</svg>\n", asset_svg_js);
 }

@@ -82,7 +82,7 @@ struct flame_tree *flame_tree_new(const struct profile *folded) {
     AUTO_FREE uint32_t *function_of_frame = functions_add(tree);
     AUTO_FREE uint32_t *sizes = subtree_sizes(folded);
     /* Parents come first, so each offset can become a position in place. */
-    uint32_t *places = tree->node_of_stack = sibling_offsets(folded, sizes, function_of_frame);
+    uint32_t *positions = tree->node_of_stack = sibling_offsets(folded, sizes, function_of_frame);
 
     VECTOR_RESERVE(&tree->nodes, sizes[0]);
     tree->nodes.count = sizes[0];
@@ -91,11 +91,11 @@ struct flame_tree *flame_tree_new(const struct profile *folded) {
         const struct stack *stack = &folded->stacks.items[i];
         if (!sizes[i])
             continue;
-        places[i] += places[stack->parent] + 1;
-        tree->nodes.items[places[i]] = (struct flame_node){
+        positions[i] += positions[stack->parent] + 1;
+        tree->nodes.items[positions[i]] = (struct flame_node){
             .function = function_of_frame[stack->frame],
-            .depth = tree->nodes.items[places[stack->parent]].depth + 1,
-            .end = places[i] + sizes[i],
+            .depth = tree->nodes.items[positions[stack->parent]].depth + 1,
+            .end = positions[i] + sizes[i],
         };
     }
     return tree;

@@ -14,23 +14,23 @@
 #define LINES_BELOW 1
 
 struct live {
-    struct page_settings settings;
-    struct place path[DEPTH_MAX];
-    size_t cursors[DEPTH_MAX];
+    struct view_settings settings;
+    struct scope path[DEPTH_MAX];
+    size_t chosen_rows[DEPTH_MAX];
     size_t depth;
-    struct page *page;
+    struct view *view;
     size_t first_row; /* on the screen */
     int64_t delay_ns, loaded_ns;
     bool searching, helping, done;
     char *problem; /* of the last load */
 };
 
-static struct place *here(struct live *live) {
+static struct scope *here(struct live *live) {
     return &live->path[live->depth - 1];
 }
 
-static size_t *cursor(struct live *live) {
-    return &live->cursors[live->depth - 1];
+static size_t *chosen_row(struct live *live) {
+    return &live->chosen_rows[live->depth - 1];
 }
 
 static size_t visible_rows(void) {
@@ -41,113 +41,109 @@ static bool follows_the_clock(const struct live *live) {
     return !live->settings.query.range.until_ns && !live->settings.query.source.dirs.count;
 }
 
-static const struct place *target(struct live *live) {
-    const struct page *page = live->page;
-    bool leads_on = *cursor(live) < page->targets.count && page->targets.items[*cursor(live)].title;
-    return leads_on ? &page->targets.items[*cursor(live)] : NULL;
+static const struct scope *target(struct live *live) {
+    const struct view *view = live->view;
+    bool leads_on =
+        *chosen_row(live) < view->targets.count && view->targets.items[*chosen_row(live)].title;
+    return leads_on ? &view->targets.items[*chosen_row(live)] : NULL;
 }
 
-/* If it fails, the last page stays, with the message, which would garble the screen on stderr. */
+/* If it fails, the last view stays, with the message, which would garble the screen on stderr. */
 static bool load(struct live *live) {
     free(MOVE(live->problem));
     size_t size = 0;
     FILE *real_stderr = stderr;
     stderr = open_memstream(&live->problem, &size);
-    struct page *page = NULL;
-    int error = page_load(&live->settings, live->path, live->depth, &page);
+    struct view *view = NULL;
+    int error = view_load(&live->settings, live->path, live->depth, &view);
     fclose(stderr);
     stderr = real_stderr;
     live->problem[strcspn(live->problem, "\n")] = '\0';
     live->loaded_ns = clock_ns(CLOCK_MONOTONIC);
     if (error < 0)
         return false;
-    page_free(live->page);
-    live->page = page;
+    view_free(live->view);
+    live->view = view;
     return true;
 }
 
-/* Load again, and keep the cursor on the row that the user chose, wherever that now is. */
+/* Load again, and keep the row that the user chose highlighted, wherever it now is. */
 static void reload(struct live *live) {
-    AUTO_FREE char *chosen = *cursor(live) && target(live) ? xstrdup(target(live)->title) : NULL;
+    AUTO_FREE char *chosen =
+        *chosen_row(live) && target(live) ? xstrdup(target(live)->title) : NULL;
     load(live);
-    for (size_t i = 0; chosen && here(live)->level != LEVEL_CALLS && i < live->page->targets.count;
+    for (size_t i = 0; chosen && here(live)->level != LEVEL_CALLS && i < live->view->targets.count;
          i++)
-        if (strcmp(live->page->targets.items[i].title ?: "", chosen) == 0) {
-            *cursor(live) = i;
+        if (strcmp(live->view->targets.items[i].title ?: "", chosen) == 0) {
+            *chosen_row(live) = i;
             break;
         }
 }
 
 static void arrange(struct live *live) {
-    page_arrange(live->page, &live->settings, here(live));
-    *cursor(live) = 0;
+    view_arrange(live->view, &live->settings, here(live));
+    *chosen_row(live) = 0;
 }
 
-static void enter(struct live *live, struct place place) {
+static void enter(struct live *live, struct scope scope) {
     if (live->depth == DEPTH_MAX)
         return;
-    place.title = xstrdup(place.title);
-    place.value = place.value ? xstrdup(place.value) : NULL;
-    live->path[live->depth++] = place;
-    *cursor(live) = 0;
+    scope.title = xstrdup(scope.title);
+    scope.value = scope.value ? xstrdup(scope.value) : NULL;
+    live->path[live->depth++] = scope;
+    *chosen_row(live) = 0;
     *live->settings.search = '\0';
     if (!load(live))
-        place_clear(&live->path[--live->depth]);
+        scope_clear(&live->path[--live->depth]);
 }
 
-static void open_row(struct live *live, int unused) {
-    (void)unused;
+static void open_row(struct live *live) {
     if (target(live))
         enter(live, *target(live));
 }
 
-static void open_functions(struct live *live, int unused) {
-    (void)unused;
-    if (here(live)->level == LEVEL_TASKS)
-        enter(live, (struct place){LEVEL_FUNCTIONS, .title = "functions"});
+static void open_functions(struct live *live) {
+    if (here(live)->level == LEVEL_PROCESSES)
+        enter(live, (struct scope){LEVEL_FUNCTIONS, .title = "functions"});
 }
 
-static void go_back(struct live *live, int unused) {
-    (void)unused;
+static void go_back(struct live *live) {
     if (*live->settings.search) {
         *live->settings.search = '\0';
         arrange(live);
     } else if (live->depth > 1) {
         live->depth--;
         if (load(live))
-            place_clear(&live->path[live->depth]);
+            scope_clear(&live->path[live->depth]);
         else
             live->depth++;
     }
 }
 
 static void move_rows(struct live *live, int rows) {
-    *cursor(live) = MAX((int64_t)*cursor(live) + rows, 0);
+    *chosen_row(live) = MAX((int64_t)*chosen_row(live) + rows, 0);
 }
 
 static void move_pages(struct live *live, int pages) {
     move_rows(live, pages * (int)visible_rows());
 }
 
-static void next_kind(struct live *live, int unused) {
-    (void)unused;
+static void next_kind(struct live *live) {
     struct query *query = &live->settings.query;
     query->parts = kinds[(kind_of_parts(query->parts) - kinds + 1) % KIND_ROWS].parts;
-    live->settings.order = task_order_for(query);
+    live->settings.order = top_order_for(query);
     reload(live);
 }
 
-static void toggle_idle(struct live *live, int unused) {
-    (void)unused;
+static void toggle_idle(struct live *live) {
     live->settings.query.filters.no_idle ^= true;
-    live->settings.order = task_order_for(&live->settings.query);
+    live->settings.order = top_order_for(&live->settings.query);
     reload(live);
 }
 
-static void next_order(struct live *live, int unused) {
-    (void)unused;
-    struct page_settings *settings = &live->settings;
-    if (here(live)->level == LEVEL_TASKS)
+static void next_order(struct live *live) {
+    struct view_settings *settings = &live->settings;
+    if (here(live)->level == LEVEL_PROCESSES)
         settings->order = (settings->order + 1) % ORDER_COUNT;
     else if (here(live)->level == LEVEL_FUNCTIONS)
         settings->by_total = !settings->by_total;
@@ -159,7 +155,7 @@ static void next_order(struct live *live, int unused) {
 /* By one length, and no further than the source reaches. 0 goes to the present. */
 static void step_in_time(struct live *live, int steps) {
     struct range *range = &live->settings.query.range;
-    const struct answer *answer = live->page->answer;
+    const struct answer *answer = live->view->answer;
     struct span held = answer->snapshot->held;
     int64_t end_ns = answer->asked.end_ns + steps * range->last_ns;
     if (steps < 0 && end_ns <= held.start_ns)
@@ -181,52 +177,53 @@ static void change_length(struct live *live, int longer) {
     }
 }
 
-static void start_search(struct live *live, int unused) {
-    (void)unused;
+static void start_search(struct live *live) {
     live->searching = true;
     *live->settings.search = '\0';
     arrange(live);
 }
 
-static void show_help(struct live *live, int unused) {
-    (void)unused;
+static void show_help(struct live *live) {
     live->helping = true;
 }
 
-static void quit(struct live *live, int unused) {
-    (void)unused;
+static void quit(struct live *live) {
     live->done = true;
 }
 
 static const struct binding {
     int keys[3];
-    int argument;
-    void (*act)(struct live *live, int argument);
     const char *help;
+    /* One of the two: an action, or an action with its argument. */
+    void (*act)(struct live *live);
+    void (*adjust)(struct live *live, int amount);
+    int amount;
 } bindings[] = {
-    {{PRESS_UP}, -1, move_rows, "Up Down     choose a row; also PgUp, PgDn, Home and End"},
-    {{PRESS_DOWN}, 1, move_rows, NULL},
-    {{PRESS_PAGE_UP}, -1, move_pages, NULL},
-    {{PRESS_PAGE_DOWN, ' '}, 1, move_pages, NULL},
-    {{PRESS_FIRST}, -INT_MAX, move_rows, NULL},
-    {{PRESS_LAST}, INT_MAX, move_rows, NULL},
+    {{PRESS_UP},
+     "Up Down     choose a row; also PgUp, PgDn, Home and End",
+     .adjust = move_rows,
+     -1},
+    {{PRESS_DOWN}, .adjust = move_rows, 1},
+    {{PRESS_PAGE_UP}, .adjust = move_pages, -1},
+    {{PRESS_PAGE_DOWN, ' '}, .adjust = move_pages, 1},
+    {{PRESS_FIRST}, .adjust = move_rows, -INT_MAX},
+    {{PRESS_LAST}, .adjust = move_rows, INT_MAX},
     {{PRESS_OPEN, PRESS_RIGHT},
-     0,
-     open_row,
-     "Enter Right open it: process, threads, functions, callers"},
-    {{PRESS_ESCAPE, PRESS_LEFT, PRESS_ERASE}, 0, go_back, "Esc Left    go back"},
-    {{'f'}, 0, open_functions, "f           the functions of all these rows together"},
-    {{'k'}, 0, next_kind, "k           the next kind: cpu, offcpu, wall, faults"},
-    {{'i'}, 0, toggle_idle, "i           hide or show waits that are usually idle"},
-    {{'s'}, 0, next_order, "s           the next order; in a tree, callers or callees"},
-    {{'/'}, 0, start_search, "/           only rows with some text"},
-    {{'[', '<'}, -1, step_in_time, "[ ]         step back and forward in time"},
-    {{']', '>'}, 1, step_in_time, NULL},
-    {{'n'}, 0, step_in_time, "n           now"},
-    {{'+', '='}, true, change_length, "+ -         a longer or a shorter range"},
-    {{'-'}, false, change_length, NULL},
-    {{'?', 'h'}, 0, show_help, NULL},
-    {{'q', PRESS_CLOSED}, 0, quit, "q           quit"},
+     "Enter Right open it: process, threads, functions, callers",
+     .act = open_row},
+    {{PRESS_ESCAPE, PRESS_LEFT, PRESS_ERASE}, "Esc Left    go back", .act = go_back},
+    {{'f'}, "f           the functions of all these rows together", .act = open_functions},
+    {{'k'}, "k           the next kind: cpu, offcpu, wall, faults", .act = next_kind},
+    {{'i'}, "i           hide or show waits that are usually idle", .act = toggle_idle},
+    {{'s'}, "s           the next order; in a tree, callers or callees", .act = next_order},
+    {{'/'}, "/           only rows with some text", .act = start_search},
+    {{'[', '<'}, "[ ]         step back and forward in time", .adjust = step_in_time, -1},
+    {{']', '>'}, .adjust = step_in_time, 1},
+    {{'n'}, "n           now", .adjust = step_in_time, 0},
+    {{'+', '='}, "+ -         a longer or a shorter range", .adjust = change_length, true},
+    {{'-'}, .adjust = change_length, false},
+    {{'?', 'h'}, .act = show_help},
+    {{'q', PRESS_CLOSED}, "q           quit", .act = quit},
 };
 
 static void edit_search(struct live *live, int key) {
@@ -258,12 +255,12 @@ static void handle_key(struct live *live, int key) {
     else
         for (const struct binding *each = bindings; each < bindings + LENGTH(bindings); each++)
             if (key == each->keys[0] || key == each->keys[1] || key == each->keys[2])
-                each->act(live, each->argument);
+                each->act ? each->act(live) : each->adjust(live, each->amount);
 }
 
 static void draw_title(struct live *live) {
     const struct query *query = &live->settings.query;
-    const struct answer *answer = live->page->answer;
+    const struct answer *answer = live->view->answer;
     AUTO_FREE char *kind =
         xasprintf("%s%s  ", query_kind_name(query), query->filters.no_idle ? ", no idle" : "");
     AUTO_FREE char *range = xasprintf(
@@ -280,14 +277,14 @@ static void draw_title(struct live *live) {
         screen_put(STYLE_PLAIN, " ");
     }
     screen_move(1);
-    struct host_text host = answer_host_text(answer, screen_width());
+    struct phrase host = host_phrase(answer, screen_width());
     screen_put(STYLE_PLAIN, answer->recorded_ns ? host.text : "Nothing was recorded then.");
 }
 
 static void draw_table(struct live *live) {
-    const struct grid *grid = live->page->grid;
+    const struct grid *grid = live->view->grid;
     size_t rows = grid_rows(grid), visible = visible_rows();
-    size_t chosen = *cursor(live) = MIN(*cursor(live), rows - (rows > 0));
+    size_t chosen = *chosen_row(live) = MIN(*chosen_row(live), rows - (rows > 0));
     live->first_row = MIN(MAX(live->first_row + visible, chosen + 1) - visible, chosen);
 
     AUTO_FREE int *widths = grid_layout(grid, screen_width());
@@ -312,8 +309,8 @@ static void draw_help(void) {
 }
 
 static void draw_footer(struct live *live) {
-    const struct page_settings *settings = &live->settings;
-    const char *order = here(live)->level == LEVEL_TASKS ? task_order_names[settings->order]
+    const struct view_settings *settings = &live->settings;
+    const char *order = here(live)->level == LEVEL_PROCESSES ? top_order_names[settings->order]
                         : here(live)->level == LEVEL_FUNCTIONS
                             ? settings->by_total ? "total" : "self"
                         : settings->direction == CALLERS ? "callers"
@@ -337,7 +334,7 @@ static void draw_footer(struct live *live) {
     }
 }
 
-static void take_turn(struct live *live) {
+static void draw_and_wait(struct live *live) {
     screen_clear();
     draw_title(live);
     if (live->helping)
@@ -356,10 +353,10 @@ static void take_turn(struct live *live) {
         reload(live);
 }
 
-int live_run(const struct query *query, enum label label, enum task_order order, int64_t delay_ns) {
+int live_run(const struct query *query, enum label label, enum top_order order, int64_t delay_ns) {
     struct live live = {
         .settings = {.query = *query, .order = order},
-        .path = {{LEVEL_TASKS, label}},
+        .path = {{LEVEL_PROCESSES, label}},
         .depth = 1,
         .delay_ns = delay_ns,
         .loaded_ns = clock_ns(CLOCK_MONOTONIC),
@@ -367,25 +364,25 @@ int live_run(const struct query *query, enum label label, enum task_order order,
     struct range *range = &live.settings.query.range;
     if (!range->given)
         range->last_ns = DEFAULT_LENGTH_NS;
-    int error = page_load(&live.settings, live.path, live.depth, &live.page);
+    int error = view_load(&live.settings, live.path, live.depth, &live.view);
     if (error < 0)
         return error;
-    assert(live.page);
+    assert(live.view);
     /* From here on the range is a length and an end, which the keys can change apart. */
     range->last_ns =
-        MAX(live.page->answer->asked.end_ns - live.page->answer->asked.start_ns, NS_PER_S);
+        MAX(live.view->answer->asked.end_ns - live.view->answer->asked.start_ns, NS_PER_S);
     range->since_ns = 0;
 
     if (screen_open()) {
         while (!live.done)
-            take_turn(&live);
+            draw_and_wait(&live);
         screen_close();
     } else {
         error = -ENOTTY;
     }
     while (live.depth)
-        place_clear(&live.path[--live.depth]);
-    page_free(live.page);
+        scope_clear(&live.path[--live.depth]);
+    view_free(live.view);
     free(live.problem);
     return error;
 }

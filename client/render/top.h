@@ -1,0 +1,10 @@
+/* The rows of `lookback top` as a table and as JSON. */
+#pragma once
+
+#include "client/analysis/top.h"
+#include "client/render/tables.h"
+
+/* One line on the whole host, abbreviated if it is wider than `width`; empty for an input. */
+struct phrase host_phrase(const struct answer *answer, int width);
+struct grid *top_table(const struct top *top, const struct query *query);
+struct json_object *top_json(const struct top *top, const struct query *query);
