@@ -1,9 +1,6 @@
 #include "client/analysis/call_tree.h"
 
 #include <fnmatch.h>
-#include <string.h>
-
-#include "base/table.h"
 
 /* In a node's key, sets a process's name apart from the functions. */
 #define PROCESS_BIT (1U << 31)

@@ -138,7 +138,7 @@ static void add_innermost(const struct comparison *comparison, int side,
     const struct profile *profile = functions->profile;
     const struct stack *stacks = profile->stacks.items;
     VECTOR_FOREACH(sample, &profile->samples) {
-        const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
+        const char *process = sample_comm(profile, sample);
         uint64_t seed = text_hash(process, 0), number = 0;
         for (uint32_t at = functions_self_stack(functions, sample); at && !number;
              at = stacks[at].parent) {
@@ -215,7 +215,7 @@ static void add_stacks(changes *list, struct table *known, const struct function
             hash_pair(of_stack[stack->parent], of_function[functions->of_frame[stack->frame]]);
     }
     VECTOR_FOREACH(sample, &profile->samples) {
-        const char *process = profile_string(profile, profile->threads.items[sample->thread].comm);
+        const char *process = sample_comm(profile, sample);
         uint64_t key = text_hash(process, hash_pair(of_stack[sample->stack], sample->reason));
         struct change fresh = {process, .sample = sample, .side = side};
         VECTOR_FOR_KEY(list, known, key, fresh)->weights[side] += sample->total;

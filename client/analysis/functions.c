@@ -1,9 +1,5 @@
 #include "client/analysis/functions.h"
 
-#include <string.h>
-
-#include "base/table.h"
-
 #define WAIT_NAME_SIZE 24
 #define PREFETCH_DISTANCE 8
 

@@ -3,7 +3,7 @@
  * as in folded text. All borrow from the profile. */
 #pragma once
 
-#include "profile/profile.h"
+#include "client/analysis/weights.h"
 
 struct function {
     const char *name;

@@ -1,7 +1,5 @@
 #include "client/analysis/groups.h"
 
-#include "profile/selection.h"
-
 void hottest_add(struct hottest_functions *hottest_of, uint32_t owner, uint32_t function,
                  uint64_t weight) {
     if (!weight)
@@ -29,8 +27,7 @@ static uint32_t find_group(struct groups *groups, struct table *by_text,
                            const struct profile *profile, const struct grouping *by,
                            const struct sample *sample) {
     struct label_text texts[LABEL_COUNT];
-    const char *labels[LABEL_COUNT] = {
-        profile_string(profile, profile->threads.items[sample->thread].comm)};
+    const char *labels[LABEL_COUNT] = {sample_comm(profile, sample)};
     for (size_t i = 0; i < by->count; i++) {
         texts[i] = label_text(profile, sample, by->labels[i]);
         labels[i] = texts[i].text;

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "client/analysis/functions.h"
-#include "client/analysis/weights.h"
 #include "profile/estimates.h"
-#include "profile/folded.h"
 
 /* Finds the heaviest function of each of many owners, which are small numbers. */
 struct hottest_functions {

@@ -97,7 +97,7 @@ static void spread(struct series *series, const struct answer *answer, struct sp
     }
 }
 
-struct series *series_new(const struct answer *answer, const struct query *query, int64_t step_ns) {
+struct series *series_new(const struct answer *answer, int64_t step_ns) {
     const struct profile *profile = answer->profile;
     struct series *series = NEW(struct series);
     struct span extent = series_extent(answer);
@@ -108,7 +108,7 @@ struct series *series_new(const struct answer *answer, const struct query *query
         VECTOR_PUSH(&series->steps, (struct step){.recorded_ns = recorded_in(answer, span)});
     } while (series_span(series, 0, series->steps.count - 1).end_ns < extent.end_ns);
 
-    series->groups = groups_new(profile, &query->by);
+    series->groups = groups_new(profile, &answer->query.by);
     series->ranked = groups_rank(series->groups);
     size_t named = MIN(series->groups->list.count, SERIES_GROUPS);
     AUTO_FREE struct step *of_span = xcalloc(profile->spans.count, sizeof(*of_span));
@@ -179,7 +179,7 @@ static uint32_t find_rising_group(const struct series *series, const struct answ
 }
 
 static void explain_peak(const struct series *series, const struct answer *answer,
-                         const struct query *query, struct peak *peak) {
+                         struct peak *peak) {
     struct span range = series_span(series, peak->first, peak->last);
     AUTO_COVERAGE coverage = {0};
     unsigned detail = (answer->detail | DETAIL_STACKS) & ~(answer->timed ? DETAIL_SPANS : 0);
@@ -187,12 +187,13 @@ static void explain_peak(const struct series *series, const struct answer *answe
     if (answer->timed)
         range = (struct span){MAX(range.start_ns, answer->covered.start_ns),
                               MIN(range.end_ns, answer->covered.end_ns)};
-    AUTO(profile) *profile = snapshot_read(answer->snapshot, query, range, detail, &coverage);
+    AUTO(profile) *profile =
+        snapshot_read(answer->snapshot, &answer->query, range, detail, &coverage);
     peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
     uint32_t rising = find_rising_group(series, answer, peak->span, &peak->group_share);
     peak->group = xstrdup(series->groups->list.items[rising].name);
 
-    AUTO(groups) *groups = groups_new(profile, &query->by);
+    AUTO(groups) *groups = groups_new(profile, &answer->query.by);
     AUTO(functions) *functions = functions_new(profile);
     CLEANUP(hottest_clear) struct hottest_functions hottest_of = {0};
     double all = 0;
@@ -231,8 +232,7 @@ static struct peak take_peak(double *rates, size_t count, double usual) {
     return peak;
 }
 
-void series_find_peaks(struct series *series, const struct answer *answer,
-                       const struct query *query, size_t count) {
+void series_find_peaks(struct series *series, const struct answer *answer, size_t count) {
     AUTO_FREE double *rates = xcalloc(series->steps.count, sizeof(*rates));
     AUTO_VECTOR numbers recorded = {0};
     for (size_t i = 0; i < series->steps.count; i++) {
@@ -248,6 +248,6 @@ void series_find_peaks(struct series *series, const struct answer *answer,
         if (highest <= (series->peaks.count ? PEAK_FACTOR * usual : 0))
             break;
         VECTOR_PUSH(&series->peaks, take_peak(rates, series->steps.count, usual));
-        explain_peak(series, answer, query, &series->peaks.items[series->peaks.count - 1]);
+        explain_peak(series, answer, &series->peaks.items[series->peaks.count - 1]);
     }
 }

@@ -38,13 +38,12 @@ struct span series_extent(const struct answer *answer);
 int64_t series_choose_step(const struct answer *answer, size_t count);
 
 /* The answer has DETAIL_SPANS and some span. */
-struct series *series_new(const struct answer *answer, const struct query *query, int64_t step_ns);
+struct series *series_new(const struct answer *answer, int64_t step_ns);
 void series_free(struct series *series);
 DEFINE_AUTO(series)
 
 /* Find up to `count` peaks, and read what led in each from the answer's snapshot. */
-void series_find_peaks(struct series *series, const struct answer *answer,
-                       const struct query *query, size_t count);
+void series_find_peaks(struct series *series, const struct answer *answer, size_t count);
 
 /* Whether enough of the step was recorded for its rate to mean something. */
 bool step_is_recorded(const struct series *series, const struct step *step);

@@ -88,7 +88,7 @@ static bool selects_stacks(const struct query *query) {
     return query_filters(query) & (FILTERS_SAMPLE | FILTERS_FRAME);
 }
 
-struct top *top_new(const struct answer *answer, const struct query *query, enum label label) {
+struct top *top_new(const struct answer *answer, enum label label) {
     const struct profile *profile = answer->profile;
     struct top *top = NEW(struct top);
     *top = (struct top){answer, label, .functions = functions_new(profile)};
@@ -108,7 +108,7 @@ struct top *top_new(const struct answer *answer, const struct query *query, enum
     for (size_t i = 0; i < top->rows.count; i++)
         top->rows.items[i].hottest = hottest_get(&builder.hottest_of, i);
     /* Counters have no stacks, so a filter on stacks can only choose among the rows. */
-    VECTOR_RETAIN(row, &top->rows, row->selected || !selects_stacks(query));
+    VECTOR_RETAIN(row, &top->rows, row->selected || !selects_stacks(&answer->query));
     return top;
 }
 

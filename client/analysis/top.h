@@ -39,7 +39,7 @@ struct top {
 };
 
 /* `label` is one that a thread has. */
-struct top *top_new(const struct answer *answer, const struct query *query, enum label label);
+struct top *top_new(const struct answer *answer, enum label label);
 void top_free(struct top *top);
 DEFINE_AUTO(top)
 

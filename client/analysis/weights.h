@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "base/table.h"
-#include "base/vector.h"
+#include "profile/profile.h"
 
 static inline void weights_add(struct table *weights, uint64_t key, uint64_t weight) {
     if (weight)
@@ -47,6 +47,18 @@ static inline uint64_t text_hash(const char *text, uint64_t seed) {
     return XXH3_64bits_withSeed(text, strlen(text), seed);
 }
 
-static inline double percent_of(double part, double whole) {
+static inline double percent_of_real(double part, double whole) {
     return whole > 0 ? 100 * part / whole : 0;
+}
+
+static inline double percent_of(uint64_t part, uint64_t whole) {
+    return percent_of_real((double)part, (double)whole);
+}
+
+static inline uint32_t sample_tid(const struct profile *profile, const struct sample *sample) {
+    return profile->threads.items[sample->thread].tid;
+}
+
+static inline const char *sample_comm(const struct profile *profile, const struct sample *sample) {
+    return profile_string(profile, profile->threads.items[sample->thread].comm);
 }

@@ -171,11 +171,12 @@ static int finish_kind(struct query *query) {
         of_waits |= label_table[query->by.labels[i]].of_waits;
     for (enum label label = 0; label < LABEL_COUNT; label++)
         of_waits |= label_table[label].of_waits && query->filters.lists[label].count;
-    if (of_waits && !query->kind_given && !query->source.inputs.count)
+    query->any_kind = !query->kind_given && query->source.inputs.count;
+    if (of_waits && !query->kind_given && !query->any_kind)
         query->parts = 1U << KIND_OFFCPU;
     if (query->filters.reasons && query->kind_given && !(query->parts & 1U << KIND_OFFCPU))
         return log_refusal(-EINVAL, "--reason selects waits: use --kind offcpu, not %s",
-                           query_kind_name(query));
+                           kind_of_parts(query->parts)->name);
     return 0;
 }
 

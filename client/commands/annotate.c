@@ -1,10 +1,9 @@
-#include <string.h>
 
+#include "client/render/annotate.h"
 #include "base/log.h"
 #include "client/analysis/weights.h"
 #include "client/commands/command.h"
 #include "client/debuginfo/debuginfo.h"
-#include "client/render/annotate.h"
 #include "client/render/describe.h"
 
 #define CONTEXT_UNSET UINT64_MAX
@@ -56,7 +55,7 @@ static void describe_others(const struct answer *answer, const function_matches 
         log_info("also %s in %s%s%.8s, with %.1f%%", profile_string(profile, found->items[i].name),
                  profile_string(profile, module->path), module->build_id ? ", build " : "",
                  profile_string(profile, module->build_id),
-                 percent_of((double)found->items[i].total, (double)answer->total));
+                 percent_of(found->items[i].total, answer->total));
     }
     if (found->count > 1)
         log_info("this is the heaviest of %zu; choose by the whole name, --module or --comm",
@@ -84,7 +83,7 @@ static void describe_no_lines(const struct answer *answer, const struct function
 static bool annotation_fill(struct annotation *annotation, const struct search *search) {
     const struct profile *profile = annotation->answer->profile;
     const struct function_match *match = annotation->match;
-    bool json = annotation->query->json, has_lines = false;
+    bool json = annotation->answer->query.json, has_lines = false;
     AUTO_VECTOR struct code_weights weights = code_weigh(profile, match, CODE_LINE);
     VECTOR_FOREACH(code, &weights.list)
         has_lines |= code->line != 0;
@@ -126,7 +125,7 @@ static int annotate_run(const struct query *query) {
     else
         matches_look_up(answer->profile, search, function_pattern, &found);
 
-    struct annotation annotation = {answer, query, .match = found.count ? found.items : NULL};
+    struct annotation annotation = {answer, .match = found.count ? found.items : NULL};
     bool lacks_lines = annotation.match && !annotation_fill(&annotation, search);
     if (query->json)
         annotation_print_json(&annotation);
@@ -142,8 +141,8 @@ static int annotate_run(const struct query *query) {
         describe_no_lines(answer, annotation.match);
     if (annotation.match)
         describe_others(answer, &found);
-    reading.debuginfo = true; /* they have been looked for, so do not advise --debuginfo */
-    (found.count ? describe_basis : answer_describe)(answer, &reading);
+    answer->query.debuginfo = true; /* they have been looked for, so do not advise --debuginfo */
+    (found.count ? describe_basis : answer_describe)(answer);
     return 0;
 }
 

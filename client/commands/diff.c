@@ -73,17 +73,17 @@ static const char *baseline_parse(struct baseline *baseline) {
     return "not a duration such as 1h, a range such as 13:00..13:05, or a file that exists";
 }
 
-static int draw(const struct comparison *comparison, const struct query *query) {
+static int draw(const struct comparison *comparison) {
     const struct answer *before = comparison->sides[BEFORE].answer;
     const struct answer *after = comparison->sides[AFTER].answer;
     AUTO_FREE char *subtitle = xasprintf(
         "%s, against %s",
-        after->timed ? span_full_text(after->covered).text : query->source.inputs.items[0],
+        after->timed ? span_full_text(after->covered).text : after->query.source.inputs.items[0],
         before->timed ? span_full_text(before->covered).text : against);
     struct flame_options drawing = {
         .subtitle = subtitle,
-        .kinds = after->timed || query->kind_given ? query->parts : PARTS_OF_KINDS,
-        .by = query->by,
+        .kinds = after->timed || after->query.kind_given ? after->query.parts : PARTS_OF_KINDS,
+        .by = after->query.by,
         .counts = !after->timed,
         .reverse = reverse,
         .icicle = icicle,
@@ -96,24 +96,23 @@ static int draw(const struct comparison *comparison, const struct query *query) 
     return output_close(output, out);
 }
 
-static int show(const struct answer *before, const struct answer *after,
-                const struct query *query) {
+static int show(const struct answer *before, const struct answer *after) {
     AUTO(comparison) *comparison = comparison_new(before, after);
     if (comparison->sides[BEFORE].exposure <= 0 || comparison->sides[AFTER].exposure <= 0) {
-        if (query->json)
-            diff_print_json(comparison, NULL, query);
+        if (after->query.json)
+            diff_print_json(comparison, NULL);
         log_info("nothing to compare, since one side is empty");
         return 0;
     }
     if (comparison->shares)
         log_info("text has no duration, so shares of the total are compared, not rates");
     if (output)
-        return draw(comparison, query);
+        return draw(comparison);
     if (folded)
-        return comparison_print_folded(comparison, &query->by);
-    struct diff_options wanted = {sort.index == SORT_TOTAL, all, limit_rows(limit, query)};
-    CLEANUP(diff_clear) struct diff diff = diff_of(comparison, &query->by, &wanted);
-    (query->json ? diff_print_json : diff_print)(comparison, &diff, query);
+        return comparison_print_folded(comparison, &after->query.by);
+    struct diff_options wanted = {sort.index == SORT_TOTAL, all, limit_rows(limit, &after->query)};
+    CLEANUP(diff_clear) struct diff diff = diff_of(comparison, &after->query.by, &wanted);
+    (after->query.json ? diff_print_json : diff_print)(comparison, &diff);
     return 0;
 }
 
@@ -154,10 +153,10 @@ static int diff_run(const struct query *query) {
             .until_ns = MAX(after->asked.end_ns - baseline.shift_ns, 2),
         };
     struct query earlier = QUERY_WITH(query, .source = &baseline.source, .range = &baseline.range);
-    error = answer_load(&earlier, DETAIL_STACKS, &before) ?: show(before, after, query);
+    error = answer_load(&earlier, DETAIL_STACKS, &before) ?: show(before, after);
     if (error < 0)
         return error;
-    answer_describe(after, query);
+    answer_describe(after);
     describe_baseline(before, after, &baseline);
     return 0;
 }

@@ -47,30 +47,29 @@ static int format_choose(void) {
     return 0;
 }
 
-static void pprof_export(const struct answer *answer, const struct query *query, FILE *out) {
+static void pprof_export(const struct answer *answer, FILE *out) {
     const struct profile *profile = answer->profile;
-    struct pprof_options options = {.kinds = query->parts,
+    struct pprof_options options = {.kinds = answer->query.parts,
                                     .unitless = !answer->timed,
                                     .time = answer->covered,
-                                    .by = query->by};
+                                    .by = answer->query.by};
     AUTO_BUFFER bytes = {0};
     pprof_encode(profile, profile->samples.items, profile->samples.count, &options, &bytes);
     fwrite(bytes.bytes, 1, bytes.size, out);
 }
 
-static void speedscope_export(const struct answer *answer, const struct query *query, FILE *out) {
-    AUTO(profile) *folded =
-        profile_fold(answer->profile, &(struct fold_options){.by = query->by, .wakers = wakers});
-    AUTO_FREE char *title = answer->covered.end_ns
-                                ? xasprintf("%s, %s to %s", query_kind_name(query),
-                                            time_iso_text(answer->covered.start_ns).text,
-                                            time_iso_text(answer->covered.end_ns).text)
-                            : answer->timed ? xstrdup("nothing recorded")
-                                            : xstrdup(basename(query->source.inputs.items[0]));
+static void speedscope_export(const struct answer *answer, FILE *out) {
+    AUTO(profile) *folded = profile_fold(
+        answer->profile, &(struct fold_options){.by = answer->query.by, .wakers = wakers});
+    AUTO_FREE char *title =
+        answer->covered.end_ns ? xasprintf("%s, %s to %s", answer_kind(answer)->name,
+                                           time_iso_text(answer->covered.start_ns).text,
+                                           time_iso_text(answer->covered.end_ns).text)
+        : answer->timed        ? xstrdup("nothing recorded")
+                               : xstrdup(basename(answer->query.source.inputs.items[0]));
     /* A file's name need not be UTF-8. */
     const char *safe_title = profile_string(folded, profile_add_string(folded, title));
-    speedscope_write(folded, safe_title, answer_is_time(answer, query) ? "microseconds" : "none",
-                     out);
+    speedscope_write(folded, safe_title, answer_is_time(answer) ? "microseconds" : "none", out);
 }
 
 static int export_run(const struct query *query) {
@@ -90,10 +89,10 @@ static int export_run(const struct query *query) {
     r = output_open(output, &out);
     if (r < 0)
         return r;
-    (format.index == FORMAT_PPROF ? pprof_export : speedscope_export)(answer, query, out);
+    (format.index == FORMAT_PPROF ? pprof_export : speedscope_export)(answer, out);
     r = output_close(output, out);
     if (r == 0)
-        answer_describe(answer, query);
+        answer_describe(answer);
     return r;
 }
 

@@ -46,7 +46,7 @@ static int format_choose(void) {
 /* Of a text file, the kinds that it has, unless --kind names one. */
 static unsigned kinds_shown(const struct answer *answer, const struct query *query) {
     unsigned held = 0;
-    if (!answer->timed && !query->kind_given)
+    if (query->any_kind)
         VECTOR_FOREACH(sample, &answer->profile->samples)
             held |= 1U << sample->kind;
     return held & PARTS_WALL ?: held ?: query->parts & PARTS_OF_KINDS;
@@ -72,7 +72,7 @@ static void selection_print(FILE *text, const struct selection *filters) {
 }
 
 /* A graph outlives the day and the terminal that it was made in, so it says what it shows. */
-static char *subtitle_make(const struct answer *answer, const struct query *query) {
+static char *subtitle_make(const struct answer *answer) {
     char *subtitle = NULL;
     size_t size;
     FILE *text = open_memstream(&subtitle, &size);
@@ -86,10 +86,10 @@ static char *subtitle_make(const struct answer *answer, const struct query *quer
     } else if (answer->timed) {
         fputs("Nothing was recorded in this range", text);
     }
-    VECTOR_FOREACH(path, &query->source.inputs)
-        fprintf(text, "%s%s", path == query->source.inputs.items ? "" : ", ",
+    VECTOR_FOREACH(path, &answer->query.source.inputs)
+        fprintf(text, "%s%s", path == answer->query.source.inputs.items ? "" : ", ",
                 strcmp(*path, "-") == 0 ? "standard input" : basename(*path));
-    selection_print(text, &query->filters);
+    selection_print(text, &answer->query.filters);
     fclose(text);
     return subtitle;
 }
@@ -107,6 +107,7 @@ static int graph_write(const struct profile *profile, enum format chosen) {
 static void shown_describe(const struct answer *answer, const struct query *query) {
     struct profile profile = *answer->profile;
     struct answer shown = *answer;
+    shown.query = *query;
     shown.profile = &profile;
     shown.total = 0;
     profile.samples = (typeof(profile.samples)){0};
@@ -116,7 +117,7 @@ static void shown_describe(const struct answer *answer, const struct query *quer
             VECTOR_PUSH(&profile.samples, *sample);
             shown.total += sample->total;
         }
-    answer_describe(&shown, query);
+    answer_describe(&shown);
     VECTOR_FREE(&profile.samples);
 }
 
@@ -136,7 +137,7 @@ static int flame_run(const struct query *query) {
     if (error < 0)
         return error;
 
-    AUTO_FREE char *subtitle = subtitle_make(answer, &held);
+    AUTO_FREE char *subtitle = subtitle_make(answer);
     options.subtitle = subtitle;
     options.kinds = kinds_shown(answer, query);
     options.by = query->by;

@@ -15,7 +15,7 @@ static const struct option_spec options[] = {
 };
 
 static int folded_run(const struct query *asked) {
-    bool of_waits = wakers && !asked->kind_given && !asked->source.inputs.count;
+    bool of_waits = wakers && !asked->kind_given && !asked->any_kind;
     struct query query = QUERY_WITH(asked, .parts = of_waits ? 1U << KIND_OFFCPU : 0);
     const char *counted = kind_of_parts(query.parts)->unit;
     if (unit.index == COUNT_MS && counted)
@@ -30,7 +30,7 @@ static int folded_run(const struct query *asked) {
     error = folded_print(answer->profile, &fold, stdout);
     if (error < 0)
         return log_errno(error, "cannot write the output");
-    answer_describe(answer, &query);
+    answer_describe(answer);
     return 0;
 }
 

@@ -18,33 +18,31 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static void report_functions(const struct answer *answer, const struct query *query,
-                             const struct functions *functions) {
+static void report_functions(const struct answer *answer, const struct functions *functions) {
     AUTO_VECTOR function_weights rows = {0};
     functions_weigh(functions, &rows);
     size_t count = rows.count;
-    function_weights_rank(functions, &rows, sort.index == SORT_TOTAL, limit_rows(limit, query));
-    report_print_functions(answer, query, functions, &rows, sort.index == SORT_TOTAL);
+    function_weights_rank(functions, &rows, sort.index == SORT_TOTAL,
+                          limit_rows(limit, &answer->query));
+    report_print_functions(answer, functions, &rows, sort.index == SORT_TOTAL);
     if (limit == LIMIT_UNSET)
         describe_limit(rows.count, count, "functions");
 }
 
-static void report_tree(const struct answer *answer, const struct query *query,
-                        const struct functions *functions) {
+static void report_tree(const struct answer *answer, const struct functions *functions) {
     AUTO(call_tree) *tree =
         call_tree_new(functions, callers ?: callees, callers ? CALLERS : CALLEES);
-    double min_share = limit == LIMIT_UNSET && !query->json ? TREE_MIN_SHARE : 0;
-    report_print_calls(answer, query, tree, min_share, limit == LIMIT_UNSET ? 0 : limit);
+    double min_share = limit == LIMIT_UNSET && !answer->query.json ? TREE_MIN_SHARE : 0;
+    report_print_calls(answer, tree, min_share, limit == LIMIT_UNSET ? 0 : limit);
     if (!tree->nodes.items[0].total && answer->total)
         describe_missing_function(answer->profile, callers ?: callees);
 }
 
-static void report_groups(const struct answer *answer, const struct query *query,
-                          const struct functions *functions) {
-    AUTO(groups) *groups = groups_new(answer->profile, &query->by);
+static void report_groups(const struct answer *answer, const struct functions *functions) {
+    AUTO(groups) *groups = groups_new(answer->profile, &answer->query.by);
     groups_find_hottest(groups, functions);
-    size_t rows = MIN(limit_rows(limit, query) ?: SIZE_MAX, groups->list.count);
-    report_print_groups(answer, query, functions, groups, rows);
+    size_t rows = MIN(limit_rows(limit, &answer->query) ?: SIZE_MAX, groups->list.count);
+    report_print_groups(answer, functions, groups, rows);
     if (limit == LIMIT_UNSET)
         describe_limit(rows, groups->list.count, "groups");
 }
@@ -60,12 +58,12 @@ static int report_run(const struct query *query) {
 
     AUTO(functions) *functions = functions_new(answer->profile);
     if (callers || callees)
-        report_tree(answer, query, functions);
+        report_tree(answer, functions);
     else if (query->by.count)
-        report_groups(answer, query, functions);
+        report_groups(answer, functions);
     else
-        report_functions(answer, query, functions);
-    answer_describe(answer, query);
+        report_functions(answer, functions);
+    answer_describe(answer);
     return 0;
 }
 

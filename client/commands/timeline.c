@@ -16,18 +16,18 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static int show(const struct answer *answer, const struct query *query) {
+static int show(const struct answer *answer) {
     struct span extent = series_extent(answer);
     int64_t length_ns = extent.end_ns - extent.start_ns;
     if (step_ns && length_ns / step_ns > STEPS_MAX)
         return log_refusal(ERROR_USAGE, "--step %s: more than %d steps in this range",
                            duration_text(step_ns).text, STEPS_MAX);
-    size_t room = query->json ? JSON_STEPS : chart_columns();
-    AUTO(series) *series = series_new(answer, query, step_ns ?: series_choose_step(answer, room));
-    series_find_peaks(series, answer, query, peaks);
+    size_t room = answer->query.json ? JSON_STEPS : chart_columns();
+    AUTO(series) *series = series_new(answer, step_ns ?: series_choose_step(answer, room));
+    series_find_peaks(series, answer, peaks);
     if (length_ns == 0)
         log_info("folded text has no times, so all of it is shown as one second");
-    (query->json ? series_print_json : chart_print)(series, answer, query);
+    (answer->query.json ? series_print_json : chart_print)(series, answer);
     return 0;
 }
 
@@ -37,11 +37,11 @@ static int timeline_run(const struct query *query) {
     AUTO(answer) *answer = NULL;
     int error = answer_load(query, DETAIL_SPANS, &answer);
     if (error == 0 && answer->total)
-        error = show(answer, query);
+        error = show(answer);
     else if (error == 0 && query->json)
-        series_print_json(&(struct series){0}, answer, query);
+        series_print_json(&(struct series){0}, answer);
     if (error == 0)
-        answer_describe(answer, query);
+        answer_describe(answer);
     return error;
 }
 

@@ -27,25 +27,25 @@ static int print_once(const struct query *asked, enum label label, enum top_orde
     int error = answer_load(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
     if (error < 0)
         return error;
-    AUTO(top) *top = top_new(answer, &query, label);
+    AUTO(top) *top = top_new(answer, label);
     top_sort(top, order);
     size_t count = top->rows.count;
     top->rows.count = MIN(count, limit_rows(limit, &query) ?: count);
 
     if (query.json) {
-        AUTO_JSON *root = top_json(top, &query);
+        AUTO_JSON *root = top_json(top);
         json_print(root);
     } else if (count) {
         AUTO_FREE char *host =
             text_fit(host_phrase(answer, terminal_width()).text, terminal_width());
         if (*host)
             printf("%s\n\n", host);
-        AUTO(grid) *grid = top_table(top, &query);
+        AUTO(grid) *grid = top_table(top);
         grid_print(grid);
         if (limit == LIMIT_UNSET)
             describe_limit(top->rows.count, count, "rows");
     }
-    answer_describe(answer, &query);
+    answer_describe(answer);
     return 0;
 }
 

@@ -10,14 +10,13 @@ static const struct option_spec options[] = {
 };
 
 /* The range of the same length just before, if the source has any of it. */
-static int load_before(const struct answer *answer, const struct query *query,
-                       struct answer **ret) {
+static int load_before(const struct answer *answer, struct answer **ret) {
     struct span covered = answer->covered;
     if (!covered.end_ns || answer->snapshot->held.start_ns >= covered.start_ns)
         return 0;
     struct range range = {.until_ns = covered.start_ns,
                           .last_ns = covered.end_ns - covered.start_ns};
-    struct query before = QUERY_WITH(query, .range = &range);
+    struct query before = QUERY_WITH(&answer->query, .range = &range);
     return answer_load_counted(&before, DETAIL_STACKS, ret);
 }
 
@@ -26,15 +25,15 @@ static int why_run(const struct query *asked) {
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
     int error = answer_load_counted(&query, WHY_DETAIL, &answer);
-    if (error < 0 || (error = load_before(answer, &query, &before)) < 0)
+    if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 
-    AUTO(why) *why = why_new(answer, before, &query, limit);
+    AUTO(why) *why = why_new(answer, before, limit);
     if (query.json)
-        why_print_json(why, answer, &query);
+        why_print_json(why, answer);
     else
         why_print(why, answer->covered);
-    answer_describe(answer, &query);
+    answer_describe(answer);
     return 0;
 }
 

@@ -97,7 +97,7 @@ static struct sort_key *sort_keys_new(const struct profile *profile) {
     struct sort_key *keys = xcalloc(profile->samples.count, sizeof(*keys));
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        const char *comm = profile_string(profile, profile->threads.items[sample->thread].comm);
+        const char *comm = sample_comm(profile, sample);
         keys[i] = (struct sort_key){
             .series = text_hash(service_of(profile, sample), sample->kind),
             .stack = text_hash(comm, hashes[sample->stack] + sample->reason),

@@ -4,6 +4,7 @@
 static int load(const struct query *query, unsigned detail, unsigned more_parts,
                 struct answer **ret) {
     AUTO(answer) *answer = NEW(struct answer);
+    answer->query = *query;
     answer->detail = detail | grouping_detail(&query->by);
     struct query opened = QUERY_WITH(query, .more_parts = more_parts);
     int error = snapshot_open(&opened, answer->detail, &answer->snapshot);
@@ -25,14 +26,14 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
     return load(query, detail, 0, ret);
 }
 
-static void bound_wait_counts(struct answer *answer, const struct query *query) {
+static void bound_wait_counts(struct answer *answer) {
     bool estimated = false;
     VECTOR_FOREACH(sample, &answer->profile->samples)
         estimated |= sample->count_variance != 0;
     if (!estimated)
         return;
-    struct query threads = QUERY_WITH(query, .parts = PART_COUNTERS, .drop_filters = FILTERS_STACK,
-                                      .drop_debuginfo = true);
+    struct query threads = QUERY_WITH(&answer->query, .parts = PART_COUNTERS,
+                                      .drop_filters = FILTERS_STACK, .drop_debuginfo = true);
     AUTO_COVERAGE coverage = {0};
     AUTO(profile) *counters = snapshot_read(answer->snapshot, &threads, answer->covered,
                                             answer->detail & DETAIL_THREADS, &coverage);
@@ -46,7 +47,7 @@ int answer_load_counted(const struct query *query, unsigned detail, struct answe
     bool waits = query->parts & 1U << KIND_OFFCPU;
     int error = load(query, detail, waits ? PART_COUNTERS : 0, ret);
     if (error == 0)
-        bound_wait_counts(*ret, query);
+        bound_wait_counts(*ret);
     return error;
 }
 
@@ -59,6 +60,6 @@ void answer_free(struct answer *answer) {
     free(answer);
 }
 
-bool answer_is_time(const struct answer *answer, const struct query *query) {
-    return answer->timed && !kind_of_parts(query->parts)->unit;
+bool answer_is_time(const struct answer *answer) {
+    return answer->timed && !answer_kind(answer)->unit;
 }

@@ -6,6 +6,7 @@
 #include "profile/estimates.h"
 
 struct answer {
+    struct query query; /* a copy, which borrows what the original did */
     /* Only what was selected, merged over the sources. With --by, its stacks are unchanged. */
     struct profile *profile;
     uint64_t total; /* of all samples */
@@ -27,8 +28,12 @@ int answer_load_counted(const struct query *query, unsigned detail, struct answe
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 
+static inline const struct kind_info *answer_kind(const struct answer *answer) {
+    return kind_of_parts(answer->query.parts);
+}
+
 /* Whether its weights are microseconds, and not faults or the counts of an --input. */
-bool answer_is_time(const struct answer *answer, const struct query *query);
+bool answer_is_time(const struct answer *answer);
 
 /* Never for --input, which does not say how many samples its counts rest on. */
 static inline bool answer_has_few_samples(const struct answer *answer,

@@ -1,9 +1,5 @@
 #include "client/query/query.h"
 
-const char *query_kind_name(const struct query *query) {
-    return kind_of_parts(query->parts)->name;
-}
-
 static enum filter_group group_of(enum label label) {
     return label < THREAD_LABEL_COUNT ? FILTERS_THREAD : FILTERS_SAMPLE;
 }
@@ -32,8 +28,6 @@ static void filters_drop(struct selection *filters, unsigned groups) {
 struct query query_derive(const struct query *query, const struct query_change *change) {
     struct query derived = *query;
     derived.source = *(change->source ?: &query->source);
-    /* A text file that stands in for a recording is read for the recording's kind alone. */
-    derived.kind_given |= derived.source.inputs.count && !query->source.inputs.count;
     derived.range = *(change->range ?: &query->range);
     derived.parts = (change->parts ?: query->parts) | change->more_parts;
     derived.debuginfo &= !change->drop_debuginfo;
@@ -51,8 +45,7 @@ struct selection query_selection(const struct query *query, struct span range, u
     struct selection selection = query->filters;
     selection.since_ns = range.start_ns;
     selection.until_ns = range.end_ns;
-    /* The default kind must not hide the other kinds that a text file has. */
-    selection.parts = query->source.inputs.count && !query->kind_given ? PARTS_ALL : query->parts;
+    selection.parts = query->any_kind && query->source.inputs.count ? PARTS_ALL : query->parts;
     selection.detail = detail;
     return selection;
 }

@@ -33,15 +33,13 @@ struct query {
     struct range range;
     unsigned parts; /* 1 << kind for each kind, and PART_COUNTERS */
     bool kind_given;
+    bool any_kind; /* --input without --kind: the default kind must not hide what the text has */
     struct selection filters; /* only its filters count; derived queries borrow them */
     struct grouping by;
     bool debuginfo;
     string_list debug_dirs;
     bool json;
 };
-
-/* As --kind takes it. */
-const char *query_kind_name(const struct query *query);
 
 enum filter_group {
     FILTERS_THREAD = 1 << 0, /* --pid, --comm, --unit and the like */

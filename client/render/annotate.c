@@ -1,7 +1,6 @@
 #include "client/render/annotate.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "client/render/tables.h"
 
@@ -17,7 +16,7 @@ static const struct module *module_of(const struct annotation *annotation) {
 }
 
 static double share_of(const struct annotation *annotation, uint64_t weight) {
-    return percent_of((double)weight, (double)annotation->match->total);
+    return percent_of(weight, annotation->match->total);
 }
 
 static void share_add(struct grid *grid, const struct annotation *annotation, uint64_t weight) {
@@ -36,7 +35,7 @@ static struct grid *table_new(const struct annotation *annotation, struct shape 
     const struct column columns[] = {
         {"TOTAL", .right = true},
         {"SELF", .right = true},
-        {weight_title(annotation->answer, annotation->query), .right = true, .drop = 1},
+        {weight_title(annotation->answer), .right = true, .drop = 1},
         {"", .drop = 3},
     };
     struct grid *grid = grid_new(columns, LENGTH(columns));
@@ -62,10 +61,8 @@ static void row_add(struct grid *grid, const struct annotation *annotation, stru
     share_add(grid, annotation, code->total);
     share_add(grid, annotation, code->self);
     grid_add(grid, STYLE_PLAIN, "%s",
-             code->total
-                 ? answer_weight_text(annotation->answer, annotation->query, code->total).text
-                 : "");
-    grid_add(grid, kind_style(annotation->query), "%s", bar_text(percent / 100, BAR_WIDTH).text);
+             code->total ? answer_weight_text(annotation->answer, code->total).text : "");
+    grid_add(grid, kind_style(annotation->answer), "%s", bar_text(percent / 100, BAR_WIDTH).text);
     if (shape.addresses)
         grid_add(grid, STYLE_DIM, "%" PRIx64, code->address);
     if (shape.lines && code->line)
@@ -92,22 +89,16 @@ static void rows_print(const struct annotation *annotation, const struct listing
     grid_print(grid);
 }
 
-static void heading_print(enum style style, const char *text) {
-    AUTO_FREE char *safe = text_fit(text, TERMINAL_UNLIMITED);
-    style_printf(style, "%s", safe);
-}
-
 void annotation_print(const struct annotation *annotation) {
     const struct answer *answer = annotation->answer;
     const struct function_match *match = annotation->match;
-    heading_print(STYLE_BOLD, profile_string(answer->profile, match->name));
+    style_print_name(STYLE_BOLD, profile_string(answer->profile, match->name));
     if (module_of(annotation)->path) {
         printf(" in ");
-        heading_print(STYLE_PLAIN, string_or_null(annotation, module_of(annotation)->path));
+        style_print_name(STYLE_PLAIN, string_or_null(annotation, module_of(annotation)->path));
     }
-    printf(": %s, %.1f%% of the selection\n",
-           answer_weight_text(answer, annotation->query, match->total).text,
-           percent_of((double)match->total, (double)answer->total));
+    printf(": %s, %.1f%% of the selection\n", answer_weight_text(answer, match->total).text,
+           percent_of(match->total, answer->total));
 
     const listing *lines = &annotation->lines, *instructions = &annotation->instructions;
     for (size_t first = 0, end = 0; first < lines->count; first = end) {
@@ -115,7 +106,7 @@ void annotation_print(const struct annotation *annotation) {
         while (end < lines->count && lines->items[end].code.file == file)
             end++;
         putchar('\n');
-        heading_print(STYLE_BOLD, string_or_null(annotation, file) ?: "(in no known file)");
+        style_print_name(STYLE_BOLD, string_or_null(annotation, file) ?: "(in no known file)");
         putchar('\n');
         rows_print(annotation, &lines->items[first], &lines->items[end]);
     }
@@ -144,7 +135,7 @@ static void json_add_rows(struct json_object *list, const struct annotation *ann
 }
 
 void annotation_print_json(const struct annotation *annotation) {
-    AUTO_JSON *root = answer_json(annotation->answer, annotation->query);
+    AUTO_JSON *root = answer_json(annotation->answer);
     const struct function_match *match = annotation->match;
     struct json_object *function =
         json_add(root, "function", match ? json_object_new_object() : NULL);

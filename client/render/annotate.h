@@ -6,7 +6,6 @@
 
 struct annotation {
     const struct answer *answer;
-    const struct query *query;
     const struct function_match *match;
     uint64_t self;
     listing lines, instructions;

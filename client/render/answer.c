@@ -8,9 +8,8 @@ struct unit_text microseconds_text(uint64_t us) {
     return duration_text((int64_t)MIN(us, INT64_MAX / NS_PER_US / 2) * NS_PER_US);
 }
 
-struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
-                                    uint64_t weight) {
-    if (answer_is_time(answer, query))
+struct unit_text answer_weight_text(const struct answer *answer, uint64_t weight) {
+    if (answer_is_time(answer))
         return microseconds_text(weight);
     struct unit_text out;
     snprintf(out.text, sizeof(out.text), "%" PRIu64, weight);
@@ -30,14 +29,14 @@ void json_add_span(struct json_object *object, struct span span) {
     json_add(object, "end_ns", span.end_ns ? json_object_new_int64(span.end_ns) : NULL);
 }
 
-struct json_object *answer_json(const struct answer *answer, const struct query *query) {
+struct json_object *answer_json(const struct answer *answer) {
     struct json_object *root = json_object_new_object();
     json_add_string(root, "kind",
-                    answer->timed || query->kind_given ? query_kind_name(query) : NULL);
+                    answer->timed || answer->query.kind_given ? answer_kind(answer)->name : NULL);
     json_add_string(root, "unit",
-                    answer_is_time(answer, query) ? "us"
-                    : answer->timed               ? kind_of_parts(query->parts)->unit
-                                                  : "count");
+                    answer_is_time(answer) ? "us"
+                    : answer->timed        ? answer_kind(answer)->unit
+                                           : "count");
     json_add_span(root, answer->covered);
     json_add_real(root, "recorded_s", (double)answer->recorded_ns / NS_PER_S);
     struct json_object *gaps = json_add_array(root, "gaps");

@@ -7,7 +7,7 @@
 
 /* The start of every --json result: {kind, unit, start, end, start_ns, end_ns, recorded_s, gaps,
  * total}. */
-struct json_object *answer_json(const struct answer *answer, const struct query *query);
+struct json_object *answer_json(const struct answer *answer);
 
 /* Adds count, count_basis and records. */
 void json_add_wait_count(struct json_object *object, const struct estimate *estimate);
@@ -16,8 +16,7 @@ void json_add_wait_count(struct json_object *object, const struct estimate *esti
 void json_add_span(struct json_object *object, struct span span);
 
 /* A weight of this answer for people: "1.50s", or a plain number. */
-struct unit_text answer_weight_text(const struct answer *answer, const struct query *query,
-                                    uint64_t weight);
+struct unit_text answer_weight_text(const struct answer *answer, uint64_t weight);
 
 /* "850us", "1.50s". */
 struct unit_text microseconds_text(uint64_t us);

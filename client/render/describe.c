@@ -80,31 +80,30 @@ static double percent_with_marker(const struct answer *answer, const char *marke
     uint64_t weight = 0;
     VECTOR_FOREACH(sample, &profile->samples)
         weight += marked[sample->stack] ? sample->total : 0;
-    return percent_of((double)weight, (double)answer->total);
+    return percent_of(weight, answer->total);
 }
 
-static void describe_range(const struct answer *answer, const struct query *query) {
+static void describe_range(const struct answer *answer) {
     uint64_t lost = 0, threshold_us = 0;
     VECTOR_FOREACH(window, &answer->profile->windows) {
         KIND_FOREACH(kind)
-            lost += query->parts & 1U << kind ? window->lost[kind] : 0;
+            lost += answer->query.parts & 1U << kind ? window->lost[kind] : 0;
         threshold_us = MAX(threshold_us, window->threshold_us);
     }
 
     struct phrase line = {0};
     add_range(&line, &answer->coverage);
     /* Lost weight may have no thread, so its share of a narrower selection is not known. */
-    if (lost && query_filters(query))
-        phrase_add(&line, "; %s lost in all processes",
-                   answer_weight_text(answer, query, lost).text);
+    if (lost && query_filters(&answer->query))
+        phrase_add(&line, "; %s lost in all processes", answer_weight_text(answer, lost).text);
     else
-        add_percent(&line, percent_of((double)lost, (double)answer->total), "lost");
+        add_percent(&line, percent_of(lost, answer->total), "lost");
     add_percent(&line, percent_with_marker(answer, MARKER_TRUNCATED), "in truncated stacks");
     add_percent(&line, percent_with_marker(answer, MARKER_OMITTED), "with frames omitted");
-    if (threshold_us && query->parts & 1U << KIND_OFFCPU)
+    if (threshold_us && answer->query.parts & 1U << KIND_OFFCPU)
         phrase_add(&line, "; waits under %s sampled",
                    duration_text((int64_t)threshold_us * NS_PER_US).text);
-    log_info("%s, %s", query_kind_name(query), line.text);
+    log_info("%s, %s", answer_kind(answer)->name, line.text);
 }
 
 /* Take the heaviest out of `weights`, which are indexed by string; 0 if none is left. */
@@ -126,9 +125,10 @@ static void add_heaviest(struct phrase *line, const struct profile *profile, uin
         phrase_add(line, " and others");
 }
 
-static void describe_empty_selection(const struct answer *answer, const struct query *query) {
-    struct query unfiltered = QUERY_WITH(query, .parts = answer->timed ? query->parts : PARTS_ALL,
-                                         .drop_filters = FILTERS_ALL, .drop_debuginfo = true);
+static void describe_empty_selection(const struct answer *answer) {
+    struct query unfiltered =
+        QUERY_WITH(&answer->query, .parts = answer->timed ? answer->query.parts : PARTS_ALL,
+                   .drop_filters = FILTERS_ALL, .drop_debuginfo = true);
     AUTO(profile) *profile = snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL);
     AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
     VECTOR_FOREACH(sample, &profile->samples)
@@ -166,7 +166,7 @@ static uint32_t *find_nameless_files(const struct profile *profile) {
     return paths;
 }
 
-static void describe_nameless(const struct answer *answer, const struct query *query) {
+static void describe_nameless(const struct answer *answer) {
     const struct profile *profile = answer->profile;
     AUTO_FREE uint32_t *paths = find_nameless_files(profile);
     AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
@@ -175,14 +175,14 @@ static void describe_nameless(const struct answer *answer, const struct query *q
         weights[paths[sample->stack]] += sample->total;
         nameless += paths[sample->stack] ? sample->total : 0;
     }
-    double percent = percent_of((double)nameless, (double)answer->total);
+    double percent = percent_of(nameless, answer->total);
     if (percent < NAMELESS_PERCENT_TO_MENTION)
         return;
     struct phrase files = {0};
     add_heaviest(&files, profile, weights, MODULES_NAMED);
     log_info("%.0f%% is in functions without names: install the debug symbols of %s, or set "
              "$DEBUGINFOD_URLS%s",
-             percent, files.text, query->debuginfo ? "" : ", and add --debuginfo");
+             percent, files.text, answer->query.debuginfo ? "" : ", and add --debuginfo");
 }
 
 static void describe_hints(const struct profile *profile) {
@@ -198,7 +198,7 @@ static void describe_hints(const struct profile *profile) {
     }
 }
 
-void describe_basis(const struct answer *answer, const struct query *query) {
+void describe_basis(const struct answer *answer) {
     fflush(stdout);
     describe_skipped_files(&answer->coverage);
     if (answer->timed && !answer->coverage.windows) {
@@ -206,14 +206,14 @@ void describe_basis(const struct answer *answer, const struct query *query) {
         return;
     }
     if (answer->timed)
-        describe_range(answer, query);
+        describe_range(answer);
     if (!answer->profile->samples.count && !answer->profile->counters.count)
-        describe_empty_selection(answer, query);
+        describe_empty_selection(answer);
 }
 
-void answer_describe(const struct answer *answer, const struct query *query) {
-    describe_basis(answer, query);
-    describe_nameless(answer, query);
+void answer_describe(const struct answer *answer) {
+    describe_basis(answer);
+    describe_nameless(answer);
     describe_hints(answer->profile);
 }
 

@@ -4,7 +4,7 @@
 #include "client/query/answer.h"
 
 /* The range covered, gaps, losses and hints; if nothing was selected, what the source does have. */
-void answer_describe(const struct answer *answer, const struct query *query);
+void answer_describe(const struct answer *answer);
 
 void describe_skipped_files(const struct coverage *coverage);
 /* The range and its gaps, after `prefix`. */
@@ -14,6 +14,6 @@ void describe_empty_range(const struct snapshot *snapshot);
 /* That no stack has the function, and the names that are like it. */
 void describe_missing_function(const struct profile *profile, const char *name);
 /* All of answer_describe() but its advice on getting better stacks. */
-void describe_basis(const struct answer *answer, const struct query *query);
+void describe_basis(const struct answer *answer);
 /* That a table was cut short, if it was. */
 void describe_limit(size_t shown, size_t count, const char *things);

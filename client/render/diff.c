@@ -27,14 +27,13 @@ static char *stack_text(const struct comparison *comparison, const struct change
     return text;
 }
 
-static struct unit_text rate_text(const struct comparison *comparison, const struct query *query,
-                                  double rate) {
+static struct unit_text rate_text(const struct comparison *comparison, double rate) {
     struct unit_text out;
     if (comparison->shares)
         snprintf(out.text, sizeof(out.text), "%.1f%%", 100 * rate);
     else if (rate <= 0)
         snprintf(out.text, sizeof(out.text), "0");
-    else if (answer_is_time(comparison->sides[AFTER].answer, query))
+    else if (answer_is_time(comparison->sides[AFTER].answer))
         snprintf(out.text, sizeof(out.text), "%.20s/s",
                  duration_text(llround(rate) * NS_PER_US).text);
     else
@@ -54,14 +53,14 @@ static struct grid *change_table_new(void) {
 }
 
 static void add_rates(struct grid *grid, const struct comparison *comparison,
-                      const struct query *query, const struct change *change, double largest) {
+                      const struct change *change, double largest) {
     double before = change->rates[BEFORE], after = change->rates[AFTER];
     enum style style = change->noise ? STYLE_DIM : after > before ? STYLE_RED : STYLE_BLUE;
     grid_add(grid, style, "%c%s", after < before ? '-' : '+',
-             rate_text(comparison, query, change_size(change)).text);
+             rate_text(comparison, change_size(change)).text);
     grid_add(grid, style, "%s", bar_text(change_size(change) / largest, BAR_WIDTH).text);
-    grid_add(grid, STYLE_PLAIN, "%s", rate_text(comparison, query, before).text);
-    grid_add(grid, STYLE_PLAIN, "%s", rate_text(comparison, query, after).text);
+    grid_add(grid, STYLE_PLAIN, "%s", rate_text(comparison, before).text);
+    grid_add(grid, STYLE_PLAIN, "%s", rate_text(comparison, after).text);
     if (change->noise)
         grid_add(grid, style, "noise");
     else if (before > 0 && after > 0)
@@ -70,23 +69,23 @@ static void add_rates(struct grid *grid, const struct comparison *comparison,
         grid_add(grid, style, after > 0 ? "new" : "gone");
 }
 
-static void print_table(const struct comparison *comparison, const struct query *query,
-                        const changes *list) {
+static void print_table(const struct comparison *comparison, const changes *list) {
     const struct change *first = &list->items[0];
+    const struct grouping *by = &comparison->sides[AFTER].answer->query.by;
     AUTO(grid) *grid = change_table_new();
     if (!first->group)
         VECTOR_PUSH(&grid->columns, (struct column){"PROCESS", .min_width = 10, .drop = 2});
     if (first->function)
         VECTOR_PUSH(&grid->columns, (struct column){"MODULE", .min_width = 12, .drop = 3});
-    const char *title = first->function        ? "FUNCTION"
-                        : first->sample        ? "STACK"
-                        : query->by.count == 1 ? label_title(query->by.labels[0])
-                                               : "GROUP";
+    const char *title = first->function  ? "FUNCTION"
+                        : first->sample  ? "STACK"
+                        : by->count == 1 ? label_title(by->labels[0])
+                                         : "GROUP";
     VECTOR_PUSH(&grid->columns, (struct column){title, .min_width = first->sample ? 48 : 24});
 
     double largest = MAX(change_size(first), change_size(&list->items[list->count - 1]));
     VECTOR_FOREACH(change, list) {
-        add_rates(grid, comparison, query, change, largest);
+        add_rates(grid, comparison, change, largest);
         grid_add(grid, STYLE_PLAIN, "%s", change->group ?: change->process);
         if (change->function) {
             grid_add(grid, STYLE_DIM, "%s", function_module(change->function));
@@ -119,10 +118,9 @@ static void add_changes(struct json_object *array, const struct comparison *comp
     }
 }
 
-void diff_print_json(const struct comparison *comparison, const struct diff *diff,
-                     const struct query *query) {
-    AUTO_JSON *root = answer_json(comparison->sides[AFTER].answer, query);
-    json_add(root, "against", answer_json(comparison->sides[BEFORE].answer, query));
+void diff_print_json(const struct comparison *comparison, const struct diff *diff) {
+    AUTO_JSON *root = answer_json(comparison->sides[AFTER].answer);
+    json_add(root, "against", answer_json(comparison->sides[BEFORE].answer));
     json_add_string(root, "measure", !diff ? NULL : comparison->shares ? "percent" : "per_second");
     diff = diff ?: &(struct diff){0};
     add_changes(json_add_array(root, "changes"), comparison, &diff->changed);
@@ -131,39 +129,39 @@ void diff_print_json(const struct comparison *comparison, const struct diff *dif
     json_print(root);
 }
 
-static void print_totals(const struct comparison *comparison, const struct query *query) {
+static void print_totals(const struct comparison *comparison) {
     uint64_t totals[SIDES];
     double rates[SIDES];
     for (int i = 0; i < SIDES; i++) {
         totals[i] = comparison->sides[i].answer->total;
         rates[i] = (double)totals[i] / comparison->sides[i].exposure;
     }
-    printf("In all: %s before, %s after", rate_text(comparison, query, rates[BEFORE]).text,
-           rate_text(comparison, query, rates[AFTER]).text);
+    printf("In all: %s before, %s after", rate_text(comparison, rates[BEFORE]).text,
+           rate_text(comparison, rates[AFTER]).text);
     if (totals[BEFORE] && !comparison_is_noise(comparison, totals, 1))
         style_printf(rates[AFTER] > rates[BEFORE] ? STYLE_RED : STYLE_BLUE, " (%+.0f%%)",
-                     percent_of(rates[AFTER] - rates[BEFORE], rates[BEFORE]));
+                     percent_of_real(rates[AFTER] - rates[BEFORE], rates[BEFORE]));
     fputs("\n\n", stdout);
 }
 
-void diff_print(const struct comparison *comparison, const struct diff *diff,
-                const struct query *query) {
+void diff_print(const struct comparison *comparison, const struct diff *diff) {
+    bool grouped = comparison->sides[AFTER].answer->query.by.count;
     if (!comparison->shares)
-        print_totals(comparison, query);
+        print_totals(comparison);
     if (diff->changed.count)
-        print_table(comparison, query, &diff->changed);
+        print_table(comparison, &diff->changed);
     else
-        printf("No %s changed by more than sampling noise.\n", query->by.count ? "group"
+        printf("No %s changed by more than sampling noise.\n", grouped ? "group"
                                                                : diff->spread.count
                                                                    ? "function by itself"
                                                                    : "function");
     if (diff->spread.count) {
         fputs("\nFunctions that changed together with their callees:\n", stdout);
-        print_table(comparison, query, &diff->spread);
+        print_table(comparison, &diff->spread);
     }
     if (diff->stacks.count) {
         fputs("\nStacks that appeared or vanished:\n", stdout);
-        print_table(comparison, query, &diff->stacks);
+        print_table(comparison, &diff->stacks);
     }
     describe_limit(diff->changed.count, diff->changed_count, "changes");
 }

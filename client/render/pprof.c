@@ -8,6 +8,7 @@
 #include "base/table.h"
 #include "base/units.h"
 #include "client/analysis/arena.h"
+#include "client/analysis/weights.h"
 #include "client/render/pprof.pb-c.h"
 
 /* A sample type. The last one written is the default. */
@@ -158,7 +159,7 @@ static void locations_add(struct encoder *encoder, const struct sample *sample,
     }
 
     /* pprof's views leave out a sample that has no frame. */
-    const char *comm = profile_string(profile, profile->threads.items[sample->thread].comm);
+    const char *comm = sample_comm(profile, sample);
     if (!sample->stack || (encoder->options->few_series && comm[0]))
         VECTOR_PUSH(&encoder->location_path,
                     location_of_name(encoder, comm[0] ? comm : "[unknown]"));

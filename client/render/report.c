@@ -4,15 +4,14 @@ static void json_add_weights(struct json_object *object, const struct answer *an
                              uint64_t total) {
     json_add_uint(object, "self", self);
     json_add_uint(object, "total", total);
-    json_add_real(object, "self_percent", percent_of((double)self, (double)answer->total));
-    json_add_real(object, "total_percent", percent_of((double)total, (double)answer->total));
+    json_add_real(object, "self_percent", percent_of(self, answer->total));
+    json_add_real(object, "total_percent", percent_of(total, answer->total));
 }
 
-void report_print_functions(const struct answer *answer, const struct query *query,
-                            const struct functions *functions, const function_weights *rows,
-                            bool by_total) {
-    if (query->json) {
-        AUTO_JSON *root = answer_json(answer, query);
+void report_print_functions(const struct answer *answer, const struct functions *functions,
+                            const function_weights *rows, bool by_total) {
+    if (answer->query.json) {
+        AUTO_JSON *root = answer_json(answer);
         struct json_object *list = json_add_array(root, "functions");
         VECTOR_FOREACH(row, rows) {
             struct json_object *object = json_add_object(list, NULL);
@@ -22,18 +21,18 @@ void report_print_functions(const struct answer *answer, const struct query *que
         }
         json_print(root);
     } else if (rows->count) {
-        AUTO(grid) *grid = function_table(answer, query, functions, rows, by_total);
+        AUTO(grid) *grid = function_table(answer, functions, rows, by_total);
         grid_print(grid);
     }
 }
 
-void report_print_calls(const struct answer *answer, const struct query *query,
-                        const struct call_tree *tree, double min_share, size_t limit) {
+void report_print_calls(const struct answer *answer, const struct call_tree *tree, double min_share,
+                        size_t limit) {
     bool found = tree->nodes.items[0].total;
     CLEANUP(call_lines_clear) call_lines lines = call_tree_lines(tree, min_share, limit);
-    if (query->json) {
+    if (answer->query.json) {
         /* A flat list, since parsers refuse nesting as deep as a stack. */
-        AUTO_JSON *root = answer_json(answer, query);
+        AUTO_JSON *root = answer_json(answer);
         struct json_object *list =
             json_add_array(root, tree->direction == CALLERS ? "callers" : "callees");
         for (size_t i = 0; found && i < lines.count; i++) {
@@ -45,14 +44,13 @@ void report_print_calls(const struct answer *answer, const struct query *query,
         }
         json_print(root);
     } else if (found) {
-        AUTO(grid) *grid = call_table(answer, query, tree, &lines);
+        AUTO(grid) *grid = call_table(answer, tree, &lines);
         grid_print(grid);
     }
 }
 
 struct group_report {
     const struct answer *answer;
-    const struct query *query;
     const struct functions *functions;
     const struct groups *groups;
     const uint32_t *order;
@@ -73,8 +71,8 @@ static bool groups_are_in_one_process(const struct grouping *by) {
 }
 
 static void print_groups_json(const struct group_report *report) {
-    const struct grouping *by = &report->query->by;
-    AUTO_JSON *root = answer_json(report->answer, report->query);
+    const struct grouping *by = &report->answer->query.by;
+    AUTO_JSON *root = answer_json(report->answer);
     struct json_object *list = json_add_array(root, "groups");
     for (size_t rank = 0; rank < report->rows; rank++) {
         const struct group *group = &report->groups->list.items[report->order[rank]];
@@ -84,8 +82,7 @@ static void print_groups_json(const struct group_report *report) {
         if (groups_are_in_one_process(by))
             json_add_string(object, "process", group_process(report, group));
         json_add_uint(object, "total", group->total);
-        json_add_real(object, "total_percent",
-                      percent_of((double)group->total, (double)report->answer->total));
+        json_add_real(object, "total_percent", percent_of(group->total, report->answer->total));
         if (report->waits) {
             json_add_wait_count(object, &group->estimate);
             json_add_uint(object, "longest_us", group->longest_us);
@@ -101,10 +98,10 @@ static void print_groups_json(const struct group_report *report) {
 }
 
 static struct grid *group_table_new(const struct group_report *report) {
-    const struct grouping *by = &report->query->by;
+    const struct grouping *by = &report->answer->query.by;
     const struct column columns[] = {
         {"SHARE", .right = true},
-        {weight_title(report->answer, report->query), .right = true},
+        {weight_title(report->answer), .right = true},
         {"", .drop = 4},
     };
     struct grid *grid = grid_new(columns, LENGTH(columns));
@@ -136,47 +133,43 @@ static void add_wait_cells(struct grid *grid, const struct group_report *report,
     } else {
         /* A wait that is still going on adds to the total, and not yet to the count. */
         uint64_t mean = MIN(group->total / estimate->count, group->longest_us);
-        grid_add(grid, STYLE_PLAIN, "%s%s", mark,
-                 answer_weight_text(report->answer, report->query, mean).text);
+        grid_add(grid, STYLE_PLAIN, "%s%s", mark, answer_weight_text(report->answer, mean).text);
     }
-    grid_add(grid, STYLE_PLAIN, "%s",
-             answer_weight_text(report->answer, report->query, group->longest_us).text);
+    grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(report->answer, group->longest_us).text);
 }
 
 static void print_groups_table(const struct group_report *report) {
     const struct answer *answer = report->answer;
-    const struct query *query = report->query;
     double heaviest = (double)report->groups->list.items[report->order[0]].total;
     AUTO(grid) *grid = group_table_new(report);
     for (size_t rank = 0; rank < report->rows; rank++) {
         const struct group *group = &report->groups->list.items[report->order[rank]];
-        grid_add(grid, STYLE_PLAIN, "%.1f%%",
-                 percent_of((double)group->total, (double)answer->total));
-        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, group->total).text);
-        grid_add(grid, kind_style(query), "%s", bar_text((double)group->total / heaviest, 10).text);
+        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of(group->total, answer->total));
+        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, group->total).text);
+        grid_add(grid, kind_style(answer), "%s",
+                 bar_text((double)group->total / heaviest, 10).text);
         if (report->waits)
             add_wait_cells(grid, report, group);
-        for (size_t i = 0; i < query->by.count; i++)
+        for (size_t i = 0; i < answer->query.by.count; i++)
             grid_add(grid, STYLE_PLAIN, "%s", group->labels[i]);
-        if (groups_are_in_one_process(&query->by))
+        if (groups_are_in_one_process(&answer->query.by))
             grid_add(grid, STYLE_PLAIN, "%s", group_process(report, group));
         const struct function *function = &report->functions->list.items[group->hottest.function];
         if (answer_has_few_samples(report->answer, &group->estimate))
             grid_add(grid, function_style(function), "%s (few samples)", function->name);
         else
             grid_add(grid, function_style(function), "%s (%.0f%%)", function->name,
-                     percent_of((double)group->hottest.weight, (double)group->total));
+                     percent_of(group->hottest.weight, group->total));
     }
     grid_print(grid);
 }
 
-void report_print_groups(const struct answer *answer, const struct query *query,
-                         const struct functions *functions, const struct groups *groups,
-                         size_t rows) {
+void report_print_groups(const struct answer *answer, const struct functions *functions,
+                         const struct groups *groups, size_t rows) {
     AUTO_FREE uint32_t *order = groups_rank(groups);
-    bool waits = answer->timed && query->parts == 1U << KIND_OFFCPU;
-    struct group_report report = {answer, query, functions, groups, order, rows, waits};
-    if (query->json)
+    bool waits = answer->timed && answer->query.parts == 1U << KIND_OFFCPU;
+    struct group_report report = {answer, functions, groups, order, rows, waits};
+    if (answer->query.json)
         print_groups_json(&report);
     else if (rows)
         print_groups_table(&report);

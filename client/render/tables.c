@@ -14,9 +14,9 @@ enum style function_style(const struct function *function) {
     return styles[function->kind];
 }
 
-enum style kind_style(const struct query *query) {
+enum style kind_style(const struct answer *answer) {
     static const enum style styles[COLOR_COUNT] = {STYLE_RED, STYLE_BLUE, STYLE_GREEN};
-    const struct kind_info *kind = kind_of_parts(query->parts);
+    const struct kind_info *kind = answer_kind(answer);
     return kind->parts == PARTS_WALL ? STYLE_MAGENTA : styles[kind->color];
 }
 
@@ -28,9 +28,9 @@ static const char *to_title(char title[TITLE_SIZE], const char *name) {
     return title;
 }
 
-const char *weight_title(const struct answer *answer, const struct query *query) {
+const char *weight_title(const struct answer *answer) {
     static char titles[KIND_ROWS][TITLE_SIZE];
-    const struct kind_info *kind = kind_of_parts(query->parts);
+    const struct kind_info *kind = answer_kind(answer);
     return answer->timed ? to_title(titles[kind - kinds], kind->unit ?: "time") : "COUNT";
 }
 
@@ -50,13 +50,12 @@ struct unit_text count_text(double count) {
     return out;
 }
 
-struct grid *function_table(const struct answer *answer, const struct query *query,
-                            const struct functions *functions, const function_weights *rows,
-                            bool by_total) {
+struct grid *function_table(const struct answer *answer, const struct functions *functions,
+                            const function_weights *rows, bool by_total) {
     const struct column columns[] = {
         {"TOTAL", .right = true},
         {"SELF", .right = true},
-        {weight_title(answer, query), .right = true},
+        {weight_title(answer), .right = true},
         {"", .drop = 4},
         {"PROCESS", .min_width = 10, .drop = 1},
         {"MODULE", .min_width = 12, .drop = 2},
@@ -64,16 +63,16 @@ struct grid *function_table(const struct answer *answer, const struct query *que
         {"FUNCTION", .min_width = 24},
     };
     struct grid *grid = grid_new(columns, LENGTH(columns));
-    double whole = (double)answer->total, heaviest = 1;
+    double heaviest = 1;
     VECTOR_FOREACH(row, rows) {
         const struct function *function = &functions->list.items[row->function];
         uint64_t weight = by_total ? row->total : row->self;
         heaviest = MAX(heaviest, (double)weight);
-        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of((double)row->total, whole));
+        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of(row->total, answer->total));
         grid_add(grid, row->self ? STYLE_PLAIN : STYLE_DIM, "%.1f%%",
-                 percent_of((double)row->self, whole));
-        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, weight).text);
-        grid_add(grid, kind_style(query), "%s",
+                 percent_of(row->self, answer->total));
+        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, weight).text);
+        grid_add(grid, kind_style(answer), "%s",
                  bar_text((double)weight / heaviest, BAR_WIDTH).text);
         grid_add(grid, STYLE_PLAIN, "%s", profile_string(answer->profile, row->process));
         grid_add(grid, STYLE_DIM, "%s", function_module(function));
@@ -124,27 +123,27 @@ void call_lines_clear(call_lines *lines) {
     VECTOR_FREE(lines);
 }
 
-struct grid *call_table(const struct answer *answer, const struct query *query,
-                        const struct call_tree *tree, const call_lines *lines) {
+struct grid *call_table(const struct answer *answer, const struct call_tree *tree,
+                        const call_lines *lines) {
     const struct column columns[] = {
         {"TOTAL", .right = true},
         {"SELF", .right = true},
-        {weight_title(answer, query), .right = true},
+        {weight_title(answer), .right = true},
         {"", .drop = 2},
         {"MODULE", .min_width = 12, .drop = 1},
         {tree->direction == CALLERS ? "CALLERS" : "CALLEES", .min_width = 40},
     };
     struct grid *grid = grid_new(columns, LENGTH(columns));
-    double whole = (double)answer->total, root = (double)tree->nodes.items[0].total;
+    double root = (double)tree->nodes.items[0].total;
     VECTOR_FOREACH(line, lines) {
         const struct call_node *node = line->node;
-        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of((double)node->total, whole));
+        grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of(node->total, answer->total));
         if (node->self)
-            grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of((double)node->self, whole));
+            grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of(node->self, answer->total));
         else
             grid_add(grid, STYLE_PLAIN, "%s", "");
-        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, query, node->total).text);
-        grid_add(grid, kind_style(query), "%s",
+        grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, node->total).text);
+        grid_add(grid, kind_style(answer), "%s",
                  bar_text((double)node->total / root, BAR_WIDTH).text);
         grid_add(grid, STYLE_DIM, "%s", function_module(&node->function));
         grid_add(grid, line->depth ? function_style(&node->function) : STYLE_BOLD, "%s%s",

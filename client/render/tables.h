@@ -6,10 +6,10 @@
 #include "client/render/grid.h"
 
 enum style function_style(const struct function *function);
-enum style kind_style(const struct query *query);
+enum style kind_style(const struct answer *answer);
 
 /* "TIME", "FAULTS" or "COUNT". */
-const char *weight_title(const struct answer *answer, const struct query *query);
+const char *weight_title(const struct answer *answer);
 
 /* "PID", "THREAD" and so on. */
 const char *label_title(enum label label);
@@ -29,11 +29,10 @@ typedef VECTOR(struct call_line) call_lines;
 call_lines call_tree_lines(const struct call_tree *tree, double min_share, size_t limit);
 void call_lines_clear(call_lines *lines);
 
-struct grid *function_table(const struct answer *answer, const struct query *query,
-                            const struct functions *functions, const function_weights *rows,
-                            bool by_total);
-struct grid *call_table(const struct answer *answer, const struct query *query,
-                        const struct call_tree *tree, const call_lines *lines);
+struct grid *function_table(const struct answer *answer, const struct functions *functions,
+                            const function_weights *rows, bool by_total);
+struct grid *call_table(const struct answer *answer, const struct call_tree *tree,
+                        const call_lines *lines);
 
 /* Adds function, module and space. */
 void json_add_function(struct json_object *object, const struct function *function);

@@ -34,6 +34,11 @@ void style_printf(enum style style, const char *format, ...) {
         fputs(style_code(STYLE_PLAIN), stdout);
 }
 
+void style_print_name(enum style style, const char *text) {
+    AUTO_FREE char *safe = text_fit(text, TERMINAL_UNLIMITED);
+    style_printf(style, "%s", safe);
+}
+
 int terminal_width(void) {
     uint64_t columns;
     if (!number_parse(getenv("COLUMNS") ?: "", &columns) && columns > 0)

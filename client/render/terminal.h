@@ -21,6 +21,9 @@ enum style {
 const char *style_code(enum style style);
 __attribute__((format(printf, 2, 3))) void style_printf(enum style style, const char *format, ...);
 
+/* Print untrusted text, made safe by text_fit(). */
+void style_print_name(enum style style, const char *text);
+
 /* The columns that a line may take: $COLUMNS, else the terminal's, else TERMINAL_UNLIMITED. */
 #define TERMINAL_UNLIMITED 100000
 int terminal_width(void);

@@ -19,7 +19,6 @@ static const enum style group_styles[SERIES_GROUPS] = {STYLE_RED, STYLE_YELLOW, 
 struct chart {
     const struct series *series;
     const struct answer *answer;
-    const struct query *query;
     double top;          /* the rate at the top of the scale */
     size_t bar_width;    /* of a step, in columns */
     size_t first, count; /* the steps of the strip being drawn */
@@ -32,11 +31,11 @@ size_t chart_columns(void) {
 
 /* Time per second is a number of CPUs or of threads. */
 static struct unit_text rate_text(const struct chart *chart, double rate) {
-    return count_text(answer_is_time(chart->answer, chart->query) ? rate / 1e6 : rate);
+    return count_text(answer_is_time(chart->answer) ? rate / 1e6 : rate);
 }
 
 static const char *rate_unit(const struct chart *chart) {
-    return chart->answer->timed ? kind_of_parts(chart->query->parts)->rate : "counts a second";
+    return chart->answer->timed ? answer_kind(chart->answer)->rate : "counts a second";
 }
 
 /* The clock of an input is not the wall's, so its times are from its start. */
@@ -157,7 +156,7 @@ static void print_group(const struct chart *chart, size_t rank) {
     const struct group *group = &series->groups->list.items[series->ranked[rank]];
     AUTO_FREE char *name = text_fit(group->name, MARGIN - 4);
     style_printf(group_styles[rank], "%s%*s", name, MARGIN - 3 - text_width(name), "");
-    printf("%3.0f%% ", percent_of((double)group->total, (double)chart->answer->total));
+    printf("%3.0f%% ", percent_of(group->total, chart->answer->total));
     for (size_t i = chart->first; i < chart->first + chart->count; i++) {
         const struct step *step = &series->steps.items[i];
         /* Seven eighths at most, to keep the lines apart. */
@@ -200,9 +199,8 @@ static void print_peaks(const struct chart *chart) {
     grid_print(grid);
 }
 
-void chart_print(const struct series *series, const struct answer *answer,
-                 const struct query *query) {
-    struct chart chart = {series, answer, query, .top = scale_top(series)};
+void chart_print(const struct series *series, const struct answer *answer) {
+    struct chart chart = {series, answer, .top = scale_top(series)};
     size_t columns = chart_columns();
     chart.bar_width = MIN(MAX(columns / series->steps.count, 1), BAR_WIDTH_MOST);
     bool has_gap = false;
@@ -243,9 +241,8 @@ static void add_steps(struct json_object *array, const struct series *series) {
     }
 }
 
-void series_print_json(const struct series *series, const struct answer *answer,
-                       const struct query *query) {
-    AUTO_JSON *root = answer_json(answer, query);
+void series_print_json(const struct series *series, const struct answer *answer) {
+    AUTO_JSON *root = answer_json(answer);
     json_add_real(root, "step_s", series->step_ns ? (double)series->step_ns / NS_PER_S : NAN);
     add_steps(json_add_array(root, "steps"), series);
     struct json_object *list = json_add_array(root, "peaks");

@@ -7,7 +7,5 @@
 /* How many steps fit across the terminal. */
 size_t chart_columns(void);
 
-void chart_print(const struct series *series, const struct answer *answer,
-                 const struct query *query);
-void series_print_json(const struct series *series, const struct answer *answer,
-                       const struct query *query);
+void chart_print(const struct series *series, const struct answer *answer);
+void series_print_json(const struct series *series, const struct answer *answer);

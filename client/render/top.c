@@ -38,13 +38,13 @@ static double host_percent(const struct host *host, int counter) {
     double all = 0;
     for (size_t i = 0; i < LENGTH(host_time_names); i++)
         all += (double)host->values[i];
-    return percent_of((double)host->values[counter], all);
+    return percent_of_real((double)host->values[counter], all);
 }
 
 /* Of one CPU. */
 static double row_percent(const struct top *top, const struct top_row *row, enum top_order order) {
-    return percent_of((double)top_row_measure(row, order),
-                      (double)top->answer->recorded_ns / NS_PER_US);
+    return percent_of_real((double)top_row_measure(row, order),
+                           (double)top->answer->recorded_ns / NS_PER_US);
 }
 
 static struct phrase host_line(const struct answer *answer, bool brief) {
@@ -76,11 +76,11 @@ static bool has_ids(const struct top *top) {
     return top->label == LABEL_PID || top->label == LABEL_THREAD;
 }
 
-static bool shows_selected(const struct query *query) {
-    return top_order_for(query) == ORDER_SELECTED;
+static bool shows_selected(const struct top *top) {
+    return top_order_for(&top->answer->query) == ORDER_SELECTED;
 }
 
-static struct grid *table_new(const struct top *top, const struct query *query) {
+static struct grid *table_new(const struct top *top) {
     static const struct column counter_columns[] = {
         {"CPU%", .right = true},
         {"USER%", .right = true, .drop = 4},
@@ -103,7 +103,7 @@ static struct grid *table_new(const struct top *top, const struct query *query) 
                                         : (struct column){"THR", .right = true, .drop = 5});
     for (size_t i = 0; top->answer->timed && i < LENGTH(counter_columns); i++)
         VECTOR_PUSH(&grid->columns, counter_columns[i]);
-    if (shows_selected(query))
+    if (shows_selected(top))
         VECTOR_PUSH(&grid->columns, (struct column){"SELECTED", .right = true});
     VECTOR_PUSH(&grid->columns, (struct column){"HOTTEST", .min_width = 24});
     return grid;
@@ -137,9 +137,9 @@ static void add_process(struct grid *grid, enum style style, const struct profil
              thread->script ? " " : "", basename(profile_string(profile, thread->script)));
 }
 
-struct grid *top_table(const struct top *top, const struct query *query) {
+struct grid *top_table(const struct top *top) {
     const struct answer *answer = top->answer;
-    struct grid *grid = table_new(top, query);
+    struct grid *grid = table_new(top);
     VECTOR_FOREACH(row, &top->rows) {
         uint32_t id = top->label == LABEL_PID ? row->thread->pid : row->thread->tid;
         if (has_ids(top))
@@ -155,8 +155,8 @@ struct grid *top_table(const struct top *top, const struct query *query) {
             grid_add(grid, STYLE_DIM, "%u", row->threads);
         if (answer->timed)
             add_counter_cells(grid, top, row);
-        if (shows_selected(query))
-            grid_add(grid, STYLE_BOLD, "%s", answer_weight_text(answer, query, row->selected).text);
+        if (shows_selected(top))
+            grid_add(grid, STYLE_BOLD, "%s", answer_weight_text(answer, row->selected).text);
         const struct function *hottest = &top->functions->list.items[row->hottest.function];
         if (!row->hottest.weight)
             grid_add(grid, STYLE_PLAIN, "%s", "");
@@ -164,7 +164,7 @@ struct grid *top_table(const struct top *top, const struct query *query) {
             grid_add(grid, function_style(hottest), "   ? %s", hottest->name);
         else
             grid_add(grid, function_style(hottest), "%3.0f%% %s",
-                     percent_of((double)row->hottest.weight, (double)row->selected), hottest->name);
+                     percent_of(row->hottest.weight, row->selected), hottest->name);
     }
     return grid;
 }
@@ -201,13 +201,12 @@ static void add_row(struct json_object *object, const struct top *top, const str
     json_add_uint(object, "selected", row->selected);
     const char *hottest = top->functions->list.items[row->hottest.function].name;
     json_add_string(object, "hottest", row->hottest.weight ? hottest : NULL);
-    json_add_real(object, "hottest_percent",
-                  percent_of((double)row->hottest.weight, (double)row->selected));
+    json_add_real(object, "hottest_percent", percent_of(row->hottest.weight, row->selected));
     json_add_bool(object, "few_samples", answer_has_few_samples(top->answer, &row->estimate));
 }
 
-struct json_object *top_json(const struct top *top, const struct query *query) {
-    struct json_object *root = answer_json(top->answer, query);
+struct json_object *top_json(const struct top *top) {
+    struct json_object *root = answer_json(top->answer);
     if (top->answer->recorded_ns)
         add_host(json_add_object(root, "host"), host_of(top->answer));
     else

@@ -6,5 +6,5 @@
 
 /* One line on the whole host, abbreviated if it is wider than `width`; empty for an input. */
 struct phrase host_phrase(const struct answer *answer, int width);
-struct grid *top_table(const struct top *top, const struct query *query);
-struct json_object *top_json(const struct top *top, const struct query *query);
+struct grid *top_table(const struct top *top);
+struct json_object *top_json(const struct top *top);

@@ -1,9 +1,9 @@
 #include "client/analysis/annotate/code_weights.h"
 
 #include <fnmatch.h>
-#include <string.h>
 
 #include "client/analysis/groups.h"
+#include "profile/folded.h"
 
 static bool module_matches(const struct profile *profile, uint32_t module, const char *pattern) {
     const char *path = profile_string(profile, profile->modules.items[module].path);

@@ -100,8 +100,7 @@ static int ended_earlier_first(const void *left, const void *right) {
 }
 
 struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,
-                            const struct query *query, const struct table *deadlocked,
-                            struct arena *arena) {
+                            const struct table *deadlocked, struct arena *arena) {
     /* In order of time, so that waits can share a history, and only one is in memory. */
     AUTO_VECTOR VECTOR(const struct wait *) in_time = {0};
     for (size_t i = 0; i < count; i++)
@@ -110,7 +109,7 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
 
     struct chain *chains = arena_allocate(arena, count, sizeof(*chains));
     struct chain_builder builder = {.deadlocked = deadlocked, .arena = arena};
-    struct query everyone = QUERY_WITH(query, .drop_filters = FILTERS_ALL);
+    struct query everyone = QUERY_WITH(&answer->query, .drop_filters = FILTERS_ALL);
     VECTOR_FOREACH(wait, &in_time) {
         int64_t ended_ns = MIN(sample_longest((*wait)->longest).end_ns, answer->covered.end_ns);
         if (!builder.history || ended_ns > builder.history->range.end_ns) {

@@ -41,5 +41,4 @@ struct chain {
 /* An array with a chain for each of the first `count` waits, which are the answer's. It reads all
  * threads from the answer's snapshot. `deadlocked` is a set of tids. */
 struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,
-                            const struct query *query, const struct table *deadlocked,
-                            struct arena *arena);
+                            const struct table *deadlocked, struct arena *arena);

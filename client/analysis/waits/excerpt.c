@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 /* The program's frames that identify a wait. With one, all callers of a wrapper would count as one
  * wait; with more, one lock would be split among its users' callers. */

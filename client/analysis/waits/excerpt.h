@@ -3,7 +3,6 @@
 #pragma once
 
 #include "client/analysis/weights.h"
-#include "profile/profile.h"
 
 #define EXCERPT_FRAMES 8
 
@@ -58,8 +57,4 @@ static inline struct span sample_longest(const struct sample *sample) {
  * different clocks, hence the margin. */
 static inline bool wait_reaches(int64_t seen_ns, int64_t end_ns) {
     return seen_ns >= end_ns - 50000000;
-}
-
-static inline uint32_t sample_tid(const struct profile *profile, const struct sample *sample) {
-    return profile->threads.items[sample->thread].tid;
 }

@@ -13,7 +13,7 @@
 #define STEADY_READ_WEIGHT 0.1
 
 static uint64_t process_key(const struct profile *profile, const struct sample *sample) {
-    return text_hash(profile_string(profile, profile->threads.items[sample->thread].comm), 0);
+    return text_hash(sample_comm(profile, sample), 0);
 }
 
 static struct table process_totals(const struct profile *profile) {

@@ -12,7 +12,7 @@ struct thread_wait {
 struct thread_group {
     bool running, deadlocked;
     char state;                       /* as ps shows it, or '?' */
-    enum reason reason;               /* unless they are running */
+    const struct sample *longest;     /* has their reason, unless they are running */
     const char *syscall;              /* or NULL */
     thread_list threads;              /* from the one that has waited longest */
     VECTOR(struct thread_wait) waits; /* one for each thread */
@@ -30,8 +30,8 @@ struct thread_dump {
     groups; /* the deadlocked first, the idle last, else the largest first */
 };
 
-/* `everyone` has a sample for each thread at `time_ns`, and `selected` has those to show. Neither
- * is borrowed. `recording_since_ns` is 0 if it is not known. */
+/* `everyone` has a sample for each thread at `time_ns`, and `selected` has those to show.
+ * `selected` is borrowed. `recording_since_ns` is 0 if it is not known. */
 struct thread_dump *thread_dump_new(const struct profile *everyone, const struct profile *selected,
                                     int64_t time_ns, int64_t recording_since_ns);
 void thread_dump_free(struct thread_dump *dump);

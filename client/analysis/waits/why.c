@@ -13,11 +13,11 @@ static bool asks_for_all(const struct selection *filters) {
 }
 
 /* All the time of the selected threads, also where only some of their waits were asked about. */
-static void divide_time(struct why *why, const struct answer *answer, const struct query *query) {
+static void divide_time(struct why *why, const struct answer *answer) {
     AUTO(profile) *whole = NULL;
-    if (query_filters(query) & FILTERS_STACK) {
+    if (query_filters(&answer->query) & FILTERS_STACK) {
         struct query threads =
-            QUERY_WITH(query, .drop_filters = FILTERS_STACK, .drop_debuginfo = true);
+            QUERY_WITH(&answer->query, .drop_filters = FILTERS_STACK, .drop_debuginfo = true);
         whole = snapshot_read(answer->snapshot, &threads, answer->asked, DETAIL_THREADS, NULL);
     }
     const struct profile *profile = whole ?: answer->profile;
@@ -39,16 +39,15 @@ static void divide_time(struct why *why, const struct answer *answer, const stru
 }
 
 /* A cycle may pass through threads that are not selected. */
-static void find_deadlocks(struct why *why, const struct answer *answer, const struct query *query,
-                           struct table *members) {
+static void find_deadlocks(struct why *why, const struct answer *answer, struct table *members) {
     AUTO_TABLE waiters = {0};
     VECTOR_FOREACH(sample, &answer->profile->samples)
         weights_add(&waiters, sample_tid(answer->profile, sample),
                     sample_labels(answer->profile, sample)->owner_tid != 0);
     AUTO(profile) *locks = NULL;
-    if (waiters.count && query_filters(query)) {
+    if (waiters.count && query_filters(&answer->query)) {
         struct selection for_locks = {.reasons = 1U << REASON_LOCK};
-        struct query all_locks = QUERY_WITH(query, .parts = 1U << KIND_OFFCPU,
+        struct query all_locks = QUERY_WITH(&answer->query, .parts = 1U << KIND_OFFCPU,
                                             .drop_filters = FILTERS_ALL, .filters = &for_locks);
         locks = snapshot_read(answer->snapshot, &all_locks, answer->asked, answer->detail, NULL);
     }
@@ -56,9 +55,8 @@ static void find_deadlocks(struct why *why, const struct answer *answer, const s
                                     members, &why->arena);
 }
 
-static size_t count_to_show(const wait_list *waits, const struct answer *answer,
-                            const struct query *query, uint64_t limit) {
-    bool all = limit == 0 || (limit == WHY_LIMIT_AUTOMATIC && asks_for_all(&query->filters));
+static size_t count_to_show(const wait_list *waits, const struct answer *answer, uint64_t limit) {
+    bool all = limit == 0 || (limit == WHY_LIMIT_AUTOMATIC && asks_for_all(&answer->query.filters));
     size_t most = all                            ? SIZE_MAX
                   : limit == WHY_LIMIT_AUTOMATIC ? WAITS_ON_A_SCREEN
                                                  : limit,
@@ -100,19 +98,18 @@ static struct other_waits sum_others(struct why *why, const struct profile *prof
     return (struct other_waits){count, sum.total, breakdown_threads(&sum, profile, &why->arena)};
 }
 
-struct why *why_new(const struct answer *answer, const struct answer *before,
-                    const struct query *query, uint64_t limit) {
+struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit) {
     struct why *why = NEW(struct why);
     AUTO_TABLE deadlocked = {0};
-    divide_time(why, answer, query);
-    find_deadlocks(why, answer, query, &deadlocked);
+    divide_time(why, answer);
+    find_deadlocks(why, answer, &deadlocked);
     why->compared = before && before->total;
-    bool with_idle = asks_for_all(&query->filters);
+    bool with_idle = asks_for_all(&answer->query.filters);
     why->ranked = waits_rank(&(struct ranking_input){answer, before, &deadlocked, with_idle});
 
-    size_t count = count_to_show(&why->ranked, answer, query, limit);
+    size_t count = count_to_show(&why->ranked, answer, limit);
     const struct chain *chains =
-        chains_follow(why->ranked.items, count, answer, query, &deadlocked, &why->arena);
+        chains_follow(why->ranked.items, count, answer, &deadlocked, &why->arena);
     AUTO_EXCERPTS excerpts = {.profile = answer->profile};
     for (size_t i = 0; i < count; i++)
         explain_wait(why, &why->ranked.items[i], &chains[i], &excerpts, answer->covered.end_ns);

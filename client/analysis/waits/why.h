@@ -40,10 +40,9 @@ struct why {
     struct other_waits smaller, idle;    /* the rest */
 };
 
-/* `answer` is the query's, with WHY_DETAIL and both kinds of time, and is borrowed. Threads that
+/* `answer` has WHY_DETAIL and both kinds of time, and is borrowed. Threads that
  * are not selected are read from its snapshot. `before` is the same selection of the range before,
  * or NULL. At most `limit` waits are explained; 0 is no limit. */
-struct why *why_new(const struct answer *answer, const struct answer *before,
-                    const struct query *query, uint64_t limit);
+struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit);
 void why_free(struct why *why);
 DEFINE_AUTO(why)

@@ -261,8 +261,8 @@ static void handle_key(struct live *live, int key) {
 static void draw_title(struct live *live) {
     const struct query *query = &live->settings.query;
     const struct answer *answer = live->view->answer;
-    AUTO_FREE char *kind =
-        xasprintf("%s%s  ", query_kind_name(query), query->filters.no_idle ? ", no idle" : "");
+    AUTO_FREE char *kind = xasprintf("%s%s  ", kind_of_parts(query->parts)->name,
+                                     query->filters.no_idle ? ", no idle" : "");
     AUTO_FREE char *range = xasprintf(
         "%s (%s%s)  ", span_text(answer->recorded_ns ? answer->covered : answer->asked).text,
         follows_the_clock(live) ? "live, " : "", duration_text(query->range.last_ns).text);

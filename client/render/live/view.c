@@ -80,7 +80,7 @@ static struct scope row_target(const struct top *top, const struct top_row *row)
 
 static void arrange_rows(struct view *view, const struct view_settings *settings,
                          const struct scope *scope) {
-    AUTO(top) *top = top_new(view->answer, &settings->query, scope->label);
+    AUTO(top) *top = top_new(view->answer, scope->label);
     top_sort(top, settings->order);
     size_t kept = 0;
     VECTOR_FOREACH(row, &top->rows) {
@@ -95,7 +95,7 @@ static void arrange_rows(struct view *view, const struct view_settings *settings
         }
     }
     top->rows.count = kept;
-    view->grid = top_table(top, &settings->query);
+    view->grid = top_table(top);
 }
 
 static struct scope function_target(const struct function *function) {
@@ -112,8 +112,7 @@ static void arrange_functions(struct view *view, const struct view_settings *set
     function_weights_rank(functions, &rows, settings->by_total, ROWS_MAX);
     VECTOR_FOREACH(row, &rows)
         VECTOR_PUSH(&view->targets, function_target(&functions->list.items[row->function]));
-    view->grid =
-        function_table(view->answer, &settings->query, functions, &rows, settings->by_total);
+    view->grid = function_table(view->answer, functions, &rows, settings->by_total);
 }
 
 static void arrange_calls(struct view *view, const struct view_settings *settings,
@@ -132,7 +131,7 @@ static void arrange_calls(struct view *view, const struct view_settings *setting
         lines.items[kept++] = *line;
     }
     lines.count = kept;
-    view->grid = call_table(view->answer, &settings->query, tree, &lines);
+    view->grid = call_table(view->answer, tree, &lines);
 }
 
 void view_arrange(struct view *view, const struct view_settings *settings,

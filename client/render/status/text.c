@@ -27,8 +27,7 @@ static struct unit_text size_at(struct json_object *status, const char *path) {
 }
 
 static void print_string(struct json_object *string) {
-    AUTO_FREE char *safe = text_fit(json_object_get_string(string) ?: "", TERMINAL_UNLIMITED);
-    fputs(safe, stdout);
+    style_print_name(STYLE_PLAIN, json_object_get_string(string) ?: "");
 }
 
 static void print_label(enum style style, const char *label) {
@@ -149,7 +148,7 @@ static void print_weights(struct json_object *status) {
         printf(" %s", kind_info(kind)->phrase);
         if (integer_at(lost, path))
             style_printf(STYLE_RED, " (%.2g%% lost)",
-                         percent_of(real_at(lost, path), (double)weight));
+                         percent_of_real(real_at(lost, path), (double)weight));
     }
     putchar('\n');
 }
@@ -188,7 +187,8 @@ static void print_stacks(struct json_object *stacks) {
     const char *whole = stack_end_names[STACK_WHOLE];
     print_label(STYLE_BOLD, "stacks");
     printf("%.1f%% of %.0f are whole",
-           percent_of(json_object_get_double(json_object_object_get(stacks, whole)), all), all);
+           percent_of_real(json_object_get_double(json_object_object_get(stacks, whole)), all),
+           all);
     print_counts(stacks, "; the rest: ", whole);
     putchar('\n');
 }

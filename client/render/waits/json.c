@@ -132,8 +132,8 @@ static void add_others(struct json_object *object, const struct other_waits *oth
     add_threads(object, &others->threads);
 }
 
-void why_print_json(const struct why *why, const struct answer *answer, const struct query *query) {
-    AUTO_JSON *root = answer_json(answer, query);
+void why_print_json(const struct why *why, const struct answer *answer) {
+    AUTO_JSON *root = answer_json(answer);
     struct json_object *time = json_add_object(root, "time");
     json_add_uint(time, "running", why->running);
     json_add_uint(time, "runnable", why->runnable);
@@ -157,7 +157,7 @@ void why_print_json(const struct why *why, const struct answer *answer, const st
 static void add_group(struct json_object *object, const struct thread_group *group) {
     bool running = group->running;
     json_add_string(object, "state", (char[]){group->state, '\0'});
-    json_add_string(object, "reason", running ? NULL : reason_names[group->reason]);
+    json_add_string(object, "reason", running ? NULL : reason_names[group->longest->reason]);
     json_add_string(object, "syscall", group->syscall);
     json_add_bool(object, "deadlocked", group->deadlocked);
     struct json_object *threads = json_add_array(object, "threads");

@@ -19,7 +19,7 @@ static void print_heading(const struct thread_group *group) {
     if (group->running) {
         line_put(STYLE_GREEN, " running%s", group->stack.count ? ", last seen in" : "");
     } else {
-        line_put(STYLE_PLAIN, " %s (%c)", reason_names[group->reason], group->state);
+        line_put(STYLE_PLAIN, " %s (%c)", reason_names[group->longest->reason], group->state);
         put_durations(group);
     }
     if (group->owner.tid)

@@ -40,7 +40,7 @@ static struct unit_text percent_text(double percent) {
 
 static void put_part(const char *before, const char *name, uint64_t us, double whole) {
     line_put(STYLE_PLAIN, "%s%s %s (%s)", before, name, microseconds_text(us).text,
-             percent_text(percent_of((double)us, whole)).text);
+             percent_text(percent_of_real((double)us, whole)).text);
 }
 
 static void print_time(const struct why *why) {
@@ -69,9 +69,9 @@ static void print_time(const struct why *why) {
 /* Causes */
 
 static void put_cpu_share(const char **separator, const char *name, double cpus, double count) {
-    if (percent_of(cpus, count) < CPU_PERCENT_TO_MENTION)
+    if (percent_of_real(cpus, count) < CPU_PERCENT_TO_MENTION)
         return;
-    line_put(STYLE_PLAIN, "%s%s %.0f%%", *separator, name, percent_of(cpus, count));
+    line_put(STYLE_PLAIN, "%s%s %.0f%%", *separator, name, percent_of_real(cpus, count));
     *separator = ", ";
 }
 
