@@ -29,22 +29,22 @@
 #define HOST_USER_NAMESPACE 0xeffffffd
 #define VERSION(major, minor, patch) ((uint64_t)(major) << 40 | (uint64_t)(minor) << 20 | (patch))
 
-enum verdict {
+enum severity {
     PASSED,
-    ADVISED, /* worth knowing, but not a line in the log at every start */
-    WARNED,  /* recording works, with less detail */
+    NOTED,  /* worth knowing, but not a line in the log at every start */
+    WARNED, /* recording works, with less detail */
     FAILED,
 };
 
 struct check {
     const struct config *config;
     const char *subject;
-    bool reporting;
+
     unsigned failures;
 };
 
 __attribute__((format(printf, 4, 5))) static void
-conclude(struct check *check, enum verdict verdict, const char *remedy, const char *format, ...) {
+report(struct check *check, enum severity severity, const char *remedy, const char *format, ...) {
     static const char *const words[] = {"ok", "note", "warning", "FAILED"};
     char finding[1024];
     va_list arguments;
@@ -52,13 +52,13 @@ conclude(struct check *check, enum verdict verdict, const char *remedy, const ch
     vsnprintf(finding, sizeof(finding), format, arguments);
     va_end(arguments);
 
-    check->failures += verdict == FAILED;
-    if (check->reporting) {
-        printf("%-8s %-13s %s\n", words[verdict], check->subject, finding);
+    check->failures += severity == FAILED;
+    if (check->config->check) {
+        printf("%-8s %-13s %s\n", words[severity], check->subject, finding);
         if (remedy)
             printf("%22s remedy: %s\n", "", remedy);
-    } else if (verdict >= WARNED) {
-        log_line(verdict == FAILED ? LOG_ERR : LOG_WARNING, 0, "%s (%s)", finding, remedy);
+    } else if (severity >= WARNED) {
+        log_line(severity == FAILED ? LOG_ERR : LOG_WARNING, 0, "%s (%s)", finding, remedy);
     }
 }
 
@@ -70,7 +70,7 @@ struct kernel_version kernel_version_parse(const char *release, const char *buil
     return version;
 }
 
-const char *kernel_version_fault(struct kernel_version version) {
+const char *kernel_version_problem(struct kernel_version version) {
     uint64_t number = VERSION(version.major, version.minor, version.patch);
     if (number < VERSION(6, 1, 0))
         return "is too old";
@@ -83,37 +83,37 @@ static void check_kernel(struct check *check) {
     struct utsname names;
     uname(&names);
     struct kernel_version version = kernel_version_parse(names.release, names.version);
-    const char *fault = kernel_version_fault(version);
-    conclude(check, fault ? FAILED : PASSED,
-             fault ? "upgrade to Linux 6.1.36 or a later 6.1, or to 6.3.10 or later" : NULL,
-             "Linux %u.%u.%u%s%s", version.major, version.minor, version.patch, fault ? " " : "",
-             fault ?: "");
+    const char *problem = kernel_version_problem(version);
+    report(check, problem ? FAILED : PASSED,
+           problem ? "upgrade to Linux 6.1.36 or a later 6.1, or to 6.3.10 or later" : NULL,
+           "Linux %u.%u.%u%s%s", version.major, version.minor, version.patch, problem ? " " : "",
+           problem ?: "");
 
     char lockdown[128];
     AUTO_FCLOSE FILE *stream = fopen("/sys/kernel/security/lockdown", "re");
     if (stream && fgets(lockdown, sizeof(lockdown), stream) && strstr(lockdown, "[confidential"))
-        conclude(check, FAILED, "boot with lockdown=integrity",
-                 "lockdown=confidentiality keeps BPF from reading kernel memory");
+        report(check, FAILED, "boot with lockdown=integrity",
+               "lockdown=confidentiality keeps BPF from reading kernel memory");
 }
 
 static void check_btf(struct check *check) {
     if (access(BTF_PATH, R_OK) < 0)
-        conclude(check, FAILED, "mount /sys, and use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
-                 "the kernel has no BTF at " BTF_PATH);
+        report(check, FAILED, "mount /sys, and use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+               "the kernel has no BTF at " BTF_PATH);
     else
-        conclude(check, PASSED, NULL, BTF_PATH);
+        report(check, PASSED, NULL, BTF_PATH);
 }
 
 static void check_namespaces(struct check *check) {
     struct stat pid, user;
     if (stat("/proc/self/ns/pid", &pid) < 0 || pid.st_ino != HOST_PID_NAMESPACE)
-        conclude(check, FAILED, "run on the host, or in a container with --pid=host",
-                 "the host's processes cannot be seen from this pid namespace");
+        report(check, FAILED, "run on the host, or in a container with --pid=host",
+               "the host's processes cannot be seen from this pid namespace");
     else if (stat("/proc/self/ns/user", &user) == 0 && user.st_ino != HOST_USER_NAMESPACE)
-        conclude(check, FAILED, "run on the host, or in a container with --userns=host",
-                 "capabilities in a user namespace do not allow BPF");
+        report(check, FAILED, "run on the host, or in a container with --userns=host",
+               "capabilities in a user namespace do not allow BPF");
     else
-        conclude(check, PASSED, NULL, "the host's");
+        report(check, PASSED, NULL, "the host's");
 }
 
 static void check_capabilities(struct check *check) {
@@ -122,12 +122,12 @@ static void check_capabilities(struct check *check) {
     for (const struct privilege *privilege = needed; privilege < needed + count; privilege++)
         if (!privilege_held(privilege->capability)) {
             missing++;
-            conclude(check, privilege->essential ? FAILED : WARNED,
-                     "run as root or as lookbackd.service, or grant it", "%s is needed to %s",
-                     privilege->name, privilege->purpose);
+            report(check, privilege->essential ? FAILED : WARNED,
+                   "run as root or as lookbackd.service, or grant it", "%s is needed to %s",
+                   privilege->name, privilege->purpose);
         }
     if (!missing)
-        conclude(check, PASSED, NULL, "all %zu that this host demands", count);
+        report(check, PASSED, NULL, "all %zu that this host demands", count);
 }
 
 /* With the capabilities in place, only a filter or a security module can still say no. */
@@ -157,10 +157,10 @@ static void check_system_calls(struct check *check) {
         fd = (int)syscall(SYS_perf_event_open, &event, -1, sched_getcpu(), -1, 0);
     }
     if (fd < 0)
-        conclude(check, FAILED, "allow it in the seccomp filter or the security module's policy",
-                 "%s() is refused: %s", refused, strerror(errno));
+        report(check, FAILED, "allow it in the seccomp filter or the security module's policy",
+               "%s() is refused: %s", refused, strerror(errno));
     else
-        conclude(check, PASSED, NULL, "bpf, perf_event_open");
+        report(check, PASSED, NULL, "bpf, perf_event_open");
 }
 
 static void check_sysctls(struct check *check) {
@@ -176,20 +176,20 @@ static void check_sysctls(struct check *check) {
         {"kernel/perf_event_max_stack", KERNEL_FRAMES_MAX, LONG_MAX, KERNEL_FRAMES_MAX,
          "deeper kernel stacks lose their callers, and such wake-ups their waker"},
     };
-    size_t faults = 0;
+    size_t problems = 0;
     for (size_t i = 0; i < LENGTH(wanted); i++) {
         long value = sysctl_number(wanted[i].name, wanted[i].least);
         if (value >= wanted[i].least && value <= wanted[i].most)
             continue;
-        faults++;
+        problems++;
         AUTO_FREE char *name = xstrdup(wanted[i].name);
         for (char *at = name; (at = strchr(at, '/'));)
             *at = '.';
         AUTO_FREE char *remedy = xasprintf("set %s=%ld in /etc/sysctl.d", name, wanted[i].advised);
-        conclude(check, WARNED, remedy, "%s is %ld, so %s", name, value, wanted[i].effect);
+        report(check, WARNED, remedy, "%s is %ld, so %s", name, value, wanted[i].effect);
     }
-    if (!faults)
-        conclude(check, PASSED, NULL, "none is in the way");
+    if (!problems)
+        report(check, PASSED, NULL, "none is in the way");
 }
 
 static void check_cgroup(struct check *check) {
@@ -199,29 +199,29 @@ static void check_cgroup(struct check *check) {
     struct scope_path scope;
     AUTO_CLOSE int fd = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (!path)
-        conclude(check, PASSED, NULL, "the whole host");
+        report(check, PASSED, NULL, "the whole host");
     else if (fd < 0 || fstatfs(fd, &filesystem) < 0)
-        conclude(check, FAILED, remedy, "cannot open the cgroup %s: %s", path, strerror(errno));
+        report(check, FAILED, remedy, "cannot open the cgroup %s: %s", path, strerror(errno));
     else if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
-        conclude(check, FAILED, remedy, "%s is not a cgroup v2 directory", path);
+        report(check, FAILED, remedy, "%s is not a cgroup v2 directory", path);
     else if (scope_path_make(path, &scope) == -ENAMETOOLONG)
-        conclude(check, FAILED, "give one of its parents",
-                 "cannot follow the cgroup %s: it is over %d levels or %zu bytes below the mount",
-                 path, CGROUP_DEPTH_MAX - 1, sizeof(scope.names));
+        report(check, FAILED, "give one of its parents",
+               "cannot follow the cgroup %s: it is over %d levels or %zu bytes below the mount",
+               path, CGROUP_DEPTH_MAX - 1, sizeof(scope.names));
     else
-        conclude(check, PASSED, NULL, "%s", path);
+        report(check, PASSED, NULL, "%s", path);
 }
 
 /* A start loads them anyway, and a failure above would only be repeated here in vaguer words. */
 static void check_programs(struct check *check) {
-    if (!check->reporting || check->failures)
+    if (!check->config->check || check->failures)
         return;
     struct capture_options options = config_capture_options(check->config);
     AUTO_FREE char *cause = capture_check(&options);
     if (cause)
-        conclude(check, FAILED, CAPTURE_LOAD_REMEDY, "%s", cause);
+        report(check, FAILED, CAPTURE_LOAD_REMEDY, "%s", cause);
     else
-        conclude(check, PASSED, NULL, "the kernel has verified and loaded them");
+        report(check, PASSED, NULL, "the kernel has verified and loaded them");
 }
 
 /* Whether files can be made in the directory, once it is itself made if need be. */
@@ -247,15 +247,15 @@ static void check_state_dir(struct check *check) {
     int error = directory_probe(config->state_dir, &free_bytes);
     /* Recording into memory until the disk is mended is better than not starting. */
     if (error < 0)
-        conclude(check, error == -EROFS && !check->reporting ? WARNED : FAILED,
-                 "make it a writable directory, or choose another --state-dir",
-                 "cannot write to %s: %s", config->state_dir, strerror(-error));
+        report(check, error == -EROFS && !check->config->check ? WARNED : FAILED,
+               "make it a writable directory, or choose another --state-dir",
+               "cannot write to %s: %s", config->state_dir, strerror(-error));
     else if (free_bytes < config->max_size_bytes)
-        conclude(check, ADVISED, "free some space, or lower --max-size",
-                 "%s has %s free, and may grow to %s", config->state_dir,
-                 size_text(free_bytes).text, size_text(config->max_size_bytes).text);
+        report(check, NOTED, "free some space, or lower --max-size",
+               "%s has %s free, and may grow to %s", config->state_dir, size_text(free_bytes).text,
+               size_text(config->max_size_bytes).text);
     else
-        conclude(check, PASSED, NULL, "%s, %s free", config->state_dir, size_text(free_bytes).text);
+        report(check, PASSED, NULL, "%s, %s free", config->state_dir, size_text(free_bytes).text);
 }
 
 static void check_socket(struct check *check) {
@@ -266,32 +266,32 @@ static void check_socket(struct check *check) {
     int error = directory_probe(dirname(copy), &free_bytes);
     struct stat existing;
     if (strlen(path) > length_max)
-        conclude(check, FAILED, "choose a shorter --socket", "%s is longer than %zu bytes", path,
-                 length_max);
+        report(check, FAILED, "choose a shorter --socket", "%s is longer than %zu bytes", path,
+               length_max);
     else if (error < 0)
-        conclude(check, FAILED, "make its directory writable, or choose another --socket",
-                 "cannot create %s: %s", path, strerror(-error));
+        report(check, FAILED, "make its directory writable, or choose another --socket",
+               "cannot create %s: %s", path, strerror(-error));
     else if (lstat(path, &existing) == 0 && !S_ISSOCK(existing.st_mode))
-        conclude(check, FAILED, "move it away, or choose another --socket",
-                 "%s exists and is not a socket", path);
+        report(check, FAILED, "move it away, or choose another --socket",
+               "%s exists and is not a socket", path);
     else
-        conclude(check, PASSED, NULL, "%s", path);
+        report(check, PASSED, NULL, "%s", path);
 }
 
 static void check_group(struct check *check) {
     if (getgrnam("lookback"))
-        conclude(check, PASSED, NULL, "members of \"lookback\" can query");
+        report(check, PASSED, NULL, "members of \"lookback\" can query");
     else
-        conclude(check, ADVISED, "groupadd --system lookback",
-                 "there is no group \"lookback\", so only root can query");
+        report(check, NOTED, "groupadd --system lookback",
+               "there is no group \"lookback\", so only root can query");
 }
 
 /* A file that does not parse never gets this far. */
 static void check_settings(struct check *check) {
     const struct config *config = check->config;
-    conclude(check, PASSED, NULL, "%s: %" PRIu64 " Hz, windows of %s, kept for %s or up to %s",
-             config->file ?: "no file", config->frequency_hz, duration_text(config->window_ns).text,
-             duration_text(config->retain_ns).text, size_text(config->max_size_bytes).text);
+    report(check, PASSED, NULL, "%s: %" PRIu64 " Hz, windows of %s, kept for %s or up to %s",
+           config->file ?: "no file", config->frequency_hz, duration_text(config->window_ns).text,
+           duration_text(config->retain_ns).text, size_text(config->max_size_bytes).text);
 }
 
 static const struct {
@@ -312,19 +312,11 @@ static const struct {
     {"group", check_group},
 };
 
-static int checks_run(const struct config *config, bool reporting) {
-    struct check check = {.config = config, .reporting = reporting};
+int check_host(const struct config *config) {
+    struct check check = {.config = config};
     for (size_t i = 0; i < LENGTH(checks); i++) {
         check.subject = checks[i].subject;
         checks[i].run(&check);
     }
     return check.failures ? -ENOTSUP : 0;
-}
-
-int check_report(const struct config *config) {
-    return checks_run(config, true);
-}
-
-int check_start(const struct config *config) {
-    return checks_run(config, false);
 }

@@ -3,11 +3,9 @@
 
 #include "config.h"
 
-/* For --check: print a line on stdout for each test. Negative if any failed. */
-int check_report(const struct config *config);
-
-/* Before recording: log only the warnings and failures. Negative if the daemon must not start. */
-int check_start(const struct config *config);
+/* With --check, prints a line on stdout for each test; otherwise logs only the warnings and
+ * failures. Negative if a test failed, and the daemon must not start. */
+int check_host(const struct config *config);
 
 struct kernel_version {
     unsigned major, minor, patch;
@@ -17,4 +15,4 @@ struct kernel_version {
 struct kernel_version kernel_version_parse(const char *release, const char *build);
 
 /* NULL if that version is safe to record on, else why not, in words that can follow its name. */
-const char *kernel_version_fault(struct kernel_version version);
+const char *kernel_version_problem(struct kernel_version version);

@@ -159,7 +159,7 @@ static int run(const struct config *config) {
     struct daemon daemon = {.config = config, .started_ns = clock_ns(CLOCK_MONOTONIC)};
     /* Capabilities are each thread's own, so they are dropped before any other is started. */
     int r;
-    if ((r = check_start(config)) < 0 || (r = start_loop(&daemon)) < 0 ||
+    if ((r = check_host(config)) < 0 || (r = start_loop(&daemon)) < 0 ||
         (r = start_capture(&daemon)) < 0 || (r = privileges_drop()) < 0 ||
         (r = start_store_and_server(&daemon)) < 0 || (r = start_recorder(&daemon)) < 0)
         return r;
@@ -174,6 +174,6 @@ int main(int argc, char **argv) {
     int r = config_parse(argc, argv, &config);
     if (r != 0)
         return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
-    r = config.check ? check_report(&config) : run(&config);
+    r = config.check ? check_host(&config) : run(&config);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "protocol/json_add.h"
+
 static const char *const loss_names[LOSS_COUNT] = {
     [LOSS_COUNTS_FULL] = "count_map_full", [LOSS_RING_FULL] = "event_ring_full",
     [LOSS_FILES_FULL] = "file_map_full",   [LOSS_NO_TASK_STORAGE] = "no_task_storage",
@@ -15,35 +17,21 @@ static const char *const loss_names[LOSS_COUNT] = {
 #define BUILD_WARNINGS_MAX 8
 #define WARNING_PATH_BYTES_MAX 512
 
-static void put_number(struct json_object *object, const char *key, uint64_t number) {
-    json_object_object_add(object, key, json_object_new_uint64(number));
-}
-
-static void put_text(struct json_object *object, const char *key, const char *text) {
-    json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
-}
-
 static void put_real(struct json_object *object, const char *key, double real) {
     AUTO_FREE char *text = xasprintf("%.3f", real);
-    json_object_object_add(object, key, json_object_new_double_s(real, text));
+    json_add(object, key, json_object_new_double_s(real, text));
 }
 
 static void put_seconds(struct json_object *object, const char *key, int64_t ns) {
     put_real(object, key, (double)ns / NS_PER_S);
 }
 
-static struct json_object *put_object(struct json_object *object, const char *key) {
-    struct json_object *child = json_object_new_object();
-    json_object_object_add(object, key, child);
-    return child;
-}
-
 static struct json_object *put_numbers(struct json_object *object, const char *key,
                                        const char *const *names, const uint64_t *numbers,
                                        size_t count) {
-    struct json_object *child = put_object(object, key);
+    struct json_object *child = json_add_object(object, key);
     for (size_t i = 0; i < count; i++)
-        put_number(child, names[i], numbers[i]);
+        json_add_uint(child, names[i], numbers[i]);
     return child;
 }
 
@@ -56,22 +44,22 @@ static const char *store_problem(const struct store_status *store) {
 
 static void put_store(struct json_object *object, const struct status_inputs *inputs) {
     const struct store_status *store = &inputs->store;
-    put_text(object, "dir", inputs->config->state_dir);
-    put_number(object, "start_ns", store->start_ns);
-    put_number(object, "end_ns", store->end_ns);
-    put_number(object, "bytes", store->bytes);
-    put_number(object, "max_bytes", inputs->config->max_size_bytes);
+    json_add_string(object, "dir", inputs->config->state_dir);
+    json_add_uint(object, "start_ns", store->start_ns);
+    json_add_uint(object, "end_ns", store->end_ns);
+    json_add_uint(object, "bytes", store->bytes);
+    json_add_uint(object, "max_bytes", inputs->config->max_size_bytes);
     put_seconds(object, "retain_s", inputs->config->retain_ns);
     put_seconds(object, "reach_s", store->reach_ns);
-    put_number(object, "files", store->files);
-    put_number(object, "bad_files", store->bad_files);
-    put_number(object, "windows_written", store->windows_written);
-    put_number(object, "windows_queued", store->windows_queued);
-    put_number(object, "windows_dropped", store->windows_dropped);
-    put_number(object, "compactions", store->compactions);
-    put_number(object, "mapped_files_expired", store->files_expired);
-    put_number(object, "write_errors", store->write_errors);
-    put_text(object, "last_error", store_problem(store));
+    json_add_uint(object, "files", store->files);
+    json_add_uint(object, "bad_files", store->bad_files);
+    json_add_uint(object, "windows_written", store->windows_written);
+    json_add_uint(object, "windows_queued", store->windows_queued);
+    json_add_uint(object, "windows_dropped", store->windows_dropped);
+    json_add_uint(object, "compactions", store->compactions);
+    json_add_uint(object, "mapped_files_expired", store->files_expired);
+    json_add_uint(object, "write_errors", store->write_errors);
+    json_add_string(object, "last_error", store_problem(store));
     put_seconds(object, "stalled_s", store->stalled_ns);
 }
 
@@ -95,34 +83,34 @@ static void put_cost(struct json_object *object, const struct status_inputs *inp
     uint64_t bpf_us = inputs->capture.run_ns / NS_PER_US;
     double machine_us = (double)uptime_ns / NS_PER_US * MAX(inputs->capture.cpus, 1);
     put_real(object, "cpu_percent", 100 * (double)(daemon_us + children_us + bpf_us) / machine_us);
-    put_number(object, "daemon_cpu_us", daemon_us);
-    put_number(object, "children_cpu_us", children_us);
-    json_object_object_add(object, "bpf_cpu_us", bpf_us ? json_object_new_uint64(bpf_us) : NULL);
-    put_number(object, "resident_bytes", resident_bytes());
-    put_number(object, "map_bytes",
-               inputs->capture.map_bytes + inputs->recorder.files.table_memory_bytes);
+    json_add_uint(object, "daemon_cpu_us", daemon_us);
+    json_add_uint(object, "children_cpu_us", children_us);
+    json_add(object, "bpf_cpu_us", bpf_us ? json_object_new_uint64(bpf_us) : NULL);
+    json_add_uint(object, "resident_bytes", resident_bytes());
+    json_add_uint(object, "map_bytes",
+                  inputs->capture.map_bytes + inputs->recorder.files.table_memory_bytes);
 }
 
 static void put_files(struct json_object *object, const struct mapped_files_status *files) {
-    put_number(object, "known", files->images.known);
-    put_number(object, "pending", files->images.pending + files->tables_waiting);
-    put_number(object, "indexed", files->images.indexed);
-    put_number(object, "from_cache", files->images.from_cache);
-    put_number(object, "unreachable", files->images.unreachable);
-    put_number(object, "unreadable", files->images.unreadable);
-    put_number(object, "abandoned", files->images.abandoned);
-    put_number(object, "evicted", files->evicted);
-    put_number(object, "table_bytes", files->table_bytes);
-    put_number(object, "table_memory_bytes", files->table_memory_bytes);
-    put_number(object, "table_capacity_bytes", files->table_capacity_bytes);
-    put_number(object, "cache_bytes", files->images.cache_bytes);
+    json_add_uint(object, "known", files->images.known);
+    json_add_uint(object, "pending", files->images.pending + files->tables_waiting);
+    json_add_uint(object, "indexed", files->images.indexed);
+    json_add_uint(object, "from_cache", files->images.from_cache);
+    json_add_uint(object, "unreachable", files->images.unreachable);
+    json_add_uint(object, "unreadable", files->images.unreadable);
+    json_add_uint(object, "abandoned", files->images.abandoned);
+    json_add_uint(object, "evicted", files->evicted);
+    json_add_uint(object, "table_bytes", files->table_bytes);
+    json_add_uint(object, "table_memory_bytes", files->table_memory_bytes);
+    json_add_uint(object, "table_capacity_bytes", files->table_capacity_bytes);
+    json_add_uint(object, "cache_bytes", files->images.cache_bytes);
 }
 
 static void put_interruptions(struct json_object *object, const struct interruptions *all) {
     put_seconds(object, "longest_drain_delay_s", all->longest_delay_ns);
-    put_number(object, "stalls", all->stalls.count);
-    put_number(object, "suspends", all->suspends.count);
-    put_number(object, "clock_steps", all->clock_steps.count);
+    json_add_uint(object, "stalls", all->stalls.count);
+    json_add_uint(object, "suspends", all->suspends.count);
+    json_add_uint(object, "clock_steps", all->clock_steps.count);
 }
 
 /* From the newest, for `age` below builds->last. */
@@ -130,30 +118,27 @@ static const struct known_build *build_by_age(const struct builds *builds, uint3
     return &builds->by_number[(builds->newest - 1 + builds->last - age) % builds->last + 1];
 }
 
-static struct json_object *builds_to_json(const struct builds *builds) {
-    struct json_object *list = json_object_new_array();
+static void put_builds(struct json_object *list, const struct builds *builds) {
     size_t bytes = 0;
     for (uint32_t age = 0; age < builds->last && bytes < BUILDS_BYTES_MAX; age++) {
         const struct known_build *known = build_by_age(builds, age);
-        struct json_object *build = json_object_new_object();
-        json_object_array_add(list, build);
-        put_text(build, "name", known->build.runtime->name);
-        put_text(build, "version", *known->build.version ? known->build.version : NULL);
-        put_text(build, "file", known->path);
-        put_text(build, "problem", known->build.problem);
-        put_number(build, "processes", known->processes);
+        struct json_object *build = json_add_object(list, NULL);
+        json_add_string(build, "name", known->build.runtime->name);
+        json_add_string(build, "version", *known->build.version ? known->build.version : NULL);
+        json_add_string(build, "file", known->path);
+        json_add_string(build, "problem", known->build.problem);
+        json_add_uint(build, "processes", known->processes);
         bytes += strlen(json_object_to_json_string_ext(build, JSON_C_TO_STRING_PLAIN));
     }
-    return list;
 }
 
 static void put_runtimes(struct json_object *object, const struct runtimes_status *runtimes) {
-    json_object_object_add(object, "builds", builds_to_json(runtimes->builds));
-    put_number(object, "functions", runtimes->functions);
-    put_number(object, "functions_dropped", runtimes->functions_dropped);
-    put_number(object, "perf_maps", runtimes->perf_maps);
-    put_number(object, "perf_map_bytes", runtimes->perf_map_bytes);
-    put_number(object, "failed_reads", runtimes->failed_inspections);
+    put_builds(json_add_array(object, "builds"), runtimes->builds);
+    json_add_uint(object, "functions", runtimes->functions);
+    json_add_uint(object, "functions_dropped", runtimes->functions_dropped);
+    json_add_uint(object, "perf_maps", runtimes->perf_maps);
+    json_add_uint(object, "perf_map_bytes", runtimes->perf_map_bytes);
+    json_add_uint(object, "failed_reads", runtimes->failed_inspections);
 }
 
 /* A profiled process chose the text, and a profile makes such names safe. */
@@ -163,22 +148,20 @@ static char *safe_name(const char *text) {
 }
 
 static void put_over_share(struct json_object *status, const struct over_shares *all) {
-    struct json_object *list = json_object_new_array();
-    json_object_object_add(status, "over_share", list);
+    struct json_object *list = json_add_array(status, "over_share");
     for (const struct over_share *over = all->items; over < all->items + all->count; over++) {
-        struct json_object *process = json_object_new_object();
-        json_object_array_add(list, process);
+        struct json_object *process = json_add_object(list, NULL);
         AUTO_FREE char *comm = safe_name(over->comm);
-        put_number(process, "pid", over->pid);
-        put_text(process, "comm", comm);
-        put_number(process, "stacks_shortened", over->stacks_shortened);
+        json_add_uint(process, "pid", over->pid);
+        json_add_string(process, "comm", comm);
+        json_add_uint(process, "stacks_shortened", over->stacks_shortened);
         put_seconds(process, "ago_s", clock_ns(CLOCK_MONOTONIC) - over->last_ns);
     }
 }
 
 /* Takes over the sentence. */
 static void warn(struct json_object *warnings, char *sentence) {
-    json_object_array_add(warnings, json_object_new_string(sentence));
+    json_add_string(warnings, NULL, sentence);
     free(sentence);
 }
 
@@ -239,8 +222,7 @@ static void warn_of_builds(struct json_object *warnings, const struct builds *bu
                        builds->refused));
 }
 
-static struct json_object *warnings_of(const struct status_inputs *inputs) {
-    struct json_object *warnings = json_object_new_array();
+static void put_warnings(struct json_object *warnings, const struct status_inputs *inputs) {
     const struct store_status *store = &inputs->store;
     const struct mapped_files_status *files = &inputs->recorder.files;
     if (store_problem(store))
@@ -269,7 +251,6 @@ static struct json_object *warnings_of(const struct status_inputs *inputs) {
     warn_of_over_share(warnings, &inputs->recorder.over_shares);
     warn_of_interruptions(warnings, &inputs->recorder.interruptions);
     warn_of_builds(warnings, inputs->recorder.runtimes.builds);
-    return warnings;
 }
 
 struct json_object *status_to_json(const struct status_inputs *inputs) {
@@ -277,40 +258,38 @@ struct json_object *status_to_json(const struct status_inputs *inputs) {
     const struct recorder_status *recorder = &inputs->recorder;
     int64_t uptime_ns = clock_ns(CLOCK_MONOTONIC) - inputs->started_ns;
     struct json_object *status = json_object_new_object();
-    put_text(status, "version", LOOKBACK_VERSION);
-    json_object_object_add(status, "ready", json_object_new_boolean(recorder->ready));
+    json_add_string(status, "version", LOOKBACK_VERSION);
+    json_add_bool(status, "ready", recorder->ready);
     bool capturing = inputs->capture.cpus && !inputs->capture.cgroup_missing;
-    json_object_object_add(status, "recording",
-                           json_object_new_boolean(!recorder->failing && capturing));
-    json_object_object_add(status, "storing",
-                           json_object_new_boolean(!store_problem(&inputs->store)));
-    put_number(status, "pid", getpid());
+    json_add_bool(status, "recording", !recorder->failing && capturing);
+    json_add_bool(status, "storing", !store_problem(&inputs->store));
+    json_add_uint(status, "pid", getpid());
     put_seconds(status, "uptime_s", uptime_ns);
     put_seconds(status, "recording_s", clock_ns(CLOCK_MONOTONIC) - recorder->since_ns);
-    put_text(status, "scope", config->cgroup ?: "host");
-    put_number(status, "frequency_hz", config->frequency_hz);
+    json_add_string(status, "scope", config->cgroup ?: "host");
+    json_add_uint(status, "frequency_hz", config->frequency_hz);
     put_seconds(status, "window_s", config->window_ns);
-    put_number(status, "cpus", inputs->capture.cpus);
-    put_text(status, "resume_hook", inputs->capture.resume_hook);
-    put_number(status, "wait_threshold_us", recorder->threshold_us);
+    json_add_uint(status, "cpus", inputs->capture.cpus);
+    json_add_string(status, "resume_hook", inputs->capture.resume_hook);
+    json_add_uint(status, "wait_threshold_us", recorder->threshold_us);
 
-    put_store(put_object(status, "store"), inputs);
-    put_cost(put_object(status, "cost"), inputs, uptime_ns);
-    struct json_object *recorded = put_object(status, "recorded"),
-                       *lost = put_object(status, "lost");
+    put_store(json_add_object(status, "store"), inputs);
+    put_cost(json_add_object(status, "cost"), inputs, uptime_ns);
+    struct json_object *recorded = json_add_object(status, "recorded"),
+                       *lost = json_add_object(status, "lost");
     KIND_FOREACH(kind) {
-        put_number(recorded, kind_status_key(kind).text, recorder->recorded[kind]);
-        put_number(lost, kind_status_key(kind).text, recorder->lost[kind]);
+        json_add_uint(recorded, kind_status_key(kind).text, recorder->recorded[kind]);
+        json_add_uint(lost, kind_status_key(kind).text, recorder->lost[kind]);
     }
     struct json_object *losses =
         put_numbers(status, "losses", loss_names, inputs->capture.losses, LOSS_COUNT);
-    put_number(losses, "recursion_miss", inputs->capture.recursion_misses);
-    put_number(losses, "reader_abandoned", recorder->readers_abandoned);
+    json_add_uint(losses, "recursion_miss", inputs->capture.recursion_misses);
+    json_add_uint(losses, "reader_abandoned", recorder->readers_abandoned);
     put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
-    put_interruptions(put_object(status, "interruptions"), &recorder->interruptions);
+    put_interruptions(json_add_object(status, "interruptions"), &recorder->interruptions);
     put_over_share(status, &recorder->over_shares);
-    put_files(put_object(status, "files"), &recorder->files);
-    put_runtimes(put_object(status, "runtimes"), &recorder->runtimes);
-    json_object_object_add(status, "warnings", warnings_of(inputs));
+    put_files(json_add_object(status, "files"), &recorder->files);
+    put_runtimes(json_add_object(status, "runtimes"), &recorder->runtimes);
+    put_warnings(json_add_array(status, "warnings"), inputs);
     return status;
 }

@@ -1,6 +1,6 @@
 #include "naming/cgroups.h"
 
-#include <string.h>
+#include "base/memory.h"
 
 #define CONTAINER_ID_DIGITS 64
 

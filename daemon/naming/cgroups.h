@@ -1,7 +1,6 @@
 /* The labels that a thread's cgroup path gives: its systemd unit and its container. */
 #pragma once
 
-#include "base/memory.h"
 #include "base/text.h"
 
 /* The innermost systemd unit in a cgroup's path; empty without one. */

@@ -132,14 +132,13 @@ static bool keep_entry(struct table_entry *entry, void *context) {
     enum expiry_step step = expiry_advance(entry->pointer, dictionary->clock, IDLE_WINDOWS);
     if (step == EXPIRY_RETIRE)
         capture_forget_hash(dictionary->capture, entry->key);
-    if (step == EXPIRY_FREE)
-        free(entry->pointer);
+
     return step != EXPIRY_FREE;
 }
 
 void dictionary_expire(struct dictionary *dictionary) {
-    table_retain(&dictionary->stacks, keep_entry, dictionary);
-    table_retain(&dictionary->threads, keep_entry, dictionary);
+    table_retain(&dictionary->stacks, keep_entry, dictionary, free);
+    table_retain(&dictionary->threads, keep_entry, dictionary, free);
 }
 
 void dictionary_clear(struct dictionary *dictionary) {

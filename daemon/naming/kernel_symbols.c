@@ -31,16 +31,13 @@ const struct kernel_symbol *kernel_symbol_at(struct kernel_symbols *symbols, uin
 
 static bool keep_core_symbol(struct table_entry *entry, UNUSED void *context) {
     struct kernel_symbol *symbol = entry->pointer;
-    if (!symbol->nameless && !strcmp(symbol->module, CORE_MODULE))
-        return true;
-    free(symbol);
-    return false;
+    return !symbol->nameless && !strcmp(symbol->module, CORE_MODULE);
 }
 
 void kernel_symbols_expire(struct kernel_symbols *symbols) {
     if (symbols->by_address.count > REMEMBERED_MAX)
         kernel_symbols_clear(symbols);
-    table_retain(&symbols->by_address, keep_core_symbol, NULL);
+    table_retain(&symbols->by_address, keep_core_symbol, NULL, free);
 }
 
 void kernel_symbols_clear(struct kernel_symbols *symbols) {

@@ -34,7 +34,7 @@ struct naming {
     struct namer *namer;
     struct profile *profile;
     struct table threads, user_stacks, frames, kernel_frames, modules, whole_stacks;
-    struct reason_cache reasons;
+    struct table reasons;
     uint64_t remainder_ns[PART_COUNT];
 };
 
@@ -402,15 +402,13 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     users_refresh(&namer->users);
     profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
 
-    VECTOR_FOREACH(row, &raw_window->samples) {
+    VECTOR_FOREACH(row, &raw_window->samples)
         name_row(&naming, row, &window);
-    }
     for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
         if (raw_window->lost[kind])
             name_lost_weight(&naming, kind, &window);
-    VECTOR_FOREACH(counters, &raw_window->counters) {
+    VECTOR_FOREACH(counters, &raw_window->counters)
         name_counters(&naming, counters);
-    }
     VECTOR_PUSH(&naming.profile->windows, window);
 
     table_clear(&naming.threads);
@@ -419,7 +417,7 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     table_clear(&naming.kernel_frames);
     table_clear(&naming.modules);
     table_clear(&naming.whole_stacks);
-    reason_cache_clear(&naming.reasons);
+    table_clear(&naming.reasons);
     return naming.profile;
 }
 

@@ -19,9 +19,8 @@ struct raw_window *raw_window_copy(const struct raw_window *raw) {
     struct raw_window *copy = NEW(struct raw_window);
     copy->window = raw->window;
     memcpy(copy->lost, raw->lost, sizeof(copy->lost));
-    VECTOR_FOREACH(sample, &raw->samples) {
+    VECTOR_FOREACH(sample, &raw->samples)
         raw_window_add(copy, sample);
-    }
     VECTOR_FOREACH(counters, &raw->counters) {
         memcpy(raw_window_counters(copy, counters->thread), counters->values,
                sizeof(counters->values));

@@ -185,9 +185,9 @@ static bool rule_matches(const struct rule *rule, enum evidence evidence, const 
     return false;
 }
 
-static uint64_t rules_matching(struct reason_cache *cache, const struct profile *profile,
+static uint64_t rules_matching(struct table *cache, const struct profile *profile,
                                enum evidence evidence, uint32_t string) {
-    struct table_entry *entry = table_insert(&cache->by_name, (uint64_t)evidence << 32 | string);
+    struct table_entry *entry = table_insert(cache, (uint64_t)evidence << 32 | string);
     if (!entry->number) {
         entry->number = RULES_KNOWN;
         for (size_t i = 0; i < LENGTH(rules); i++)
@@ -240,8 +240,8 @@ struct matching {
     uint64_t by_name, by_file;
 };
 
-static struct matching rules_matching_stack(struct reason_cache *cache,
-                                            const struct profile *profile, uint32_t stack) {
+static struct matching rules_matching_stack(struct table *cache, const struct profile *profile,
+                                            uint32_t stack) {
     struct matching matching = {0};
     for (int user_frames = 0; stack && user_frames < USER_FRAMES_READ;
          stack = profile->stacks.items[stack].parent) {
@@ -266,8 +266,8 @@ static bool syscall_is_any(int number, const int *syscalls) {
     return false;
 }
 
-enum reason reason_of_wait(struct reason_cache *cache, const struct profile *profile,
-                           uint32_t stack, const struct wait_detail *wait, bool kernel_thread) {
+enum reason reason_of_wait(struct table *cache, const struct profile *profile, uint32_t stack,
+                           const struct wait_detail *wait, bool kernel_thread) {
     struct matching matching = rules_matching_stack(cache, profile, stack);
     for (size_t i = 0; i < LENGTH(rules); i++) {
         const struct rule *rule = &rules[i];
@@ -280,8 +280,4 @@ enum reason reason_of_wait(struct reason_cache *cache, const struct profile *pro
             return rule->reason;
     }
     return REASON_OTHER;
-}
-
-void reason_cache_clear(struct reason_cache *cache) {
-    table_clear(&cache->by_name);
 }

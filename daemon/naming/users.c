@@ -69,5 +69,4 @@ void users_clear(struct users *users) {
         table_free_values(&users->reading->names);
     free(users->reading);
     table_free_values(&users->names);
-    *users = (struct users){0};
 }

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -90,16 +89,11 @@ static void on_deadline(void *context) {
 }
 
 static int child_watch(struct child *child, sd_event *event, int64_t deadline_ns) {
-    AUTO_CLOSE int pidfd = pidfd_open(child->pid, 0);
-    int error = pidfd < 0
-                    ? -errno
-                    : sd_event_add_io(event, &child->exit, pidfd, EPOLLIN, on_child_exit, child);
+    int error = event_watch_exit(event, &child->exit, child->pid, on_child_exit, child);
     if (error < 0) {
         kill(child->pid, SIGKILL);
         return error;
     }
-    sd_event_source_set_io_fd_own(child->exit, true);
-    pidfd = -1;
 
     /* A lower priority than the exit's: if the daemon was held up past the deadline, a child that
      * finished meanwhile still counts. */

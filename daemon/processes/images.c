@@ -326,7 +326,7 @@ static void images_dispatch(void *context) {
 
 int images_new(sd_event *event, const struct images_options *options, struct images **ret) {
     AUTO(images) *images = NEW(struct images);
-    images->event = sd_event_ref(event);
+    images->event = event;
     images->options = *options;
     TAILQ_INIT(&images->sighted);
     TAILQ_INIT(&images->foreseen);
@@ -364,7 +364,7 @@ void images_free(struct images *images) {
         image_free(entry->pointer);
     table_clear(&images->by_key);
     timer_remove(&images->timer);
-    sd_event_unref(images->event);
+
     free(images->stragglers.items);
     free(images->arguments.items);
     free(images);

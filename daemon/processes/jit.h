@@ -2,7 +2,7 @@
  * file system, so it is for a child. */
 #pragma once
 
-#include <sys/stat.h>
+#include <sys/types.h>
 
 #include "index/perf_map.h"
 

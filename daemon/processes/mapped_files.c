@@ -1,7 +1,5 @@
 #include "processes/mapped_files.h"
 
-#include <string.h>
-
 #include "base/backoff.h"
 #include "base/event.h"
 #include "base/log.h"
@@ -294,12 +292,11 @@ static bool keep_file(struct table_entry *entry, void *context) {
     table_remove(&files->pending, entry->key);
     files->options.update_build(files->options.context, file->build, NULL);
     images_forget(files->images, file->image);
-    free(file);
     return false;
 }
 
 void mapped_files_expire(struct mapped_files *files) {
-    table_retain(&files->by_key, keep_file, files);
+    table_retain(&files->by_key, keep_file, files, free);
     TABLE_FOREACH(entry, &files->by_key)
         ((struct mapped_file *)entry->pointer)->table.uses /= 2;
     table_memory_want_none(files->memory);

@@ -147,9 +147,8 @@ static void on_batch_ended(void *context, int result) {
 
 void sleepers_read(struct sleepers *sleepers, bool tables_arrived) {
     if (tables_arrived) {
-        VECTOR_FOREACH(id, &sleepers->stalled) {
+        VECTOR_FOREACH(id, &sleepers->stalled)
             enqueue(sleepers, *id);
-        }
         VECTOR_FREE(&sleepers->stalled);
     }
     if (sleepers->child)
@@ -194,24 +193,18 @@ struct sleep_result sleepers_result(struct sleepers *sleepers, uint64_t id) {
  * last finished window did not ask for is over. */
 static bool keep_sleep(struct table_entry *entry, void *context) {
     const struct sleepers *sleepers = context;
-    if (((struct sleep *)entry->pointer)->wanted_in >= sleepers->clock->finished)
-        return true;
-    free(entry->pointer);
-    return false;
+    return ((struct sleep *)entry->pointer)->wanted_in >= sleepers->clock->finished;
 }
 
 static bool keep_backoff(struct table_entry *entry, void *now_ns) {
     const struct backoff *backoff = entry->pointer;
-    if (*(int64_t *)now_ns < backoff->until_ns + BACKOFF_MAX_NS)
-        return true;
-    free(entry->pointer);
-    return false;
+    return *(int64_t *)now_ns < backoff->until_ns + BACKOFF_MAX_NS;
 }
 
 void sleepers_expire(struct sleepers *sleepers) {
     int64_t now = clock_ns(CLOCK_MONOTONIC);
-    table_retain(&sleepers->by_id, keep_sleep, sleepers);
-    table_retain(&sleepers->backoffs, keep_backoff, &now);
+    table_retain(&sleepers->by_id, keep_sleep, sleepers, free);
+    table_retain(&sleepers->backoffs, keep_backoff, &now, free);
 }
 
 uint64_t sleepers_abandoned(const struct sleepers *sleepers) {

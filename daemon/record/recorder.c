@@ -95,9 +95,8 @@ static struct instant round_to_window_end(const struct recorder *recorder, struc
 static void add_to_status(struct recorder_status *status, const struct profile *profile) {
     const struct window *window = profile->windows.items;
     status->threshold_us = window->threshold_us;
-    VECTOR_FOREACH(sample, &profile->samples) {
+    VECTOR_FOREACH(sample, &profile->samples)
         status->recorded[sample->kind] += sample->total;
-    }
     KIND_FOREACH(kind)
         status->lost[kind] += window->lost[kind];
     for (int end = 0; end < STACK_END_COUNT; end++)
@@ -322,9 +321,8 @@ void recorder_free(struct recorder *recorder) {
     shares_free(recorder->shares);
     for (enum snapshot snapshot = 0; snapshot < SNAPSHOT_COUNT; snapshot++)
         raw_window_free(recorder->snapshots[snapshot]);
-    VECTOR_FOREACH(raw, &recorder->closed) {
+    VECTOR_FOREACH(raw, &recorder->closed)
         raw_window_free(*raw);
-    }
     VECTOR_FREE(&recorder->closed);
     free(recorder);
 }

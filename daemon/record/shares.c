@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/table.h"
 #include "base/units.h"
 
 /* Costs are in frames. One takes about this much of the store, in the text and the columns. */
@@ -110,10 +111,7 @@ static bool account_update(struct account *account, int64_t now_ns) {
 }
 
 static bool keep_account(struct table_entry *entry, void *shares) {
-    if (account_update(entry->pointer, ((struct shares *)shares)->now_ns))
-        return true;
-    free(entry->pointer);
-    return false;
+    return account_update(entry->pointer, ((struct shares *)shares)->now_ns);
 }
 
 void shares_advance(struct shares *shares, int64_t now_ns) {
@@ -125,7 +123,7 @@ void shares_advance(struct shares *shares, int64_t now_ns) {
         shares->cleared_ns = now_ns;
     }
     if (now_ns - shares->swept_ns >= SWEEP_ACCOUNTS_NS) {
-        table_retain(&shares->accounts, keep_account, shares);
+        table_retain(&shares->accounts, keep_account, shares, free);
         shares->swept_ns = now_ns;
     }
 }

@@ -5,7 +5,7 @@
  * buckets. What it cannot pay for is kept in less detail. */
 #pragma once
 
-#include "base/table.h"
+#include "base/memory.h"
 #include "bpf/abi/events.h"
 
 enum shortening {

@@ -130,7 +130,6 @@ static bool keep_thread(struct table_entry *entry, void *context) {
     if (threads->sweeps - known->sweep < MISSED_SWEEPS_MAX)
         return true;
     forget_namespace_tid(threads, known);
-    free(known);
     return false;
 }
 
@@ -139,7 +138,7 @@ void threads_begin_sweep(struct threads *threads) {
 }
 
 void threads_end_sweep(struct threads *threads, int64_t began_ns) {
-    table_retain(&threads->by_tid, keep_thread, threads);
+    table_retain(&threads->by_tid, keep_thread, threads, free);
     threads->sweeps++;
     threads->sweeping = false;
     threads->swept_before_ns = threads->swept_ns;

@@ -27,7 +27,7 @@ static bool may_have_option(const struct runtime *runtime, char *const *argument
     AUTO_FREE char **variables = split_words(environment);
     for (char **variable = variables; *variable; variable++)
         for (const char *const *name = runtime->option_variables; name && *name; name++)
-            if (word_starts_with(*variable, *name) && strstr(*variable, runtime->option))
+            if (text_starts(text_of(*variable), *name) && strstr(*variable, runtime->option))
                 return true;
     return false;
 }

@@ -75,12 +75,11 @@ static bool keep_function(struct table_entry *entry, void *context) {
 }
 
 void functions_expire(struct runtimes *runtimes) {
-    table_retain(&runtimes->functions, keep_function, runtimes);
+    table_retain(&runtimes->functions, keep_function, runtimes, NULL);
 }
 
 void functions_clear(struct runtimes *runtimes) {
-    TABLE_FOREACH(entry, &runtimes->functions) {
+    TABLE_FOREACH(entry, &runtimes->functions)
         known_free(runtimes, entry->pointer);
-    }
     table_clear(&runtimes->functions);
 }

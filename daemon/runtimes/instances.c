@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 
 #include "base/backoff.h"
 #include "base/log.h"
@@ -98,16 +97,12 @@ static void instance_hold_tmp(struct instance *instance, int found_fd) {
         return;
     instance->tmp_fd = MOVE_FD(tmp_fd);
     runtimes->held_tmp_fds++;
-    AUTO_CLOSE int pidfd = pidfd_open(instance->identity.pid, 0);
-    if (pidfd < 0 && errno == ESRCH) {
+    int r = event_watch_exit(runtimes->event, &instance->exit, instance->identity.pid,
+                             on_process_exit, instance);
+    if (r == -ESRCH)
         on_process_exit(NULL, -1, 0, instance);
-    } else if (pidfd < 0 || sd_event_add_io(runtimes->event, &instance->exit, pidfd, EPOLLIN,
-                                            on_process_exit, instance) < 0) {
+    else if (r < 0)
         instance_release_tmp(instance);
-    } else {
-        sd_event_source_set_io_fd_own(instance->exit, true);
-        pidfd = -1;
-    }
 }
 
 static void on_inspected(void *context, const struct inspection_result *result) {
@@ -297,7 +292,8 @@ bool instance_describe_jit_code(const struct instance *instance, uint64_t addres
 
 /* Lifetime */
 
-static void instance_free(struct instance *instance) {
+static void instance_free(void *pointer) {
+    struct instance *instance = pointer;
     inspection_free(instance->inspection);
     instance_release_tmp(instance);
     cached_free(instance->cached);
@@ -314,14 +310,11 @@ static bool keep_instance(struct table_entry *entry, void *context) {
         expiry_advance(&instance->expiry, runtimes->options.clock, IDLE_WINDOWS);
     for (uint64_t traits = 1; step == EXPIRY_RETIRE && traits <= PROCESS_TRAITS_ALL; traits++)
         capture_forget_hash(runtimes->options.capture, entry->key ^ traits);
-    if (step != EXPIRY_FREE || instance->is_busy)
-        return true;
-    instance_free(instance);
-    return false;
+    return step != EXPIRY_FREE || instance->is_busy;
 }
 
 void instances_expire(struct runtimes *runtimes) {
-    table_retain(&runtimes->instances, keep_instance, runtimes);
+    table_retain(&runtimes->instances, keep_instance, runtimes, instance_free);
 }
 
 void instances_count_perf_maps(const struct runtimes *runtimes, struct runtimes_status *status) {

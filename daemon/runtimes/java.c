@@ -41,7 +41,7 @@ static const char *java_script(char *const *arguments) {
     for (char *const *word = arguments + 1; *word && **word != '@'; word++) {
         if (**word != '-')
             return *word;
-        if (word_starts_with(*word, "--module="))
+        if (text_starts(text_of(*word), "--module="))
             return strchr(*word, '=') + 1;
         if (word[1] && word_is_any(*word, valued))
             word++;

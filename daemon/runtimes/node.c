@@ -36,10 +36,10 @@ static void node_describe_jit_code(const char *entry, struct source_function *re
     }
     *file++ = '\0';
     uint32_t last = cut_number(file), line = cut_number(file) ?: last;
-    if (word_starts_with(file, "file://"))
+    if (text_starts(text_of(file), "file://"))
         file += strlen("file://");
     *ret = (struct source_function){.file = xstrdup(file), .line = line};
-    const char *shown = word_starts_with(file, "node:") ? file : basename(file);
+    const char *shown = text_starts(text_of(file), "node:") ? file : basename(file);
     /* One file has many functions without a name. */
     ret->name =
         *name ? xasprintf("%s (%s)", name, shown) : xasprintf("<anonymous> (%s:%u)", shown, line);
@@ -73,11 +73,12 @@ static const char *node_script(char *const *arguments) {
     for (char *const *word = arguments + 1; *word; word++) {
         if (**word != '-')
             return !doubtful || looks_like_script(*word) ? *word : NULL;
-        if (word_is_any(*word, LIST("-", "-e", "-p", "-pe")) || word_starts_with(*word, "--eval") ||
-            !strcmp(*word, "--print"))
+        if (word_is_any(*word, LIST("-", "-e", "-p", "-pe")) ||
+            text_starts(text_of(*word), "--eval") || !strcmp(*word, "--print"))
             return NULL;
         doubtful = !strchr(*word, '=') && strcmp(*word, "--") != 0 &&
-                   !word_starts_with(*word, "--perf") && !word_starts_with(*word, "--interpreted");
+                   !text_starts(text_of(*word), "--perf") &&
+                   !text_starts(text_of(*word), "--interpreted");
         if (word[1] && word_is_any(*word, valued)) {
             word++;
             doubtful = false;

@@ -245,7 +245,7 @@ static enum reason python_explain_wait(const struct profile *profile, uint32_t s
         const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
         const char *name = profile_string(profile, frame->name);
         for (size_t i = 0; i < LENGTH(wait_frames) && frame->kind != FRAME_KERNEL; i++)
-            if (word_starts_with(name, wait_frames[i].prefix))
+            if (text_starts(text_of(name), wait_frames[i].prefix))
                 reason = wait_frames[i].reason;
         if (frame->kind == FRAME_INTERPRETED || frame->kind == FRAME_MARKER)
             break;
@@ -256,7 +256,7 @@ static enum reason python_explain_wait(const struct profile *profile, uint32_t s
 /* The command line */
 
 static const char *python_script(char *const *arguments) {
-    if (!word_starts_with(basename(*arguments), "python"))
+    if (!text_starts(text_of(basename(*arguments)), "python"))
         return NULL;
     for (char *const *word = arguments + 1; *word; word++) {
         if (**word != '-')

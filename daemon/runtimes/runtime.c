@@ -22,7 +22,3 @@ bool word_is_any(const char *word, const char *const *list) {
             return true;
     return false;
 }
-
-bool word_starts_with(const char *word, const char *prefix) {
-    return !strncmp(word, prefix, strlen(prefix));
-}

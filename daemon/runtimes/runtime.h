@@ -3,6 +3,7 @@
  * and is hostile. */
 #pragma once
 
+#include "base/text.h"
 #include "bpf/abi/runtimes.h"
 #include "processes/images.h"
 #include "profile/profile.h"
@@ -73,4 +74,3 @@ extern const struct runtime python_runtime, java_runtime, node_runtime;
 
 /* For the runtimes' own use. */
 bool word_is_any(const char *word, const char *const *list);
-bool word_starts_with(const char *word, const char *prefix);

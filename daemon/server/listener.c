@@ -4,7 +4,6 @@
 #include "protocol/message.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 

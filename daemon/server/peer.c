@@ -75,16 +75,16 @@ void peer_answer(struct peer *peer, struct span live, int live_fd) {
     if (live.end_ns && (!stored.end_ns || live.start_ns < held.start_ns))
         held.start_ns = live.start_ns;
     AUTO(json_object) *reply = message_new();
-    json_object_object_add(reply, "held_start_ns", json_object_new_int64(held.start_ns));
-    json_object_object_add(reply, "held_end_ns", json_object_new_int64(held.end_ns));
-    json_object_object_add(reply, "more", json_object_new_boolean(true));
+    json_add_int(reply, "held_start_ns", held.start_ns);
+    json_add_int(reply, "held_end_ns", held.end_ns);
+    json_add_bool(reply, "more", true);
     peer_sent(peer, message_send(peer->fd, reply, NULL), true);
 }
 
 static void serve_status(struct peer *peer) {
     const struct server_callbacks *callbacks = &peer->server->callbacks;
     AUTO(json_object) *reply = message_new();
-    json_object_object_add(reply, "status", callbacks->status(callbacks->context));
+    json_add(reply, "status", callbacks->status(callbacks->context));
     peer_sent(peer, message_send(peer->fd, reply, NULL), false);
 }
 

@@ -30,7 +30,7 @@ TEST(test_table_agrees_with_an_array) {
         else
             table_remove(&table, key);
     }
-    table_retain(&table, keep_odd, NULL);
+    table_retain(&table, keep_odd, NULL, NULL);
     for (size_t key = 0; key < LENGTH(expected); key++)
         assert_int_equal(table_number(&table, key), key & 1 ? expected[key] : 0);
 }
@@ -41,7 +41,7 @@ TEST(test_a_table_shrinks_after_a_burst) {
         table_insert(&table, 2 * key)->number = 2;
     table_insert(&table, 1)->number = 7;
     for (int round = 0; round < 12; round++)
-        table_retain(&table, keep_odd, NULL);
+        table_retain(&table, keep_odd, NULL, NULL);
     assert_int_equal(table.capacity, 16);
     assert_int_equal(table_number(&table, 1), 7);
 }

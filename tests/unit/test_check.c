@@ -3,7 +3,7 @@
 #include "unit.h"
 
 static bool accepted(const char *release, const char *build) {
-    return !kernel_version_fault(kernel_version_parse(release, build));
+    return !kernel_version_problem(kernel_version_parse(release, build));
 }
 
 TEST(test_kernels_that_can_lock_up_are_refused) {

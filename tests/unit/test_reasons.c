@@ -36,7 +36,7 @@ static const char *reason(const char *frames, struct wait_detail wait, bool kern
                               .nameless = *name == '?'};
         stack = profile_add_stack(profile, stack, profile_add_frame(profile, &frame));
     }
-    CLEANUP(reason_cache_clear) struct reason_cache cache = {0};
+    AUTO_TABLE cache = {0};
     return reason_names[reason_of_wait(&cache, profile, stack, &wait, kernel_thread)];
 }
 

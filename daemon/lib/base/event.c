@@ -1,6 +1,7 @@
 #include "base/event.h"
 
 #include <errno.h>
+#include <sys/pidfd.h>
 
 #include "base/log.h"
 
@@ -34,6 +35,15 @@ void timer_arm(struct timer *timer, int64_t due_ns) {
 
 bool timer_is_armed(const struct timer *timer) {
     return timer->due_ns != TIMER_NEVER && sd_event_source_get_enabled(timer->source, NULL) > 0;
+}
+
+int event_watch_exit(sd_event *event, sd_event_source **ret, pid_t pid,
+                     sd_event_io_handler_t handler, void *context) {
+    AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+    int r = pidfd < 0 ? -errno : sd_event_add_io(event, ret, pidfd, EPOLLIN, handler, context);
+    if (r >= 0 && (r = sd_event_source_set_io_fd_own(*ret, true)) >= 0)
+        pidfd = -1;
+    return r;
 }
 
 static int on_worker_readable(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,

@@ -1,4 +1,5 @@
-/* Timers and worker threads on an sd-event loop. Only a program that uses these needs libsystemd.
+/* Timers, process exits and worker threads on an sd-event loop. Only a program that uses these
+ * needs libsystemd.
  */
 #pragma once
 
@@ -31,6 +32,11 @@ void timer_remove(struct timer *timer);
  * ends the event loop with that error, since work that waits for the timer would never be done. */
 void timer_arm(struct timer *timer, int64_t due_ns);
 bool timer_is_armed(const struct timer *timer);
+
+/* Call `handler` when the process has exited; -ESRCH if it is already gone. The source owns the
+ * pidfd that the handler is given. */
+int event_watch_exit(sd_event *event, sd_event_source **ret, pid_t pid,
+                     sd_event_io_handler_t handler, void *context);
 
 /* Have the loop collect the worker's finished work. Release the source before freeing the worker.
  */

@@ -27,9 +27,8 @@ struct table_entry *table_find(const struct table *table, uint64_t key) {
 static void resize(struct table *table, size_t capacity) {
     struct table resized = {.capacity = capacity, .count = table->count};
     resized.entries = xcalloc_dense(resized.capacity, sizeof(*resized.entries));
-    TABLE_FOREACH(entry, table) {
+    TABLE_FOREACH(entry, table)
         *probe(&resized, entry->key) = *entry;
-    }
     free(table->entries);
     *table = resized;
 }
@@ -65,10 +64,14 @@ void table_remove(struct table *table, uint64_t key) {
         remove_slot(table, entry - table->entries);
 }
 
-void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *), void *context) {
+void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *), void *context,
+                  void (*release)(void *)) {
     for (size_t slot = 0; slot < table->capacity; slot++)
-        while (table->entries[slot].number && !keep(&table->entries[slot], context))
+        while (table->entries[slot].number && !keep(&table->entries[slot], context)) {
+            if (release)
+                release(table->entries[slot].pointer);
             remove_slot(table, slot);
+        }
     /* A table that one burst has grown is not to be held, and scanned, for ever after. */
     if (table->capacity > CAPACITY_MIN && table->count < table->capacity / 16)
         resize(table, table->capacity / 2);
@@ -80,8 +83,7 @@ void table_clear(struct table *table) {
 }
 
 void table_free_values(struct table *table) {
-    TABLE_FOREACH(entry, table) {
+    TABLE_FOREACH(entry, table)
         free(entry->pointer);
-    }
     table_clear(table);
 }

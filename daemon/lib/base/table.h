@@ -26,9 +26,10 @@ struct table_entry *table_insert(struct table *table, uint64_t key);
 
 void table_remove(struct table *table, uint64_t key);
 
-/* Remove the entries that `keep` refuses. It frees what they point at, and may see an entry that
- * it kept a second time. */
-void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *), void *context);
+/* Remove the entries that `keep` refuses, and pass their pointers to `release` unless that is NULL.
+ * `keep` may see an entry that it kept a second time. */
+void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *), void *context,
+                  void (*release)(void *));
 
 /* Empty the table and release its memory, though not what its values point at. */
 void table_clear(struct table *table);

@@ -6,9 +6,7 @@
 
 #include "base/units.h"
 
-struct work_list {
-    struct work *first, *last;
-};
+STAILQ_HEAD(work_list, work);
 
 struct worker {
     pthread_t thread;
@@ -21,29 +19,17 @@ struct worker {
     bool stopping;
 };
 
-static void list_append(struct work_list *list, struct work *work) {
-    work->next = NULL;
-    *(list->first ? &list->last->next : &list->first) = work;
-    list->last = work;
-}
-
-static struct work *list_take(struct work_list *list) {
-    struct work *work = list->first;
-    if (work)
-        list->first = work->next;
-    return work;
-}
-
 static void *worker_main(void *context) {
     struct worker *worker = context;
     pthread_mutex_lock(&worker->lock);
     while (!worker->stopping) {
-        struct work *work = list_take(&worker->waiting);
+        struct work *work = STAILQ_FIRST(&worker->waiting);
         if (!work) {
             pthread_cond_signal(&worker->idle);
             pthread_cond_wait(&worker->added, &worker->lock);
             continue;
         }
+        STAILQ_REMOVE_HEAD(&worker->waiting, link);
         bool is_collected = work->done;
         worker->busy_since_ns = clock_ns(CLOCK_MONOTONIC);
         pthread_mutex_unlock(&worker->lock);
@@ -51,7 +37,7 @@ static void *worker_main(void *context) {
         pthread_mutex_lock(&worker->lock);
         worker->busy_since_ns = 0;
         if (is_collected) {
-            list_append(&worker->finished, work);
+            STAILQ_INSERT_TAIL(&worker->finished, work, link);
             eventfd_write(worker->event_fd, 1);
         }
     }
@@ -77,6 +63,8 @@ int worker_new(const char *name, struct worker **ret) {
     AUTO_FREE struct worker *worker = NEW(struct worker);
     *worker = (struct worker){
         .event_fd = event_fd,
+        .waiting = STAILQ_HEAD_INITIALIZER(worker->waiting),
+        .finished = STAILQ_HEAD_INITIALIZER(worker->finished),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .added = PTHREAD_COND_INITIALIZER,
         .idle = PTHREAD_COND_INITIALIZER,
@@ -93,7 +81,7 @@ void worker_free(struct worker *worker) {
     if (!worker)
         return;
     /* What is collected may add more. */
-    while (worker_wait(worker, WORKER_NO_TIMEOUT) && worker->finished.first)
+    while (worker_wait(worker, WORKER_NO_TIMEOUT) && !STAILQ_EMPTY(&worker->finished))
         worker_collect(worker);
     pthread_mutex_lock(&worker->lock);
     worker->stopping = true;
@@ -106,7 +94,7 @@ void worker_free(struct worker *worker) {
 
 void worker_add(struct worker *worker, struct work *work) {
     pthread_mutex_lock(&worker->lock);
-    list_append(&worker->waiting, work);
+    STAILQ_INSERT_TAIL(&worker->waiting, work, link);
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->added);
 }
@@ -118,15 +106,17 @@ int worker_fd(const struct worker *worker) {
 void worker_collect(struct worker *worker) {
     pthread_mutex_lock(&worker->lock);
     eventfd_read(worker->event_fd, &(eventfd_t){0});
-    struct work_list finished = worker->finished;
-    worker->finished.first = NULL;
+    struct work *work = STAILQ_FIRST(&worker->finished);
+    STAILQ_INIT(&worker->finished);
     pthread_mutex_unlock(&worker->lock);
-    for (struct work *work; (work = list_take(&finished));)
+    for (struct work *next; work; work = next) {
+        next = STAILQ_NEXT(work, link);
         work->done(work);
+    }
 }
 
 static bool worker_is_idle(const struct worker *worker) {
-    return !worker->waiting.first && !worker->busy_since_ns;
+    return STAILQ_EMPTY(&worker->waiting) && !worker->busy_since_ns;
 }
 
 bool worker_wait(struct worker *worker, int64_t timeout_ns) {

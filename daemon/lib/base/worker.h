@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "base/memory.h"
 
@@ -15,7 +16,7 @@ struct work {
     void (*run)(struct work *work); /* on the worker's thread */
     /* Afterwards, from worker_collect(). If it is NULL, `run` may free the task. */
     void (*done)(struct work *work);
-    struct work *next;
+    STAILQ_ENTRY(work) link;
 };
 
 struct worker;

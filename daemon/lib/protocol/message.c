@@ -29,7 +29,7 @@ int socket_address(const char *path, struct sockaddr_un *ret) {
 
 struct json_object *message_new(void) {
     struct json_object *message = json_object_new_object();
-    json_object_object_add(message, "version", json_object_new_int(PROTOCOL_VERSION));
+    json_add_int(message, "version", PROTOCOL_VERSION);
     return message;
 }
 
@@ -74,8 +74,8 @@ struct json_object *message_new_error(int error, const char *problem) {
     while (i + 1 < LENGTH(error_codes) && error_codes[i].error != error)
         i++;
     struct json_object *reply = message_new();
-    json_object_object_add(reply, "error", json_object_new_string(error_codes[i].code));
-    json_object_object_add(reply, "message", json_object_new_string(problem));
+    json_add_string(reply, "error", error_codes[i].code);
+    json_add_string(reply, "message", problem);
     return reply;
 }
 

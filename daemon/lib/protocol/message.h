@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/io.h"
+#include "protocol/json_add.h"
 
-#include <json.h>
 #include <sys/un.h>
 
 #define PROTOCOL_VERSION 1

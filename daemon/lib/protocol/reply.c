@@ -18,19 +18,18 @@ bool batch_is_full(const struct batch *batch) {
 }
 
 void batch_add(struct batch *batch, const char *name, int fd) {
-    struct json_object *file = json_object_new_object();
-    json_object_object_add(file, "name", json_object_new_string(name));
+    struct json_object *file = json_add_object(batch->files, NULL);
+    json_add_string(file, "name", name);
     if (fd < 0)
-        json_object_object_add(file, "errno", json_object_new_int(-fd));
+        json_add_int(file, "errno", -fd);
     else
         batch->descriptors.fds[batch->descriptors.count++] = fd;
-    json_object_array_add(batch->files, file);
 }
 
 int batch_send(int fd, const struct batch *batch, bool more) {
     AUTO(json_object) *reply = message_new();
-    json_object_object_add(reply, "files", json_object_get(batch->files));
-    json_object_object_add(reply, "more", json_object_new_boolean(more));
+    json_add(reply, "files", json_object_get(batch->files));
+    json_add_bool(reply, "more", more);
     return message_send(fd, reply, &batch->descriptors);
 }
 

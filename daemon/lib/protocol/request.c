@@ -10,16 +10,16 @@ static const char *const type_names[REQUEST_TYPE_COUNT] = {"status", "query", "s
 
 struct json_object *request_to_message(const struct request *request) {
     struct json_object *message = message_new();
-    json_object_object_add(message, "request", json_object_new_string(type_names[request->type]));
+    json_add_string(message, "request", type_names[request->type]);
     if (request->type != REQUEST_QUERY)
         return message;
-    json_object_object_add(message, "since_ns", json_object_new_int64(request->since_ns));
-    json_object_object_add(message, "until_ns", json_object_new_int64(request->until_ns));
-    struct json_object *parts = json_object_new_array();
+    json_add_int(message, "since_ns", request->since_ns);
+    json_add_int(message, "until_ns", request->until_ns);
+    struct json_object *parts = json_add_array(message, "parts");
     for (size_t part = 0; part < PART_COUNT; part++)
         if (request->parts & 1U << part)
-            json_object_array_add(parts, json_object_new_string(part_name(part)));
-    json_object_object_add(message, "parts", parts);
+            json_add_string(parts, NULL, part_name(part));
+
     return message;
 }
 
