@@ -212,7 +212,8 @@ static void check_cgroup(struct check *check) {
         report(check, PASSED, NULL, "%s", path);
 }
 
-/* A start loads them anyway, and a failure above would only be repeated here in vaguer words. */
+/* Only for --check, since a start loads the programs anyway; and not after a failure above, which
+ * this would only repeat in vaguer words. */
 static void check_programs(struct check *check) {
     if (!check->config->check || check->failures)
         return;

@@ -1,8 +1,6 @@
 /* Short forms of json-c's calls. With a NULL key, each appends to an array. */
 #pragma once
 
-#include <json-c/json.h>
-
 #include "base/memory.h"
 #include "protocol/json_add.h"
 

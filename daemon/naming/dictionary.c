@@ -55,16 +55,16 @@ const struct raw_thread *dictionary_thread(struct dictionary *dictionary, uint64
     return look_up(dictionary, &dictionary->threads, hash);
 }
 
-uint64_t dictionary_pool_thread(struct dictionary *dictionary, uint64_t hash) {
+uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash) {
     const struct raw_thread *thread = table_pointer(&dictionary->threads, hash);
     if (!thread)
         return HASH_NONE;
-    struct thread_labels pool = {.cgroup_id = thread->labels.cgroup_id,
-                                 .uid = thread->labels.uid,
-                                 .is_kernel = thread->labels.is_kernel};
-    memcpy(pool.comm, thread->labels.comm, strnlen(thread->labels.comm, COMM_BYTES));
-    VECTOR_PUSH(&dictionary->pooled, hash);
-    return dictionary_add_labels(dictionary, &pool, thread->cgroup);
+    struct thread_labels merged = {.cgroup_id = thread->labels.cgroup_id,
+                                   .uid = thread->labels.uid,
+                                   .is_kernel = thread->labels.is_kernel};
+    memcpy(merged.comm, thread->labels.comm, strnlen(thread->labels.comm, COMM_BYTES));
+    VECTOR_PUSH(&dictionary->merged, hash);
+    return dictionary_add_labels(dictionary, &merged, thread->cgroup);
 }
 
 void dictionary_note_counted(struct dictionary *dictionary, uint64_t hash) {
@@ -90,12 +90,12 @@ void dictionary_hold_stack(struct dictionary *dictionary, uint64_t hash) {
 
 void dictionary_begin_drain(struct dictionary *dictionary) {
     dictionary->drains++;
-    dictionary->pooled_before = dictionary->pooled.count;
+    dictionary->merged_before = dictionary->merged.count;
     dictionary->released_before = dictionary->released.count;
     dictionary->stack_bytes_added = 0;
 }
 
-static void drop_pooled(struct dictionary *dictionary, uint64_t hash) {
+static void drop_merged(struct dictionary *dictionary, uint64_t hash) {
     struct raw_thread *thread = table_pointer(&dictionary->threads, hash);
     if (!thread || thread->counted)
         return;
@@ -104,7 +104,7 @@ static void drop_pooled(struct dictionary *dictionary, uint64_t hash) {
     free(thread);
 }
 
-/* One that was sent and released again meanwhile waits for its later entry in the list. */
+/* A stack that was sent and released again meanwhile waits for its later entry in the list. */
 static void drop_released(struct dictionary *dictionary, uint64_t hash) {
     struct raw_stack *stack = table_pointer(&dictionary->stacks, hash);
     if (!stack || stack->held || !stack->released || stack->released == dictionary->drains)
@@ -123,7 +123,7 @@ static void drop_first(struct dictionary *dictionary, hash_list *list, size_t co
 }
 
 void dictionary_end_drain(struct dictionary *dictionary) {
-    drop_first(dictionary, &dictionary->pooled, dictionary->pooled_before, drop_pooled);
+    drop_first(dictionary, &dictionary->merged, dictionary->merged_before, drop_merged);
     drop_first(dictionary, &dictionary->released, dictionary->released_before, drop_released);
 }
 
@@ -144,6 +144,6 @@ void dictionary_expire(struct dictionary *dictionary) {
 void dictionary_clear(struct dictionary *dictionary) {
     table_free_values(&dictionary->stacks);
     table_free_values(&dictionary->threads);
-    VECTOR_FREE(&dictionary->pooled);
+    VECTOR_FREE(&dictionary->merged);
     VECTOR_FREE(&dictionary->released);
 }

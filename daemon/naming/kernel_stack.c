@@ -81,7 +81,7 @@ static void skip_leaves(struct kernel_stack *stack, const char *const *patterns)
 /* A softirq works for whoever raised it, not for the task under it. The exception is a local
  * packet, which is delivered as soon as its sender lets softirqs run. */
 static void find_waker_context(struct kernel_stack *stack) {
-    bool timer = false, local_packet = false, borrowed = false;
+    bool timer = false, local_packet = false, interrupted = false;
     size_t depth = stack->depth;
     for (size_t i = stack->leaf; i < stack->depth; i++) {
         const char *name = stack->frames[i]->name;
@@ -90,14 +90,14 @@ static void find_waker_context(struct kernel_stack *stack) {
         bool entry = name_is_any(name, interrupt_entries);
         bool softirq = !local_packet && name_is_any(name, softirq_loops);
         if (entry || softirq || kernel_name_is(name, IDLE_LOOP)) {
-            depth = borrowed && !entry ? depth : i + 1;
-            borrowed = true;
+            depth = interrupted && !entry ? depth : i + 1;
+            interrupted = true;
         }
     }
     stack->depth = depth;
     if (timer)
         stack->context = WAKER_IS_TIMER;
-    else if (borrowed)
+    else if (interrupted)
         stack->context = WAKER_IS_INTERRUPT;
 }
 

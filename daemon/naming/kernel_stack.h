@@ -1,5 +1,5 @@
-/* Reads a kernel stack by its names: which frames are the profiler's own, and whether a wake-up
- * was the work of the task that it ran on. */
+/* Classifies a kernel stack by its function names: which frames are the profiler's own, and whether
+ * a wake-up came from the running task or from an interrupt on top of it. */
 #pragma once
 
 #include "naming/dictionary.h"

@@ -27,8 +27,8 @@ struct namer {
     struct users users;
 };
 
-/* The naming of one window. The tables remember the profile's index for each raw thing, so that
- * each is named once. */
+/* The naming of one window. The tables remember the profile's index for each raw thread, stack and
+ * frame, so that each is named once. */
 struct naming {
     const struct raw_window *raw_window;
     struct namer *namer;
@@ -124,16 +124,16 @@ static struct frame name_native_frame(struct naming *naming, uint64_t raw) {
         return (struct frame){.name = add_string(naming, "[unknown]"), .nameless = true};
 
     struct image_function function = image_function_at(image, frame_file_offset(raw));
-    char stand_in[300];
+    char placeholder[300];
     if (!function.name) {
         const char *file = basename(image_path(image));
         bool bracketed = file[0] == '[';
-        snprintf(stand_in, sizeof(stand_in), "[%.*s+0x%" PRIx64 "]",
+        snprintf(placeholder, sizeof(placeholder), "[%.*s+0x%" PRIx64 "]",
                  (int)strlen(file) - 2 * bracketed, file + bracketed, function.start);
     }
     return (struct frame){
         .address = function.address,
-        .name = add_string(naming, function.name ?: stand_in),
+        .name = add_string(naming, function.name ?: placeholder),
         .module = name_module(naming, image),
         .nameless = !function.name,
     };
@@ -183,7 +183,7 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
     return entry->number;
 }
 
-/* Where a runtime calls out of its own file, it may have a frame to add. */
+/* Where a runtime calls out of its own file, it may add a marker frame, such as [GIL]. */
 static uint32_t mark_call(struct naming *naming, uint32_t stack, uint64_t caller, uint64_t callee,
                           uint32_t callee_frame) {
     const struct namer *namer = naming->namer;
@@ -276,7 +276,8 @@ static bool name_stack(struct naming *naming, const struct thread_stacks *stacks
 static void name_waker(struct naming *naming, const struct thread_stacks *waker,
                        struct sample *sample) {
     const struct raw_stack *raw_kernel = raw_stack(naming, waker->kernel_stack);
-    if (!waker->thread || !raw_kernel) /* without it, a task cannot be told from a bystander */
+    if (!waker->thread ||
+        !raw_kernel) /* only the kernel stack tells a waker from an interrupted task */
         return;
     struct kernel_stack kernel;
     kernel_stack_read(&naming->namer->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
@@ -298,7 +299,7 @@ static void name_waker(struct naming *naming, const struct thread_stacks *waker,
 
 /* Samples */
 
-/* What rounding takes from one sample goes to the next, so that totals are exact. */
+/* Each sample's rounding error is carried to the next, so that totals are exact. */
 static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t weight) {
     if (kind_info(kind)->unit)
         return weight;
@@ -323,37 +324,41 @@ static enum reason wait_reason(struct naming *naming, const struct count_key *ke
                                             : reason;
 }
 
-static void name_wait(struct naming *naming, const struct raw_sample *row, struct sample *sample) {
+static void name_wait(struct naming *naming, const struct raw_sample *raw_sample,
+                      struct sample *sample) {
     const struct raw_window *raw_window = naming->raw_window;
-    sample->reason = wait_reason(naming, &row->key, sample->stack);
+    sample->reason = wait_reason(naming, &raw_sample->key, sample->stack);
     struct label_set labels = {
-        .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, row->key.wait.syscall)),
-        .syscall_number = row->key.wait.syscall,
-        .state = row->key.wait.state,
+        .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, raw_sample->key.wait.syscall)),
+        .syscall_number = raw_sample->key.wait.syscall,
+        .state = raw_sample->key.wait.state,
         /* In any other wait, the futex only looked like a mutex. */
-        .owner_tid = sample->reason == REASON_LOCK ? row->owner_tid : 0,
+        .owner_tid = sample->reason == REASON_LOCK ? raw_sample->owner_tid : 0,
     };
     sample->labels = profile_add_labels(naming->profile, &labels);
-    sample->unfinished = row->unfinished;
-    sample->records = MIN(row->value.records, sample->count);
-    /* For one record the two differ only by rounding, and this one takes no room in a file. */
+    sample->unfinished = raw_sample->unfinished;
+    sample->records = MIN(raw_sample->value.records, sample->count);
+    /* For a single record, the measured variance differs from this default only by rounding, and
+     * the default takes no room in a file. */
     sample->count_variance = sample_even_variance(sample);
     if (sample->records > 1 && sample->count > sample->records)
-        sample->count_variance = MAX(row->value.events_variance / EVENT_UNIT, 1);
-    sample->longest_us = row->value.longest_ns / NS_PER_US;
-    sample->longest_start_ns = raw_window->window.end_ns -
-                               (raw_window->end_monotonic_ns - (int64_t)row->value.longest_start);
-    name_waker(naming, &row->key.waker, sample);
+        sample->count_variance = MAX(raw_sample->value.events_variance / EVENT_UNIT, 1);
+    sample->longest_us = raw_sample->value.longest_ns / NS_PER_US;
+    sample->longest_start_ns =
+        raw_window->window.end_ns -
+        (raw_window->end_monotonic_ns - (int64_t)raw_sample->value.longest_start);
+    name_waker(naming, &raw_sample->key.waker, sample);
 }
 
-static void name_row(struct naming *naming, const struct raw_sample *row, struct window *window) {
-    enum kind kind = kind_of_count[row->key.kind];
-    const struct thread_stacks stacks = row->key.stacks;
+static void name_sample(struct naming *naming, const struct raw_sample *raw_sample,
+                        struct window *window) {
+    enum kind kind = kind_of_count[raw_sample->key.kind];
+    const struct thread_stacks stacks = raw_sample->key.stacks;
     struct sample sample = {
         .kind = kind,
         .thread = name_thread(naming, stacks.thread),
-        .total = weight_in_units(naming, kind, row->value.total),
-        .count = (row->value.events + EVENT_UNIT / 2) / EVENT_UNIT,
+        .total = weight_in_units(naming, kind, raw_sample->value.total),
+        .count = (raw_sample->value.events + EVENT_UNIT / 2) / EVENT_UNIT,
     };
 
     enum kernel_stack_use use = kind == KIND_OFFCPU ? KERNEL_STACK_WAIT : KERNEL_STACK_SAMPLE;
@@ -363,10 +368,10 @@ static void name_row(struct naming *naming, const struct raw_sample *row, struct
     } else if (!dictionary_thread(naming->namer->dictionary, stacks.thread)) {
         window->lost[kind] += sample.total;
     } else if (stacks.user_stack != HASH_NONE) {
-        window->stack_ends[raw_stack(naming, stacks.user_stack)->end] += row->value.records;
+        window->stack_ends[raw_stack(naming, stacks.user_stack)->end] += raw_sample->value.records;
     }
     if (kind == KIND_OFFCPU)
-        name_wait(naming, row, &sample);
+        name_wait(naming, raw_sample, &sample);
     profile_add_sample(naming->profile, &sample);
 }
 
@@ -402,8 +407,8 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     users_refresh(&namer->users);
     profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
 
-    VECTOR_FOREACH(row, &raw_window->samples)
-        name_row(&naming, row, &window);
+    VECTOR_FOREACH(raw_sample, &raw_window->samples)
+        name_sample(&naming, raw_sample, &window);
     for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
         if (raw_window->lost[kind])
             name_lost_weight(&naming, kind, &window);

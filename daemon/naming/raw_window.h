@@ -7,7 +7,8 @@
 
 struct raw_sample {
     struct count_key key;
-    /* For a wait in progress, its sleep_id(), which finds the user stack if the key has none. */
+    /* For a wait in progress, its sleep_id(). The recorder fills in the user stack and the owner by
+     * it, just before naming. */
     uint64_t sleep;
     uint32_t owner_tid; /* of the mutex that such a wait is for, or 0 */
     bool unfinished;
@@ -20,14 +21,14 @@ struct raw_counters {
 };
 
 struct raw_window {
-    struct window window; /* but for what naming finds: `lost` and `stack_ends` */
+    struct window window; /* except `lost` and `stack_ends`, which naming fills in */
     int64_t end_monotonic_ns;
-    int64_t drained_ns;     /* every file in its stacks had been announced by then */
-    uint64_t brief_threads; /* that began and ended between two sweeps */
+    int64_t drained_ns;           /* every file in its stacks had been announced by then */
+    uint64_t short_lived_threads; /* that began and ended between two sweeps */
     uint64_t lost[COUNT_KINDS];
     VECTOR(struct raw_sample) samples;
     VECTOR(struct raw_counters) counters;
-    struct table sample_numbers, counter_numbers; /* from 1 */
+    struct table sample_numbers, counter_numbers; /* hash → index plus 1 */
 };
 
 void raw_window_free(struct raw_window *raw);

@@ -39,12 +39,12 @@ struct rule {
     CALLS(SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait, \
           SYS_epoll_pwait2, SYS_io_uring_enter, SYS_io_getevents, SYS_io_pgetevents)
 
-/* The first that holds gives the reason. */
+/* The first rule that holds gives the reason. */
 static const struct rule rules[] = {
     {REASON_STOPPED, .state = 'T'},
     {REASON_STOPPED, .kernel = LIST("do_freezer_trap", "__refrigerator", "do_signal_stop")},
 
-    /* What a thread does for want of memory or in a fault, whatever it then sleeps in. */
+    /* Reclaim and page faults come first, whatever function they then sleep in. */
     {REASON_IDLE, .kernel = LIST("kswapd_try_to_sleep")},
     {REASON_MEMORY,
      .kernel = LIST("try_to_free_pages", "try_to_free_mem_cgroup_pages", "reclaim_throttle",
@@ -124,8 +124,8 @@ static const struct rule rules[] = {
     {REASON_CHILD, .syscalls = FUTEX,
      .user = LIST("pthread_join", "pthread_clockjoin", "pthread_timedjoin")},
 
-    /* Without such a name, the futex's arguments tell, if the caller is known to mean them so. A
-     * condition takes its mutex again when it wakes. */
+    /* Without such a name, go by the futex's arguments, if the caller's use of them is known. The
+       mutex rule is first because a condition wait takes its mutex again when it wakes. */
     {REASON_LOCK, .flag = WAIT_MUTEX, .caller = CALLER_LIBC},
     {REASON_CONDITION, .syscalls = FUTEX,
      .user = LIST("pthread_cond_", "g_cond_wait", "Condvar", "condvar")},
@@ -152,7 +152,7 @@ static const struct rule rules[] = {
          LIST("n_tty_read", "io_wq_worker", "io_sq_thread", "vhost_task_fn", "kvm_vcpu_block")},
 };
 
-/* A set of rules has a bit for each, and this one so that it is never zero. */
+/* A set of rules is a bit mask. This bit keeps it from being zero, which a table cannot hold. */
 #define RULES_KNOWN (1ULL << 63)
 _Static_assert(LENGTH(rules) < 63, "a set of rules is one word");
 

@@ -2,7 +2,6 @@
 
 #include <pwd.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/units.h"
 
@@ -12,49 +11,38 @@
 #define REREAD_TIMEOUT_NS (50 * NS_PER_MS)
 #define FIRST_READ_TIMEOUT_NS (500 * NS_PER_MS)
 
-/* The worker's, while it runs. */
-struct passwd_reading {
-    struct work work;   /* first, so that the one leads to the other */
-    struct stat status; /* of the file when it was last read */
-    struct table names; /* empty unless it has been read anew */
-};
-
 static void passwd_read(struct work *work) {
-    struct passwd_reading *reading = (struct passwd_reading *)work;
+    struct users *users = (struct users *)work;
     struct stat status;
     if (stat(PASSWD_PATH, &status) < 0 ||
-        (status.st_ino == reading->status.st_ino &&
-         !memcmp(&status.st_mtim, &reading->status.st_mtim, sizeof(status.st_mtim))))
+        (status.st_ino == users->status.st_ino &&
+         !memcmp(&status.st_mtim, &users->status.st_mtim, sizeof(status.st_mtim))))
         return;
     AUTO_FCLOSE FILE *file = fopen(PASSWD_PATH, "re");
     for (const struct passwd *user; file && (user = fgetpwent(file));) {
-        struct table_entry *entry = table_insert(&reading->names, user->pw_uid);
+        struct table_entry *entry = table_insert(&users->new_names, user->pw_uid);
         entry->pointer = entry->pointer ?: xstrdup(user->pw_name);
     }
-    if (reading->names.count)
-        reading->status = status;
+    if (users->new_names.count)
+        users->status = status;
 }
 
 static void users_take_names(struct users *users) {
-    struct table fresh = users->reading->names;
-    if (!fresh.count)
+    if (!users->new_names.count)
         return;
-    users->reading->names = (struct table){0};
     table_free_values(&users->names);
-    users->names = fresh;
+    users->names = users->new_names;
+    users->new_names = (struct table){0};
 }
 
 void users_refresh(struct users *users) {
-    if (!users->worker) {
-        if (worker_new("lookback-users", &users->worker) < 0)
-            return;
-        users->reading = NEW(struct passwd_reading);
-        users->reading->work.run = passwd_read;
-    }
+    if (!users->worker && worker_new("lookback-users", &users->worker) < 0)
+        return;
     if (!worker_wait(users->worker, 0))
         return;
     users_take_names(users); /* if they came too late for the last call */
-    worker_add(users->worker, &users->reading->work);
+    users->work.run = passwd_read;
+    worker_add(users->worker, &users->work);
     if (worker_wait(users->worker, users->names.count ? REREAD_TIMEOUT_NS : FIRST_READ_TIMEOUT_NS))
         users_take_names(users);
 }
@@ -65,8 +53,6 @@ const char *users_name(const struct users *users, uint32_t uid) {
 
 void users_clear(struct users *users) {
     worker_free(users->worker);
-    if (users->reading)
-        table_free_values(&users->reading->names);
-    free(users->reading);
+    table_free_values(&users->new_names);
     table_free_values(&users->names);
 }

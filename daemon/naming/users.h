@@ -2,13 +2,20 @@
  * not. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/table.h"
 #include "base/worker.h"
 
+/* All zeroes has no names yet. It must not move once it has been refreshed. */
 struct users {
-    struct table names;
+    struct work work; /* first, so that a pointer to it can be cast */
     struct worker *worker;
-    struct passwd_reading *reading;
+    struct table names;
+
+    /* The worker's, while it runs. */
+    struct stat status;     /* of the file when it was last read */
+    struct table new_names; /* empty unless it has been read again */
 };
 
 /* Have a thread read the file again if it has changed. If that is slow, the names stay as they are

@@ -7,30 +7,29 @@
 
 #include "base/backoff.h"
 #include "base/event.h"
-#include "base/units.h"
 #include "index/paths.h"
 
 /* The unit in which a mapping is checked and read. */
-#define STRETCH_BYTES (64 * KIB)
+#define CHUNK_BYTES (64 * KIB)
 #define PAGE_BYTES_MIN 4096
 
-/* While so many small tasks wait for a disk that takes no writes, searches add no more. */
-#define CHORES_MAX 2048
+/* Searches stop while this many housekeeping items (unmaps, touches) wait for a hung disk. */
+#define HOUSEKEEPING_MAX 2048
 
 /* Backoff after a write has failed. */
 #define RETRY_FIRST_NS NS_PER_S
 #define RETRY_MAX_NS (64 * NS_PER_S)
 
 struct cached {
-    struct work unmap; /* first, so that the one leads to the other */
+    struct work unmap; /* first, so that a pointer to it can be cast */
     struct cache *cache;
     uint64_t name;
     char *bytes;
     size_t size;
-    bool is_unsaved; /* and in the queue of those */
+    bool is_unsaved; /* it is in `cache->unsaved` */
     bool is_on_disk;
     TAILQ_ENTRY(cached) link;
-    uint64_t readable_in[]; /* for each stretch: the turn in which it was last found to be */
+    uint64_t readable_in[]; /* for each chunk: the last loop iteration that found it resident */
 };
 
 struct search {
@@ -56,7 +55,7 @@ struct page_in {
     bool worked;
 };
 
-struct chore {
+struct housekeeping {
     struct work work;
     struct cache *cache;
     uint64_t name;
@@ -73,17 +72,18 @@ struct cache {
     TAILQ_HEAD(, cached) unsaved;
     struct timer retry; /* armed while no write is to begin */
     struct backoff backoff;
-    atomic_uint chores;
+    atomic_uint housekeeping_queued;
 
     struct page_in page_in;
-    uint64_t waited_in; /* the turn that `waited_ns` is of */
+    uint64_t waited_in; /* the iteration that `waited_ns` is of */
     int64_t waited_ns;
 };
 
 /* Mappings */
 
-/* Read-ahead would have a page fault on the event loop start reading. And the last to let go of a
- * deleted file waits for the disk, which a child that has done its job must not. */
+/* MADV_RANDOM: with read-ahead, a page fault on the event loop would start disk reads.
+ * MADV_DONTFORK: the last process to unmap a deleted file waits for the disk, and a child must be
+ * able to exit without that. */
 static void advise_on_use(const void *bytes, size_t size) {
     madvise((void *)bytes, size, MADV_RANDOM);
     madvise((void *)bytes, size, MADV_DONTFORK);
@@ -91,8 +91,8 @@ static void advise_on_use(const void *bytes, size_t size) {
 
 static struct cached *cached_new(struct cache *cache, uint64_t name, const void *bytes,
                                  size_t size) {
-    size_t stretches = howmany(size, STRETCH_BYTES);
-    struct cached *cached = xcalloc(1, sizeof(*cached) + stretches * sizeof(uint64_t));
+    size_t chunks = howmany(size, CHUNK_BYTES);
+    struct cached *cached = xcalloc(1, sizeof(*cached) + chunks * sizeof(uint64_t));
     *cached = (struct cached){.cache = cache, .name = name, .bytes = (char *)bytes, .size = size};
     return cached;
 }
@@ -100,7 +100,7 @@ static struct cached *cached_new(struct cache *cache, uint64_t name, const void 
 static void unmap_run(struct work *work) {
     struct cached *cached = (struct cached *)work;
     munmap(cached->bytes, cached->size);
-    cached->cache->chores--;
+    cached->cache->housekeeping_queued--;
     free(cached);
 }
 
@@ -124,7 +124,7 @@ void cached_free(struct cached *cached) {
     }
     if (cached->is_unsaved)
         leave_unsaved(cached);
-    cache->chores++;
+    cache->housekeeping_queued++;
     cached->unmap.run = unmap_run;
     if (cached->is_on_disk)
         worker_add(cache->writer, &cached->unmap);
@@ -173,7 +173,7 @@ static void save_done(struct work *work) {
     save_next(cache);
 }
 
-/* One at a time, so that those that are freed while the disk hangs can go at once. */
+/* One write at a time, so that the entries still queued can be freed at once if the disk hangs. */
 static void save_next(void *context) {
     struct cache *cache = context;
     struct cached *cached = TAILQ_FIRST(&cache->unsaved);
@@ -194,22 +194,22 @@ struct cached *cache_keep(struct cache *cache, uint64_t name, const void *bytes,
 }
 
 static void prepare_run(struct work *work) {
-    AUTO_FREE struct chore *chore = (struct chore *)work;
-    cache_files_prepare(&chore->cache->files);
-    chore->cache->chores--;
+    AUTO_FREE struct housekeeping *item = (struct housekeeping *)work;
+    cache_files_prepare(&item->cache->files);
+    item->cache->housekeeping_queued--;
 }
 
 static void touch_run(struct work *work) {
-    AUTO_FREE struct chore *chore = (struct chore *)work;
-    cache_files_touch(&chore->cache->files, chore->name);
-    chore->cache->chores--;
+    AUTO_FREE struct housekeeping *item = (struct housekeeping *)work;
+    cache_files_touch(&item->cache->files, item->name);
+    item->cache->housekeeping_queued--;
 }
 
-static void chore_add(struct cache *cache, void (*run)(struct work *), uint64_t name) {
-    struct chore *chore = NEW(struct chore);
-    *chore = (struct chore){{.run = run}, cache, name};
-    cache->chores++;
-    worker_add(cache->writer, &chore->work);
+static void housekeeping_add(struct cache *cache, void (*run)(struct work *), uint64_t name) {
+    struct housekeeping *item = NEW(struct housekeeping);
+    *item = (struct housekeeping){{.run = run}, cache, name};
+    cache->housekeeping_queued++;
+    worker_add(cache->writer, &item->work);
 }
 
 /* Finding an index */
@@ -240,7 +240,7 @@ static void search_done(struct work *work) {
     if (ended.index.header) {
         cached = cached_new(ended.cache, ended.name, ended.index.header, ended.index.size);
         cached->is_on_disk = true;
-        chore_add(ended.cache, touch_run, ended.name);
+        housekeeping_add(ended.cache, touch_run, ended.name);
     }
     if (ended.found)
         ended.found(ended.context, cached, &ended.index);
@@ -249,7 +249,8 @@ static void search_done(struct work *work) {
 }
 
 int cache_find(struct cache *cache, uint64_t name, cache_found found, void *context) {
-    if (worker_busy_ns(cache->reader) >= CACHE_PATIENCE_NS || cache->chores >= CHORES_MAX)
+    if (worker_busy_ns(cache->reader) >= CACHE_TIMEOUT_NS ||
+        cache->housekeeping_queued >= HOUSEKEEPING_MAX)
         return -ETIME;
     if (cache->search.cache)
         return -EBUSY;
@@ -271,7 +272,7 @@ void cache_cancel_find(struct cache *cache) {
 /* Reading */
 
 static bool is_resident(void *start, size_t size) {
-    unsigned char pages[STRETCH_BYTES / PAGE_BYTES_MIN];
+    unsigned char pages[CHUNK_BYTES / PAGE_BYTES_MIN];
     if (mincore(start, size, pages) < 0)
         return false;
     for (size_t i = 0; i < howmany(size, (size_t)getpagesize()); i++)
@@ -291,15 +292,15 @@ static bool await_reader(struct cache *cache) {
     int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     int64_t spent_ns = MAX(cache->waited_ns, worker_busy_ns(cache->reader));
     bool idle =
-        spent_ns < CACHE_PATIENCE_NS && worker_wait(cache->reader, CACHE_PATIENCE_NS - spent_ns);
+        spent_ns < CACHE_TIMEOUT_NS && worker_wait(cache->reader, CACHE_TIMEOUT_NS - spent_ns);
     cache->waited_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
     return idle;
 }
 
-static bool read_in_time(struct cache *cache, uint64_t turn, void *start, size_t size) {
-    if (cache->waited_in != turn)
+static bool read_in_time(struct cache *cache, uint64_t iteration, void *start, size_t size) {
+    if (cache->waited_in != iteration)
         cache->waited_ns = 0;
-    cache->waited_in = turn;
+    cache->waited_in = iteration;
     if (!await_reader(cache))
         return false;
     cache->page_in = (struct page_in){.work.run = page_in_run, .start = start, .size = size};
@@ -311,17 +312,17 @@ static bool cached_is_readable(void *context, const void *start, size_t size) {
     struct cached *cached = context;
     if (!cached->is_on_disk)
         return true;
-    uint64_t turn = 0;
-    sd_event_get_iteration(cached->cache->event, &turn);
-    turn++; /* 0 is never */
+    uint64_t iteration = 0;
+    sd_event_get_iteration(cached->cache->event, &iteration);
+    iteration++; /* 0 is never */
     size_t offset = (const char *)start - cached->bytes, end = MIN(offset + size, cached->size);
-    for (size_t at = offset - offset % STRETCH_BYTES; at < end; at += STRETCH_BYTES) {
-        uint64_t *readable_in = &cached->readable_in[at / STRETCH_BYTES];
-        size_t length = MIN(STRETCH_BYTES, cached->size - at);
-        if (*readable_in != turn && !is_resident(cached->bytes + at, length) &&
-            !read_in_time(cached->cache, turn, cached->bytes + at, length))
+    for (size_t at = offset - offset % CHUNK_BYTES; at < end; at += CHUNK_BYTES) {
+        uint64_t *readable_in = &cached->readable_in[at / CHUNK_BYTES];
+        size_t length = MIN(CHUNK_BYTES, cached->size - at);
+        if (*readable_in != iteration && !is_resident(cached->bytes + at, length) &&
+            !read_in_time(cached->cache, iteration, cached->bytes + at, length))
             return false;
-        *readable_in = turn;
+        *readable_in = iteration;
     }
     return true;
 }
@@ -350,7 +351,7 @@ int cache_new(sd_event *event, const char *directory, uint64_t bytes_max,
         cache_free(cache);
         return error;
     }
-    chore_add(cache, prepare_run, 0);
+    housekeeping_add(cache, prepare_run, 0);
     *ret = cache;
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Keeps indexes and perf maps in files, whose pages the kernel can drop, without tying the event
- * loop to the disk. Each begins in memory and is of use at once; a thread writes it out, and the
- * file then takes the memory's place at the same address. Another thread does all reading, so that
- * it goes on while the disk takes no writes. For the event loop's thread alone. */
+ * loop to the disk. Each entry starts in memory and can be used at once; a thread writes it out,
+ * and the file then takes the memory's place at the same address. Another thread does all reading,
+ * so that it goes on while the disk takes no writes. For the event loop's thread alone. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -29,7 +29,7 @@ struct cache_status cache_status(const struct cache *cache);
 
 /* Finding an index */
 
-/* Takes over `cached`, which is NULL unless the cache has a sound and current index. */
+/* Takes over `cached`, which is NULL unless the cache has a valid, current index. */
 typedef void (*cache_found)(void *context, struct cached *cached, const struct index *index);
 
 /* Begin a search, whose result comes from the event loop. There is one at a time: -EBUSY if the
@@ -38,7 +38,7 @@ int cache_find(struct cache *cache, uint64_t name, cache_found found, void *cont
 /* `found` will not be called. */
 void cache_cancel_find(struct cache *cache);
 
-#define CACHE_PATIENCE_NS NS_PER_S
+#define CACHE_TIMEOUT_NS NS_PER_S
 
 /* Mappings */
 
@@ -46,9 +46,9 @@ void cache_cancel_find(struct cache *cache);
 struct cached *cache_keep(struct cache *cache, uint64_t name, const void *bytes, size_t size);
 void cached_free(struct cached *cached);
 
-/* To ask before any of its bytes are touched. If they are not in memory it has them read, but in
- * one turn of the event loop it waits no more than CACHE_PATIENCE_NS in all. What it allows can be
- * read for the rest of that turn. */
+/* Check this before touching any of the bytes. It has missing pages read in, but waits no more than
+ * CACHE_TIMEOUT_NS in all in one iteration of the event loop. The bytes that it allows can be read
+ * for the rest of that iteration. */
 struct residency cached_residency(struct cached *cached);
 
 /* Whether the children that are forked from now on have the mapping. Takes NULL. */

@@ -53,7 +53,7 @@ static bool secret_is_stored(const struct cache_files *files) {
            !memcmp(&stored, &files->secret, sizeof(stored));
 }
 
-/* There is no fsync and no temporary name: an index's checksum finds out a file that is not whole.
+/* There is no fsync and no temporary name: an index's checksum detects an incomplete file.
  * Returns a read-only descriptor, which does not keep the disk from being made read-only; or -1. */
 static int file_replace(const char *path, const void *bytes, size_t size) {
     /* An older file may be mapped, and must keep its bytes. */

@@ -24,7 +24,8 @@ struct child {
 
 static unsigned abandoned_count;
 static unsigned child_count; /* that have not been freed */
-/* Where the event loop ran when the first of those began, which is a CPU that had time for it. */
+/* The CPU that the event loop was on when the first of those children began. It had time to spare
+ * then, so indexers are confined to it and the CPUs after it. */
 static int first_cpu;
 
 static void close_others(const int *kept_fds, size_t kept_count) {
@@ -44,7 +45,8 @@ static void close_others(const int *kept_fds, size_t kept_count) {
 static int child_main(const struct child_options *options, pid_t parent) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return -ESRCH;
-    /* Whoever reads our log waits for its last writer, which a stuck child must not be. */
+    /* The reader of the log's pipe waits until every writer has closed it, so a child that may get
+     * stuck must not hold it. */
     int null_fd = open("/dev/null", O_RDWR);
     int last_fd = getenv("LOOKBACK_DEBUG") ? STDOUT_FILENO : STDERR_FILENO;
     for (int fd = 0; fd <= last_fd; fd++)
@@ -138,7 +140,7 @@ void child_free(struct child *child) {
     child_count--;
 }
 
-void child_spare_quota(void) {
+void child_limit_cpus(void) {
     quota_confine(first_cpu);
 }
 
@@ -146,7 +148,7 @@ pid_t child_pid(const struct child *child) {
     return child->pid;
 }
 
-bool child_lingers(pid_t pid) {
+bool child_is_running(pid_t pid) {
     siginfo_t info = {0};
     return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;
 }

@@ -29,9 +29,10 @@ int child_start(sd_event *event, const struct child_options *options, struct chi
 void child_free(struct child *child);
 DEFINE_AUTO(child)
 
-/* In a child, before it starts an indexer: leave the event loop its part of a CPU quota. */
-void child_spare_quota(void);
+/* Call in a child before it starts an indexer, so that the indexer cannot use up the CPU quota that
+ * it shares with the event loop. */
+void child_limit_cpus(void);
 
 pid_t child_pid(const struct child *child);
-/* Whether that child is still there, also after it has been freed. */
-bool child_lingers(pid_t pid);
+/* Whether that child has yet to die. This works also after it has been freed. */
+bool child_is_running(pid_t pid);

@@ -17,27 +17,29 @@
 
 /* A few children run at a time. One that turns out slow, because its file is huge or its mount is
  * dead, stops counting towards those few, so that small files do not wait for it. Neither one
- * thread's files nor one file system's can take all the places. */
+ * thread's files nor one file system's can take all the slots. */
 #define FRESH_CHILDREN_MAX 3
 #define CHILDREN_MAX 40
 #define CHILDREN_PER_DEVICE_MAX 8
 #define CHILDREN_PER_THREAD_MAX 4
 #define FRESH_NS (40 * NS_PER_MS)
-/* A foreseen file must not take the CPU from a needed one: it waits until the children are few. */
+/* A prefetched file must not take the CPU from a needed one: it waits until the children are few.
+ */
 #define RECENT_CHILDREN_MAX 2
 #define RECENT_NS NS_PER_S
 #define DEADLINE_NS (60 * NS_PER_S)
 /* An indexer may be killed for want of memory. If that goes on happening, the file is the cause. */
 #define KILLS_MAX 4
-/* Children are forked on the event loop, which gets a turn after this long. */
-#define TURN_NS (5 * NS_PER_MS)
+/* Children are forked on the event loop, so dispatching yields to it after this long. */
+#define DISPATCH_NS (5 * NS_PER_MS)
 
 struct image {
     struct images *images;
     enum image_state state;
-    struct sighting sighting;
-    struct sighting later; /* seen while pending, to try if the first fails; or without a path */
-    struct index index;    /* borrowed from `cached` */
+    struct image_mapping mapping;
+    struct image_mapping
+        later;          /* seen while pending, to try if the first fails; or without a path */
+    struct index index; /* borrowed from `cached` */
     struct cached *cached;
     struct index_header header; /* a copy, which needs no disk */
     bool touched;               /* since the last trim */
@@ -55,7 +57,7 @@ struct image {
 TAILQ_HEAD(image_queue, image);
 
 /* A child that a dead mount keeps from dying. */
-struct straggler {
+struct stuck_child {
     uint64_t device;
     pid_t pid;
 };
@@ -66,23 +68,24 @@ struct images {
     VECTOR(const char *) arguments; /* the indexer's */
     uint64_t arguments_hash;
     struct table by_key;
-    /* A pending image is sighted; then, unless it is cached, foreseen or needed; then running. */
-    struct image_queue sighted, foreseen, needed, running;
-    struct image *searched; /* the first that is sighted, while the cache looks for it */
-    VECTOR(struct straggler) stragglers;
+    /* A pending image is first `unsearched`. If the cache lacks it, it waits for a child in
+     * `prefetched` or `needed`, and is then `running`. */
+    struct image_queue unsearched, prefetched, needed, running;
+    struct image *searched; /* the first of `unsearched`, while the cache looks for it */
+    VECTOR(struct stuck_child) stuck_children;
     struct timer timer;
     struct images_status status;
     bool warned_of_indexer;
 };
 
-/* Have a turn after that time, unless one is due sooner. */
+/* Have images_dispatch() run after that delay, unless it is due sooner. */
 static void images_schedule(struct images *images, int64_t delay_ns) {
     int64_t due_ns = clock_ns(CLOCK_MONOTONIC) + delay_ns;
     if (!timer_is_armed(&images->timer) || due_ns < images->timer.due_ns)
         timer_arm(&images->timer, due_ns);
 }
 
-/* To the end of a queue, or out of any if that is NULL. */
+/* Move the image to the end of a queue; with NULL, only take it out of its queue. */
 static void image_move(struct image *image, struct image_queue *queue) {
     struct images *images = image->images;
     if (image == images->searched) {
@@ -101,20 +104,20 @@ static void image_move(struct image *image, struct image_queue *queue) {
 }
 
 static void image_await_child(struct image *image) {
-    image_move(image, image->needed ? &image->images->needed : &image->images->foreseen);
+    image_move(image, image->needed ? &image->images->needed : &image->images->prefetched);
 }
 
-static void sighting_replace(struct sighting *kept, const struct sighting *sighting) {
+static void mapping_replace(struct image_mapping *kept, const struct image_mapping *mapping) {
     free((char *)kept->path);
-    *kept = *sighting;
-    kept->path = sighting->path ? xstrdup(sighting->path) : NULL;
+    *kept = *mapping;
+    kept->path = mapping->path ? xstrdup(mapping->path) : NULL;
 }
 
 static void image_stop(struct image *image) {
     image_move(image, NULL);
-    if (image->child && child_lingers(child_pid(image->child)))
-        VECTOR_PUSH(&image->images->stragglers,
-                    (struct straggler){image->sighting.device, child_pid(image->child)});
+    if (image->child && child_is_running(child_pid(image->child)))
+        VECTOR_PUSH(&image->images->stuck_children,
+                    (struct stuck_child){image->mapping.device, child_pid(image->child)});
     child_free(MOVE(image->child));
     fd_cleanup(&image->output_fd);
 }
@@ -129,9 +132,9 @@ static void image_settle(struct image *image, enum image_state state) {
 }
 
 static uint64_t image_cache_name(const struct image *image) {
-    uint64_t name = image->sighting.key ^ image->images->arguments_hash;
+    uint64_t name = image->mapping.key ^ image->images->arguments_hash;
     struct utsname kernel = {0};
-    if (image->sighting.vdso && uname(&kernel) == 0)
+    if (image->mapping.vdso && uname(&kernel) == 0)
         name = XXH3_64bits_withSeed(&kernel, sizeof(kernel), name);
     return name;
 }
@@ -162,7 +165,8 @@ static void image_searched(void *context, struct cached *cached, const struct in
     image_settle(image, IMAGE_READY);
 }
 
-/* Whether it has left the queue, to be indexed anew because the cache's disk does not answer. */
+/* Start the cache's search. True if the cache's disk does not answer, in which case the image has
+ * been queued to be indexed again. */
 static bool image_try_cache(struct image *image) {
     struct images *images = image->images;
     int error = cache_find(images->options.cache, image_cache_name(image), image_searched, image);
@@ -172,15 +176,15 @@ static bool image_try_cache(struct image *image) {
     }
     if (!error)
         images->searched = image;
-    images_schedule(images, CACHE_PATIENCE_NS / 8);
+    images_schedule(images, CACHE_TIMEOUT_NS / 8);
     return false;
 }
 
 static int image_index_in_child(void *context) {
     const struct image *image = context;
     const struct images *images = image->images;
-    child_spare_quota();
-    return opener_index(&image->sighting, &images->options, images->arguments.items,
+    child_limit_cpus();
+    return opener_index(&image->mapping, &images->options, images->arguments.items,
                         image->output_fd);
 }
 
@@ -200,29 +204,29 @@ static void image_fail(struct image *image, int error) {
         image_settle(image, IMAGE_NOT_ELF);
         return;
     }
-    log_line(LOG_DEBUG, error, "cannot index %s", image->sighting.path);
+    log_line(LOG_DEBUG, error, "cannot index %s", image->mapping.path);
     if (error == -ENOPKG && !images->warned_of_indexer) {
         log_warning("cannot run %s, so user stacks will be short and without names", job_program());
         images->warned_of_indexer = true;
     }
 
-    /* Running short of something is no fault of the file's. */
-    bool may_pass =
+    /* A shortage of resources says nothing about the file. */
+    bool transient =
         error == OPENER_UNREACHABLE || error == -EAGAIN || error == -EMFILE || error == -ENOMEM;
-    if (may_pass && image->later.path) {
+    if (transient && image->later.path) {
         image_stop(image);
-        sighting_replace(&image->sighting, &image->later);
-        sighting_replace(&image->later, &(struct sighting){0});
+        mapping_replace(&image->mapping, &image->later);
+        mapping_replace(&image->later, &(struct image_mapping){0});
         image_await_child(image);
         return;
     }
     images->status.abandoned += error == -ETIME;
-    images->status.unreachable += may_pass;
-    images->status.unreadable += !may_pass;
+    images->status.unreachable += transient;
+    images->status.unreadable += !transient;
     image->timeouts += error == -ETIME;
     image->kills += error == -EOWNERDEAD;
     bool interrupted = error == -ETIME || (error == -EOWNERDEAD && image->kills < KILLS_MAX);
-    image_settle(image, may_pass || interrupted ? IMAGE_UNREACHABLE : IMAGE_UNREADABLE);
+    image_settle(image, transient || interrupted ? IMAGE_UNREACHABLE : IMAGE_UNREADABLE);
 }
 
 static void image_child_ended(void *context, int result) {
@@ -233,7 +237,7 @@ static void image_child_ended(void *context, int result) {
         image_fail(image, error);
         return;
     }
-    log_debug("indexed %s in %s", image->sighting.path,
+    log_debug("indexed %s in %s", image->mapping.path,
               duration_text(clock_ns(CLOCK_MONOTONIC) - image->started_ns).text);
     image->images->status.indexed++;
     image_settle(image, IMAGE_READY);
@@ -258,21 +262,21 @@ static int image_start(struct image *image) {
     return child_start(images->event, &options, &image->child);
 }
 
-static bool images_have_room_for(const struct images *images, const struct sighting *sighting) {
+static bool images_have_room_for(const struct images *images, const struct image_mapping *mapping) {
     unsigned of_thread = 0, of_device = 0;
     const struct image *image;
     TAILQ_FOREACH(image, &images->running, link) {
-        of_thread += image->sighting.tid == sighting->tid;
-        of_device += image->sighting.device == sighting->device;
+        of_thread += image->mapping.tid == mapping->tid;
+        of_device += image->mapping.device == mapping->device;
     }
-    VECTOR_FOREACH(straggler, &images->stragglers)
-        of_device += straggler->device == sighting->device;
+    VECTOR_FOREACH(stuck_child, &images->stuck_children)
+        of_device += stuck_child->device == mapping->device;
     return of_thread < CHILDREN_PER_THREAD_MAX && of_device < CHILDREN_PER_DEVICE_MAX;
 }
 
-static void images_count_stragglers(struct images *images) {
-    VECTOR_RETAIN(straggler, &images->stragglers, child_lingers(straggler->pid));
-    if (images->stragglers.count) /* nothing else tells us when one dies */
+static void images_count_stuck_children(struct images *images) {
+    VECTOR_RETAIN(stuck_child, &images->stuck_children, child_is_running(stuck_child->pid));
+    if (images->stuck_children.count) /* nothing else tells us when one dies */
         images_schedule(images, NS_PER_S);
 }
 
@@ -280,7 +284,7 @@ static struct image *images_first_with_room(const struct images *images,
                                             const struct image_queue *queue) {
     struct image *image;
     TAILQ_FOREACH(image, queue, link) {
-        if (images_have_room_for(images, &image->sighting))
+        if (images_have_room_for(images, &image->mapping))
             break;
     }
     return image;
@@ -299,7 +303,7 @@ static struct image *images_next(struct images *images) {
     if (all >= CHILDREN_MAX)
         return NULL;
     image = images_first_with_room(images, &images->needed)
-                ?: images_first_with_room(images, &images->foreseen);
+                ?: images_first_with_room(images, &images->prefetched);
     if (!image || (image->needed ? fresh < FRESH_CHILDREN_MAX : recent < RECENT_CHILDREN_MAX))
         return image;
     images_schedule(images, FRESH_NS / 2);
@@ -308,16 +312,16 @@ static struct image *images_next(struct images *images) {
 
 static void images_dispatch(void *context) {
     struct images *images = context;
-    images_count_stragglers(images);
-    int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+    images_count_stuck_children(images);
+    int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + DISPATCH_NS;
     while (clock_ns(CLOCK_MONOTONIC) < end_ns) {
         struct image *image = images_next(images);
         if (image) {
             int error = image_start(image);
             if (error)
                 image_fail(image, error);
-        } else if (TAILQ_EMPTY(&images->sighted) ||
-                   !image_try_cache(TAILQ_FIRST(&images->sighted))) {
+        } else if (TAILQ_EMPTY(&images->unsearched) ||
+                   !image_try_cache(TAILQ_FIRST(&images->unsearched))) {
             return;
         }
     }
@@ -328,8 +332,8 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
     AUTO(images) *images = NEW(struct images);
     images->event = event;
     images->options = *options;
-    TAILQ_INIT(&images->sighted);
-    TAILQ_INIT(&images->foreseen);
+    TAILQ_INIT(&images->unsearched);
+    TAILQ_INIT(&images->prefetched);
     TAILQ_INIT(&images->needed);
     TAILQ_INIT(&images->running);
 
@@ -352,7 +356,7 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
 static void image_free(struct image *image) {
     image_stop(image);
     cached_free(image->cached);
-    free((char *)image->sighting.path);
+    free((char *)image->mapping.path);
     free((char *)image->later.path);
     free(image);
 }
@@ -365,30 +369,30 @@ void images_free(struct images *images) {
     table_clear(&images->by_key);
     timer_remove(&images->timer);
 
-    free(images->stragglers.items);
+    free(images->stuck_children.items);
     free(images->arguments.items);
     free(images);
 }
 
-struct image *images_sight(struct images *images, const struct sighting *sighting) {
-    struct image *image = table_pointer(&images->by_key, sighting->key);
+struct image *images_add(struct images *images, const struct image_mapping *mapping) {
+    struct image *image = table_pointer(&images->by_key, mapping->key);
     if (!image) {
         image = NEW(struct image);
         *image = (struct image){.images = images, .state = IMAGE_UNREACHABLE, .output_fd = -1};
-        table_insert(&images->by_key, sighting->key)->pointer = image;
+        table_insert(&images->by_key, mapping->key)->pointer = image;
     }
 
     if (image->state == IMAGE_UNREACHABLE) {
-        sighting_replace(&image->sighting, sighting);
+        mapping_replace(&image->mapping, mapping);
         image->state = IMAGE_PENDING;
         image->needed = false;
-        image_move(image, &images->sighted);
+        image_move(image, &images->unsearched);
         images_schedule(images, 0);
-    } else if (image->state == IMAGE_PENDING && sighting->tid != image->sighting.tid) {
-        sighting_replace(&image->later, sighting);
+    } else if (image->state == IMAGE_PENDING && mapping->tid != image->mapping.tid) {
+        mapping_replace(&image->later, mapping);
     }
-    image->needed |= !sighting->foreseen;
-    if (image->needed && image->queue == &images->foreseen) {
+    image->needed |= !mapping->prefetch;
+    if (image->needed && image->queue == &images->prefetched) {
         image_await_child(image);
         images_schedule(images, 0);
     }
@@ -398,7 +402,7 @@ struct image *images_sight(struct images *images, const struct sighting *sightin
 void images_forget(struct images *images, struct image *image) {
     if (image->queue)
         images_schedule(images, 0);
-    table_remove(&images->by_key, image->sighting.key);
+    table_remove(&images->by_key, image->mapping.key);
     image_free(image);
 }
 
@@ -422,23 +426,23 @@ enum image_state image_state(const struct image *image) {
     return image->state;
 }
 
-unsigned image_interruptions(const struct image *image) {
+unsigned image_indexer_kills(const struct image *image) {
     return image->kills + image->timeouts;
 }
 
 uint64_t image_key(const struct image *image) {
-    return image->sighting.key;
+    return image->mapping.key;
 }
 
 const char *image_path(const struct image *image) {
-    return image->sighting.path;
+    return image->mapping.path;
 }
 
 const char *image_build_id(const struct image *image) {
     return image->header.build_id;
 }
 
-/* Its header and segments. */
+/* Whether the index's header and segments can be read. */
 static bool image_start_is_readable(const struct image *image) {
     const char *start = (const char *)image->index.header;
     return image->state == IMAGE_READY &&

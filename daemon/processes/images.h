@@ -13,11 +13,11 @@ struct images;
 struct image;
 
 /* Where a file was seen mapped. The process may be gone by now. */
-struct sighting {
+struct image_mapping {
     uint64_t key;    /* changes with the file's content */
     uint64_t device; /* the same for all files that one dead mount would stop */
     bool vdso;
-    bool foreseen; /* no stack needs it yet, so it gives way to the files that one does */
+    bool prefetch; /* no stack needs it yet, so needed files go first */
     pid_t tid, pid;
     pid_t parent_pid;    /* likely to share the process's root, and to outlive it */
     uint64_t start, end; /* of the mapping */
@@ -27,7 +27,7 @@ struct sighting {
 enum image_state {
     IMAGE_PENDING,
     IMAGE_READY,
-    IMAGE_UNREACHABLE, /* not opened, or its indexer stopped: another sighting may do better */
+    IMAGE_UNREACHABLE, /* not opened, or its indexer stopped: try again with another mapping */
     IMAGE_UNREADABLE,  /* for another processor, damaged, or too much for the indexer */
     IMAGE_NOT_ELF,
 };
@@ -59,8 +59,8 @@ int images_new(sd_event *event, const struct images_options *options, struct ima
 void images_free(struct images *images);
 DEFINE_AUTO(images)
 
-/* The image with the sighting's key. A new or unreachable one becomes pending. */
-struct image *images_sight(struct images *images, const struct sighting *sighting);
+/* The image with the mapping's key. A new or unreachable one becomes pending. */
+struct image *images_add(struct images *images, const struct image_mapping *mapping);
 /* Free the image, pending or not. Its cached index stays on disk. */
 void images_forget(struct images *images, struct image *image);
 /* Give back the memory that look-ups have touched. */
@@ -69,7 +69,7 @@ struct images_status images_status(const struct images *images);
 
 enum image_state image_state(const struct image *image);
 /* How often its indexer has been killed or abandoned. */
-unsigned image_interruptions(const struct image *image);
+unsigned image_indexer_kills(const struct image *image);
 uint64_t image_key(const struct image *image);
 const char *image_path(const struct image *image);
 /* In hexadecimal; "" without one. */
@@ -77,7 +77,7 @@ const char *image_build_id(const struct image *image);
 struct unwind_layout image_unwind_layout(const struct image *image);
 
 /* The rest read its index. They find nothing unless it is ready, or if its pages have left memory
- * and the disk does not answer. What they lend lasts for this turn of the event loop. */
+ * and the disk does not answer. Their results are borrowed for this iteration of the event loop. */
 
 /* unwind_table_words() words, or NULL. */
 const uint32_t *image_unwind_table(struct image *image);

@@ -38,7 +38,7 @@ int jit_open_map(const struct jit_process *process, int tmp_fd, struct jit_stamp
     AUTO_CLOSE int path_fd = openat(tmp_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     AUTO_CLOSE int fd = path_reopen(path_fd, process->uid);
     struct stat status;
-    /* A second link could be to any file of root's. */
+    /* With more than one link, this could be a hard link to any file of root's. */
     if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink > 1)
         return -ENOENT;
     int64_t seconds = MAX(MIN(status.st_mtim.tv_sec, INT64_MAX / NS_PER_S - 1), 0);

@@ -12,14 +12,14 @@ struct jit_process {
     int64_t started_ns; /* since the epoch */
 };
 
-/* Tells a file from itself after a write. All zeroes is no file. */
+/* Changes when the file is written or replaced. All zeroes is no file. */
 struct jit_stamp {
     uint64_t inode, size;
     int64_t modified_ns;
 };
 
 /* An O_PATH descriptor of the /tmp that the process sees; ours, if it has gone and was in our pid
- * namespace. `ret_private`: it is not ours, and may go when the process does. */
+ * namespace. `ret_private`: it is a private /tmp, which may vanish when the process exits. */
 int jit_open_tmp(const struct jit_process *process, bool *ret_private);
 
 /* -ENOENT without a map that this process can have written: a regular file, its user's or root's,

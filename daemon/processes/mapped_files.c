@@ -8,12 +8,12 @@
 #include "capture/table_memory.h"
 #include "processes/table_space.h"
 
-/* How soon the kernel asks again for a file that it must do without. */
+/* How soon the kernel announces a file again that has no table. */
 #define RETRY_EVICTED_NS (2 * NS_PER_S)
 #define RETRY_UNREACHABLE_NS (100 * NS_PER_MS)
 #define RETRY_UNREACHABLE_MAX_NS (2048 * RETRY_UNREACHABLE_NS)
 /* An indexer that was killed or abandoned has cost far more than a failure to open. */
-#define DOUBLINGS_PER_INTERRUPTION 2
+#define DOUBLINGS_PER_KILL 2
 
 /* Memory is kept ready past the last table, so that a small one need not wait for it. */
 #define SPARE_WORDS (MIB / 2 / sizeof(uint32_t))
@@ -23,13 +23,13 @@
 
 /* Windows without a use after which a file is forgotten, and the same when the map is filling. */
 #define IDLE_WINDOWS 360
-#define IDLE_WINDOWS_CROWDED 2
-#define CROWDED_FILES 512
+#define IDLE_WINDOWS_IF_MANY 2
+#define MANY_FILES 512
 
 struct mapped_file {
-    struct table_place table; /* first, so that the one leads to the other */
+    struct table_place table; /* first, so that a pointer to it can be cast */
     bool is_written;          /* its table is in that place, and does not wait for memory */
-    bool gave_way;            /* and has had no place since */
+    bool was_evicted;         /* and has not been loaded since */
     struct expiry expiry;
     struct image *image;
     uint32_t id;
@@ -82,9 +82,9 @@ static void do_without_table(struct mapped_files *files, struct mapped_file *fil
     tell_kernel_no_table(files, file, RETRY_EVICTED_NS);
 }
 
-static void give_way(struct mapped_files *files, struct mapped_file *file) {
-    files->evicted += !file->gave_way;
-    file->gave_way = true;
+static void evict_table(struct mapped_files *files, struct mapped_file *file) {
+    files->evicted += !file->was_evicted;
+    file->was_evicted = true;
     do_without_table(files, file);
 }
 
@@ -103,7 +103,7 @@ static void write_table(struct mapped_files *files, struct mapped_file *file) {
         }
     }
     file->is_written = true;
-    file->gave_way = false;
+    file->was_evicted = false;
     table_remove(&files->pending, image_key(file->image));
     tell_kernel(files, file,
                 (struct file_entry){.announce_at = NEVER,
@@ -130,11 +130,12 @@ static void place_table(struct mapped_files *files, struct mapped_file *file) {
         files->too_large++;
         tell_kernel_no_table(files, file, 0);
     } else if (!table_space_place(&files->space, &file->table, words, &evicted, &moved)) {
-        give_way(files, file);
+        evict_table(files, file);
     }
     VECTOR_FOREACH(table, &evicted)
-        give_way(files, (struct mapped_file *)*table);
-    /* Each overwrites only those before it, so it is out of use for no longer than its copy. */
+        evict_table(files, (struct mapped_file *)*table);
+    /* A table that moves down overwrites only the old places of those already moved, so each is
+     * unavailable only while it is copied. */
     VECTOR_FOREACH(table, &moved) {
         struct mapped_file *other = (struct mapped_file *)*table;
         other->is_written = false;
@@ -168,8 +169,7 @@ static void on_memory_changed(void *context, int error) {
 /* Files */
 
 static int64_t retry_delay_ns(const struct mapped_file *file) {
-    unsigned doublings =
-        file->failures + DOUBLINGS_PER_INTERRUPTION * image_interruptions(file->image);
+    unsigned doublings = file->failures + DOUBLINGS_PER_KILL * image_indexer_kills(file->image);
     return backoff_delay(RETRY_UNREACHABLE_NS, RETRY_UNREACHABLE_MAX_NS, doublings);
 }
 
@@ -206,11 +206,11 @@ static void on_image_settled(void *context, struct image *image) {
 void mapped_files_announce(struct mapped_files *files, const struct file_event *event,
                            const char *path) {
     bool vdso = event->key == FILE_KEY_VDSO;
-    struct sighting sighting = {
+    struct image_mapping mapping = {
         .key = event->key,
         .device = event->device,
         .vdso = vdso,
-        .foreseen = event->prefetch,
+        .prefetch = event->prefetch,
         .tid = (pid_t)event->tid,
         .pid = (pid_t)event->pid,
         .parent_pid = (pid_t)event->parent_pid,
@@ -229,11 +229,10 @@ void mapped_files_announce(struct mapped_files *files, const struct file_event *
     }
     expiry_touch(&file->expiry, files->options.clock);
     file->table.uses += !event->prefetch;
-    file->image = images_sight(files->images, &sighting);
+    file->image = images_add(files->images, &mapping);
     publish(files, file);
 
-    /* No window waits for a file that none of its stacks is in, nor twice for one that could not
-     * be opened. */
+    /* No window waits for a prefetched file, or for one that has failed to open twice. */
     bool pending = image_state(file->image) == IMAGE_PENDING || file_awaits_memory(file);
     if (pending && !event->prefetch && file->failures < 2 &&
         !table_find(&files->pending, event->key))
@@ -278,7 +277,7 @@ bool mapped_files_pending_since(const struct mapped_files *files, int64_t time_n
 static bool keep_file(struct table_entry *entry, void *context) {
     struct mapped_files *files = context;
     struct mapped_file *file = entry->pointer;
-    uint64_t idle = files->by_key.count > CROWDED_FILES ? IDLE_WINDOWS_CROWDED : IDLE_WINDOWS;
+    uint64_t idle = files->by_key.count > MANY_FILES ? IDLE_WINDOWS_IF_MANY : IDLE_WINDOWS;
     enum expiry_step step = expiry_advance(&file->expiry, files->options.clock, idle);
     if (step == EXPIRY_RETIRE) {
         capture_remove_file(files->options.capture, entry->key);

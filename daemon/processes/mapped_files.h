@@ -23,9 +23,8 @@ struct mapped_files_options {
 
 struct mapped_files_status {
     struct images_status images;
-    uint64_t
-        evicted; /* tables that lost their place to a busier one, or found none for that reason */
-    uint64_t too_large;      /* tables larger than all the space */
+    uint64_t evicted;   /* tables evicted by busier ones, or refused because the rest were busier */
+    uint64_t too_large; /* tables larger than all the space */
     uint64_t tables_waiting; /* for memory */
     uint64_t table_bytes, table_memory_bytes, table_capacity_bytes;
     const char *overdue_path; /* of a file that has been pending for long, or NULL; borrowed */
@@ -38,7 +37,8 @@ void mapped_files_free(struct mapped_files *files);
 void mapped_files_announce(struct mapped_files *files, const struct file_event *event,
                            const char *path);
 
-/* Count the walks that found a stack towards keeping the tables that they used. */
+/* Count a stack's walks as uses of the unwind tables of its files. The least used are evicted
+ * first. */
 void mapped_files_note_walks(struct mapped_files *files, const uint64_t *frames, size_t depth,
                              uint64_t walks);
 

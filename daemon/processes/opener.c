@@ -21,9 +21,9 @@ enum root {
 };
 
 struct opener {
-    const struct sighting *sighting;
+    const struct image_mapping *mapping;
     const struct images_options *options;
-    pid_t tid;             /* of the sighted thread, or of one that outlives it */
+    pid_t tid;             /* the thread that saw the mapping, or another that outlives it */
     int roots[ROOT_COUNT]; /* -1 if the process has gone */
     uid_t owner;           /* of the file */
 };
@@ -33,12 +33,12 @@ static int root_open(pid_t pid) {
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* A thread that has exited leads to nothing, but any other of its process does as well. */
-static int live_root_open(const struct sighting *sighting, pid_t *ret_tid) {
-    int fd = root_open(*ret_tid = sighting->tid);
+/* The /proc entry of a thread that has exited has no root, so try the process's other threads. */
+static int live_root_open(const struct image_mapping *mapping, pid_t *ret_tid) {
+    int fd = root_open(*ret_tid = mapping->tid);
     if (fd >= 0)
         return fd;
-    AUTO_FREE char *path = xasprintf("/proc/%d/task", sighting->pid);
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", mapping->pid);
     DIR *threads = opendir(path);
     if (!threads)
         return -1;
@@ -48,7 +48,7 @@ static int live_root_open(const struct sighting *sighting, pid_t *ret_tid) {
     return fd;
 }
 
-/* The descriptor if it is the sighted file's; otherwise it is closed. */
+/* The descriptor if it is the mapped file's; otherwise it is closed. */
 static int file_confirm(const struct opener *opener, int candidate_fd) {
     AUTO_CLOSE int fd = candidate_fd;
     void *page = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
@@ -56,7 +56,7 @@ static int file_confirm(const struct opener *opener, int candidate_fd) {
         return -1;
     uint64_t key = opener->options->key_at(opener->options->key_fd, page);
     munmap(page, 1);
-    return key == opener->sighting->key ? MOVE_FD(fd) : -1;
+    return key == opener->mapping->key ? MOVE_FD(fd) : -1;
 }
 
 static int link_open(const struct opener *opener, const char *link) {
@@ -65,13 +65,12 @@ static int link_open(const struct opener *opener, const char *link) {
 }
 
 static int file_open(const struct opener *opener) {
-    const struct sighting *sighting = opener->sighting;
-    AUTO_FREE char *mapping = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, opener->tid,
-                                        sighting->start, sighting->end);
-    int fd = link_open(opener, mapping);
+    const struct image_mapping *mapping = opener->mapping;
+    AUTO_FREE char *link = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, opener->tid,
+                                     mapping->start, mapping->end);
+    int fd = link_open(opener, link);
     for (int root = 0; root < ROOT_COUNT && fd < 0; root++)
-        fd =
-            file_confirm(opener, path_open_in_root(opener->roots[root], sighting->path, OWNER_ANY));
+        fd = file_confirm(opener, path_open_in_root(opener->roots[root], mapping->path, OWNER_ANY));
     if (fd >= 0)
         return fd;
     /* A deleted program whose mapping has been split since it was seen. */
@@ -100,19 +99,19 @@ static int debug_file_open(void *context, const struct debug_query *query) {
     if (root >= ROOT_COUNT)
         return -ERANGE;
     AUTO_FREE char *path = debug_path(query->candidate % DEBUG_PATH_COUNT, DEBUG_DIRECTORY,
-                                      opener->sighting->path, query);
+                                      opener->mapping->path, query);
     return path ? path_open_in_root(opener->roots[root], path, opener->owner) : -ENOENT;
 }
 
-int opener_index(const struct sighting *sighting, const struct images_options *options,
+int opener_index(const struct image_mapping *mapping, const struct images_options *options,
                  const char *const *arguments, int output_fd) {
     pid_t tid;
-    AUTO_CLOSE int thread_root = live_root_open(sighting, &tid);
-    AUTO_CLOSE int parent_root = root_open(sighting->parent_pid);
+    AUTO_CLOSE int thread_root = live_root_open(mapping, &tid);
+    AUTO_CLOSE int parent_root = root_open(mapping->parent_pid);
     AUTO_CLOSE int our_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct opener opener = {sighting, options, tid, {thread_root, parent_root, our_root}, 0};
+    struct opener opener = {mapping, options, tid, {thread_root, parent_root, our_root}, 0};
 
-    AUTO_CLOSE int fd = sighting->vdso ? vdso_open() : file_open(&opener);
+    AUTO_CLOSE int fd = mapping->vdso ? vdso_open() : file_open(&opener);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return OPENER_UNREACHABLE;
@@ -128,8 +127,8 @@ int opener_index(const struct sighting *sighting, const struct images_options *o
         .open_debug_file = debug_file_open,
         .context = &opener,
     });
-    /* A file that was rewritten meanwhile gave the index of something else. */
-    if (!sighting->vdso && (fd = file_confirm(&opener, fd)) < 0)
+    /* If the file was rewritten meanwhile, the index does not match its key. */
+    if (!mapping->vdso && (fd = file_confirm(&opener, fd)) < 0)
         return OPENER_UNREACHABLE;
     return error;
 }

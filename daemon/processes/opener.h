@@ -9,6 +9,6 @@
 #define OPENER_UNREACHABLE (-ENXIO)
 #define OPENER_NOT_ELF (-EMEDIUMTYPE)
 
-/* Write the index of the sighted file to `output_fd`. `arguments` are the indexer's. */
-int opener_index(const struct sighting *sighting, const struct images_options *options,
+/* Write the index of the mapped file to `output_fd`. `arguments` are the indexer's. */
+int opener_index(const struct image_mapping *mapping, const struct images_options *options,
                  const char *const *arguments, int output_fd);

@@ -8,5 +8,5 @@
 unsigned quota_cpus(const char *root, const char *path);
 
 /* If this process has a quota: confine it and its future children to as many CPUs as that allows,
- * from `first_cpu` on, and put them behind the event loop there. */
+ * from `first_cpu` on, at a lower priority than the event loop. */
 void quota_confine(int first_cpu);

@@ -78,12 +78,14 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row) {
         sleep = table_insert(&sleepers->by_id, id)->pointer = NEW(struct sleep);
         sleep->result.user_stack = HASH_SKIPPED;
     }
-    /* A pid that is reused, or a thread's that an exec takes over, can repeat an id. */
+    /* An id can repeat when a tid is reused, or when a thread that calls exec takes the leader's.
+     */
     if (sleep->sleeper.task.address && sleep->sleeper.task.address != row->task.address)
         sleep->result = (struct sleep_result){.user_stack = HASH_SKIPPED};
     sleep->sleeper = (struct sleeper){row->task, row->registers, row->switches};
     sleep->pid = row->pid;
-    /* Only a walk has the kernel announce a file again, or finds that its table has come. */
+    /* Walk a truncated stack again once a window: only a walk makes the kernel announce the file
+     * again, or shows that its table has arrived. */
     bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->clock->open;
     sleep->wanted_in = sleepers->clock->open;
     /* A mutex can change hands while this thread sleeps on. */

@@ -14,7 +14,7 @@ struct sleep_result {
     uint32_t owner_tid;
 };
 
-/* Names one stay of one thread off the CPU. Never 0. */
+/* Identifies one period that one thread spends off the CPU. Never 0. */
 static inline uint64_t sleep_id(uint32_t tid, uint64_t switches) {
     return switches << 22 | tid;
 }
@@ -33,7 +33,7 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row);
 void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *event,
                      uint32_t owner_tid);
 
-/* Start reading what is wanted, unless a child is at work. A walk that met a file without its
+/* Start reading what is wanted, unless a child is running. A walk that met a file without its
  * table is repeated if `tables_arrived`. */
 void sleepers_read(struct sleepers *sleepers, bool tables_arrived);
 

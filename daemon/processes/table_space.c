@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* With a margin, so that two tables of like use do not evict each other by turns. */
-static bool gives_way(const struct table_place *table, const struct table_place *to) {
+/* The margin is hysteresis: two tables of similar use must not keep evicting each other. */
+static bool may_evict(const struct table_place *table, const struct table_place *to) {
     return table->uses + table->uses / 4 <= to->uses;
 }
 
@@ -18,20 +18,20 @@ static bool make_room(struct table_space *space, const struct table_place *table
     uint64_t room = space->capacity_words - space->used_words;
     if (room >= words)
         return true;
-    AUTO_VECTOR table_list lesser = {0};
+    AUTO_VECTOR table_list candidates = {0};
     VECTOR_FOREACH(other, &space->tables)
-        if (gives_way(*other, table))
-            VECTOR_PUSH(&lesser, *other);
-    VECTOR_SORT(&lesser, compare_uses);
+        if (may_evict(*other, table))
+            VECTOR_PUSH(&candidates, *other);
+    VECTOR_SORT(&candidates, compare_uses);
     size_t count = 0;
-    while (count < lesser.count && room < words)
-        room += lesser.items[count++]->words;
+    while (count < candidates.count && room < words)
+        room += candidates.items[count++]->words;
     if (room < words)
         return false;
 
     /* The last may be so large that some before it can stay. */
     while (count--) {
-        struct table_place *other = lesser.items[count];
+        struct table_place *other = candidates.items[count];
         if (room - other->words >= words) {
             room -= other->words;
         } else {

@@ -1,12 +1,12 @@
-/* Where each unwind table lies among the words that all share, and which give way when those run
- * out. */
+/* The allocator for unwind tables, which share one range of 32-bit words. It evicts and compacts
+ * when that range is full. */
 #pragma once
 
 #include "base/vector.h"
 
 struct table_place {
     uint64_t first_word, words; /* `words` is 0 while it has no place */
-    uint64_t uses;              /* kept up by the caller */
+    uint64_t uses;              /* counted by the caller */
 };
 
 typedef VECTOR(struct table_place *) table_list;

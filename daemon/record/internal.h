@@ -46,7 +46,7 @@ struct capture_sink sink_new(struct recorder *recorder);
 void sink_drain(struct recorder *recorder);
 /* Read the ring, and drain early if that shows the need. */
 void sink_read_events(struct recorder *recorder);
-/* Where a thread is, and its wait so far. */
+/* A sample of where a swept thread is, and of its wait so far. Asks for a sleeper's user stack. */
 struct raw_sample sink_sample_of_swept(struct recorder *recorder, const struct sweep_row *swept);
 /* Add the time that the sweep has found the thread to have waited. */
 void sink_add_wait(struct recorder *recorder, const struct sweep_row *swept,
@@ -66,5 +66,5 @@ void shorten_to_share(struct recorder *recorder, struct thread_stacks *stacks, e
 
 /* snapshot.c */
 
-/* A raw that is yet to be given its end. */
+/* Drain and sweep now. The caller sets the window's end. */
 struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot);

@@ -10,7 +10,8 @@
 /* Draining more often than a window ends keeps the count maps small. */
 #define DRAIN_INTERVAL_NS (2 * NS_PER_S)
 
-/* How long each thing waits for files being indexed and for sleepers' stacks. */
+/* How long readiness, a window and a snapshot wait for files being indexed and for sleepers'
+ * stacks. */
 #define READY_TIMEOUT_NS (10 * NS_PER_S)
 #define WINDOW_TIMEOUT_NS (3 * NS_PER_S)
 #define SNAPSHOT_TIMEOUT_NS NS_PER_S
@@ -83,7 +84,8 @@ static void close_window(struct recorder *recorder, struct instant end) {
     open_window(recorder, raw->window.run_id, raw->window.end_ns, raw->end_monotonic_ns);
 }
 
-/* The timer is always a little late, which is no reason to end a window at 10.001 s. */
+/* The timer is always a little late. Round, so that a window ends at 10.000 s and not at 10.001 s.
+ */
 static struct instant round_to_window_end(const struct recorder *recorder, struct instant now) {
     int64_t length = recorder->options.window_ns;
     int64_t late_ns = (now.wall_ns + length / 2) % length - length / 2;
@@ -164,7 +166,7 @@ static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t 
     return false;
 }
 
-/* Do whatever has become possible. */
+/* Read events, start reading sleepers, and hand over each window and snapshot that is due. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
     sink_read_events(recorder);
     sleepers_read(recorder->sleepers,

@@ -34,8 +34,8 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
 void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(recorder)
 
-/* Drain now, and call `snapshot` once names and stacks have come: within three seconds. One of each
- * sort at a time. */
+/* Drain now, and call `snapshot` once names and stacks have come: within three seconds. At most one
+ * of each kind may be pending. */
 void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot);
 
 /* End the open window, and call `stopped` once it has been handed over. */

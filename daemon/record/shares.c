@@ -7,7 +7,7 @@
 
 /* Costs are in frames. One takes about this much of the store, in the text and the columns. */
 #define FRAME_BYTES 3
-#define SITE_COST 2
+#define SAMPLE_COST 2
 #define THREAD_COST 8
 
 #define ROOT_FRAMES 4
@@ -25,23 +25,24 @@
 #define LOAN_RATE 8000
 #define LOAN_FRAMES 4000000
 
-/* Each detail has a bucket, so that a process keeps some whole stacks however far over it is. */
+/* Each level of detail has its own token bucket, so that a process keeps some whole stacks however
+ * far over its share it is. */
 static const double detail_parts[KEEP_NONE] = {
     [KEEP_WHOLE] = 0.75,
     [KEEP_ENDS] = 0.15,
     [KEEP_LEAF] = 0.10,
 };
 
-/* Many processes could each bring full buckets. Once all together are this far ahead of a loan's
- * rate on every CPU, the buckets are small. */
+/* Each new process starts with full buckets, so the host has a bucket too, refilled at LOAN_RATE
+ * for each CPU. While it is this far overdrawn, every process's buckets are small. */
 #define HOST_BURST_FRAMES (4 * BURST_FRAMES)
-#define CROWDED_BURST_FRAMES (BURST_FRAMES / 10)
+#define SMALL_BURST_FRAMES (BURST_FRAMES / 10)
 
 #define PAID_FOR_NS NS_PER_MINUTE
-#define SWEEP_ACCOUNTS_NS (10 * NS_PER_S)
+#define PRUNE_ACCOUNTS_NS (10 * NS_PER_S)
 
 struct account {
-    double debts[KEEP_NONE]; /* what each bucket lacks */
+    double debts[KEEP_NONE]; /* the tokens missing from each bucket */
     double loan;
     double rate;
     int64_t updated_ns;
@@ -51,9 +52,10 @@ struct account {
 struct shares {
     double rate; /* of a process, in frames a second */
     double host_rate, host_debt;
-    int64_t now_ns, cleared_ns, swept_ns;
+    int64_t now_ns, cleared_ns, pruned_ns;
     struct table accounts;
-    /* A bit for the hash of each thing paid for. It is sparse, so few go free by a collision. */
+    /* A Bloom filter with one hash, of what was paid for this minute. It is sparse, so false
+     * positives, which are not charged, are rare. */
     uint64_t *paid;
     size_t paid_words; /* a power of two */
     struct over_shares exceeded;
@@ -122,9 +124,9 @@ void shares_advance(struct shares *shares, int64_t now_ns) {
             memset(shares->paid, 0, shares->paid_words * sizeof(*shares->paid));
         shares->cleared_ns = now_ns;
     }
-    if (now_ns - shares->swept_ns >= SWEEP_ACCOUNTS_NS) {
+    if (now_ns - shares->pruned_ns >= PRUNE_ACCOUNTS_NS) {
         table_retain(&shares->accounts, keep_account, shares, free);
-        shares->swept_ns = now_ns;
+        shares->pruned_ns = now_ns;
     }
 }
 
@@ -188,7 +190,7 @@ static double pay(struct shares *shares, const struct share_request *request,
     bill.cost = 0;
     uint64_t hash = bill_add_path(&bill, shares, request->labels->process, user, limit);
     hash = bill_add_path(&bill, shares, hash, kernel, limit);
-    bill_add(&bill, shares, hash_mix(hash, request->thread), SITE_COST);
+    bill_add(&bill, shares, hash_mix(hash, request->thread), SAMPLE_COST);
     bill_add(&bill, shares, hash_mix(request->thread, 0), THREAD_COST);
     if (bill.cost > limit)
         return -1;
@@ -213,8 +215,8 @@ static void note_exceeded(struct shares *shares, const struct thread_labels *lab
 
 static bool try_detail(struct shares *shares, struct account *account,
                        const struct share_request *request, enum shortening detail) {
-    bool crowded = shares->host_debt > HOST_BURST_FRAMES, whole = detail == KEEP_WHOLE;
-    double size = (crowded ? CROWDED_BURST_FRAMES : BURST_FRAMES) * detail_parts[detail];
+    bool host_is_over = shares->host_debt > HOST_BURST_FRAMES, whole = detail == KEEP_WHOLE;
+    double size = (host_is_over ? SMALL_BURST_FRAMES : BURST_FRAMES) * detail_parts[detail];
     double in_bucket = MAX(size - account->debts[detail], 0);
     double credit = whole ? LOAN_FRAMES - account->loan : in_bucket;
     double cost = pay(shares, request, detail, MIN(in_bucket, credit));
@@ -225,7 +227,7 @@ static bool try_detail(struct shares *shares, struct account *account,
     }
     account->debts[detail] += cost;
     account->loan += whole ? cost : 0;
-    shares->host_debt += crowded ? 0 : cost;
+    shares->host_debt += host_is_over ? 0 : cost;
     return true;
 }
 

@@ -1,7 +1,7 @@
 /* Each process's share of the recording's memory and store.
  *
- * What costs both is the frames that extend the call tree, and the combinations of thread and
- * stack. Files of a minute hold each once, so a process pays for each once a minute, from token
+ * Both are spent on frames that extend the call tree, and on new combinations of thread and stack.
+ * A one-minute file holds each of those once, so a process pays for each once a minute, from token
  * buckets. What it cannot pay for is kept in less detail. */
 #pragma once
 
@@ -46,7 +46,7 @@ struct over_share {
 #define OVER_SHARE_MAX 8
 
 struct over_shares {
-    struct over_share items[OVER_SHARE_MAX]; /* those that were over it last */
+    struct over_share items[OVER_SHARE_MAX]; /* the most recent */
     size_t count;
 };
 

@@ -22,7 +22,8 @@ static uint64_t add_shortened(struct dictionary *dictionary, const struct raw_st
     return event.hash;
 }
 
-/* A process that keeps renaming itself must not make a new one of these each time. */
+/* A process that keeps renaming itself must not get a new synthetic thread each time, so `comm` is
+ * the one that its share began with. */
 static uint64_t add_omitted_thread(struct dictionary *dictionary, const struct raw_thread *thread,
                                    const char comm[COMM_BYTES]) {
     struct thread_labels labels = thread->labels;

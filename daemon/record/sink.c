@@ -2,14 +2,15 @@
 #include "base/units.h"
 #include "record/internal.h"
 
-/* Past so many in a window, brief threads share their counters: a fork storm must neither fill the
- * memory nor push the history out of the store. */
-#define BRIEF_THREADS_MAX 10000
-#define BRIEF_RUN_NS (10 * NS_PER_MS)
+/* Past this many in a window, short-lived threads are merged and share their counters: a fork storm
+ * must neither fill the memory nor push the history out of the store. */
+#define SHORT_LIVED_THREADS_MAX 10000
+#define SHORT_LIVED_RUN_NS (10 * NS_PER_MS)
 
 /* A window with more samples gets no early drains, so that the count maps bound its growth. */
 #define EARLY_DRAIN_SAMPLES_MAX 100000
-/* Only a drain shows whose new stacks these are, and which of them need not be kept. */
+/* Drain early after this many bytes of new stacks: only their counts show which process to charge,
+ * and so which stacks can be shortened and dropped. */
 #define EARLY_DRAIN_STACK_BYTES (4 * MIB)
 
 static void on_stack(void *context, const struct stack_event *event) {
@@ -38,9 +39,9 @@ static void on_sleeper(void *context, const struct sleeper_event *event) {
 static void on_thread_exit(void *context, const struct exit_event *event) {
     struct recorder *recorder = context;
     struct thread_totals totals = event->totals;
-    if (totals.run_ns < BRIEF_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
-        ++recorder->open->brief_threads > BRIEF_THREADS_MAX)
-        totals.thread = dictionary_pool_thread(&recorder->dictionary, totals.thread);
+    if (totals.run_ns < SHORT_LIVED_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
+        ++recorder->open->short_lived_threads > SHORT_LIVED_THREADS_MAX)
+        totals.thread = dictionary_merge_thread(&recorder->dictionary, totals.thread);
     threads_note_exit(&recorder->threads, &totals, recorder->open);
 }
 

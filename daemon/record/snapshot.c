@@ -1,5 +1,5 @@
-/* The present, for a query. A query changes nothing that is stored: its sweep takes no time from
- * the waits, and its rows go into a raw of its own. */
+/* Snapshots for queries. A query changes nothing that is stored: its sweep credits no waiting time,
+ * and its samples go into a raw window of their own. */
 #include "base/units.h"
 #include "record/internal.h"
 

@@ -19,7 +19,8 @@ static uint64_t growth(uint64_t before, uint64_t now) {
     return now > before ? now - before : 0;
 }
 
-/* The scheduler knows the run time exactly, and its split only by where the ticks fell. */
+/* The scheduler knows the run time exactly, but splits it into user and system time only by
+ * sampling at ticks. */
 static uint64_t system_part(uint64_t run_ns, const struct thread_totals *before,
                             const struct thread_totals *now) {
     uint64_t user = growth(before->user_ticked_ns, now->user_ticked_ns);
@@ -49,7 +50,7 @@ static void count_growth(struct raw_window *raw, const struct thread_totals *bef
     values[THREAD_MAJOR_FAULTS] += growth(before->major_faults, now->major_faults);
 }
 
-/* One that is only identified has no totals. */
+/* A thread that has only been identified has no totals. */
 static bool is_same_thread(const struct known_thread *known, const struct thread_totals *totals) {
     return known && known->totals.tid && known->totals.started == totals->started;
 }
@@ -81,7 +82,7 @@ void threads_count_swept(const struct threads *threads, const struct sweep_row *
         raw_window_counters(raw, row->totals.thread)[counter] += row->waited_ns;
 }
 
-static struct known_thread *identify(struct threads *threads, const struct sweep_row *row) {
+struct known_thread *threads_identify(struct threads *threads, const struct sweep_row *row) {
     uint32_t tid = row->totals.tid;
     struct table_entry *entry = table_insert(&threads->by_tid, tid);
     struct known_thread *known = entry->pointer = entry->pointer ?: NEW(struct known_thread);
@@ -96,14 +97,10 @@ static struct known_thread *identify(struct threads *threads, const struct sweep
     return known;
 }
 
-void threads_identify(struct threads *threads, const struct sweep_row *row) {
-    identify(threads, row);
-}
-
 void threads_note_swept(struct threads *threads, const struct sweep_row *row,
                         struct raw_window *raw) {
     threads_count_swept(threads, row, raw);
-    identify(threads, row)->totals = row->totals;
+    threads_identify(threads, row)->totals = row->totals;
 }
 
 /* A row that the sweep took just before the exit may still come, and must find an entry. */

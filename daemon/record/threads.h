@@ -13,13 +13,13 @@ struct threads {
     bool sweeping;
 };
 
-/* For threads_translate_tid() alone. */
-void threads_identify(struct threads *threads, const struct sweep_row *row);
-/* Add to the raw what the thread has done since it was last noted. */
+/* Remember the thread's ids, for threads_translate_tid(), without counting anything. */
+struct known_thread *threads_identify(struct threads *threads, const struct sweep_row *row);
+/* Add to the window what the thread has done since it was last noted. */
 void threads_count_swept(const struct threads *threads, const struct sweep_row *row,
                          struct raw_window *raw);
 
-/* Both of these, and later counts begin here. */
+/* Both of the above. The thread's totals become the baseline for its next count. */
 void threads_note_swept(struct threads *threads, const struct sweep_row *row,
                         struct raw_window *raw);
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,

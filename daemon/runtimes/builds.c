@@ -25,7 +25,7 @@ static bool builds_agree(const struct runtime_build *a, const struct runtime_bui
            !strcmp(a->version, b->version) && !memcmp(&a->entry, &b->entry, sizeof(a->entry));
 }
 
-/* Numbers go round, so that one stays unused for as long as can be. */
+/* Numbers are given out round-robin, so that a released one is reused as late as possible. */
 static uint32_t builds_add(struct builds *builds, const struct runtime_build *build,
                            const char *path) {
     for (uint32_t tries = 1; tries < RUNTIME_BUILDS_MAX; tries++) {
@@ -58,9 +58,12 @@ void builds_release(struct builds *builds, uint32_t number) {
 
 uint32_t builds_recognise(struct builds *builds, const struct image *image) {
     for (size_t i = 0; i < LENGTH(runtimes); i++) {
+        if (!image_symbol(image, runtimes[i]->symbols[0]))
+            continue;
         struct runtime_build build = {.runtime = runtimes[i]};
-        if (runtimes[i]->recognise(image, &build))
-            return builds_hold(builds, &build, image_path(image));
+        if (runtimes[i]->describe_build)
+            runtimes[i]->describe_build(image, &build);
+        return builds_hold(builds, &build, image_path(image));
     }
     return 0;
 }

@@ -1,6 +1,6 @@
 /* The builds of runtimes that have been met, by the numbers that the BPF programs know them by.
- * There is a number for every file that they can know. Once all are taken, those of builds that no
- * file holds any more are used again. */
+ * There are as many numbers as the file map has entries. Once all are taken, those of builds that
+ * no file holds any more are used again. */
 #pragma once
 
 #include "runtimes/runtime.h"

@@ -57,9 +57,8 @@ const struct source_function *runtimes_find_function(struct runtimes *runtimes, 
     return &known->function;
 }
 
-static void known_free(struct runtimes *runtimes, struct known_function *known) {
-    runtimes->function_bytes -= known_bytes(known);
-    source_function_clear(&known->function);
+static void known_free(void *known) {
+    source_function_clear(&((struct known_function *)known)->function);
     free(known);
 }
 
@@ -70,16 +69,16 @@ static bool keep_function(struct table_entry *entry, void *context) {
     if (step == EXPIRY_RETIRE)
         capture_forget_hash(runtimes->options.capture, entry->key);
     if (step == EXPIRY_FREE)
-        known_free(runtimes, entry->pointer);
+        runtimes->function_bytes -= known_bytes(entry->pointer);
     return step != EXPIRY_FREE;
 }
 
 void functions_expire(struct runtimes *runtimes) {
-    table_retain(&runtimes->functions, keep_function, runtimes, NULL);
+    table_retain(&runtimes->functions, keep_function, runtimes, known_free);
 }
 
 void functions_clear(struct runtimes *runtimes) {
     TABLE_FOREACH(entry, &runtimes->functions)
-        known_free(runtimes, entry->pointer);
+        known_free(entry->pointer);
     table_clear(&runtimes->functions);
 }

@@ -10,8 +10,8 @@
 
 #define DEADLINE_NS (20 * NS_PER_S)
 
-/* The child sends each finding as it has it, so that a later step that hangs loses no earlier one:
- * the command; a byte, with /tmp; a stamp, with the map. */
+/* The child sends each result at once, so that a step that hangs loses no earlier one. The messages
+ * are: the command; a byte, with the descriptor of /tmp; a stamp, with that of the map. */
 struct inspection {
     const struct inspection_request *request; /* for the child */
     int sockets[2];                           /* ours and the child's */
@@ -30,7 +30,7 @@ static int read_perf_map(const struct inspection_request *request, int socket_fd
     AUTO_CLOSE int file_fd = jit_open_map(&request->process, tmp_fd, &stamp);
     if (file_fd < 0 || !memcmp(&stamp, &request->stamp, sizeof(stamp)))
         return 0;
-    child_spare_quota();
+    child_limit_cpus();
     AUTO_CLOSE int map_fd = jit_read_map(file_fd, request->previous);
     return map_fd < 0 ? map_fd : io_send_with_fd(socket_fd, &stamp, sizeof(stamp), map_fd);
 }

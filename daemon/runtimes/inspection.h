@@ -1,5 +1,5 @@
-/* One look at a process, by a child that can be abandoned: at its command line, and at its perf
- * map. The process is not touched. For the event loop's thread alone. */
+/* Reads a process's command line and perf map, in a child that can be abandoned. The process is
+ * neither stopped nor changed. For the event loop's thread alone. */
 #pragma once
 
 #include "processes/jit.h"

@@ -12,19 +12,20 @@
 #define INSPECTIONS_MAX 4
 #define IDLE_WINDOWS 2
 
-/* An inspection costs a fork, which is out of proportion for a process that ends sooner than this.
+/* An inspection costs a fork, too much for a process that ends sooner than this.
  */
 #define FIRST_INSPECTION_NS (50 * NS_PER_MS)
 /* After an inspection that failed, or that found no map where none is expected. */
 #define BACKOFF_FIRST_NS (NS_PER_S / 2)
 #define BACKOFF_MAX_NS (256 * BACKOFF_FIRST_NS)
 
-/* A /tmp that would go with its process is held until the process has ended and its map has been
- * read once more. Each takes two descriptors. */
+/* A private /tmp, which would vanish with its process, is held open until the process has ended and
+ * its map has been read once more. Each takes two descriptors. */
 #define HELD_TMP_MAX 256
 
-/* A map is behind if it lacks the code of one recent sample in this many, and of this many. */
-#define BEHIND_SAMPLES 10
+/* A map is stale if it fails to name at least this many recent samples, and more than one in this
+ * many. */
+#define STALE_SAMPLES 10
 
 struct instance {
     struct expiry expiry;
@@ -35,12 +36,12 @@ struct instance {
     struct command command;
     bool command_is_read, has_jit_code;
 
-    int64_t wanted_ns;     /* while it is in the queue: for what was drained from then on */
+    int64_t wanted_ns;     /* the drain for which an inspection is queued; or 0 */
     int64_t inspecting_ns; /* the same for the inspection in progress */
     struct inspection *inspection;
     bool is_busy, inspected;
-    bool exited;   /* it has exited */
-    bool is_final; /* and been inspected since */
+    bool exited;   /* the process has */
+    bool is_final; /* its last inspection, after the exit, has begun */
     struct backoff backoff;
 
     int tmp_fd;
@@ -230,7 +231,7 @@ void runtimes_refresh(struct runtimes *runtimes, int64_t drained_ns) {
     }
 }
 
-/* No window waits for a process whose last inspection came to nothing. */
+/* No window waits for a process whose last two inspections failed or found nothing. */
 bool runtimes_pending_since(const struct runtimes *runtimes, int64_t drained_ns) {
     VECTOR_FOREACH(item, &runtimes->busy) {
         const struct instance *instance = *item;
@@ -275,8 +276,8 @@ char *instance_hint(const struct instance *instance) {
         .build = instance->build,
         .lacks_option = instance->command.lacks_option,
         .has_perf_map = instance->map.bytes,
-        .perf_map_is_behind = instance->unnamed_samples >= BEHIND_SAMPLES &&
-                              instance->unnamed_samples * BEHIND_SAMPLES > instance->jit_samples,
+        .perf_map_is_stale = instance->unnamed_samples >= STALE_SAMPLES &&
+                             instance->unnamed_samples * STALE_SAMPLES > instance->jit_samples,
     });
 }
 

@@ -5,10 +5,6 @@
 
 #define FRAME_POINTER_OPTION "-XX:+PreserveFramePointer"
 
-static bool java_recognise(const struct image *image, UNUSED struct runtime_build *build) {
-    return image_symbol(image, "gHotSpotVMStructs");
-}
-
 /* A method is "long com.example.Cart.total(int, java.lang.String[])". Stubs have free text, such as
  * "StubRoutines (2)" and "I2C/C2I adapters(0xa)". */
 static void java_describe_jit_code(const char *entry, struct source_function *ret) {
@@ -21,9 +17,10 @@ static void java_describe_jit_code(const char *entry, struct source_function *re
 
 static char *java_hint(const struct process_facts *facts) {
     const char *restart = "for whole stacks, start it with " FRAME_POINTER_OPTION;
-    if (facts->has_perf_map && !facts->perf_map_is_behind)
+    if (facts->has_perf_map && !facts->perf_map_is_stale)
         return facts->lacks_option ? xstrdup(restart) : NULL;
-    /* It is stored, and so is still given for this time once it has been followed. */
+    /* In the past tense: the hint is stored, and still shows for this window after the user has
+     * followed it. */
     return xasprintf("%s; \"jcmd %d Compiler.perfmap\" names its methods from then on%s%s",
                      facts->has_perf_map ? "its perf map was out of date" : "it had no perf map",
                      facts->pid, facts->lacks_option ? "; " : "",
@@ -31,7 +28,7 @@ static char *java_hint(const struct process_facts *facts) {
 }
 
 static const char *java_script(char *const *arguments) {
-    const char *const *valued =
+    const char *const *with_value =
         LIST("-cp", "-classpath", "--class-path", "-p", "--module-path", "--upgrade-module-path",
              "--add-modules", "--limit-modules", "--add-exports", "--add-opens", "--add-reads",
              "--patch-module", "--enable-native-access", "--source", "-d", "--describe-module");
@@ -43,7 +40,7 @@ static const char *java_script(char *const *arguments) {
             return *word;
         if (text_starts(text_of(*word), "--module="))
             return strchr(*word, '=') + 1;
-        if (word[1] && word_is_any(*word, valued))
+        if (word[1] && word_is_any(*word, with_value))
             word++;
     }
     return NULL;
@@ -52,7 +49,7 @@ static const char *java_script(char *const *arguments) {
 const struct runtime java_runtime = {
     .name = "java",
     .symbols = LIST("gHotSpotVMStructs"),
-    .recognise = java_recognise,
+
     .script = java_script,
     .option = FRAME_POINTER_OPTION,
     .option_variables = LIST("JAVA_TOOL_OPTIONS=", "JDK_JAVA_OPTIONS=", "_JAVA_OPTIONS="),

@@ -3,12 +3,6 @@
 
 #include "runtimes/runtime.h"
 
-#define START_SYMBOL "_ZN4node5StartEiPPc" /* node::Start(int, char **) */
-
-static bool node_recognise(const struct image *image, UNUSED struct runtime_build *build) {
-    return image_symbol(image, START_SYMBOL);
-}
-
 /* Cut a last ":123" off, and return its number; 0 without one. */
 static uint32_t cut_number(char *text) {
     char *colon = strrchr(text, ':');
@@ -60,7 +54,7 @@ static bool looks_like_script(const char *word) {
 /* Node has many options and gains more. After one that may take a value, a word is taken for the
  * script only if it looks like one: a wrong guess would store an argument. */
 static const char *node_script(char *const *arguments) {
-    const char *const *valued =
+    const char *const *with_value =
         LIST("-r", "--require", "--import", "--loader", "--experimental-loader", "-C",
              "--conditions", "--env-file", "--env-file-if-exists", "--title", "--icu-data-dir",
              "--openssl-config", "--diagnostic-dir", "--report-dir", "--report-directory",
@@ -79,7 +73,7 @@ static const char *node_script(char *const *arguments) {
         doubtful = !strchr(*word, '=') && strcmp(*word, "--") != 0 &&
                    !text_starts(text_of(*word), "--perf") &&
                    !text_starts(text_of(*word), "--interpreted");
-        if (word[1] && word_is_any(*word, valued)) {
+        if (word[1] && word_is_any(*word, with_value)) {
             word++;
             doubtful = false;
         }
@@ -89,8 +83,8 @@ static const char *node_script(char *const *arguments) {
 
 const struct runtime node_runtime = {
     .name = "node",
-    .symbols = LIST(START_SYMBOL),
-    .recognise = node_recognise,
+    .symbols = LIST("_ZN4node5StartEiPPc"), /* node::Start(int, char **) */
+
     .script = node_script,
     .hint = node_hint,
     .describe_jit_code = node_describe_jit_code,

@@ -107,9 +107,8 @@ static const char *find_layout(const struct image *image, uint32_t number,
     return type && type->size == version->type_bytes ? NULL : "its objects have another layout";
 }
 
-static bool python_recognise(const struct image *image, struct runtime_build *build) {
-    if (!image_symbol(image, "PyEval_EvalCode"))
-        return false;
+static void python_describe_build(const struct image *image, struct runtime_build *build) {
+
     struct cursor bytes = image_symbol_bytes(image, "Py_Version"); /* since 3.11 */
     uint32_t number = cursor_u32(&bytes);
     if (number)
@@ -124,7 +123,6 @@ static bool python_recognise(const struct image *image, struct runtime_build *bu
         build->entry.walker = WALKER_PYTHON;
         memcpy(build->entry.layout, &layout, sizeof(layout));
     }
-    return true;
 }
 
 static char *python_hint(const struct process_facts *facts) {
@@ -136,7 +134,7 @@ static char *python_hint(const struct process_facts *facts) {
 
 /* Code */
 
-/* As many of the part's bytes as came. */
+/* The bytes of the next part, which the kernel may have cut short. */
 static struct cursor read_part(struct cursor *words, unsigned *ret_character_bytes) {
     size_t bytes = cursor_u32(words);
     *ret_character_bytes = cursor_u32(words);
@@ -144,7 +142,7 @@ static struct cursor read_part(struct cursor *words, unsigned *ret_character_byt
     return cursor_take(&padded, MIN(bytes, cursor_left(&padded)));
 }
 
-/* What is no character comes out as invalid UTF-8, which the profile replaces. */
+/* An invalid code point comes out as invalid UTF-8, which the profile replaces. */
 static void append_utf8(struct buffer *text, uint32_t character) {
     int trailing = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
     uint8_t lead = trailing ? 0xff80 >> trailing : 0;
@@ -263,12 +261,12 @@ static const char *python_script(char *const *arguments) {
             return *word;
         if (!strcmp(*word, "--"))
             return word[1];
-        const char *valued = (*word)[1] == '-' ? NULL : strpbrk(*word, "cmWX");
-        if (!(*word)[1] || (valued && *valued == 'c'))
+        const char *with_value = (*word)[1] == '-' ? NULL : strpbrk(*word, "cmWX");
+        if (!(*word)[1] || (with_value && *with_value == 'c'))
             return NULL;
-        if (valued && *valued == 'm')
-            return valued[1] ? valued + 1 : word[1];
-        if (word[1] && (valued ? !valued[1] : !strcmp(*word, "--check-hash-based-pycs")))
+        if (with_value && *with_value == 'm')
+            return with_value[1] ? with_value + 1 : word[1];
+        if (word[1] && (with_value ? !with_value[1] : !strcmp(*word, "--check-hash-based-pycs")))
             word++;
     }
     return NULL;
@@ -277,7 +275,7 @@ static const char *python_script(char *const *arguments) {
 const struct runtime python_runtime = {
     .name = "python",
     .symbols = LIST("PyEval_EvalCode", "Py_Version", "PyCode_Type", "_PyRuntime"),
-    .recognise = python_recognise,
+    .describe_build = python_describe_build,
     .script = python_script,
     .hint = python_hint,
     .describe_code = python_describe_code,

@@ -1,6 +1,6 @@
-/* A language runtime: how to know its file, and what its frames, waits and command line mean. Each
- * is one file in this folder and a row in builds.c. What it is given comes from a profiled process,
- * and is hostile. */
+/* A language runtime: how to recognise its file, and what its frames, waits and command line mean.
+ * Each is one file in this folder and a row in builds.c. What it is given comes from a profiled
+ * process, and is hostile. */
 #pragma once
 
 #include "base/text.h"
@@ -35,21 +35,22 @@ void source_function_clear(struct source_function *code);
 /* 0 if it is not known. */
 uint32_t source_function_line(const struct source_function *code, uint32_t position);
 
-/* What a hint goes by. */
+/* What a hint is based on. */
 struct process_facts {
     pid_t pid;
     const struct runtime_build *build;
     bool lacks_option; /* the runtime's `option` is known to be missing */
     bool has_perf_map;
-    bool perf_map_is_behind; /* much of the JIT code that ran is not in it */
+    bool perf_map_is_stale; /* much of the JIT code that ran is not in it */
 };
 
-/* All but the first three are optional. */
+/* All but the first two are optional. */
 struct runtime {
     const char *name;
-    const char *const *symbols; /* that `recognise` asks the image for */
-    /* Fills in the rest of a build that is all zeroes. */
-    bool (*recognise)(const struct image *image, struct runtime_build *build);
+    /* The ELF symbols to index. A file that defines the first one holds this runtime. */
+    const char *const *symbols;
+    /* Fill in the version, the problem and the entry, which start as all zeroes. */
+    void (*describe_build)(const struct image *image, struct runtime_build *build);
 
     /* From a command line, ended by NULL: the script or main class, borrowed; or NULL. */
     const char *(*script)(char *const *arguments);
@@ -66,7 +67,7 @@ struct runtime {
 
     /* A frame to put where the runtime's own code calls that function of a library; or NULL. */
     const char *(*mark_call)(const char *callee);
-    /* What a wait is for that would otherwise pass for a condition's. */
+    /* The real reason of a wait that looks like REASON_CONDITION. */
     enum reason (*explain_wait)(const struct profile *profile, uint32_t stack);
 };
 

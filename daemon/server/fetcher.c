@@ -7,7 +7,7 @@
 
 /* After this a batch is sent as it is, so that a slow disk is not taken for a dead one. */
 #define BATCH_NS NS_PER_S
-/* Well within a client's patience. */
+/* Well within a client's timeout. */
 #define HUNG_NS (4 * NS_PER_S)
 
 static struct batch batch_begin(const struct peer *peer) {
@@ -20,14 +20,14 @@ static struct batch batch_begin(const struct peer *peer) {
     return batch;
 }
 
-/* Returns whether the walk has more. */
-static bool batch_fill(struct batch *batch, struct store *store, struct store_walk *walk) {
+/* Returns whether the iterator has more. */
+static bool batch_fill(struct batch *batch, struct store *store, struct store_iterator *iterator) {
     int64_t end_ns = clock_ns(CLOCK_MONOTONIC) + BATCH_NS;
-    bool more = walk->parts != 0;
+    bool more = iterator->parts != 0;
     while (more && !batch_is_full(batch) && clock_ns(CLOCK_MONOTONIC) < end_ns) {
         char name[STORE_NAME_MAX];
         int fd;
-        more = store_walk_next(store, walk, name, &fd) > 0;
+        more = store_iterator_next(store, iterator, name, &fd) > 0;
         if (more)
             batch_add(batch, name, fd);
     }
@@ -36,9 +36,9 @@ static bool batch_fill(struct batch *batch, struct store *store, struct store_wa
 
 static void serve_from_memory(struct peer *peer) {
     AUTO_BATCH batch = batch_begin(peer);
-    peer->walk.avoids_disk = true;
-    bool more = batch_fill(&batch, peer->server->store, &peer->walk);
-    peer->walk.avoids_disk = false;
+    peer->iterator.avoids_disk = true;
+    bool more = batch_fill(&batch, peer->server->store, &peer->iterator);
+    peer->iterator.avoids_disk = false;
     peer_send_files(peer, &batch, more);
 }
 
@@ -65,20 +65,20 @@ static void close_done(struct work *work) {
 
 static void open_run(struct work *work) {
     struct fetcher *fetcher = (struct fetcher *)work;
-    fetcher->more = batch_fill(&fetcher->batch, fetcher->server->store, &fetcher->walk);
+    fetcher->more = batch_fill(&fetcher->batch, fetcher->server->store, &fetcher->iterator);
 }
 
 static void open_done(struct work *work) {
     struct fetcher *fetcher = (struct fetcher *)work;
     struct peer *peer = fetcher->server->peers[fetcher->slot];
     if (peer && peer->state == PEER_OPENING) {
-        peer->walk = fetcher->walk;
+        peer->iterator = fetcher->iterator;
         peer_send_files(peer, &fetcher->batch, fetcher->more);
     }
     fetcher_run(fetcher, close_run, close_done);
 }
 
-/* Peers take turns. */
+/* Round-robin over the peers. */
 static void fetcher_take_next(struct fetcher *fetcher) {
     for (size_t i = 0; i < PEERS_MAX && !fetcher->is_busy; i++) {
         fetcher->slot = (fetcher->slot + 1) % PEERS_MAX;
@@ -86,7 +86,7 @@ static void fetcher_take_next(struct fetcher *fetcher) {
         if (!peer || peer->state != PEER_WANTS_FILES)
             continue;
         peer->state = PEER_OPENING;
-        fetcher->walk = peer->walk;
+        fetcher->iterator = peer->iterator;
         fetcher->batch = batch_begin(peer);
         fetcher_run(fetcher, open_run, open_done);
     }
@@ -103,7 +103,7 @@ static void on_hung(void *context) {
 }
 
 void fetcher_serve(struct fetcher *fetcher, struct peer *peer) {
-    if (fetcher->is_hung || !peer->walk.parts)
+    if (fetcher->is_hung || !peer->iterator.parts)
         serve_from_memory(peer);
     else
         fetcher_take_next(fetcher);

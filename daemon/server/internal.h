@@ -1,4 +1,5 @@
-/* Between the server, which admits peers and paces snapshots, and the talk with each peer.
+/* What the server's files share: server.c accepts peers and rate-limits snapshots, peer.c answers
+ * requests, and fetcher.c opens files.
  *
  * Requests and replies alternate, and a reply is far smaller than a socket's buffer, so nothing is
  * ever queued for a peer. Descriptors go only to a peer that has read a reply and asked for them:
@@ -13,7 +14,7 @@
 #define PEERS_MAX 128
 #define SNAPSHOTS_PER_SECOND 5
 
-/* All below the recording's. What a peer has sent is read before its patience is judged. */
+/* All are lower than the recording's. A peer's input is read before its deadline is checked. */
 enum {
     PRIORITY_PEER = SD_EVENT_PRIORITY_NORMAL + 10,
     PRIORITY_PEER_DEADLINE,
@@ -39,8 +40,8 @@ struct peer {
     int64_t silent_since_ns;
 
     enum snapshot wanted;
-    struct store_walk walk; /* no parts for stacks */
-    int live_fd;            /* the open window or the snapshot, until it is sent */
+    struct store_iterator iterator; /* no parts for stacks */
+    int live_fd;                    /* the snapshot, until it is sent */
 
     size_t line_size;
     char line[PROTOCOL_REQUEST_BYTES_MAX];
@@ -52,11 +53,11 @@ struct snapshot_limiter {
     struct timer timer;
     bool under_way;
     uint64_t begun;
-    int64_t not_before_ns[SNAPSHOTS_PER_SECOND]; /* a ring: each is a second after a beginning */
+    int64_t not_before_ns[SNAPSHOTS_PER_SECOND]; /* a second after each recent start */
 };
 
 struct fetcher {
-    struct work work; /* first, so that the one leads to the other */
+    struct work work; /* first, so that a pointer to it can be cast */
     struct server *server;
     struct worker *worker;
     sd_event_source *done;
@@ -65,7 +66,7 @@ struct fetcher {
     size_t slot; /* of the peer whose turn it is, or last was */
 
     /* The worker's, while it is busy. */
-    struct store_walk walk;
+    struct store_iterator iterator;
     struct batch batch;
     bool more;
 };

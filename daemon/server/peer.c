@@ -1,5 +1,4 @@
 #include "base/log.h"
-#include "protocol/reply.h"
 #include "server/internal.h"
 
 #include <errno.h>
@@ -55,7 +54,7 @@ static void await_snapshot(struct peer *peer, enum snapshot what) {
     server_schedule(peer->server, what);
 }
 
-/* After a reply, which ends the talk unless there is more to fetch. */
+/* Call after a reply. Closes the connection unless there is more to fetch. */
 static void peer_sent(struct peer *peer, int error, bool more) {
     if (error < 0)
         peer_fail(peer, error, "send the reply");
@@ -89,7 +88,8 @@ static void serve_status(struct peer *peer) {
 }
 
 static void serve_query(struct peer *peer, const struct request *request) {
-    peer->walk = (struct store_walk){request->since_ns, request->until_ns, .parts = request->parts};
+    peer->iterator =
+        (struct store_iterator){request->since_ns, request->until_ns, .parts = request->parts};
     int64_t stored_end_ns = store_status(peer->server->store).end_ns;
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     /* The past needs no drain. If the clock stepped back, the store's end is not yet the past. */
@@ -109,7 +109,7 @@ static void serve_next(struct peer *peer) {
     fetcher_serve(&peer->server->fetcher, peer);
 }
 
-static int check_turn(const struct peer *peer, const struct request *request, char *problem) {
+static int check_order(const struct peer *peer, const struct request *request, char *problem) {
     if (peer->state == PEER_NEW && request->type == REQUEST_NEXT)
         return problem_set(problem, -EINVAL, "\"next\" must follow a query or stacks request");
     if (peer->state == PEER_FETCHING && request->type != REQUEST_NEXT)
@@ -126,7 +126,7 @@ static void serve_line(struct peer *peer, size_t size) {
     char problem[PROTOCOL_PROBLEM_MAX];
     struct request request;
     int error =
-        request_parse(peer->line, size, &request, problem) ?: check_turn(peer, &request, problem);
+        request_parse(peer->line, size, &request, problem) ?: check_order(peer, &request, problem);
     if (error < 0)
         peer_refuse(peer, error, problem);
     else if (size < peer->line_size || has_unread_reply(peer))

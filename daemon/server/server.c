@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* With every place taken, a peer that has been silent this long gives way to a new one. */
+/* With every slot taken, a peer that has been silent this long is dropped for a new one. */
 #define STALLED_NS NS_PER_S
 /* Bounds the cost of a flood, and of accept() failing while descriptors are short. */
 #define ACCEPT_INTERVAL_US 100000
@@ -15,7 +15,7 @@
 
 /* Admitting peers */
 
-/* NULL if no place is free and none can be freed. */
+/* NULL if no slot is free and none can be freed. */
 static struct peer **make_room(struct server *server) {
     struct peer **stalled = NULL;
     int64_t earliest_ns = clock_ns(CLOCK_MONOTONIC) - STALLED_NS;
@@ -23,8 +23,8 @@ static struct peer **make_room(struct server *server) {
         const struct peer *peer = *slot;
         if (!peer)
             return slot;
-        bool its_turn = peer->state == PEER_NEW || peer->state == PEER_FETCHING;
-        if (its_turn && peer->silent_since_ns < earliest_ns) {
+        bool is_awaited = peer->state == PEER_NEW || peer->state == PEER_FETCHING;
+        if (is_awaited && peer->silent_since_ns < earliest_ns) {
             earliest_ns = peer->silent_since_ns;
             stalled = slot;
         }
@@ -56,14 +56,14 @@ static bool peer_awaits(const struct peer *peer, enum peer_state state, enum sna
     return peer && peer->state == state && peer->wanted == what;
 }
 
-static int64_t *next_turn(struct snapshot_limiter *limiter) {
+static int64_t *next_start_ns(struct snapshot_limiter *limiter) {
     return &limiter->not_before_ns[limiter->begun % SNAPSHOTS_PER_SECOND];
 }
 
 void server_schedule(struct server *server, enum snapshot what) {
     struct snapshot_limiter *limiter = &server->limiters[what];
     if (!limiter->under_way)
-        timer_arm(&limiter->timer, *next_turn(limiter));
+        timer_arm(&limiter->timer, *next_start_ns(limiter));
 }
 
 static void on_snapshot_due(void *context) {
@@ -76,19 +76,20 @@ static void on_snapshot_due(void *context) {
         }
     if (!limiter->under_way)
         return;
-    *next_turn(limiter) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
+    *next_start_ns(limiter) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
     limiter->begun++;
     server->callbacks.take_snapshot(server->callbacks.context, limiter->what);
 }
 
-/* What a peer that waited is to get of the snapshot's window, which may be NULL. */
+/* The parts that a waiting peer gets of the snapshot's window, which may be NULL. */
 static unsigned parts_wanted(const struct peer *peer, const struct window *window) {
     if (!window)
         return 0;
     if (peer->wanted == SNAPSHOT_THREADS)
         return window->recorded_parts;
-    bool in_range = window->start_ns < peer->walk.until_ns && peer->walk.since_ns < window->end_ns;
-    return in_range ? peer->walk.parts & window->recorded_parts : 0;
+    bool in_range =
+        window->start_ns < peer->iterator.until_ns && peer->iterator.since_ns < window->end_ns;
+    return in_range ? peer->iterator.parts & window->recorded_parts : 0;
 }
 
 void server_snapshot_taken(struct server *server, enum snapshot what,

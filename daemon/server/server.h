@@ -12,7 +12,7 @@ struct server_callbacks {
     /* A new object, which the server releases. */
     struct json_object *(*status)(void *context);
     /* Begin a snapshot, and call server_snapshot_taken() when it is done, from here or later. There
-     * is one of each sort at a time, and at most five a second. */
+     * is one of each kind at a time, and at most five a second. */
     void (*take_snapshot)(void *context, enum snapshot what);
     void *context;
 };
@@ -29,6 +29,7 @@ DEFINE_AUTO(server)
 
 /* Answer the requests that waited. The profile is borrowed for this call and has one window. The
  * open window has the run id and sequence that it will be stored under, and ends now; it is NULL
- * if all that is recorded has gone to the store. A NULL snapshot fails its requests. */
+ * if all that is recorded has gone to the store. A NULL profile of the threads fails its requests.
+ */
 void server_snapshot_taken(struct server *server, enum snapshot what,
                            const struct profile *profile);

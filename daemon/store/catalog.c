@@ -49,7 +49,7 @@ void catalog_forget(struct store *store, struct entry *entry) {
 }
 
 int catalog_remove(struct store *store, struct entry *entry) {
-    /* A walk that finds the file gone passes over it. */
+    /* An iterator that finds the file gone passes over it. */
     if (unlinkat(store->disk.fd, entry->path, 0) < 0 && errno != ENOENT)
         return -errno;
     STORE_LOCKED(store);
@@ -111,7 +111,8 @@ static bool may_replace(const struct summary *larger, const struct summary *smal
            larger->last_sequence >= smaller->last_sequence;
 }
 
-/* A compaction passes over what it cannot read, so the range of sequences does not tell. */
+/* A compaction skips files that it cannot read, so its range of sequences does not prove that it
+ * holds their windows. */
 static bool holds_windows(struct store *store, const struct entry *larger,
                           const struct entry *smaller, struct decoder *decoder) {
     AUTO(file) *whole = NULL;

@@ -1,9 +1,10 @@
-/* Inside the store: what it holds, and the parts of the worker's job.
+/* The store's internals: its catalog, which lists its files and the windows not yet written, and
+ * the steps of its worker thread.
  *
- * The loop's thread appends entries, and it and walks read them. The encoder alone changes a queued
- * one, and the worker a stored one or those that it is writing; each needs the lock to change such
- * an entry or to walk the list, but not to read it. No thread holds the lock while it waits for the
- * disk. */
+ * The loop's thread appends entries, and it and iterators read them. The encoder alone changes a
+ * queued one, and the worker a stored one or those that it is writing; each needs the lock to
+ * change such an entry or to walk the list, but not to read it. No thread holds the lock while it
+ * waits for the disk. */
 #pragma once
 
 #include "base/worker.h"
@@ -27,7 +28,7 @@ struct entry {
     int error;              /* why it cannot be read, or 0 */
     bool unknown;           /* not even its summary could be read */
     struct profile *window; /* shared by the entries of its parts */
-    struct buffer encoded;  /* while queued, what a walk made of it, if anything */
+    struct buffer encoded;  /* while queued, what an iterator made of it, if anything */
 };
 
 typedef VECTOR(struct entry *) entry_list;

@@ -7,22 +7,24 @@
 
 /* Each is open while it is merged. */
 #define INPUTS_MAX 128
-/* A new file needs room beside those that it replaces, and history is expired to make it. */
-#define CAPACITY_SHARE 8
+/* Inputs are limited to this fraction of the store: the new file needs room beside them, and
+ * history is expired to make that room. */
+#define CAPACITY_DIVISOR 8
 
 /* Windows are first gathered into files this many times shorter than the first configured step's.
  * Each repeats most of the others' stacks, and a query of the last minutes would decode them all.
  */
-#define MINUTE_SHARE 5
+#define MINUTE_DIVISOR 5
 
 static struct compaction rule_of(const struct store *store, enum step step) {
     struct compaction rule = store->options.steps[step == STEP_COARSE];
     if (step == STEP_MINUTE)
-        rule.length_ns /= MINUTE_SHARE;
+        rule.length_ns /= MINUTE_DIVISOR;
     return rule;
 }
 
-/* By its middle, since a window that is meant to start on the minute may start just before. */
+/* A window belongs to the period of its middle, since a window that is meant to start on the minute
+ * may start just before. */
 static int64_t period_of(int64_t start_ns, int64_t end_ns, int64_t length_ns) {
     return (start_ns + (end_ns - start_ns) / 2) / length_ns;
 }
@@ -138,7 +140,7 @@ static int merge_group(struct store *store, const entry_list *group, unsigned pa
 }
 
 /* Leave a file as it is, though a later start may look at it again. */
-static void pass_over(struct store *store, struct entry *file, unsigned step) {
+static void skip_file(struct store *store, struct entry *file, unsigned step) {
     STORE_LOCKED(store);
     file->summary.step = step;
 }
@@ -151,10 +153,10 @@ static int compact_group(struct store *store, entry_list *group, unsigned part, 
     uint64_t bytes = 0;
     size_t fitting = 0;
     while (fitting < MIN(group->count, INPUTS_MAX) &&
-           bytes + group->items[fitting]->bytes <= store_capacity(store) / CAPACITY_SHARE)
+           bytes + group->items[fitting]->bytes <= store_capacity(store) / CAPACITY_DIVISOR)
         bytes += group->items[fitting++]->bytes;
     if (!fitting || (fitting == 1 && step == STEP_MINUTE)) {
-        pass_over(store, group->items[0], step);
+        skip_file(store, group->items[0], step);
         return 0;
     }
     if (catalog_expire(store, bytes))
@@ -179,7 +181,7 @@ static int compact_group(struct store *store, entry_list *group, unsigned part, 
     }
     for (size_t i = 0; i < group->count && !error; i++)
         if (catalog_remove(store, group->items[i]) < 0)
-            pass_over(store, group->items[i], STEP_COARSE);
+            skip_file(store, group->items[i], STEP_COARSE);
     return error;
 }
 

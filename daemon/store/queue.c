@@ -1,5 +1,5 @@
-/* The way of a window to the disk: queued, encoded, stored. The encoder never touches the disk, so
- * that however long that hangs, windows wait in their small form. */
+/* A window's states on its way to the disk: queued, encoded, stored. The encoder never touches the
+ * disk, so that however long that hangs, windows wait in their small form. */
 #include "base/io.h"
 #include "base/log.h"
 #include "format/encode.h"
@@ -92,7 +92,8 @@ static void encode_run(struct work *work) {
     }
     store->queued_bytes -= profile_bytes(window);
     store->counts.windows_dropped += error < 0;
-    /* A worker that fails does this after each try, and then also drops the window that it tried.
+    /* While writes fail, the worker drops windows itself after each try, when it can also drop the
+     * one that it tried.
      */
     if (!store->counts.write_error || store_stalled_ns(store))
         drop_oldest(store);

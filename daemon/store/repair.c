@@ -9,7 +9,8 @@ static bool is_missing(const struct store *store, const struct entry *file) {
     return faccessat(store->disk.fd, file->path, F_OK, 0) < 0 && errno == ENOENT;
 }
 
-/* Whoever clears out a folder, or what is old in it, takes one of these. */
+/* A cheap test for deletions: emptying a folder, or deleting its old files, removes one of these.
+ */
 static bool lacks_oldest_or_newest(const struct store *store, const entry_list *files) {
     const struct entry *oldest[PART_COUNT] = {0}, *newest[PART_COUNT] = {0};
     VECTOR_FOREACH(file, files) {

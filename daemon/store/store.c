@@ -249,25 +249,27 @@ static size_t first_after(const entry_list *entries, uint64_t serial) {
 
 /* An answer widens to the spans of a coarse file, and another part may still have their windows in
  * several files. */
-static bool walk_wants(const struct store *store, const struct store_walk *walk,
-                       const struct summary *summary) {
+static bool iterator_wants(const struct store *store, const struct store_iterator *iterator,
+                           const struct summary *summary) {
     const struct compaction *coarse = &store->options.steps[1];
     bool is_due = store->position_ns - summary->position_ns >= coarse->after_ns;
     int64_t margin_ns = is_due ? 2 * MIN(coarse->resolution_ns, NS_PER_DAY) : 0;
-    return time_overlaps(summary->start_ns - margin_ns, summary->end_ns + margin_ns, walk->since_ns,
-                         walk->until_ns);
+    return time_overlaps(summary->start_ns - margin_ns, summary->end_ns + margin_ns,
+                         iterator->since_ns, iterator->until_ns);
 }
 
-/* What replaces a file has a higher serial than any before it, so a walk has yet to reach it. */
-static bool walk_step(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
-                      int *ret_fd) {
+/* What replaces a file has a higher serial than any before it, so an iterator has yet to reach it.
+ */
+static bool iterator_step(struct store *store, struct store_iterator *iterator,
+                          char name[STORE_NAME_MAX], int *ret_fd) {
     STORE_LOCKED(store);
-    for (size_t i = first_after(&store->entries, walk->position); i < store->entries.count; i++) {
+    for (size_t i = first_after(&store->entries, iterator->position); i < store->entries.count;
+         i++) {
         struct entry *entry = store->entries.items[i];
         const struct summary *summary = &entry->summary;
-        walk->position = entry->serial;
-        if (!(summary->parts & walk->parts) ||
-            !(entry->unknown || walk_wants(store, walk, summary)))
+        iterator->position = entry->serial;
+        if (!(summary->parts & iterator->parts) ||
+            !(entry->unknown || iterator_wants(store, iterator, summary)))
             continue;
         *ret_fd = open_entry(entry);
         snprintf(name, STORE_NAME_MAX, "%s", entry->path);
@@ -276,11 +278,11 @@ static bool walk_step(struct store *store, struct store_walk *walk, char name[ST
     return false;
 }
 
-int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
-                    int *ret_fd) {
-    while (walk_step(store, walk, name, ret_fd)) {
+int store_iterator_next(struct store *store, struct store_iterator *iterator,
+                        char name[STORE_NAME_MAX], int *ret_fd) {
+    while (iterator_step(store, iterator, name, ret_fd)) {
         if (*ret_fd == ON_DISK)
-            *ret_fd = walk->avoids_disk ? -ETIMEDOUT : disk_open_file(store->disk.fd, name);
+            *ret_fd = iterator->avoids_disk ? -ETIMEDOUT : disk_open_file(store->disk.fd, name);
         if (*ret_fd != -ENOENT)
             return 1;
     }

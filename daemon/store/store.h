@@ -1,6 +1,6 @@
 /* The daemon's side of a state directory. One thread encodes windows, and a worker writes, compacts
  * and expires; no function here waits for them, except store_flush() and store_free(). Call them
- * from one thread, except for a walk. */
+ * from one thread, except for an iterator. */
 #pragma once
 
 #include "base/units.h"
@@ -70,9 +70,9 @@ struct store_status {
 
 struct store_status store_status(struct store *store);
 
-/* A walk over the files and waiting windows that have any of `parts` in a range. It needs no
+/* An iterator over the files and waiting windows that have any of `parts` in a range. It needs no
  * cleanup, and misses no window however the store changes meanwhile, but may give one twice. */
-struct store_walk {
+struct store_iterator {
     int64_t since_ns, until_ns;
     unsigned parts;
     uint64_t position; /* start at 0 */
@@ -84,5 +84,5 @@ struct store_walk {
 /* Returns 1 with the next file's name and a descriptor that the caller closes, or 0 at the end.
  * The descriptor is a -errno if the file cannot be opened. To open and to close a file can wait for
  * the disk, so any thread may call this. */
-int store_walk_next(struct store *store, struct store_walk *walk, char name[STORE_NAME_MAX],
-                    int *ret_fd);
+int store_iterator_next(struct store *store, struct store_iterator *iterator,
+                        char name[STORE_NAME_MAX], int *ret_fd);

@@ -17,6 +17,12 @@ static bool keep_odd(struct table_entry *entry, UNUSED void *context) {
     return entry->key & 1;
 }
 
+static size_t released;
+
+static void count_release(UNUSED void *value) {
+    released++;
+}
+
 TEST(test_table_agrees_with_an_array) {
     static uint64_t expected[1000];
     AUTO_TABLE table = {0};
@@ -30,7 +36,7 @@ TEST(test_table_agrees_with_an_array) {
         else
             table_remove(&table, key);
     }
-    table_retain(&table, keep_odd, NULL, NULL);
+    table_retain(&table, keep_odd, NULL, count_release);
     for (size_t key = 0; key < LENGTH(expected); key++)
         assert_int_equal(table_number(&table, key), key & 1 ? expected[key] : 0);
 }
@@ -40,8 +46,10 @@ TEST(test_a_table_shrinks_after_a_burst) {
     for (uint64_t key = 0; key < 20000; key++)
         table_insert(&table, 2 * key)->number = 2;
     table_insert(&table, 1)->number = 7;
+    released = 0;
     for (int round = 0; round < 12; round++)
-        table_retain(&table, keep_odd, NULL, NULL);
+        table_retain(&table, keep_odd, NULL, count_release);
+    assert_int_equal(released, 20000);
     assert_int_equal(table.capacity, 16);
     assert_int_equal(table_number(&table, 1), 7);
 }

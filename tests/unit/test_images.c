@@ -111,23 +111,23 @@ static enum image_state settle(const struct image *image) {
     return image_state(image);
 }
 
-static struct image *sight_mapping(const void *address) {
+static struct image *add_mapping(const void *address) {
     struct mapping mapping = mapping_at(address);
-    struct sighting sighting = {
+    struct image_mapping seen = {
         .key = mapping.inode,
         .tid = getpid(),
         .start = mapping.start,
         .end = mapping.end,
         .path = mapping.path,
     };
-    return images_sight(rig.images, &sighting);
+    return images_add(rig.images, &seen);
 }
 
-static struct image *sight_path(const char *path) {
+static struct image *add_path(const char *path) {
     struct stat status;
     assert_int_equal(stat(path, &status), 0);
-    return images_sight(rig.images,
-                        &(struct sighting){.key = status.st_ino, .tid = NO_PROCESS, .path = path});
+    return images_add(
+        rig.images, &(struct image_mapping){.key = status.st_ino, .tid = NO_PROCESS, .path = path});
 }
 
 static const char *name_at(struct image *image, const void *address) {
@@ -159,7 +159,7 @@ static size_t count_paths(const char *pattern) {
 }
 
 TEST(test_running_file_is_named_and_has_a_table) {
-    struct image *image = sight_mapping(key_at);
+    struct image *image = add_mapping(key_at);
     assert_int_equal(image_state(image), IMAGE_PENDING);
     assert_int_equal(settle(image), IMAGE_READY);
     assert_string_equal(name_at(image, (char *)key_at + 1), "key_at");
@@ -178,7 +178,7 @@ TEST(test_running_file_is_named_and_has_a_table) {
 TEST(test_vdso_is_indexed_from_our_own) {
     const void *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
     struct image *image =
-        images_sight(rig.images, &(struct sighting){.key = 1, .vdso = true, .path = "[vdso]"});
+        images_add(rig.images, &(struct image_mapping){.key = 1, .vdso = true, .path = "[vdso]"});
     assert_int_equal(settle(image), IMAGE_READY);
     struct mapping mapping = mapping_at(vdso);
     bool found = false;
@@ -195,26 +195,26 @@ TEST(test_deleted_file_is_reached_through_its_mapping_and_not_held) {
     void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
     unlink(path);
     size_t descriptors = count_paths("/proc/self/fd/*");
-    struct image *image = sight_mapping(page);
+    struct image *image = add_mapping(page);
     assert_int_equal(settle(image), IMAGE_READY);
     assert_string_equal(name_at(image, key_at), "key_at");
     assert_int_equal(count_paths("/proc/self/fd/*"), descriptors);
     munmap(page, 1);
 }
 
-TEST(test_another_file_at_the_path_is_refused_until_a_better_sighting) {
+TEST(test_another_file_at_the_path_is_refused_until_a_better_mapping) {
     AUTO_FREE char *path = copy_self("replaced", SIZE_MAX);
-    struct sighting sighting = {.key = mapping_at(key_at).inode, .tid = NO_PROCESS, .path = path};
-    struct image *image = images_sight(rig.images, &sighting);
+    struct image_mapping seen = {.key = mapping_at(key_at).inode, .tid = NO_PROCESS, .path = path};
+    struct image *image = images_add(rig.images, &seen);
     assert_int_equal(settle(image), IMAGE_UNREACHABLE);
     assert_null(name_at(image, key_at));
-    assert_ptr_equal(sight_mapping(key_at), image);
+    assert_ptr_equal(add_mapping(key_at), image);
     assert_int_equal(settle(image), IMAGE_READY);
 }
 
 TEST(test_file_rewritten_while_it_is_read_is_not_believed) {
     AUTO_FREE char *path = copy_self("rewritten", SIZE_MAX);
-    struct image *image = sight_path(path);
+    struct image *image = add_path(path);
     rig.rewritten_key = image_key(image);
     assert_int_equal(settle(image), IMAGE_UNREACHABLE);
 }
@@ -222,12 +222,12 @@ TEST(test_file_rewritten_while_it_is_read_is_not_believed) {
 TEST(test_fifo_is_not_opened) {
     AUTO_FREE char *path = xasprintf("%s/fifo", rig.folder);
     assert_int_equal(mkfifo(path, 0600), 0);
-    assert_int_equal(settle(sight_path(path)), IMAGE_UNREACHABLE);
+    assert_int_equal(settle(add_path(path)), IMAGE_UNREACHABLE);
 }
 
 TEST(test_damaged_file_costs_only_its_own_names) {
     AUTO_FREE char *path = copy_self("cut", 20);
-    struct image *cut = sight_path(path), *whole = sight_mapping(key_at);
+    struct image *cut = add_path(path), *whole = add_mapping(key_at);
     assert_int_equal(settle(cut), IMAGE_UNREADABLE);
     assert_int_equal(settle(whole), IMAGE_READY);
     assert_int_equal(images_status(rig.images).unreadable, 1);
@@ -255,8 +255,9 @@ TEST(test_others_go_on_while_a_file_never_answers) {
     stat(path, &status);
     rig.hanging_key = status.st_ino;
     for (uint64_t key = 1; key <= 40; key++)
-        images_sight(rig.images, &(struct sighting){.key = key, .tid = NO_PROCESS, .path = path});
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+        images_add(rig.images,
+                   &(struct image_mapping){.key = key, .tid = NO_PROCESS, .path = path});
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     assert_int_equal(images_status(rig.images).pending, 40);
 }
 
@@ -267,36 +268,35 @@ static void foresee_hanging_files(uint64_t count) {
     stat(path, &status);
     rig.hanging_key = status.st_ino;
     for (uint64_t key = 1; key <= count; key++)
-        images_sight(
-            rig.images,
-            &(struct sighting){.key = key, .foreseen = true, .tid = -(pid_t)key, .path = path});
+        images_add(rig.images, &(struct image_mapping){
+                                   .key = key, .prefetch = true, .tid = -(pid_t)key, .path = path});
 }
 
 /* Eight of these would take every place that their file system has. */
-TEST(test_needed_file_goes_before_those_that_are_only_foreseen) {
+TEST(test_needed_file_goes_before_those_that_are_only_prefetched) {
     foresee_hanging_files(40);
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     assert_int_equal(images_status(rig.images).pending, 40);
 }
 
-TEST(test_foreseen_file_leaves_the_queue_once_it_is_needed) {
+TEST(test_prefetched_file_leaves_the_queue_once_it_is_needed) {
     foresee_hanging_files(40);
     AUTO_FREE char *path = copy_self("last", SIZE_MAX);
     struct stat status;
     stat(path, &status);
-    struct image *image = images_sight(
-        rig.images, &(struct sighting){.key = status.st_ino, .foreseen = true, .path = path});
+    struct image *image = images_add(
+        rig.images, &(struct image_mapping){.key = status.st_ino, .prefetch = true, .path = path});
     while (sd_event_run(rig.event, 10000) > 0)
         continue;
     assert_int_equal(image_state(image), IMAGE_PENDING);
-    assert_int_equal(settle(sight_path(path)), IMAGE_READY);
+    assert_int_equal(settle(add_path(path)), IMAGE_READY);
     assert_int_equal(images_status(rig.images).pending, 40);
 }
 
 TEST(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again) {
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     images_restart(64 * MIB);
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     assert_int_equal(images_status(rig.images).from_cache, 1);
 
     images_restart(64 * MIB);
@@ -306,19 +306,19 @@ TEST(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again) {
     AUTO_CLOSE int fd = open(found.gl_pathv[0], O_WRONLY);
     globfree(&found);
     assert_int_equal(pwrite(fd, "damage", 6, 1000), 6);
-    struct image *image = sight_mapping(key_at);
+    struct image *image = add_mapping(key_at);
     assert_int_equal(settle(image), IMAGE_READY);
     assert_int_equal(images_status(rig.images).indexed, 1);
     assert_string_equal(name_at(image, key_at), "key_at");
 }
 
 TEST(test_cache_keeps_to_its_size) {
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     uint64_t one = images_status(rig.images).cache_bytes;
     images_restart(4 * one + 4 * KIB); /* the secret takes a block */
     for (char name[] = "a"; *name < 'k'; ++*name) {
         AUTO_FREE char *path = copy_self(name, SIZE_MAX);
-        assert_int_equal(settle(sight_path(path)), IMAGE_READY);
+        assert_int_equal(settle(add_path(path)), IMAGE_READY);
     }
     AUTO_FREE char *pattern = xasprintf("%s/*.index", rig.folder);
     assert_in_range(count_paths(pattern), 3, 4);
@@ -330,25 +330,25 @@ static void remove_cache(void) {
 }
 
 TEST(test_index_is_held_in_memory_without_a_cache) {
-    assert_int_equal(settle(sight_path("/usr/bin/true")), IMAGE_READY);
+    assert_int_equal(settle(add_path("/usr/bin/true")), IMAGE_READY);
     remove_cache();
     assert_int_equal(mkfifo(rig.folder, 0600), 0);
-    struct image *image = sight_mapping(key_at);
+    struct image *image = add_mapping(key_at);
     assert_int_equal(settle(image), IMAGE_READY);
     assert_string_equal(name_at(image, key_at), "key_at");
 }
 
 TEST(test_deleted_cache_is_made_again_with_its_secret) {
-    assert_int_equal(settle(sight_path("/usr/bin/true")), IMAGE_READY);
+    assert_int_equal(settle(add_path("/usr/bin/true")), IMAGE_READY);
     remove_cache();
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     struct siphash_key secret;
     assert_int_equal(cache_files_read_secret(rig.folder, &secret), 0);
     assert_true(secret.low == 1 && secret.high == 2);
     uint64_t bytes = images_status(rig.images).cache_bytes;
 
     images_restart(64 * MIB);
-    assert_int_equal(settle(sight_mapping(key_at)), IMAGE_READY);
+    assert_int_equal(settle(add_mapping(key_at)), IMAGE_READY);
     assert_int_equal(images_status(rig.images).from_cache, 1);
     images_free(MOVE(rig.images));
     while (cache_status(rig.cache).bytes == 0)
@@ -371,7 +371,7 @@ static long major_faults_of_thread(void) {
 }
 
 TEST(test_pages_that_have_left_memory_are_read_by_another_thread) {
-    struct image *image = sight_mapping(key_at);
+    struct image *image = add_mapping(key_at);
     assert_int_equal(settle(image), IMAGE_READY);
     assert_string_equal(name_at(image, key_at), "key_at");
     images_trim(rig.images);
@@ -387,7 +387,7 @@ TEST(test_pages_that_have_left_memory_are_read_by_another_thread) {
 
 /* To touch such a page is SIGBUS, as it is on a disk that fails. */
 TEST(test_index_that_cannot_be_read_any_more_costs_only_its_names) {
-    struct image *image = sight_mapping(key_at);
+    struct image *image = add_mapping(key_at);
     assert_int_equal(settle(image), IMAGE_READY);
     AUTO_CLOSE int fd = open_only_index();
     assert_int_equal(ftruncate(fd, 0), 0);
@@ -482,14 +482,14 @@ int main(void) {
         cmocka_unit_test(test_running_file_is_named_and_has_a_table),
         cmocka_unit_test(test_vdso_is_indexed_from_our_own),
         cmocka_unit_test(test_deleted_file_is_reached_through_its_mapping_and_not_held),
-        cmocka_unit_test(test_another_file_at_the_path_is_refused_until_a_better_sighting),
+        cmocka_unit_test(test_another_file_at_the_path_is_refused_until_a_better_mapping),
         cmocka_unit_test(test_file_rewritten_while_it_is_read_is_not_believed),
         cmocka_unit_test(test_fifo_is_not_opened),
         cmocka_unit_test(test_damaged_file_costs_only_its_own_names),
         cmocka_unit_test(test_file_cut_while_it_is_read_ends_only_the_indexer),
         cmocka_unit_test(test_others_go_on_while_a_file_never_answers),
-        cmocka_unit_test(test_needed_file_goes_before_those_that_are_only_foreseen),
-        cmocka_unit_test(test_foreseen_file_leaves_the_queue_once_it_is_needed),
+        cmocka_unit_test(test_needed_file_goes_before_those_that_are_only_prefetched),
+        cmocka_unit_test(test_prefetched_file_leaves_the_queue_once_it_is_needed),
         cmocka_unit_test(test_cache_serves_a_restart_and_a_damaged_entry_is_made_again),
         cmocka_unit_test(test_cache_keeps_to_its_size),
         cmocka_unit_test(test_index_is_held_in_memory_without_a_cache),

@@ -259,9 +259,10 @@ unsigned answer_parts(const struct profile *answer, uint64_t sequence) {
 
 struct reader *reader_of_store(struct store *store, const struct selection *selection) {
     struct reader *reader = reader_new();
-    struct store_walk walk = {selection->since_ns, selection->until_ns, .parts = selection->parts};
+    struct store_iterator iterator = {selection->since_ns, selection->until_ns,
+                                      .parts = selection->parts};
     char name[STORE_NAME_MAX];
-    for (int fd; store_walk_next(store, &walk, name, &fd);)
+    for (int fd; store_iterator_next(store, &iterator, name, &fd);)
         reader_add_file(reader, name, fd);
     return reader;
 }

@@ -22,5 +22,5 @@ __attribute__((format(printf, 3, 4))) void log_line(int priority, int error, con
         logged_ < 0 ? logged_ : -1;              \
     })
 
-/* The same for a message that says it all, with no description added. */
+/* The same without the error's description, for a message that already gives the cause. */
 #define log_refusal(error, ...) (log_error(__VA_ARGS__), (error))

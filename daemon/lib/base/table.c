@@ -68,11 +68,10 @@ void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *
                   void (*release)(void *)) {
     for (size_t slot = 0; slot < table->capacity; slot++)
         while (table->entries[slot].number && !keep(&table->entries[slot], context)) {
-            if (release)
-                release(table->entries[slot].pointer);
+            release(table->entries[slot].pointer);
             remove_slot(table, slot);
         }
-    /* A table that one burst has grown is not to be held, and scanned, for ever after. */
+    /* Shrink after a burst, so that its memory is not held and scanned for ever. */
     if (table->capacity > CAPACITY_MIN && table->count < table->capacity / 16)
         resize(table, table->capacity / 2);
 }

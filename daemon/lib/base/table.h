@@ -26,7 +26,7 @@ struct table_entry *table_insert(struct table *table, uint64_t key);
 
 void table_remove(struct table *table, uint64_t key);
 
-/* Remove the entries that `keep` refuses, and pass their pointers to `release` unless that is NULL.
+/* Remove the entries that `keep` refuses, and pass their pointers to `release`.
  * `keep` may see an entry that it kept a second time. */
 void table_retain(struct table *table, bool (*keep)(struct table_entry *, void *), void *context,
                   void (*release)(void *));

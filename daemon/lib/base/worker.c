@@ -15,7 +15,7 @@ struct worker {
     pthread_mutex_t lock;
     pthread_cond_t added, idle;
     struct work_list waiting, finished;
-    int64_t busy_since_ns; /* 0 between tasks */
+    int64_t busy_since_ns; /* 0 between work items */
     bool stopping;
 };
 
@@ -80,7 +80,7 @@ int worker_new(const char *name, struct worker **ret) {
 void worker_free(struct worker *worker) {
     if (!worker)
         return;
-    /* What is collected may add more. */
+    /* A `done` callback may add more work. */
     while (worker_wait(worker, WORKER_NO_TIMEOUT) && !STAILQ_EMPTY(&worker->finished))
         worker_collect(worker);
     pthread_mutex_lock(&worker->lock);

@@ -10,9 +10,6 @@
 
 #define DEFAULT_TIMEOUT_MS 10000
 
-_Static_assert(sizeof((struct protocol_call){0}.problem) == PROTOCOL_PROBLEM_MAX,
-               "a call holds any problem");
-
 static int call_failed(struct protocol_call *call, int error) {
     if (error == -EAGAIN)
         return problem_set(
@@ -86,7 +83,7 @@ static bool has_more(const struct json_object *reply) {
 }
 
 /* Make a request and, if there is a handler, fetch its files. Yields the first reply. */
-static int converse(struct protocol_call *call, const struct request *request,
+static int call_run(struct protocol_call *call, const struct request *request,
                     protocol_file_handler handler, void *context, struct json_object **ret) {
     AUTO_CLOSE int fd = call_connect(call);
     if (fd < 0)
@@ -112,7 +109,7 @@ static int converse(struct protocol_call *call, const struct request *request,
 
 int protocol_status(struct protocol_call *call, struct json_object **ret) {
     AUTO(json_object) *reply = NULL;
-    int error = converse(call, &(struct request){.type = REQUEST_STATUS}, NULL, NULL, &reply);
+    int error = call_run(call, &(struct request){.type = REQUEST_STATUS}, NULL, NULL, &reply);
     if (error < 0)
         return error;
     struct json_object *status = message_member(reply, "status", json_type_object);
@@ -127,7 +124,7 @@ int protocol_query(struct protocol_call *call, struct protocol_query *query,
     struct request request = {REQUEST_QUERY, MAX(query->since_ns, 0), query->until_ns,
                               query->parts};
     AUTO(json_object) *reply = NULL;
-    int error = converse(call, &request, handler, context, &reply);
+    int error = call_run(call, &request, handler, context, &reply);
     if (error < 0)
         return error;
     query->held_start_ns =
@@ -138,5 +135,5 @@ int protocol_query(struct protocol_call *call, struct protocol_query *query,
 
 int protocol_stacks(struct protocol_call *call, protocol_file_handler handler, void *context) {
     AUTO(json_object) *reply = NULL;
-    return converse(call, &(struct request){.type = REQUEST_STACKS}, handler, context, &reply);
+    return call_run(call, &(struct request){.type = REQUEST_STACKS}, handler, context, &reply);
 }

@@ -2,9 +2,7 @@
  * or -errno, and log nothing. */
 #pragma once
 
-#include <json.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "protocol/message.h"
 
 #define PROTOCOL_DEFAULT_SOCKET "/run/lookback/socket"
 
@@ -13,8 +11,8 @@ struct protocol_call {
     int timeout_ms; /* for each reply; 0 for 10 seconds */
 
     /* After a failure. */
-    bool connected;    /* false: no daemon (-ENOENT, -ECONNREFUSED) or no permission (-EACCES) */
-    char problem[256]; /* the cause in words, the daemon's own if it refused */
+    bool connected; /* false: no daemon (-ENOENT, -ECONNREFUSED) or no permission (-EACCES) */
+    char problem[PROTOCOL_PROBLEM_MAX]; /* the cause in words, the daemon's own if it refused */
 };
 
 /* Takes over `fd`, which is a -errno if the daemon could not open the file. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "protocol/client.h"
-#include "protocol/message.h"
 
 struct batch {
     struct json_object *files; /* an array */
