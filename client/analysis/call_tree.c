@@ -88,14 +88,6 @@ static int compare_nodes(const void *left, const void *right, void *context) {
     return COMPARE(nodes[b].total, nodes[a].total) ?: COMPARE(a, b);
 }
 
-static uint32_t *rank_nodes(const struct call_tree *tree) {
-    uint32_t *order = xcalloc(tree->nodes.count, sizeof(*order));
-    for (size_t i = 0; i < tree->nodes.count; i++)
-        order[i] = i;
-    qsort_r(order, tree->nodes.count, sizeof(*order), compare_nodes, tree->nodes.items);
-    return order;
-}
-
 struct call_tree *call_tree_new(const struct functions *functions, const char *pattern,
                                 enum call_direction direction) {
     struct call_tree *tree = NEW(struct call_tree);
@@ -106,7 +98,7 @@ struct call_tree *call_tree_new(const struct functions *functions, const char *p
     VECTOR_FOREACH(sample, &functions->profile->samples)
         add_sample(&builder, sample);
 
-    AUTO_FREE uint32_t *order = rank_nodes(tree);
+    AUTO_FREE uint32_t *order = indexes_sorted(tree->nodes.count, compare_nodes, tree->nodes.items);
     for (size_t rank = tree->nodes.count - 1; rank > 0; rank--) {
         struct call_node *node = &tree->nodes.items[order[rank]];
         node->rank = rank;

@@ -1,7 +1,5 @@
 #include "client/analysis/diff.h"
 
-#include "client/analysis/groups.h"
-
 /* The chance that two recordings of one load show any difference at all. */
 #define FALSE_ALARM_CHANCE 0.001
 #define PERIOD_MIN 1000
@@ -52,13 +50,21 @@ struct comparison *comparison_new(const struct answer *before, const struct answ
                 comparison->shares ? (double)answer->total : (double)answer->recorded_ns / NS_PER_S,
             .quantum = answer_quantum(answer),
         };
+        comparison->empty |= comparison->sides[i].exposure <= 0;
     }
     return comparison;
 }
 
 void comparison_free(struct comparison *comparison) {
-    for (int i = 0; comparison && i < SIDES; i++)
+    if (!comparison)
+        return;
+    for (int i = 0; i < SIDES; i++) {
         functions_free(comparison->sides[i].functions);
+        groups_free(comparison->sides[i].groups);
+    }
+    VECTOR_FREE(&comparison->changed);
+    VECTOR_FREE(&comparison->spread);
+    VECTOR_FREE(&comparison->stacks);
     free(comparison);
 }
 
@@ -185,17 +191,16 @@ static changes compare_spread(const struct comparison *comparison, const changes
     return list;
 }
 
-static changes compare_groups(const struct comparison *comparison, const struct grouping *by,
-                              struct arena *arena) {
+static changes compare_groups(struct comparison *comparison) {
     changes list = {0};
     AUTO_TABLE known = {0};
-    for (int side = AFTER; side >= BEFORE; side--) {
-        AUTO(groups) *groups = groups_new(comparison->sides[side].answer->profile, by);
-        VECTOR_FOREACH(group, &groups->list) {
-            struct change *change =
-                VECTOR_FOR_KEY(&list, &known, text_hash(group->name, 0), (struct change){0});
-            change->group = change->group ?: arena_adopt(arena, MOVE(group->name));
-            change->weights[side] += group->total;
+    for (int i = AFTER; i >= BEFORE; i--) {
+        struct side *side = &comparison->sides[i];
+        side->groups = groups_new(side->answer->profile, &side->answer->query.by);
+        VECTOR_FOREACH(group, &side->groups->list) {
+            struct change fresh = {.group = group->name};
+            VECTOR_FOR_KEY(&list, &known, text_hash(group->name, 0), fresh)->weights[i] +=
+                group->total;
         }
     }
     rate_and_sort(comparison, &list, list.count);
@@ -250,28 +255,18 @@ static void keep_largest(changes *list, size_t limit) {
     list->count = limit;
 }
 
-struct diff diff_of(const struct comparison *comparison, const struct grouping *by,
-                    const struct diff_options *options) {
-    struct diff diff = {0};
-    if (by->count) {
-        diff.changed = compare_groups(comparison, by, &diff.arena);
+void comparison_find_changes(struct comparison *comparison, const struct diff_options *options) {
+    if (comparison->sides[AFTER].answer->query.by.count) {
+        comparison->changed = compare_groups(comparison);
     } else {
-        diff.changed = compare_functions(comparison, options->by_total);
-        diff.stacks = compare_stacks(comparison);
+        comparison->changed = compare_functions(comparison, options->by_total);
+        comparison->stacks = compare_stacks(comparison);
         if (!options->by_total)
-            diff.spread = compare_spread(comparison, &diff.changed);
+            comparison->spread = compare_spread(comparison, &comparison->changed);
     }
-    VECTOR_RETAIN(change, &diff.changed, options->with_noise || !change->noise);
-    diff.changed_count = diff.changed.count;
-    keep_largest(&diff.changed, options->limit);
-    keep_largest(&diff.spread, options->limit);
-    keep_largest(&diff.stacks, options->limit);
-    return diff;
-}
-
-void diff_clear(struct diff *diff) {
-    arena_clear(&diff->arena);
-    VECTOR_FREE(&diff->changed);
-    VECTOR_FREE(&diff->spread);
-    VECTOR_FREE(&diff->stacks);
+    VECTOR_RETAIN(change, &comparison->changed, options->with_noise || !change->noise);
+    comparison->changed_count = comparison->changed.count;
+    keep_largest(&comparison->changed, options->limit);
+    keep_largest(&comparison->spread, options->limit);
+    keep_largest(&comparison->stacks, options->limit);
 }

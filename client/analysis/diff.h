@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-#include "client/analysis/arena.h"
-#include "client/analysis/functions.h"
+#include "client/analysis/groups.h"
 #include "client/query/answer.h"
 
 enum {
@@ -16,24 +15,11 @@ enum {
 struct side {
     const struct answer *answer;
     struct functions *functions;
+    struct groups *groups; /* with --by */
     /* What its weights are divided by: the seconds recorded, or for shares its total. */
     double exposure;
     double quantum; /* the weight of one independent observation */
 };
-
-struct comparison {
-    struct side sides[SIDES];
-    bool shares; /* a side has no duration */
-};
-
-/* The answers are borrowed. The rest may be used only if both sides have an exposure. */
-struct comparison *comparison_new(const struct answer *before, const struct answer *after);
-void comparison_free(struct comparison *comparison);
-DEFINE_AUTO(comparison)
-
-/* Whether the difference is inside sampling noise, for one of `trials` things compared. */
-bool comparison_is_noise(const struct comparison *comparison, const uint64_t weights[SIDES],
-                         size_t trials);
 
 struct change {
     /* One of: a function in a process; a group of --by; a stack. */
@@ -61,9 +47,13 @@ struct diff_options {
     size_t limit;    /* keep the largest so many of each list; 0 for all */
 };
 
-struct diff {
-    struct arena arena;
-    changes changed;      /* functions, or with a grouping its groups */
+struct comparison {
+    struct side sides[SIDES];
+    bool shares; /* a side has no duration */
+    bool empty;  /* a side has no exposure, so there is nothing to compare */
+
+    /* Set by comparison_find_changes(). */
+    changes changed;      /* functions, or with --by its groups */
     size_t changed_count; /* before the limit */
     /* Changes too thinly spread over callees to show in any function's self weight: the innermost
      * functions whose total changed by more than noise. */
@@ -71,7 +61,13 @@ struct diff {
     changes stacks; /* that one side lacks, and that are not noise */
 };
 
-/* It borrows from the comparison. */
-struct diff diff_of(const struct comparison *comparison, const struct grouping *by,
-                    const struct diff_options *options);
-void diff_clear(struct diff *diff);
+/* The answers are borrowed. The functions below need a comparison that is not empty. */
+struct comparison *comparison_new(const struct answer *before, const struct answer *after);
+void comparison_free(struct comparison *comparison);
+DEFINE_AUTO(comparison)
+
+/* Whether the difference is inside sampling noise, for one of `trials` things compared. */
+bool comparison_is_noise(const struct comparison *comparison, const uint64_t weights[SIDES],
+                         size_t trials);
+
+void comparison_find_changes(struct comparison *comparison, const struct diff_options *options);

@@ -50,6 +50,12 @@ static uint32_t find_group(struct groups *groups, struct table *by_text,
     return entry->number;
 }
 
+static int compare_groups(const void *left, const void *right, void *context) {
+    const struct group *list = context;
+    const struct group *a = &list[*(const uint32_t *)left], *b = &list[*(const uint32_t *)right];
+    return COMPARE(b->total, a->total) ?: strcmp(a->name, b->name);
+}
+
 struct groups *groups_new(const struct profile *profile, const struct grouping *by) {
     struct groups *groups = NEW(struct groups);
     groups->of_sample = xcalloc(profile->samples.count, sizeof(uint32_t));
@@ -72,6 +78,7 @@ struct groups *groups_new(const struct profile *profile, const struct grouping *
         estimate_add(&group->estimate, sample, sample->total);
         group->longest_us = MAX(group->longest_us, sample->longest_us);
     }
+    groups->ranked = indexes_sorted(groups->list.count, compare_groups, groups->list.items);
     return groups;
 }
 
@@ -80,7 +87,9 @@ void groups_find_hottest(struct groups *groups, const struct functions *function
     VECTOR_FOREACH(sample, &functions->profile->samples) {
         uint32_t group = groups->of_sample[sample - functions->profile->samples.items];
         hottest_add(&hottest_of, group, functions_self(functions, sample), sample->total);
-        groups->list.items[group].hottest = hottest_get(&hottest_of, group);
+        struct hottest hottest = hottest_get(&hottest_of, group);
+        groups->list.items[group].hottest = &functions->list.items[hottest.function];
+        groups->list.items[group].hottest_weight = hottest.weight;
     }
 }
 
@@ -94,19 +103,6 @@ void groups_free(struct groups *groups) {
     }
     VECTOR_FREE(&groups->list);
     free(groups->of_sample);
+    free(groups->ranked);
     free(groups);
-}
-
-static int compare_groups(const void *left, const void *right, void *context) {
-    const struct group *list = context;
-    const struct group *a = &list[*(const uint32_t *)left], *b = &list[*(const uint32_t *)right];
-    return COMPARE(b->total, a->total) ?: strcmp(a->name, b->name);
-}
-
-uint32_t *groups_rank(const struct groups *groups) {
-    uint32_t *order = xcalloc(groups->list.count, sizeof(*order));
-    for (size_t i = 0; i < groups->list.count; i++)
-        order[i] = i;
-    qsort_r(order, groups->list.count, sizeof(*order), compare_groups, groups->list.items);
-    return order;
 }

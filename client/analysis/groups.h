@@ -24,7 +24,8 @@ struct group {
     char *name;                /* those, joined */
     uint32_t thread;           /* of one of its samples */
     uint64_t total;
-    struct hottest hottest; /* set by groups_find_hottest() */
+    const struct function *hottest; /* these two are set by groups_find_hottest() */
+    uint64_t hottest_weight;
     struct estimate estimate;
     uint64_t longest_us;
 };
@@ -32,6 +33,7 @@ struct group {
 struct groups {
     VECTOR(struct group) list;
     uint32_t *of_sample;
+    uint32_t *ranked; /* their indexes, from the heaviest */
 };
 
 /* With an empty grouping, by the process's name. */
@@ -39,8 +41,9 @@ struct groups *groups_new(const struct profile *profile, const struct grouping *
 void groups_free(struct groups *groups);
 DEFINE_AUTO(groups)
 
+static inline const struct group *groups_at_rank(const struct groups *groups, size_t rank) {
+    return &groups->list.items[groups->ranked[rank]];
+}
+
 /* `functions` are of the same profile. */
 void groups_find_hottest(struct groups *groups, const struct functions *functions);
-
-/* The groups' indexes, from the heaviest. The caller frees them. */
-uint32_t *groups_rank(const struct groups *groups);

@@ -109,14 +109,13 @@ struct series *series_new(const struct answer *answer, int64_t step_ns) {
     } while (series_span(series, 0, series->steps.count - 1).end_ns < extent.end_ns);
 
     series->groups = groups_new(profile, &answer->query.by);
-    series->ranked = groups_rank(series->groups);
     size_t named = MIN(series->groups->list.count, SERIES_GROUPS);
     AUTO_FREE struct step *of_span = xcalloc(profile->spans.count, sizeof(*of_span));
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
         of_span[sample->span].total += (double)sample->total;
         for (size_t rank = 0; rank < named; rank++)
-            if (series->ranked[rank] == series->groups->of_sample[i])
+            if (series->groups->ranked[rank] == series->groups->of_sample[i])
                 of_span[sample->span].of_group[rank] += (double)sample->total;
     }
     for (size_t i = 0; i < profile->spans.count; i++)
@@ -127,14 +126,11 @@ struct series *series_new(const struct answer *answer, int64_t step_ns) {
 void series_free(struct series *series) {
     if (!series)
         return;
-    VECTOR_FOREACH(peak, &series->peaks) {
-        free(peak->group);
+    VECTOR_FOREACH(peak, &series->peaks)
         free(peak->function);
-    }
     VECTOR_FREE(&series->peaks);
     VECTOR_FREE(&series->steps);
     groups_free(series->groups);
-    free(series->ranked);
     free(series);
 }
 
@@ -166,7 +162,7 @@ static uint32_t find_rising_group(const struct series *series, const struct answ
     /* With 0.99, each group keeps a hundredth of its weight as excess, so the heaviest wins where
      * none rose. */
     double usual = whole_ns > 0 ? 0.99 * inside_ns / whole_ns : 0, most = 0;
-    uint32_t rising = series->ranked[0];
+    uint32_t rising = series->groups->ranked[0];
     for (size_t i = 0; i < groups->list.count; i++) {
         double excess = weights[i] - usual * (double)groups->list.items[i].total;
         if (excess > most) {
@@ -191,7 +187,7 @@ static void explain_peak(const struct series *series, const struct answer *answe
         snapshot_read(answer->snapshot, &answer->query, range, detail, &coverage);
     peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
     uint32_t rising = find_rising_group(series, answer, peak->span, &peak->group_share);
-    peak->group = xstrdup(series->groups->list.items[rising].name);
+    peak->group = series->groups->list.items[rising].name;
 
     AUTO(groups) *groups = groups_new(profile, &answer->query.by);
     AUTO(functions) *functions = functions_new(profile);

@@ -17,7 +17,7 @@ struct step {
 struct peak {
     size_t first, last, highest; /* steps */
     struct span span;            /* of the windows in those steps, which the rest is about */
-    char *group;                 /* that rose most above its mean */
+    const char *group;           /* that rose most above its mean */
     double group_share;          /* of the peak's weight */
     char *function;              /* the hottest in that group, then */
     double function_share;       /* of the peak's weight */
@@ -27,7 +27,6 @@ struct series {
     int64_t start_ns, step_ns;
     VECTOR(struct step) steps;
     struct groups *groups;
-    uint32_t *ranked;          /* the groups, from the heaviest */
     VECTOR(struct peak) peaks; /* from the highest */
 };
 

@@ -21,3 +21,12 @@ struct table_entry *weights_sorted(const struct table *weights) {
     qsort(sorted, count, sizeof(*sorted), heavier_first);
     return sorted;
 }
+
+uint32_t *indexes_sorted(size_t count, int (*compare)(const void *, const void *, void *),
+                         void *context) {
+    uint32_t *indexes = xcalloc(count, sizeof(*indexes));
+    for (size_t i = 0; i < count; i++)
+        indexes[i] = i;
+    qsort_r(indexes, count, sizeof(*indexes), compare, context);
+    return indexes;
+}

@@ -18,6 +18,10 @@ uint64_t weights_heaviest(const struct table *weights);
 /* All `weights->count` entries, heaviest first. The caller frees them. */
 struct table_entry *weights_sorted(const struct table *weights);
 
+/* The numbers below `count`, in the order of `compare`. The caller frees them. */
+uint32_t *indexes_sorted(size_t count, int (*compare)(const void *, const void *, void *),
+                         void *context);
+
 /* A pointer to the vector's item for `key`. For a new key, the last argument is appended first.
  * `positions` is a table that maps each key to its item's position, counted from 1. */
 #define VECTOR_FOR_KEY(vector, positions, key, ...)                   \

@@ -98,9 +98,9 @@ static int draw(const struct comparison *comparison) {
 
 static int show(const struct answer *before, const struct answer *after) {
     AUTO(comparison) *comparison = comparison_new(before, after);
-    if (comparison->sides[BEFORE].exposure <= 0 || comparison->sides[AFTER].exposure <= 0) {
+    if (comparison->empty) {
         if (after->query.json)
-            diff_print_json(comparison, NULL);
+            diff_print_json(comparison);
         log_info("nothing to compare, since one side is empty");
         return 0;
     }
@@ -109,10 +109,10 @@ static int show(const struct answer *before, const struct answer *after) {
     if (output)
         return draw(comparison);
     if (folded)
-        return comparison_print_folded(comparison, &after->query.by);
+        return comparison_print_folded(comparison);
     struct diff_options wanted = {sort.index == SORT_TOTAL, all, limit_rows(limit, &after->query)};
-    CLEANUP(diff_clear) struct diff diff = diff_of(comparison, &after->query.by, &wanted);
-    (after->query.json ? diff_print_json : diff_print)(comparison, &diff);
+    comparison_find_changes(comparison, &wanted);
+    (after->query.json ? diff_print_json : diff_print)(comparison);
     return 0;
 }
 

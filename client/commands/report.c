@@ -42,7 +42,7 @@ static void report_groups(const struct answer *answer, const struct functions *f
     AUTO(groups) *groups = groups_new(answer->profile, &answer->query.by);
     groups_find_hottest(groups, functions);
     size_t rows = MIN(limit_rows(limit, &answer->query) ?: SIZE_MAX, groups->list.count);
-    report_print_groups(answer, functions, groups, rows);
+    report_print_groups(answer, groups, rows);
     if (limit == LIMIT_UNSET)
         describe_limit(rows, groups->list.count, "groups");
 }

@@ -11,6 +11,7 @@
 #include "client/formats/names.h"
 #include "client/formats/pasted.h"
 #include "client/formats/readers.h"
+#include "profile/folded.h"
 
 /* Stands for the stack of a line that has only a count, as py-spy writes when no Python code runs.
  */
@@ -40,10 +41,8 @@ struct parser {
     bool has_waits;
 };
 
-static const struct {
-    char letter;
-    enum frame_kind kind;
-} suffixes[] = {{'k', FRAME_KERNEL}, {'j', FRAME_JIT}, {'i', FRAME_INLINED}};
+/* The kinds that a suffix stands for. */
+static const enum frame_kind suffixed[] = {FRAME_KERNEL, FRAME_JIT, FRAME_INLINED};
 
 /* Where stacks begin. Whatever stands before an outermost frame can only be a process's name. */
 static const struct root {
@@ -95,9 +94,9 @@ static bool count_parse(struct text word, long double *ret) {
 
 static uint32_t frame_parse(struct profile *profile, struct text field) {
     struct frame frame = {.kind = FRAME_NATIVE};
-    for (size_t i = 0; i < LENGTH(suffixes) && frame.kind == FRAME_NATIVE; i++)
-        if (text_strip_end(&field, (char[]){'_', '[', suffixes[i].letter, ']', '\0'}))
-            frame.kind = suffixes[i].kind;
+    for (size_t i = 0; i < LENGTH(suffixed) && frame.kind == FRAME_NATIVE; i++)
+        if (text_strip_end(&field, frame_suffix(suffixed[i])))
+            frame.kind = suffixed[i];
     if (frame.kind == FRAME_NATIVE &&
         (text_is(field, MARKER_TRUNCATED) || text_is(field, MARKER_LOST) ||
          text_is(field, MARKER_OMITTED)))
@@ -172,14 +171,10 @@ static uint32_t path_stack(struct parser *parser) {
 
 static uint32_t process_named(struct profile *profile, uint32_t frame) {
     const struct frame *named = &profile->frames.items[frame];
-    uint32_t name = named->name;
     /* A process may have a name that ends like a frame's. */
-    for (size_t i = 0; i < LENGTH(suffixes); i++)
-        if (named->kind == suffixes[i].kind) {
-            AUTO_FREE char *whole =
-                xasprintf("%s_[%c]", profile_string(profile, name), suffixes[i].letter);
-            name = profile_add_string(profile, whole);
-        }
+    AUTO_FREE char *whole =
+        xasprintf("%s%s", profile_string(profile, named->name), frame_suffix(named->kind));
+    uint32_t name = profile_add_string(profile, whole);
     return profile_add_thread(profile, &(struct thread){.comm = name, .name = name});
 }
 

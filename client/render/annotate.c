@@ -32,22 +32,17 @@ struct shape {
 };
 
 static struct grid *table_new(const struct annotation *annotation, struct shape shape) {
-    const struct column columns[] = {
-        {"TOTAL", .right = true},
-        {"SELF", .right = true},
-        {weight_title(annotation->answer), .right = true, .drop = 1},
-        {"", .drop = 3},
-    };
-    struct grid *grid = grid_new(columns, LENGTH(columns));
+    struct grid *grid =
+        GRID_NEW({"TOTAL", .right = true}, {"SELF", .right = true},
+                 {weight_title(annotation->answer), .right = true, .drop = 1}, {"", .drop = 3});
     if (shape.addresses)
-        VECTOR_PUSH(&grid->columns, (struct column){"ADDRESS", .right = true});
+        GRID_ADD_COLUMN(grid, "ADDRESS", .right = true);
     if (shape.lines)
-        VECTOR_PUSH(&grid->columns, (struct column){"LINE", .right = true});
+        GRID_ADD_COLUMN(grid, "LINE", .right = true);
     if (shape.text)
-        VECTOR_PUSH(&grid->columns,
-                    (struct column){shape.addresses ? "INSTRUCTION" : "SOURCE", .min_width = 44});
+        GRID_ADD_COLUMN(grid, shape.addresses ? "INSTRUCTION" : "SOURCE", .min_width = 44);
     if (shape.calls)
-        VECTOR_PUSH(&grid->columns, (struct column){"IN", .min_width = 14, .drop = 2});
+        GRID_ADD_COLUMN(grid, "IN", .min_width = 14, .drop = 2);
     return grid;
 }
 

@@ -42,6 +42,7 @@ struct json_object *answer_json(const struct answer *answer) {
     struct json_object *gaps = json_add_array(root, "gaps");
     VECTOR_FOREACH(gap, &answer->coverage.gaps)
         json_add_span(json_add_object(gaps, NULL), *gap);
+
     json_add_uint(root, "total", answer->total);
     return root;
 }

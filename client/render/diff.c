@@ -42,14 +42,9 @@ static struct unit_text rate_text(const struct comparison *comparison, double ra
 }
 
 static struct grid *change_table_new(void) {
-    static const struct column columns[] = {
-        {"CHANGE", .right = true},
-        {"", .drop = 4},
-        {"BEFORE", .right = true, .drop = 1},
-        {"AFTER", .right = true, .drop = 1},
-        {"RATIO", .right = true},
-    };
-    return grid_new(columns, LENGTH(columns));
+    return GRID_NEW({"CHANGE", .right = true}, {"", .drop = 4},
+                    {"BEFORE", .right = true, .drop = 1}, {"AFTER", .right = true, .drop = 1},
+                    {"RATIO", .right = true});
 }
 
 static void add_rates(struct grid *grid, const struct comparison *comparison,
@@ -74,14 +69,14 @@ static void print_table(const struct comparison *comparison, const changes *list
     const struct grouping *by = &comparison->sides[AFTER].answer->query.by;
     AUTO(grid) *grid = change_table_new();
     if (!first->group)
-        VECTOR_PUSH(&grid->columns, (struct column){"PROCESS", .min_width = 10, .drop = 2});
+        GRID_ADD_COLUMN(grid, "PROCESS", .min_width = 10, .drop = 2);
     if (first->function)
-        VECTOR_PUSH(&grid->columns, (struct column){"MODULE", .min_width = 12, .drop = 3});
+        GRID_ADD_COLUMN(grid, "MODULE", .min_width = 12, .drop = 3);
     const char *title = first->function  ? "FUNCTION"
                         : first->sample  ? "STACK"
                         : by->count == 1 ? label_title(by->labels[0])
                                          : "GROUP";
-    VECTOR_PUSH(&grid->columns, (struct column){title, .min_width = first->sample ? 48 : 24});
+    GRID_ADD_COLUMN(grid, title, .min_width = first->sample ? 48 : 24);
 
     double largest = MAX(change_size(first), change_size(&list->items[list->count - 1]));
     VECTOR_FOREACH(change, list) {
@@ -118,14 +113,16 @@ static void add_changes(struct json_object *array, const struct comparison *comp
     }
 }
 
-void diff_print_json(const struct comparison *comparison, const struct diff *diff) {
+void diff_print_json(const struct comparison *comparison) {
     AUTO_JSON *root = answer_json(comparison->sides[AFTER].answer);
     json_add(root, "against", answer_json(comparison->sides[BEFORE].answer));
-    json_add_string(root, "measure", !diff ? NULL : comparison->shares ? "percent" : "per_second");
-    diff = diff ?: &(struct diff){0};
-    add_changes(json_add_array(root, "changes"), comparison, &diff->changed);
-    add_changes(json_add_array(root, "spread"), comparison, &diff->spread);
-    add_changes(json_add_array(root, "stacks"), comparison, &diff->stacks);
+    json_add_string(root, "measure",
+                    comparison->empty    ? NULL
+                    : comparison->shares ? "percent"
+                                         : "per_second");
+    add_changes(json_add_array(root, "changes"), comparison, &comparison->changed);
+    add_changes(json_add_array(root, "spread"), comparison, &comparison->spread);
+    add_changes(json_add_array(root, "stacks"), comparison, &comparison->stacks);
     json_print(root);
 }
 
@@ -144,24 +141,24 @@ static void print_totals(const struct comparison *comparison) {
     fputs("\n\n", stdout);
 }
 
-void diff_print(const struct comparison *comparison, const struct diff *diff) {
+void diff_print(const struct comparison *comparison) {
     bool grouped = comparison->sides[AFTER].answer->query.by.count;
     if (!comparison->shares)
         print_totals(comparison);
-    if (diff->changed.count)
-        print_table(comparison, &diff->changed);
+    if (comparison->changed.count)
+        print_table(comparison, &comparison->changed);
     else
         printf("No %s changed by more than sampling noise.\n", grouped ? "group"
-                                                               : diff->spread.count
+                                                               : comparison->spread.count
                                                                    ? "function by itself"
                                                                    : "function");
-    if (diff->spread.count) {
+    if (comparison->spread.count) {
         fputs("\nFunctions that changed together with their callees:\n", stdout);
-        print_table(comparison, &diff->spread);
+        print_table(comparison, &comparison->spread);
     }
-    if (diff->stacks.count) {
+    if (comparison->stacks.count) {
         fputs("\nStacks that appeared or vanished:\n", stdout);
-        print_table(comparison, &diff->stacks);
+        print_table(comparison, &comparison->stacks);
     }
-    describe_limit(diff->changed.count, diff->changed_count, "changes");
+    describe_limit(comparison->changed.count, comparison->changed_count, "changes");
 }

@@ -63,9 +63,9 @@ static int join_lines(void *join, const void *bytes, size_t size) {
     return 0;
 }
 
-int comparison_print_folded(const struct comparison *comparison, const struct grouping *by) {
+int comparison_print_folded(const struct comparison *comparison) {
     const struct side *before = &comparison->sides[BEFORE], *after = &comparison->sides[AFTER];
-    struct fold_options options = {.by = *by};
+    struct fold_options options = {.by = after->answer->query.by};
     AUTO_BUFFER text = {0};
     buffer_extend(&text, 0);
     int error = folded_write(before->answer->profile, &options, keep_lines, &text);

@@ -23,6 +23,9 @@ struct grid {
 
 /* The columns are copied, but not their titles. More may be added before the first cell. */
 struct grid *grid_new(const struct column *columns, size_t count);
+#define GRID_NEW(...) \
+    grid_new((struct column[]){__VA_ARGS__}, LENGTH(((struct column[]){__VA_ARGS__})))
+#define GRID_ADD_COLUMN(grid, ...) VECTOR_PUSH(&(grid)->columns, (struct column){__VA_ARGS__})
 void grid_free(struct grid *grid);
 DEFINE_AUTO(grid)
 

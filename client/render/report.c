@@ -49,18 +49,13 @@ void report_print_calls(const struct answer *answer, const struct call_tree *tre
     }
 }
 
-struct group_report {
-    const struct answer *answer;
-    const struct functions *functions;
-    const struct groups *groups;
-    const uint32_t *order;
-    size_t rows;
-    bool waits; /* only then do counts and lengths mean something */
-};
-
-static const char *group_process(const struct group_report *report, const struct group *group) {
-    const struct profile *profile = report->answer->profile;
+static const char *group_process(const struct profile *profile, const struct group *group) {
     return profile_string(profile, profile->threads.items[group->thread].comm);
+}
+
+/* Only then do counts and lengths mean something. */
+static bool is_of_waits(const struct answer *answer) {
+    return answer->timed && answer->query.parts == 1U << KIND_OFFCPU;
 }
 
 static bool groups_are_in_one_process(const struct grouping *by) {
@@ -70,55 +65,50 @@ static bool groups_are_in_one_process(const struct grouping *by) {
     return false;
 }
 
-static void print_groups_json(const struct group_report *report) {
-    const struct grouping *by = &report->answer->query.by;
-    AUTO_JSON *root = answer_json(report->answer);
+static void print_groups_json(const struct answer *answer, const struct groups *groups,
+                              size_t rows) {
+    const struct grouping *by = &answer->query.by;
+    AUTO_JSON *root = answer_json(answer);
     struct json_object *list = json_add_array(root, "groups");
-    for (size_t rank = 0; rank < report->rows; rank++) {
-        const struct group *group = &report->groups->list.items[report->order[rank]];
+    for (size_t rank = 0; rank < rows; rank++) {
+        const struct group *group = groups_at_rank(groups, rank);
         struct json_object *object = json_add_object(list, NULL);
         for (size_t i = 0; i < by->count; i++)
             json_add_string(object, label_table[by->labels[i]].name, group->labels[i]);
         if (groups_are_in_one_process(by))
-            json_add_string(object, "process", group_process(report, group));
+            json_add_string(object, "process", group_process(answer->profile, group));
         json_add_uint(object, "total", group->total);
-        json_add_real(object, "total_percent", percent_of(group->total, report->answer->total));
-        if (report->waits) {
+        json_add_real(object, "total_percent", percent_of(group->total, answer->total));
+        if (is_of_waits(answer)) {
             json_add_wait_count(object, &group->estimate);
             json_add_uint(object, "longest_us", group->longest_us);
         } else {
             json_add_uint(object, "count", group->estimate.count);
         }
-        json_add_bool(object, "few_samples",
-                      answer_has_few_samples(report->answer, &group->estimate));
-        json_add_string(object, "hottest",
-                        report->functions->list.items[group->hottest.function].name);
+        json_add_bool(object, "few_samples", answer_has_few_samples(answer, &group->estimate));
+        json_add_string(object, "hottest", group->hottest->name);
     }
     json_print(root);
 }
 
-static struct grid *group_table_new(const struct group_report *report) {
-    const struct grouping *by = &report->answer->query.by;
-    const struct column columns[] = {
-        {"SHARE", .right = true},
-        {weight_title(report->answer), .right = true},
-        {"", .drop = 4},
-    };
-    struct grid *grid = grid_new(columns, LENGTH(columns));
-    if (report->waits) {
-        VECTOR_PUSH(&grid->columns, (struct column){"WAITS", .right = true});
-        VECTOR_PUSH(&grid->columns, (struct column){"MEAN", .right = true, .drop = 3});
-        VECTOR_PUSH(&grid->columns, (struct column){"LONGEST", .right = true, .drop = 1});
+static struct grid *group_table_new(const struct answer *answer) {
+    const struct grouping *by = &answer->query.by;
+    struct grid *grid =
+        GRID_NEW({"SHARE", .right = true}, {weight_title(answer), .right = true}, {"", .drop = 4});
+    if (is_of_waits(answer)) {
+        GRID_ADD_COLUMN(grid, "WAITS", .right = true);
+        GRID_ADD_COLUMN(grid, "MEAN", .right = true, .drop = 3);
+        GRID_ADD_COLUMN(grid, "LONGEST", .right = true, .drop = 1);
     }
     for (size_t i = 0; i < by->count; i++)
-        VECTOR_PUSH(&grid->columns, (struct column){label_title(by->labels[i]), .min_width = 20});
+        GRID_ADD_COLUMN(grid, label_title(by->labels[i]), .min_width = 20);
     if (groups_are_in_one_process(by))
-        VECTOR_PUSH(&grid->columns, (struct column){"PROCESS", .min_width = 10});
-    VECTOR_PUSH(&grid->columns, (struct column){"HOTTEST", .min_width = 20, .drop = 2});
+        GRID_ADD_COLUMN(grid, "PROCESS", .min_width = 10);
+    GRID_ADD_COLUMN(grid, "HOTTEST", .min_width = 20, .drop = 2);
     return grid;
 }
 
-static void add_wait_cells(struct grid *grid, const struct group_report *report,
+static void add_wait_cells(struct grid *grid, const struct answer *answer,
                            const struct group *group) {
     const struct estimate *estimate = &group->estimate;
     enum count_basis basis = estimate_count_basis(estimate);
@@ -133,44 +123,40 @@ static void add_wait_cells(struct grid *grid, const struct group_report *report,
     } else {
         /* A wait that is still going on adds to the total, and not yet to the count. */
         uint64_t mean = MIN(group->total / estimate->count, group->longest_us);
-        grid_add(grid, STYLE_PLAIN, "%s%s", mark, answer_weight_text(report->answer, mean).text);
+        grid_add(grid, STYLE_PLAIN, "%s%s", mark, answer_weight_text(answer, mean).text);
     }
-    grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(report->answer, group->longest_us).text);
+    grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, group->longest_us).text);
 }
 
-static void print_groups_table(const struct group_report *report) {
-    const struct answer *answer = report->answer;
-    double heaviest = (double)report->groups->list.items[report->order[0]].total;
-    AUTO(grid) *grid = group_table_new(report);
-    for (size_t rank = 0; rank < report->rows; rank++) {
-        const struct group *group = &report->groups->list.items[report->order[rank]];
+static void print_groups_table(const struct answer *answer, const struct groups *groups,
+                               size_t rows) {
+    double heaviest = (double)groups_at_rank(groups, 0)->total;
+    AUTO(grid) *grid = group_table_new(answer);
+    for (size_t rank = 0; rank < rows; rank++) {
+        const struct group *group = groups_at_rank(groups, rank);
         grid_add(grid, STYLE_PLAIN, "%.1f%%", percent_of(group->total, answer->total));
         grid_add(grid, STYLE_PLAIN, "%s", answer_weight_text(answer, group->total).text);
         grid_add(grid, kind_style(answer), "%s",
                  bar_text((double)group->total / heaviest, 10).text);
-        if (report->waits)
-            add_wait_cells(grid, report, group);
+        if (is_of_waits(answer))
+            add_wait_cells(grid, answer, group);
         for (size_t i = 0; i < answer->query.by.count; i++)
             grid_add(grid, STYLE_PLAIN, "%s", group->labels[i]);
         if (groups_are_in_one_process(&answer->query.by))
-            grid_add(grid, STYLE_PLAIN, "%s", group_process(report, group));
-        const struct function *function = &report->functions->list.items[group->hottest.function];
-        if (answer_has_few_samples(report->answer, &group->estimate))
+            grid_add(grid, STYLE_PLAIN, "%s", group_process(answer->profile, group));
+        const struct function *function = group->hottest;
+        if (answer_has_few_samples(answer, &group->estimate))
             grid_add(grid, function_style(function), "%s (few samples)", function->name);
         else
             grid_add(grid, function_style(function), "%s (%.0f%%)", function->name,
-                     percent_of(group->hottest.weight, group->total));
+                     percent_of(group->hottest_weight, group->total));
     }
     grid_print(grid);
 }
 
-void report_print_groups(const struct answer *answer, const struct functions *functions,
-                         const struct groups *groups, size_t rows) {
-    AUTO_FREE uint32_t *order = groups_rank(groups);
-    bool waits = answer->timed && answer->query.parts == 1U << KIND_OFFCPU;
-    struct group_report report = {answer, functions, groups, order, rows, waits};
+void report_print_groups(const struct answer *answer, const struct groups *groups, size_t rows) {
     if (answer->query.json)
-        print_groups_json(&report);
+        print_groups_json(answer, groups, rows);
     else if (rows)
-        print_groups_table(&report);
+        print_groups_table(answer, groups, rows);
 }

@@ -11,5 +11,4 @@ void report_print_functions(const struct answer *answer, const struct functions 
 void report_print_calls(const struct answer *answer, const struct call_tree *tree, double min_share,
                         size_t limit);
 /* The `rows` heaviest groups, which have their hottest functions. */
-void report_print_groups(const struct answer *answer, const struct functions *functions,
-                         const struct groups *groups, size_t rows);
+void report_print_groups(const struct answer *answer, const struct groups *groups, size_t rows);

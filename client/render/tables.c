@@ -52,17 +52,11 @@ struct unit_text count_text(double count) {
 
 struct grid *function_table(const struct answer *answer, const struct functions *functions,
                             const function_weights *rows, bool by_total) {
-    const struct column columns[] = {
-        {"TOTAL", .right = true},
-        {"SELF", .right = true},
-        {weight_title(answer), .right = true},
-        {"", .drop = 4},
-        {"PROCESS", .min_width = 10, .drop = 1},
-        {"MODULE", .min_width = 12, .drop = 2},
-        {"SPACE", .drop = 3},
-        {"FUNCTION", .min_width = 24},
-    };
-    struct grid *grid = grid_new(columns, LENGTH(columns));
+    struct grid *grid =
+        GRID_NEW({"TOTAL", .right = true}, {"SELF", .right = true},
+                 {weight_title(answer), .right = true}, {"", .drop = 4},
+                 {"PROCESS", .min_width = 10, .drop = 1}, {"MODULE", .min_width = 12, .drop = 2},
+                 {"SPACE", .drop = 3}, {"FUNCTION", .min_width = 24});
     double heaviest = 1;
     VECTOR_FOREACH(row, rows) {
         const struct function *function = &functions->list.items[row->function];
@@ -125,15 +119,10 @@ void call_lines_clear(call_lines *lines) {
 
 struct grid *call_table(const struct answer *answer, const struct call_tree *tree,
                         const call_lines *lines) {
-    const struct column columns[] = {
-        {"TOTAL", .right = true},
-        {"SELF", .right = true},
-        {weight_title(answer), .right = true},
-        {"", .drop = 2},
-        {"MODULE", .min_width = 12, .drop = 1},
-        {tree->direction == CALLERS ? "CALLERS" : "CALLEES", .min_width = 40},
-    };
-    struct grid *grid = grid_new(columns, LENGTH(columns));
+    struct grid *grid = GRID_NEW(
+        {"TOTAL", .right = true}, {"SELF", .right = true}, {weight_title(answer), .right = true},
+        {"", .drop = 2}, {"MODULE", .min_width = 12, .drop = 1},
+        {tree->direction == CALLERS ? "CALLERS" : "CALLEES", .min_width = 40});
     double root = (double)tree->nodes.items[0].total;
     VECTOR_FOREACH(line, lines) {
         const struct call_node *node = line->node;

@@ -153,7 +153,7 @@ static void print_group(const struct chart *chart, size_t rank) {
     VECTOR_FOREACH(step, &series->steps)
         if (step_is_recorded(series, step))
             top = MAX(top, step_rate(step, step->of_group[rank]));
-    const struct group *group = &series->groups->list.items[series->ranked[rank]];
+    const struct group *group = groups_at_rank(series->groups, rank);
     AUTO_FREE char *name = text_fit(group->name, MARGIN - 4);
     style_printf(group_styles[rank], "%s%*s", name, MARGIN - 3 - text_width(name), "");
     printf("%3.0f%% ", percent_of(group->total, chart->answer->total));
@@ -171,16 +171,10 @@ static void print_group(const struct chart *chart, size_t rank) {
 
 static void print_peaks(const struct chart *chart) {
     const struct series *series = chart->series;
-    const struct column columns[] = {
-        {"PEAK", .right = true},
-        {"FROM", .right = false},
-        {"TO", .right = false},
-        {"FOR", .right = true, .drop = 1},
-        {"HEIGHT", .right = true, .drop = 2},
-        {"LED BY", .min_width = 20},
-        {"IN", .min_width = 24},
-    };
-    AUTO(grid) *grid = grid_new(columns, LENGTH(columns));
+    AUTO(grid) *grid =
+        GRID_NEW({"PEAK", .right = true}, {"FROM", .right = false}, {"TO", .right = false},
+                 {"FOR", .right = true, .drop = 1}, {"HEIGHT", .right = true, .drop = 2},
+                 {"LED BY", .min_width = 20}, {"IN", .min_width = 24});
     VECTOR_FOREACH(peak, &series->peaks) {
         struct span span = peak->span;
         bool timed = chart->answer->timed;
@@ -236,7 +230,7 @@ static void add_steps(struct json_object *array, const struct series *series) {
         struct json_object *groups = json_add_object(object, "groups");
         for (size_t rank = 0; rank < MIN(series->groups->list.count, SERIES_GROUPS); rank++)
             if (step->recorded_ns)
-                json_add_int(groups, series->groups->list.items[series->ranked[rank]].name,
+                json_add_int(groups, groups_at_rank(series->groups, rank)->name,
                              llround(step->of_group[rank]));
     }
 }

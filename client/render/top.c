@@ -95,17 +95,16 @@ static struct grid *table_new(const struct top *top) {
     bool threads = top->label == LABEL_THREAD;
     struct grid *grid = grid_new(NULL, 0);
     if (has_ids(top))
-        VECTOR_PUSH(&grid->columns, (struct column){threads ? "TID" : "PID", .right = true});
-    VECTOR_PUSH(&grid->columns,
-                (struct column){top->label == LABEL_PID ? "PROCESS" : label_title(top->label),
-                                .min_width = has_ids(top) ? 12 : 20});
+        GRID_ADD_COLUMN(grid, threads ? "TID" : "PID", .right = true);
+    GRID_ADD_COLUMN(grid, top->label == LABEL_PID ? "PROCESS" : label_title(top->label),
+                    .min_width = has_ids(top) ? 12 : 20);
     VECTOR_PUSH(&grid->columns, threads ? (struct column){"PROCESS", .min_width = 10, .drop = 5}
                                         : (struct column){"THR", .right = true, .drop = 5});
     for (size_t i = 0; top->answer->timed && i < LENGTH(counter_columns); i++)
         VECTOR_PUSH(&grid->columns, counter_columns[i]);
     if (shows_selected(top))
-        VECTOR_PUSH(&grid->columns, (struct column){"SELECTED", .right = true});
-    VECTOR_PUSH(&grid->columns, (struct column){"HOTTEST", .min_width = 24});
+        GRID_ADD_COLUMN(grid, "SELECTED", .right = true);
+    GRID_ADD_COLUMN(grid, "HOTTEST", .min_width = 24);
     return grid;
 }
 

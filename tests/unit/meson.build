@@ -4,6 +4,10 @@ windows = declare_dependency(
   dependencies: [store, reader, xxhash],
   link_with: static_library('windows', 'windows.c', dependencies: [store, reader, xxhash]),
 )
+profiles = declare_dependency(
+  dependencies: client,
+  link_with: static_library('profiles', 'profiles.c', dependencies: client),
+)
 disk_calls = declare_dependency(
   link_args: '-Wl,--wrap=write,--wrap=fsync,--wrap=renameat,--wrap=unlinkat',
 )
@@ -26,6 +30,8 @@ unit_tests += {'rows': [indexer_readers]}
 unit_tests += {'sandbox': [indexer_readers]}
 unit_tests += {'reasons': [naming]}
 unit_tests += {'times': [times]}
+unit_tests += {'analysis': [profiles]}
+unit_tests += {'why': [profiles]}
 unit_tests += {'record': [record]}
 unit_tests += {'shares': [record, busy_host]}
 unit_tests += {'table_space': [processes]}

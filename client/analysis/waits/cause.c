@@ -117,7 +117,7 @@ static void group_by_waker(struct cause *cause, struct history *history, const s
             struct waker fresh = {.link = waker_link(history, ending->waker)};
             waker_add_wait(VECTOR_FOR_KEY(&cause->wakers, &positions, key, fresh), history, *wait,
                            ending->waker, ending->waker_stack);
-            estimate_add(&cause->waits, *wait, (*wait)->total);
+            estimate_add(&cause->share.whole, *wait, (*wait)->total);
             continue;
         }
         uint32_t owner_tid = sample_labels(history->profile, *wait)->owner_tid;
@@ -127,7 +127,7 @@ static void group_by_waker(struct cause *cause, struct history *history, const s
         struct waker fresh = {.link = LINK_OWNER};
         waker_add_wait(VECTOR_FOR_KEY(&cause->wakers, &positions, owner_tid, fresh), history, *wait,
                        owner.items[owner.count - 1]->thread, 0);
-        estimate_add(&cause->waits, *wait, (*wait)->total);
+        estimate_add(&cause->share.whole, *wait, (*wait)->total);
     }
     VECTOR_SORT(&cause->wakers, heavier_waker_first);
 }
@@ -289,11 +289,11 @@ static void choose_waker(struct cause *cause, const struct waiters *waiters) {
         if (worked && is_queued_for_lock(waiters, activity))
             continue;
         cause->activity = cause->activity ?: activity;
-        estimate_merge(&cause->work, &activity->estimate);
+        estimate_merge(&cause->activity_share.whole, &activity->estimate);
     }
     if (cause->activity)
-        cause->activity_share =
-            (double)cause->activity->breakdown.total / (double)cause->work.total;
+        cause->activity_share.fraction =
+            (double)cause->activity->breakdown.total / (double)cause->activity_share.whole.total;
 }
 
 /* Of the threads that release a lock in one place, leave out those that held it only briefly. */
@@ -357,8 +357,8 @@ struct cause cause_find(struct history *history, const sample_list *waits,
         drop_brief_holders(&cause, history);
     uint64_t chosen = cause.waker->breakdown.total;
     by_waiters -= ended_by_us(cause.waker, history, &waiters.tids);
-    cause.share = (double)chosen / (double)MAX(total, 1);
-    cause.handed_on = cause.share < 0.9 && by_waiters > (total - chosen) / 2;
+    cause.share.fraction = (double)chosen / (double)MAX(total, 1);
+    cause.handed_on = cause.share.fraction < 0.9 && by_waiters > (total - chosen) / 2;
     cause.peers = is_among_the_waiters(cause.waker, history, waits);
     table_clear(&waiters.tids);
     table_clear(&waiters.waited);

@@ -39,15 +39,19 @@ struct waker {
                         lock */
 };
 
+struct share {
+    double fraction;
+    struct estimate whole; /* how many samples the fraction rests on */
+};
+
 struct cause {
     VECTOR(struct waker) wakers;
     struct waker *waker; /* the one chosen; NULL if no wait has a waker or an owner */
-    double share;        /* of the waiting time that has a waker or an owner */
+    struct share share;  /* of the waiting time that has a waker or an owner */
     bool handed_on; /* most other waits were ended by threads that had waited in the same place */
     bool peers;     /* the chosen waker is mostly such threads */
     const struct activity *activity; /* its main one; NULL if nothing is known of it */
-    double activity_share;
-    struct estimate waits, work; /* what `share` and `activity_share` are shares of */
+    struct share activity_share;     /* of the chosen waker's time */
 };
 
 /* `followed` has the keys of these waits and of those that led to them, which cannot be their

@@ -19,7 +19,7 @@ static const struct chain_activity *activity_of(struct chain_builder *builder,
                                                 const struct cause *cause) {
     const struct activity *activity = cause->activity;
     const struct sample *sample = activity->samples.items[0];
-    struct chain_activity result = {sample->reason, .share = {cause->activity_share, cause->work}};
+    struct chain_activity result = {sample->reason, .share = cause->activity_share};
     result.stack = breakdown_typical_stack(&activity->breakdown, &builder->history->excerpts,
                                            sample, builder->arena);
     if (reason_is_runnable(sample->reason))
@@ -37,7 +37,7 @@ static void follow(struct chain_builder *builder, const sample_list *waits) {
     struct chain_step *step = &builder->chain->steps[builder->chain->step_count++];
     *step = (struct chain_step){
         .link = waker->link,
-        .share = {cause.share, cause.waits},
+        .share = cause.share,
         .handed_on = cause.handed_on,
         .peers = cause.peers,
         .deadlocked = waker->link == LINK_OWNER && table_find(builder->deadlocked, tid),

@@ -7,11 +7,6 @@
 
 #define CHAIN_STEPS_MAX 3
 
-struct share {
-    double fraction;
-    struct estimate whole; /* how many samples the fraction rests on */
-};
-
 /* What a waker mostly did while it was waited for. */
 struct chain_activity {
     enum reason reason; /* REASON_NONE if it was running */

@@ -24,14 +24,14 @@ static struct table process_totals(const struct profile *profile) {
 }
 
 /* `positions` count from 1, by key. */
-static wait_list group_waits(const struct ranking_input *input, struct table *positions) {
-    const struct profile *profile = input->answer->profile;
+static wait_list group_waits(const struct profile *profile, const struct table *deadlocked,
+                             struct table *positions) {
     AUTO_EXCERPTS excerpts = {.profile = profile};
     wait_list waits = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
         uint32_t tid = sample_tid(profile, sample);
         if (sample->kind != KIND_OFFCPU || !sample->total ||
-            (sample_labels(profile, sample)->owner_tid && table_find(input->deadlocked, tid)))
+            (sample_labels(profile, sample)->owner_tid && table_find(deadlocked, tid)))
             continue;
         uint64_t key = excerpt_key(&excerpts, sample);
         struct wait *wait =
@@ -127,17 +127,17 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
     }
 }
 
-static void score_wait(struct wait *wait, const struct ranking_input *input) {
+static void score_wait(struct wait *wait, const struct answer *answer, bool with_idle) {
     enum reason reason = wait->longest->reason;
     double total = (double)wait->breakdown.total, steady = MIN(total, wait->before_us);
     int64_t began_ns = wait->longest->longest_start_ns;
     if (!wait->compared && !wait->estimate.count &&
-        wait_reaches(input->answer->covered.start_ns, began_ns))
+        wait_reaches(answer->covered.start_ns, began_ns))
         steady = total;
 
-    wait->idle = reason_is_idle(reason) && !wait->grown && !input->with_idle;
+    wait->idle = reason_is_idle(reason) && !wait->grown && !with_idle;
     wait->score = total;
-    if (input->with_idle || wait->idle)
+    if (with_idle || wait->idle)
         return;
     if (reason_is_idle(reason))
         wait->score -= steady;
@@ -150,13 +150,14 @@ static int higher_score_first(const void *left, const void *right) {
     return COMPARE(a->idle, b->idle) ?: COMPARE(b->score, a->score) ?: COMPARE(a->key, b->key);
 }
 
-wait_list waits_rank(const struct ranking_input *input) {
+wait_list waits_rank(const struct answer *answer, const struct answer *before,
+                     const struct table *deadlocked, bool with_idle) {
     AUTO_TABLE positions = {0};
-    wait_list waits = group_waits(input, &positions);
-    if (input->before && input->before->recorded_ns > 0)
-        compare_with_before(&waits, &positions, input->answer, input->before);
+    wait_list waits = group_waits(answer->profile, deadlocked, &positions);
+    if (before && before->recorded_ns > 0)
+        compare_with_before(&waits, &positions, answer, before);
     VECTOR_FOREACH(wait, &waits)
-        score_wait(wait, input);
+        score_wait(wait, answer, with_idle);
     VECTOR_SORT(&waits, higher_score_first);
     return waits;
 }

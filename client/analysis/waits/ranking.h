@@ -22,15 +22,11 @@ struct wait {
 
 typedef VECTOR(struct wait) wait_list;
 
-struct ranking_input {
-    const struct answer *answer;
-    const struct answer *before;    /* may be NULL */
-    const struct table *deadlocked; /* tids, whose last waits are left out */
-    bool with_idle;                 /* rank waits that are usually idle like any other */
-};
-
-/* Those that matter most come first, and the idle last. */
-wait_list waits_rank(const struct ranking_input *input);
+/* Those that matter most come first, and the idle last. `before` may be NULL. Left out are the
+ * waits in which the tids of `deadlocked` are stuck. `with_idle` ranks idle waits like any other.
+ */
+wait_list waits_rank(const struct answer *answer, const struct answer *before,
+                     const struct table *deadlocked, bool with_idle);
 void waits_clear(wait_list *waits);
 
 static inline int64_t wait_before_us(const struct wait *wait) {

@@ -104,8 +104,7 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
     divide_time(why, answer);
     find_deadlocks(why, answer, &deadlocked);
     why->compared = before && before->total;
-    bool with_idle = asks_for_all(&answer->query.filters);
-    why->ranked = waits_rank(&(struct ranking_input){answer, before, &deadlocked, with_idle});
+    why->ranked = waits_rank(answer, before, &deadlocked, asks_for_all(&answer->query.filters));
 
     size_t count = count_to_show(&why->ranked, answer, limit);
     const struct chain *chains =
