@@ -39,7 +39,6 @@ enum severity {
 struct check {
     const struct config *config;
     const char *subject;
-
     unsigned failures;
 };
 

@@ -132,7 +132,6 @@ static bool keep_entry(struct table_entry *entry, void *context) {
     enum expiry_step step = expiry_advance(entry->pointer, dictionary->clock, IDLE_WINDOWS);
     if (step == EXPIRY_RETIRE)
         capture_forget_hash(dictionary->capture, entry->key);
-
     return step != EXPIRY_FREE;
 }
 

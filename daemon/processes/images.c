@@ -368,7 +368,6 @@ void images_free(struct images *images) {
         image_free(entry->pointer);
     table_clear(&images->by_key);
     timer_remove(&images->timer);
-
     free(images->stuck_children.items);
     free(images->arguments.items);
     free(images);

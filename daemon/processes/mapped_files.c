@@ -46,7 +46,6 @@ struct mapped_files {
     struct table_space space;
     struct table_memory *memory;
     sd_event_source *memory_changed;
-
     uint64_t evicted, too_large;
 };
 
@@ -318,7 +317,6 @@ int mapped_files_new(sd_event *event, const struct mapped_files_options *options
         .settled = on_image_settled,
     };
     int r = images_new(event, &images, &files->images);
-
     if (r >= 0)
         r = table_memory_new(options->capture, on_memory_changed, files, &files->memory);
     if (r >= 0)
@@ -336,7 +334,6 @@ int mapped_files_new(sd_event *event, const struct mapped_files_options *options
 void mapped_files_free(struct mapped_files *files) {
     if (!files)
         return;
-
     sd_event_source_disable_unref(files->memory_changed);
     table_memory_free(files->memory);
     images_free(files->images);
@@ -344,7 +341,6 @@ void mapped_files_free(struct mapped_files *files) {
     table_clear(&files->by_id);
     table_clear(&files->pending);
     VECTOR_FREE(&files->space.tables);
-
     free(files);
 }
 

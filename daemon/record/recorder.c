@@ -116,7 +116,6 @@ static void add_sleeper_stacks(struct recorder *recorder, struct raw_window *raw
 }
 
 static void finish_oldest_window(struct recorder *recorder) {
-
     AUTO(raw_window) *raw = recorder->closed.items[0];
     VECTOR_REMOVE(&recorder->closed, 0, 1);
     add_sleeper_stacks(recorder, raw);
@@ -267,7 +266,6 @@ static int start_layers(struct recorder *recorder, sd_event *event) {
 }
 
 static int add_event_sources(struct recorder *recorder, sd_event *event) {
-
     int r = sd_event_add_io(event, &recorder->ring, capture_event_fd(recorder->options.capture),
                             EPOLLIN | EPOLLET, on_ring, recorder);
     if (r >= 0)
@@ -281,10 +279,8 @@ static int add_event_sources(struct recorder *recorder, sd_event *event) {
 
 int recorder_start(sd_event *event, const struct recorder_options *options, struct recorder **ret) {
     AUTO(recorder) *recorder = NEW(struct recorder);
-
     recorder->options = *options;
     recorder->sink = sink_new(recorder);
-
     recorder->shares = shares_new(options->store_bytes, capture_cpus(options->capture));
     uint64_t run_id;
     int r = getrandom(&run_id, sizeof(run_id), 0) < 0 ? -errno : 0;
@@ -334,7 +330,6 @@ struct recorder_status recorder_status(const struct recorder *recorder) {
     status.failing = recorder->drain_failed || recorder->sweep_failed;
     status.files = mapped_files_status(recorder->files);
     status.readers_abandoned = sleepers_abandoned(recorder->sleepers);
-
     status.over_shares = shares_exceeded(recorder->shares);
     status.runtimes = runtimes_status(recorder->runtimes);
     return status;

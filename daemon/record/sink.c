@@ -1,4 +1,5 @@
-/* Takes what the kernel hands over into the dictionary and the open window. */
+/* The capture's sink: routes the kernel's events to the layers, and its counts to the open window.
+ */
 #include "base/units.h"
 #include "record/internal.h"
 

@@ -49,7 +49,6 @@ static const char *java_script(char *const *arguments) {
 const struct runtime java_runtime = {
     .name = "java",
     .symbols = LIST("gHotSpotVMStructs"),
-
     .script = java_script,
     .option = FRAME_POINTER_OPTION,
     .option_variables = LIST("JAVA_TOOL_OPTIONS=", "JDK_JAVA_OPTIONS=", "_JAVA_OPTIONS="),

@@ -84,7 +84,6 @@ static const char *node_script(char *const *arguments) {
 const struct runtime node_runtime = {
     .name = "node",
     .symbols = LIST("_ZN4node5StartEiPPc"), /* node::Start(int, char **) */
-
     .script = node_script,
     .hint = node_hint,
     .describe_jit_code = node_describe_jit_code,

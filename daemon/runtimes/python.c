@@ -108,7 +108,6 @@ static const char *find_layout(const struct image *image, uint32_t number,
 }
 
 static void python_describe_build(const struct image *image, struct runtime_build *build) {
-
     struct cursor bytes = image_symbol_bytes(image, "Py_Version"); /* since 3.11 */
     uint32_t number = cursor_u32(&bytes);
     if (number)

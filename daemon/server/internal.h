@@ -22,11 +22,11 @@ enum {
 };
 
 enum peer_state {
-    PEER_NEW,         /* its request is to come */
+    PEER_NEW,         /* waiting for its request */
     PEER_QUEUED,      /* for a snapshot that has yet to begin */
-    PEER_IN_SNAPSHOT, /* for the one under way */
-    PEER_FETCHING,    /* its "next" is to come */
-    PEER_WANTS_FILES, /* it has come, and the fetcher is busy */
+    PEER_IN_SNAPSHOT, /* waiting for the one under way */
+    PEER_FETCHING,    /* waiting for its "next" */
+    PEER_WANTS_FILES, /* "next" has come, and the fetcher is busy */
     PEER_OPENING,     /* the fetcher is busy for this peer */
 };
 

@@ -123,7 +123,6 @@ void server_snapshot_taken(struct server *server, enum snapshot what,
 /* Opening and closing */
 
 static int add_sources(struct server *server) {
-
     int r = sd_event_add_io(server->event, &server->accepting, server->listener->fd, EPOLLIN,
                             on_connection, server);
     if (r >= 0)

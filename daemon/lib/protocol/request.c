@@ -19,7 +19,6 @@ struct json_object *request_to_message(const struct request *request) {
     for (size_t part = 0; part < PART_COUNT; part++)
         if (request->parts & 1U << part)
             json_add_string(parts, NULL, part_name(part));
-
     return message;
 }
 
