@@ -57,7 +57,7 @@ static void put_store(struct json_object *object, const struct status_inputs *in
     json_add_uint(object, "windows_queued", store->windows_queued);
     json_add_uint(object, "windows_dropped", store->windows_dropped);
     json_add_uint(object, "compactions", store->compactions);
-    json_add_uint(object, "mapped_files_expired", store->files_expired);
+    json_add_uint(object, "files_expired", store->files_expired);
     json_add_uint(object, "write_errors", store->write_errors);
     json_add_string(object, "last_error", store_problem(store));
     put_seconds(object, "stalled_s", store->stalled_ns);
