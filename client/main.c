@@ -109,14 +109,9 @@ int main(int argc, char **argv) {
     int result = run(argc, argv);
     if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))
         result = log_errno(-errno, "cannot write the output");
-    switch (result) {
-    case 0:
-        return EXIT_SUCCESS;
-    case ERROR_USAGE:
+    if (result == ERROR_USAGE)
         return EXIT_USAGE;
-    case ERROR_UNAVAILABLE:
+    if (result == ERROR_UNAVAILABLE)
         return EXIT_UNAVAILABLE;
-    default:
-        return EXIT_FAILURE;
-    }
+    return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,5 +1,4 @@
-/* An arena: memory that is allocated piece by piece and freed at once. All zeroes is an empty one.
- */
+/* An arena: memory allocated piece by piece and freed at once. All zeroes is an empty one. */
 #pragma once
 
 #include "base/vector.h"

@@ -13,12 +13,6 @@ struct builder {
     VECTOR(uint32_t) path; /* the current sample's functions, from the leaf */
 };
 
-static void builder_clear(struct builder *builder) {
-    table_clear(&builder->children);
-    free(builder->chosen);
-    VECTOR_FREE(&builder->path);
-}
-
 /* Mark the functions that the pattern names, and return the one that stands for them. */
 static struct function choose_functions(struct builder *builder, const char *pattern) {
     const struct functions *functions = builder->functions;
@@ -92,11 +86,13 @@ struct call_tree *call_tree_new(const struct functions *functions, const char *p
                                 enum call_direction direction) {
     struct call_tree *tree = NEW(struct call_tree);
     tree->direction = direction;
-    CLEANUP(builder_clear) struct builder builder = {.functions = functions, .tree = tree};
-    builder.chosen = xcalloc(functions->list.count, sizeof(bool));
+    AUTO_FREE bool *chosen = xcalloc(functions->list.count, sizeof(*chosen));
+    struct builder builder = {functions, tree, .chosen = chosen};
     VECTOR_PUSH(&tree->nodes, (struct call_node){.function = choose_functions(&builder, pattern)});
     VECTOR_FOREACH(sample, &functions->profile->samples)
         add_sample(&builder, sample);
+    table_clear(&builder.children);
+    VECTOR_FREE(&builder.path);
 
     AUTO_FREE uint32_t *order = indexes_sorted(tree->nodes.count, compare_nodes, tree->nodes.items);
     for (size_t rank = tree->nodes.count - 1; rank > 0; rank--) {

@@ -19,8 +19,8 @@ struct call_node {
 
 struct call_tree {
     enum call_direction direction;
-    VECTOR(struct call_node)
-    nodes; /* 0 is the root, whose total is 0 if there is no such function */
+    /* 0 is the root, whose total is 0 if there is no such function. */
+    VECTOR(struct call_node) nodes;
 };
 
 /* `pattern` is a function's name, or else a glob. The tree borrows it, and from the profile. */

@@ -1,5 +1,7 @@
 #include "client/analysis/diff.h"
 
+#include "profile/folded.h"
+
 /* The chance that two recordings of one load show any difference at all. */
 #define FALSE_ALARM_CHANCE 0.001
 #define PERIOD_MIN 1000

@@ -39,15 +39,7 @@ struct builder {
     struct top *top;
     struct table by_key, seen_threads;
     uint32_t *of_thread; /* counted from 1 */
-    struct hottest_functions hottest_of;
 };
-
-static void builder_clear(struct builder *builder) {
-    table_clear(&builder->by_key);
-    table_clear(&builder->seen_threads);
-    free(builder->of_thread);
-    hottest_clear(&builder->hottest_of);
-}
 
 /* A process is its pid, also across an exec; where there is none, as in text, its name. */
 static struct top_row *row_of(struct builder *builder, uint32_t index) {
@@ -84,31 +76,31 @@ static void add_counters(struct builder *builder, const struct thread_counters *
     }
 }
 
-static bool selects_stacks(const struct query *query) {
-    return query_filters(query) & (FILTERS_SAMPLE | FILTERS_FRAME);
-}
-
 struct top *top_new(const struct answer *answer, enum label label) {
     const struct profile *profile = answer->profile;
     struct top *top = NEW(struct top);
     *top = (struct top){answer, label, .functions = functions_new(profile)};
 
-    CLEANUP(builder_clear) struct builder builder = {.top = top};
-    builder.of_thread = xcalloc(profile->threads.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *of_thread = xcalloc(profile->threads.count, sizeof(*of_thread));
+    struct builder builder = {top, .of_thread = of_thread};
+    CLEANUP(hottest_clear) struct hottest_functions hottest_of = {0};
     VECTOR_FOREACH(counters, &profile->counters)
         add_counters(&builder, counters);
     VECTOR_FOREACH(sample, &profile->samples) {
         struct top_row *row = row_of(&builder, sample->thread);
         row->selected += sample->total;
         estimate_add(&row->estimate, sample, sample->total);
-        hottest_add(&builder.hottest_of, builder.of_thread[sample->thread] - 1,
+        hottest_add(&hottest_of, builder.of_thread[sample->thread] - 1,
                     functions_self(top->functions, sample), sample->total);
     }
 
     for (size_t i = 0; i < top->rows.count; i++)
-        top->rows.items[i].hottest = hottest_get(&builder.hottest_of, i);
+        top->rows.items[i].hottest = hottest_get(&hottest_of, i);
     /* Counters have no stacks, so a filter on stacks can only choose among the rows. */
-    VECTOR_RETAIN(row, &top->rows, row->selected || !selects_stacks(&answer->query));
+    bool chooses_rows = query_filters(&answer->query) & (FILTERS_SAMPLE | FILTERS_FRAME);
+    VECTOR_RETAIN(row, &top->rows, row->selected || !chooses_rows);
+    table_clear(&builder.by_key);
+    table_clear(&builder.seen_threads);
     return top;
 }
 
@@ -121,7 +113,7 @@ void top_free(struct top *top) {
 }
 
 enum top_order top_order_for(const struct query *query) {
-    if (query->source.inputs.count || query->filters.no_idle || selects_stacks(query))
+    if (query->source.inputs.count || query_filters(query) & FILTERS_STACK)
         return ORDER_SELECTED;
     /* The scheduler's own count of the kind, where it has one. */
     return query->parts & 1U << KIND_CPU      ? ORDER_CPU

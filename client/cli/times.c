@@ -28,8 +28,7 @@ static const struct {
     {"\u2011", '-'}, {"\u2013", '-'}, {"\u2212", '-'}, {"\u201c", ' '}, {"\u201d", ' '},
 };
 
-/* The text with single plain spaces, and without the brackets and quotes that logs put around it.
- */
+/* The text with single plain spaces, without the brackets and quotes that logs put around it. */
 static char *text_tidy(const char *text) {
     char *tidy = xstrdup(text), *end = tidy;
     while (*text) {
@@ -132,8 +131,7 @@ static const char *next_clock(struct calendar_time time, int64_t now_ns, int64_t
     return problem;
 }
 
-/* The last such day up to tomorrow. A range's end may also lie up to half a year after its start.
- */
+/* The last such day up to tomorrow. A range's end may lie up to half a year after its start. */
 static const char *last_date(struct calendar_time time, int64_t now_ns, int64_t since_ns,
                              int64_t *ret_ns) {
     int64_t latest_ns = since_ns ? since_ns + 183 * NS_PER_DAY : now_ns + NS_PER_DAY;

@@ -25,8 +25,8 @@ static const struct option_spec options[] = {
     {0},
 };
 
-/* What the debug files have made of a frame that had only a stand-in for a name. */
-static const char *name_now(const struct profile *profile, uint32_t number) {
+/* The name that the debug files have given to a frame that had only a placeholder for a name. */
+static const char *resolved_name(const struct profile *profile, uint32_t number) {
     const struct frame *old = &profile->frames.items[number];
     VECTOR_FOREACH(frame, &profile->frames)
         if (frame->kind == FRAME_NATIVE && !frame->nameless && frame->module == old->module &&
@@ -43,7 +43,7 @@ static void matches_look_up(struct profile *profile, const struct search *search
     struct function_match recorded = found->count ? found->items[0] : (struct function_match){0};
     debuginfo_add(profile, search, found->count ? recorded.module : MODULE_ANY);
     if (found->count == 1 && profile->frames.items[recorded.frame].nameless)
-        pattern = name_now(profile, recorded.frame) ?: pattern;
+        pattern = resolved_name(profile, recorded.frame) ?: pattern;
     found->count = 0;
     function_matches_find(profile, pattern, module_pattern, found);
 }

@@ -15,11 +15,6 @@ enum format {
 
 static const char *const format_names[] = {"pprof", "speedscope", NULL};
 
-static const struct {
-    const char *ending;
-    enum format format;
-} endings[] = {{".pb.gz", FORMAT_PPROF}, {".pprof", FORMAT_PPROF}, {".json", FORMAT_SPEEDSCOPE}};
-
 static struct choice format = {format_names, -1};
 static const char *output;
 static bool wakers;
@@ -31,21 +26,6 @@ static const struct option_spec option_specs[] = {
     {"wakers", 0, NULL, option_flag, &wakers, "speedscope: under each wait, what ended it"},
     {0},
 };
-
-static int format_choose(void) {
-    size_t length = output ? strlen(output) : 0;
-    for (size_t i = 0; i < LENGTH(endings) && format.index < 0; i++)
-        if (length > strlen(endings[i].ending) &&
-            strcmp(output + length - strlen(endings[i].ending), endings[i].ending) == 0)
-            format.index = endings[i].format;
-    if (format.index < 0)
-        return log_refusal(ERROR_USAGE, "export needs --format pprof or --format speedscope");
-    if (output_is_stdout(output) && isatty(STDOUT_FILENO))
-        return log_refusal(ERROR_USAGE, "name a file to write with -o");
-    if (wakers && format.index != FORMAT_SPEEDSCOPE)
-        return log_refusal(ERROR_USAGE, "--wakers needs --format speedscope");
-    return 0;
-}
 
 static void pprof_export(const struct answer *answer, FILE *out) {
     const struct profile *profile = answer->profile;
@@ -73,27 +53,31 @@ static void speedscope_export(const struct answer *answer, FILE *out) {
 }
 
 static int export_run(const struct query *query) {
-    int r = format_choose();
-    if (r < 0)
-        return r;
-    unsigned detail = format.index == FORMAT_PPROF ? DETAIL_THREADS | DETAIL_ADDRESSES
-                      : wakers                     ? DETAIL_WAKERS
-                                                   : 0;
-    AUTO(answer) *answer = NULL;
-    r = (format.index == FORMAT_PPROF ? answer_load_counted
-                                      : answer_load)(query, DETAIL_STACKS | detail, &answer);
-    if (r < 0)
-        return r;
+    struct text name = text_of(output ?: "");
+    if (format.index < 0 && (text_strip_end(&name, ".pb.gz") || text_strip_end(&name, ".pprof")) &&
+        name.length)
+        format.index = FORMAT_PPROF;
+    else if (format.index < 0 && text_strip_end(&name, ".json") && name.length)
+        format.index = FORMAT_SPEEDSCOPE;
+    if (format.index < 0)
+        return log_refusal(ERROR_USAGE, "export needs --format pprof or --format speedscope");
+    if (output_is_stdout(output) && isatty(STDOUT_FILENO))
+        return log_refusal(ERROR_USAGE, "name a file to write with -o");
+    bool pprof = format.index == FORMAT_PPROF;
+    if (wakers && pprof)
+        return log_refusal(ERROR_USAGE, "--wakers needs --format speedscope");
 
+    unsigned detail = pprof ? DETAIL_THREADS | DETAIL_ADDRESSES | DETAIL_WAIT_COUNTS : 0;
+    AUTO(answer) *answer = NULL;
     FILE *out = NULL;
-    r = output_open(output, &out);
-    if (r < 0)
-        return r;
-    (format.index == FORMAT_PPROF ? pprof_export : speedscope_export)(answer, out);
-    r = output_close(output, out);
-    if (r == 0)
+    int error = answer_load(query, DETAIL_STACKS | detail | (wakers ? DETAIL_WAKERS : 0), &answer);
+    if (error < 0 || (error = output_open(output, &out)) < 0)
+        return error;
+    (pprof ? pprof_export : speedscope_export)(answer, out);
+    error = output_close(output, out);
+    if (error == 0)
         answer_describe(answer);
-    return r;
+    return error;
 }
 
 const struct command export_command = {

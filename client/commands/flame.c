@@ -94,15 +94,6 @@ static char *subtitle_make(const struct answer *answer) {
     return subtitle;
 }
 
-static int graph_write(const struct profile *profile, enum format chosen) {
-    FILE *out = NULL;
-    int error = output_open(output, &out);
-    if (error < 0)
-        return error;
-    (chosen == FORMAT_HTML ? flame_write_html : flame_write_svg)(out, profile, &options);
-    return output_close(output, out);
-}
-
 /* The page holds more than it first shows, and the shares on stderr are of what it shows. */
 static void shown_describe(const struct answer *answer, const struct query *query) {
     struct profile profile = *answer->profile;
@@ -133,8 +124,9 @@ static int flame_run(const struct query *query) {
     unsigned detail =
         DETAIL_STACKS | (options.wakers ? DETAIL_WAKERS : 0) | (with_timeline ? DETAIL_SPANS : 0);
     AUTO(answer) *answer = NULL;
+    FILE *out = NULL;
     int error = answer_load(&held, detail, &answer);
-    if (error < 0)
+    if (error < 0 || (error = output_open(output, &out)) < 0)
         return error;
 
     AUTO_FREE char *subtitle = subtitle_make(answer);
@@ -143,7 +135,8 @@ static int flame_run(const struct query *query) {
     options.by = query->by;
     options.counts = !answer->timed;
     options.no_idle = query->filters.no_idle;
-    error = graph_write(answer->profile, chosen);
+    (page ? flame_write_html : flame_write_svg)(out, answer->profile, &options);
+    error = output_close(output, out);
     if (error == 0)
         shown_describe(answer, query);
     return error;

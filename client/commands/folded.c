@@ -1,3 +1,4 @@
+#include "profile/folded.h"
 #include "base/log.h"
 #include "client/commands/command.h"
 #include "client/render/describe.h"
@@ -22,8 +23,9 @@ static int folded_run(const struct query *asked) {
         return log_refusal(ERROR_USAGE, "--count ms: %s are counted, not timed", counted);
 
     AUTO(answer) *answer = NULL;
-    int error = (unit.index == COUNT_SAMPLES ? answer_load_counted : answer_load)(
-        &query, DETAIL_STACKS | (wakers ? DETAIL_WAKERS : 0), &answer);
+    unsigned detail =
+        (wakers ? DETAIL_WAKERS : 0) | (unit.index == COUNT_SAMPLES ? DETAIL_WAIT_COUNTS : 0);
+    int error = answer_load(&query, DETAIL_STACKS | detail, &answer);
     if (error < 0)
         return error;
     struct fold_options fold = {.by = query.by, .wakers = wakers, .unit = unit.index};

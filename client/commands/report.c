@@ -52,7 +52,7 @@ static int report_run(const struct query *query) {
         return log_refusal(ERROR_USAGE, "choose one of --callers, --callees and --by");
     AUTO(answer) *answer = NULL;
     int error =
-        (query->by.count ? answer_load_counted : answer_load)(query, DETAIL_STACKS, &answer);
+        answer_load(query, DETAIL_STACKS | (query->by.count ? DETAIL_WAIT_COUNTS : 0), &answer);
     if (error < 0)
         return error;
 

@@ -17,14 +17,14 @@ static int load_before(const struct answer *answer, struct answer **ret) {
     struct range range = {.until_ns = covered.start_ns,
                           .last_ns = covered.end_ns - covered.start_ns};
     struct query before = QUERY_WITH(&answer->query, .range = &range);
-    return answer_load_counted(&before, DETAIL_STACKS, ret);
+    return answer_load(&before, DETAIL_STACKS | DETAIL_WAIT_COUNTS, ret);
 }
 
 static int why_run(const struct query *asked) {
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
-    int error = answer_load_counted(&query, WHY_DETAIL, &answer);
+    int error = answer_load(&query, WHY_DETAIL | DETAIL_WAIT_COUNTS, &answer);
     if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 

@@ -114,8 +114,8 @@ void debuginfo_add(struct profile *profile, const struct search *search, uint32_
     }
     VECTOR_SORT(&wanted, wanted_compare);
 
-    struct replacements replacements = {
-        .of_frame = xcalloc(profile->frames.count, sizeof(struct replacement))};
+    AUTO_FREE struct replacement *of_frame = xcalloc(profile->frames.count, sizeof(*of_frame));
+    struct replacements replacements = {.of_frame = of_frame};
     for (size_t first = 0, end = 0; first < wanted.count; first = end) {
         while (end < wanted.count && wanted.items[end].module == wanted.items[first].module)
             end++;
@@ -123,6 +123,5 @@ void debuginfo_add(struct profile *profile, const struct search *search, uint32_
     }
     if (replacements.frames.count)
         stacks_replace(profile, &replacements);
-    free(replacements.of_frame);
     free(replacements.frames.items);
 }

@@ -9,8 +9,8 @@
 struct search {
     const string_list *folders;
     VECTOR(int) roots; /* ours first */
-    VECTOR(pid_t)
-        deleted_exe_pids; /* one process for each program that was deleted while it runs */
+    /* One process for each program that was deleted while it runs. */
+    VECTOR(pid_t) deleted_exe_pids;
 };
 
 /* The profile needs DETAIL_THREADS. The folders are borrowed. */
@@ -35,8 +35,7 @@ void search_executable(const struct search *search, const char *path, candidates
 /* `path` is the binary's. */
 void search_debug_file(const struct search *search, const char *path,
                        const struct debug_query *query, candidates *list);
-/* The file that a link with folders in it names, as dwz writes them, from the debug file's place.
- */
+/* The shared file that dwz links to. A relative link is resolved from the debug file `from`. */
 void search_shared_file(const struct search *search, const struct candidate *from, const char *link,
                         candidates *list);
 /* In `folders` by every tail of its path, from the longest; then by the path itself. */

@@ -13,8 +13,7 @@
 #include "client/formats/readers.h"
 #include "profile/folded.h"
 
-/* Stands for the stack of a line that has only a count, as py-spy writes when no Python code runs.
- */
+/* The stack of a line that has only a count, as py-spy writes when no Python code runs. */
 #define NO_STACK "[no stack]"
 
 struct entry {

@@ -96,8 +96,7 @@ static void event_parse(struct text rest, struct perf_header *header) {
     }
 }
 
-/* Without a time, the fields end at the event, at the address of the one frame, or with the line.
- */
+/* Without a time, the fields end at the event, at the one frame's address, or with the line. */
 static void untimed_parse(struct text line, struct perf_header *header) {
     struct text rest = line, fields = text_trim(line), word;
     header->rest = text_between(text_end(line), text_end(line));

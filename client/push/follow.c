@@ -27,8 +27,8 @@ struct follower {
     const struct push *push;
     uint64_t *counts;  /* the checkpoint's */
     unsigned failures; /* in a row */
-    size_t
-        concurrency; /* requests to send at once: one after a failure, and more with each success */
+    /* Requests to send at once: one after a failure, and more with each success. */
+    size_t concurrency;
     int64_t oldest_ns; /* the server refuses what begins earlier */
     int64_t next_refusal_line_ns, next_failure_line_ns;
     bool store_missed;

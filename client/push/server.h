@@ -25,8 +25,7 @@ enum outcome {
     OUTCOME_TOO_OLD,
     OUTCOME_REFUSED,       /* this profile will never be taken */
     OUTCOME_UNAVAILABLE,   /* try again later */
-    OUTCOME_MISCONFIGURED, /* no profile is taken until someone corrects the address or the secret
-                            */
+    OUTCOME_MISCONFIGURED, /* no profile is taken until the address or the secret is corrected */
 };
 
 struct exchange {

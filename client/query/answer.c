@@ -1,31 +1,5 @@
 #include "client/query/answer.h"
 
-/* The snapshot also has `more_parts`, for later reads. */
-static int load(const struct query *query, unsigned detail, unsigned more_parts,
-                struct answer **ret) {
-    AUTO(answer) *answer = NEW(struct answer);
-    answer->query = *query;
-    answer->detail = detail | grouping_detail(&query->by);
-    struct query opened = QUERY_WITH(query, .more_parts = more_parts);
-    int error = snapshot_open(&opened, answer->detail, &answer->snapshot);
-    if (error < 0)
-        return error;
-    answer->asked = answer->snapshot->asked;
-    answer->profile =
-        snapshot_read(answer->snapshot, query, answer->asked, answer->detail, &answer->coverage);
-    answer->timed = answer->snapshot->reader;
-    answer->covered = (struct span){answer->coverage.start_ns, answer->coverage.end_ns};
-    answer->recorded_ns = answer->coverage.recorded_ns;
-    VECTOR_FOREACH(sample, &answer->profile->samples)
-        answer->total += sample->total;
-    *ret = MOVE(answer);
-    return 0;
-}
-
-int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
-    return load(query, detail, 0, ret);
-}
-
 static void bound_wait_counts(struct answer *answer) {
     bool estimated = false;
     VECTOR_FOREACH(sample, &answer->profile->samples)
@@ -43,12 +17,27 @@ static void bound_wait_counts(struct answer *answer) {
         profile_bound_wait_counts(answer->profile, counters, answer->detail & DETAIL_THREADS);
 }
 
-int answer_load_counted(const struct query *query, unsigned detail, struct answer **ret) {
-    bool waits = query->parts & 1U << KIND_OFFCPU;
-    int error = load(query, detail, waits ? PART_COUNTERS : 0, ret);
-    if (error == 0)
-        bound_wait_counts(*ret);
-    return error;
+int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
+    AUTO(answer) *answer = NEW(struct answer);
+    answer->query = *query;
+    answer->detail = (detail & DETAIL_ALL) | grouping_detail(&query->by);
+    bool counts_waits = detail & DETAIL_WAIT_COUNTS && query->parts & 1U << KIND_OFFCPU;
+    struct query opened = QUERY_WITH(query, .more_parts = counts_waits ? PART_COUNTERS : 0);
+    int error = snapshot_open(&opened, answer->detail, &answer->snapshot);
+    if (error < 0)
+        return error;
+    answer->asked = answer->snapshot->asked;
+    answer->profile =
+        snapshot_read(answer->snapshot, query, answer->asked, answer->detail, &answer->coverage);
+    answer->timed = answer->snapshot->reader;
+    answer->covered = (struct span){answer->coverage.start_ns, answer->coverage.end_ns};
+    answer->recorded_ns = answer->coverage.recorded_ns;
+    VECTOR_FOREACH(sample, &answer->profile->samples)
+        answer->total += sample->total;
+    if (counts_waits)
+        bound_wait_counts(answer);
+    *ret = MOVE(answer);
+    return 0;
 }
 
 void answer_free(struct answer *answer) {

@@ -20,11 +20,13 @@ struct answer {
     struct snapshot *snapshot; /* for further reads of the same data */
 };
 
+/* Add this to the detail for a view that shows counts of waits. They are then bounded by the
+ * threads' context switches. */
+#define DETAIL_WAIT_COUNTS (DETAIL_ALL + 1)
+
 /* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
  * 0, also when nothing is selected, or a logged error that a command can return. */
 int answer_load(const struct query *query, unsigned detail, struct answer **ret);
-/* The same for a view that shows counts of waits, which this bounds by the threads' switches. */
-int answer_load_counted(const struct query *query, unsigned detail, struct answer **ret);
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 

@@ -5,7 +5,6 @@
 #include <errno.h>
 
 #include "base/options.h"
-#include "profile/folded.h"
 #include "profile/selection.h"
 
 /* Results that have exit codes of their own. */

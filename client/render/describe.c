@@ -106,23 +106,16 @@ static void describe_range(const struct answer *answer) {
     log_info("%s, %s", answer_kind(answer)->name, line.text);
 }
 
-/* Take the heaviest out of `weights`, which are indexed by string; 0 if none is left. */
-static uint32_t take_heaviest(const struct profile *profile, uint64_t *weights) {
-    uint32_t best = 0;
-    weights[0] = 0;
-    for (size_t i = 1; i < profile->strings.count; i++)
-        best = weights[i] > weights[best] ? i : best;
-    weights[best] = 0;
-    return best;
-}
-
-static void add_heaviest(struct phrase *line, const struct profile *profile, uint64_t *weights,
-                         int count) {
-    uint32_t name;
-    for (int i = 0; (name = take_heaviest(profile, weights)) && i < count; i++)
-        phrase_add(line, "%s%s", i ? ", " : "", profile_string(profile, name));
-    if (name)
-        phrase_add(line, " and others");
+/* `weights` are by string. */
+static struct phrase heaviest_names(const struct profile *profile, const struct table *weights,
+                                    size_t count) {
+    struct phrase names = {0};
+    AUTO_FREE struct table_entry *sorted = weights_sorted(weights);
+    for (size_t i = 0; i < MIN(weights->count, count); i++)
+        phrase_add(&names, "%s%s", i ? ", " : "", profile_string(profile, sorted[i].key));
+    if (weights->count > count)
+        phrase_add(&names, " and others");
+    return names;
 }
 
 static void describe_empty_selection(const struct answer *answer) {
@@ -130,12 +123,12 @@ static void describe_empty_selection(const struct answer *answer) {
         QUERY_WITH(&answer->query, .parts = answer->timed ? answer->query.parts : PARTS_ALL,
                    .drop_filters = FILTERS_ALL, .drop_debuginfo = true);
     AUTO(profile) *profile = snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL);
-    AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
+    AUTO_TABLE weights = {0};
     VECTOR_FOREACH(sample, &profile->samples)
-        weights[profile->threads.items[sample->thread].comm] += sample->total;
+        if (*sample_comm(profile, sample))
+            weights_add(&weights, profile->threads.items[sample->thread].comm, sample->total);
 
-    struct phrase names = {0}, line = {0};
-    add_heaviest(&names, profile, weights, PROCESSES_NAMED);
+    struct phrase names = heaviest_names(profile, &weights, PROCESSES_NAMED), line = {0};
     if (*names.text)
         phrase_add(&line, "; the %s has %s", answer->timed ? "range" : "input", names.text);
     if (answer->timed)
@@ -144,8 +137,8 @@ static void describe_empty_selection(const struct answer *answer) {
              line.text);
 }
 
-/* By stack: the path of the file of its innermost user frame if that is nameless, or else 0. */
-static uint32_t *find_nameless_files(const struct profile *profile) {
+/* By stack: the path of the module of its innermost user frame if that is nameless, or else 0. */
+static uint32_t *find_nameless_modules(const struct profile *profile) {
     const uint32_t as_caller = UINT32_MAX;
     AUTO_FREE uint32_t *of_frame = xcalloc(profile->frames.count, sizeof(*of_frame));
     for (size_t i = 0; i < profile->frames.count; i++) {
@@ -168,21 +161,20 @@ static uint32_t *find_nameless_files(const struct profile *profile) {
 
 static void describe_nameless(const struct answer *answer) {
     const struct profile *profile = answer->profile;
-    AUTO_FREE uint32_t *paths = find_nameless_files(profile);
-    AUTO_FREE uint64_t *weights = xcalloc(profile->strings.count, sizeof(*weights));
+    AUTO_FREE uint32_t *paths = find_nameless_modules(profile);
     uint64_t nameless = 0;
-    VECTOR_FOREACH(sample, &profile->samples) {
-        weights[paths[sample->stack]] += sample->total;
+    VECTOR_FOREACH(sample, &profile->samples)
         nameless += paths[sample->stack] ? sample->total : 0;
-    }
     double percent = percent_of(nameless, answer->total);
     if (percent < NAMELESS_PERCENT_TO_MENTION)
         return;
-    struct phrase files = {0};
-    add_heaviest(&files, profile, weights, MODULES_NAMED);
+    AUTO_TABLE weights = {0};
+    VECTOR_FOREACH(sample, &profile->samples)
+        weights_add(&weights, paths[sample->stack], paths[sample->stack] ? sample->total : 0);
     log_info("%.0f%% is in functions without names: install the debug symbols of %s, or set "
              "$DEBUGINFOD_URLS%s",
-             percent, files.text, answer->query.debuginfo ? "" : ", and add --debuginfo");
+             percent, heaviest_names(profile, &weights, MODULES_NAMED).text,
+             answer->query.debuginfo ? "" : ", and add --debuginfo");
 }
 
 static void describe_hints(const struct profile *profile) {

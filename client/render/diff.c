@@ -2,6 +2,7 @@
 
 #include "client/render/describe.h"
 #include "client/render/tables.h"
+#include "profile/folded.h"
 
 #define BAR_WIDTH 10
 #define STACK_FRAMES_SHOWN 4
@@ -41,12 +42,6 @@ static struct unit_text rate_text(const struct comparison *comparison, double ra
     return out;
 }
 
-static struct grid *change_table_new(void) {
-    return GRID_NEW({"CHANGE", .right = true}, {"", .drop = 4},
-                    {"BEFORE", .right = true, .drop = 1}, {"AFTER", .right = true, .drop = 1},
-                    {"RATIO", .right = true});
-}
-
 static void add_rates(struct grid *grid, const struct comparison *comparison,
                       const struct change *change, double largest) {
     double before = change->rates[BEFORE], after = change->rates[AFTER];
@@ -67,7 +62,9 @@ static void add_rates(struct grid *grid, const struct comparison *comparison,
 static void print_table(const struct comparison *comparison, const changes *list) {
     const struct change *first = &list->items[0];
     const struct grouping *by = &comparison->sides[AFTER].answer->query.by;
-    AUTO(grid) *grid = change_table_new();
+    AUTO(grid) *grid =
+        GRID_NEW({"CHANGE", .right = true}, {"", .drop = 4}, {"BEFORE", .right = true, .drop = 1},
+                 {"AFTER", .right = true, .drop = 1}, {"RATIO", .right = true});
     if (!first->group)
         GRID_ADD_COLUMN(grid, "PROCESS", .min_width = 10, .drop = 2);
     if (first->function)

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "client/render/diff.h"
+#include "profile/folded.h"
 
 struct line {
     const char *stack; /* NULL at the end */

@@ -118,10 +118,7 @@ static void put_stdout(enum style style, const char *text) {
 
 void grid_print(const struct grid *grid) {
     AUTO_FREE int *widths = grid_layout(grid, terminal_width());
-    bool titled = false;
-    VECTOR_FOREACH(column, &grid->columns)
-        titled |= *column->title != '\0';
-    for (ssize_t row = titled ? -1 : 0; row < (ssize_t)grid_rows(grid); row++) {
+    for (ssize_t row = -1; row < (ssize_t)grid_rows(grid); row++) {
         grid_draw_row(grid, widths, row, put_stdout);
         putchar('\n');
     }

@@ -15,7 +15,6 @@ struct pprof_options {
     bool few_series;
 };
 
-/* Append these samples, which refer to the profile, as gzip. Returns the size before compression.
- */
+/* Append these samples, which refer to the profile, as gzip. Returns the uncompressed size. */
 size_t pprof_encode(const struct profile *profile, const struct sample *samples, size_t count,
                     const struct pprof_options *options, struct buffer *out);

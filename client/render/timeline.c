@@ -34,11 +34,7 @@ static struct unit_text rate_text(const struct chart *chart, double rate) {
     return count_text(answer_is_time(chart->answer) ? rate / 1e6 : rate);
 }
 
-static const char *rate_unit(const struct chart *chart) {
-    return chart->answer->timed ? answer_kind(chart->answer)->rate : "counts a second";
-}
-
-/* The clock of an input is not the wall's, so its times are from its start. */
+/* An --input has no wall-clock times, so its times are shown from its start. */
 static struct time_text moment_text(const struct chart *chart, int64_t ns, const char *format) {
     if (chart->answer->timed)
         return time_format(ns, format);
@@ -60,10 +56,12 @@ static double scale_top(const struct series *series) {
     return round_numbers[i] * power;
 }
 
-static void print_bar(const struct chart *chart, enum style style, const char *mark) {
-    fputs(style_code(style), stdout);
+static void print_bar(const struct chart *chart, const struct step *step, enum style style,
+                      int height) {
+    bool recorded = step_is_recorded(chart->series, step);
+    fputs(style_code(recorded ? style : STYLE_DIM), stdout);
     for (size_t i = 0; i < chart->bar_width; i++)
-        fputs(mark, stdout);
+        fputs(recorded ? eighths[height] : GAP_MARK, stdout);
     fputs(style_code(STYLE_PLAIN), stdout);
 }
 
@@ -91,10 +89,7 @@ static void print_row(const struct chart *chart, int row) {
         int above = bar_height(rate, chart->top, HEIGHT) - 8 * row;
         int filled = MIN(MAX(above, 0), 8);
         double middle = (row * row_rate + MIN(rate, (row + 1) * row_rate)) / 2;
-        if (step_is_recorded(chart->series, step))
-            print_bar(chart, style_at(step, middle), eighths[filled]);
-        else
-            print_bar(chart, STYLE_DIM, GAP_MARK);
+        print_bar(chart, step, style_at(step, middle), filled);
     }
     putchar('\n');
 }
@@ -161,10 +156,7 @@ static void print_group(const struct chart *chart, size_t rank) {
         const struct step *step = &series->steps.items[i];
         /* Seven eighths at most, to keep the lines apart. */
         int height = bar_height(step_rate(step, step->of_group[rank]), top * 8 / 7, 1);
-        if (step_is_recorded(series, step))
-            print_bar(chart, group_styles[rank], eighths[height]);
-        else
-            print_bar(chart, STYLE_DIM, GAP_MARK);
+        print_bar(chart, step, group_styles[rank], height);
     }
     putchar('\n');
 }
@@ -200,7 +192,7 @@ void chart_print(const struct series *series, const struct answer *answer) {
     bool has_gap = false;
     VECTOR_FOREACH(step, &series->steps)
         has_gap |= !step_is_recorded(series, step);
-    style_printf(STYLE_BOLD, "%s", rate_unit(&chart));
+    style_printf(STYLE_BOLD, "%s", answer->timed ? answer_kind(answer)->rate : "counts a second");
     printf(", in steps of %s%s\n", duration_text(series->step_ns).text,
            has_gap ? "; " GAP_MARK " was not recorded" : "");
 

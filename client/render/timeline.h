@@ -1,5 +1,4 @@
-/* A series as a chart on the terminal, with a line for each of its groups and peaks; and as JSON.
- */
+/* A series as a chart on the terminal, with its groups and peaks; and as JSON. */
 #pragma once
 
 #include "client/analysis/series.h"

@@ -73,7 +73,7 @@ TEST(test_waits_rank_by_time_with_the_small_and_the_idle_summed) {
     assert_int_equal(why->reasons.items[0].reason, REASON_POLL);
     assert_false(why->compared);
 
-    assert_int_equal(why->waits.count, 3);
+    assert_int_equal(why->explained, 3);
     assert_int_equal(why->waits.items[0].reason, REASON_LOCK);
     assert_frames(&why->waits.items[0].stack.excerpt, "pthread_mutex_lock get main");
     assert_int_equal(why->waits.items[1].reason, REASON_DISK);
@@ -84,12 +84,12 @@ TEST(test_waits_rank_by_time_with_the_small_and_the_idle_summed) {
     assert_only_thread(&why->idle.threads, 42);
 
     AUTO_ASKED first = ask(profile, 0, NULL, 1);
-    assert_int_equal(first.why->waits.count, 1);
+    assert_int_equal(first.why->explained, 1);
     assert_int_equal(first.why->smaller.total, 5050000);
 
     /* A filter on reasons shows an idle wait, and leaves the division of time whole. */
     AUTO_ASKED polls = ask(profile, LABEL_REASON, "poll", WHY_LIMIT_AUTOMATIC);
-    assert_int_equal(polls.why->waits.count, 1);
+    assert_int_equal(polls.why->explained, 1);
     assert_int_equal(polls.why->waits.items[0].reason, REASON_POLL);
     assert_int_equal(polls.why->running, 950000);
 }
@@ -102,13 +102,13 @@ TEST(test_an_idle_wait_that_grew_comes_before_a_larger_steady_read) {
                    {SHOP(42), "main;listen;recv", 10000, .reason = REASON_NETWORK});
     AUTO_ASKED asked = ask(profile, 0, NULL, 0);
     assert_true(asked.why->compared);
-    assert_int_equal(asked.why->waits.count, 2);
-    const struct explained_wait *waits = asked.why->waits.items;
+    assert_int_equal(asked.why->explained, 2);
+    const struct wait *waits = asked.why->waits.items;
     assert_int_equal(waits[0].reason, REASON_CONDITION);
-    assert_true(waits[0].wait->grown);
-    assert_int_equal(wait_before_us(waits[0].wait), 1000000);
+    assert_true(waits[0].grown);
+    assert_int_equal(wait_before_us(&waits[0]), 1000000);
     assert_int_equal(waits[1].reason, REASON_NETWORK);
-    assert_false(waits[1].wait->grown);
+    assert_false(waits[1].grown);
 }
 
 TEST(test_a_chain_follows_wakers_that_are_not_selected) {
@@ -122,7 +122,7 @@ TEST(test_a_chain_follows_wakers_that_are_not_selected) {
                {LOGGER, "main;drain;compress", 7000, .reason = REASON_NONE});
     AUTO_ASKED asked = ask(profile, LABEL_COMM, "web", 0);
     assert_only_thread(&asked.why->threads, 10);
-    assert_int_equal(asked.why->waits.count, 1);
+    assert_int_equal(asked.why->explained, 1);
     const struct chain *chain = asked.why->waits.items[0].chain;
     assert_int_equal(chain->step_count, 2);
 
@@ -156,8 +156,8 @@ TEST(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other) {
                {SHOP(49), "refresher;rebuild;sort", 8000, .reason = REASON_NONE},
                {SHOP(49), "refresher;nanosleep", 2000, .reason = REASON_SLEEP});
     AUTO_ASKED asked = ask(profile, 0, NULL, 0);
-    assert_int_equal(asked.why->waits.count, 1);
-    const struct explained_wait *convoy = &asked.why->waits.items[0];
+    assert_int_equal(asked.why->explained, 1);
+    const struct wait *convoy = &asked.why->waits.items[0];
     assert_int_equal(convoy->threads.count, 4);
     assert_int_equal(convoy->chain->step_count, 1);
     const struct chain_step *holder = &convoy->chain->steps[0];
@@ -218,7 +218,7 @@ TEST(test_a_deadlock_is_found_from_a_thread_that_waits_behind_it) {
     assert_int_equal(deadlock->threads.items[0].tid, 41);
     assert_frames(&deadlock->stacks.items[1].excerpt, "pthread_mutex_lock debit main");
 
-    const struct explained_wait *behind = asked.why->waits.items;
+    const struct wait *behind = asked.why->waits.items;
     assert_true(behind->ongoing);
     assert_int_equal(behind->chain->steps[0].link, LINK_OWNER);
     assert_true(behind->chain->steps[0].deadlocked);

@@ -25,8 +25,7 @@ struct waiters {
     const struct table *followed;
     bool of_lock;
     struct table tids;
-    /* By span: the most that any one thread waited, which is how long the cause must have lasted.
-     */
+    /* By span: the most that one thread waited, which is how long the cause must have lasted. */
     struct table waited;
     uint64_t waited_us;
 };

@@ -2,8 +2,7 @@
  *
  * The thread that ends most waits need not be the cause: in a lock convoy, each waiter wakes the
  * next. So all wakers are examined, and the one chosen is the one whose own work can account for
- * the time. That work is looked for in the functions that it was still in when it woke the waiter.
- */
+ * the time. That work is looked for in the functions that it was in when it woke the waiter. */
 #pragma once
 
 #include "client/analysis/waits/breakdown.h"

@@ -108,16 +108,17 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
     VECTOR_SORT(&in_time, ended_earlier_first);
 
     struct chain *chains = arena_allocate(arena, count, sizeof(*chains));
-    struct chain_builder builder = {.deadlocked = deadlocked, .arena = arena};
+    CLEANUP(history_clear) struct history history = {0};
+    struct chain_builder builder = {&history, deadlocked, .arena = arena};
     struct query everyone = QUERY_WITH(&answer->query, .drop_filters = FILTERS_ALL);
     VECTOR_FOREACH(wait, &in_time) {
         int64_t ended_ns = MIN(sample_longest((*wait)->longest).end_ns, answer->covered.end_ns);
-        if (!builder.history || ended_ns > builder.history->range.end_ns) {
-            history_free(builder.history);
+        if (!history.profile || ended_ns > history.range.end_ns) {
             struct span range = history_range(answer->covered, ended_ns);
-            builder.history = history_new(snapshot_read(answer->snapshot, &everyone, range,
-                                                        answer->detail | DETAIL_SPANS, NULL),
-                                          range);
+            unsigned detail = answer->detail | DETAIL_SPANS;
+            history_clear(&history);
+            history =
+                history_of(snapshot_read(answer->snapshot, &everyone, range, detail, NULL), range);
         }
         builder.chain = &chains[*wait - waits];
         builder.number = *wait - waits + 1;
@@ -127,7 +128,6 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
         uint64_t number = table_number(&builder.seen, waits[i].key);
         chains[i].cause_of = number <= i ? number : 0;
     }
-    history_free(builder.history);
     table_clear(&builder.seen);
     return chains;
 }

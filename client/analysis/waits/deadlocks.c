@@ -59,24 +59,20 @@ static void add_member(struct deadlock *deadlock, struct graph *graph, const str
                 breakdown_heaviest_stack(&alone, &graph->excerpts, false, arena));
 }
 
-static int lower_first(const void *left, const void *right) {
-    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 deadlock_list deadlocks_find(const struct profile *profile, int64_t end_ns,
                              const struct table *wanted, struct table *members,
                              struct arena *arena) {
     struct graph graph = {.excerpts.profile = profile};
     graph_fill(&graph);
-    AUTO_VECTOR VECTOR(uint32_t) tids = {0};
+    /* With equal weights, the walks start in order of tid. */
+    AUTO_TABLE starts = {0};
     TABLE_FOREACH(entry, &graph.waits)
-        if (entry->key && table_find(wanted, entry->key))
-            VECTOR_PUSH(&tids, entry->key);
-    VECTOR_SORT(&tids, lower_first);
+        weights_add(&starts, entry->key, entry->key && table_find(wanted, entry->key));
+    AUTO_FREE struct table_entry *sorted = weights_sorted(&starts);
 
     deadlock_list deadlocks = {0};
-    VECTOR_FOREACH(tid, &tids) {
-        const struct sample *first = graph_walk(&graph, *tid), *wait = first;
+    for (size_t i = 0; i < starts.count; i++) {
+        const struct sample *first = graph_walk(&graph, sorted[i].key), *wait = first;
         struct span span = first ? cycle_span(&graph, first) : (struct span){0};
         if (span.end_ns <= span.start_ns)
             continue;

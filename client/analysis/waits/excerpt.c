@@ -168,15 +168,12 @@ static uint64_t stack_key(struct excerpts *excerpts, uint32_t stack, bool with_k
 }
 
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
-    /* One fsync waits in several places in the kernel, but each kernel lock is a wait of its own.
-     */
-    bool with_kernel =
-        sample->reason == REASON_LOCK && sample_needs_kernel_frame(excerpts->profile, sample);
+    /* One fsync waits in several places in the kernel, but each kernel lock is its own wait. */
+    const struct profile *profile = excerpts->profile;
+    bool with_kernel = sample->reason == REASON_LOCK && sample_needs_kernel_frame(profile, sample);
     uint64_t of_stack =
         stack_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
-    const struct profile *profile = excerpts->profile;
-    return hash_string(profile, profile->threads.items[sample->thread].comm,
-                       of_stack + sample->reason);
+    return text_hash(sample_comm(profile, sample), of_stack + sample->reason) ?: 1;
 }
 
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample) {

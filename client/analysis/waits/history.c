@@ -2,42 +2,33 @@
 
 #include "base/units.h"
 
-/* Each window converts a wait's start to the wall clock by itself, so the results differ a little.
- */
+/* Each window converts a wait's start to the wall clock by itself, so the results differ. */
 #define SAME_START_NS (5 * NS_PER_MS)
 
-static int by_thread_and_time(const void *left, const void *right, void *context) {
+static int by_thread_and_time(const void *left, const void *right, void *profile) {
     const struct sample *a = *(const struct sample *const *)left;
     const struct sample *b = *(const struct sample *const *)right;
-    return COMPARE(history_thread(context, a->thread)->tid, history_thread(context, b->thread)->tid)
+    return COMPARE(sample_tid(profile, a), sample_tid(profile, b))
                ?: COMPARE(a->span, b->span) ?: COMPARE(a, b);
 }
 
-struct history *history_new(struct profile *profile, struct span range) {
-    struct history *history = NEW(struct history);
-    history->profile = profile;
-    history->range = range;
-    history->excerpts.profile = history->profile;
-    VECTOR_RESERVE(&history->samples, history->profile->samples.count);
-    VECTOR_FOREACH(sample, &history->profile->samples)
-        VECTOR_PUSH(&history->samples, sample);
-    qsort_r(history->samples.items, history->samples.count, sizeof(*history->samples.items),
-            by_thread_and_time, history);
-    for (size_t i = history->samples.count; i > 0; i--)
-        table_insert(&history->firsts,
-                     history_thread(history, history->samples.items[i - 1]->thread)->tid)
-            ->number = i;
+struct history history_of(struct profile *profile, struct span range) {
+    struct history history = {range, profile, .excerpts.profile = profile};
+    sample_list *samples = &history.samples;
+    VECTOR_RESERVE(samples, profile->samples.count);
+    VECTOR_FOREACH(sample, &profile->samples)
+        VECTOR_PUSH(samples, sample);
+    qsort_r(samples->items, samples->count, sizeof(*samples->items), by_thread_and_time, profile);
+    for (size_t i = samples->count; i > 0; i--)
+        table_insert(&history.firsts, sample_tid(profile, samples->items[i - 1]))->number = i;
     return history;
 }
 
-void history_free(struct history *history) {
-    if (!history)
-        return;
+void history_clear(struct history *history) {
     profile_free(history->profile);
     excerpts_clear(&history->excerpts);
     VECTOR_FREE(&history->samples);
     table_clear(&history->firsts);
-    free(history);
 }
 
 sample_list history_samples(const struct history *history, uint32_t tid) {
@@ -46,7 +37,7 @@ sample_list history_samples(const struct history *history, uint32_t tid) {
         return (sample_list){0};
     sample_list own = {.items = history->samples.items + first};
     while (first + own.count < history->samples.count &&
-           history_thread(history, own.items[own.count]->thread)->tid == tid)
+           sample_tid(history->profile, own.items[own.count]) == tid)
         own.count++;
     return own;
 }
@@ -54,7 +45,7 @@ sample_list history_samples(const struct history *history, uint32_t tid) {
 const struct sample *history_ending(const struct history *history, const struct sample *sample) {
     if (!sample->unfinished)
         return sample;
-    sample_list own = history_samples(history, history_thread(history, sample->thread)->tid);
+    sample_list own = history_samples(history, sample_tid(history->profile, sample));
     struct span wait = sample_longest(sample);
     VECTOR_FOREACH(other, &own)
         if ((*other)->waker && (*other)->longest_us >= sample->longest_us &&

@@ -13,10 +13,10 @@ struct history {
     struct table firsts; /* by tid: its first position in `samples`, from 1 */
 };
 
-/* Takes over the profile, which has DETAIL_SPANS, DETAIL_THREADS and DETAIL_WAKERS for `range`. */
-struct history *history_new(struct profile *profile, struct span range);
-void history_free(struct history *history);
-DEFINE_AUTO(history)
+/* Takes over the profile, which has DETAIL_SPANS,
+ * DETAIL_THREADS and DETAIL_WAKERS for `range`. */
+struct history history_of(struct profile *profile, struct span range);
+void history_clear(struct history *history);
 
 static inline const struct thread *history_thread(const struct history *history, uint32_t thread) {
     return &history->profile->threads.items[thread];

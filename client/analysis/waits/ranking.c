@@ -12,14 +12,10 @@
  * as a poll. */
 #define STEADY_READ_WEIGHT 0.1
 
-static uint64_t process_key(const struct profile *profile, const struct sample *sample) {
-    return text_hash(sample_comm(profile, sample), 0);
-}
-
 static struct table process_totals(const struct profile *profile) {
     struct table totals = {0};
     VECTOR_FOREACH(sample, &profile->samples)
-        weights_add(&totals, process_key(profile, sample), sample->total);
+        weights_add(&totals, text_hash(sample_comm(profile, sample), 0), sample->total);
     return totals;
 }
 
@@ -59,7 +55,7 @@ static bool wait_has_slowed(const struct wait *wait) {
 }
 
 static uint64_t reason_key(const struct profile *profile, const struct sample *sample) {
-    return process_key(profile, sample) + sample->reason;
+    return text_hash(sample_comm(profile, sample), 0) + sample->reason;
 }
 
 /* The blocked time by reason_key(): of the truncated stacks, or of the whole ones. */
@@ -113,7 +109,7 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
     AUTO_TABLE totals_before = process_totals(before->profile);
     double least_growth_us = GROWTH_THREADS * (double)answer->recorded_ns / NS_PER_US;
     VECTOR_FOREACH(wait, waits) {
-        uint64_t process = process_key(answer->profile, wait->longest);
+        uint64_t process = text_hash(sample_comm(answer->profile, wait->longest), 0);
         double process_before_us = scale * (double)table_number(&totals_before, process);
         wait->compared = process_before_us > 0;
         if (!wait->compared)
@@ -129,6 +125,9 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
 
 static void score_wait(struct wait *wait, const struct answer *answer, bool with_idle) {
     enum reason reason = wait->longest->reason;
+    wait->reason = reason ?: REASON_OTHER;
+    wait->ongoing = wait->longest->unfinished &&
+                    wait_reaches(sample_longest(wait->longest).end_ns, answer->covered.end_ns);
     double total = (double)wait->breakdown.total, steady = MIN(total, wait->before_us);
     int64_t began_ns = wait->longest->longest_start_ns;
     if (!wait->compared && !wait->estimate.count &&

@@ -10,6 +10,8 @@ struct wait {
     struct breakdown breakdown;
     struct estimate estimate;
     const struct sample *longest; /* the sample that has the longest of them */
+    enum reason reason;
+    bool ongoing; /* the longest had not ended when the range did */
 
     /* Whether the range before has this process, and then its weights, scaled to this range. */
     bool compared;
@@ -18,13 +20,17 @@ struct wait {
     bool grown;
     bool idle; /* by its reason, and neither grown nor asked for */
     double score;
+
+    /* Set by why_new(), for the waits that it explains. */
+    thread_list threads;
+    struct typical_stack stack;
+    const struct chain *chain;
 };
 
 typedef VECTOR(struct wait) wait_list;
 
 /* Those that matter most come first, and the idle last. `before` may be NULL. Left out are the
- * waits in which the tids of `deadlocked` are stuck. `with_idle` ranks idle waits like any other.
- */
+ * waits in which the tids of `deadlocked` are stuck. `with_idle` ranks idle waits like others. */
 wait_list waits_rank(const struct answer *answer, const struct answer *before,
                      const struct table *deadlocked, bool with_idle);
 void waits_clear(wait_list *waits);

@@ -71,28 +71,14 @@ static size_t count_to_show(const wait_list *waits, const struct answer *answer,
     return count;
 }
 
-static void explain_wait(struct why *why, const struct wait *wait, const struct chain *chain,
-                         struct excerpts *excerpts, int64_t end_ns) {
-    const struct sample *longest = wait->longest;
-    struct explained_wait explained = {
-        .wait = wait,
-        .reason = longest->reason ?: REASON_OTHER,
-        .ongoing = longest->unfinished && wait_reaches(sample_longest(longest).end_ns, end_ns),
-        .threads = breakdown_threads(&wait->breakdown, excerpts->profile, &why->arena),
-        .stack = breakdown_typical_stack(&wait->breakdown, excerpts, longest, &why->arena),
-        .chain = chain,
-    };
-    VECTOR_PUSH(&why->waits, explained);
-}
-
 static struct other_waits sum_others(struct why *why, const struct profile *profile, bool idle) {
     AUTO_BREAKDOWN sum = {0};
     size_t count = 0;
-    for (size_t i = why->waits.count; i < why->ranked.count; i++) {
-        if (why->ranked.items[i].idle != idle)
+    for (size_t i = why->explained; i < why->waits.count; i++) {
+        if (why->waits.items[i].idle != idle)
             continue;
         count++;
-        TABLE_FOREACH(thread, &why->ranked.items[i].breakdown.threads)
+        TABLE_FOREACH(thread, &why->waits.items[i].breakdown.threads)
             breakdown_add(&sum, thread->key, 0, thread->number);
     }
     return (struct other_waits){count, sum.total, breakdown_threads(&sum, profile, &why->arena)};
@@ -104,14 +90,19 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
     divide_time(why, answer);
     find_deadlocks(why, answer, &deadlocked);
     why->compared = before && before->total;
-    why->ranked = waits_rank(answer, before, &deadlocked, asks_for_all(&answer->query.filters));
+    why->waits = waits_rank(answer, before, &deadlocked, asks_for_all(&answer->query.filters));
 
-    size_t count = count_to_show(&why->ranked, answer, limit);
+    why->explained = count_to_show(&why->waits, answer, limit);
     const struct chain *chains =
-        chains_follow(why->ranked.items, count, answer, &deadlocked, &why->arena);
+        chains_follow(why->waits.items, why->explained, answer, &deadlocked, &why->arena);
     AUTO_EXCERPTS excerpts = {.profile = answer->profile};
-    for (size_t i = 0; i < count; i++)
-        explain_wait(why, &why->ranked.items[i], &chains[i], &excerpts, answer->covered.end_ns);
+    for (size_t i = 0; i < why->explained; i++) {
+        struct wait *wait = &why->waits.items[i];
+        wait->threads = breakdown_threads(&wait->breakdown, answer->profile, &why->arena);
+        wait->stack =
+            breakdown_typical_stack(&wait->breakdown, &excerpts, wait->longest, &why->arena);
+        wait->chain = &chains[i];
+    }
     why->smaller = sum_others(why, answer->profile, false);
     why->idle = sum_others(why, answer->profile, true);
     return why;
@@ -122,7 +113,6 @@ void why_free(struct why *why) {
         return;
     arena_clear(&why->arena);
     VECTOR_FREE(&why->reasons);
-    waits_clear(&why->ranked);
-    VECTOR_FREE(&why->waits);
+    waits_clear(&why->waits);
     free(why);
 }

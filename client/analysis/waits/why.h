@@ -9,15 +9,6 @@
 /* As a limit: a screenful, without the waits that are too small to matter. */
 #define WHY_LIMIT_AUTOMATIC UINT64_MAX
 
-struct explained_wait {
-    const struct wait *wait;
-    enum reason reason;
-    bool ongoing; /* the longest had not ended when the range did */
-    thread_list threads;
-    struct typical_stack stack;
-    const struct chain *chain;
-};
-
 /* Waits that are only summed. */
 struct other_waits {
     size_t count;
@@ -27,7 +18,7 @@ struct other_waits {
 
 struct why {
     struct arena arena;
-    thread_list threads; /* all that are selected, whose time the next four divide */
+    thread_list threads; /* all that are selected, whose time the next fields divide */
     uint64_t running, runnable, blocked;
     VECTOR(struct reason_total {
         enum reason reason;
@@ -35,9 +26,9 @@ struct why {
     }) reasons; /* from the heaviest */
     deadlock_list deadlocks;
     bool compared; /* with the range before */
-    wait_list ranked;
-    VECTOR(struct explained_wait) waits; /* the first of those */
-    struct other_waits smaller, idle;    /* the rest */
+    wait_list waits;
+    size_t explained;                 /* so many of the first have threads, a stack and a chain */
+    struct other_waits smaller, idle; /* the rest */
 };
 
 /* `answer` has WHY_DETAIL and both kinds of time, and is borrowed. Threads that

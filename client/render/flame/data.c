@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "client/render/flame/graph.h"
 
-/* An array of numbers on its way out. */
+/* A JSON array of numbers that is being written, through a buffer. */
 struct numbers {
     FILE *out;
     bool started;

@@ -2,10 +2,10 @@
 
 #include "client/render/flame/assets.h"
 #include "client/render/flame/graph.h"
+#include "profile/folded.h"
 
 static struct profile *fold(const struct profile *profile, const struct flame_options *options) {
-    struct fold_options fold_options = {.by = options->by, .wakers = options->wakers};
-    return profile_fold(profile, &fold_options);
+    return profile_fold(profile, &(struct fold_options){options->by, .wakers = options->wakers});
 }
 
 /* Replace a profile by its reverse, or by one with a column in place of each span. */

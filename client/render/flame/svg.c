@@ -35,17 +35,10 @@ struct picture {
     unsigned height;
 };
 
-static void picture_clear(struct picture *picture) {
-    free(picture->totals);
-    free(picture->waiting);
-    VECTOR_FREE(&picture->boxes);
-}
-
 static void picture_weigh(struct picture *picture) {
     const struct flame_tree *tree = picture->graph->tree;
     const struct flame_change *change = picture->graph->change;
-    double *totals = picture->totals = xcalloc(tree->nodes.count, sizeof(double));
-    double *waiting = picture->waiting = xcalloc(tree->nodes.count, sizeof(double));
+    double *totals = picture->totals, *waiting = picture->waiting;
     AUTO_FREE double *befores = xcalloc(change ? tree->nodes.count : 1, sizeof(double));
     VECTOR_FOREACH(sample, &tree->profile->samples) {
         if (!change && !graph_has(picture->graph, sample->kind))
@@ -279,7 +272,9 @@ static void header_write(FILE *out, const struct flame_graph *graph) {
 }
 
 void graph_write_svg(FILE *out, const struct flame_graph *graph) {
-    CLEANUP(picture_clear) struct picture picture = {.graph = graph};
+    AUTO_FREE double *totals = xcalloc(graph->tree->nodes.count, sizeof(*totals));
+    AUTO_FREE double *waiting = xcalloc(graph->tree->nodes.count, sizeof(*waiting));
+    struct picture picture = {graph, totals, .waiting = waiting};
     picture_weigh(&picture);
     picture_lay_out(&picture);
 
@@ -293,10 +288,10 @@ void graph_write_svg(FILE *out, const struct flame_graph *graph) {
         box_write(out, &picture, box);
     fputs("</g>\n", out);
     if (!picture.boxes.count)
-        fprintf(
-            out,
-            "<text id=\"empty\" x=\"50%%\" y=\"60%%\" text-anchor=\"middle\">No stacks</text>\n");
+        fputs("<text id=\"empty\" x=\"50%\" y=\"60%\" text-anchor=\"middle\">No stacks</text>\n",
+              out);
     header_write(out, graph);
     graph_write_data(out, graph);
     fprintf(out, "<script><![CDATA[\n\"use strict\";\n%s]]></script>\n</svg>\n", asset_svg_js);
+    VECTOR_FREE(&picture.boxes);
 }

@@ -4,14 +4,14 @@
 
 #define ROOT_NAME "all"
 
-struct named_frame {
+struct sorted_frame {
     const char *name;
     uint32_t frame;
     uint8_t role;
 };
 
-static int named_frame_compare(const void *left, const void *right) {
-    const struct named_frame *a = left, *b = right;
+static int sorted_frame_compare(const void *left, const void *right) {
+    const struct sorted_frame *a = left, *b = right;
     int order = strcmp(a->name, b->name);
     return order ? order : COMPARE(a->role, b->role);
 }
@@ -19,13 +19,13 @@ static int named_frame_compare(const void *left, const void *right) {
 /* Returns each frame's function, in an array that the caller frees. */
 static uint32_t *functions_add(struct flame_tree *tree) {
     const struct profile *profile = tree->profile;
-    AUTO_VECTOR VECTOR(struct named_frame) sorted = {0};
+    AUTO_VECTOR VECTOR(struct sorted_frame) sorted = {0};
     for (uint32_t i = 1; i < profile->frames.count; i++) {
         const struct frame *frame = &profile->frames.items[i];
         const char *name = profile_string(profile, frame->name);
-        VECTOR_PUSH(&sorted, (struct named_frame){name, i, role_of(name, frame->kind)});
+        VECTOR_PUSH(&sorted, (struct sorted_frame){name, i, role_of(name, frame->kind)});
     }
-    VECTOR_SORT(&sorted, named_frame_compare);
+    VECTOR_SORT(&sorted, sorted_frame_compare);
 
     uint32_t *function_of_frame = xcalloc(profile->frames.count, sizeof(uint32_t));
     VECTOR_PUSH(&tree->functions, (struct flame_function){ROOT_NAME, ROLE_MARKER, 0});

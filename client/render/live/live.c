@@ -4,8 +4,8 @@
 #include <string.h>
 #include <wctype.h>
 
+#include "client/render/live/pane.h"
 #include "client/render/live/screen.h"
-#include "client/render/live/view.h"
 #include "client/render/time_text.h"
 
 #define DEFAULT_LENGTH_NS (30 * NS_PER_S)
@@ -14,11 +14,10 @@
 #define LINES_BELOW 1
 
 struct live {
-    struct view_settings settings;
+    struct pane_settings settings;
     struct scope path[DEPTH_MAX];
-    size_t chosen_rows[DEPTH_MAX];
     size_t depth;
-    struct view *view;
+    struct pane *pane;
     size_t first_row; /* on the screen */
     int64_t delay_ns, loaded_ns;
     bool searching, helping, done;
@@ -27,10 +26,6 @@ struct live {
 
 static struct scope *here(struct live *live) {
     return &live->path[live->depth - 1];
-}
-
-static size_t *chosen_row(struct live *live) {
-    return &live->chosen_rows[live->depth - 1];
 }
 
 static size_t visible_rows(void) {
@@ -42,47 +37,47 @@ static bool follows_the_clock(const struct live *live) {
 }
 
 static const struct scope *target(struct live *live) {
-    const struct view *view = live->view;
-    bool leads_on =
-        *chosen_row(live) < view->targets.count && view->targets.items[*chosen_row(live)].title;
-    return leads_on ? &view->targets.items[*chosen_row(live)] : NULL;
+    const struct pane *pane = live->pane;
+    bool leads_on = here(live)->chosen_row < pane->targets.count &&
+                    pane->targets.items[here(live)->chosen_row].title;
+    return leads_on ? &pane->targets.items[here(live)->chosen_row] : NULL;
 }
 
-/* If it fails, the last view stays, with the message, which would garble the screen on stderr. */
+/* If it fails, the last pane stays, with the message, which would garble the screen on stderr. */
 static bool load(struct live *live) {
     free(MOVE(live->problem));
     size_t size = 0;
     FILE *real_stderr = stderr;
     stderr = open_memstream(&live->problem, &size);
-    struct view *view = NULL;
-    int error = view_load(&live->settings, live->path, live->depth, &view);
+    struct pane *pane = NULL;
+    int error = pane_load(&live->settings, live->path, live->depth, &pane);
     fclose(stderr);
     stderr = real_stderr;
     live->problem[strcspn(live->problem, "\n")] = '\0';
     live->loaded_ns = clock_ns(CLOCK_MONOTONIC);
     if (error < 0)
         return false;
-    view_free(live->view);
-    live->view = view;
+    pane_free(live->pane);
+    live->pane = pane;
     return true;
 }
 
 /* Load again, and keep the row that the user chose highlighted, wherever it now is. */
 static void reload(struct live *live) {
     AUTO_FREE char *chosen =
-        *chosen_row(live) && target(live) ? xstrdup(target(live)->title) : NULL;
+        here(live)->chosen_row && target(live) ? xstrdup(target(live)->title) : NULL;
     load(live);
-    for (size_t i = 0; chosen && here(live)->level != LEVEL_CALLS && i < live->view->targets.count;
+    for (size_t i = 0; chosen && here(live)->level != LEVEL_CALLS && i < live->pane->targets.count;
          i++)
-        if (strcmp(live->view->targets.items[i].title ?: "", chosen) == 0) {
-            *chosen_row(live) = i;
+        if (strcmp(live->pane->targets.items[i].title ?: "", chosen) == 0) {
+            here(live)->chosen_row = i;
             break;
         }
 }
 
 static void arrange(struct live *live) {
-    view_arrange(live->view, &live->settings, here(live));
-    *chosen_row(live) = 0;
+    pane_arrange(live->pane, &live->settings, here(live));
+    here(live)->chosen_row = 0;
 }
 
 static void enter(struct live *live, struct scope scope) {
@@ -91,7 +86,6 @@ static void enter(struct live *live, struct scope scope) {
     scope.title = xstrdup(scope.title);
     scope.value = scope.value ? xstrdup(scope.value) : NULL;
     live->path[live->depth++] = scope;
-    *chosen_row(live) = 0;
     *live->settings.search = '\0';
     if (!load(live))
         scope_clear(&live->path[--live->depth]);
@@ -121,7 +115,7 @@ static void go_back(struct live *live) {
 }
 
 static void move_rows(struct live *live, int rows) {
-    *chosen_row(live) = MAX((int64_t)*chosen_row(live) + rows, 0);
+    here(live)->chosen_row = MAX((int64_t)here(live)->chosen_row + rows, 0);
 }
 
 static void move_pages(struct live *live, int pages) {
@@ -142,7 +136,7 @@ static void toggle_idle(struct live *live) {
 }
 
 static void next_order(struct live *live) {
-    struct view_settings *settings = &live->settings;
+    struct pane_settings *settings = &live->settings;
     if (here(live)->level == LEVEL_PROCESSES)
         settings->order = (settings->order + 1) % ORDER_COUNT;
     else if (here(live)->level == LEVEL_FUNCTIONS)
@@ -155,7 +149,7 @@ static void next_order(struct live *live) {
 /* By one length, and no further than the source reaches. 0 goes to the present. */
 static void step_in_time(struct live *live, int steps) {
     struct range *range = &live->settings.query.range;
-    const struct answer *answer = live->view->answer;
+    const struct answer *answer = live->pane->answer;
     struct span held = answer->snapshot->held;
     int64_t end_ns = answer->asked.end_ns + steps * range->last_ns;
     if (steps < 0 && end_ns <= held.start_ns)
@@ -260,7 +254,7 @@ static void handle_key(struct live *live, int key) {
 
 static void draw_title(struct live *live) {
     const struct query *query = &live->settings.query;
-    const struct answer *answer = live->view->answer;
+    const struct answer *answer = live->pane->answer;
     AUTO_FREE char *kind = xasprintf("%s%s  ", kind_of_parts(query->parts)->name,
                                      query->filters.no_idle ? ", no idle" : "");
     AUTO_FREE char *range = xasprintf(
@@ -282,9 +276,9 @@ static void draw_title(struct live *live) {
 }
 
 static void draw_table(struct live *live) {
-    const struct grid *grid = live->view->grid;
+    const struct grid *grid = live->pane->grid;
     size_t rows = grid_rows(grid), visible = visible_rows();
-    size_t chosen = *chosen_row(live) = MIN(*chosen_row(live), rows - (rows > 0));
+    size_t chosen = here(live)->chosen_row = MIN(here(live)->chosen_row, rows - (rows > 0));
     live->first_row = MIN(MAX(live->first_row + visible, chosen + 1) - visible, chosen);
 
     AUTO_FREE int *widths = grid_layout(grid, screen_width());
@@ -309,7 +303,7 @@ static void draw_help(void) {
 }
 
 static void draw_footer(struct live *live) {
-    const struct view_settings *settings = &live->settings;
+    const struct pane_settings *settings = &live->settings;
     const char *order = here(live)->level == LEVEL_PROCESSES ? top_order_names[settings->order]
                         : here(live)->level == LEVEL_FUNCTIONS
                             ? settings->by_total ? "total" : "self"
@@ -364,13 +358,13 @@ int live_run(const struct query *query, enum label label, enum top_order order, 
     struct range *range = &live.settings.query.range;
     if (!range->given)
         range->last_ns = DEFAULT_LENGTH_NS;
-    int error = view_load(&live.settings, live.path, live.depth, &live.view);
+    int error = pane_load(&live.settings, live.path, live.depth, &live.pane);
     if (error < 0)
         return error;
-    assert(live.view);
+    assert(live.pane);
     /* From here on the range is a length and an end, which the keys can change apart. */
     range->last_ns =
-        MAX(live.view->answer->asked.end_ns - live.view->answer->asked.start_ns, NS_PER_S);
+        MAX(live.pane->answer->asked.end_ns - live.pane->answer->asked.start_ns, NS_PER_S);
     range->since_ns = 0;
 
     if (screen_open()) {
@@ -382,7 +376,7 @@ int live_run(const struct query *query, enum label label, enum top_order order, 
     }
     while (live.depth)
         scope_clear(&live.path[--live.depth]);
-    view_free(live.view);
+    pane_free(live.pane);
     free(live.problem);
     return error;
 }

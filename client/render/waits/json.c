@@ -104,20 +104,19 @@ static void add_step(struct json_object *object, const struct chain_step *step) 
     add_cpus(object, activity->cpus);
 }
 
-static void add_wait(struct json_object *object, const struct explained_wait *explained) {
-    const struct wait *wait = explained->wait;
-    json_add_string(object, "reason", reason_names[explained->reason]);
+static void add_wait(struct json_object *object, const struct wait *wait) {
+    json_add_string(object, "reason", reason_names[wait->reason]);
     json_add_uint(object, "total", wait->breakdown.total);
     json_add_wait_count(object, &wait->estimate);
     json_add_uint(object, "longest_us", wait->longest->longest_us);
     add_time(object, "longest_start", wait->longest->longest_start_ns);
-    json_add_bool(object, "longest_ongoing", explained->ongoing);
+    json_add_bool(object, "longest_ongoing", wait->ongoing);
     json_add(object, "before", wait->compared ? json_object_new_int64(wait_before_us(wait)) : NULL);
     json_add_bool(object, "grown", wait->grown);
-    add_threads(object, &explained->threads);
-    add_stack(object, &explained->stack);
+    add_threads(object, &wait->threads);
+    add_stack(object, &wait->stack);
 
-    const struct chain *chain = explained->chain;
+    const struct chain *chain = wait->chain;
     json_add_span(json_add_object(object, "followed"), chain->followed);
     struct json_object *steps = json_add_array(object, "chain");
     for (size_t i = 0; i < chain->step_count; i++)
@@ -145,8 +144,8 @@ void why_print_json(const struct why *why, const struct answer *answer) {
     add_deadlocks(root, &why->deadlocks);
     json_add_bool(root, "compared", why->compared);
     struct json_object *waits = json_add_array(root, "waits");
-    VECTOR_FOREACH(wait, &why->waits)
-        add_wait(json_add_object(waits, NULL), wait);
+    for (size_t i = 0; i < why->explained; i++)
+        add_wait(json_add_object(waits, NULL), &why->waits.items[i]);
     add_others(json_add_object(root, "more"), &why->smaller);
     add_others(json_add_object(root, "idle"), &why->idle);
     json_print(root);

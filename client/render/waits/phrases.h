@@ -1,5 +1,4 @@
-/* What the text of `why` and `stacks` has in common: names for threads, wrapped lines, deadlocks.
- */
+/* What the text of `why` and `stacks` has in common: thread names, wrapped lines, deadlocks. */
 #pragma once
 
 #include "client/analysis/waits/deadlocks.h"

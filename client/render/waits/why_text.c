@@ -161,21 +161,17 @@ static void print_step(const struct chain_step *step, enum reason awaited, uint3
         print_activity(step->activity, indent + 2);
 }
 
-static void print_remark(const char *text) {
-    line_begin(INDENT, INDENT + 2);
-    line_put(STYLE_PLAIN, "└ %s", text);
-    line_end();
-}
-
-static void print_chain(const struct explained_wait *wait) {
+static void print_chain(const struct wait *wait) {
     const struct chain *chain = wait->chain;
-    if (chain->cause_of) {
-        AUTO_FREE char *text = xasprintf("see %zu, which it holds up", chain->cause_of);
-        print_remark(text);
+    if (chain->cause_of || (!chain->step_count && !chain->cpus && wait->ongoing)) {
+        line_begin(INDENT, INDENT + 2);
+        if (chain->cause_of)
+            line_put(STYLE_PLAIN, "└ see %zu, which it holds up", chain->cause_of);
+        else
+            line_put(STYLE_PLAIN, "└ nothing has woken it yet");
+        line_end();
         return;
     }
-    if (!chain->step_count && !chain->cpus && wait->ongoing)
-        print_remark("nothing has woken it yet");
 
     uint32_t known_pid = threads_pid(&wait->threads);
     enum reason awaited = wait->reason;
@@ -204,30 +200,29 @@ static void put_count(const struct estimate *estimate) {
                  count == 1 ? "" : "s");
 }
 
-static void print_wait(const struct explained_wait *explained, size_t number, struct span covered) {
-    const struct wait *wait = explained->wait;
+static void print_wait(const struct wait *wait, size_t number, struct span covered) {
     line_begin(0, INDENT);
-    line_put(STYLE_BOLD, "%zu. %s %s", number, reason_names[explained->reason],
+    line_put(STYLE_BOLD, "%zu. %s %s", number, reason_names[wait->reason],
              microseconds_text(wait->breakdown.total).text);
     if (wait->grown)
         line_put(STYLE_YELLOW, wait_before_us(wait) ? " (up from %s)" : " (new)",
                  microseconds_text(wait_before_us(wait)).text);
-    line_put(STYLE_PLAIN, ": %s", threads_phrase(&explained->threads, 0).text);
+    line_put(STYLE_PLAIN, ": %s", threads_phrase(&wait->threads, 0).text);
     put_count(&wait->estimate);
     line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
-             explained->ongoing ? "so far, since" : "at",
+             wait->ongoing ? "so far, since" : "at",
              time_text(wait->longest->longest_start_ns).text);
     line_end();
-    if (explained->stack.excerpt.count) {
+    if (wait->stack.excerpt.count) {
         line_begin(INDENT, INDENT + 2);
         line_put(STYLE_PLAIN, "in");
-        line_put_frames(&explained->stack.excerpt);
+        line_put_frames(&wait->stack.excerpt);
         line_end();
     }
-    print_chain(explained);
+    print_chain(wait);
 
-    struct span followed = explained->chain->followed;
-    if ((explained->chain->step_count || explained->chain->cpus) &&
+    struct span followed = wait->chain->followed;
+    if ((wait->chain->step_count || wait->chain->cpus) &&
         followed.end_ns - followed.start_ns < covered.end_ns - covered.start_ns) {
         line_begin(INDENT, INDENT);
         line_put(STYLE_DIM, "(the cause as it was from %s)", span_text(followed).text);
@@ -260,9 +255,9 @@ void why_print(const struct why *why, struct span covered) {
         return;
     print_time(why);
     print_deadlocks(&why->deadlocks);
-    for (size_t i = 0; i < why->waits.count; i++)
+    for (size_t i = 0; i < why->explained; i++)
         print_wait(&why->waits.items[i], i + 1, covered);
-    if (!why->waits.count && !why->deadlocks.count)
+    if (!why->explained && !why->deadlocks.count)
         puts("No wait stands out.");
     print_others(why);
 }

@@ -45,7 +45,7 @@ export class FlameCanvas {
         this.rows = [];
         this.height = 0;
         /** @type {{row: number, box: Box} | null} what the mouse or the keyboard points at */
-        this.cursor = null;
+        this.pointed = null;
 
         this.pane.addEventListener("scroll", () => this.draw());
         this.pane.addEventListener("keydown", (event) => this.press(event));
@@ -54,7 +54,7 @@ export class FlameCanvas {
         this.canvas.addEventListener("mouseleave", () => this.point(0, null));
         this.canvas.addEventListener("click", (event) => {
             this.hover(event);
-            if (this.cursor) onZoom(this.cursor.box.frame);
+            if (this.pointed) onZoom(this.pointed.box.frame);
         });
     }
 
@@ -131,7 +131,7 @@ export class FlameCanvas {
      * @param {MouseEvent} [mouse] where the tooltip goes, if not at the box
      */
     point(row, box, mouse) {
-        this.cursor = box && { row, box };
+        this.pointed = box && { row, box };
         this.tip.hidden = this.outline.hidden = !box;
         if (!box) return;
         this.outline.style.translate = `${box.x}px ${this.rowTop(row)}px`;
@@ -162,7 +162,7 @@ export class FlameCanvas {
     press(event) {
         if (!this.rows.length || event.altKey || event.ctrlKey || event.metaKey) return;
         const start = this.graph.focus.path().length - 1;
-        const { row, box } = this.cursor ?? { row: start, box: this.rows[start][0] };
+        const { row, box } = this.pointed ?? { row: start, box: this.rows[start][0] };
         const beside = (/** @type {number} */ step) =>
             this.moveTo(row, this.rows[row][this.rows[row].indexOf(box) + step]);
         const inward = () => this.moveTo(row - 1, boxAt(this.rows[row - 1], box.x + box.width / 2));

@@ -3,12 +3,12 @@
 
 /** @import { Tree } from "./tree.js" */
 
-/** The function of a frame that stands for several narrow ones. */
-export const CROWD = -1;
+/** The function of a bundle: a frame that stands for several narrow ones. */
+export const BUNDLE = -1;
 
 // In pixels, as in svg.c.
 const FRAME_WIDTH_MIN = 0.5;
-const CROWD_WIDTH_MAX = 32;
+const BUNDLE_WIDTH_MAX = 32;
 
 export class Frame {
     /**
@@ -19,7 +19,7 @@ export class Frame {
         this.parent = parent;
         this.fn = fn;
         this.total = 0;
-        this.cold = 0;
+        this.waiting = 0;
         /** The tree's node, if the frame is exactly one. */
         this.node = -1;
         /** @type {Frame[] | null} */
@@ -29,8 +29,8 @@ export class Frame {
     /** From left to right: those that only ran, those that also waited, those that only waited. */
     children() {
         /** @param {Frame} frame */
-        const coldness = (frame) => +(frame.cold > 0) + +(frame.cold === frame.total);
-        this.found ??= this.findChildren().sort((a, b) => coldness(a) - coldness(b));
+        const waitClass = (frame) => +(frame.waiting > 0) + +(frame.waiting === frame.total);
+        this.found ??= this.findChildren().sort((a, b) => waitClass(a) - waitClass(b));
         return this.found;
     }
 
@@ -79,7 +79,7 @@ export class CalleeFrame extends Frame {
         this.tree = tree;
         this.node = node;
         this.total = tree.total[node];
-        this.cold = tree.cold[node];
+        this.waiting = tree.waiting[node];
     }
 
     /** @returns {Frame[]} */
@@ -127,7 +127,7 @@ export class CallerFrame extends Frame {
         this.leaves.push(leaf);
         this.callers.push(caller);
         this.total += this.tree.self[leaf];
-        this.cold += this.tree.selfCold[leaf];
+        this.waiting += this.tree.selfWaiting[leaf];
     }
 
     /** @returns {Frame[]} */
@@ -158,21 +158,21 @@ export class CallerFrame extends Frame {
  * @param {Frame} parent
  * @param {number} scale pixels for one of weight
  */
-function crowdChildren(parent, scale) {
+function bundleChildren(parent, scale) {
     const frames = [];
     /** @type {Frame | null} */
-    let crowd = null;
+    let bundle = null;
     for (const child of parent.children()) {
         if (child.total * scale >= FRAME_WIDTH_MIN) {
             frames.push(child);
-            crowd = null;
+            bundle = null;
             continue;
         }
-        if (!crowd || crowd.total * scale >= CROWD_WIDTH_MAX)
-            frames.push((crowd = new Frame(parent, CROWD)));
-        (crowd.found ??= []).push(child);
-        crowd.total += child.total;
-        crowd.cold += child.cold;
+        if (!bundle || bundle.total * scale >= BUNDLE_WIDTH_MAX)
+            frames.push((bundle = new Frame(parent, BUNDLE)));
+        (bundle.found ??= []).push(child);
+        bundle.total += child.total;
+        bundle.waiting += child.waiting;
     }
     return frames;
 }
@@ -198,9 +198,9 @@ export function layOut(focus, width) {
     for (;;) {
         const row = [];
         for (const parent of rows[rows.length - 1]) {
-            if (parent.frame.fn === CROWD && parent.frame !== focus) continue;
+            if (parent.frame.fn === BUNDLE && parent.frame !== focus) continue;
             let { x } = parent;
-            for (const frame of crowdChildren(parent.frame, scale)) {
+            for (const frame of bundleChildren(parent.frame, scale)) {
                 const box = { frame, x, width: frame.total * scale, outer: false };
                 if (box.width >= FRAME_WIDTH_MIN) row.push(box);
                 x += box.width;

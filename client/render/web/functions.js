@@ -14,37 +14,37 @@ const PROGRAM_ROLES = ["user", "JIT", "inlined"];
  * the kernel and the C library, as in functions.c. Returns that for each node, or 0 with none.
  * @param {Tree} tree
  */
-function findWaiters({ data, size, fn, parent }) {
+function findWaitCallers({ data, size, fn, parent }) {
     const { name, role } = data.functions;
     const libc = new Set(data.libc);
-    const tells = name.map(
+    const inProgram = name.map(
         (text, i) => PROGRAM_ROLES.includes(data.roles[role[i]]) && !libc.has(text),
     );
-    const waiters = new Int32Array(size);
+    const waitCallers = new Int32Array(size);
     for (let node = 1; node < size; node++)
-        waiters[node] = tells[fn[node]] ? fn[node] : waiters[parent[node]];
-    return waiters;
+        waitCallers[node] = inProgram[fn[node]] ? fn[node] : waitCallers[parent[node]];
+    return waitCallers;
 }
 
 /**
  * Each function's own weight, and its total with recursion counted once.
  * @param {Tree} tree
- * @param {Int32Array} waiters
+ * @param {Int32Array} waitCallers
  */
-function weighFunctions(tree, waiters) {
+function weighFunctions(tree, waitCallers) {
     const count = tree.data.functions.name.length;
-    const [self, total, cold] = [0, 0, 0].map(() => new Float64Array(count));
+    const [self, total, waiting] = [0, 0, 0].map(() => new Float64Array(count));
     const countedUntil = new Int32Array(count);
     for (let node = 1; node < tree.size; node = tree.total[node] ? node + 1 : tree.end[node]) {
         const fn = tree.fn[node];
-        self[fn] += tree.self[node] - tree.selfCold[node];
-        self[waiters[node] || fn] += tree.selfCold[node];
+        self[fn] += tree.self[node] - tree.selfWaiting[node];
+        self[waitCallers[node] || fn] += tree.selfWaiting[node];
         if (node < countedUntil[fn]) continue;
         total[fn] += tree.total[node];
-        cold[fn] += tree.cold[node];
+        waiting[fn] += tree.waiting[node];
         countedUntil[fn] = tree.end[node];
     }
-    return { self, total, cold };
+    return { self, total, waiting };
 }
 
 /**
@@ -114,8 +114,8 @@ export class FunctionTable {
         this.picked = 0;
         /** @type {number[]} the functions in the table */
         this.shown = [];
-        this.waiters = findWaiters(graph.tree);
-        this.weights = weighFunctions(graph.tree, this.waiters);
+        this.waitCallers = findWaitCallers(graph.tree);
+        this.weights = weighFunctions(graph.tree, this.waitCallers);
 
         for (const order of /** @type {const} */ (["self", "total"]))
             byId(`by-${order}`, HTMLElement).addEventListener("click", () => {
@@ -150,7 +150,7 @@ export class FunctionTable {
     }
 
     weigh() {
-        this.weights = weighFunctions(this.graph.tree, this.waiters);
+        this.weights = weighFunctions(this.graph.tree, this.waitCallers);
     }
 
     /** @param {number} fn */
@@ -177,7 +177,7 @@ export class FunctionTable {
     row(fn, cells, reachable) {
         const { graph, weights } = this;
         const swatch = element("i", { class: "swatch" });
-        swatch.style.background = graph.color(fn, 2 * weights.cold[fn] > weights.total[fn]);
+        swatch.style.background = graph.color(fn, 2 * weights.waiting[fn] > weights.total[fn]);
         const name = element("span", { class: "name" }, graph.name(fn));
         const role = element("span", { class: "role" }, graph.role(fn));
         const attributes = { "data-fn": `${fn}`, tabindex: reachable ? "0" : "-1" };

@@ -1,6 +1,6 @@
 // What the SVG and the page have in common: which frames are shown, their colours and their words.
 
-import { CROWD, CalleeFrame, CallerFrame } from "./frames.js";
+import { BUNDLE, CalleeFrame, CallerFrame } from "./frames.js";
 import { element, numberText, percentText, timeText, wholeText } from "./text.js";
 import { Tree } from "./tree.js";
 
@@ -99,7 +99,7 @@ export class Graph {
 
     /** @param {number} fn */
     name(fn) {
-        return fn === CROWD ? "" : this.data.functions.name[fn];
+        return fn === BUNDLE ? "" : this.data.functions.name[fn];
     }
 
     /** @param {number} fn */
@@ -122,13 +122,12 @@ export class Graph {
 
     /**
      * @param {number} fn
-     * @param {boolean} cold
+     * @param {boolean} waiting
      */
-    color(fn, cold) {
+    color(fn, waiting) {
         const { palette, functions } = this.data;
-        return palette[cold ? "cool" : this.filter.kind.color][functions.role[fn]][
-            functions.shade[fn]
-        ];
+        const shades = palette[waiting ? "cool" : this.filter.kind.color][functions.role[fn]];
+        return shades[functions.shade[fn]];
     }
 
     /**
@@ -138,17 +137,17 @@ export class Graph {
     paint({ frame, outer }) {
         const { diff } = this.data;
         const { matches } = this.tree;
-        const crowd = frame.fn === CROWD;
-        const { fn, node } = crowd ? frame.children()[0] : frame;
+        const bundle = frame.fn === BUNDLE;
+        const { fn, node } = bundle ? frame.children()[0] : frame;
         const fill = {
-            color: diff ? diff.colors[diff.tones[node]] : this.color(fn, frame.cold > 0),
-            part: frame.cold > 0 ? 1 - frame.cold / frame.total : 0,
+            color: diff ? diff.colors[diff.tones[node]] : this.color(fn, frame.waiting > 0),
+            part: frame.waiting > 0 ? 1 - frame.waiting / frame.total : 0,
             partColor: this.color(fn, false),
-            faded: outer || crowd || matches !== null,
+            faded: outer || bundle || matches !== null,
         };
         if (matches?.[frame.fn]) return { ...fill, color: MATCH_COLOR, part: 0, faded: outer };
-        // A match too narrow to see shows in its crowd, unless a caller shows it already.
-        if (matches && crowd && !frame.path().some((caller) => matches[caller.fn]))
+        // A match too narrow to see shows in its bundle, unless a caller shows it already.
+        if (matches && bundle && !frame.path().some((caller) => matches[caller.fn]))
             return { ...fill, part: frame.matched() / frame.total, partColor: MATCH_COLOR };
         return fill;
     }
@@ -174,8 +173,8 @@ export class Graph {
         const own = frame.children().reduce((left, child) => left - child.total, frame.total);
         if (own > 0 && !this.reversed && !this.data.reversed) rows.push(row("Self", own, all));
         if (this.filter.kind.name === "wall") {
-            rows.push(row("On CPU", frame.total - frame.cold, all));
-            rows.push(row("Off CPU", frame.cold, all));
+            rows.push(row("On CPU", frame.total - frame.waiting, all));
+            rows.push(row("Off CPU", frame.waiting, all));
         }
         if (this.focus !== this.root && frame.total < this.focus.total)
             rows.push(["Of the zoom", "", percentText(frame.total, this.focus.total)]);
@@ -187,19 +186,19 @@ export class Graph {
      * @param {DiffData} diff
      */
     changeRows(frame, diff) {
-        const nodes = (frame.fn === CROWD ? frame.children() : [frame]).map(({ node }) => node);
+        const nodes = (frame.fn === BUNDLE ? frame.children() : [frame]).map(({ node }) => node);
         const [before, after] = this.tree.sides.map((totals) =>
             nodes.reduce((sum, node) => sum + totals[node], 0),
         );
         const sign = after < before ? "−" : "+";
         const change = Math.abs(after - before);
-        let verdict = `${sign}${percentText(change, before)}`;
-        if (!before || !after) verdict = before ? "vanished" : "new";
-        if (change && diff.tones[frame.node] === diff.colors.length >> 1) verdict = "within noise";
+        let summary = `${sign}${percentText(change, before)}`;
+        if (!before || !after) summary = before ? "vanished" : "new";
+        if (change && diff.tones[frame.node] === diff.colors.length >> 1) summary = "within noise";
         return [
             ["Before", this.rateText(before), ""],
             ["After", this.rateText(after), ""],
-            ["Change", `${sign}${this.rateText(change)}`, verdict],
+            ["Change", `${sign}${this.rateText(change)}`, summary],
         ];
     }
 
@@ -209,10 +208,10 @@ export class Graph {
      */
     describe(frame) {
         const { diff } = this.data;
-        const crowd = frame.fn === CROWD;
+        const bundle = frame.fn === BUNDLE;
         const rows = diff ? this.changeRows(frame, diff) : this.weightRows(frame);
-        const name = crowd ? `${frame.children().length} narrow frames` : this.name(frame.fn);
-        const role = crowd ? "zoom in to see them" : frame.fn ? this.role(frame.fn) : "";
+        const name = bundle ? `${frame.children().length} narrow frames` : this.name(frame.fn);
+        const role = bundle ? "zoom in to see them" : frame.fn ? this.role(frame.fn) : "";
         return [
             element("div", { class: "name" }, name),
             element("div", { class: "role" }, role),

@@ -1,4 +1,4 @@
-// Brings the SVG to life. Without a script it is a picture of fixed width; with this one it fits
+// Makes the SVG interactive. Without a script it is a picture of fixed width; with this one it fits
 // the window, and is drawn again from the whole tree at every zoom.
 
 import { boxAt, layOut } from "./frames.js";

@@ -1,4 +1,4 @@
-// Numbers in words, and elements that hold names. Names are hostile: they only ever become text
+// Numbers in words, and elements that hold names. Names are untrusted: they only ever become text
 // nodes, never markup.
 
 const XHTML = "http://www.w3.org/1999/xhtml";

@@ -40,7 +40,7 @@ export class Timeline {
             .slice(1)
             .map(({ start }, i) => ({ start: data.columns[i].end, end: start }))
             .filter(({ start, end }) => start < end);
-        /** @type {{hot: number, cold: number, matched: number}[]} rates, for each column */
+        /** @type {{running: number, waiting: number, matched: number}[]} rates, for each column */
         this.bars = [];
         /** The columns where the brush began and where it is now. */
         this.anchor = 0;
@@ -165,7 +165,7 @@ export class Timeline {
         const { samples } = data;
         const wanted = wantedCategories(filter);
         const unit = unitWeight(filter.kind);
-        this.bars = this.data.columns.map(() => ({ hot: 0, cold: 0, matched: 0 }));
+        this.bars = this.data.columns.map(() => ({ running: 0, waiting: 0, matched: 0 }));
         for (let at = 0; at < samples.length; at += Sample.SIZE) {
             const category = samples[at + Sample.CATEGORY];
             if (!wanted[category]) continue;
@@ -175,8 +175,8 @@ export class Timeline {
             const bar = this.bars[column];
             const { start, end } = this.data.columns[column];
             const rate = samples[at + Sample.WEIGHT] / (end - start) / unit;
-            if (isWait(category)) bar.cold += rate;
-            else bar.hot += rate;
+            if (isWait(category)) bar.waiting += rate;
+            else bar.running += rate;
             if (tree.matches && tree.underMatch[node]) bar.matched += rate;
         }
     }
@@ -187,8 +187,8 @@ export class Timeline {
             ({ start, end }) => offsetX >= this.xOf(start) && offsetX < this.xOf(end),
         );
         const column = this.columnAt(offsetX);
-        const { hot, cold, matched } = this.bars[column];
-        let text = `${numberText(hot + cold)} ${this.graph.filter.kind.rate}`;
+        const { running, waiting, matched } = this.bars[column];
+        let text = `${numberText(running + waiting)} ${this.graph.filter.kind.rate}`;
         if (this.graph.tree.matches) text += `, ${numberText(matched)} matched`;
         const contents = [
             element("div", { class: "name" }, this.rangeText(gap ?? this.data.columns[column])),
@@ -200,15 +200,15 @@ export class Timeline {
     draw() {
         const { filter } = this.graph;
         const context = freshContext(this.canvas, this.canvas.clientWidth, TIMELINE_HEIGHT);
-        const peak = Math.max(...this.bars.map(({ hot, cold }) => hot + cold));
+        const peak = Math.max(...this.bars.map(({ running, waiting }) => running + waiting));
         const scale = (CHART_BOTTOM - CHART_TOP) / (peak || 1);
         const colors = [themed("--cool"), themed(`--${filter.kind.color}`), MATCH_COLOR];
         this.data.columns.forEach(({ start, end }, column) => {
-            const { hot, cold, matched } = this.bars[column];
+            const { running, waiting, matched } = this.bars[column];
             const x = Math.round(this.xOf(start));
             const width = Math.max(1, Math.round(this.xOf(end)) - x);
             context.globalAlpha = column < filter.first || column > filter.last ? 0.3 : 1;
-            [cold && hot + cold, hot, matched].forEach((rate, layer) => {
+            [waiting && running + waiting, running, matched].forEach((rate, layer) => {
                 const height = rate ? Math.max(1, Math.round(rate * scale)) : 0;
                 const bar = /** @type {const} */ ([x, CHART_BOTTOM, width - +(width > 4), -height]);
                 context.clearRect(...bar);

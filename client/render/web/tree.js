@@ -66,8 +66,8 @@ export class Tree {
         this.self = new Float64Array(this.size);
         this.total = new Float64Array(this.size);
         /** The parts of those that were spent waiting. */
-        this.selfCold = new Float64Array(this.size);
-        this.cold = new Float64Array(this.size);
+        this.selfWaiting = new Float64Array(this.size);
+        this.waiting = new Float64Array(this.size);
         /** Whether the node or one of its callers matches the search. */
         this.underMatch = new Uint8Array(this.size);
         /** The part of the total in stacks with a match. */
@@ -92,7 +92,7 @@ export class Tree {
         const { samples } = this.data;
         const wanted = wantedCategories(filter);
         this.self.fill(0);
-        this.selfCold.fill(0);
+        this.selfWaiting.fill(0);
         for (let at = 0; at < samples.length; at += Sample.SIZE) {
             const column = samples[at + Sample.COLUMN];
             const category = samples[at + Sample.CATEGORY];
@@ -100,12 +100,12 @@ export class Tree {
             const node = samples[at + Sample.NODE];
             if (filter.process && this.process[node] !== filter.process) continue;
             this.self[node] += samples[at + Sample.WEIGHT];
-            if (isWait(category)) this.selfCold[node] += samples[at + Sample.WEIGHT];
+            if (isWait(category)) this.selfWaiting[node] += samples[at + Sample.WEIGHT];
         }
         this.total.set(this.self);
         this.accumulate(this.total);
-        this.cold.set(this.selfCold);
-        if (hasWaits(filter.kind)) this.accumulate(this.cold);
+        this.waiting.set(this.selfWaiting);
+        if (hasWaits(filter.kind)) this.accumulate(this.waiting);
         this.weighMatches();
     }
 
@@ -127,10 +127,10 @@ export class Tree {
         for (const values of [before, after, this.total]) this.accumulate(values);
     }
 
-    /** @param {((name: string, fn: number) => boolean) | null} test */
+    /** @param {((name: string) => boolean) | null} test */
     search(test) {
         const { name } = this.data.functions;
-        const matches = test && Uint8Array.from(name, (text, fn) => +(fn > 0 && test(text, fn)));
+        const matches = test && Uint8Array.from(name, (text, fn) => +(fn > 0 && test(text)));
         this.matches = matches;
         if (!matches) return;
         const { underMatch, parent, fn } = this;

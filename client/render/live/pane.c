@@ -1,4 +1,4 @@
-#include "client/render/live/view.h"
+#include "client/render/live/pane.h"
 
 #include <string.h>
 
@@ -12,23 +12,23 @@ void scope_clear(struct scope *scope) {
     free(MOVE(scope->value));
 }
 
-static void view_clear_rows(struct view *view) {
-    grid_free(MOVE(view->grid));
-    VECTOR_FOREACH(target, &view->targets)
+static void pane_clear_rows(struct pane *pane) {
+    grid_free(MOVE(pane->grid));
+    VECTOR_FOREACH(target, &pane->targets)
         scope_clear(target);
-    VECTOR_FREE(&view->targets);
+    VECTOR_FREE(&pane->targets);
 }
 
-void view_free(struct view *view) {
-    if (!view)
+void pane_free(struct pane *pane) {
+    if (!pane)
         return;
-    view_clear_rows(view);
-    answer_free(view->answer);
-    free(view);
+    pane_clear_rows(pane);
+    answer_free(pane->answer);
+    free(pane);
 }
 
-int view_load(const struct view_settings *settings, const struct scope *path, size_t depth,
-              struct view **ret) {
+int pane_load(const struct pane_settings *settings, const struct scope *path, size_t depth,
+              struct pane **ret) {
     AUTO_SELECTION narrowed = {0};
     for (const struct scope *scope = path; scope < path + depth; scope++)
         if (scope->value && scope->level != LEVEL_CALLS)
@@ -38,13 +38,13 @@ int view_load(const struct view_settings *settings, const struct scope *path, si
 
     const struct scope *scope = &path[depth - 1];
     bool of_processes = scope->level == LEVEL_PROCESSES;
-    AUTO(view) *view = NEW(struct view);
+    AUTO(pane) *pane = NEW(struct pane);
     int error =
-        answer_load(&query, DETAIL_STACKS | (of_processes ? DETAIL_THREADS : 0), &view->answer);
+        answer_load(&query, DETAIL_STACKS | (of_processes ? DETAIL_THREADS : 0), &pane->answer);
     if (error < 0)
         return error;
-    view_arrange(view, settings, scope);
-    *ret = MOVE(view);
+    pane_arrange(pane, settings, scope);
+    *ret = MOVE(pane);
     return 0;
 }
 
@@ -78,24 +78,24 @@ static struct scope row_target(const struct top *top, const struct top_row *row)
     return target;
 }
 
-static void arrange_rows(struct view *view, const struct view_settings *settings,
+static void arrange_rows(struct pane *pane, const struct pane_settings *settings,
                          const struct scope *scope) {
-    AUTO(top) *top = top_new(view->answer, scope->label);
+    AUTO(top) *top = top_new(pane->answer, scope->label);
     top_sort(top, settings->order);
     size_t kept = 0;
     VECTOR_FOREACH(row, &top->rows) {
         AUTO_FREE char *text = xasprintf(
             "%u %s %s %s %s", scope->label == LABEL_THREAD ? row->thread->tid : row->thread->pid,
-            top_row_name(top, row), profile_string(view->answer->profile, row->thread->comm),
-            profile_string(view->answer->profile, row->thread->script),
+            top_row_name(top, row), profile_string(pane->answer->profile, row->thread->comm),
+            profile_string(pane->answer->profile, row->thread->script),
             top->functions->list.items[row->hottest.function].name);
         if (kept < ROWS_MAX && strcasestr(text, settings->search)) {
-            VECTOR_PUSH(&view->targets, row_target(top, row));
+            VECTOR_PUSH(&pane->targets, row_target(top, row));
             top->rows.items[kept++] = *row;
         }
     }
     top->rows.count = kept;
-    view->grid = top_table(top);
+    pane->grid = top_table(top);
 }
 
 static struct scope function_target(const struct function *function) {
@@ -103,7 +103,7 @@ static struct scope function_target(const struct function *function) {
                           .value = xstrdup(function->name)};
 }
 
-static void arrange_functions(struct view *view, const struct view_settings *settings,
+static void arrange_functions(struct pane *pane, const struct pane_settings *settings,
                               const struct functions *functions) {
     AUTO_VECTOR function_weights rows = {0};
     functions_weigh(functions, &rows);
@@ -111,11 +111,11 @@ static void arrange_functions(struct view *view, const struct view_settings *set
                   strcasestr(functions->list.items[row->function].name, settings->search));
     function_weights_rank(functions, &rows, settings->by_total, ROWS_MAX);
     VECTOR_FOREACH(row, &rows)
-        VECTOR_PUSH(&view->targets, function_target(&functions->list.items[row->function]));
-    view->grid = function_table(view->answer, functions, &rows, settings->by_total);
+        VECTOR_PUSH(&pane->targets, function_target(&functions->list.items[row->function]));
+    pane->grid = function_table(pane->answer, functions, &rows, settings->by_total);
 }
 
-static void arrange_calls(struct view *view, const struct view_settings *settings,
+static void arrange_calls(struct pane *pane, const struct pane_settings *settings,
                           const struct functions *functions, const char *name) {
     AUTO(call_tree) *tree = call_tree_new(functions, name, settings->direction);
     CLEANUP(call_lines_clear) call_lines lines = call_tree_lines(tree, CALLS_MIN_SHARE, ROWS_MAX);
@@ -127,23 +127,23 @@ static void arrange_calls(struct view *view, const struct view_settings *setting
             continue;
         }
         bool leads_on = line->depth && function->kind != FRAME_MARKER;
-        VECTOR_PUSH(&view->targets, leads_on ? function_target(function) : (struct scope){0});
+        VECTOR_PUSH(&pane->targets, leads_on ? function_target(function) : (struct scope){0});
         lines.items[kept++] = *line;
     }
     lines.count = kept;
-    view->grid = call_table(view->answer, tree, &lines);
+    pane->grid = call_table(pane->answer, tree, &lines);
 }
 
-void view_arrange(struct view *view, const struct view_settings *settings,
+void pane_arrange(struct pane *pane, const struct pane_settings *settings,
                   const struct scope *scope) {
-    view_clear_rows(view);
+    pane_clear_rows(pane);
     if (scope->level == LEVEL_PROCESSES) {
-        arrange_rows(view, settings, scope);
+        arrange_rows(pane, settings, scope);
         return;
     }
-    AUTO(functions) *functions = functions_new(view->answer->profile);
+    AUTO(functions) *functions = functions_new(pane->answer->profile);
     if (scope->level == LEVEL_FUNCTIONS)
-        arrange_functions(view, settings, functions);
+        arrange_functions(pane, settings, functions);
     else
-        arrange_calls(view, settings, functions, scope->value);
+        arrange_calls(pane, settings, functions, scope->value);
 }

@@ -1,5 +1,4 @@
-/* A view is what the live screen shows at one level of its drill-down. Knows nothing of the screen.
- */
+/* A pane is the table that live `top` shows at one level of its drill-down.  */
 #pragma once
 
 #include "client/render/top.h"
@@ -17,12 +16,13 @@ struct scope {
     char *title;       /* or NULL */
     enum label filter; /* that narrows the query */
     char *value;       /* its argument, or NULL; for LEVEL_CALLS, the function */
+    size_t chosen_row;
 };
 
 void scope_clear(struct scope *scope);
 
 /* What the keys have chosen, for every level. */
-struct view_settings {
+struct pane_settings {
     struct query query;
     enum top_order order;
     bool by_total;
@@ -30,17 +30,17 @@ struct view_settings {
     char search[128]; /* only rows that hold this text */
 };
 
-struct view {
+struct pane {
     struct answer *answer;
     struct grid *grid;
     VECTOR(struct scope) targets; /* where each row leads; nowhere if it has no title */
 };
 
 /* Load the last of `depth` scopes, narrowed by all of them. Returns 0 or a logged error. */
-int view_load(const struct view_settings *settings, const struct scope *path, size_t depth,
-              struct view **ret);
+int pane_load(const struct pane_settings *settings, const struct scope *path, size_t depth,
+              struct pane **ret);
 /* Make the table again from the same data, after a change of order, direction or search. */
-void view_arrange(struct view *view, const struct view_settings *settings,
+void pane_arrange(struct pane *pane, const struct pane_settings *settings,
                   const struct scope *scope);
-void view_free(struct view *view);
-DEFINE_AUTO(view)
+void pane_free(struct pane *pane);
+DEFINE_AUTO(pane)
