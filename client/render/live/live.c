@@ -187,37 +187,37 @@ static void quit(struct live *live) {
 
 static const struct binding {
     int keys[3];
+    int amount;
     const char *help;
-    /* One of the two: an action, or an action with its argument. */
+    /* One of the two: an action, or an action that takes `amount`. */
     void (*act)(struct live *live);
     void (*adjust)(struct live *live, int amount);
-    int amount;
 } bindings[] = {
     {{PRESS_UP},
+     -1,
      "Up Down     choose a row; also PgUp, PgDn, Home and End",
-     .adjust = move_rows,
-     -1},
-    {{PRESS_DOWN}, .adjust = move_rows, 1},
-    {{PRESS_PAGE_UP}, .adjust = move_pages, -1},
-    {{PRESS_PAGE_DOWN, ' '}, .adjust = move_pages, 1},
-    {{PRESS_FIRST}, .adjust = move_rows, -INT_MAX},
-    {{PRESS_LAST}, .adjust = move_rows, INT_MAX},
+     .adjust = move_rows},
+    {{PRESS_DOWN}, 1, .adjust = move_rows},
+    {{PRESS_PAGE_UP}, -1, .adjust = move_pages},
+    {{PRESS_PAGE_DOWN, ' '}, 1, .adjust = move_pages},
+    {{PRESS_FIRST}, -INT_MAX, .adjust = move_rows},
+    {{PRESS_LAST}, INT_MAX, .adjust = move_rows},
     {{PRESS_OPEN, PRESS_RIGHT},
-     "Enter Right open it: process, threads, functions, callers",
+     .help = "Enter Right open it: process, threads, functions, callers",
      .act = open_row},
-    {{PRESS_ESCAPE, PRESS_LEFT, PRESS_ERASE}, "Esc Left    go back", .act = go_back},
-    {{'f'}, "f           the functions of all these rows together", .act = open_functions},
-    {{'k'}, "k           the next kind: cpu, offcpu, wall, faults", .act = next_kind},
-    {{'i'}, "i           hide or show waits that are usually idle", .act = toggle_idle},
-    {{'s'}, "s           the next order; in a tree, callers or callees", .act = next_order},
-    {{'/'}, "/           only rows with some text", .act = start_search},
-    {{'[', '<'}, "[ ]         step back and forward in time", .adjust = step_in_time, -1},
-    {{']', '>'}, .adjust = step_in_time, 1},
-    {{'n'}, "n           now", .adjust = step_in_time, 0},
-    {{'+', '='}, "+ -         a longer or a shorter range", .adjust = change_length, true},
-    {{'-'}, .adjust = change_length, false},
+    {{PRESS_ESCAPE, PRESS_LEFT, PRESS_ERASE}, .help = "Esc Left    go back", .act = go_back},
+    {{'f'}, .help = "f           the functions of all these rows together", .act = open_functions},
+    {{'k'}, .help = "k           the next kind: cpu, offcpu, wall, faults", .act = next_kind},
+    {{'i'}, .help = "i           hide or show waits that are usually idle", .act = toggle_idle},
+    {{'s'}, .help = "s           the next order; in a tree, callers or callees", .act = next_order},
+    {{'/'}, .help = "/           only rows with some text", .act = start_search},
+    {{'[', '<'}, -1, "[ ]         step back and forward in time", .adjust = step_in_time},
+    {{']', '>'}, 1, .adjust = step_in_time},
+    {{'n'}, 0, "n           now", .adjust = step_in_time},
+    {{'+', '='}, true, "+ -         a longer or a shorter range", .adjust = change_length},
+    {{'-'}, false, .adjust = change_length},
     {{'?', 'h'}, .act = show_help},
-    {{'q', PRESS_CLOSED}, "q           quit", .act = quit},
+    {{'q', PRESS_CLOSED}, .help = "q           quit", .act = quit},
 };
 
 static void edit_search(struct live *live, int key) {
