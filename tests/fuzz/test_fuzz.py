@@ -2,19 +2,25 @@
 
 A seed recipe defines write_seeds(folder, build): it fills the folder with valid inputs, and may use
 the programs of the ordinary build. $LOOKBACK_FUZZ_SECONDS lengthens the runs.
+
+Each run has a new random seed, and goes on from the corpus that earlier runs left in the cache.
+An input that fails is left there too, so it fails every run until the fault is fixed.
 """
 
 import importlib
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from paths import BUILD, ROOT
+from paths import BUILD, CACHE, ROOT, locked
 
 FUZZ_BUILD = ROOT / "build-fuzz"
 SECONDS = int(os.environ.get("LOOKBACK_FUZZ_SECONDS", "15"))
+# A larger corpus is reduced to the inputs that add coverage.
+CORPUS_FILES = 2000
 TARGETS = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
 
 
@@ -29,14 +35,28 @@ def build_target(name):
     return FUZZ_BUILD / target
 
 
+def run(command):
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0, result.stderr[-6000:]
+    return result.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("name", TARGETS)
 def test_fuzzer_finds_nothing(name, tmp_path):
-    importlib.import_module(f"seeds_{name}").write_seeds(tmp_path, BUILD)
-    assert any(tmp_path.iterdir()), "the recipe wrote no seeds"
-    command = [build_target(name), f"-max_total_time={SECONDS}", "-seed=1", "-timeout=25"]
-    command += [f"-artifact_prefix={FUZZ_BUILD}/{name}-", "-close_fd_mask=3", tmp_path]
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    assert result.returncode == 0, result.stderr[-6000:]
-    assert re.search(r"^Done [1-9]\d* runs", result.stderr, re.MULTILINE), result.stderr[-2000:]
+    seeds, merged, corpus = tmp_path / "seeds", tmp_path / "merged", CACHE / "corpus" / name
+    seeds.mkdir()
+    importlib.import_module(f"seeds_{name}").write_seeds(seeds, BUILD)
+    assert any(seeds.iterdir()), "the recipe wrote no seeds"
+    fuzzer = [build_target(name), "-timeout=25", "-close_fd_mask=3", f"-artifact_prefix={corpus}/"]
+    with locked(corpus):
+        corpus.mkdir(exist_ok=True)
+        log = run([*fuzzer, f"-max_total_time={SECONDS}", corpus, seeds])
+        assert re.search(r"^Done [1-9]\d* runs", log, re.MULTILINE), log[-2000:]
+
+        if len(list(corpus.iterdir())) > CORPUS_FILES:
+            merged.mkdir()
+            run([*fuzzer, "-merge=1", merged, corpus])
+            shutil.rmtree(corpus)
+            shutil.move(merged, corpus)
