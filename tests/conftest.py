@@ -1,4 +1,4 @@
-"""Makes each cmocka case a pytest test, and keeps the counts that ./dev prints last."""
+"""Makes each cmocka case a pytest test, orders the tests, and keeps the counts for ./dev."""
 
 import functools
 import os
@@ -6,8 +6,8 @@ import re
 import subprocess
 
 import pytest
-import recorder  # noqa: F401 (hides the system's debug files, whichever tests are chosen)
-from paths import BUILD, ROOT
+from paths import BUILD
+from recorder import EMULATED, HZ, Recorder
 from system_debug import system_debug_files
 
 CASE_DECLARATION = re.compile(r"\bcmocka_unit_test\w*\(\s*(\w+)")
@@ -89,24 +89,59 @@ def pytest_make_collect_report():
 
 def pytest_addoption(parser):
     parser.addoption("--tally", metavar="FILE", help="append the passed, failed and skipped counts")
+    parser.addoption("--alone", choices=["only", "none"], help="choose by the marker `alone`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if choice := config.getoption("--alone"):
+        items[:] = [i for i in items if bool(i.get_closest_marker("alone")) == (choice == "only")]
+    # The guests take longest, so they start first.
+    items.sort(key=lambda item: item.path.parent.name != "vm")
+    if EMULATED:  # The common daemon lasts until the end, and must not run beside the others.
+        items.sort(key=lambda item: "common_recorder" in item.fixturenames)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        """A file's tests share fixtures and so a worker. Each guest is a job of its own."""
+
+        def _split_scope(self, nodeid):
+            return nodeid if "test_guests.py::" in nodeid else super()._split_scope(nodeid)
+
+    return Scheduling(config, log)
 
 
 def pytest_terminal_summary(terminalreporter, config):
     def count(*outcomes):
         return sum(len(terminalreporter.stats.get(outcome, [])) for outcome in outcomes)
 
-    if path := config.getoption("--tally"):
+    for report in terminalreporter.stats.get("passed", []):
+        if "figures" in report.keywords:
+            lines = report.capstdout.strip().splitlines()
+            terminalreporter.write_line("\n  | ".join([f"{report.head_line}:", *lines]))
+    if (path := config.getoption("--tally")) and not hasattr(config, "workerinput"):
         with open(path, "a") as tally:
             print(count("passed"), count("failed", "error"), count("skipped"), file=tally)
+
+
+@pytest.fixture(scope="session" if EMULATED else "module")
+def common_recorder():
+    """With short windows and many samples. Starting a daemon takes an emulator ten seconds, so in a
+    guest one serves all the tests that need no other."""
+    with Recorder(window="1s", frequency=HZ) as recorder:
+        yield recorder
+
+
+@pytest.fixture(scope="module")
+def recorder(common_recorder):
+    yield common_recorder
+    (common_recorder.cgroup.path / "cgroup.kill").write_text("1")
 
 
 @pytest.fixture
 def with_system_debug_files():
     with system_debug_files():
         yield
-
-
-@pytest.fixture(scope="session")
-def package():
-    """The Debian package, freshly built."""
-    return ROOT / subprocess.check_output([ROOT / "dev", "deb"], text=True).strip()

@@ -12,11 +12,10 @@ from pathlib import Path
 
 from binaries import tool
 from measure import Series, finish, seconds, size, table, target
-from paths import BUILD, LOOKBACK, PROGRAMS
+from paths import INDEXER, LOOKBACK, PROGRAMS
 from recorder import Recorder
 from weights import weight
 
-INDEXER = BUILD / "daemon/indexer/lookback-indexer"
 PAGE_COUNT_OFFSET = 28  # of layout.page_count in struct index_header
 RUN_S = 3
 PARSE = "for (;;) JSON.parse(JSON.stringify(process.versions))"

@@ -1,11 +1,10 @@
 """lookbackd with its BPF programs from each supported clang. Verifiers judge the code that a
 compiler made, so each compiler's must be tried."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
-from paths import BUILD, LOOKBACKD, ROOT
+from paths import BUILD, INDEXER, LOOKBACKD, ROOT, locked
 
 # Those of Debian 12 and Debian 13.
 COMPILERS = ["clang-14", "clang-19"]
@@ -27,10 +26,12 @@ def daemon_build(compiler: str) -> Path:
     if daemon == LOOKBACKD:
         return daemon
     build = BUILD / compiler
-    if not (build / "build.ninja").exists():
-        options = [f"-Dbpf_compiler={compiler}", "-Dbuildtype=plain", "-Dtests=false"]
-        subprocess.run(["meson", "setup", *options, build, ROOT], check=True)
-    subprocess.run(["ninja", "-C", build, "daemon/lookbackd"], check=True)
-    shutil.copy(BUILD / "daemon/indexer/lookback-indexer", build / "daemon/indexer")
+    with locked(build):
+        if not (build / "build.ninja").exists():
+            options = [f"-Dbpf_compiler={compiler}", "-Dbuildtype=plain", "-Dtests=false"]
+            subprocess.run(["meson", "setup", *options, build, ROOT], check=True)
+        subprocess.run(["ninja", "-C", build, "daemon/lookbackd"], check=True)
+        if not (link := build / INDEXER.relative_to(BUILD)).exists():
+            link.symlink_to(INDEXER)
     assert built_by(build, compiler)
     return daemon

@@ -32,7 +32,9 @@ while True:
         render_invoice([{"price": "9.99", "count": count} for count in range(50)])
     time.sleep(0.1)
 """
-COMPILE = "while :; do gcc -O2 -D_GNU_SOURCE -Idaemon/lib -S -o /dev/null daemon/lib/base/units.c; done"
+COMPILE = (
+    "while :; do gcc -O2 -D_GNU_SOURCE -Idaemon/lib -S -o /dev/null daemon/lib/base/units.c; done"
+)
 
 
 def incident_stage(recorder: Recorder) -> None:

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -24,15 +25,21 @@ hide_system_debug_files()
 Word = str | Path
 
 EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
-# An emulated machine, and a sanitized daemon, take many times as long over everything.
+# Only against hangs. An emulator runs the same code about 30 times as slowly.
 PATIENCE_S = 180 if EMULATED else 60
+# For tests that want many samples soon. An emulated processor could do nothing else at 997 Hz.
+HZ = 99 if EMULATED else 997
+SAMPLE_US = 1e6 / HZ
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+    """Pauses for as long as the last try took, to leave the CPU to what is awaited."""
+    began = tried = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.05)
+        now = time.monotonic()
+        assert now < began + PATIENCE_S, f"gave up waiting until {what}"
+        time.sleep(min(max(now - tried, 0.05), 1))
+        tried = time.monotonic()
 
 
 def cgroup_mount() -> Path:
@@ -111,6 +118,11 @@ class Recorder:
 
     def start(self) -> None:
         """Returns once it is recording."""
+        if EMULATED and not self.state_dir.exists():
+            # Each daemon there would index the same 50 libraries, so they share one cache.
+            (cache := self.folder.with_name("lookback-cache")).mkdir(exist_ok=True)
+            self.state_dir.mkdir()
+            (self.state_dir / "cache").symlink_to(cache)
         with open(self.folder / "log", "a") as log:
             process = self.process = subprocess.Popen(self.command, stderr=log)
 
@@ -136,27 +148,32 @@ class Recorder:
 
     def query(self, command: str, *words: Word) -> str:
         """The output of a lookback command that must succeed."""
-        deadline = time.monotonic() + PATIENCE_S
         result = self.ask(command, *words)
-        # The client's own patience suits a real processor.
-        while EMULATED and ": no answer in " in result.stderr and time.monotonic() < deadline:
-            result = self.ask(command, *words)
         assert result.returncode == 0, f"{result.stderr}\n{self.log}"
         return result.stdout
 
     def status(self) -> Any:
         return json.loads(self.query("status", "--json"))
 
+    def poll(self) -> Any:
+        """The status straight from the socket, which costs far less than starting the client."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.socket))
+            connection.settimeout(PATIENCE_S)
+            connection.sendall(b'{"version":1,"request":"status"}\n')
+            with connection.makefile("rb") as replies:
+                return json.loads(replies.readline())["status"]
+
     def settle(self) -> None:
         """Returns once the files seen so far have been indexed."""
         self.query("folded", "--last=1s")
-        wait_until(lambda: not self.status()["files"]["pending"], "no file is pending")
+        wait_until(lambda: not self.poll()["files"]["pending"], "no file is pending")
 
     def await_window_end(self) -> float:
         """Returns once all up to now is stored, with the time from which on nothing is yet."""
         now_ns = time.time_ns()
-        wait_until(lambda: self.status()["store"]["end_ns"] > now_ns, "the window has ended")
-        return float(self.status()["store"]["end_ns"] / 1e9)
+        wait_until(lambda: self.poll()["store"]["end_ns"] > now_ns, "the window has ended")
+        return float(self.poll()["store"]["end_ns"] / 1e9)
 
     def folded(self, *words: Word) -> dict[str, int]:
         """Weights by stack, over the whole run unless the words give a range."""

@@ -40,7 +40,7 @@ def await_windows(recorder: Recorder, count: int = 2) -> None:
     """Until so many more are on disk. Two take in everything up to now, if none is waiting."""
 
     def written() -> int:
-        return int(recorder.status()["store"]["windows_written"])
+        return int(recorder.poll()["store"]["windows_written"])
 
     goal = written() + count
     wait_until(lambda: written() >= goal, f"{count} more windows are written")

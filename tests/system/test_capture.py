@@ -8,20 +8,11 @@ import time
 
 import pytest
 from paths import PROGRAMS, ROOT
-from recorder import EMULATED, Recorder, wait_until
+from recorder import EMULATED, HZ, SAMPLE_US, Recorder, wait_until
 from weights import own_answer, sampling_error, weight, whole_share
 from witness import await_windows
 
-# An emulated processor could do nothing else at the higher rate.
-HZ = 99 if EMULATED else 997
-SAMPLE_US = 1e6 / HZ
 MAIN = ";_start;__libc_start_main;[^;]*;"
-
-
-@pytest.fixture(scope="module")
-def recorder():
-    with Recorder(window="1s", frequency=HZ) as started:
-        yield started
 
 
 def run_seen(recorder, command, first):
@@ -128,7 +119,8 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
         stack = rf"^napper{MAIN}Py_BytesMain;.*clock_nanosleep;.*schedule_\[k\];\[wait:sleep\]$"
         wait_until(lambda: weight(recorder.folded("--kind=offcpu"), stack), "it has its stack")
         if EMULATED:
-            # Indexing can outlast a window there, so start afresh with nothing but the indexes.
+            # An emulator needs a second for each of the host's files, so the first windows end
+            # without names. Start afresh with nothing but the indexes.
             recorder.stop()
             for folder in "profiles", "counters":
                 shutil.rmtree(recorder.state_dir / folder)

@@ -6,13 +6,11 @@ import subprocess
 import pytest
 from compilers import COMPILERS, daemon_build, daemon_path
 from paths import LOOKBACKD, ROOT
-from recorder import EMULATED, Recorder
+from recorder import EMULATED, HZ, SAMPLE_US, Recorder
 from weights import sampling_error, weight, whole_share
 
 pytestmark = pytest.mark.slow
 
-HZ = 99 if EMULATED else 997
-SAMPLE_US = 1e6 / HZ
 XZ = "head -c {} /usr/bin/python3 | xz >/dev/null"
 PYTHON = "import json\ndef encode():\n for i in range(100000): json.dumps({'a': [i] * 9})\nencode()"
 GCC = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon/lib -c {ROOT}/daemon/lib/base/table.c -o /dev/null"

@@ -7,7 +7,7 @@ import sys
 import pytest
 from binaries import compile_to
 from paths import PROGRAMS
-from recorder import EMULATED, Recorder, wait_until
+from recorder import wait_until
 from weights import weight
 
 # Copies a program to an overlay in a mount namespace of its own, and runs it there.
@@ -15,12 +15,6 @@ ON_OVERLAY = """mount -t tmpfs none "$0" && cd "$0" && mkdir -p lower/bin empty 
     cp "$1" lower/bin/program && mount -t overlay overlay -o lowerdir=empty:lower merged &&
     shift && exec merged/bin/program "$@"
 """
-
-
-@pytest.fixture(scope="module")
-def recorder():
-    with Recorder(window="1s", frequency=99 if EMULATED else 997) as started:
-        yield started
 
 
 def on_overlay(folder, command):

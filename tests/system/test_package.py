@@ -1,4 +1,4 @@
-"""What `./dev deb` and `meson install` deliver. tests/vm runs the package under systemd."""
+"""What `meson install` delivers. tests/vm has the tests of the Debian package."""
 
 import contextlib
 import re
@@ -11,19 +11,6 @@ from recorder import Recorder, wait_until
 pytestmark = pytest.mark.unsanitized
 
 COMPLETION = ROOT / "client/completion"
-PACKAGED = [
-    "etc/lookback.conf",
-    "lib/systemd/system/lookbackd.service",
-    "usr/bin/lookback",
-    "usr/sbin/lookbackd",
-    "usr/libexec/lookback/lookback-indexer",
-    "usr/lib/sysusers.d/lookback.conf",
-    "usr/share/bash-completion/completions/lookback",
-    "usr/share/bash-completion/completions/lookbackd",
-    "usr/share/man/man1/lookback.1.gz",
-    "usr/share/man/man8/lookbackd.8.gz",
-    "usr/share/zsh/vendor-completions/_lookback",
-]
 
 
 def output(*command, **options):
@@ -97,11 +84,3 @@ def test_systemd_rates_the_unit_ok_or_better():
     unit = BUILD / "systemd/lookbackd.service"
     rating = output("systemd-analyze", "security", "--offline=true", unit)
     assert re.search(r"Overall exposure level .* (OK|SAFE|PERFECT)", rating), rating
-
-
-@pytest.mark.slow
-def test_package_is_complete_and_lintian_finds_no_error(package):
-    listing = output("dpkg-deb", "--contents", package)
-    assert [path for path in PACKAGED if f" ./{path}\n" not in listing] == []
-    assert output("dpkg-deb", "--info", package, "conffiles") == "/etc/lookback.conf\n"
-    subprocess.run(["lintian", "--allow-root", "--fail-on", "error", package], check=True)

@@ -6,11 +6,9 @@ import subprocess
 
 import pytest
 from paths import LOOKBACKD, PROGRAMS
-from recorder import EMULATED, Recorder
+from recorder import EMULATED, HZ, SAMPLE_US, Recorder
 from weights import own_answer, sampling_error, weight
 
-HZ = 99 if EMULATED else 997
-SAMPLE_US = 1e6 / HZ
 UNIT = "app.slice/web.service"
 
 

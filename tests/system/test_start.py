@@ -117,12 +117,6 @@ def test_bad_usage_exits_with_2():
     assert result.returncode == 2 and '--window "10"' in result.stderr
 
 
-@pytest.fixture(scope="module")
-def running():
-    with Recorder() as recorder:
-        yield recorder
-
-
 def test_it_starts_with_more_descriptors_than_the_soft_limit_allows(unstarted):
     """As on hundreds of CPUs with the usual limit of 1024."""
     unstarted.program = ["prlimit", "--nofile=16:", LOOKBACKD]
@@ -132,9 +126,9 @@ def test_it_starts_with_more_descriptors_than_the_soft_limit_allows(unstarted):
 
 
 @pytest.mark.in_guests
-def test_every_thread_gives_up_the_capabilities_it_does_not_need(running):
+def test_every_thread_gives_up_the_capabilities_it_does_not_need(recorder):
     paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-    for task in Path(f"/proc/{running.pid}/task").iterdir():
+    for task in Path(f"/proc/{recorder.pid}/task").iterdir():
         status = (task / "status").read_text()
         permitted = int(re.search(r"CapPrm:\s*(\w+)", status)[1], 16)
         assert permitted >> CAP_BPF & 1 and not permitted >> CAP_SYS_MODULE & 1
@@ -142,18 +136,18 @@ def test_every_thread_gives_up_the_capabilities_it_does_not_need(running):
         assert "NoNewPrivs:\t1" in status
 
 
+@pytest.mark.figures
 @pytest.mark.unsanitized
 @pytest.mark.in_guests
-def test_every_program_is_under_half_the_verifiers_limit(running, capsys):
+def test_every_program_is_under_half_the_verifiers_limit(recorder):
     counts = {}
-    for info in Path(f"/proc/{running.pid}/fdinfo").iterdir():
+    for info in Path(f"/proc/{recorder.pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
             if found := re.search(
                 r"prog_id:\t(\d+).*verified_insns:\t(\d+)", info.read_text(), re.S
             ):
                 listing = run("bpftool", "prog", "show", "id", found[1]).stdout
                 counts[re.search(r" name (\S+)", listing)[1]] = int(found[2])
-    with capsys.disabled():
-        table("Verifier", ["program", "instructions"], sorted(counts.items()))
+    table("Verifier", ["program", "instructions"], sorted(counts.items()))
     assert len(counts) >= 4
     assert max(counts.values()) <= VERIFIER_LIMIT / 2

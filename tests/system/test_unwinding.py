@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 from binaries import compile_to
 from paths import PROGRAMS
-from recorder import Recorder, wait_until
+from recorder import HZ, SAMPLE_US, Recorder, wait_until
 from weights import weight, whole_share
 
-HZ = 997
-SAMPLE_US = 1e6 / HZ
 RUN_MS = 120
 
 GLIBC = ["-DHAS_LOADER", "-pthread"]
@@ -43,12 +41,6 @@ INSIDE = {
     "in_loader": r";dlopen;.*\[ld-linux",
 }
 SLEEPING = "in_handler", "on_other_stack", "in_realigned", "in_mixed", "in_depth"
-
-
-@pytest.fixture(scope="module")
-def recorder():
-    with Recorder(window="1s", frequency=HZ) as started:
-        yield started
 
 
 @pytest.fixture(

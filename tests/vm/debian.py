@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from vm.kernels import cached
+from vm.kernels import apt_update, cached
 
 SYSTEM_PACKAGES = ["systemd", "systemd-sysv", "dbus", "procps", "python3-pytest", "xz-utils"]
 
@@ -29,7 +29,7 @@ def system_image(package: Path) -> Path:
 
     def bootstrap(folder: Path) -> None:
         root = folder / "root"
-        subprocess.run(["apt-get", "-qq", "update"])
+        apt_update()
         options = ["--quiet", "--variant=essential", f"--include={names}"]
         subprocess.run(["mmdebstrap", *options, "bookworm", root, *apt_sources()], check=True)
         subprocess.run(["mkfs.ext4", "-q", "-d", root, folder / "disk", "2G"], check=True)

@@ -17,11 +17,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Iterable
 
+from paths import INDEXER, LOOKBACK, LOOKBACKD
 from vm.kernels import METAPACKAGES, Kernel, kernel_fetch
 
 HERE = Path(__file__).parent
+PYTHON_PACKAGES = Path("/usr/lib/python3/dist-packages")
 MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "overlay", "crc32c_generic", "ext4"]
 PASSED_VARIABLES = re.compile(r"LOOKBACK_\w+|PYTHON\w+|CI")
+PYTEST = (
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q --tb=short --durations=5"
+    " -p no:cacheprovider"
+)
 STATUS_LINE = re.compile(r"(.*)guest-exit-status=(\d+)\n")
 # A soft lock-up is left out: under emulation it means that the host was busy.
 KERNEL_FAULT = re.compile(r"BUG: (?!soft lockup)|WARNING: CPU|Oops|Kernel panic")
@@ -68,8 +74,22 @@ def initramfs_write(work: Path, kernel: Kernel, script: str, files: Iterable[Pat
     return work / "initrd"
 
 
+def busiest_files() -> set[Path]:
+    """What nearly every test opens, with the links on the way. Over 9p, each opening and each link
+    that is followed costs a request to the host, whatever is cached."""
+    programs = [Path("/usr/bin/python3"), Path("/usr/bin/sh"), LOOKBACK, LOOKBACKD, INDEXER]
+    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    files = {Path("/lib"), Path("/lib64"), Path("/bin"), Path("/etc/ld.so.cache")}
+    for path in *programs[:2], *map(Path, re.findall(r"(/\S+) \(0x", listing)):
+        files |= {path.parent.resolve() / path.name, path.resolve()}
+    return files | {*Path("/usr/lib").glob("python3.*"), *PYTHON_PACKAGES.glob("*pytest*")}
+
+
 def host_root_options(work: Path) -> list[str]:
-    subprocess.run(["mkfs.ext4", "-q", work / "disk", "4G"], check=True, stdout=subprocess.DEVNULL)
+    (upper := work / "tree/upper").mkdir(parents=True)
+    subprocess.run(["cp", "-a", "--parents", *busiest_files(), upper], cwd="/", check=True)
+    mkfs: list[str | Path] = ["mkfs.ext4", "-q", "-d", upper.parent, work / "disk", "4G"]
+    subprocess.run(mkfs, check=True, stdout=subprocess.DEVNULL)
     return [
         *("-drive", f"file={work}/disk,format=raw,if=virtio,cache=unsafe"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),

@@ -20,10 +20,10 @@ if grep -qw guest.systemd /proc/cmdline; then
     exec switch_root /root /lib/systemd/systemd --unit=job.service
 fi
 
-# The host's files, with changes kept on the empty disk, which also gives tests a real /scratch.
+# The host's files, with changes kept on the disk, which also gives tests a real /scratch.
 mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=262144 host /host
 mount -t ext4 /dev/vda /disk
-mkdir -m 755 /disk/upper /disk/work
+mkdir -m 755 /disk/work
 mkdir -m 1777 /disk/scratch
 mount -t overlay -o lowerdir=/host,upperdir=/disk/upper,workdir=/disk/work overlay /root
 mkdir -p /root/scratch

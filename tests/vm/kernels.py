@@ -1,6 +1,5 @@
 """Debian's kernels, downloaded once and unpacked into the cache."""
 
-import fcntl
 import lzma
 import re
 import shutil
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-from paths import CACHE
+from paths import CACHE, locked
 
 METAPACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 
@@ -17,15 +16,18 @@ METAPACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 def cached(name: str, make: Callable[[Path], None]) -> Path:
     """The cache's folder of that name. `make` fills it the first time, and may be interrupted."""
     folder, partial = CACHE / name, CACHE / f"{name}.partial"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder):
         if not folder.exists():
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             make(partial)
             partial.rename(folder)
     return folder
+
+
+def apt_update() -> None:
+    with locked(CACHE / "apt"):
+        subprocess.run(["apt-get", "-qq", "update"])
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Kernel:
 
 def kernel_fetch(version: str) -> Kernel:
     def unpack(folder: Path) -> None:
-        subprocess.run(["apt-get", "-qq", "update"])
+        apt_update()
         depends = subprocess.check_output(
             ["apt-cache", "depends", METAPACKAGES[version]], text=True
         )

@@ -9,7 +9,7 @@ from recorder import Recorder
 from weights import own_answer, weight, whole_share
 from witness import SANITIZED, await_windows, memory_bytes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 # With nine tenths of two CPUs, the wanderer has as many samples as 64 would take. One CPU will not
 # do: a sample of this depth can outlast so short a period, and the kernel then skips the next.

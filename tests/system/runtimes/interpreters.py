@@ -6,13 +6,10 @@ import subprocess
 import pytest
 from conda import conda_program
 from paths import ROOT
-from recorder import EMULATED
+from recorder import SAMPLE_US
 from weights import sampling_error, weight
 
 SOURCES = ROOT / "tests/programs/runtimes"
-# An emulated processor could do nothing else at the higher rate.
-HZ = 99 if EMULATED else 997
-SAMPLE_US = 1e6 / HZ
 
 
 def from_conda(package, name):

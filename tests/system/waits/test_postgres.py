@@ -4,9 +4,9 @@ import contextlib
 import subprocess
 
 import pytest
-from recorder import wait_until
+from recorder import HZ, Recorder, wait_until
 from servers import Postgres
-from watching import ask, detailed_recorder
+from watching import ask
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,9 @@ UPDATE = "update accounts set balance = balance + 1 where id = 1"
 @pytest.fixture(scope="module")
 def incident():
     """The recorder once it is over, the range, and the pids of the holder and the waiters."""
-    with detailed_recorder() as recorder, contextlib.closing(Postgres(recorder.cgroup)) as server:
+    with Recorder(window="1s", frequency=HZ) as recorder, contextlib.closing(
+        Postgres(recorder.cgroup)
+    ) as server:
 
         def psql(*statements):
             commands = [f"--command={statement}" for statement in statements]

@@ -5,7 +5,7 @@ import sys
 import pytest
 from binaries import compile_to
 from paths import PROGRAMS, ROOT
-from watching import ask, detailed_recorder, groups_at_rest, names, start_ready
+from watching import ask, groups_at_rest, names, start_ready
 from weights import weight
 
 WAITERS = {
@@ -34,12 +34,6 @@ threads = [threading.Thread(target=spin) for _ in range(2)]
 for thread in threads: thread.start()
 print(threads[0].native_id)
 """
-
-
-@pytest.fixture(scope="module")
-def recorder():
-    with detailed_recorder() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

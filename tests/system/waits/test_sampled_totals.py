@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from paths import PROGRAMS
 from recorder import EMULATED, Recorder
-from watching import ask
+from watching import FIRST, ask
 from weights import SIGMAS, own_answer, weight
 
 pytestmark = pytest.mark.in_guests
@@ -23,11 +23,11 @@ def recorder():
         yield started
 
 
-def run_seen(recorder, program, first, words):
+def run_seen(recorder, program, first, words, prefix=()):
     """Gives the pid and the answer of a run whose files an earlier one has made known."""
     recorder.cgroup.run([PROGRAMS / program, *map(str, first)])
     recorder.settle()
-    command = [PROGRAMS / program, *map(str, words)]
+    command = [*prefix, PROGRAMS / program, *map(str, words)]
     process = recorder.cgroup.start(command, stdout=subprocess.PIPE, text=True)
     return str(process.pid), own_answer(process.communicate()[0])
 
@@ -47,6 +47,7 @@ def stolen_us():
 
 
 def test_brief_threads_whose_thresholds_rise(recorder):
+    # An emulator cannot keep up with as many wake-ups. The bound follows from their number.
     threads, rounds = (4, 8) if EMULATED else (50, 16)
     before = stolen_us()
     pid, truth = run_seen(recorder, "pollers", [2, 100, 1], [threads, 500, rounds])
@@ -58,7 +59,8 @@ def test_brief_threads_whose_thresholds_rise(recorder):
 
 
 def test_stall_among_short_waits_is_exact(recorder):
-    pid, truth = run_seen(recorder, "stall", [2000], [20_000 if EMULATED else 300_000])
+    # Fewer in an emulator, where each switch takes many times as long.
+    pid, truth = run_seen(recorder, "stall", [2000], [20_000 if EMULATED else 300_000], FIRST)
     stacks = recorder.folded("--kind=offcpu", "--tid", pid)
     stalled = weight(stacks, ";main;slow_call;call;")
     assert stalled == pytest.approx(truth["slow_call"] / 1000, rel=0.02), stacks
@@ -67,6 +69,7 @@ def test_stall_among_short_waits_is_exact(recorder):
     assert recorded == pytest.approx(short_us, abs=estimate_error_us(short_us))
 
 
+@pytest.mark.alone
 def test_the_time_to_wake_an_idle_cpu_is_not_time_on_the_run_queue(recorder):
     before = stolen_us()
     _, truth = run_seen(recorder, "rally", [100], [3000])

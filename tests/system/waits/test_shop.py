@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import EMULATED
-from watching import FIRST, ask, detailed_recorder, names, record_for, start_ready
+from recorder import EMULATED, HZ, Recorder
+from watching import FIRST, ask, names, record_for, start_ready
 from weights import weight
 
 pytestmark = pytest.mark.in_guests
@@ -20,8 +20,8 @@ THREADS = 35
 
 @pytest.fixture(scope="module")
 def recorder():
-    recorder = detailed_recorder()
-    # /tmp may be in memory.
+    recorder = Recorder(window="1s", frequency=HZ)
+    # A host's /tmp may be in memory. A guest's $TMPDIR is on its disk.
     with tempfile.NamedTemporaryFile(dir=None if EMULATED else "/var/tmp") as journal:
         start_ready(
             recorder, [*FIRST, "unshare", "-pf", "--mount-proc", PROGRAMS / "shop", journal.name]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import EMULATED, Recorder, cgroup_mount
-from watching import FIRST, HZ, SAMPLE_US, THRESHOLD_US, ask, names, record_for
+from recorder import EMULATED, HZ, SAMPLE_US, Recorder, cgroup_mount
+from watching import FIRST, THRESHOLD_US, ask, names, record_for
 from weights import sampling_error, weight
 
 pytestmark = pytest.mark.in_guests
@@ -158,6 +158,7 @@ def limited(recorder):
 
 @pytest.mark.may_skip
 def test_over_its_quota_a_cgroup_is_throttled_and_no_neighbour_is_blamed(recorder, limited):
+    # An emulator stands still while its host is busy, and one such pause must not decide this.
     during = record_for(recorder, 6 if EMULATED else 2)
     answer = ask(recorder, "why", "--comm=sha1sum", *during)
     wait = answer["waits"][0]

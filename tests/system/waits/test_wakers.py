@@ -7,7 +7,7 @@ import sys
 import pytest
 from paths import PROGRAMS
 from recorder import EMULATED, wait_until
-from watching import FIRST, ask, detailed_recorder, names, record_for
+from watching import FIRST, ask, names, record_for
 from weights import weight
 
 pytestmark = pytest.mark.in_guests
@@ -18,12 +18,6 @@ for _ in range(3): os.fork()
 open("/proc/self/comm", "w").write("nappers")
 for _ in range(60): time.sleep(0.011)
 """
-
-
-@pytest.fixture(scope="module")
-def recorder():
-    with detailed_recorder() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -1,21 +1,14 @@
-"""A recorder and ways to ask it, for the tests of waits."""
+"""Ways to ask a recorder, for the tests of waits."""
 
 import json
 import subprocess
 import time
 
-from recorder import EMULATED, Recorder, wait_until
+from recorder import wait_until
 
-# An emulated processor could do nothing else at the higher rate.
-HZ = 99 if EMULATED else 997
-SAMPLE_US = 1e6 / HZ
 THRESHOLD_US = 10_000
 # Ahead of whatever else this machine runs, so that a workload waits only where it means to.
 FIRST = ["nice", "-n", "-20"]
-
-
-def detailed_recorder():
-    return Recorder(window="1s", frequency=HZ)
 
 
 def start_ready(recorder, command):

@@ -96,6 +96,21 @@ def set_online(cpu, online):
     Path(f"/sys/devices/system/cpu/cpu{cpu}/online").write_text(str(int(online)))
 
 
+def test_hidden_kernel_addresses_cost_no_names():
+    """It comes first, since two daemons at once would slow the emulator."""
+    restrict = Path("/proc/sys/kernel/kptr_restrict")
+    restrict.write_text("2")
+    try:
+        with Recorder(window="2s") as recorder:
+            python(recorder, "first", NAP)
+            recorder.settle()
+            stacks = assert_spinner_recorded(recorder, "hidden")
+            assert weight_s(stacks, r";do_syscall_64_\[k\];") > 0
+            assert "warning" not in recorder.log
+    finally:
+        restrict.write_text("0")
+
+
 @pytest.fixture(scope="module")
 def recorder():
     set_online(1, False)
@@ -195,17 +210,3 @@ def test_recording_goes_on_while_memory_is_short(recorder):
     assert not recorder.status()["store"]["gaps"]
     assert_spinner_recorded(recorder, "survivor")
     assert_napper_recorded(recorder, "rested")
-
-
-def test_hidden_kernel_addresses_cost_no_names():
-    restrict = Path("/proc/sys/kernel/kptr_restrict")
-    restrict.write_text("2")
-    try:
-        with Recorder(window="2s") as recorder:
-            python(recorder, "first", NAP)
-            recorder.settle()
-            stacks = assert_spinner_recorded(recorder, "hidden")
-            assert weight_s(stacks, r";do_syscall_64_\[k\];") > 0
-            assert "warning" not in recorder.log
-    finally:
-        restrict.write_text("0")

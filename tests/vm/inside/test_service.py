@@ -96,10 +96,12 @@ def assert_whole_once_indexed(selection):
 
 
 @pytest.fixture(autouse=True)
-def journal():
+def journal(request):
     """pytest shows this beside a failure."""
+    failed = request.session.testsfailed
     yield
-    print(sh("journalctl --no-pager -n 25 -o cat -u lookbackd"))
+    if request.session.testsfailed > failed:
+        print(sh("journalctl --no-pager -n 25 -o cat -u lookbackd"))
 
 
 @pytest.fixture(scope="module")
