@@ -31,7 +31,7 @@ INLINE struct walk *request_walk(__u64 task_address, __u64 tid) {
     walk->stack.depth = 0;
     registers_assume_64_bit(&walk->saved);
     walk->search.file.prefetch = false;
-    walk->from_snapshot = task_address != bpf_get_current_task();
+    walk->from_copy = task_address != bpf_get_current_task();
     return walk->mm ? walk : NULL;
 }
 
@@ -108,33 +108,33 @@ INLINE __u32 mutex_owner(struct walk *walk) {
 
 /* Only what lies in a mapping may be read: a read below a stack would make the stack grow. */
 static long check_wanted_page(__u32 step, struct walk **walk) {
-    struct snapshot *snapshot = snapshot_get();
-    __u64 index = snapshot ? snapshot->pages_copied + step : NEVER;
+    struct memory_copy *copy = memory_copy_get();
+    __u64 index = copy ? copy->pages_copied + step : NEVER;
     OPAQUE(index);
-    if (!snapshot || index >= SNAPSHOT_PAGES)
+    if (!copy || index >= MEMORY_COPY_PAGES)
         return 1;
-    if (!vma_find(*walk, snapshot->addresses[index], &(*walk)->mapping))
-        snapshot->addresses[index] |= SNAPSHOT_UNREADABLE;
+    if (!vma_find(*walk, copy->addresses[index], &(*walk)->mapping))
+        copy->addresses[index] |= MEMORY_COPY_UNREADABLE;
     return 0;
 }
 
-/* Walk a sleeper's stack in the snapshot. Unless that leaves a
+/* Walk a sleeper's stack in the copy of its memory. Unless that leaves a
  * page wanted, or the thread has run since, the result is sent as a sleeper_event. */
 SEC("raw_tp")
 int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registers,
              __u64 switches) {
-    struct snapshot *snapshot = snapshot_get();
+    struct memory_copy *copy = memory_copy_get();
     struct walk *walk = request_walk((__u64)task, tid);
-    if (!snapshot || !walk || bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers))
+    if (!copy || !walk || bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers))
         return 0;
 
     walk_run(walk);
     __u32 owner = mutex_owner(walk);
-    bpf_loop(snapshot->page_count - snapshot->pages_copied, check_wanted_page, &walk, 0);
+    bpf_loop(copy->page_count - copy->pages_copied, check_wanted_page, &walk, 0);
     if (READ_FIELD(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
-        snapshot->page_count = snapshot->pages_copied;
-    else if (snapshot->page_count == snapshot->pages_copied && !stack_send(walk, walk->process))
+        copy->page_count = copy->pages_copied;
+    else if (copy->page_count == copy->pages_copied && !stack_send(walk, walk->process))
         sleeper_send(tid, switches, walk->stack.hash, owner, walk->stack.end);
     return 0;
 }

@@ -131,7 +131,7 @@ INLINE bool python_describe(struct walk *walk, __u64 code) {
     python->code_id = 0;
     code_begin(walk);
     code_add(walk, first_line);
-    /* Both are tried, so that a sleeper's snapshot is asked for both at once. */
+    /* Both are tried, so that both pages of a sleeper are asked for at once. */
     bool named = python_add_string(walk, name);
     if (python_add_string(walk, file) && named) {
         python_add_lines(walk, lines);

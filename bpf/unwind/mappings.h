@@ -78,7 +78,7 @@ INLINE bool vma_find(struct walk *walk, __u64 address, struct mapping *ret) {
     if (!controls.distrust_maple_walk) {
         if (!maple_find(walk, address))
             return false;
-    } else if (walk->stack.depth || walk->from_snapshot || vma_find_by_helper(walk, address)) {
+    } else if (walk->stack.depth || walk->from_copy || vma_find_by_helper(walk, address)) {
         return false;
     }
     struct vm_area_struct *vma = (void *)walk->search.entry;

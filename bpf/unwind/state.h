@@ -50,7 +50,7 @@ struct walk {
     __u32 known;       /* a bit for each register that holds this frame's value */
     __u32 interrupted; /* `ip` is the next instruction to run, not a return address */
     __u32 guessed;     /* a frame pointer led here, out of code without rows */
-    __u32 from_snapshot;
+    __u32 from_copy;
     __u64 task, mm;
     __u64 process;
 

@@ -4,12 +4,11 @@ void hottest_add(struct hottest_functions *hottest_of, uint32_t owner, uint32_t 
                  uint64_t weight) {
     if (!weight)
         return;
-    while (hottest_of->of_owner.count <= owner)
-        VECTOR_PUSH(&hottest_of->of_owner, (struct hottest){0});
     uint64_t sum = table_insert(&hottest_of->weights, (uint64_t)owner << 32 | function)->number +=
         weight;
-    if (sum > hottest_of->of_owner.items[owner].weight)
-        hottest_of->of_owner.items[owner] = (struct hottest){function, sum};
+    struct hottest *hottest = VECTOR_SLOT(&hottest_of->of_owner, owner);
+    if (sum > hottest->weight)
+        *hottest = (struct hottest){function, sum};
 }
 
 struct hottest hottest_get(const struct hottest_functions *hottest_of, uint32_t owner) {

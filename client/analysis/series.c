@@ -14,7 +14,7 @@ static struct span span_of(const struct answer *answer, struct span span) {
 }
 
 struct span series_extent(const struct answer *answer) {
-    struct span extent = {INT64_MAX, INT64_MIN}, held = span_nominal(answer->snapshot->held);
+    struct span extent = {INT64_MAX, INT64_MIN}, held = span_nominal(answer->dataset->held);
     VECTOR_FOREACH(span, &answer->profile->spans) {
         extent.start_ns = MIN(extent.start_ns, span->start_ns);
         extent.end_ns = MAX(extent.end_ns, span->end_ns);
@@ -184,7 +184,7 @@ static void explain_peak(const struct series *series, const struct answer *answe
         range = (struct span){MAX(range.start_ns, answer->covered.start_ns),
                               MIN(range.end_ns, answer->covered.end_ns)};
     AUTO(profile) *profile =
-        snapshot_read(answer->snapshot, &answer->query, range, detail, &coverage);
+        dataset_read(answer->dataset, &answer->query, range, detail, &coverage);
     peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
     uint32_t rising = find_rising_group(series, answer, peak->span, &peak->group_share);
     peak->group = series->groups->list.items[rising].name;

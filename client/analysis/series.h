@@ -41,7 +41,7 @@ struct series *series_new(const struct answer *answer, int64_t step_ns);
 void series_free(struct series *series);
 DEFINE_AUTO(series)
 
-/* Find up to `count` peaks, and read what led in each from the answer's snapshot. */
+/* Find up to `count` peaks, and read what led in each from the answer's dataset. */
 void series_find_peaks(struct series *series, const struct answer *answer, size_t count);
 
 /* Whether enough of the step was recorded for its rate to mean something. */

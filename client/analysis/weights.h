@@ -22,30 +22,6 @@ struct table_entry *weights_sorted(const struct table *weights);
 uint32_t *indexes_sorted(size_t count, int (*compare)(const void *, const void *, void *),
                          void *context);
 
-/* A pointer to the vector's item for `key`. For a new key, the last argument is appended first.
- * `positions` is a table that maps each key to its item's position, counted from 1. */
-#define VECTOR_FOR_KEY(vector, positions, key, ...)                   \
-    ({                                                                \
-        struct table_entry *position_ = table_insert(positions, key); \
-        if (!position_->number) {                                     \
-            VECTOR_PUSH(vector, __VA_ARGS__);                         \
-            position_->number = (vector)->count;                      \
-        }                                                             \
-        VECTOR_AT(vector, position_->number - 1);                     \
-    })
-
-/* Keep, in order, the items for which the condition holds. `item` points at each in turn. */
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define VECTOR_RETAIN(item, vector, condition)    \
-    do {                                          \
-        size_t kept_ = 0;                         \
-        VECTOR_FOREACH(item, vector)              \
-            if (condition)                        \
-                (vector)->items[kept_++] = *item; \
-        (vector)->count = kept_;                  \
-    } while (0)
-// NOLINTEND(bugprone-macro-parentheses)
-
 /* A key that is the same in every profile, as a string's index is not. */
 static inline uint64_t text_hash(const char *text, uint64_t seed) {
     return XXH3_64bits_withSeed(text, strlen(text), seed);

@@ -122,7 +122,7 @@ static void describe_baseline(const struct answer *before, const struct answer *
     if (before->coverage.windows)
         describe_coverage("against ", &before->coverage);
     else if (before->timed)
-        describe_empty_range(before->snapshot);
+        describe_empty_range(before->dataset);
     else if (!before->total)
         log_info("nothing in %s matches the selection", against);
     if (baseline->shift_ns && baseline->shift_ns < after->asked.end_ns - after->asked.start_ns &&

@@ -13,13 +13,13 @@ static int save_run(const struct query *asked) {
     if (!output)
         return log_refusal(ERROR_USAGE, "save needs a folder to write: -o DIR");
     struct query query = QUERY_WITH(asked, .parts = PARTS_ALL);
-    AUTO(snapshot) *snapshot = NULL;
-    int error = snapshot_open(&query, DETAIL_ALL, &snapshot);
+    AUTO(dataset) *dataset = NULL;
+    int error = dataset_open(&query, DETAIL_ALL, &dataset);
     if (error < 0)
         return error;
 
     AUTO_COVERAGE coverage = {0};
-    error = reader_save(snapshot->reader, snapshot->asked.start_ns, snapshot->asked.end_ns, output,
+    error = reader_save(dataset->reader, dataset->asked.start_ns, dataset->asked.end_ns, output,
                         &coverage);
     if (error == -EBUSY)
         return log_refusal(error, "a daemon is using %s: save to another folder", output);
@@ -29,7 +29,7 @@ static int save_run(const struct query *asked) {
     if (coverage.windows)
         describe_coverage("saved ", &coverage);
     else
-        describe_empty_range(snapshot);
+        describe_empty_range(dataset);
     return 0;
 }
 

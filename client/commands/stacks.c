@@ -23,17 +23,17 @@ static int stacks_run(const struct query *asked) {
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     bool stored = query.source.dirs.count;
     int64_t recording_since_ns = 0;
-    AUTO(snapshot) *snapshot = NULL;
-    int error = stored ? snapshot_open(&query, DETAIL, &snapshot)
-                       : snapshot_open_threads(&query, &recording_since_ns, &snapshot);
+    AUTO(dataset) *dataset = NULL;
+    int error = stored ? dataset_open(&query, DETAIL, &dataset)
+                       : dataset_open_threads(&query, &recording_since_ns, &dataset);
     if (error < 0)
         return error;
 
-    int64_t time_ns = snapshot->held.end_ns;
-    struct span last = {stored ? time_ns - 1 : snapshot->held.start_ns, time_ns};
+    int64_t time_ns = dataset->held.end_ns;
+    struct span last = {stored ? time_ns - 1 : dataset->held.start_ns, time_ns};
     struct query unfiltered = QUERY_WITH(&query, .drop_filters = FILTERS_ALL);
     AUTO_COVERAGE coverage = {0};
-    AUTO(profile) *everyone = snapshot_read(snapshot, &unfiltered, last, DETAIL, &coverage);
+    AUTO(profile) *everyone = dataset_read(dataset, &unfiltered, last, DETAIL, &coverage);
     describe_skipped_files(&coverage);
     if (stored)
         profile_keep_waits_at(everyone, time_ns);

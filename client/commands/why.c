@@ -12,7 +12,7 @@ static const struct option_spec options[] = {
 /* The range of the same length just before, if the source has any of it. */
 static int load_before(const struct answer *answer, struct answer **ret) {
     struct span covered = answer->covered;
-    if (!covered.end_ns || answer->snapshot->held.start_ns >= covered.start_ns)
+    if (!covered.end_ns || answer->dataset->held.start_ns >= covered.start_ns)
         return 0;
     struct range range = {.until_ns = covered.start_ns,
                           .last_ns = covered.end_ns - covered.start_ns};

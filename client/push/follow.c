@@ -39,8 +39,7 @@ struct follower {
 
 static volatile sig_atomic_t stopping;
 
-static void stop(int signal_number) {
-    (void)signal_number;
+static void stop(UNUSED int signal_number) {
     stopping = true;
 }
 

@@ -9,8 +9,8 @@ static void bound_wait_counts(struct answer *answer) {
     struct query threads = QUERY_WITH(&answer->query, .parts = PART_COUNTERS,
                                       .drop_filters = FILTERS_STACK, .drop_debuginfo = true);
     AUTO_COVERAGE coverage = {0};
-    AUTO(profile) *counters = snapshot_read(answer->snapshot, &threads, answer->covered,
-                                            answer->detail & DETAIL_THREADS, &coverage);
+    AUTO(profile) *counters = dataset_read(answer->dataset, &threads, answer->covered,
+                                           answer->detail & DETAIL_THREADS, &coverage);
     /* Counters that cover less time than the waits do are no upper bound on them. */
     if (coverage.recorded_ns >= answer->recorded_ns && !coverage.partial_windows &&
         !coverage.skipped.count)
@@ -23,13 +23,13 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
     answer->detail = (detail & DETAIL_ALL) | grouping_detail(&query->by);
     bool counts_waits = detail & DETAIL_WAIT_COUNTS && query->parts & 1U << KIND_OFFCPU;
     struct query opened = QUERY_WITH(query, .more_parts = counts_waits ? PART_COUNTERS : 0);
-    int error = snapshot_open(&opened, answer->detail, &answer->snapshot);
+    int error = dataset_open(&opened, answer->detail, &answer->dataset);
     if (error < 0)
         return error;
-    answer->asked = answer->snapshot->asked;
+    answer->asked = answer->dataset->asked;
     answer->profile =
-        snapshot_read(answer->snapshot, query, answer->asked, answer->detail, &answer->coverage);
-    answer->timed = answer->snapshot->reader;
+        dataset_read(answer->dataset, query, answer->asked, answer->detail, &answer->coverage);
+    answer->timed = answer->dataset->reader;
     answer->covered = (struct span){answer->coverage.start_ns, answer->coverage.end_ns};
     answer->recorded_ns = answer->coverage.recorded_ns;
     VECTOR_FOREACH(sample, &answer->profile->samples)
@@ -45,7 +45,7 @@ void answer_free(struct answer *answer) {
         return;
     profile_free(answer->profile);
     coverage_clear(&answer->coverage);
-    snapshot_free(answer->snapshot);
+    dataset_free(answer->dataset);
     free(answer);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "client/query/snapshot.h"
+#include "client/query/dataset.h"
 #include "profile/estimates.h"
 
 struct answer {
@@ -17,7 +17,7 @@ struct answer {
     int64_t recorded_ns;      /* the time that windows cover: divide by this for a rate */
     struct coverage coverage; /* with the gaps and the skipped files */
     unsigned detail;
-    struct snapshot *snapshot; /* for further reads of the same data */
+    struct dataset *dataset; /* for further reads of the same data */
 };
 
 /* Add this to the detail for a view that shows counts of waits. They are then bounded by the

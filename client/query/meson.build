@@ -1,4 +1,4 @@
-client_sources += files('answer.c', 'query.c', 'snapshot.c')
+client_sources += files('answer.c', 'dataset.c', 'query.c')
 
 # Apart, for the tests of the store.
 reader = declare_dependency(

@@ -7,7 +7,7 @@
 
 /* With more, the second stage holds them up. */
 #define HELPERS_MAX 3
-#define TASKS_A_HELPER_MIN 16
+#define JOBS_A_HELPER_MIN 16
 
 struct pipeline {
     size_t jobs;
@@ -52,7 +52,7 @@ void pipeline_run(size_t jobs, pipeline_stage prepare, pipeline_stage finish, vo
                                 .changed = PTHREAD_COND_INITIALIZER};
     cpu_set_t cpus;
     size_t spare = sched_getaffinity(0, sizeof(cpus), &cpus) ? HELPERS_MAX : CPU_COUNT(&cpus) - 1;
-    size_t wanted = MIN(MIN(spare, HELPERS_MAX), jobs / TASKS_A_HELPER_MIN), started = 0;
+    size_t wanted = MIN(MIN(spare, HELPERS_MAX), jobs / JOBS_A_HELPER_MIN), started = 0;
     pthread_t helpers[HELPERS_MAX];
     while (started < wanted && pthread_create(&helpers[started], NULL, help, &pipeline) == 0)
         started++;

@@ -3,8 +3,6 @@
 #include "base/units.h"
 #include "profile/merge.h"
 
-#include <errno.h>
-
 /* The least time between windows that is a gap: between a run's consecutive windows, which only a
  * step of the clock or a suspend can part, and between any others. */
 #define GAP_IN_RUN_NS NS_PER_S
@@ -116,14 +114,9 @@ static bool take_span(struct planner *planner, const struct window *windows, siz
             return false;
         chosen = chosen || table_find(&planner->chosen, window_key(&windows[i]));
     }
-    for (size_t i = 0; chosen && i < count; i++) {
-        struct table_entry *found = table_insert(&planner->found, window_key(&windows[i]));
-        if (!found->number) {
-            VECTOR_PUSH(&plan->windows, windows[i]);
-            found->number = plan->windows.count;
-        }
-        plan->windows.items[found->number - 1].parts |= 1U << part;
-    }
+    for (size_t i = 0; chosen && i < count; i++)
+        VECTOR_FOR_KEY(&plan->windows, &planner->found, window_key(&windows[i]), windows[i])
+            ->parts |= 1U << part;
     return chosen;
 }
 

@@ -4,11 +4,9 @@
 #include "format/disk.h"
 #include "format/encode.h"
 
-#include <errno.h>
-
 #define COPY_BYTES (1 << 20)
 
-/* These set the stored's error if it is at fault. */
+/* These two set the input file's error if that file is at fault. */
 static int copy_whole(struct stored_file *stored, int fd) {
     const struct file *file = stored->file;
     AUTO_FREE uint8_t *bytes = xreallocarray(NULL, MIN(file->size, COPY_BYTES), 1);

@@ -54,10 +54,10 @@ void describe_coverage(const char *prefix, const struct coverage *coverage) {
     log_info("%s%s", prefix, line.text);
 }
 
-void describe_empty_range(const struct snapshot *snapshot) {
-    if (snapshot->held.end_ns)
-        log_info("nothing was recorded from %s; the store holds %s",
-                 span_text(snapshot->asked).text, span_text(snapshot->held).text);
+void describe_empty_range(const struct dataset *dataset) {
+    if (dataset->held.end_ns)
+        log_info("nothing was recorded from %s; the store holds %s", span_text(dataset->asked).text,
+                 span_text(dataset->held).text);
     else
         log_info("the store is empty");
 }
@@ -122,7 +122,7 @@ static void describe_empty_selection(const struct answer *answer) {
     struct query unfiltered =
         QUERY_WITH(&answer->query, .parts = answer->timed ? answer->query.parts : PARTS_ALL,
                    .drop_filters = FILTERS_ALL, .drop_debuginfo = true);
-    AUTO(profile) *profile = snapshot_read(answer->snapshot, &unfiltered, answer->asked, 0, NULL);
+    AUTO(profile) *profile = dataset_read(answer->dataset, &unfiltered, answer->asked, 0, NULL);
     AUTO_TABLE weights = {0};
     VECTOR_FOREACH(sample, &profile->samples)
         if (*sample_comm(profile, sample))
@@ -132,7 +132,7 @@ static void describe_empty_selection(const struct answer *answer) {
     if (*names.text)
         phrase_add(&line, "; the %s has %s", answer->timed ? "range" : "input", names.text);
     if (answer->timed)
-        phrase_add(&line, "; the store holds %s", span_text(answer->snapshot->held).text);
+        phrase_add(&line, "; the store holds %s", span_text(answer->dataset->held).text);
     log_info("%s%s", profile->samples.count ? "nothing matches the selection" : "no samples",
              line.text);
 }
@@ -194,7 +194,7 @@ void describe_basis(const struct answer *answer) {
     fflush(stdout);
     describe_skipped_files(&answer->coverage);
     if (answer->timed && !answer->coverage.windows) {
-        describe_empty_range(answer->snapshot);
+        describe_empty_range(answer->dataset);
         return;
     }
     if (answer->timed)

@@ -10,7 +10,7 @@ void describe_skipped_files(const struct coverage *coverage);
 /* The range and its gaps, after `prefix`. */
 void describe_coverage(const char *prefix, const struct coverage *coverage);
 /* That the range asked for has no window, and what the source does hold. */
-void describe_empty_range(const struct snapshot *snapshot);
+void describe_empty_range(const struct dataset *dataset);
 /* That no stack has the function, and the names that are like it. */
 void describe_missing_function(const struct profile *profile, const char *name);
 /* All of answer_describe() but its advice on getting better stacks. */

@@ -8,48 +8,46 @@
 #include "profile/folded.h"
 
 struct line {
-    const char *stack; /* NULL at the end */
-    size_t length;
+    struct text stack; /* empty at the end */
     uint64_t count;
 };
 
-static struct line take_line(const char **at, const char *end) {
-    if (*at == end)
-        return (struct line){0};
-    const char *stack = *at, *newline = memchr(stack, '\n', end - stack);
-    const char *space = memrchr(stack, ' ', newline - stack);
-    *at = newline + 1;
-    return (struct line){stack, space - stack, strtoull(space, NULL, 10)};
+static struct line take_line(struct text *lines) {
+    struct text line = text_take_until(lines, '\n');
+    uint64_t count = text_number(text_take_last_word(&line));
+    text_strip_end(&line, " ");
+    return (struct line){line, count};
 }
 
 struct join {
-    const char *at, *end; /* what is left of the earlier side */
+    struct text rest; /* of the earlier side */
     struct line next;
     double scale;
 };
 
-static void print_line(const struct join *join, const struct line *line, uint64_t before,
+static void print_line(const struct join *join, struct text stack, uint64_t before,
                        uint64_t after) {
-    fwrite(line->stack, 1, line->length, stdout);
+    fwrite(stack.at, 1, stack.length, stdout);
     printf(" %.0f %" PRIu64 "\n", round((double)before * join->scale), after);
 }
 
 /* Print the earlier side's stacks that come before `line`, or all for NULL, and then that one. */
 static void join_line(struct join *join, const struct line *line) {
     uint64_t before = 0;
-    for (; join->next.stack; join->next = take_line(&join->at, join->end)) {
+    for (; join->next.stack.length; join->next = take_line(&join->rest)) {
+        struct text next = join->next.stack;
         int order = !line ? -1
-                          : memcmp(join->next.stack, line->stack, MIN(join->next.length, line->length))
-                                ?: COMPARE(join->next.length, line->length);
+                          : memcmp(next.at, line->stack.at, MIN(next.length, line->stack.length))
+                                ?: COMPARE(next.length, line->stack.length);
         if (order > 0)
             break;
         if (order == 0)
             before = join->next.count;
         else
-            print_line(join, &join->next, join->next.count, 0);
+            print_line(join, next, join->next.count, 0);
     }
     if (line)
-        print_line(join, line, before, line->count);
+        print_line(join, line->stack, before, line->count);
 }
 
 static int keep_lines(void *buffer, const void *bytes, size_t size) {
@@ -58,8 +56,8 @@ static int keep_lines(void *buffer, const void *bytes, size_t size) {
 }
 
 static int join_lines(void *join, const void *bytes, size_t size) {
-    const char *at = bytes, *end = at + size;
-    for (struct line line; (line = take_line(&at, end)).stack;)
+    struct text lines = {bytes, size};
+    for (struct line line; (line = take_line(&lines)).stack.length;)
         join_line(join, &line);
     return 0;
 }
@@ -73,9 +71,9 @@ int comparison_print_folded(const struct comparison *comparison) {
     if (error < 0)
         return error;
 
-    struct join join = {.at = (char *)text.bytes, .scale = after->exposure / before->exposure};
-    join.end = join.at + text.size;
-    join.next = take_line(&join.at, join.end);
+    struct join join = {{(char *)text.bytes, text.size},
+                        .scale = after->exposure / before->exposure};
+    join.next = take_line(&join.rest);
     error = folded_write(after->answer->profile, &options, join_lines, &join);
     join_line(&join, NULL);
     return error;

@@ -55,12 +55,9 @@ static void encoder_clear(struct encoder *encoder) {
 
 static int64_t string_id(struct encoder *encoder, const char *text) {
     size_t size = strlen(text) + 1;
-    struct table_entry *known = table_insert(&encoder->string_ids, XXH3_64bits(text, size));
-    if (!known->number) {
-        VECTOR_PUSH(&encoder->strings, arena_copy(&encoder->arena, text, size));
-        known->number = encoder->strings.count;
-    }
-    return (int64_t)known->number - 1;
+    char **known = VECTOR_FOR_KEY(&encoder->strings, &encoder->string_ids, XXH3_64bits(text, size),
+                                  arena_copy(&encoder->arena, text, size));
+    return known - encoder->strings.items;
 }
 
 static int64_t name_id(struct encoder *encoder, uint32_t string) {

@@ -100,7 +100,7 @@ const char *capture_name_address(struct capture *capture, uint64_t address);
 
 /* The descriptors that a child needs for the two functions below. */
 struct capture_fds {
-    int file_key, walk_sleeper, snapshot;
+    int file_key, walk_sleeper, memory_copy;
 };
 
 struct capture_fds capture_fds(const struct capture *capture);

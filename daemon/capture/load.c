@@ -102,8 +102,8 @@ static int map_arrays(struct capture *capture) {
                         bpf_map__max_entries(programs->maps.seen) * sizeof(uint64_t),
                         &capture->seen);
     if (r >= 0)
-        r = mapped_open(bpf_map__fd(programs->maps.snapshots), 0, offsetof(struct snapshot, pages),
-                        &capture->snapshot);
+        r = mapped_open(bpf_map__fd(programs->maps.memory_copies), 0,
+                        offsetof(struct memory_copy, pages), &capture->memory_copy);
     return r < 0 ? log_errno(r, "cannot map the BPF arrays") : 0;
 }
 
@@ -218,7 +218,7 @@ void capture_free(struct capture *capture) {
     ring_buffer__free(capture->ring);
     mapped_close(&capture->cpus);
     mapped_close(&capture->seen);
-    mapped_close(&capture->snapshot);
+    mapped_close(&capture->memory_copy);
     programs__destroy(capture->programs);
     free(capture->cgroup);
     free(capture);

@@ -50,7 +50,7 @@ struct capture_fds capture_fds(const struct capture *capture) {
     return (struct capture_fds){
         .file_key = bpf_program__fd(capture->programs->progs.lb_file_key),
         .walk_sleeper = bpf_program__fd(capture->programs->progs.lb_walk_sleeper),
-        .snapshot = bpf_map__fd(capture->programs->maps.snapshots),
+        .memory_copy = bpf_map__fd(capture->programs->maps.memory_copies),
     };
 }
 
@@ -61,42 +61,42 @@ uint64_t capture_file_key(int file_key_fd, const void *address) {
 }
 
 /* The page goes through a buffer of our own: a child that was abandoned in the read must not
- * write to the snapshot of the one that took its place. */
-static void snapshot_copy_page(struct snapshot *snapshot, pid_t tid) {
-    size_t index = snapshot->pages_copied % SNAPSHOT_PAGES;
-    uint64_t address = snapshot->addresses[index];
-    uint8_t page[SNAPSHOT_PAGE_BYTES];
+ * write to the copy of the one that took its place. */
+static void copy_page(struct memory_copy *copy, pid_t tid) {
+    size_t index = copy->pages_copied % MEMORY_COPY_PAGES;
+    uint64_t address = copy->addresses[index];
+    uint8_t page[MEMORY_COPY_PAGE_BYTES];
     struct iovec local = {page, sizeof(page)}, remote = {(void *)address, sizeof(page)};
-    bool copied = !(address & SNAPSHOT_UNREADABLE) &&
+    bool copied = !(address & MEMORY_COPY_UNREADABLE) &&
                   process_vm_readv(tid, &local, 1, &remote, 1, 0) == sizeof(page);
-    snapshot->pages_copied++;
+    copy->pages_copied++;
     if (copied)
-        memcpy(snapshot->pages[index], page, sizeof(page));
-    snapshot->addresses[index] = address | (copied ? 0 : SNAPSHOT_UNREADABLE);
+        memcpy(copy->pages[index], page, sizeof(page));
+    copy->addresses[index] = address | (copied ? 0 : MEMORY_COPY_UNREADABLE);
 }
 
 int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *sleepers,
                           size_t count) {
     CLEANUP(mapped_close) struct mapped mapped = {0};
-    int r = mapped_open(fds->snapshot, 0, sizeof(struct snapshot), &mapped);
+    int r = mapped_open(fds->memory_copy, 0, sizeof(struct memory_copy), &mapped);
     if (r < 0)
         return r;
-    struct snapshot *snapshot = mapped.memory;
+    struct memory_copy *copy = mapped.memory;
     for (const struct sleeper *sleeper = sleepers; sleeper < sleepers + count; sleeper++) {
-        for (snapshot->page_count = snapshot->pages_copied = 0;;) {
+        for (copy->page_count = copy->pages_copied = 0;;) {
             request(fds->walk_sleeper, sleeper->task.address, sleeper->task.tid, sleeper->registers,
                     sleeper->switches);
-            if (snapshot->pages_copied >= snapshot->page_count)
+            if (copy->pages_copied >= copy->page_count)
                 break;
-            while (snapshot->pages_copied < snapshot->page_count)
-                snapshot_copy_page(snapshot, (pid_t)sleeper->task.tid);
+            while (copy->pages_copied < copy->page_count)
+                copy_page(copy, (pid_t)sleeper->task.tid);
         }
-        snapshot->sleepers_done++;
+        copy->sleepers_done++;
     }
     return 0;
 }
 
 size_t capture_take_sleepers_done(struct capture *capture) {
-    struct snapshot *snapshot = capture->snapshot.memory;
-    return __atomic_exchange_n(&snapshot->sleepers_done, 0, __ATOMIC_RELAXED);
+    struct memory_copy *copy = capture->memory_copy.memory;
+    return __atomic_exchange_n(&copy->sleepers_done, 0, __ATOMIC_RELAXED);
 }

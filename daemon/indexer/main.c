@@ -22,9 +22,8 @@ static int index_job(const struct binary *binary, const char *const *arguments,
 }
 
 /* identify: a struct identity. */
-static int identify_job(const struct binary *binary, const char *const *arguments,
+static int identify_job(const struct binary *binary, UNUSED const char *const *arguments,
                         struct buffer *output) {
-    (void)arguments;
     struct identity identity = {.has_code = binary->has_code};
     memcpy(identity.build_id, binary_identity(binary).text, sizeof(identity.build_id));
     buffer_append(output, &identity, sizeof(identity));
@@ -32,9 +31,8 @@ static int identify_job(const struct binary *binary, const char *const *argument
 }
 
 /* lines: see index/inline_stacks.h. */
-static int lines_job(const struct binary *binary, const char *const *arguments,
+static int lines_job(const struct binary *binary, UNUSED const char *const *arguments,
                      struct buffer *output) {
-    (void)arguments;
     AUTO_BUFFER request = {0};
     int error = io_read_all(JOB_REQUEST_FD, INDEX_BYTES_MAX, &request);
     if (error)
@@ -50,9 +48,8 @@ static int lines_job(const struct binary *binary, const char *const *arguments,
 }
 
 /* perf-map: the request (the previous answer, or empty), updated with the file's new lines. */
-static int perf_map_job(const struct binary *binary, const char *const *arguments,
+static int perf_map_job(UNUSED const struct binary *binary, UNUSED const char *const *arguments,
                         struct buffer *output) {
-    (void)binary, (void)arguments;
     AUTO_BUFFER request = {0};
     struct perf_map previous = {0};
     int error = io_read_all(JOB_REQUEST_FD, PERF_MAP_BYTES_MAX, &request);

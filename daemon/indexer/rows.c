@@ -115,11 +115,8 @@ const struct region *rows_region_from(const struct rows *rows, uint64_t address)
 }
 
 void rows_drop(struct rows *rows, bool (*is_wrong)(const struct rows *, const struct region *)) {
-    size_t kept = 0;
-    VECTOR_FOREACH(region, &rows->regions)
-        if (!is_wrong(rows, region))
-            rows->regions.items[kept++] = *region;
-    rows->regions.count = rows->committed_count = kept;
+    VECTOR_RETAIN(region, &rows->regions, !is_wrong(rows, region));
+    rows->committed_count = rows->regions.count;
 }
 
 void rows_override(struct rows *rows, uint64_t start, const struct unwind_rule *rule) {

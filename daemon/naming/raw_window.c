@@ -49,12 +49,8 @@ void raw_window_add(struct raw_window *raw, const struct raw_sample *sample) {
 }
 
 uint64_t *raw_window_counters(struct raw_window *raw, uint64_t thread) {
-    struct table_entry *entry = table_insert(&raw->counter_numbers, thread);
-    if (!entry->number) {
-        VECTOR_PUSH(&raw->counters, (struct raw_counters){.thread = thread});
-        entry->number = raw->counters.count;
-    }
-    return raw->counters.items[entry->number - 1].values;
+    struct raw_counters zeroes = {.thread = thread};
+    return VECTOR_FOR_KEY(&raw->counters, &raw->counter_numbers, thread, zeroes)->values;
 }
 
 void raw_window_note_wait_level(struct raw_window *raw, unsigned level) {

@@ -173,7 +173,7 @@ void sleepers_read(struct sleepers *sleepers, bool tables_arrived) {
         .run = read_batch,
         .ended = on_batch_ended,
         .context = sleepers,
-        .kept_fds = (int[]){fds.walk_sleeper, fds.snapshot},
+        .kept_fds = (int[]){fds.walk_sleeper, fds.memory_copy},
         .kept_count = 2,
         .deadline_ns = DEADLINE_NS,
     };

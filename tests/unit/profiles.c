@@ -72,21 +72,21 @@ void profile_add_rows(struct profile *profile, const struct row *rows, size_t co
 struct answer *answer_of(const struct profile *profile, const struct query *query, unsigned detail,
                          int first, int last) {
     struct span range = windows_span(first, last);
-    struct snapshot *snapshot = NEW(struct snapshot);
-    snapshot->profile = profile_new();
-    snapshot->held = windows_span(0, (int64_t)profile->windows.count - 1);
-    profile_merge(snapshot->profile, profile, &SELECTION_ALL);
+    struct dataset *dataset = NEW(struct dataset);
+    dataset->profile = profile_new();
+    dataset->held = windows_span(0, (int64_t)profile->windows.count - 1);
+    profile_merge(dataset->profile, profile, &SELECTION_ALL);
 
     struct answer *answer = NEW(struct answer);
     *answer = (struct answer){
         .query = *query,
-        .profile = snapshot_read(snapshot, query, range, detail, NULL),
+        .profile = dataset_read(dataset, query, range, detail, NULL),
         .timed = true,
         .asked = range,
         .covered = range,
         .recorded_ns = range.end_ns - range.start_ns,
         .detail = detail,
-        .snapshot = snapshot,
+        .dataset = dataset,
     };
     VECTOR_FOREACH(sample, &answer->profile->samples)
         answer->total += sample->total;

@@ -118,7 +118,7 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
             unsigned detail = answer->detail | DETAIL_SPANS;
             history_clear(&history);
             history =
-                history_of(snapshot_read(answer->snapshot, &everyone, range, detail, NULL), range);
+                history_of(dataset_read(answer->dataset, &everyone, range, detail, NULL), range);
         }
         builder.chain = &chains[*wait - waits];
         builder.number = *wait - waits + 1;

@@ -34,6 +34,6 @@ struct chain {
 };
 
 /* An array with a chain for each of the first `count` waits, which are the answer's. It reads all
- * threads from the answer's snapshot. `deadlocked` is a set of tids. */
+ * threads from the answer's dataset. `deadlocked` is a set of tids. */
 struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,
                             const struct table *deadlocked, struct arena *arena);

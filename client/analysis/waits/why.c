@@ -18,7 +18,7 @@ static void divide_time(struct why *why, const struct answer *answer) {
     if (query_filters(&answer->query) & FILTERS_STACK) {
         struct query threads =
             QUERY_WITH(&answer->query, .drop_filters = FILTERS_STACK, .drop_debuginfo = true);
-        whole = snapshot_read(answer->snapshot, &threads, answer->asked, DETAIL_THREADS, NULL);
+        whole = dataset_read(answer->dataset, &threads, answer->asked, DETAIL_THREADS, NULL);
     }
     const struct profile *profile = whole ?: answer->profile;
     AUTO_BREAKDOWN all = {0};
@@ -49,7 +49,7 @@ static void find_deadlocks(struct why *why, const struct answer *answer, struct 
         struct selection for_locks = {.reasons = 1U << REASON_LOCK};
         struct query all_locks = QUERY_WITH(&answer->query, .parts = 1U << KIND_OFFCPU,
                                             .drop_filters = FILTERS_ALL, .filters = &for_locks);
-        locks = snapshot_read(answer->snapshot, &all_locks, answer->asked, answer->detail, NULL);
+        locks = dataset_read(answer->dataset, &all_locks, answer->asked, answer->detail, NULL);
     }
     why->deadlocks = deadlocks_find(locks ?: answer->profile, answer->covered.end_ns, &waiters,
                                     members, &why->arena);

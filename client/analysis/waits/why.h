@@ -32,7 +32,7 @@ struct why {
 };
 
 /* `answer` has WHY_DETAIL and both kinds of time, and is borrowed. Threads that
- * are not selected are read from its snapshot. `before` is the same selection of the range before,
+ * are not selected are read from its dataset. `before` is the same selection of the range before,
  * or NULL. At most `limit` waits are explained; 0 is no limit. */
 struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit);
 void why_free(struct why *why);

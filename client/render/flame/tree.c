@@ -84,8 +84,7 @@ struct flame_tree *flame_tree_new(const struct profile *folded) {
     /* Parents come first, so each offset can become a position in place. */
     uint32_t *positions = tree->node_of_stack = sibling_offsets(folded, sizes, function_of_frame);
 
-    VECTOR_RESERVE(&tree->nodes, sizes[0]);
-    tree->nodes.count = sizes[0];
+    VECTOR_RESIZE(&tree->nodes, sizes[0]);
     tree->nodes.items[0] = (struct flame_node){.end = sizes[0]};
     for (uint32_t i = 1; i < folded->stacks.count; i++) {
         const struct stack *stack = &folded->stacks.items[i];

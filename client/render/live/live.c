@@ -150,7 +150,7 @@ static void next_order(struct live *live) {
 static void step_in_time(struct live *live, int steps) {
     struct range *range = &live->settings.query.range;
     const struct answer *answer = live->pane->answer;
-    struct span held = answer->snapshot->held;
+    struct span held = answer->dataset->held;
     int64_t end_ns = answer->asked.end_ns + steps * range->last_ns;
     if (steps < 0 && end_ns <= held.start_ns)
         return;

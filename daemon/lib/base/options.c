@@ -13,8 +13,7 @@
 /* getopt's value for an option is this plus its position, which no letter can equal. */
 #define FIRST_LONG_VALUE 256
 
-const char *option_flag(const char *text, void *target) {
-    (void)text;
+const char *option_flag(UNUSED const char *text, void *target) {
     *(bool *)target = true;
     return NULL;
 }

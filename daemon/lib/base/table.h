@@ -2,7 +2,7 @@
  * empty table. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/vector.h"
 
 struct table_entry {
     uint64_t key;
@@ -46,6 +46,18 @@ static inline void *table_pointer(const struct table *table, uint64_t key) {
     const struct table_entry *entry = table_find(table, key);
     return entry ? entry->pointer : NULL;
 }
+
+/* A pointer to the vector's item for `key`. For a new key, the last argument is appended first.
+ * `positions` is a table that maps each key to its item's position, counted from 1. */
+#define VECTOR_FOR_KEY(vector, positions, key, ...)                   \
+    ({                                                                \
+        struct table_entry *position_ = table_insert(positions, key); \
+        if (!position_->number) {                                     \
+            VECTOR_PUSH(vector, __VA_ARGS__);                         \
+            position_->number = (vector)->count;                      \
+        }                                                             \
+        VECTOR_AT(vector, position_->number - 1);                     \
+    })
 
 #define AUTO_TABLE CLEANUP(table_clear) struct table
 

@@ -27,6 +27,13 @@
         }                                                                                     \
     } while (0)
 
+/* Set the count. Items that are new have no value yet. Yields the items. */
+#define VECTOR_RESIZE(vector, size)                       \
+    ({                                                    \
+        VECTOR_RESERVE(vector, (vector)->count = (size)); \
+        (vector)->items;                                  \
+    })
+
 #define VECTOR_PUSH(vector, ...)                          \
     do {                                                  \
         typeof(*(vector)->items) pushed_ = (__VA_ARGS__); \
@@ -40,6 +47,14 @@
         size_t index_ = (index);                            \
         assert((vector)->items &&index_ < (vector)->count); \
         &(vector)->items[index_];                           \
+    })
+
+/* A pointer to an item of a vector that is used as a map. Missing items are added as zeroes. */
+#define VECTOR_SLOT(vector, index)                              \
+    ({                                                          \
+        while ((vector)->count <= (index))                      \
+            VECTOR_PUSH(vector, (typeof(*(vector)->items)){0}); \
+        &(vector)->items[index];                                \
     })
 
 /* Remove `number` items from `index` on, keeping the order of the rest. `number` is not 0. */

@@ -60,9 +60,7 @@ size_t builder_bytes(const struct builder *builder) {
 }
 
 static uint32_t note_weighted(struct builder *builder, uint32_t thread) {
-    while (builder->representatives.count <= thread)
-        VECTOR_PUSH(&builder->representatives, 0);
-    uint32_t *representative = &builder->representatives.items[thread];
+    uint32_t *representative = VECTOR_SLOT(&builder->representatives, thread);
     if (!*representative) {
         struct thread service = builder->merge.into->threads.items[thread];
         LABELS_KEEP(&service, DETAIL_SERVICES);
@@ -114,9 +112,7 @@ static size_t sum_counters(struct thread_counters *counters, size_t count) {
 }
 
 static void renumber(struct builder *builder, uint32_t *string) {
-    while (builder->string_numbers.count <= *string)
-        VECTOR_PUSH(&builder->string_numbers, 0);
-    uint32_t *number = &builder->string_numbers.items[*string];
+    uint32_t *number = VECTOR_SLOT(&builder->string_numbers, *string);
     if (*string && !*number) {
         *number = builder->strings.count;
         VECTOR_PUSH(&builder->strings, profile_string(builder->merge.into, *string));

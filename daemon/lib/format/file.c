@@ -220,10 +220,10 @@ static int read_only_block(const struct file *file, const struct shard *shard, e
 }
 
 static bool append_strings(struct profile *shard, const struct block *block) {
-    size_t first = shard->strings.count, added = block_rows(block, &string_schema);
-    VECTOR_RESERVE(&shard->strings, first + added);
-    shard->strings.count += added;
-    return block_decode_strings(block, &string_schema, shard->strings.items + first);
+    size_t first = shard->strings.count;
+    const char **strings =
+        VECTOR_RESIZE(&shard->strings, first + block_rows(block, &string_schema));
+    return block_decode_strings(block, &string_schema, strings + first);
 }
 
 static bool threads_are_valid(const struct decoder *decoder) {

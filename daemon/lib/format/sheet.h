@@ -70,9 +70,5 @@ static inline size_t block_rows(const struct block *block, const struct schema *
 }
 
 /* Replace a vector's items with a sheet's rows. */
-#define BLOCK_READ(block, schema, vector)                  \
-    ({                                                     \
-        VECTOR_RESERVE(vector, block_rows(block, schema)); \
-        (vector)->count = block_rows(block, schema);       \
-        block_decode(block, schema, (vector)->items);      \
-    })
+#define BLOCK_READ(block, schema, vector) \
+    block_decode(block, schema, VECTOR_RESIZE(vector, block_rows(block, schema)))

@@ -18,29 +18,22 @@ static uint64_t combine(uint64_t key, uint64_t value) {
     return key ^ key >> 32;
 }
 
-#define KEYS_RESIZE(vector, size)     \
-    ({                                \
-        VECTOR_RESERVE(vector, size); \
-        (vector)->count = (size);     \
-        (vector)->items;              \
-    })
-
 void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail) {
     /* A process chooses its names, so it may not know which of them collide. */
     uint64_t seed;
     memcpy(&seed, (const void *)getauxval(AT_RANDOM), sizeof(seed));
 
-    uint64_t *strings = KEYS_RESIZE(&keys->strings, source->strings.count);
+    uint64_t *strings = VECTOR_RESIZE(&keys->strings, source->strings.count);
     for (size_t i = 0; i < source->strings.count; i++) {
         const char *text = source->strings.items[i];
         strings[i] = XXH3_64bits_withSeed(text, strlen(text), seed);
     }
-    uint64_t *modules = KEYS_RESIZE(&keys->modules, source->modules.count);
+    uint64_t *modules = VECTOR_RESIZE(&keys->modules, source->modules.count);
     for (size_t i = 0; i < source->modules.count; i++) {
         const struct module *module = &source->modules.items[i];
         modules[i] = combine(combine(0, strings[module->path]), strings[module->build_id]);
     }
-    uint64_t *frames = KEYS_RESIZE(&keys->frames, source->frames.count);
+    uint64_t *frames = VECTOR_RESIZE(&keys->frames, source->frames.count);
     for (size_t i = 0; i < source->frames.count; i++) {
         const struct frame *frame = &source->frames.items[i];
         uint64_t key = combine(strings[frame->name], frame->kind << 1 | frame->nameless);
@@ -48,7 +41,7 @@ void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsi
         frames[i] =
             detail & DETAIL_ADDRESSES ? combine(combine(key, frame->address), frame->line) : key;
     }
-    uint64_t *stacks = KEYS_RESIZE(&keys->stacks, source->stacks.count);
+    uint64_t *stacks = VECTOR_RESIZE(&keys->stacks, source->stacks.count);
     stacks[0] = 0;
     for (size_t i = 1; i < source->stacks.count; i++) {
         const struct stack *stack = &source->stacks.items[i];

@@ -40,15 +40,15 @@ enum color {
 
 struct kind_info {
     unsigned parts;
-    const char *name;            /* for --kind, the protocol and JSON */
-    const char *folder;          /* in a store; NULL for a sum */
-    const char *unit, *singular; /* what its weights count; NULL if they are microseconds */
     enum color color;
+    const char *name;             /* for --kind, the protocol and JSON */
+    const char *folder;           /* in a store; NULL for a sum */
+    const char *unit, *singular;  /* what its weights count; NULL if they are microseconds */
     const char *title;            /* of a flame graph */
     const char *phrase;           /* follows an amount in `status` */
     const char *button, *tooltip; /* on the page */
-    const char *rate,
-        *short_rate; /* what its weight for each second is: in `timeline`, on the page */
+    /* What its weight for each second is: in `timeline`, and on the page. */
+    const char *rate, *short_rate;
     /* The sample types of its weights and, if they are worth showing, of its counts. Pyroscope
      * takes any type with "cpu" in its name for CPU time, and refuses hyphens. */
     const char *pprof_type, *pprof_count_type;

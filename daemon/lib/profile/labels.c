@@ -50,8 +50,8 @@ static struct label_text module_text(const struct profile *profile, const struct
     return named(basename(profile_string(profile, profile->modules.items[module].path)), 0);
 }
 
-static struct label_text reason_text(const struct profile *profile, const struct sample *sample) {
-    (void)profile;
+static struct label_text reason_text(UNUSED const struct profile *profile,
+                                     const struct sample *sample) {
     return named(reason_names[sample->reason], 0);
 }
 

@@ -107,10 +107,10 @@ struct label_text {
 
 struct label_info {
     const char *name; /* for options, JSON and pprof; NULL if users never see it as a label */
+    unsigned detail;  /* the enum detail that keeps it; 0 if every answer does */
     bool is_number;
-    unsigned detail; /* the enum detail that keeps it; 0 if every answer does */
-    bool of_waits;   /* only waits have it */
-    bool groups;     /* --by takes it */
+    bool of_waits; /* only waits have it */
+    bool groups;   /* --by takes it */
     /* The option that selects by it, if it has `help`. */
     struct {
         char letter;

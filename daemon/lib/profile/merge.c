@@ -13,11 +13,7 @@
 
 #define COPIED_SLOTS_MIN 4096
 
-#define MAP_RESET(map, size)                                     \
-    do {                                                         \
-        VECTOR_RESERVE(map, size);                               \
-        memset((map)->items, 0, (size) * sizeof(*(map)->items)); \
-    } while (0)
+#define MAP_RESET(map, size) memset(VECTOR_RESIZE(map, size), 0, (size) * sizeof(*(map)->items))
 
 void merge_clear(struct merge *merge) {
     index_map *maps[] = {&merge->strings, &merge->modules, &merge->frames, &merge->stacks,
@@ -62,10 +58,8 @@ void merge_use_keys(struct merge *merge, const struct stack_keys *keys) {
     while (slots < 2 * keys->stacks.count)
         slots *= 2;
     /* A much smaller source is another service's, and gains more from a table in the cache. */
-    if (slots > merge->copied.count || 32 * slots <= merge->copied.count) {
+    if (slots > merge->copied.count || 32 * slots <= merge->copied.count)
         MAP_RESET(&merge->copied, slots);
-        merge->copied.count = slots;
-    }
 }
 
 static struct copied_stack *copied_slot(struct merge *merge, uint32_t stack) {
@@ -173,9 +167,7 @@ static uint32_t copy_labels(struct merge *merge, uint32_t labels) {
 }
 
 static bool map_labels(struct merge *merge, uint32_t *labels) {
-    while (merge->label_sets.count <= *labels)
-        VECTOR_PUSH(&merge->label_sets, 0);
-    uint32_t *mapped = &merge->label_sets.items[*labels];
+    uint32_t *mapped = VECTOR_SLOT(&merge->label_sets, *labels);
     if (!*mapped)
         *mapped = selection_has_labels(merge->selection, merge->from, *labels)
                       ? copy_labels(merge, *labels) + 1
@@ -192,9 +184,7 @@ static uint32_t map_waker(struct merge *merge, uint32_t waker) {
 }
 
 static uint64_t match_name(struct merge *merge, uint32_t name) {
-    while (merge->name_matches.count <= name)
-        VECTOR_PUSH(&merge->name_matches, 0);
-    uint64_t *bits = &merge->name_matches.items[name];
+    uint64_t *bits = VECTOR_SLOT(&merge->name_matches, name);
     if (*bits)
         return *bits;
     const struct selection *selection = merge->selection;

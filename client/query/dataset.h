@@ -6,7 +6,7 @@
 #include "protocol/client.h"
 
 /* Every read of it sees the same data. It has either a reader or a profile in memory. */
-struct snapshot {
+struct dataset {
     struct reader *reader;
     struct profile *profile; /* all of every --input */
     struct span asked;       /* the query's range, resolved; zeroes for --input */
@@ -15,17 +15,17 @@ struct snapshot {
 
 /* From a daemon, it has the query's parts in the query's range. `detail` is the most that will be
  * read. Returns 0, or a logged error that a command can return. */
-int snapshot_open(const struct query *query, unsigned detail, struct snapshot **ret);
+int dataset_open(const struct query *query, unsigned detail, struct dataset **ret);
 /* The same for where each of the daemon's threads is now, which is one window. */
-int snapshot_open_threads(const struct query *query, int64_t *ret_recording_since_ns,
-                          struct snapshot **ret);
-void snapshot_free(struct snapshot *snapshot);
-DEFINE_AUTO(snapshot)
+int dataset_open_threads(const struct query *query, int64_t *ret_recording_since_ns,
+                         struct dataset **ret);
+void dataset_free(struct dataset *dataset);
+DEFINE_AUTO(dataset)
 
 /* A new profile of a range, by the query's parts, filters and --debuginfo. `ret_coverage` may be
- * NULL, and is set only if the snapshot has a reader. */
-struct profile *snapshot_read(struct snapshot *snapshot, const struct query *query,
-                              struct span range, unsigned detail, struct coverage *ret_coverage);
+ * NULL, and is set only if the dataset has a reader. */
+struct profile *dataset_read(struct dataset *dataset, const struct query *query, struct span range,
+                             unsigned detail, struct coverage *ret_coverage);
 
 /* Log why a call to the daemon failed, with the remedy, and return the error for a command. */
 int daemon_call_failed(const struct protocol_call *call, int error);

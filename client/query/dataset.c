@@ -1,4 +1,4 @@
-#include "client/query/snapshot.h"
+#include "client/query/dataset.h"
 
 #include <json-c/json.h>
 #include <string.h>
@@ -28,19 +28,19 @@ static struct span range_resolve(const struct range *range, int64_t end_ns) {
     return (struct span){range->since_ns ?: MAX(end_ns - range->last_ns, 0), end_ns};
 }
 
-static int open_daemon(struct snapshot *snapshot, const struct query *query) {
-    snapshot->reader = reader_new();
-    snapshot->asked = range_resolve(&query->range, clock_ns(CLOCK_REALTIME));
+static int open_daemon(struct dataset *dataset, const struct query *query) {
+    dataset->reader = reader_new();
+    dataset->asked = range_resolve(&query->range, clock_ns(CLOCK_REALTIME));
     struct protocol_call call = {.socket = query->source.socket};
     struct protocol_query request = {
-        .since_ns = snapshot->asked.start_ns,
-        .until_ns = MAX(snapshot->asked.end_ns, snapshot->asked.start_ns + 1),
+        .since_ns = dataset->asked.start_ns,
+        .until_ns = MAX(dataset->asked.end_ns, dataset->asked.start_ns + 1),
         .parts = query->parts,
     };
-    int error = protocol_query(&call, &request, reader_add_file, snapshot->reader);
+    int error = protocol_query(&call, &request, reader_add_file, dataset->reader);
     if (error < 0)
         return daemon_call_failed(&call, error);
-    snapshot->held = (struct span){request.held_start_ns, request.held_end_ns};
+    dataset->held = (struct span){request.held_start_ns, request.held_end_ns};
     return 0;
 }
 
@@ -52,10 +52,10 @@ static struct span on_last_day(struct span range, struct span held) {
                          local_time_days_earlier(range.end_ns, days)};
 }
 
-static int open_directories(struct snapshot *snapshot, const struct query *query) {
-    snapshot->reader = reader_new();
+static int open_directories(struct dataset *dataset, const struct query *query) {
+    dataset->reader = reader_new();
     VECTOR_FOREACH(directory, &query->source.dirs) {
-        int error = reader_add_directory(snapshot->reader, *directory);
+        int error = reader_add_directory(dataset->reader, *directory);
         if (error == -EACCES)
             return log_refusal(ERROR_UNAVAILABLE, "cannot read %s: %s (" JOIN_THE_GROUP ")",
                                *directory, strerror(-error));
@@ -69,88 +69,87 @@ static int open_directories(struct snapshot *snapshot, const struct query *query
         if (error < 0)
             return log_errno(error, "cannot read %s", *directory);
     }
-    snapshot->held = reader_extent(snapshot->reader);
-    snapshot->asked =
-        range_resolve(&query->range, snapshot->held.end_ns ?: clock_ns(CLOCK_REALTIME));
-    if (query->range.undated && snapshot->asked.start_ns >= snapshot->held.end_ns) {
-        snapshot->asked = on_last_day(snapshot->asked, snapshot->held);
+    dataset->held = reader_extent(dataset->reader);
+    dataset->asked = range_resolve(&query->range, dataset->held.end_ns ?: clock_ns(CLOCK_REALTIME));
+    if (query->range.undated && dataset->asked.start_ns >= dataset->held.end_ns) {
+        dataset->asked = on_last_day(dataset->asked, dataset->held);
         if (!query->range.until_ns)
-            snapshot->asked.end_ns = MAX(snapshot->asked.end_ns, snapshot->held.end_ns);
+            dataset->asked.end_ns = MAX(dataset->asked.end_ns, dataset->held.end_ns);
     }
     return 0;
 }
 
-static int open_inputs(struct snapshot *snapshot, const struct query *query, unsigned detail) {
+static int open_inputs(struct dataset *dataset, const struct query *query, unsigned detail) {
     struct input_options options = {
         .kind = __builtin_ctz(query->parts),
         .event = query->source.event,
         .span_ns = detail & DETAIL_SPANS ? NS_PER_S : 0,
     };
-    snapshot->profile = profile_new();
+    dataset->profile = profile_new();
     VECTOR_FOREACH(path, &query->source.inputs) {
-        int error = input_read(*path, &options, snapshot->profile);
+        int error = input_read(*path, &options, dataset->profile);
         if (error < 0)
             return error;
     }
     return 0;
 }
 
-int snapshot_open(const struct query *query, unsigned detail, struct snapshot **ret) {
-    AUTO(snapshot) *snapshot = NEW(struct snapshot);
-    int error = query->source.inputs.count ? open_inputs(snapshot, query, detail)
-                : query->source.dirs.count ? open_directories(snapshot, query)
-                                           : open_daemon(snapshot, query);
+int dataset_open(const struct query *query, unsigned detail, struct dataset **ret) {
+    AUTO(dataset) *dataset = NEW(struct dataset);
+    int error = query->source.inputs.count ? open_inputs(dataset, query, detail)
+                : query->source.dirs.count ? open_directories(dataset, query)
+                                           : open_daemon(dataset, query);
     if (error < 0)
         return error;
-    *ret = MOVE(snapshot);
+    *ret = MOVE(dataset);
     return 0;
 }
 
-int snapshot_open_threads(const struct query *query, int64_t *ret_recording_since_ns,
-                          struct snapshot **ret) {
+int dataset_open_threads(const struct query *query, int64_t *ret_recording_since_ns,
+                         struct dataset **ret) {
     struct protocol_call call = {.socket = query->source.socket};
     struct json_object *status = NULL;
     int error = protocol_status(&call, &status);
     double recording_s = json_object_get_double(json_object_object_get(status, "recording_s"));
     int64_t since_ns = clock_ns(CLOCK_REALTIME) - (int64_t)(recording_s * NS_PER_S);
     json_object_put(status);
-    AUTO(snapshot) *snapshot = NEW(struct snapshot);
-    snapshot->reader = reader_new();
-    if (error < 0 || (error = protocol_stacks(&call, reader_add_file, snapshot->reader)) < 0)
+    AUTO(dataset) *dataset = NEW(struct dataset);
+    dataset->reader = reader_new();
+    if (error < 0 || (error = protocol_stacks(&call, reader_add_file, dataset->reader)) < 0)
         return daemon_call_failed(&call, error);
-    snapshot->held = reader_extent(snapshot->reader);
+    dataset->held = reader_extent(dataset->reader);
     *ret_recording_since_ns = since_ns;
-    *ret = MOVE(snapshot);
+    *ret = MOVE(dataset);
     return 0;
 }
 
-void snapshot_free(struct snapshot *snapshot) {
-    if (!snapshot)
+void dataset_free(struct dataset *dataset) {
+    if (!dataset)
         return;
-    reader_free(snapshot->reader);
-    profile_free(snapshot->profile);
-    free(snapshot);
+    reader_free(dataset->reader);
+    profile_free(dataset->profile);
+    free(dataset);
 }
 
-static struct profile *read_selection(struct snapshot *snapshot, const struct query *query,
+static struct profile *read_selection(struct dataset *dataset, const struct query *query,
                                       struct span range, unsigned detail,
                                       struct coverage *ret_coverage) {
     struct selection selection = query_selection(query, range, detail);
-    return snapshot->reader ? reader_read(snapshot->reader, &selection, ret_coverage)
-                            : query_select(query, snapshot->profile, range, detail);
+    return dataset->reader ? reader_read(dataset->reader, &selection, ret_coverage)
+                           : query_select(query, dataset->profile, range, detail);
 }
 
-struct profile *snapshot_read(struct snapshot *snapshot, const struct query *query,
-                              struct span range, unsigned detail, struct coverage *ret_coverage) {
+struct profile *dataset_read(struct dataset *dataset, const struct query *query, struct span range,
+                             unsigned detail, struct coverage *ret_coverage) {
     if (!query->debuginfo)
-        return read_selection(snapshot, query, range, detail, ret_coverage);
+        return read_selection(dataset, query, range, detail, ret_coverage);
 
     /* --match and --exclude must see the frames that debug files add, so they come last. */
     struct query first = QUERY_WITH(query, .drop_filters = FILTERS_FRAME);
     struct query last =
         QUERY_WITH(query, .parts = PARTS_ALL, .drop_filters = FILTERS_ALL & ~FILTERS_FRAME);
     unsigned finer = detail | DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS;
-    AUTO(profile) *profile = read_selection(snapshot, &first, range, finer, ret_coverage);
+    AUTO(profile) *profile = read_selection(dataset, &first, range, finer, ret_coverage);
     AUTO(search) *search = search_new(profile, &query->debug_dirs);
     debuginfo_add(profile, search, MODULE_ANY);
     return query_select(&last, profile, SPAN_ALL_TIME, detail);
