@@ -99,7 +99,7 @@ int disk_open_file(int directory_fd, const char *path) {
 }
 
 int disk_list(int directory_fd, unsigned part, bool unfinished,
-              void (*visit)(void *context, const char *path), void *context) {
+              void (*found)(void *context, const char *path), void *context) {
     struct dirent **entries;
     int count = scandirat(directory_fd, part_folder(part), &entries, NULL, alphasort);
     if (count < 0)
@@ -109,7 +109,7 @@ int disk_list(int directory_fd, unsigned part, bool unfinished,
         if ((*name == '.') == unfinished &&
             text_ends(text_of(name), unfinished ? UNFINISHED_EXTENSION : part_extension(part))) {
             AUTO_FREE char *path = xasprintf("%s/%s", part_folder(part), name);
-            visit(context, path);
+            found(context, path);
         }
         free(entries[i]);
     }

@@ -33,10 +33,10 @@ struct disk_path disk_path(const struct summary *summary);
 /* Open for reading, without waiting on what is no regular file. Returns it or -errno. */
 int disk_open_file(int directory_fd, const char *path);
 
-/* Call `visit` with the path of each file of a part, or with `unfinished` of each that was never
+/* Call `found` with the path of each file of a part, or with `unfinished` of each that was never
  * published. Returns 0 or -errno. */
 int disk_list(int directory_fd, unsigned part, bool unfinished,
-              void (*visit)(void *context, const char *path), void *context);
+              void (*found)(void *context, const char *path), void *context);
 
 /* A file being written, under a hidden name. Clearing it before it is published removes it. */
 struct new_file {
