@@ -64,11 +64,9 @@ struct groups *groups_new(const struct profile *profile, const struct grouping *
 
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        /* All that a label's text can depend on. */
-        uint32_t fields[] = {sample->thread, sample->labels, sample->kind, sample->reason,
-                             by_stack ? sample->stack : 0};
+        uint32_t fields[] = {sample->thread, sample->labels, sample->kind, sample->reason};
         struct table_entry *known = table_insert(&by_fields, XXH3_64bits(fields, sizeof(fields)));
-        if (!known->number)
+        if (!known->number || by_stack)
             known->number = find_group(groups, &by_text, profile, by, sample);
 
         groups->of_sample[i] = known->number - 1;

@@ -315,6 +315,7 @@ static void add_counters(struct host *host, uint32_t thread) {
 struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_ns) {
     host->random = random_next(&(uint64_t){sequence});
     struct selection everything = SELECTION_ALL;
+    merge_clear(&host->merge);
     struct profile *window = host->merge.into = profile_new();
     struct span span = {start_ns, start_ns + HOST_WINDOW_NS};
     host->merge.selection = &everything;

@@ -50,6 +50,8 @@ static void rebuild(struct writer *writer, const struct file *file, const uint8_
         VECTOR_PUSH(&writer->directory.windows, *window);
     VECTOR_FOREACH(span, &from->spans)
         VECTOR_PUSH(&writer->directory.spans, *span);
+    VECTOR_FOREACH(name, &from->syscalls)
+        VECTOR_PUSH(&writer->directory.syscalls, *name);
     writer_begin(writer);
     uint32_t changed = random_below(random, from->blocks.count + 1);
     VECTOR_FOREACH(shard, &from->shards) {

@@ -24,6 +24,11 @@ struct table_entry *table_find(const struct table *table, uint64_t key) {
     return entry->number ? entry : NULL;
 }
 
+void table_prefetch(const struct table *table, uint64_t key) {
+    if (table->count)
+        __builtin_prefetch(&table->entries[home_slot(table, key)]);
+}
+
 static void resize(struct table *table, size_t capacity) {
     struct table resized = {.capacity = capacity, .count = table->count};
     resized.entries = xcalloc_dense(resized.capacity, sizeof(*resized.entries));

@@ -21,6 +21,9 @@ struct table {
 /* The key's entry, or NULL. Valid until the table changes. */
 struct table_entry *table_find(const struct table *table, uint64_t key);
 
+/* Start loading the key's slot, ahead of a lookup that would miss the cache. */
+void table_prefetch(const struct table *table, uint64_t key);
+
 /* The key's entry. A new one holds zero, and the caller must give it a value at once. */
 struct table_entry *table_insert(struct table *table, uint64_t key);
 

@@ -125,7 +125,7 @@ static void write_labels(struct builder *builder, const struct sample *samples, 
     for (size_t i = 0; i < count; i++) {
         rows[i] = *sample_labels(builder->merge.into, &samples[i]);
         LABEL_FOREACH(value, info, &rows[i])
-            if (*value && !info->is_number)
+            if (*value && !info->is_number && value != &rows[i].syscall)
                 renumber(builder, value);
     }
     draft_add_columns(&builder->writer->draft, &label_set_schema, rows, count);
@@ -211,14 +211,6 @@ void builder_add_counters(struct builder *builder, const struct thread_counters 
 static void write_threads(struct builder *builder) {
     const struct profile *profile = builder->merge.into;
     struct block_draft *draft = &builder->writer->draft;
-    AUTO_TABLE named = {0};
-    AUTO_VECTOR VECTOR(struct syscall_row) syscalls = {0};
-    VECTOR_FOREACH(labels, &profile->label_sets) {
-        if (!labels->syscall || table_insert(&named, labels->syscall_number)->number++)
-            continue;
-        renumber(builder, &labels->syscall);
-        VECTOR_PUSH(&syscalls, (struct syscall_row){labels->syscall_number, labels->syscall});
-    }
     VECTOR_FOREACH(thread, &profile->threads)
         LABEL_FOREACH(value, info, thread)
             if (!info->is_number)
@@ -230,8 +222,6 @@ static void write_threads(struct builder *builder) {
     draft_add_strings(draft, &string_schema, builder->strings.items, builder->strings.count);
     draft_add_sheet(draft, &thread_schema, profile->threads.items, profile->threads.count);
     draft_add_sheet(draft, &weighted_schema, weighted.items, weighted.count);
-    if (syscalls.count)
-        draft_add_sheet(draft, &syscall_schema, syscalls.items, syscalls.count);
     writer_add_block(builder->writer, BLOCK_THREADS, 0, 0);
 }
 
@@ -266,6 +256,11 @@ void builder_finish(struct builder *builder, const struct shard_process *process
     merge_clear(&builder->merge);
     if (has_stacks && writer->summary.has_text)
         writer_add_text(writer, profile);
+
+    VECTOR_FOREACH(labels, &profile->label_sets)
+        if (labels->syscall)
+            writer_name_syscall(writer, labels->syscall_number,
+                                profile_string(profile, labels->syscall));
 
     /* From here on the profile is rewritten in entry. Its samples are in the order in which their
      * stacks were first seen, which is nearly that of the stacks. */

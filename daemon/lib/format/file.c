@@ -21,9 +21,7 @@ void decoder_clear(struct decoder *decoder) {
     VECTOR_FREE(&decoder->shard.stacks);
     VECTOR_FREE(&decoder->shard.label_sets);
     VECTOR_FREE(&decoder->weighted);
-    VECTOR_FREE(&decoder->syscalls);
     VECTOR_FREE(&decoder->label_rows);
-    table_clear(&decoder->label_sets);
     VECTOR_FREE(&decoder->samples);
     VECTOR_FREE(&decoder->counters);
 }
@@ -205,7 +203,10 @@ int file_read_directory(struct file *file, struct decoder *decoder) {
         BLOCK_READ(block, &shard_schema, &directory->shards) &&
         BLOCK_READ(block, &block_schema, &directory->blocks) &&
         BLOCK_READ(block, &process_schema, &directory->processes) && link_spans(directory) &&
-        link_shards(directory) && name_processes(directory, block))
+        link_shards(directory) && name_processes(directory, block) &&
+        block_decode_strings(
+            block, &syscall_schema,
+            VECTOR_RESIZE(&directory->syscalls, block_rows(block, &syscall_schema))))
         return 0;
     directory_clear(directory);
     return -EBADMSG;
@@ -232,9 +233,6 @@ static bool threads_are_valid(const struct decoder *decoder) {
         LABEL_FOREACH(value, info, thread)
             if (!info->is_number && *value >= shard->strings.count)
                 return false;
-    VECTOR_FOREACH(syscall, &decoder->syscalls)
-        if (syscall->name >= shard->strings.count)
-            return false;
     VECTOR_FOREACH(thread, &decoder->weighted)
         if (*thread >= shard->threads.count)
             return false;
@@ -245,7 +243,7 @@ int file_read_threads(const struct file *file, const struct shard *shard, struct
     struct profile *profile = &decoder->shard;
     profile->strings.count = profile->modules.count = 0;
     profile->frames.count = profile->stacks.count = profile->label_sets.count = 0;
-    table_clear(&decoder->label_sets);
+    decoder->shard_serial++;
     struct block *block = &decoder->threads;
     int error = read_only_block(file, shard, BLOCK_THREADS, decoder, block);
     if (error < 0)
@@ -253,8 +251,7 @@ int file_read_threads(const struct file *file, const struct shard *shard, struct
     VECTOR_PUSH(&profile->stacks, (struct stack){0});
     VECTOR_PUSH(&profile->label_sets, (struct label_set){0});
     bool valid =
-        append_strings(profile, block) && BLOCK_READ(block, &syscall_schema, &decoder->syscalls) &&
-        BLOCK_READ(block, &thread_schema, &profile->threads) &&
+        append_strings(profile, block) && BLOCK_READ(block, &thread_schema, &profile->threads) &&
         BLOCK_READ(block, &weighted_schema, &decoder->weighted) && threads_are_valid(decoder);
     return valid ? 0 : -EBADMSG;
 }
@@ -303,35 +300,47 @@ int file_read_stacks(const struct file *file, const struct shard *shard, bool ad
     return !valid ? -EBADMSG : addresses ? read_addresses(file, shard, decoder) : 0;
 }
 
-/* The index of a string. Files of release 1.0 name no system calls, so ours stand in. */
-static uint32_t name_syscall(const struct file *file, uint32_t number, struct decoder *decoder) {
-    VECTOR_FOREACH(syscall, &decoder->syscalls)
-        if (syscall->number == number)
-            return syscall->name;
-    const char *name = syscall_name(file->directory.windows.items->processor, (int)number);
-    if (*name)
-        VECTOR_PUSH(&decoder->shard.strings, name);
-    return *name ? decoder->shard.strings.count - 1 : 0;
+/* Files of release 1.0 name no system calls, so this build's names are used for them. */
+static const char *name_syscall(const struct directory *directory, uint32_t number) {
+    const char *name = number < directory->syscalls.count ? directory->syscalls.items[number] : "";
+    return *name ? name : syscall_name(directory->windows.items->processor, (int)number);
 }
 
-/* Give a sample the shard's label set that equals its row, adding one if there is none. */
-static bool intern_labels(const struct file *file, const struct label_set *row,
-                          struct sample *sample, struct decoder *decoder) {
-    struct profile *shard = &decoder->shard;
-    struct table_entry *known = table_insert(&decoder->label_sets, XXH3_64bits(row, sizeof(*row)));
-    if (!known->number) {
-        struct label_set labels = *row;
-        if (sample->kind == KIND_OFFCPU)
-            labels.syscall = name_syscall(file, labels.syscall_number, decoder);
-        if (labels.state && (labels.state < 'A' || labels.state > 'z'))
-            labels.state = '?';
-        LABEL_FOREACH(value, info, &labels)
-            if (!info->is_number && *value >= shard->strings.count)
+static bool add_label_set(const struct file *file, enum kind kind, struct label_set labels,
+                          struct profile *shard) {
+    const char *name =
+        kind == KIND_OFFCPU ? name_syscall(&file->directory, labels.syscall_number) : "";
+    labels.syscall = *name ? shard->strings.count : 0;
+    VECTOR_PUSH(&shard->strings, name);
+    if (labels.state && (labels.state < 'A' || labels.state > 'z'))
+        labels.state = '?';
+    VECTOR_PUSH(&shard->label_sets, labels);
+    LABEL_FOREACH(value, info, &labels)
+        if (!info->is_number && *value >= shard->strings.count)
+            return false;
+    return true;
+}
+
+/* Point each sample at a label set of the shard. A set that the cache has lost is added again,
+ * which does no harm. Samples of most kinds have no labels, and keep the empty set. */
+static bool decode_labels(const struct file *file, enum kind kind, struct decoder *decoder) {
+    if (kind != KIND_OFFCPU && !block_has_columns(&decoder->weights, &label_set_schema))
+        return true;
+    if (!BLOCK_READ(&decoder->weights, &label_set_schema, &decoder->label_rows))
+        return false;
+    for (size_t i = 0; i < decoder->samples.count; i++) {
+        const struct label_set *row = &decoder->label_rows.items[i];
+        struct recent_labels *recent =
+            &decoder->recent[XXH3_64bits(row, sizeof(*row)) % LENGTH(decoder->recent)];
+        if (recent->shard_serial != decoder->shard_serial ||
+            memcmp(&recent->row, row, sizeof(*row)) != 0) {
+            *recent = (struct recent_labels){*row, decoder->shard_serial,
+                                             decoder->shard.label_sets.count};
+            if (!add_label_set(file, kind, *row, &decoder->shard))
                 return false;
-        VECTOR_PUSH(&shard->label_sets, labels);
-        known->number = shard->label_sets.count;
+        }
+        decoder->samples.items[i].labels = recent->labels;
     }
-    sample->labels = known->number - 1;
     return true;
 }
 
@@ -339,7 +348,7 @@ static bool decode_samples(const struct file *file, enum kind kind, struct decod
     uint64_t unit = 0;
     if (!block_decode(&decoder->weights, &unit_schema, &unit) ||
         !BLOCK_READ(&decoder->weights, &sample_schema, &decoder->samples) ||
-        !BLOCK_READ(&decoder->weights, &label_set_schema, &decoder->label_rows))
+        !decode_labels(file, kind, decoder))
         return false;
     uint64_t threshold_us = 0;
     for (size_t i = 0; kind == KIND_OFFCPU && i < file->directory.windows.count; i++)
@@ -355,11 +364,6 @@ static bool decode_samples(const struct file *file, enum kind kind, struct decod
         sample->kind = kind;
         if (sample->reason >= REASON_COUNT)
             sample->reason = REASON_OTHER;
-        const struct label_set *row = &decoder->label_rows.items[sample - decoder->samples.items];
-        if (sample > decoder->samples.items && memcmp(row, row - 1, sizeof(*row)) == 0)
-            sample->labels = sample[-1].labels;
-        else if (!intern_labels(file, row, sample, decoder))
-            return false;
         sample_unpack(sample, unit, file->directory.spans.items[sample->span].start_ns,
                       threshold_us);
     }

@@ -2,7 +2,6 @@
  * that is cut or corrupt, -EPROTONOSUPPORT for a newer format, or those of reading. */
 #pragma once
 
-#include "base/table.h"
 #include "format/format.h"
 
 #include <zstd.h>
@@ -16,10 +15,14 @@ struct decoder {
     /* Only its vectors of strings, threads, label sets, modules, frames and stacks are set: it is a
      * source for a merge, and nothing can be added to it. */
     struct profile shard;
-    VECTOR(uint32_t) weighted; /* the threads that have weights; the others are wakers */
-    VECTOR(struct syscall_row) syscalls;
+    VECTOR(uint32_t) weighted;           /* the threads that have weights; the others are wakers */
     VECTOR(struct label_set) label_rows; /* one for each sample, as the file has them */
-    struct table label_sets; /* by the hash of such a row: its index in `shard`, plus one */
+    /* A direct-mapped cache from such a row to its label set, in the shard with that serial. */
+    struct recent_labels {
+        struct label_set row;
+        uint32_t shard_serial, labels;
+    } recent[1024];
+    uint32_t shard_serial;
     VECTOR(struct sample) samples;
     VECTOR(struct thread_counters) counters;
 };
@@ -33,7 +36,7 @@ struct file {
     uint64_t size, directory_offset;
     struct summary summary;
     struct directory directory; /* empty until file_read_directory() */
-    struct block names;         /* holds those of the directory's processes */
+    struct block names;         /* holds the directory's names */
 };
 
 /* Takes over `fd`, also on failure, and reads the summary. */

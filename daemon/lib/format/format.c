@@ -17,6 +17,7 @@
 /* An id never changes its meaning. Each array has 32 of them, so that it can grow. */
 
 const struct schema string_schema = {.id = 1, .rows_max = 1 << 24};
+const struct schema syscall_schema = {.id = 17, .rows_max = SYSCALLS_MAX};
 
 #define ROW struct summary
 SCHEMA(summary, 2, 1, COLUMN(1, parts, PLAIN), COLUMN(2, step, PLAIN), COLUMN(3, start_ns, PLAIN),
@@ -91,10 +92,6 @@ SCHEMA(sample, 14, 1 << 16, COLUMN(1, stack, DELTA), COLUMN(2, span, DELTA),
 SCHEMA(label_set, 14, 1 << 16, SAMPLE_LABELS(LABEL_COLUMN));
 #undef ROW
 
-#define ROW struct syscall_row
-SCHEMA(syscall, 17, 1 << 16, COLUMN(1, number, PLAIN), COLUMN(2, name, DELTA));
-#undef ROW
-
 #define ROW struct thread_counters
 SCHEMA(counters, 15, 1 << 16, COLUMN(1, thread, DELTA), COLUMN(2, span, DELTA),
        COLUMNS(32, values));
@@ -106,6 +103,7 @@ void directory_clear(struct directory *directory) {
     VECTOR_FREE(&directory->shards);
     VECTOR_FREE(&directory->blocks);
     VECTOR_FREE(&directory->processes);
+    VECTOR_FREE(&directory->syscalls);
 }
 
 #define LONGEST_IS_TOTAL 1

@@ -19,6 +19,7 @@
 #define BLOCK_BYTES_MAX (UINT32_C(1) << 28)
 /* Rows of weights in a block: few enough to stay in the cache while they are merged. */
 #define BLOCK_ROWS 8192
+#define SYSCALLS_MAX 4096
 /* The year 2116: sums and differences of two times do not overflow. */
 #define TIME_MAX_NS (INT64_MAX / 2)
 
@@ -74,17 +75,13 @@ struct shard_process {
     const char *name; /* as in folded text; stored in the sheet of strings */
 };
 
-/* A shard names the system calls that its samples have. */
-struct syscall_row {
-    uint32_t number, name;
-};
-
 struct directory {
     VECTOR(struct window) windows;
     VECTOR(struct file_span) spans;
     VECTOR(struct shard) shards;
     VECTOR(struct block_entry) blocks;
     VECTOR(struct shard_process) processes;
+    VECTOR(const char *) syscalls; /* names by number; NULL or empty where no sample has that one */
 };
 
 void directory_clear(struct directory *directory);

@@ -105,7 +105,7 @@ void draft_add_strings(struct block_draft *draft, const struct schema *schema,
     begin_sheet(draft, schema, count);
     draft->column.size = 0;
     for (size_t i = 0; i < count; i++)
-        buffer_append(&draft->column, strings[i], strlen(strings[i]) + 1);
+        buffer_append(&draft->column, strings[i] ?: "", strlen(strings[i] ?: "") + 1);
     append_column(draft, STRINGS_COLUMN);
     buffer_uleb(&draft->bytes, 0);
 }
@@ -138,6 +138,15 @@ bool block_parse(struct block *block) {
             block->sheets[id] = (struct sheet){.rows = rows, .columns = start};
     }
     return !rest.overrun;
+}
+
+bool block_has_columns(const struct block *block, const struct schema *schema) {
+    struct cursor columns = block->sheets[schema->id].columns, values;
+    for (uint64_t id; (id = next_column(&columns, &values));)
+        for (size_t i = 0; i < schema->column_count; i++)
+            if (schema->columns[i].id == id)
+                return true;
+    return false;
 }
 
 struct column_reader {

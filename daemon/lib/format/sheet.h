@@ -55,8 +55,11 @@ struct block {
     } sheets[SHEET_ID_LIMIT];
 };
 
-/* Find the sheets in `bytes`. This and the next three return false if the block is malformed. */
+/* Find the sheets in `bytes`. This and the decoders return false if the block is malformed. */
 bool block_parse(struct block *block);
+
+/* Whether its sheet has any of the schema's columns. Arrays are not looked for. */
+bool block_has_columns(const struct block *block, const struct schema *schema);
 
 /* `rows` and `strings` have room for block_rows(). The strings are borrowed from the block. */
 bool block_decode(const struct block *block, const struct schema *schema, void *rows);

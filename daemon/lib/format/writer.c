@@ -172,6 +172,12 @@ void writer_add_shard(struct writer *writer, unsigned part, const struct shard_p
     }
 }
 
+void writer_name_syscall(struct writer *writer, uint32_t number, const char *name) {
+    if (number < SYSCALLS_MAX)
+        *VECTOR_SLOT(&writer->directory.syscalls, number) =
+            profile_string(writer->names, profile_add_string(writer->names, name));
+}
+
 int writer_finish(struct writer *writer) {
     if (writer->error)
         return writer->error;
@@ -187,6 +193,9 @@ int writer_finish(struct writer *writer) {
     draft_add_sheet(draft, &block_schema, directory->blocks.items, directory->blocks.count);
     draft_add_sheet(draft, &process_schema, directory->processes.items, processes);
     draft_add_strings(draft, &string_schema, names, processes);
+    if (directory->syscalls.count)
+        draft_add_strings(draft, &syscall_schema, directory->syscalls.items,
+                          directory->syscalls.count);
     uint64_t offset = writer_offset(writer);
     write_draft(writer);
 

@@ -16,7 +16,7 @@ struct writer {
     struct buffer output;
     uint64_t flushed;
     struct block_draft draft;
-    struct profile *names; /* holds those of the directory's processes */
+    struct profile *names; /* holds the directory's names */
     int error;
 };
 
@@ -33,6 +33,8 @@ int writer_finish(struct writer *writer);
 void writer_add_block(struct writer *writer, enum block_type type, uint32_t first_span,
                       uint32_t last_span);
 void writer_add_text(struct writer *writer, const struct profile *profile);
+
+void writer_name_syscall(struct writer *writer, uint32_t number, const char *name);
 
 /* End a shard, whose blocks are those since the last one. */
 void writer_add_shard(struct writer *writer, unsigned part, const struct shard_process *processes,

@@ -18,11 +18,24 @@ static uint64_t combine(uint64_t key, uint64_t value) {
     return key ^ key >> 32;
 }
 
-void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail) {
-    /* A process chooses its names, so it may not know which of them collide. */
+/* A process chooses its names, so it must not be able to tell which of them collide. */
+static uint64_t secret_seed(void) {
     uint64_t seed;
     memcpy(&seed, (const void *)getauxval(AT_RANDOM), sizeof(seed));
+    return seed;
+}
 
+uint64_t label_set_key(const struct profile *source, uint32_t labels) {
+    uint64_t key = secret_seed();
+    LABEL_FOREACH(value, info, &source->label_sets.items[labels]) {
+        const char *text = info->is_number ? NULL : profile_string(source, *value);
+        key = text ? XXH3_64bits_withSeed(text, strlen(text), key) : combine(key, *value);
+    }
+    return key;
+}
+
+void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail) {
+    uint64_t seed = secret_seed();
     uint64_t *strings = VECTOR_RESIZE(&keys->strings, source->strings.count);
     for (size_t i = 0; i < source->strings.count; i++) {
         const char *text = source->strings.items[i];

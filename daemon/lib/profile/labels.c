@@ -64,9 +64,11 @@ static struct label_text syscall_text(const struct profile *profile, const struc
 
 /* Patterns */
 
-/* Names such as "[lost]" and "a\x2db.service" hold a glob's special characters. */
+/* Names such as "[lost]" and "a\x2db.service" hold a glob's special characters. In a
+ * UTF-8 locale fnmatch() is slow, so it is skipped for a plain name. */
 static bool glob_matches(const char *pattern, const char *name) {
-    return *name && (strcmp(pattern, name) == 0 || fnmatch(pattern, name, FNM_NOESCAPE) == 0);
+    return *name && (strcmp(pattern, name) == 0 ||
+                     (strpbrk(pattern, "*?[") && fnmatch(pattern, name, FNM_NOESCAPE) == 0));
 }
 
 static bool number_matches(const char *pattern, uint32_t number) {

@@ -25,6 +25,7 @@ void merge_clear(struct merge *merge) {
     VECTOR_FREE(&merge->name_matches);
     VECTOR_FREE(&merge->copied);
     table_clear(&merge->copied_frames);
+    table_clear(&merge->copied_label_sets);
 }
 
 static bool filters_frames(const struct selection *selection) {
@@ -37,7 +38,8 @@ bool selection_needs_stacks(const struct selection *selection) {
 
 void merge_from(struct merge *merge, const struct profile *from) {
     merge->from = from;
-    merge->keys = merge->frame_keys = NULL;
+    merge->source_keys = NULL;
+    merge->keys = NULL;
     MAP_RESET(&merge->strings, from->strings.count);
     MAP_RESET(&merge->modules, from->modules.count);
     MAP_RESET(&merge->frames, from->frames.count);
@@ -53,7 +55,7 @@ void merge_from(struct merge *merge, const struct profile *from) {
 
 void merge_use_keys(struct merge *merge, const struct stack_keys *keys) {
     merge->keys = keys->stacks.items;
-    merge->frame_keys = keys->frames.items;
+    merge->source_keys = keys;
     size_t slots = COPIED_SLOTS_MIN;
     while (slots < 2 * keys->stacks.count)
         slots *= 2;
@@ -105,9 +107,10 @@ static uint32_t map_frame(struct merge *merge, uint32_t frame) {
     uint32_t *mapped = &merge->frames.items[frame];
     if (*mapped)
         return *mapped;
-    if (!merge->frame_keys)
+    if (!merge->source_keys)
         return *mapped = copy_frame(merge, frame);
-    struct table_entry *known = table_insert(&merge->copied_frames, merge->frame_keys[frame]);
+    struct table_entry *known =
+        table_insert(&merge->copied_frames, merge->source_keys->frames.items[frame]);
     if (!known->number)
         known->number = copy_frame(merge, frame) + 1;
     return *mapped = known->number - 1;
@@ -117,8 +120,12 @@ static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
     const struct stack *stacks = merge->from->stacks.items;
     uint32_t *mapped = merge->stacks.items;
     merge->path.count = 0;
-    for (; stack && !is_copied(merge, stack); stack = stacks[stack].parent)
+    for (; stack && !is_copied(merge, stack); stack = stacks[stack].parent) {
         VECTOR_PUSH(&merge->path, stack);
+        if (merge->source_keys)
+            table_prefetch(&merge->copied_frames,
+                           merge->source_keys->frames.items[stacks[stack].frame]);
+    }
     uint32_t copy = mapped[stack];
     for (size_t i = merge->path.count; i--;) {
         uint32_t node = merge->path.items[i], frame = map_frame(merge, stacks[node].frame);
@@ -168,10 +175,15 @@ static uint32_t copy_labels(struct merge *merge, uint32_t labels) {
 
 static bool map_labels(struct merge *merge, uint32_t *labels) {
     uint32_t *mapped = VECTOR_SLOT(&merge->label_sets, *labels);
-    if (!*mapped)
-        *mapped = selection_has_labels(merge->selection, merge->from, *labels)
-                      ? copy_labels(merge, *labels) + 1
-                      : REFUSED;
+    if (!*mapped) {
+        struct table_entry *known =
+            table_insert(&merge->copied_label_sets, label_set_key(merge->from, *labels));
+        if (!known->number)
+            known->number = selection_has_labels(merge->selection, merge->from, *labels)
+                                ? copy_labels(merge, *labels) + 1
+                                : REFUSED;
+        *mapped = known->number;
+    }
     *labels = *mapped - 1;
     return *mapped != REFUSED;
 }

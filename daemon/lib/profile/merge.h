@@ -18,6 +18,9 @@ struct stack_keys {
 void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail);
 void stack_keys_clear(struct stack_keys *keys);
 
+/* A hash of a label set that is the same in every source. */
+uint64_t label_set_key(const struct profile *source, uint32_t labels);
+
 /* Set `into` and `selection`, and leave the rest zero. */
 struct merge {
     struct profile *into;
@@ -31,10 +34,11 @@ struct merge {
     VECTOR(uint64_t) stack_matches, frame_matches, name_matches;
     index_map path;
 
-    /* The source's keys, or NULL, and by key the frames of `into` and the stacks that were copied
-     * recently. */
-    const uint64_t *keys, *frame_keys;
-    struct table copied_frames;
+    /* The source's keys, or NULL. By key, what earlier sources have added to `into`: all frames
+     * and label sets, and the stacks that were copied recently. */
+    const struct stack_keys *source_keys;
+    const uint64_t *keys; /* of its stacks */
+    struct table copied_frames, copied_label_sets;
     VECTOR(struct copied_stack {
         uint64_t key;
         uint32_t stack;
