@@ -59,6 +59,8 @@ class Cgroup:
         self.started: list[subprocess.Popen[Any]] = []
 
     def command(self, words: Sequence[Word]) -> list[Word]:
+        if EMULATED:  # A guest starts with address randomization off, and this turns it on.
+            words = ["setarch", os.uname().machine, *words]
         return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.path / "cgroup.procs", *words]
 
     def start(self, words: Sequence[Word], **options: Any) -> subprocess.Popen[Any]:

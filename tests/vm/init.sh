@@ -11,13 +11,17 @@ for module in /modules/*; do
     insmod "$module" 2>/dev/null || true
 done
 
+# QEMU translates code anew for each address that it runs at, so no program gets random addresses,
+# except the tests' workloads.
+switch="linux64 -R switch_root /root"
+
 if grep -qw guest.systemd /proc/cmdline; then
     # The disk holds a whole system.
     mount -t ext4 /dev/vda /root
     cp -a /guest /root/
     ln -s /guest/job.service /root/etc/systemd/system/
     umount /proc
-    exec switch_root /root /lib/systemd/systemd --unit=job.service
+    exec $switch /lib/systemd/systemd --unit=job.service
 fi
 
 # The host's files, with changes kept on the disk, which also gives tests a real /scratch.
@@ -48,4 +52,4 @@ mkdir -p /root/usr/lib/modules
 ln -sfn "$(cat /guest/modules-path)" "/root/usr/lib/modules/$(uname -r)"
 ip link set lo up
 export TMPDIR=/scratch
-exec switch_root /root /bin/sh /guest/job.sh
+exec $switch /bin/sh /guest/job.sh
