@@ -84,6 +84,15 @@ def until_stack(selection, pattern):
     until(f"lookback folded {ALL_TIME} {selection} | grep -q '{pattern}'")
 
 
+def await_window_end():
+    """Before answers are compared: an open window is rounded anew for each query."""
+    now_ns = time.time_ns()
+    deadline = time.monotonic() + 180
+    while json.loads(sh("lookback status --json"))["store"]["end_ns"] <= now_ns:
+        assert time.monotonic() < deadline, "the window never ended"
+        time.sleep(1)
+
+
 def assert_whole_once_indexed(selection):
     """For a new program that goes on spinning. How long an emulator takes to index it varies."""
     until_stack(selection, f"{WHOLE}.*;do_syscall_64_")
@@ -108,7 +117,7 @@ def journal(request):
 def history():
     """Stacks that are on disk, for the tests that must not harm them."""
     assert_recorded("early", spin("early"))
-    time.sleep(2.5)
+    await_window_end()
     return folded("--comm early")
 
 
@@ -145,6 +154,7 @@ def test_another_users_program_in_a_home_directory_is_named():
     selection = "--comm job --user alice --unit batch.service"
     with running("batch", f'--uid alice /home/alice/job -c "{SPIN_FOR_EVER}"'):
         assert_whole_once_indexed(selection)
+    await_window_end()
     assert folded(selection) == folded("--comm job")
 
 
