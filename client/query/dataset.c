@@ -32,16 +32,9 @@ static int open_daemon(struct dataset *dataset, const struct query *query) {
     dataset->reader = reader_new();
     dataset->asked = range_resolve(&query->range, clock_ns(CLOCK_REALTIME));
     struct protocol_call call = {.socket = query->source.socket};
-    struct protocol_query request = {
-        .since_ns = dataset->asked.start_ns,
-        .until_ns = MAX(dataset->asked.end_ns, dataset->asked.start_ns + 1),
-        .parts = query->parts,
-    };
-    int error = protocol_query(&call, &request, reader_add_file, dataset->reader);
-    if (error < 0)
-        return daemon_call_failed(&call, error);
-    dataset->held = (struct span){request.held_start_ns, request.held_end_ns};
-    return 0;
+    int error = protocol_query(&call, dataset->asked, query->parts, reader_add_file,
+                               dataset->reader, &dataset->held);
+    return error < 0 ? daemon_call_failed(&call, error) : 0;
 }
 
 static struct span on_last_day(struct span range, struct span held) {

@@ -182,9 +182,8 @@ static void describe_hints(const struct profile *profile) {
     VECTOR_FOREACH(sample, &profile->samples) {
         const struct thread *thread = &profile->threads.items[sample->thread];
         uint64_t key = (uint64_t)thread->script << 32 | thread->hint;
-        if (!thread->hint || table_find(&given, key) || given.count == HINTS_MAX)
+        if (!thread->hint || given.count == HINTS_MAX || table_insert(&given, key)->number++)
             continue;
-        table_insert(&given, key)->number = 1;
         log_info("%s%s%s: %s", profile_string(profile, thread->comm), thread->script ? " " : "",
                  profile_string(profile, thread->script), profile_string(profile, thread->hint));
     }

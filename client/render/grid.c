@@ -1,7 +1,5 @@
 #include "client/render/grid.h"
 
-#include <stdarg.h>
-
 #define GUTTER 2
 /* With every column that can go gone, text is cut down to this. */
 #define WIDTH_LAST_RESORT 4
@@ -23,14 +21,8 @@ void grid_free(struct grid *grid) {
     free(grid);
 }
 
-void grid_add(struct grid *grid, enum style style, const char *format, ...) {
-    struct cell cell = {.style = style};
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&cell.text, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-    VECTOR_PUSH(&grid->cells, cell);
+void grid_add_text(struct grid *grid, enum style style, char *text) {
+    VECTOR_PUSH(&grid->cells, (struct cell){.text = text, .style = style});
 }
 
 static int least_width(const struct column *column, int width) {

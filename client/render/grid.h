@@ -29,8 +29,9 @@ struct grid *grid_new(const struct column *columns, size_t count);
 void grid_free(struct grid *grid);
 DEFINE_AUTO(grid)
 
-__attribute__((format(printf, 3, 4))) void grid_add(struct grid *grid, enum style style,
-                                                    const char *format, ...);
+/* Takes over `text`. */
+void grid_add_text(struct grid *grid, enum style style, char *text);
+#define grid_add(grid, style, ...) grid_add_text(grid, style, xasprintf(__VA_ARGS__))
 
 static inline size_t grid_rows(const struct grid *grid) {
     return grid->cells.count / grid->columns.count;

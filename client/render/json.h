@@ -1,13 +1,7 @@
-/* Short forms of json-c's calls. With a NULL key, each appends to an array. */
+/* What the client adds to json_add.h: numbers with fractions, paths, and printing. */
 #pragma once
 
-#include "base/memory.h"
 #include "protocol/json_add.h"
-
-static inline void json_cleanup(struct json_object **slot) {
-    json_object_put(*slot);
-}
-#define AUTO_JSON CLEANUP(json_cleanup) struct json_object
 
 /* To six digits; null if it is not finite. */
 void json_add_real(struct json_object *parent, const char *key, double value);

@@ -104,10 +104,6 @@ static uint32_t append_marker(struct naming *naming, uint32_t stack, const char 
     return profile_add_stack(naming->profile, stack, profile_add_frame(naming->profile, &frame));
 }
 
-static uint32_t name_marker(struct naming *naming, const char *marker) {
-    return append_marker(naming, 0, marker);
-}
-
 static uint32_t name_module(struct naming *naming, const struct image *image) {
     struct table_entry *entry = table_insert(&naming->modules, (uintptr_t)image);
     if (!entry->number) {
@@ -231,7 +227,7 @@ static uint32_t name_user_stack(struct naming *naming, const struct raw_stack *r
     if (stack)
         return stack;
     if (raw->end != WALK_WHOLE)
-        stack = name_marker(naming, MARKER_TRUNCATED);
+        stack = append_marker(naming, 0, MARKER_TRUNCATED);
     for (size_t i = raw->depth; i-- > 0;) {
         uint32_t frame = name_user_frame(naming, raw->process, raw->frames[i]);
         if (i + 1 < raw->depth)
@@ -276,8 +272,8 @@ static bool name_stack(struct naming *naming, const struct thread_stacks *stacks
 static void name_waker(struct naming *naming, const struct thread_stacks *waker,
                        struct sample *sample) {
     const struct raw_stack *raw_kernel = raw_stack(naming, waker->kernel_stack);
-    if (!waker->thread ||
-        !raw_kernel) /* only the kernel stack tells a waker from an interrupted task */
+    /* Only the kernel stack tells a waker from an interrupted thread. */
+    if (!waker->thread || !raw_kernel)
         return;
     struct kernel_stack kernel;
     kernel_stack_read(&naming->namer->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
@@ -293,7 +289,7 @@ static void name_waker(struct naming *naming, const struct thread_stacks *waker,
     } else {
         sample->waker = name_thread(naming, waker->thread);
         if (!name_stack(naming, waker, KERNEL_STACK_WAKER, &sample->waker_stack))
-            sample->waker_stack = name_marker(naming, MARKER_LOST);
+            sample->waker_stack = append_marker(naming, 0, MARKER_LOST);
     }
 }
 
@@ -363,7 +359,7 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
 
     enum kernel_stack_use use = kind == KIND_OFFCPU ? KERNEL_STACK_WAIT : KERNEL_STACK_SAMPLE;
     if (!name_stack(naming, &stacks, use, &sample.stack)) {
-        sample.stack = name_marker(naming, MARKER_LOST);
+        sample.stack = append_marker(naming, 0, MARKER_LOST);
         window->lost[kind] += sample.total;
     } else if (!dictionary_thread(naming->namer->dictionary, stacks.thread)) {
         window->lost[kind] += sample.total;

@@ -20,7 +20,7 @@ static void peer_drop(struct peer *peer) {
 
 void connection_refuse(int fd, int error, const char *problem) {
     log_debug("refusing a client: %s", problem);
-    AUTO(json_object) *reply = message_new_error(error, problem);
+    AUTO_JSON *reply = message_new_error(error, problem);
     message_send(fd, reply, NULL);
 }
 
@@ -73,7 +73,7 @@ void peer_answer(struct peer *peer, struct span live, int live_fd) {
     struct span held = {stored.start_ns, MAX(stored.end_ns, live.end_ns)};
     if (live.end_ns && (!stored.end_ns || live.start_ns < held.start_ns))
         held.start_ns = live.start_ns;
-    AUTO(json_object) *reply = message_new();
+    AUTO_JSON *reply = message_new();
     json_add_int(reply, "held_start_ns", held.start_ns);
     json_add_int(reply, "held_end_ns", held.end_ns);
     json_add_bool(reply, "more", true);
@@ -82,7 +82,7 @@ void peer_answer(struct peer *peer, struct span live, int live_fd) {
 
 static void serve_status(struct peer *peer) {
     const struct server_callbacks *callbacks = &peer->server->callbacks;
-    AUTO(json_object) *reply = message_new();
+    AUTO_JSON *reply = message_new();
     json_add(reply, "status", callbacks->status(callbacks->context));
     peer_sent(peer, message_send(peer->fd, reply, NULL), false);
 }

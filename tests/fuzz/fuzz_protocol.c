@@ -70,7 +70,7 @@ static void close_file(UNUSED void *context, const char *name, int fd) {
 static bool read_as_reply(const char *line, size_t size, struct descriptors *descriptors) {
     const char *why;
     char problem[PROTOCOL_PROBLEM_MAX];
-    AUTO(json_object) *reply = message_parse(line, size, &why);
+    AUTO_JSON *reply = message_parse(line, size, &why);
     return reply && (message_error(reply, problem) < 0 || !json_object_object_get(reply, "files") ||
                      batch_deliver(reply, descriptors, close_file, NULL) == 0);
 }

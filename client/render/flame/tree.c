@@ -12,8 +12,7 @@ struct sorted_frame {
 
 static int sorted_frame_compare(const void *left, const void *right) {
     const struct sorted_frame *a = left, *b = right;
-    int order = strcmp(a->name, b->name);
-    return order ? order : COMPARE(a->role, b->role);
+    return strcmp(a->name, b->name) ?: COMPARE(a->role, b->role);
 }
 
 /* Returns each frame's function, in an array that the caller frees. */

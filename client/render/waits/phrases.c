@@ -1,6 +1,5 @@
 #include "client/render/waits/phrases.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "client/render/answer.h"
@@ -120,14 +119,7 @@ static bool line_has_room(const char *text) {
     return line.column + text_width(text) <= line.width;
 }
 
-void line_put(enum style style, const char *format, ...) {
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-
+void line_put_text(enum style style, char *text) {
     const char *rest = text;
     if (!line_has_room(text) && line.column > line.hanging_indent) {
         rest += strspn(text, " ,;");
@@ -136,6 +128,7 @@ void line_put(enum style style, const char *format, ...) {
     AUTO_FREE char *fitted = text_fit(rest, line.width - line.column);
     style_printf(style, "%s", fitted);
     line.column += text_width(fitted);
+    free(text);
 }
 
 void line_put_frames(const frame_list *frames) {

@@ -19,7 +19,9 @@ uint32_t threads_pid(const thread_list *threads);
 
 /* A line is written in pieces, and breaks between them at the terminal's width. */
 void line_begin(int indent, int hanging_indent);
-__attribute__((format(printf, 2, 3))) void line_put(enum style style, const char *format, ...);
+/* Takes over `text`. */
+void line_put_text(enum style style, char *text);
+#define line_put(style, ...) line_put_text(style, xasprintf(__VA_ARGS__))
 /* As many as fit: "read ← load_page ← main". */
 void line_put_frames(const frame_list *frames);
 void line_end(void);

@@ -8,14 +8,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define DEFAULT_TIMEOUT_MS 10000
+#define TIMEOUT_S 10 /* for each reply */
 
 static int call_failed(struct protocol_call *call, int error) {
     if (error == -EAGAIN)
-        return problem_set(
-            call->problem, -ETIMEDOUT,
-            "no answer in %s (if it is stopped or stuck, read its store with --dir)",
-            duration_text((call->timeout_ms ?: DEFAULT_TIMEOUT_MS) * NS_PER_MS).text);
+        return problem_set(call->problem, -ETIMEDOUT,
+                           "no answer in %s (if it is stopped or stuck, read its store with --dir)",
+                           duration_text(TIMEOUT_S * NS_PER_S).text);
     if (error == -ECONNRESET)
         return problem_set(call->problem, error, "it closed the connection without an answer");
     if (error == -EPROTO)
@@ -30,8 +29,7 @@ static int call_connect(struct protocol_call *call) {
     int error = socket_address(call->socket, &address);
     if (error < 0)
         return call_failed(call, error);
-    long timeout_ms = call->timeout_ms ?: DEFAULT_TIMEOUT_MS;
-    struct timeval timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000};
+    struct timeval timeout = {.tv_sec = TIMEOUT_S};
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
@@ -62,8 +60,8 @@ static int receive_reply(int fd, struct descriptors *descriptors, struct json_ob
 
 static int exchange(struct protocol_call *call, int fd, const struct request *request,
                     struct descriptors *descriptors, struct json_object **ret) {
-    AUTO(json_object) *message = request_to_message(request);
-    AUTO(json_object) *reply = NULL;
+    AUTO_JSON *message = request_to_message(request);
+    AUTO_JSON *reply = NULL;
     int error = message_send(fd, message, NULL);
     /* A daemon that has hung up may have said why. */
     if (error == 0 || error == -EPIPE || error == -ECONNRESET)
@@ -89,13 +87,13 @@ static int call_run(struct protocol_call *call, const struct request *request,
     if (fd < 0)
         return fd;
     AUTO_DESCRIPTORS descriptors = {0};
-    AUTO(json_object) *first = NULL;
+    AUTO_JSON *first = NULL;
     int error = exchange(call, fd, request, &descriptors, &first);
     if (error < 0)
         return error;
     for (bool more = handler && has_more(first); more;) {
         descriptors_close(&descriptors);
-        AUTO(json_object) *reply = NULL;
+        AUTO_JSON *reply = NULL;
         error = exchange(call, fd, &(struct request){.type = REQUEST_NEXT}, &descriptors, &reply);
         if (error < 0)
             return error;
@@ -108,7 +106,7 @@ static int call_run(struct protocol_call *call, const struct request *request,
 }
 
 int protocol_status(struct protocol_call *call, struct json_object **ret) {
-    AUTO(json_object) *reply = NULL;
+    AUTO_JSON *reply = NULL;
     int error = call_run(call, &(struct request){.type = REQUEST_STATUS}, NULL, NULL, &reply);
     if (error < 0)
         return error;
@@ -119,21 +117,21 @@ int protocol_status(struct protocol_call *call, struct json_object **ret) {
     return 0;
 }
 
-int protocol_query(struct protocol_call *call, struct protocol_query *query,
-                   protocol_file_handler handler, void *context) {
-    struct request request = {REQUEST_QUERY, MAX(query->since_ns, 0), query->until_ns,
-                              query->parts};
-    AUTO(json_object) *reply = NULL;
+int protocol_query(struct protocol_call *call, struct span range, unsigned parts,
+                   protocol_file_handler handler, void *context, struct span *ret_held) {
+    struct request request = {REQUEST_QUERY, MAX(range.start_ns, 0),
+                              MAX(range.end_ns, range.start_ns + 1), parts};
+    AUTO_JSON *reply = NULL;
     int error = call_run(call, &request, handler, context, &reply);
     if (error < 0)
         return error;
-    query->held_start_ns =
+    ret_held->start_ns =
         json_object_get_int64(message_member(reply, "held_start_ns", json_type_int));
-    query->held_end_ns = json_object_get_int64(message_member(reply, "held_end_ns", json_type_int));
+    ret_held->end_ns = json_object_get_int64(message_member(reply, "held_end_ns", json_type_int));
     return 0;
 }
 
 int protocol_stacks(struct protocol_call *call, protocol_file_handler handler, void *context) {
-    AUTO(json_object) *reply = NULL;
+    AUTO_JSON *reply = NULL;
     return call_run(call, &(struct request){.type = REQUEST_STACKS}, handler, context, &reply);
 }

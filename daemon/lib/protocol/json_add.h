@@ -2,9 +2,14 @@
  * returned is borrowed from the parent. */
 #pragma once
 
+#include "base/memory.h"
+
 #include <json.h>
-#include <stdbool.h>
-#include <stdint.h>
+
+static inline void json_cleanup(struct json_object **slot) {
+    json_object_put(*slot);
+}
+#define AUTO_JSON CLEANUP(json_cleanup) struct json_object
 
 /* Takes over `value`; NULL is JSON's null. */
 static inline struct json_object *json_add(struct json_object *parent, const char *key,

@@ -36,7 +36,7 @@ struct json_object *message_new(void) {
 struct json_object *message_parse(const char *line, size_t size, const char **ret_why) {
     struct json_tokener *tokener = json_tokener_new_ex(DEPTH_MAX);
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    AUTO(json_object) *message = json_tokener_parse_ex(tokener, line, (int)size);
+    AUTO_JSON *message = json_tokener_parse_ex(tokener, line, (int)size);
     enum json_tokener_error error = json_tokener_get_error(tokener);
     json_tokener_free(tokener);
 

@@ -14,11 +14,6 @@
 #define PROTOCOL_FILES_MAX DESCRIPTORS_PER_MESSAGE /* in one reply */
 #define PROTOCOL_PROBLEM_MAX 256
 
-static inline void json_object_free(struct json_object *object) {
-    json_object_put(object);
-}
-DEFINE_AUTO(json_object)
-
 /* -ENAMETOOLONG if the path does not fit. */
 int socket_address(const char *path, struct sockaddr_un *ret);
 

@@ -27,7 +27,7 @@ void batch_add(struct batch *batch, const char *name, int fd) {
 }
 
 int batch_send(int fd, const struct batch *batch, bool more) {
-    AUTO(json_object) *reply = message_new();
+    AUTO_JSON *reply = message_new();
     json_add(reply, "files", json_object_get(batch->files));
     json_add_bool(reply, "more", more);
     return message_send(fd, reply, &batch->descriptors);

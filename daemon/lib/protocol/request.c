@@ -83,7 +83,7 @@ static int parse_field(struct request *request, const char *key, struct json_obj
 int request_parse(const char *line, size_t size, struct request *ret,
                   char problem[PROTOCOL_PROBLEM_MAX]) {
     const char *why;
-    AUTO(json_object) *message = message_parse(line, size, &why);
+    AUTO_JSON *message = message_parse(line, size, &why);
     if (!message)
         return problem_set(problem, -EINVAL, "the request is not a JSON object: %s", why);
 
