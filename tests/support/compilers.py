@@ -31,7 +31,8 @@ def daemon_build(compiler: str) -> Path:
             options = [f"-Dbpf_compiler={compiler}", "-Dbuildtype=plain", "-Dtests=false"]
             subprocess.run(["meson", "setup", *options, build, ROOT], check=True)
         subprocess.run(["ninja", "-C", build, "daemon/lookbackd"], check=True)
-        if not (link := build / INDEXER.relative_to(BUILD)).exists():
+        if not (link := build / INDEXER.relative_to(BUILD)).is_symlink():
+            link.unlink(missing_ok=True)
             link.symlink_to(INDEXER)
     assert built_by(build, compiler)
     return daemon
