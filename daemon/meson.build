@@ -3,13 +3,13 @@ subdir('lib')
 daemon_base = declare_dependency(dependencies: base, include_directories: '.')
 
 subdir('indexer')
-subdir('capture')
-subdir('processes')
-subdir('runtimes')
-subdir('naming')
-subdir('record')
-subdir('store')
-subdir('server')
+
+# Each folder names its `sources` and `dependencies`, and becomes a library of its own name.
+foreach folder : ['capture', 'processes', 'runtimes', 'naming', 'record', 'store', 'server']
+  subdir(folder)
+  library = static_library(folder, sources, dependencies: dependencies)
+  set_variable(folder, declare_dependency(link_with: library, dependencies: dependencies))
+endforeach
 
 # What runs before recording starts.
 startup = declare_dependency(

@@ -1,10 +1,4 @@
-capture = declare_dependency(
-  dependencies: [daemon_base, libbpf],
-  link_with: static_library(
-    'capture',
-    files('drain.c', 'libbpf_log.c', 'load.c', 'maps.c', 'requests.c'),
-    files('samplers.c', 'scope.c', 'scratch.c', 'table_memory.c'),
-    bpf_skeleton,
-    dependencies: [daemon_base, libbpf],
-  ),
-)
+sources = files('drain.c', 'libbpf_log.c', 'load.c', 'maps.c', 'requests.c', 'samplers.c')
+sources += files('scope.c', 'scratch.c', 'table_memory.c')
+sources += bpf_skeleton
+dependencies = [daemon_base, libbpf]

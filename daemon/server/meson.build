@@ -1,8 +1,2 @@
-server = declare_dependency(
-  dependencies: [store, protocol, libsystemd],
-  link_with: static_library(
-    'server',
-    files('fetcher.c', 'listener.c', 'peer.c', 'server.c'),
-    dependencies: [store, protocol, libsystemd],
-  ),
-)
+sources = files('fetcher.c', 'listener.c', 'peer.c', 'server.c')
+dependencies = [store, protocol, libsystemd]

@@ -186,7 +186,6 @@ struct store_status store_status(struct store *store) {
     STORE_LOCKED(store);
     struct store_status status = store->counts;
     status.stalled_ns = store_stalled_ns(store);
-    uint64_t held_ns[PART_COUNT] = {0};
     int64_t last_queued = -1;
     VECTOR_FOREACH(item, &store->entries) {
         const struct entry *entry = *item;
@@ -205,10 +204,7 @@ struct store_status store_status(struct store *store) {
         status.start_ns =
             status.end_ns ? MIN(status.start_ns, summary->start_ns) : summary->start_ns;
         status.end_ns = MAX(status.end_ns, summary->end_ns);
-        held_ns[__builtin_ctz(summary->parts)] += summary->recorded_ns;
     }
-    for (size_t part = 0; part < PART_COUNT; part++)
-        status.held_ns = MAX(status.held_ns, (int64_t)held_ns[part]);
     double rate = growth_rate(store);
     if (rate > 0) {
         double reach_ns = (double)store_capacity(store) / rate;

@@ -55,7 +55,6 @@ int store_flush(struct store *store);
 
 struct store_status {
     int64_t start_ns, end_ns; /* of all that is held, on disk or waiting; 0 if nothing is */
-    int64_t held_ns;          /* recorded time in that range */
     int64_t reach_ns;         /* what the limits will hold at the present rate; 0 if unknown */
     uint64_t bytes, files;
     uint64_t windows_written, windows_queued, windows_dropped;

@@ -43,7 +43,7 @@ static void finish(struct store *store) {
     int64_t worker_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
     printf("{\"bytes\": %" PRIu64 ", \"held_s\": %" PRId64 ", \"reach_s\": %" PRId64
            ", \"expired\": %" PRIu64 ", \"worker_s\": %f}\n",
-           status.bytes, status.held_ns / NS_PER_S, status.reach_ns / NS_PER_S,
+           status.bytes, (status.end_ns - status.start_ns) / NS_PER_S, status.reach_ns / NS_PER_S,
            status.files_expired, (double)worker_ns / NS_PER_S);
     store_free(store);
 }

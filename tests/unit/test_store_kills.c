@@ -168,7 +168,8 @@ TEST(test_no_kill_loses_or_doubles_a_window_even_for_a_query_meanwhile) {
     CLEANUP(globfree) glob_t found = {0};
     assert_int_equal(glob(pattern, GLOB_BRACE | GLOB_PERIOD, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, store_status(store).files);
-    assert_in_range(store_status(store).held_ns, RETAINED * NS_PER_S, 2 * NS_PER_S * RETAINED);
+    assert_in_range(store_status(store).end_ns - store_status(store).start_ns, RETAINED * NS_PER_S,
+                    2 * NS_PER_S * RETAINED);
 }
 
 int main(void) {
