@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Iterator
 
 FOLDER = Path("/usr/lib/debug")
+COVER = "lookback-cover"
 CLONE_NEWNS = 0x20000
 
 hidden = False
 
 
 def cover() -> None:
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "ro,mode=755", "none", FOLDER], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "ro,mode=755", COVER, FOLDER], check=True)
 
 
 def hide_system_debug_files() -> None:
@@ -27,12 +28,15 @@ def hide_system_debug_files() -> None:
     Only root can do that, and only root can record.
     """
     global hidden
-    if os.geteuid() != 0 or not any(FOLDER.glob("*")):
+    # A pytest worker starts under its parent's cover, and needs one that it can lift by itself.
+    inherited = f"{COVER} {FOLDER} " in Path("/proc/self/mounts").read_text()
+    if os.geteuid() != 0 or not (inherited or any(FOLDER.glob("*"))):
         return
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
         raise OSError(ctypes.get_errno(), f"cannot make a mount namespace to hide {FOLDER}")
     subprocess.run(["mount", "--make-rslave", "/"], check=True)
-    cover()
+    if not inherited:
+        cover()
     hidden = True
 
 

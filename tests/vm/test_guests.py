@@ -22,9 +22,10 @@ def environment(monkeypatch):
     monkeypatch.setenv("LOOKBACK_WHOLE_HOST", "1")
 
 
-def test_capture_on_a_whole_host(kernel):
+def test_capture_on_a_whole_host(kernel, capfd):
     for compiler in COMPILERS:
         daemon_build(compiler)
+    capfd.readouterr()  # The build's log is not among the figures.
     # Importing every test module would take an emulator a minute.
     files = "$(grep -rlw --include='test_*.py' in_guests tests/system tests/vm/inside | sort)"
     script = f"{PYTEST} -p pytest_timeout -m in_guests {files}"
