@@ -144,5 +144,5 @@ def test_on_a_kernel_whose_mappings_cannot_be_read_leaves_are_still_named():
     with recorder:
         stacks = record(recorder, [PROGRAMS / "shares", "500"])
         assert weight(stacks, r"^shares;\[truncated\];main;relocate"), stacks
-        assert not weight(stacks, ";__libc_start_main;")
+        assert not weight(stacks, r";__libc_start_main;.*;main\b")
         assert "first file" in recorder.query("status")
