@@ -3,8 +3,8 @@
 A seed recipe defines write_seeds(folder, build): it fills the folder with valid inputs, and may use
 the programs of the ordinary build. $LOOKBACK_FUZZ_SECONDS lengthens the runs.
 
-Each run has a new random seed, and goes on from the corpus that earlier runs left in the cache.
-An input that fails is left there too, so it fails every run until the fault is fixed.
+Each run has a new random seed, and goes on from corpus.tar.zst and from what earlier runs left in
+the cache. An input that fails is left there too, so it fails every run until the fault is fixed.
 """
 
 import importlib
@@ -21,12 +21,14 @@ FUZZ_BUILD = ROOT / "build-fuzz"
 SECONDS = int(os.environ.get("LOOKBACK_FUZZ_SECONDS", "15"))
 # A larger corpus is reduced to the inputs that add coverage.
 CORPUS_FILES = 2000
+KEPT_CORPUS = Path(__file__).with_name("corpus.tar.zst")
 TARGETS = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
 
 
 def build_target(name):
     if not (FUZZ_BUILD / "build.ninja").exists():
-        options = ["-Dfuzz=true", "-Db_sanitize=address,undefined", "-Db_lundef=false"]
+        options = ["-Dfuzz=true", "-Doptimization=1", "-Db_sanitize=address,undefined"]
+        options.append("-Db_lundef=false")
         options.append("-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all")
         environment = {**os.environ, "CC": "clang", "CXX": "clang++"}
         subprocess.run(["meson", "setup", *options, FUZZ_BUILD, ROOT], env=environment, check=True)
@@ -49,6 +51,9 @@ def test_fuzzer_finds_nothing(name, tmp_path):
     seeds.mkdir()
     importlib.import_module(f"seeds_{name}").write_seeds(seeds, BUILD)
     assert any(seeds.iterdir()), "the recipe wrote no seeds"
+    subprocess.run(["tar", "-xf", KEPT_CORPUS, "-C", seeds], check=True)
+    for other in set(TARGETS) - {name}:
+        shutil.rmtree(seeds / other, ignore_errors=True)
     fuzzer = [build_target(name), "-timeout=25", "-close_fd_mask=3", f"-artifact_prefix={corpus}/"]
     with locked(corpus):
         corpus.mkdir(exist_ok=True)
