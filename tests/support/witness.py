@@ -37,12 +37,13 @@ def children(pid: int) -> list[int]:
 
 
 def await_windows(recorder: Recorder, count: int = 2) -> None:
-    """Until so many more are on disk. Two take in everything up to now, if none is waiting."""
+    """Until so many more are on disk than have ended by now. Two take in everything up to now."""
 
     def written() -> int:
         return int(recorder.poll()["store"]["windows_written"])
 
-    goal = written() + count
+    store = recorder.poll()["store"]
+    goal = store["windows_written"] + store["windows_queued"] + count
     wait_until(lambda: written() >= goal, f"{count} more windows are written")
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import re
 import shutil
 import struct
@@ -93,6 +94,8 @@ def test_annotate_finds_the_hot_line(recorder, shares):
 def test_the_hot_functions_are_those_that_py_spy_finds(recorder, python, tmp_path):
     spy, raw = from_conda("py-spy", "py-spy"), tmp_path / "raw"
     process = start(recorder, [*python, SERVICE, "shares", "600"])
+    # py-spy samples by the wall clock, so its ranking is right only if the program keeps its CPU.
+    os.setpriority(os.PRIO_PROCESS, process.pid, -20)
     wait_until(lambda: weight(recorder.folded(f"--pid={process.pid}"), ";spin "), "it spins")
     record = [spy, "record", "-d2", "-r200", "--format=raw", "-o", raw, "-p", str(process.pid)]
     subprocess.run(record, check=True, capture_output=True)
