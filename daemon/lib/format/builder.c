@@ -141,7 +141,9 @@ static void write_samples(struct builder *builder, enum block_type type, struct 
         sample_pack(&samples[i], unit, writer->directory.spans.items[samples[i].span].start_ns);
     draft_add_sheet(&writer->draft, &unit_schema, &unit, 1);
     draft_add_sheet(&writer->draft, &sample_schema, samples, count);
-    write_labels(builder, samples, count);
+    /* With only the empty set, every column would be zeroes, and so be left out. */
+    if (builder->merge.into->label_sets.count > 1)
+        write_labels(builder, samples, count);
     writer_add_block(writer, type, samples[0].span, last->span);
 }
 
@@ -262,7 +264,7 @@ void builder_finish(struct builder *builder, const struct shard_process *process
             writer_name_syscall(writer, labels->syscall_number,
                                 profile_string(profile, labels->syscall));
 
-    /* From here on the profile is rewritten in entry. Its samples are in the order in which their
+    /* From here on the profile is rewritten in place. Its samples are in the order in which their
      * stacks were first seen, which is nearly that of the stacks. */
     for (size_t done = 0; done < profile->samples.count; done += BLOCK_ROWS)
         write_samples(builder, BLOCK_TOTALS, profile->samples.items + done,
