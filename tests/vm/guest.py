@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import IO, Iterable
 
 from paths import INDEXER, LOOKBACK, LOOKBACKD
-from vm.kernels import METAPACKAGES, Kernel, kernel_fetch
+from vm.kernels import KERNELS, Kernel, kernel_fetch
 
 HERE = Path(__file__).parent
 PYTHON_PACKAGES = Path("/usr/lib/python3/dist-packages")
-MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "overlay", "crc32c_generic", "ext4"]
+MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "overlay", "ext4"]
 PASSED_VARIABLES = re.compile(r"LOOKBACK_\w+|PYTHON\w+|CI")
 PYTEST = (
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q --tb=short --durations=5"
@@ -181,7 +181,7 @@ def main() -> int:
     parser.add_argument("--offline-cpus", type=int, default=0)
     parser.add_argument("--possible-cpus", type=int, default=0)
     parser.add_argument("--timeout", type=float, default=900, metavar="SECONDS")
-    parser.add_argument("kernel", choices=METAPACKAGES)
+    parser.add_argument("kernel", choices=KERNELS)
     parser.add_argument("command", nargs="...", help="words, or one string for bash")
     options = parser.parse_args()
     if not options.command:

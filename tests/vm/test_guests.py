@@ -4,14 +4,8 @@ import pytest
 from compilers import COMPILERS, daemon_build
 from paths import ROOT
 from vm.guest import PYTEST, guest_run
-from vm.kernels import METAPACKAGES
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.figures,
-    pytest.mark.timeout(2100),
-    pytest.mark.parametrize("kernel", METAPACKAGES),
-]
+pytestmark = [pytest.mark.slow, pytest.mark.figures, pytest.mark.timeout(2100)]
 
 SHORT_MEMORY_MIB = 640
 
@@ -22,6 +16,7 @@ def environment(monkeypatch):
     monkeypatch.setenv("LOOKBACK_WHOLE_HOST", "1")
 
 
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_capture_on_a_whole_host(kernel, capfd):
     for compiler in COMPILERS:
         daemon_build(compiler)
@@ -33,6 +28,7 @@ def test_capture_on_a_whole_host(kernel, capfd):
     print(guest_run(kernel, script, timeout=1800, **machine).check())
 
 
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
 def test_a_quota_on_many_cpus(kernel):
     script = f"{PYTEST} -p pytest_timeout -s tests/vm/inside/test_quota.py"
     print(guest_run(kernel, script, cpus=16).check())
