@@ -6,6 +6,7 @@
  * lb_*, by which the daemon knows its own frames. */
 #include "bpf/sample/timer.h"
 #include "bpf/sched/sweep.h"
+#include "bpf/unwind/prefetch.h"
 
 /* Last, since it turns off the warning of unused parameters for BPF_PROG(). */
 #include "bpf/requests.h"
@@ -121,11 +122,8 @@ int BPF_PROG(lb_fork, struct task_struct *task) {
 
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(lb_exec, struct task_struct *task) {
-    if (!task_in_scope(task))
-        return 0;
-    __u64 key = file_key(BPF_CORE_READ(task, mm, exe_file));
-    if (!bpf_map_lookup_elem(&files, &key))
-        scan_request((struct task_handle){(__u64)task, task->pid});
+    if (task_in_scope(task))
+        prefetch_program(task);
     return 0;
 }
 

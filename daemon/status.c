@@ -91,7 +91,8 @@ static void put_cost(struct json_object *object, const struct status_inputs *inp
                   inputs->capture.map_bytes + inputs->recorder.files.table_memory_bytes);
 }
 
-static void put_files(struct json_object *object, const struct mapped_files_status *files) {
+static void put_files(struct json_object *object, const struct recorder_status *recorder) {
+    const struct mapped_files_status *files = &recorder->files;
     json_add_uint(object, "known", files->images.known);
     json_add_uint(object, "pending", files->images.pending + files->tables_waiting);
     json_add_uint(object, "indexed", files->images.indexed);
@@ -100,6 +101,7 @@ static void put_files(struct json_object *object, const struct mapped_files_stat
     json_add_uint(object, "unreadable", files->images.unreadable);
     json_add_uint(object, "abandoned", files->images.abandoned);
     json_add_uint(object, "evicted", files->evicted);
+    json_add_uint(object, "scans", recorder->scan_requests);
     json_add_uint(object, "table_bytes", files->table_bytes);
     json_add_uint(object, "table_memory_bytes", files->table_memory_bytes);
     json_add_uint(object, "table_capacity_bytes", files->table_capacity_bytes);
@@ -288,7 +290,7 @@ struct json_object *status_to_json(const struct status_inputs *inputs) {
     put_numbers(status, "stacks", stack_end_names, recorder->stack_ends, STACK_END_COUNT);
     put_interruptions(json_add_object(status, "interruptions"), &recorder->interruptions);
     put_over_share(status, &recorder->over_shares);
-    put_files(json_add_object(status, "files"), &recorder->files);
+    put_files(json_add_object(status, "files"), recorder);
     put_runtimes(json_add_object(status, "runtimes"), &recorder->runtimes);
     put_warnings(json_add_array(status, "warnings"), inputs);
     return status;

@@ -123,7 +123,6 @@ struct mm_struct {
     struct maple_tree mm_mt;
     unsigned long start_code, end_code, start_data;
     mm_context_t context;
-    struct file *exe_file;
 };
 
 struct kernfs_node {

@@ -34,6 +34,7 @@ static void on_timer(void *context) {
 }
 
 void prefetch_add(struct prefetch *prefetch, const struct task_handle *task) {
+    prefetch->requests++;
     if (prefetch->scans.count == SCANS_MAX) /* its files are announced at their first sample */
         return;
     VECTOR_PUSH(&prefetch->scans,

@@ -10,6 +10,7 @@ struct prefetch {
     struct capture *capture;
     VECTOR(struct scan) scans;
     struct timer timer;
+    uint64_t requests;
 };
 
 int prefetch_start(struct prefetch *prefetch, sd_event *event, struct capture *capture);

@@ -330,6 +330,7 @@ struct recorder_status recorder_status(const struct recorder *recorder) {
     status.failing = recorder->drain_failed || recorder->sweep_failed;
     status.files = mapped_files_status(recorder->files);
     status.readers_abandoned = sleepers_abandoned(recorder->sleepers);
+    status.scan_requests = recorder->prefetch.requests;
     status.over_shares = shares_exceeded(recorder->shares);
     status.runtimes = runtimes_status(recorder->runtimes);
     return status;

@@ -50,6 +50,7 @@ struct recorder_status {
     uint64_t recorded[PART_COUNT], lost[PART_COUNT]; /* by kind */
     uint64_t stack_ends[STACK_END_COUNT];
     uint64_t readers_abandoned;
+    uint64_t scan_requests;
     struct mapped_files_status files;
     struct runtimes_status runtimes;
     struct over_shares over_shares;

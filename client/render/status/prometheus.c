@@ -56,6 +56,7 @@ static const struct metric metrics[] = {
     {"/files/unreadable", "binaries_total", 1, NULL, "result=\"unreadable\""},
     {"/files/abandoned", "binaries_total", 1, NULL, "result=\"abandoned\""},
     {"/files/evicted", "unwind_tables_evicted_total", 1, "Tables that gave way to others.", NULL},
+    {"/files/scans", "process_scans_total", 1, "Execs of programs that were not known.", NULL},
     {"/files/table_bytes", "unwind_table_bytes", 1, "Unwind tables loaded.", NULL},
     {"/files/table_memory_bytes", "unwind_table_memory_bytes", 1, "Memory taken for them.", NULL},
     {"/files/table_capacity_bytes", "unwind_table_capacity_bytes", 1, "Limit on that.", NULL},
