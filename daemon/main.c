@@ -63,8 +63,8 @@ static void on_snapshot_taken(void *context, enum snapshot snapshot,
     server_snapshot_taken(((struct daemon *)context)->server, snapshot, profile);
 }
 
-static void on_snapshot_wanted(void *context, enum snapshot snapshot) {
-    recorder_request_snapshot(((struct daemon *)context)->recorder, snapshot);
+static void on_snapshot_wanted(void *context, enum snapshot snapshot, unsigned parts) {
+    recorder_request_snapshot(((struct daemon *)context)->recorder, snapshot, parts);
 }
 
 static struct json_object *on_status(void *context) {

@@ -225,7 +225,8 @@ without a pid for each process name, user and cgroup.
 	Print once, also on a terminal.
 
 *-d*, *--delay* _DURATION_
-	The time between live updates. Default: 2s.
+	The time between live updates, which keep to its multiples on the clock.
+	Default: 2s.
 
 On a terminal *top* is live, and shows the last 30s unless a range is given:
 

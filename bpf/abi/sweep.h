@@ -8,6 +8,9 @@ enum sweep_mode {
     SWEEP_CREDIT,     /* claims the time so far of those that have lasted WAIT_THRESHOLD_NS */
     SWEEP_REPORT,     /* reports that time, but claims nothing */
     SWEEP_REPORT_ALL, /* likewise, for waits of any length */
+    /* As SWEEP_REPORT, without stacks. It leaves out the threads that are still in the sleep that
+     * the last SWEEP_CREDIT claimed. */
+    SWEEP_COUNT,
 };
 
 /* Lets a request find a task again. The address is only ever read by helpers that cannot fault. */
@@ -46,3 +49,7 @@ struct sweep_row {
     struct wait_detail wait;
     __u32 kind; /* enum count_kind */
 };
+
+static inline int sweep_row_has_claimed_sleep(const struct sweep_row *row) {
+    return row->kind == COUNT_BLOCKED && row->waited_ns;
+}

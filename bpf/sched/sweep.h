@@ -76,8 +76,9 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
     row->registers = task_user_registers(task);
 
     __u64 *slot = seen_slot(state->swept_kernel);
-    if (state->swept_switches != row->switches || !slot || *slot != state->swept_kernel ||
-        !state->swept_kernel) {
+    if (controls.sweep_mode != SWEEP_COUNT &&
+        (state->swept_switches != row->switches || !slot || *slot != state->swept_kernel ||
+         !state->swept_kernel)) {
         state->swept_kernel = sleeper_kernel_stack_take(task, &scratch->walk);
         state->swept_switches = row->switches;
     }
@@ -90,6 +91,14 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
     row->wait_began = row->kind == COUNT_BLOCKED ? state->began : state->runnable_since;
     if (row->kind != COUNT_BLOCKED)
         row->throttled_ns = sweep_throttled_ns(row, task, state);
+    if (controls.sweep_mode == SWEEP_CREDIT)
+        state->asleep_switches = sweep_row_has_claimed_sleep(row) ? row->switches : 0;
+}
+
+INLINE bool sweep_leaves_out(struct task_struct *task, const struct thread_state *state) {
+    return controls.sweep_mode == SWEEP_COUNT && task->__state != TASK_RUNNING &&
+           !READ_FIELD(task, on_cpu) && state->asleep_switches &&
+           state->asleep_switches == task_switches(task);
 }
 
 /* Fill scratch->row; false for a thread that is not to be reported. */
@@ -97,7 +106,7 @@ INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
     if (task->exit_state || !task_in_scope(task))
         return false;
     struct thread_state *state = thread_state_of(task) ?: thread_state_create(task);
-    if (!state)
+    if (!state || sweep_leaves_out(task, state))
         return false;
     struct sweep_row *row = &scratch->row;
     __builtin_memset(row, 0, sizeof(*row));

@@ -30,6 +30,7 @@ struct thread_state {
     struct thread_stacks waker;
     struct thread_stacks sampled;       /* by the last on-CPU sample */
     __u64 swept_switches, swept_kernel; /* the kernel stack that the last sweep took */
+    __u64 asleep_switches;              /* at the sleep that a sweep last credited, or 0 */
 };
 
 #define SLOT_FREE 0

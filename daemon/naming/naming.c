@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/units.h"
 #include "naming/cgroups.h"
@@ -33,7 +34,7 @@ struct naming {
     const struct raw_window *raw_window;
     struct namer *namer;
     struct profile *profile;
-    struct table threads, user_stacks, frames, kernel_frames, modules, whole_stacks;
+    struct table threads, processes, user_stacks, frames, kernel_frames, modules, whole_stacks;
     struct table reasons;
     uint64_t remainder_ns[PART_COUNT];
 };
@@ -56,25 +57,17 @@ static uint32_t name_no_thread(struct naming *naming, const char *comm) {
     return profile_add_thread(naming->profile, &(struct thread){.comm = add_string(naming, comm)});
 }
 
-static uint32_t name_thread(struct naming *naming, uint64_t hash) {
-    uint32_t known = table_number(&naming->threads, hash);
-    if (known)
-        return known;
-    const struct raw_thread *raw = dictionary_thread(naming->namer->dictionary, hash);
-    if (!raw)
-        return name_no_thread(naming, MARKER_LOST);
-
+/* All labels but the thread's own id and name. */
+static struct thread name_process(struct naming *naming, const struct raw_thread *raw) {
     const struct thread_labels *labels = &raw->labels;
     bool idle = labels->process && !labels->pid;
     char uid[16];
     snprintf(uid, sizeof(uid), "%u", labels->uid);
     struct thread thread = {
         .pid = labels->pid,
-        .tid = labels->tid,
         .uid = labels->uid,
         /* Each CPU's idle task has its own name, and all are process 0. */
         .comm = idle ? add_string(naming, "swapper") : add_comm(naming, labels->comm),
-        .name = add_comm(naming, labels->name),
         .user = add_string(naming, users_name(&naming->namer->users, labels->uid) ?: uid),
         .cgroup = add_string(naming, raw->cgroup),
         .unit = add_slice(naming, cgroup_unit(raw->cgroup)),
@@ -89,8 +82,28 @@ static uint32_t name_thread(struct naming *naming, uint64_t hash) {
         thread.script = add_string(naming, instance_script(instance));
         thread.hint = add_string(naming, hint ?: "");
     }
-    return table_insert(&naming->threads, hash)->number =
-               profile_add_thread(naming->profile, &thread);
+    return thread;
+}
+
+static uint32_t name_thread(struct naming *naming, uint64_t hash) {
+    uint32_t known = table_number(&naming->threads, hash);
+    if (known)
+        return known;
+    const struct raw_thread *raw = dictionary_thread(naming->namer->dictionary, hash);
+    if (!raw)
+        return name_no_thread(naming, MARKER_LOST);
+
+    struct thread_labels shared = raw->labels;
+    shared.tid = 0;
+    memset(shared.name, 0, sizeof(shared.name));
+    struct table_entry *sibling =
+        table_insert(&naming->processes, XXH3_64bits(&shared, sizeof(shared)));
+    struct thread thread = sibling->number ? naming->profile->threads.items[sibling->number]
+                                           : name_process(naming, raw);
+    thread.tid = raw->labels.tid;
+    thread.name = add_comm(naming, raw->labels.name);
+    sibling->number = profile_add_thread(naming->profile, &thread);
+    return table_insert(&naming->threads, hash)->number = sibling->number;
 }
 
 /* Frames */
@@ -404,15 +417,18 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
 
     VECTOR_FOREACH(raw_sample, &raw_window->samples)
-        name_sample(&naming, raw_sample, &window);
+        if (window.parts & 1U << kind_of_count[raw_sample->key.kind])
+            name_sample(&naming, raw_sample, &window);
     for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
         if (raw_window->lost[kind])
             name_lost_weight(&naming, kind, &window);
     VECTOR_FOREACH(counters, &raw_window->counters)
-        name_counters(&naming, counters);
+        if (window.parts & PART_COUNTERS)
+            name_counters(&naming, counters);
     VECTOR_PUSH(&naming.profile->windows, window);
 
     table_clear(&naming.threads);
+    table_clear(&naming.processes);
     table_clear(&naming.user_stacks);
     table_clear(&naming.frames);
     table_clear(&naming.kernel_frames);

@@ -15,7 +15,7 @@ struct namer *namer_new(struct capture *capture, struct dictionary *dictionary,
                         struct mapped_files *files, struct runtimes *runtimes);
 void namer_free(struct namer *namer);
 
-/* A new profile with one window. */
+/* A new profile with one window, and with only those parts that its `window.parts` names. */
 struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window);
 
 /* Call after each window has finished. */

@@ -66,5 +66,5 @@ void shorten_to_share(struct recorder *recorder, struct thread_stacks *stacks, e
 
 /* snapshot.c */
 
-/* Drain and sweep now. The caller sets the window's end. */
-struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot);
+/* Drain now, and sweep as far as the parts need it. The caller sets the window's end. */
+struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot, unsigned parts);

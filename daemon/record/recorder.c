@@ -227,9 +227,9 @@ static void on_drain_timer(void *context) {
     advance(recorder, false);
 }
 
-void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot) {
+void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot, unsigned parts) {
     struct instant now = instant_now();
-    recorder->snapshots[snapshot] = snapshot_take(recorder, snapshot);
+    recorder->snapshots[snapshot] = snapshot_take(recorder, snapshot, parts);
     end_raw_window(recorder, recorder->snapshots[snapshot], now);
     advance(recorder, false);
 }

@@ -35,8 +35,8 @@ void recorder_free(struct recorder *recorder);
 DEFINE_AUTO(recorder)
 
 /* Drain now, and call `snapshot` once names and stacks have come: within three seconds. At most one
- * of each kind may be pending. */
-void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot);
+ * of each kind may be pending. One of the window has only `parts`. */
+void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot, unsigned parts);
 
 /* End the open window, and call `stopped` once it has been handed over. */
 void recorder_stop(struct recorder *recorder, void (*stopped)(void *context));

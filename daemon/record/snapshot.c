@@ -10,19 +10,48 @@ static void on_reported(void *context, const struct sweep_row *swept) {
     VECTOR_PUSH(&recorder->reported, *swept);
 }
 
-static struct raw_window *snapshot_open_window(struct recorder *recorder) {
+static void sweep(struct recorder *recorder, enum sweep_mode mode) {
+    struct capture_sink sink = recorder->sink;
+    sink.swept = on_reported;
+    recorder->sweep_failed = capture_sweep(recorder->options.capture, &sink, mode) < 0;
+}
+
+static struct raw_window *open_window_with_waits(struct recorder *recorder) {
+    sweep(recorder, SWEEP_REPORT);
     struct raw_window *raw = raw_window_copy(recorder->open);
     VECTOR_FOREACH(swept, &recorder->reported) {
         threads_count_swept(&recorder->threads, swept, raw);
         if (swept->waited_ns)
             sink_add_wait(recorder, swept, raw);
     }
+    return raw;
+}
+
+static struct raw_window *open_window_with_counters(struct recorder *recorder) {
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    sweep(recorder, SWEEP_COUNT);
+    struct raw_window *raw = raw_window_copy(recorder->open);
+    VECTOR_FOREACH(swept, &recorder->reported) {
+        threads_count_swept(&recorder->threads, swept, raw);
+        threads_note_woken(&recorder->threads, swept->totals.tid);
+    }
+    threads_count_asleep(&recorder->threads, now_ns, raw);
+    return raw;
+}
+
+/* Most of the cost is in the sweep and in the stacks of sleepers, and few parts need those. */
+static struct raw_window *snapshot_open_window(struct recorder *recorder, unsigned parts) {
+    struct raw_window *raw = parts & 1U << KIND_OFFCPU ? open_window_with_waits(recorder)
+                             : parts & PART_COUNTERS   ? open_window_with_counters(recorder)
+                                                       : raw_window_copy(recorder->open);
+    raw->window.parts &= parts;
     struct host_totals host = recorder->host;
     host_count(&host, raw->window.host);
     return raw;
 }
 
 static struct raw_window *snapshot_threads(struct recorder *recorder) {
+    sweep(recorder, SWEEP_REPORT_ALL);
     struct raw_window *raw = NEW(struct raw_window);
     raw->window = recorder->open->window;
     VECTOR_FOREACH(swept, &recorder->reported) {
@@ -34,15 +63,11 @@ static struct raw_window *snapshot_threads(struct recorder *recorder) {
     return raw;
 }
 
-struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot) {
+struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot,
+                                 unsigned parts) {
     sink_drain(recorder);
-    struct capture_sink sink = recorder->sink;
-    sink.swept = on_reported;
-    recorder->sweep_failed =
-        capture_sweep(recorder->options.capture, &sink,
-                      snapshot == SNAPSHOT_THREADS ? SWEEP_REPORT_ALL : SWEEP_REPORT) < 0;
-    struct raw_window *raw =
-        snapshot == SNAPSHOT_THREADS ? snapshot_threads(recorder) : snapshot_open_window(recorder);
+    struct raw_window *raw = snapshot == SNAPSHOT_THREADS ? snapshot_threads(recorder)
+                                                          : snapshot_open_window(recorder, parts);
     VECTOR_FREE(&recorder->reported);
     return raw;
 }

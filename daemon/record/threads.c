@@ -101,6 +101,19 @@ void threads_note_swept(struct threads *threads, const struct sweep_row *row,
                         struct raw_window *raw) {
     threads_count_swept(threads, row, raw);
     threads_identify(threads, row)->totals = row->totals;
+    if (sweep_row_has_claimed_sleep(row))
+        VECTOR_PUSH(&threads->asleep,
+                    (struct sleeping_thread){row->totals.thread, row->totals.tid});
+}
+
+void threads_note_woken(struct threads *threads, uint32_t tid) {
+    table_insert(&threads->woken, tid)->number = true;
+}
+
+void threads_count_asleep(const struct threads *threads, int64_t now_ns, struct raw_window *raw) {
+    VECTOR_FOREACH(each, &threads->asleep)
+        if (!table_find(&threads->woken, each->tid))
+            raw_window_counters(raw, each->thread)[THREAD_BLOCKED_US] += now_ns - threads->swept_ns;
 }
 
 /* A row that the sweep took just before the exit may still come, and must find an entry. */
@@ -114,6 +127,7 @@ void threads_note_exit(struct threads *threads, const struct thread_totals *tota
     if (known) {
         known->totals = *totals;
         known->sweep = threads->sweeps;
+        threads_note_woken(threads, totals->tid);
     }
 }
 
@@ -132,6 +146,8 @@ static bool keep_thread(struct table_entry *entry, void *context) {
 
 void threads_begin_sweep(struct threads *threads) {
     threads->sweeping = true;
+    VECTOR_FREE(&threads->asleep);
+    table_clear(&threads->woken);
 }
 
 void threads_end_sweep(struct threads *threads, int64_t began_ns) {
@@ -156,4 +172,6 @@ uint32_t threads_translate_tid(const struct threads *threads, uint32_t snapshote
 void threads_clear(struct threads *threads) {
     table_free_values(&threads->by_tid);
     table_clear(&threads->by_namespace_tid);
+    VECTOR_FREE(&threads->asleep);
+    table_clear(&threads->woken);
 }

@@ -4,6 +4,11 @@
 #include "bpf/abi/sweep.h"
 #include "naming/raw_window.h"
 
+struct sleeping_thread {
+    uint64_t thread; /* hash */
+    uint32_t tid;
+};
+
 struct threads {
     struct table by_tid;
     struct table by_namespace_tid; /* of those in a pid namespace, to their tid */
@@ -11,6 +16,8 @@ struct threads {
     int64_t swept_ns; /* when the last whole sweep began, on CLOCK_MONOTONIC; 0 before the first */
     int64_t swept_before_ns; /* likewise, the one before it */
     bool sweeping;
+    VECTOR(struct sleeping_thread) asleep; /* those whose sleep the last whole sweep credited */
+    struct table woken;                    /* the tids that are known to have run since */
 };
 
 /* Remember the thread's ids, for threads_translate_tid(), without counting anything. */
@@ -24,6 +31,11 @@ void threads_note_swept(struct threads *threads, const struct sweep_row *row,
                         struct raw_window *raw);
 void threads_note_exit(struct threads *threads, const struct thread_totals *totals,
                        struct raw_window *raw);
+
+/* A SWEEP_COUNT leaves out the threads that have slept since the last whole sweep. Note each one
+ * that it does report, and then add the blocked time of the others. */
+void threads_note_woken(struct threads *threads, uint32_t tid);
+void threads_count_asleep(const struct threads *threads, int64_t now_ns, struct raw_window *raw);
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals);
 

@@ -69,16 +69,18 @@ void server_schedule(struct server *server, enum snapshot what) {
 static void on_snapshot_due(void *context) {
     struct snapshot_limiter *limiter = context;
     struct server *server = limiter->server;
+    unsigned parts = 0;
     for (size_t i = 0; i < PEERS_MAX; i++)
         if (peer_awaits(server->peers[i], PEER_QUEUED, limiter->what)) {
             server->peers[i]->state = PEER_IN_SNAPSHOT;
+            parts |= server->peers[i]->iterator.parts;
             limiter->under_way = true;
         }
     if (!limiter->under_way)
         return;
     *next_start_ns(limiter) = clock_ns(CLOCK_MONOTONIC) + NS_PER_S;
     limiter->begun++;
-    server->callbacks.take_snapshot(server->callbacks.context, limiter->what);
+    server->callbacks.take_snapshot(server->callbacks.context, limiter->what, parts);
 }
 
 /* The parts that a waiting peer gets of the snapshot's window, which may be NULL. */

@@ -12,8 +12,9 @@ struct server_callbacks {
     /* A new object, which the server releases. */
     struct json_object *(*status)(void *context);
     /* Begin a snapshot, and call server_snapshot_taken() when it is done, from here or later. There
-     * is one of each kind at a time, and at most five a second. */
-    void (*take_snapshot)(void *context, enum snapshot what);
+     * is one of each kind at a time, and at most five a second. Of the window, only `parts` are
+     * wanted. */
+    void (*take_snapshot)(void *context, enum snapshot what, unsigned parts);
     void *context;
 };
 

@@ -15,8 +15,12 @@ class WindowMeter:
         self.spent = 0.0
         self.lap()
 
-    def lap(self) -> float:
-        """Sleep until a window has been stored. Gives the CPU seconds since the last lap."""
-        time.sleep((STORED_S - time.time()) % WINDOW_S)
+    def take(self) -> float:
+        """The CPU seconds since the last call, or the last lap."""
         before, self.spent = self.spent, cgroup_cpu_seconds(self.cgroup)
         return self.spent - before
+
+    def lap(self) -> float:
+        """Sleep until a window has been stored. Gives the CPU seconds that were not yet taken."""
+        time.sleep((STORED_S - time.time()) % WINDOW_S)
+        return self.take()

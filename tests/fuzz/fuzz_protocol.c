@@ -28,7 +28,7 @@ static struct json_object *on_status(UNUSED void *context) {
     return json_object_new_object();
 }
 
-static void on_snapshot(UNUSED void *context, enum snapshot what) {
+static void on_snapshot(UNUSED void *context, enum snapshot what, UNUSED unsigned parts) {
     AUTO(profile) *open = window_new(100);
     server_snapshot_taken(server, what, open);
     /* Five a second would be all the runs. */

@@ -167,8 +167,8 @@ class Recorder:
                 return json.loads(replies.readline())["status"]
 
     def settle(self) -> None:
-        """Returns once the files seen so far have been indexed."""
-        self.query("folded", "--last=1s")
+        """Returns once the files seen so far, and those of sleepers, have been indexed."""
+        self.query("folded", "--last=1s", "--kind=wall")
         wait_until(lambda: not self.poll()["files"]["pending"], "no file is pending")
 
     def await_window_end(self) -> float:

@@ -9,6 +9,9 @@
 #include "client/render/time_text.h"
 
 #define DEFAULT_LENGTH_NS (30 * NS_PER_S)
+/* Updates keep to multiples of the delay on the wall clock, as windows do. They come this much
+ * later, so that one for a window's end finds it stored and costs the daemon no snapshot. */
+#define UPDATE_LAG_NS (250 * NS_PER_MS)
 #define DEPTH_MAX 32
 #define LINES_ABOVE 3 /* the title, the host, and the table's own titles */
 #define LINES_BELOW 1
@@ -19,7 +22,8 @@ struct live {
     size_t depth;
     struct pane *pane;
     size_t first_row; /* on the screen */
-    int64_t delay_ns, loaded_ns;
+    int64_t delay_ns;
+    int64_t due_ns; /* of the next update, on CLOCK_MONOTONIC */
     bool searching, helping, done;
     char *problem; /* of the last load */
 };
@@ -43,6 +47,13 @@ static const struct scope *target(struct live *live) {
     return leads_on ? &pane->targets.items[here(live)->chosen_row] : NULL;
 }
 
+/* About one delay from now. */
+static void schedule_update(struct live *live) {
+    int64_t delay_ns = live->delay_ns, lag_ns = MIN(UPDATE_LAG_NS, delay_ns / 2);
+    int64_t phase_ns = (clock_ns(CLOCK_REALTIME) - lag_ns + delay_ns / 2) % delay_ns;
+    live->due_ns = clock_ns(CLOCK_MONOTONIC) + delay_ns + delay_ns / 2 - phase_ns;
+}
+
 /* If it fails, the last pane stays, with the message, which would garble the screen on stderr. */
 static bool load(struct live *live) {
     free(MOVE(live->problem));
@@ -54,7 +65,7 @@ static bool load(struct live *live) {
     fclose(stderr);
     stderr = real_stderr;
     live->problem[strcspn(live->problem, "\n")] = '\0';
-    live->loaded_ns = clock_ns(CLOCK_MONOTONIC);
+    schedule_update(live);
     if (error < 0)
         return false;
     pane_free(live->pane);
@@ -73,6 +84,13 @@ static void reload(struct live *live) {
             here(live)->chosen_row = i;
             break;
         }
+}
+
+static void update(struct live *live) {
+    int64_t now_ns = clock_ns(CLOCK_REALTIME), late_ns = now_ns % live->delay_ns;
+    live->settings.query.range.until_ns = late_ns < 2 * UPDATE_LAG_NS ? now_ns - late_ns : now_ns;
+    reload(live);
+    live->settings.query.range.until_ns = 0;
 }
 
 static void arrange(struct live *live) {
@@ -338,13 +356,13 @@ static void draw_and_wait(struct live *live) {
     draw_footer(live);
     screen_show();
 
-    int64_t wait_ns = live->loaded_ns + live->delay_ns - clock_ns(CLOCK_MONOTONIC);
+    int64_t wait_ns = live->due_ns - clock_ns(CLOCK_MONOTONIC);
     if (!follows_the_clock(live))
         handle_key(live, screen_key(-1));
     else if (wait_ns > 0)
         handle_key(live, screen_key((int)MIN(wait_ns / NS_PER_MS + 1, INT_MAX)));
     else
-        reload(live);
+        update(live);
 }
 
 int live_run(const struct query *query, enum label label, enum top_order order, int64_t delay_ns) {
@@ -353,7 +371,6 @@ int live_run(const struct query *query, enum label label, enum top_order order, 
         .path = {{LEVEL_PROCESSES, label}},
         .depth = 1,
         .delay_ns = delay_ns,
-        .loaded_ns = clock_ns(CLOCK_MONOTONIC),
     };
     struct range *range = &live.settings.query.range;
     if (!range->given)
@@ -366,6 +383,7 @@ int live_run(const struct query *query, enum label label, enum top_order order, 
     range->last_ns =
         MAX(live.pane->answer->asked.end_ns - live.pane->answer->asked.start_ns, NS_PER_S);
     range->since_ns = 0;
+    schedule_update(&live);
 
     if (screen_open()) {
         while (!live.done)
