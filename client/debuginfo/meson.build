@@ -7,4 +7,5 @@ client_sources += files(
   'source_file.c',
 )
 
-client_dependencies += dependency('libdebuginfod')
+# Only its headers: download.c loads it.
+client_dependencies += dependency('libdebuginfod').partial_dependency(compile_args: true)

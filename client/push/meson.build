@@ -4,4 +4,5 @@ client_sources += custom_target(
   command: protoc_command,
 )
 client_sources += files('checkpoint.c', 'follow.c', 'server.c', 'window.c')
-client_dependencies += dependency('libcurl')
+# Only its headers: server.c loads it.
+client_dependencies += dependency('libcurl').partial_dependency(compile_args: true)

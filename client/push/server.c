@@ -9,13 +9,36 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "base/library.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 
+/* These are macros too, which would not call through a pointer. */
+#undef curl_easy_getinfo
+#undef curl_easy_setopt
+
 #define ENDPOINT "/push.v1.PusherService/Push"
 #define SECRET_SIZE_MAX (16 * KIB)
 #define STOP_GRACE_NS (2 * NS_PER_S)
+
+/* libcurl brings some thirty libraries with it, which take longer to load than most queries. */
+// clang-format off
+#define CURL_FUNCTIONS(X) \
+    X(curl_easy_cleanup) X(curl_easy_getinfo) X(curl_easy_init) X(curl_easy_setopt) \
+    X(curl_easy_strerror) X(curl_global_init) X(curl_multi_add_handle) X(curl_multi_cleanup) \
+    X(curl_multi_info_read) X(curl_multi_init) X(curl_multi_perform) X(curl_multi_poll) \
+    X(curl_multi_remove_handle) X(curl_slist_append) X(curl_slist_free_all) X(curl_url) \
+    X(curl_url_cleanup) X(curl_url_set) X(curl_url_strerror)
+// clang-format on
+
+static struct { CURL_FUNCTIONS(LIBRARY_POINTER) } libcurl;
+
+static int libcurl_load(void) {
+    static const char *const files[] = {"libcurl-gnutls.so.4", "libcurl.so.4", NULL};
+    static const char *const functions[] = {CURL_FUNCTIONS(LIBRARY_NAME) NULL};
+    return library_load(files, functions, &libcurl);
+}
 
 struct transfer {
     CURL *curl;
@@ -65,9 +88,9 @@ void pyroscope_server_free(struct pyroscope_server *server) {
     if (!server)
         return;
     for (size_t i = 0; i < LENGTH(server->transfers); i++)
-        curl_easy_cleanup(server->transfers[i].curl);
-    curl_multi_cleanup(server->multi);
-    curl_slist_free_all(server->headers);
+        libcurl.curl_easy_cleanup(server->transfers[i].curl);
+    libcurl.curl_multi_cleanup(server->multi);
+    libcurl.curl_slist_free_all(server->headers);
     free(server->url);
     free(server->secret);
     free(server);
@@ -115,12 +138,12 @@ static int url_make(struct pyroscope_server *server) {
         ;
     server->url = xasprintf("%.*s" ENDPOINT, (int)url.length, url.at);
 
-    CURLU *parsed = curl_url();
-    CURLUcode problem = curl_url_set(parsed, CURLUPART_URL, server->url, 0);
-    curl_url_cleanup(parsed);
+    CURLU *parsed = libcurl.curl_url();
+    CURLUcode problem = libcurl.curl_url_set(parsed, CURLUPART_URL, server->url, 0);
+    libcurl.curl_url_cleanup(parsed);
     if (problem || !rest.length || rest.at[0] == '/')
         return log_refusal(-EINVAL, "--url is not valid: %s",
-                           curl_url_strerror(problem ?: CURLUE_NO_HOST));
+                           libcurl.curl_url_strerror(problem ?: CURLUE_NO_HOST));
     bool local =
         text_starts(rest, "127.") || text_starts(rest, "localhost") || text_starts(rest, "[::1]");
     if (plain && !local && (server->access->token_file || server->access->password_file))
@@ -129,15 +152,15 @@ static int url_make(struct pyroscope_server *server) {
 }
 
 static int headers_make(struct pyroscope_server *server) {
-    server->headers = curl_slist_append(NULL, "Content-Type: application/proto");
-    server->headers = curl_slist_append(server->headers, "Connect-Protocol-Version: 1");
-    server->headers = curl_slist_append(server->headers, "Expect:");
+    server->headers = libcurl.curl_slist_append(NULL, "Content-Type: application/proto");
+    server->headers = libcurl.curl_slist_append(server->headers, "Connect-Protocol-Version: 1");
+    server->headers = libcurl.curl_slist_append(server->headers, "Expect:");
     if (!server->access->tenant)
         return 0;
     if (!text_all(text_of(server->access->tenant), fits_header))
         return log_refusal(-EINVAL, "--tenant may hold no control characters");
     AUTO_FREE char *tenant = xasprintf("X-Scope-OrgID: %s", server->access->tenant);
-    server->headers = curl_slist_append(server->headers, tenant);
+    server->headers = libcurl.curl_slist_append(server->headers, tenant);
     return 0;
 }
 
@@ -149,14 +172,18 @@ int pyroscope_server_open(const struct pyroscope_access *access, struct pyroscop
     if (access->ca_file && faccessat(AT_FDCWD, access->ca_file, R_OK, AT_EACCESS) < 0)
         return log_errno(-errno, "cannot read %s", access->ca_file);
 
+    int r = libcurl_load();
+    if (r < 0)
+        return r;
     AUTO(pyroscope_server) *server = NEW(struct pyroscope_server);
     server->access = access;
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(server->multi = curl_multi_init()))
+    if (libcurl.curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
+        !(server->multi = libcurl.curl_multi_init()))
         return log_refusal(-EIO, "cannot start libcurl");
     for (size_t i = 0; i < LENGTH(server->transfers); i++)
-        if (!(server->transfers[i].curl = curl_easy_init()))
+        if (!(server->transfers[i].curl = libcurl.curl_easy_init()))
             return log_refusal(-EIO, "cannot start libcurl");
-    int r = url_make(server) ?: headers_make(server) ?: secret_read(server);
+    r = url_make(server) ?: headers_make(server) ?: secret_read(server);
     if (r < 0)
         return r;
     *ret = MOVE(server);
@@ -177,27 +204,28 @@ static void transfer_start(struct pyroscope_server *server, struct transfer *tra
     const struct pyroscope_access *access = server->access;
     CURL *curl = transfer->curl;
     *transfer = (struct transfer){.curl = curl, .result = CURLE_ABORTED_BY_CALLBACK};
-    curl_easy_setopt(curl, CURLOPT_URL, server->url);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "lookback/" LOOKBACK_VERSION);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, server->headers);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->size);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->bytes);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)MAX(access->timeout_ns / NS_PER_MS, 1));
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_keep);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    libcurl.curl_easy_setopt(curl, CURLOPT_URL, server->url);
+    libcurl.curl_easy_setopt(curl, CURLOPT_USERAGENT, "lookback/" LOOKBACK_VERSION);
+    libcurl.curl_easy_setopt(curl, CURLOPT_HTTPHEADER, server->headers);
+    libcurl.curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->size);
+    libcurl.curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->bytes);
+    libcurl.curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS,
+                             (long)MAX(access->timeout_ns / NS_PER_MS, 1));
+    libcurl.curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
+    libcurl.curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_keep);
+    libcurl.curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     if (access->ca_file) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, access->ca_file);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+        libcurl.curl_easy_setopt(curl, CURLOPT_CAINFO, access->ca_file);
+        libcurl.curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     }
     if (access->token_file) {
-        curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-        curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, server->secret);
+        libcurl.curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        libcurl.curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, server->secret);
     } else if (access->username) {
-        curl_easy_setopt(curl, CURLOPT_USERNAME, access->username);
-        curl_easy_setopt(curl, CURLOPT_PASSWORD, server->secret);
+        libcurl.curl_easy_setopt(curl, CURLOPT_USERNAME, access->username);
+        libcurl.curl_easy_setopt(curl, CURLOPT_PASSWORD, server->secret);
     }
-    curl_multi_add_handle(server->multi, curl);
+    libcurl.curl_multi_add_handle(server->multi, curl);
 }
 
 /* "... the ingestion window starts at 2026-12-25 18:30:00.123 +0000 UTC ..." */
@@ -215,9 +243,9 @@ static void reply_classify(const struct pyroscope_server *server, const struct t
     long status = 0;
     curl_off_t retry_after_s = 0;
     const char *type = NULL, *reply = transfer->reply;
-    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
-    curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &retry_after_s);
-    curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
+    libcurl.curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+    libcurl.curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &retry_after_s);
+    libcurl.curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
 
     size_t row = 0;
     while (row < LENGTH(outcomes) - 1 &&
@@ -248,20 +276,20 @@ static void failure_classify(const struct transfer *transfer, struct exchange *e
     exchange->outcome = untrusted ? OUTCOME_MISCONFIGURED : OUTCOME_UNAVAILABLE;
     exchange->retry_after_ns = 0;
     snprintf(exchange->problem, sizeof(exchange->problem), "%s%s",
-             transfer->error[0] ? transfer->error : curl_easy_strerror(transfer->result),
+             transfer->error[0] ? transfer->error : libcurl.curl_easy_strerror(transfer->result),
              untrusted ? " (--ca-file names a private authority)" : "");
 }
 
 static void transfers_wait(struct pyroscope_server *server, const volatile sig_atomic_t *stop) {
     int64_t deadline_ns = INT64_MAX;
     int running, queued;
-    while (curl_multi_perform(server->multi, &running) == CURLM_OK && running &&
+    while (libcurl.curl_multi_perform(server->multi, &running) == CURLM_OK && running &&
            clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
         if (*stop)
             deadline_ns = MIN(deadline_ns, clock_ns(CLOCK_MONOTONIC) + STOP_GRACE_NS);
-        curl_multi_poll(server->multi, NULL, 0, 250, NULL);
+        libcurl.curl_multi_poll(server->multi, NULL, 0, 250, NULL);
     }
-    for (CURLMsg *message; (message = curl_multi_info_read(server->multi, &queued));)
+    for (CURLMsg *message; (message = libcurl.curl_multi_info_read(server->multi, &queued));)
         for (size_t i = 0; i < LENGTH(server->transfers); i++)
             if (server->transfers[i].curl == message->easy_handle)
                 server->transfers[i].result = message->data.result;
@@ -283,6 +311,6 @@ void pyroscope_server_send(struct pyroscope_server *server, struct exchange *exc
         else
             failure_classify(transfer, &exchanges[i]);
         server->secret_refused |= exchanges[i].outcome == OUTCOME_MISCONFIGURED;
-        curl_multi_remove_handle(server->multi, transfer->curl);
+        libcurl.curl_multi_remove_handle(server->multi, transfer->curl);
     }
 }

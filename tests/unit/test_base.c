@@ -8,6 +8,7 @@
 #include "base/cursor.h"
 #include "base/event.h"
 #include "base/io.h"
+#include "base/library.h"
 #include "base/table.h"
 #include "base/units.h"
 #include "base/vector.h"
@@ -201,6 +202,20 @@ TEST(test_only_missing_parents_are_made_and_given_the_mode) {
     assert_int_equal(take_mode(top, ""), 0700);
 }
 
+TEST(test_a_library_comes_from_the_first_file_that_loads_and_must_have_every_function) {
+    static const char *const files[] = {"libnothing.so.0", "libc.so.6", NULL};
+    struct {
+        LIBRARY_POINTER(abs)
+        LIBRARY_POINTER(labs)
+    } library = {0};
+    assert_int_equal(library_load(files, (const char *[]){"abs", "labs", NULL}, &library), 0);
+    assert_int_equal(library.abs(-1) + library.labs(-2), 3);
+    assert_int_equal(library_load(files, (const char *[]){"abs", "nothing", NULL}, &library),
+                     -ELIBACC);
+    assert_int_equal(
+        library_load((const char *[]){files[0], NULL}, (const char *[]){NULL}, &library), -ELIBACC);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_table_agrees_with_an_array),
@@ -214,6 +229,8 @@ int main(void) {
         cmocka_unit_test(test_a_timer_that_cannot_be_armed_ends_the_loop),
         cmocka_unit_test(test_descriptors_travel_with_their_message),
         cmocka_unit_test(test_only_missing_parents_are_made_and_given_the_mode),
+        cmocka_unit_test(
+            test_a_library_comes_from_the_first_file_that_loads_and_must_have_every_function),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@ base = declare_dependency(
   dependencies: threads,
   link_with: static_library(
     'base',
-    files('buffer.c', 'event.c', 'io.c', 'log.c', 'memory.c', 'options.c', 'table.c', 'text.c', 'units.c', 'worker.c'),
+    files('buffer.c', 'event.c', 'io.c', 'library.c', 'log.c', 'memory.c', 'options.c', 'table.c', 'text.c', 'units.c', 'worker.c'),
     include_directories: includes,
     dependencies: libsystemd.partial_dependency(compile_args: true),
   ),
