@@ -24,16 +24,22 @@ struct entry {
     long double count; /* holds every 64-bit integer exactly */
 };
 
+struct field {
+    struct text text; /* not empty */
+    uint64_t hash;
+};
+
 struct parser {
     struct lines *lines;
     struct profile *profile;
     VECTOR(struct entry) entries;
-    struct table entry_numbers; /* a line's hash, without its count -> its index + 1 */
-    struct table frames;        /* a field's hash -> its frame */
-    VECTOR(uint32_t) path;      /* frames of the line being read */
-    VECTOR(uint32_t) nodes;     /* the stacks along the line before, which sorted text shares */
-    struct buffer text;         /* that `path` was read from */
-    VECTOR(size_t) ends;        /* where each of its frames ends in that text */
+    struct table entry_numbers;  /* a line's hash, without its count -> its index + 1 */
+    struct table frames;         /* a field's hash -> its frame */
+    VECTOR(struct field) fields; /* of the line being read, that are not in `path` yet */
+    VECTOR(uint32_t) path;       /* frames of the line being read */
+    VECTOR(uint32_t) nodes;      /* the stacks along the line before, which sorted text shares */
+    struct buffer text;          /* that `path` was read from */
+    VECTOR(size_t) ends;         /* where each of its frames ends in that text */
     long double weight;
     size_t two_counts;     /* leading entries that end in two numbers */
     int64_t process_votes; /* below zero if first fields look like functions */
@@ -67,6 +73,7 @@ static const struct root {
 
 static void parser_clear(struct parser *parser) {
     VECTOR_FREE(&parser->entries);
+    VECTOR_FREE(&parser->fields);
     VECTOR_FREE(&parser->path);
     VECTOR_FREE(&parser->nodes);
     VECTOR_FREE(&parser->ends);
@@ -108,11 +115,10 @@ static uint32_t frame_parse(struct profile *profile, struct text field) {
     return profile_add_frame(profile, &frame);
 }
 
-/* The field is not empty. */
-static uint32_t frame_of(struct parser *parser, struct text field) {
-    struct table_entry *known = table_insert(&parser->frames, XXH3_64bits(field.at, field.length));
+static uint32_t frame_of(struct parser *parser, const struct field *field) {
+    struct table_entry *known = table_insert(&parser->frames, field->hash);
     if (!known->number)
-        known->number = frame_parse(parser->profile, field);
+        known->number = frame_parse(parser->profile, field->text);
     return known->number;
 }
 
@@ -138,14 +144,22 @@ static int path_read(struct parser *parser, struct text fields, bool of_waker) {
     if (of_waker)
         parser->ends.count = 0;
     fields = path_keep_shared(parser, fields);
-    while (fields.length && parser->path.count <= INPUT_DEPTH_MAX) {
-        struct text field = text_take_until(&fields, ';');
+    /* All are hashed before any is looked up, so that the cache misses overlap. */
+    parser->fields.count = 0;
+    while (fields.length && parser->path.count + parser->fields.count <= INPUT_DEPTH_MAX) {
+        struct field field = {.text = text_take_until(&fields, ';')};
         if (of_waker)
-            text_strip_end(&field, "_[w]");
-        if (field.length)
-            VECTOR_PUSH(&parser->path, frame_of(parser, field));
-        if (field.length && !of_waker)
-            VECTOR_PUSH(&parser->ends, text_end(field) - line);
+            text_strip_end(&field.text, "_[w]");
+        if (!field.text.length)
+            continue;
+        field.hash = XXH3_64bits(field.text.at, field.text.length);
+        table_prefetch(&parser->frames, field.hash);
+        VECTOR_PUSH(&parser->fields, field);
+    }
+    VECTOR_FOREACH(field, &parser->fields) {
+        VECTOR_PUSH(&parser->path, frame_of(parser, field));
+        if (!of_waker)
+            VECTOR_PUSH(&parser->ends, text_end(field->text) - line);
     }
     if (!parser->path.count)
         return lines_refuse(parser->lines, "no stack before the count");
@@ -189,11 +203,19 @@ static int waker_read(struct parser *parser, struct text fields, struct entry *e
     return 0;
 }
 
+/* The first ";[wait:", or NULL. Brackets are rare, and memchr() is far faster than memmem(). */
+static const char *wait_find(struct text fields) {
+    const char *end = text_end(fields);
+    for (const char *at = fields.at; (at = memchr(at, '[', end - at)); at++)
+        if (at > fields.at && text_starts(text_between(at - 1, end), ";[wait:"))
+            return at - 1;
+    return NULL;
+}
+
 /* Take a wait's reason, and the waker after it, off the end of the fields. Other tools' "--" and
  * "_[w]" follow no reason, and stay the frames that they are to flamegraph.pl. */
 static int wait_read(struct parser *parser, struct text *fields, struct entry *entry) {
-    const char *marker =
-        memchr(fields->at, ':', fields->length) ? text_find(*fields, ";[wait:") : NULL;
+    const char *marker = wait_find(*fields);
     if (!marker)
         return 0;
     struct text rest = text_between(marker + strlen(";[wait:"), text_end(*fields));

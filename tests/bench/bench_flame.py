@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from browser import chromium
-from measure import Series, cpu_seconds, finish, interleave, seconds, size, table, target
+from measure import Series, finish, interleave, seconds, size, table, target, wall_seconds
 from paths import LOOKBACK
 
 FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
@@ -38,19 +38,28 @@ PRESS = "document.getElementById('%s').click()"
 
 
 def generate():
-    """Each stack branches off an earlier one of its process, as a real program's stacks do."""
+    """Each stack branches off an earlier one of its process, as a real program's stacks do.
+
+    They are 25 deep on average, and a function's name has some 100 characters, as in C++ or Java.
+    """
     rng = random.Random(1)
     verbs = "parse read write lookup hash merge encode flush lock alloc visit scan".split()
     nouns = "request buffer index page tuple node socket entry header batch".split()
-    names = [
-        f"module{i % 97}::{rng.choice(verbs)}_{rng.choice(nouns)}_{i}" for i in range(FUNCTIONS)
-    ]
+
+    def name(number):
+        scope = f"company::platform::storage::module{number % 97}::detail"
+        owner = "".join(word.title() for word in rng.sample(nouns, 3))
+        argument = f"std::vector<{rng.choice(nouns).title()}>"
+        verb, noun = rng.choice(verbs), rng.choice(nouns)
+        return f"{scope}::{owner}<{argument}>::{verb}_{noun}_{number}"
+
+    names = [name(i) for i in range(FUNCTIONS)]
     kernel = [f"{rng.choice(nouns)}_{rng.choice(verbs)}_{i}_[k]" for i in range(1000)]
     paths = [(f"server{i}", "_start", "__libc_start_main", "main") for i in range(8)]
     stacks = {}
     while len(stacks) < STACKS:
         old = rng.choice(paths)
-        path = old[: rng.randint(max(4, len(old) // 2), len(old))]
+        path = old[: rng.randint(max(4, len(old) * 4 // 9), len(old))]
         path += tuple(rng.choices(names, k=rng.randint(1, 14)))
         paths.append(path)
         if rng.random() < 0.3:
@@ -62,14 +71,14 @@ def generate():
 def bench_svg(folded, folder):
     def theirs():
         with open(folder / "theirs.svg", "w") as out:
-            return cpu_seconds(["perl", FLAMEGRAPH_PL, folded], stdout=out)
+            return wall_seconds(["perl", FLAMEGRAPH_PL, folded], stdout=out)
 
     ours = [LOOKBACK, "flame", "--input", folded, "-o", folder / "ours.svg"]
-    results = interleave({"lookback": lambda: cpu_seconds(ours), "flamegraph.pl": theirs}, ROUNDS)
+    results = interleave({"lookback": lambda: wall_seconds(ours), "flamegraph.pl": theirs}, ROUNDS)
     sizes = [size((folder / name).stat().st_size) for name in ("ours.svg", "theirs.svg")]
     table(
         f"SVG of {STACKS:,} stacks, from {size(folded.stat().st_size)} of folded text",
-        ["tool", "CPU time", "file"],
+        ["tool", "time", "file"],
         [[name, s.text(seconds), file] for (name, s), file in zip(results.items(), sizes)],
     )
     speed_up = (results["flamegraph.pl"] / results["lookback"]).median
