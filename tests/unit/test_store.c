@@ -1,6 +1,7 @@
 /* What goes into a store comes out of it, whatever its settings, the clock and the disk do. */
 #include "base/io.h"
 #include "format/disk.h"
+#include "format/format.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/windows.h"
 
@@ -132,6 +133,26 @@ TEST(test_a_second_store_on_a_directory_is_refused) {
     assert_int_equal(store_open(*state, &options, &second), -EBUSY);
     assert_int_equal(add_windows(store, 1, 0, 3), 0);
     assert_holds(reader_of_directory(*state), 0, 3);
+}
+
+/* A sheet with one row, whose one column has these bytes. */
+static bool decodes_unit(const char *column, uint64_t *ret) {
+    struct block block = {0};
+    const uint8_t head[] = {unit_schema.id, 1, 1, strlen(column)};
+    buffer_append(&block.bytes, head, sizeof(head));
+    buffer_append(&block.bytes, column, strlen(column) + 1);
+    bool valid = block_parse(&block) && block_decode(&block, &unit_schema, ret);
+    buffer_clear(&block.bytes);
+    return valid;
+}
+
+TEST(test_a_number_in_a_column_ends_within_it_and_within_ten_bytes) {
+    uint64_t value = 0;
+    assert_true(decodes_unit("\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", &value));
+    assert_int_equal(value, UINT64_MAX);
+    assert_false(decodes_unit("\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", &value));
+    assert_false(decodes_unit("\x81\x81", &value));
+    assert_false(decodes_unit("\x81\x01\x01", &value));
 }
 
 /* Three windows, not yet compacted. Returns the path of the second's on-CPU file. */
@@ -323,6 +344,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(
             test_the_size_limit_holds_at_every_moment_and_leaves_the_cache_its_share, disk_setup,
             disk_teardown),
+        cmocka_unit_test(test_a_number_in_a_column_ends_within_it_and_within_ten_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -170,27 +170,48 @@ SPECIALIZED uint64_t decode_value(uint64_t coded, uint64_t previous, size_t row,
                                     : coded;
 }
 
+/* As cursor_uleb() for each, without a branch on their lengths, which no processor predicts. */
+static void read_varints(struct cursor *in, uint64_t *values, size_t count) {
+    const uint8_t *at = in->at;
+    uint64_t value = 0, shift = 0, shifts = 0;
+    size_t done = 0;
+    for (; done < count && at < in->end; at++) {
+        uint64_t goes_on = -(uint64_t)(*at >> 7);
+        shifts |= shift;
+        values[done] = value |= (uint64_t)(*at & 0x7f) << shift % 64;
+        done += goes_on + 1;
+        value &= goes_on;
+        shift = (shift + 7) & goes_on;
+    }
+    in->at = at;
+    if (done < count || shifts >= 64) {
+        memset(values, 0, count * sizeof(*values));
+        cursor_fail(in);
+    }
+}
+
 SPECIALIZED void decode_values(struct column_reader *reader, struct run run, size_t size,
                                enum coding coding) {
-    struct cursor in = reader->in;
     uint64_t value = reader->value;
     uint8_t *field = reader->field + run.first * run.stride;
     if (reader->narrow) {
+        const uint8_t *at = reader->in.at;
         uint8_t bits = 0;
         for (size_t row = run.first; row < run.end; row++, field += run.stride) {
-            bits |= *in.at;
-            value = decode_value(*in.at++, value, row, coding);
+            bits |= *at;
+            value = decode_value(*at++, value, row, coding);
             memcpy(field, &value, size);
         }
-        in.overrun |= bits >= 0x80;
+        reader->in.at = at;
+        reader->in.overrun |= bits >= 0x80;
     } else {
+        uint64_t coded[RUN_ROWS];
+        read_varints(&reader->in, coded, run.end - run.first);
         for (size_t row = run.first; row < run.end; row++, field += run.stride) {
-            uint64_t coded = in.at < in.end && *in.at < 0x80 ? *in.at++ : cursor_uleb(&in);
-            value = decode_value(coded, value, row, coding);
+            value = decode_value(coded[row - run.first], value, row, coding);
             memcpy(field, &value, size);
         }
     }
-    reader->in = in;
     reader->value = value;
 }
 
