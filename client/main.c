@@ -1,8 +1,10 @@
 /* Finds the command, parses its options and turns its result into an exit code. */
 #include <locale.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/units.h"
 #include "client/commands/command.h"
 
 enum {
@@ -102,9 +104,18 @@ static int run(int argc, char **argv) {
                        argv[position], argv[position][0] == '-' ? "; the command comes first" : "");
 }
 
+/* A read frees and allocates much the same arrays for each shard, on any of its threads. Memory
+ * that went back to the kernel in between would cost a page fault for each page. */
+static void keep_freed_memory(void) {
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+}
+
 int main(int argc, char **argv) {
     /* Names are UTF-8 whatever the user's locale, and are matched and measured as such. */
     setlocale(LC_CTYPE, "C.UTF-8");
+    keep_freed_memory();
 
     int result = run(argc, argv);
     if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))

@@ -7,39 +7,52 @@
 
 /* With more, the second stage holds them up. */
 #define HELPERS_MAX 3
+_Static_assert(PIPELINE_SLOTS == 2 * (HELPERS_MAX + 1), "two slots for each thread");
 #define JOBS_A_HELPER_MIN 16
 
 struct pipeline {
     size_t jobs;
-    pipeline_stage prepare;
+    pipeline_stage prepare, finish;
     void *context;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     size_t claimed, finished;
-    bool ready[PIPELINE_SLOTS];
+    /* The slot that was freed last is taken first: its buffers are mapped, and perhaps cached. */
+    size_t free_slots[PIPELINE_SLOTS], free_count;
+    /* For the jobs under way, by their number modulo PIPELINE_SLOTS. */
+    size_t slots[PIPELINE_SLOTS];
+    bool ready[PIPELINE_SLOTS]; /* for its second stage, which no thread has begun */
 };
 
-/* With the lock held: prepare a job, or wait if none has a slot. */
-static void prepare_or_wait(struct pipeline *pipeline) {
-    size_t job = pipeline->claimed;
-    if (job == pipeline->jobs || job == pipeline->finished + PIPELINE_SLOTS) {
-        pthread_cond_wait(&pipeline->changed, &pipeline->lock);
-        return;
-    }
-    pipeline->claimed++;
+static void run_unlocked(struct pipeline *pipeline, pipeline_stage stage, size_t job) {
+    size_t slot = pipeline->slots[job % PIPELINE_SLOTS];
     pthread_mutex_unlock(&pipeline->lock);
-    pipeline->prepare(pipeline->context, job, job % PIPELINE_SLOTS);
+    stage(pipeline->context, job, slot);
     pthread_mutex_lock(&pipeline->lock);
-    pipeline->ready[job % PIPELINE_SLOTS] = true;
-    pthread_cond_broadcast(&pipeline->changed);
 }
 
-static void *help(void *context) {
+/* Whichever thread is free takes the second stage that is due. */
+static void *work(void *context) {
     struct pipeline *pipeline = context;
     pthread_mutex_lock(&pipeline->lock);
-    while (pipeline->claimed < pipeline->jobs)
-        prepare_or_wait(pipeline);
+    while (pipeline->finished < pipeline->jobs) {
+        size_t due = pipeline->finished % PIPELINE_SLOTS;
+        if (pipeline->ready[due]) {
+            pipeline->ready[due] = false;
+            run_unlocked(pipeline, pipeline->finish, pipeline->finished);
+            pipeline->free_slots[pipeline->free_count++] = pipeline->slots[due];
+            pipeline->finished++;
+            pthread_cond_broadcast(&pipeline->changed);
+        } else if (pipeline->claimed < pipeline->jobs && pipeline->free_count) {
+            size_t job = pipeline->claimed++;
+            pipeline->slots[job % PIPELINE_SLOTS] = pipeline->free_slots[--pipeline->free_count];
+            run_unlocked(pipeline, pipeline->prepare, job);
+            pipeline->ready[job % PIPELINE_SLOTS] = true;
+        } else {
+            pthread_cond_wait(&pipeline->changed, &pipeline->lock);
+        }
+    }
     pthread_mutex_unlock(&pipeline->lock);
     return NULL;
 }
@@ -47,29 +60,19 @@ static void *help(void *context) {
 void pipeline_run(size_t jobs, pipeline_stage prepare, pipeline_stage finish, void *context) {
     struct pipeline pipeline = {.jobs = jobs,
                                 .prepare = prepare,
+                                .finish = finish,
                                 .context = context,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
     cpu_set_t cpus;
     size_t spare = sched_getaffinity(0, sizeof(cpus), &cpus) ? HELPERS_MAX : CPU_COUNT(&cpus) - 1;
     size_t wanted = MIN(MIN(spare, HELPERS_MAX), jobs / JOBS_A_HELPER_MIN), started = 0;
+    for (; pipeline.free_count < 2 * (wanted + 1); pipeline.free_count++)
+        pipeline.free_slots[pipeline.free_count] = pipeline.free_count;
     pthread_t helpers[HELPERS_MAX];
-    while (started < wanted && pthread_create(&helpers[started], NULL, help, &pipeline) == 0)
+    while (started < wanted && pthread_create(&helpers[started], NULL, work, &pipeline) == 0)
         started++;
-
-    pthread_mutex_lock(&pipeline.lock);
-    for (size_t job = 0; job < jobs; job++) {
-        size_t slot = job % PIPELINE_SLOTS;
-        while (!pipeline.ready[slot])
-            prepare_or_wait(&pipeline);
-        pthread_mutex_unlock(&pipeline.lock);
-        finish(context, job, slot);
-        pthread_mutex_lock(&pipeline.lock);
-        pipeline.ready[slot] = false;
-        pipeline.finished++;
-        pthread_cond_broadcast(&pipeline.changed);
-    }
-    pthread_mutex_unlock(&pipeline.lock);
+    work(&pipeline);
     while (started)
         pthread_join(helpers[--started], NULL);
 }

@@ -1,5 +1,5 @@
-/* Jobs in two stages. The first runs ahead on a few threads; the second runs on the caller's, in
- * order, so that the result does not depend on them. */
+/* Jobs in two stages, on the caller's thread and a few others. The first stages run side by side.
+ * The second run one at a time and in order, so that the result does not depend on the threads. */
 #pragma once
 
 #include <stddef.h>
