@@ -4,7 +4,7 @@
 #define PREFETCH_DISTANCE 8
 
 static uint32_t add_marker(struct functions *functions, const char *name) {
-    VECTOR_PUSH(&functions->list, (struct function){name, "", FRAME_MARKER, true});
+    VECTOR_PUSH(&functions->list, (struct function){name, "", FRAME_MARKER, .is_system = true});
     return functions->list.count - 1;
 }
 
@@ -14,6 +14,53 @@ bool function_is_in_libc(const struct function *function) {
         if (strncmp(function_module(function), libraries[i], strlen(libraries[i])) == 0)
             return true;
     return false;
+}
+
+/* Each frame's function, as the first frame that has it. Most names have one function, so the first
+ * of a name is found by position and only the others by hash. */
+static void find_first_frames(const struct profile *profile, uint32_t *ret) {
+    const struct frame *frames = profile->frames.items;
+    const struct module *modules = profile->modules.items;
+    AUTO_FREE uint32_t *of_name = xreallocarray(NULL, profile->strings.count, sizeof(*of_name));
+    for (size_t i = profile->frames.count; i-- > 1;)
+        of_name[frames[i].name] = i;
+    AUTO_TABLE others = {0};
+    for (size_t i = 1; i < profile->frames.count; i++) {
+        const struct frame *frame = &frames[i], *first = &frames[ret[i] = of_name[frame->name]];
+        uint32_t path = modules[frame->module].path;
+        if (frame->kind == first->kind && path == modules[first->module].path)
+            continue;
+        struct table_entry *entry =
+            table_insert(&others, (uint64_t)frame->name << 32 | path << 3 | frame->kind);
+        ret[i] = entry->number = entry->number ?: i;
+    }
+}
+
+static void add_frames(struct functions *functions) {
+    const struct profile *profile = functions->profile;
+    AUTO_FREE struct function *of_module = xcalloc(profile->modules.count, sizeof(*of_module));
+    for (size_t i = 0; i < profile->modules.count; i++) {
+        of_module[i].module = profile_string(profile, profile->modules.items[i].path);
+        of_module[i].is_system = function_is_in_libc(&of_module[i]);
+    }
+    uint32_t *of_frame = functions->of_frame = xcalloc(profile->frames.count, sizeof(uint32_t));
+    find_first_frames(profile, of_frame);
+    size_t count = functions->list.count;
+    VECTOR_RESERVE(&functions->list, count + profile->frames.count);
+    for (uint32_t i = 1; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        const struct function *module = &of_module[frame->module];
+        bool is_system =
+            module->is_system | (frame->kind == FRAME_KERNEL) | (frame->kind == FRAME_MARKER);
+        /* Each frame is written as a new function, which only the first then keeps: no branch. */
+        functions->list.items[count] = (struct function){profile_string(profile, frame->name),
+                                                         module->module, frame->kind, is_system, i};
+        uint32_t first = of_frame[i];
+        of_frame[i] = count;
+        of_frame[i] = of_frame[first];
+        count += first == i;
+    }
+    functions->list.count = count;
 }
 
 struct functions *functions_new(const struct profile *profile) {
@@ -26,24 +73,7 @@ struct functions *functions_new(const struct profile *profile) {
         snprintf(wait_names[reason], WAIT_NAME_SIZE, "[wait:%s]", reason_names[reason]);
         functions->of_reason[reason] = add_marker(functions, wait_names[reason]);
     }
-
-    AUTO_TABLE known = {0};
-    functions->of_frame = xcalloc(profile->frames.count, sizeof(uint32_t));
-    for (size_t i = 1; i < profile->frames.count; i++) {
-        const struct frame *frame = &profile->frames.items[i];
-        uint32_t path = profile->modules.items[frame->module].path;
-        struct table_entry *entry =
-            table_insert(&known, (uint64_t)frame->name << 32 | path << 3 | frame->kind);
-        if (!entry->number) {
-            entry->number = functions->list.count;
-            struct function function = {profile_string(profile, frame->name),
-                                        profile_string(profile, path), .kind = frame->kind};
-            function.is_system = function.kind == FRAME_KERNEL || function.kind == FRAME_MARKER ||
-                                 function_is_in_libc(&function);
-            VECTOR_PUSH(&functions->list, function);
-        }
-        functions->of_frame[i] = entry->number;
-    }
+    add_frames(functions);
     return functions;
 }
 
@@ -207,7 +237,9 @@ static int compare_weights(const void *left, const void *right, void *context) {
                ?: COMPARE(b->self, a->self)
                ?: COMPARE(b->total, a->total)
                ?: strcmp(profile_string(profile, a->process), profile_string(profile, b->process))
-               ?: strcmp(list[a->function].name, list[b->function].name);
+               ?: strcmp(list[a->function].name, list[b->function].name)
+               ?: strcmp(list[a->function].module, list[b->function].module)
+               ?: COMPARE(list[a->function].kind, list[b->function].kind);
 }
 
 void function_weights_rank(const struct functions *functions, function_weights *weights,

@@ -8,8 +8,9 @@
 struct function {
     const char *name;
     const char *module; /* its path */
-    enum frame_kind kind;
-    bool is_system; /* in the kernel or the C library, or a marker */
+    uint8_t kind;       /* enum frame_kind */
+    bool is_system;     /* in the kernel or the C library, or a marker */
+    uint32_t frame;     /* its first, or 0 */
 };
 
 struct functions {

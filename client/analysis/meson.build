@@ -1,8 +1,11 @@
+# Apart, for the fuzzer of the store: these read a file's stacks without a merge in between.
+function_sums_sources = files('function_sums.c', 'functions.c', 'source_weights.c')
+
+client_sources += function_sums_sources
 client_sources += files(
   'arena.c',
   'call_tree.c',
   'diff.c',
-  'functions.c',
   'groups.c',
   'series.c',
   'top.c',

@@ -35,22 +35,26 @@ const char *top_row_name(const struct top *top, const struct top_row *row) {
     return profile_string(top->answer->profile, name_string(row->thread, top->label));
 }
 
+/* A process is its pid, also across an exec; where there is none, as in text, its name. The key is
+ * the same in every profile. */
+static uint64_t row_key(const struct profile *profile, const struct thread *thread,
+                        enum label label) {
+    uint32_t id = label == LABEL_PID ? thread->pid : label == LABEL_THREAD ? thread->tid : 0;
+    return id ?: text_hash(profile_string(profile, name_string(thread, label)), 0);
+}
+
 struct builder {
     struct top *top;
     struct table by_key, seen_threads;
     uint32_t *of_thread; /* counted from 1 */
 };
 
-/* A process is its pid, also across an exec; where there is none, as in text, its name. */
 static struct top_row *row_of(struct builder *builder, uint32_t index) {
     struct top *top = builder->top;
     if (!builder->of_thread[index]) {
         const struct thread *thread = &top->answer->profile->threads.items[index];
-        uint32_t id = top->label == LABEL_PID      ? thread->pid
-                      : top->label == LABEL_THREAD ? thread->tid
-                                                   : 0;
-        struct table_entry *entry = table_insert(
-            &builder->by_key, id ? (uint64_t)id << 32 : name_string(thread, top->label));
+        struct table_entry *entry =
+            table_insert(&builder->by_key, row_key(top->answer->profile, thread, top->label));
         if (!entry->number) {
             VECTOR_PUSH(&top->rows, (struct top_row){.thread = thread});
             entry->number = top->rows.count;
@@ -76,6 +80,11 @@ static void add_counters(struct builder *builder, const struct thread_counters *
     }
 }
 
+/* Counters have no stacks, so a filter on stacks can only choose among the rows. */
+static bool samples_choose_rows(const struct query *query) {
+    return query_filters(query) & (FILTERS_SAMPLE | FILTERS_FRAME);
+}
+
 struct top *top_new(const struct answer *answer, enum label label) {
     const struct profile *profile = answer->profile;
     struct top *top = NEW(struct top);
@@ -96,9 +105,8 @@ struct top *top_new(const struct answer *answer, enum label label) {
 
     for (size_t i = 0; i < top->rows.count; i++)
         top->rows.items[i].hottest = hottest_get(&hottest_of, i);
-    /* Counters have no stacks, so a filter on stacks can only choose among the rows. */
-    bool chooses_rows = query_filters(&answer->query) & (FILTERS_SAMPLE | FILTERS_FRAME);
-    VECTOR_RETAIN(row, &top->rows, row->selected || !chooses_rows);
+    if (samples_choose_rows(&answer->query))
+        VECTOR_RETAIN(row, &top->rows, row->selected);
     table_clear(&builder.by_key);
     table_clear(&builder.seen_threads);
     return top;
@@ -133,4 +141,62 @@ static int compare_rows(const void *left, const void *right, void *order) {
 void top_sort(struct top *top, enum top_order order) {
     if (top->rows.count)
         qsort_r(top->rows.items, top->rows.count, sizeof(struct top_row), compare_rows, &order);
+}
+
+/* The rows that are likely to come first. */
+struct favorites {
+    enum label label;
+    struct table keys;
+};
+
+static bool is_favorite(const void *context, const struct profile *profile, uint32_t thread) {
+    const struct favorites *favorites = context;
+    return table_find(&favorites->keys,
+                      row_key(profile, &profile->threads.items[thread], favorites->label));
+}
+
+/* Those that lead by the counters alone, and any that tie with the last; none if that is all. */
+static void favorites_find(struct favorites *favorites, const struct answer *answer,
+                           enum top_order order, size_t limit) {
+    struct query query = QUERY_WITH(&answer->query, .parts = PART_COUNTERS, .drop_debuginfo = true);
+    AUTO(profile) *counters =
+        dataset_read(answer->dataset, &query, answer->asked, DETAIL_THREADS, NULL);
+    struct answer of_counters = {query, .profile = counters};
+    AUTO(top) *top = top_new(&of_counters, favorites->label);
+    top_sort(top, order);
+    uint64_t least =
+        limit < top->rows.count ? top_row_measure(&top->rows.items[limit - 1], order) : 0;
+    VECTOR_FOREACH(row, &top->rows)
+        if (least && top_row_measure(row, order) >= least)
+            table_insert(&favorites->keys, row_key(counters, row->thread, top->label))->number = 1;
+}
+
+static struct top *read_sorted(struct answer *answer, const struct stack_hooks *hooks,
+                               enum label label, enum top_order order) {
+    answer_read(answer, hooks);
+    struct top *top = top_new(answer, label);
+    top_sort(top, order);
+    return top;
+}
+
+static struct top *read_favorites(struct answer *answer, struct favorites *favorites,
+                                  enum top_order order, size_t limit) {
+    struct stack_hooks hooks = {favorites, .keeps = is_favorite};
+    AUTO(top) *top = read_sorted(answer, &hooks, favorites->label, order);
+    /* The counters alone may cover other windows, where the samples are kept by the minute. */
+    for (size_t i = 0; i < MIN(limit, top->rows.count); i++)
+        if (!table_find(&favorites->keys,
+                        row_key(answer->profile, top->rows.items[i].thread, top->label)))
+            return NULL;
+    return MOVE(top);
+}
+
+struct top *top_read(struct answer *answer, enum label label, enum top_order order, size_t limit) {
+    struct favorites favorites = {.label = label};
+    if (limit && order != ORDER_SELECTED && !samples_choose_rows(&answer->query))
+        favorites_find(&favorites, answer, order, limit);
+    struct top *top =
+        favorites.keys.count ? read_favorites(answer, &favorites, order, limit) : NULL;
+    table_clear(&favorites.keys);
+    return top ?: read_sorted(answer, NULL, label, order);
 }

@@ -48,5 +48,9 @@ enum top_order top_order_for(const struct query *query);
 uint64_t top_row_measure(const struct top_row *row, enum top_order order);
 void top_sort(struct top *top, enum top_order order);
 
+/* Read an open answer, and sort its rows. Unless `limit` is 0, only so many are sure to have their
+ * `hottest` and `estimate`, and the answer may lack the stacks of the others. */
+struct top *top_read(struct answer *answer, enum label label, enum top_order order, size_t limit);
+
 /* The process's or the thread's name, or the label's value, which may be empty. */
 const char *top_row_name(const struct top *top, const struct top_row *row);

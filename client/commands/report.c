@@ -1,5 +1,6 @@
 #include "client/render/report.h"
 #include "base/log.h"
+#include "client/analysis/function_sums.h"
 #include "client/commands/command.h"
 #include "client/render/describe.h"
 
@@ -18,18 +19,21 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static void report_functions(const struct answer *answer, const struct functions *functions) {
-    AUTO_VECTOR function_weights rows = {0};
-    functions_weigh(functions, &rows);
-    size_t count = rows.count;
-    function_weights_rank(functions, &rows, sort.index == SORT_TOTAL,
+static void report_functions(struct answer *answer) {
+    AUTO_FUNCTION_SUMS sums = {0};
+    struct stack_hooks hooks = function_sums_hooks(&sums);
+    answer_read(answer, &hooks);
+    size_t count = sums.rows.count;
+    function_weights_rank(&sums.functions, &sums.rows, sort.index == SORT_TOTAL,
                           limit_rows(limit, &answer->query));
-    report_print_functions(answer, functions, &rows, sort.index == SORT_TOTAL);
+    report_print_functions(answer, &sums.functions, &sums.rows, sort.index == SORT_TOTAL);
     if (limit == LIMIT_UNSET)
-        describe_limit(rows.count, count, "functions");
+        describe_limit(sums.rows.count, count, "functions");
 }
 
-static void report_tree(const struct answer *answer, const struct functions *functions) {
+static void report_tree(struct answer *answer) {
+    answer_read(answer, NULL);
+    AUTO(functions) *functions = functions_new(answer->profile);
     AUTO(call_tree) *tree =
         call_tree_new(functions, callers ?: callees, callers ? CALLERS : CALLEES);
     double min_share = limit == LIMIT_UNSET && !answer->query.json ? TREE_MIN_SHARE : 0;
@@ -38,7 +42,9 @@ static void report_tree(const struct answer *answer, const struct functions *fun
         describe_missing_function(answer->profile, callers ?: callees);
 }
 
-static void report_groups(const struct answer *answer, const struct functions *functions) {
+static void report_groups(struct answer *answer) {
+    answer_read(answer, NULL);
+    AUTO(functions) *functions = functions_new(answer->profile);
     AUTO(groups) *groups = groups_new(answer->profile, &answer->query.by);
     groups_find_hottest(groups, functions);
     size_t rows = MIN(limit_rows(limit, &answer->query) ?: SIZE_MAX, groups->list.count);
@@ -52,17 +58,16 @@ static int report_run(const struct query *query) {
         return log_refusal(ERROR_USAGE, "choose one of --callers, --callees and --by");
     AUTO(answer) *answer = NULL;
     int error =
-        answer_load(query, DETAIL_STACKS | (query->by.count ? DETAIL_WAIT_COUNTS : 0), &answer);
+        answer_open(query, DETAIL_STACKS | (query->by.count ? DETAIL_WAIT_COUNTS : 0), &answer);
     if (error < 0)
         return error;
 
-    AUTO(functions) *functions = functions_new(answer->profile);
     if (callers || callees)
-        report_tree(answer, functions);
+        report_tree(answer);
     else if (query->by.count)
-        report_groups(answer, functions);
+        report_groups(answer);
     else
-        report_functions(answer, functions);
+        report_functions(answer);
     answer_describe(answer);
     return 0;
 }

@@ -24,11 +24,10 @@ static const struct option_spec options[] = {
 static int print_once(const struct query *asked, enum label label, enum top_order order) {
     struct query query = QUERY_WITH(asked, .more_parts = PART_COUNTERS);
     AUTO(answer) *answer = NULL;
-    int error = answer_load(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
+    int error = answer_open(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
     if (error < 0)
         return error;
-    AUTO(top) *top = top_new(answer, label);
-    top_sort(top, order);
+    AUTO(top) *top = top_read(answer, label, order, limit_rows(limit, &query));
     size_t count = top->rows.count;
     top->rows.count = MIN(count, limit_rows(limit, &query) ?: count);
 

@@ -17,27 +17,40 @@ static void bound_wait_counts(struct answer *answer) {
         profile_bound_wait_counts(answer->profile, counters, answer->detail & DETAIL_THREADS);
 }
 
-int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
+int answer_open(const struct query *query, unsigned detail, struct answer **ret) {
     AUTO(answer) *answer = NEW(struct answer);
     answer->query = *query;
     answer->detail = (detail & DETAIL_ALL) | grouping_detail(&query->by);
-    bool counts_waits = detail & DETAIL_WAIT_COUNTS && query->parts & 1U << KIND_OFFCPU;
-    struct query opened = QUERY_WITH(query, .more_parts = counts_waits ? PART_COUNTERS : 0);
+    answer->counts_waits = detail & DETAIL_WAIT_COUNTS && query->parts & 1U << KIND_OFFCPU;
+    struct query opened = QUERY_WITH(query, .more_parts = answer->counts_waits ? PART_COUNTERS : 0);
     int error = dataset_open(&opened, answer->detail, &answer->dataset);
     if (error < 0)
         return error;
     answer->asked = answer->dataset->asked;
-    answer->profile =
-        dataset_read(answer->dataset, query, answer->asked, answer->detail, &answer->coverage);
     answer->timed = answer->dataset->reader;
-    answer->covered = (struct span){answer->coverage.start_ns, answer->coverage.end_ns};
-    answer->recorded_ns = answer->coverage.recorded_ns;
-    VECTOR_FOREACH(sample, &answer->profile->samples)
-        answer->total += sample->total;
-    if (counts_waits)
-        bound_wait_counts(answer);
     *ret = MOVE(answer);
     return 0;
+}
+
+void answer_read(struct answer *answer, const struct stack_hooks *hooks) {
+    profile_free(answer->profile);
+    coverage_clear(&answer->coverage);
+    answer->profile = dataset_read_hooked(answer->dataset, &answer->query, answer->asked,
+                                          answer->detail, hooks, &answer->coverage);
+    answer->covered = (struct span){answer->coverage.start_ns, answer->coverage.end_ns};
+    answer->recorded_ns = answer->coverage.recorded_ns;
+    answer->total = 0;
+    VECTOR_FOREACH(sample, &answer->profile->samples)
+        answer->total += sample->total;
+    if (answer->counts_waits)
+        bound_wait_counts(answer);
+}
+
+int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
+    int error = answer_open(query, detail, ret);
+    if (error == 0)
+        answer_read(*ret, NULL);
+    return error;
 }
 
 void answer_free(struct answer *answer) {

@@ -17,6 +17,7 @@ struct answer {
     int64_t recorded_ns;      /* the time that windows cover: divide by this for a rate */
     struct coverage coverage; /* with the gaps and the skipped files */
     unsigned detail;
+    bool counts_waits;
     struct dataset *dataset; /* for further reads of the same data */
 };
 
@@ -27,6 +28,9 @@ struct answer {
 /* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
  * 0, also when nothing is selected, or a logged error that a command can return. */
 int answer_load(const struct query *query, unsigned detail, struct answer **ret);
+/* Its two steps, for a view that has hooks for the stacks. Another read replaces the first. */
+int answer_open(const struct query *query, unsigned detail, struct answer **ret);
+void answer_read(struct answer *answer, const struct stack_hooks *hooks);
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 

@@ -124,26 +124,37 @@ void dataset_free(struct dataset *dataset) {
     free(dataset);
 }
 
-static struct profile *read_selection(struct dataset *dataset, const struct query *query,
-                                      struct span range, unsigned detail,
+static struct profile *read_selection(struct dataset *dataset, const struct selection *selection,
                                       struct coverage *ret_coverage) {
-    struct selection selection = query_selection(query, range, detail);
-    return dataset->reader ? reader_read(dataset->reader, &selection, ret_coverage)
-                           : query_select(query, dataset->profile, range, detail);
+    return dataset->reader ? reader_read(dataset->reader, selection, ret_coverage)
+                           : profile_select(dataset->profile, selection);
 }
 
-struct profile *dataset_read(struct dataset *dataset, const struct query *query, struct span range,
-                             unsigned detail, struct coverage *ret_coverage) {
-    if (!query->debuginfo)
-        return read_selection(dataset, query, range, detail, ret_coverage);
+struct profile *dataset_read_hooked(struct dataset *dataset, const struct query *query,
+                                    struct span range, unsigned detail,
+                                    const struct stack_hooks *hooks,
+                                    struct coverage *ret_coverage) {
+    if (!query->debuginfo) {
+        struct selection selection = query_selection(query, range, detail);
+        selection.hooks = hooks;
+        return read_selection(dataset, &selection, ret_coverage);
+    }
 
     /* --match and --exclude must see the frames that debug files add, so they come last. */
     struct query first = QUERY_WITH(query, .drop_filters = FILTERS_FRAME);
     struct query last =
         QUERY_WITH(query, .parts = PARTS_ALL, .drop_filters = FILTERS_ALL & ~FILTERS_FRAME);
     unsigned finer = detail | DETAIL_STACKS | DETAIL_ADDRESSES | DETAIL_THREADS;
-    AUTO(profile) *profile = read_selection(dataset, &first, range, finer, ret_coverage);
+    struct selection selection = query_selection(&first, range, finer);
+    AUTO(profile) *profile = read_selection(dataset, &selection, ret_coverage);
     AUTO(search) *search = search_new(profile, &query->debug_dirs);
     debuginfo_add(profile, search, MODULE_ANY);
-    return query_select(&last, profile, SPAN_ALL_TIME, detail);
+    selection = query_selection(&last, SPAN_ALL_TIME, detail);
+    selection.hooks = hooks;
+    return profile_select(profile, &selection);
+}
+
+struct profile *dataset_read(struct dataset *dataset, const struct query *query, struct span range,
+                             unsigned detail, struct coverage *ret_coverage) {
+    return dataset_read_hooked(dataset, query, range, detail, NULL, ret_coverage);
 }

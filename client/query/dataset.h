@@ -26,6 +26,10 @@ DEFINE_AUTO(dataset)
  * NULL, and is set only if the dataset has a reader. */
 struct profile *dataset_read(struct dataset *dataset, const struct query *query, struct span range,
                              unsigned detail, struct coverage *ret_coverage);
+/* The same, with hooks that take the place of whole stacks, or NULL. */
+struct profile *dataset_read_hooked(struct dataset *dataset, const struct query *query,
+                                    struct span range, unsigned detail,
+                                    const struct stack_hooks *hooks, struct coverage *ret_coverage);
 
 /* Log why a call to the daemon failed, with the remedy, and return the error for a command. */
 int daemon_call_failed(const struct protocol_call *call, int error);

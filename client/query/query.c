@@ -53,7 +53,5 @@ struct selection query_selection(const struct query *query, struct span range, u
 struct profile *query_select(const struct query *query, const struct profile *from,
                              struct span range, unsigned detail) {
     struct selection selection = query_selection(query, range, detail);
-    struct profile *selected = profile_new();
-    profile_merge(selected, from, &selection);
-    return selected;
+    return profile_select(from, &selection);
 }

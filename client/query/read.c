@@ -24,14 +24,7 @@ static bool totals_suffice(const struct planned_file *planned, const struct sele
 }
 
 static void merge_rows(struct merge *merge, struct decoder *decoder, const uint32_t *span_map) {
-    struct sample *samples = decoder->samples.items;
-    size_t kept = 0;
-    for (size_t i = 0; i < decoder->samples.count; i++) {
-        samples[i].span = span_map[samples[i].span];
-        if (samples[i].span != SPAN_LEFT_OUT && kept++ != i)
-            samples[kept - 1] = samples[i];
-    }
-    merge_samples(merge, samples, kept);
+    merge_samples(merge, decoder->samples.items, decoder->samples.count, span_map);
     VECTOR_FOREACH(counters, &decoder->counters) {
         counters->span = span_map[counters->span];
         if (counters->span != SPAN_LEFT_OUT && merge_counters(merge, counters))
@@ -86,7 +79,7 @@ static int read_shard(const struct job *job, const struct selection *selection,
         error = file_read_stacks(file, job->shard, selection->detail & DETAIL_ADDRESSES, decoder);
     if (error < 0)
         return error;
-    stack_keys_make(&prepared->keys, &decoder->shard, selection->detail);
+    stack_keys_make(&prepared->keys, &decoder->shard, selection);
 
     bool totals = totals_suffice(job->planned, selection, selected == decoder->weighted.count);
     prepared->type = totals ? BLOCK_TOTALS : BLOCK_WEIGHTS;
@@ -108,6 +101,7 @@ static int merge_shard(struct merge *merge, const struct job *job, struct prepar
     merge_use_keys(merge, &prepared->keys);
     for (; result > 0; result = read_next_block(job, prepared))
         merge_rows(merge, &prepared->decoder, job->planned->span_map);
+    merge_flush(merge);
     return result;
 }
 
@@ -130,7 +124,7 @@ static int job_compare(const void *left, const void *right) {
 static bool merge_plan(const struct plan *plan, const struct selection *selection,
                        struct profile *into) {
     struct work work = {
-        .selection = selection, .merge = {.into = into, .selection = selection}, .intact = true};
+        .selection = selection, .merge = merge_make(into, selection), .intact = true};
     VECTOR_FOREACH(planned, &plan->files) {
         const struct directory *directory = &planned->stored->file->directory;
         VECTOR_FOREACH(shard, &directory->shards)

@@ -9,6 +9,7 @@
 #include "client/render/terminal.h"
 #include "client/render/time_text.h"
 #include "format/file.h"
+#include "profile/defects.h"
 
 #define GAPS_NAMED 3
 #define PROCESSES_NAMED 6
@@ -74,16 +75,28 @@ void describe_missing_function(const struct profile *profile, const char *name) 
     log_info("no stack of the selection has \"%s\"%s", name, similar.text);
 }
 
-static double percent_with_marker(const struct answer *answer, const char *marker) {
-    const struct profile *profile = answer->profile;
-    AUTO_FREE bool *marked = profile_stacks_with(profile, marker);
-    uint64_t weight = 0;
-    VECTOR_FOREACH(sample, &profile->samples)
-        weight += marked[sample->stack] ? sample->total : 0;
-    return percent_of(weight, answer->total);
+/* The weight of an answer's stacks that have each defect. */
+struct defect_weights {
+    uint64_t truncated, omitted, nameless;
+    struct table modules; /* of the nameless, by path */
+};
+
+static struct defect_weights defects_weigh(const struct profile *profile) {
+    struct defect_weights weights = {0};
+    AUTO_FREE uint32_t *of_stack = profile_stack_defects(profile);
+    VECTOR_FOREACH(sample, &profile->samples) {
+        uint32_t defects = of_stack[sample->stack], module = defects_nameless_module(defects);
+        weights.truncated += defects & DEFECT_TRUNCATED ? sample->total : 0;
+        weights.omitted += defects & DEFECT_OMITTED ? sample->total : 0;
+        if (module) {
+            weights.nameless += sample->total;
+            weights_add(&weights.modules, profile->modules.items[module].path, sample->total);
+        }
+    }
+    return weights;
 }
 
-static void describe_range(const struct answer *answer) {
+static void describe_range(const struct answer *answer, const struct defect_weights *defects) {
     uint64_t lost = 0, threshold_us = 0;
     VECTOR_FOREACH(window, &answer->profile->windows) {
         KIND_FOREACH(kind)
@@ -98,8 +111,8 @@ static void describe_range(const struct answer *answer) {
         phrase_add(&line, "; %s lost in all processes", answer_weight_text(answer, lost).text);
     else
         add_percent(&line, percent_of(lost, answer->total), "lost");
-    add_percent(&line, percent_with_marker(answer, MARKER_TRUNCATED), "in truncated stacks");
-    add_percent(&line, percent_with_marker(answer, MARKER_OMITTED), "with frames omitted");
+    add_percent(&line, percent_of(defects->truncated, answer->total), "in truncated stacks");
+    add_percent(&line, percent_of(defects->omitted, answer->total), "with frames omitted");
     if (threshold_us && answer->query.parts & 1U << KIND_OFFCPU)
         phrase_add(&line, "; waits under %s sampled",
                    duration_text((int64_t)threshold_us * NS_PER_US).text);
@@ -137,43 +150,13 @@ static void describe_empty_selection(const struct answer *answer) {
              line.text);
 }
 
-/* By stack: the path of the module of its innermost user frame if that is nameless, or else 0. */
-static uint32_t *find_nameless_modules(const struct profile *profile) {
-    const uint32_t as_caller = UINT32_MAX;
-    AUTO_FREE uint32_t *of_frame = xcalloc(profile->frames.count, sizeof(*of_frame));
-    for (size_t i = 0; i < profile->frames.count; i++) {
-        const struct frame *frame = &profile->frames.items[i];
-        uint32_t path = profile->modules.items[frame->module].path;
-        if (frame->kind == FRAME_KERNEL)
-            of_frame[i] = as_caller;
-        else if (frame->nameless && frame->kind == FRAME_NATIVE &&
-                 *profile_string(profile, path) == '/')
-            of_frame[i] = path;
-    }
-    uint32_t *paths = xcalloc(profile->stacks.count, sizeof(*paths));
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        const struct stack *stack = &profile->stacks.items[i];
-        uint32_t own = of_frame[stack->frame], callers = paths[stack->parent];
-        paths[i] = own == as_caller ? callers : own;
-    }
-    return paths;
-}
-
-static void describe_nameless(const struct answer *answer) {
-    const struct profile *profile = answer->profile;
-    AUTO_FREE uint32_t *paths = find_nameless_modules(profile);
-    uint64_t nameless = 0;
-    VECTOR_FOREACH(sample, &profile->samples)
-        nameless += paths[sample->stack] ? sample->total : 0;
-    double percent = percent_of(nameless, answer->total);
+static void describe_nameless(const struct answer *answer, const struct defect_weights *defects) {
+    double percent = percent_of(defects->nameless, answer->total);
     if (percent < NAMELESS_PERCENT_TO_MENTION)
         return;
-    AUTO_TABLE weights = {0};
-    VECTOR_FOREACH(sample, &profile->samples)
-        weights_add(&weights, paths[sample->stack], paths[sample->stack] ? sample->total : 0);
     log_info("%.0f%% is in functions without names: install the debug symbols of %s, or set "
              "$DEBUGINFOD_URLS%s",
-             percent, heaviest_names(profile, &weights, MODULES_NAMED).text,
+             percent, heaviest_names(answer->profile, &defects->modules, MODULES_NAMED).text,
              answer->query.debuginfo ? "" : ", and add --debuginfo");
 }
 
@@ -189,23 +172,31 @@ static void describe_hints(const struct profile *profile) {
     }
 }
 
-void describe_basis(const struct answer *answer) {
+static void describe(const struct answer *answer, bool advises) {
+    struct defect_weights defects = defects_weigh(answer->profile);
     fflush(stdout);
     describe_skipped_files(&answer->coverage);
     if (answer->timed && !answer->coverage.windows) {
         describe_empty_range(answer->dataset);
-        return;
+    } else {
+        if (answer->timed)
+            describe_range(answer, &defects);
+        if (!answer->profile->samples.count && !answer->profile->counters.count)
+            describe_empty_selection(answer);
     }
-    if (answer->timed)
-        describe_range(answer);
-    if (!answer->profile->samples.count && !answer->profile->counters.count)
-        describe_empty_selection(answer);
+    if (advises) {
+        describe_nameless(answer, &defects);
+        describe_hints(answer->profile);
+    }
+    table_clear(&defects.modules);
+}
+
+void describe_basis(const struct answer *answer) {
+    describe(answer, false);
 }
 
 void answer_describe(const struct answer *answer) {
-    describe_basis(answer);
-    describe_nameless(answer);
-    describe_hints(answer->profile);
+    describe(answer, true);
 }
 
 void describe_limit(size_t shown, size_t count, const char *things) {

@@ -96,12 +96,17 @@ def bench_recent(day: Path) -> None:
     paths = [path for path in files_of(day, PARTS[0]) if start_of(path) >= "20260101T005000Z"]
     pipeline = f"zstdcat {shlex.join(map(str, paths))} | awk {shlex.quote(AWK_SUM)}"
     results = measure_queries(
-        "The last 15 minutes of the busy host",
-        {"report --last 15m": report(day, "--last=15m"), "zstdcat to awk": ["sh", "-c", pipeline]},
+        "The last minutes of the busy host",
+        {
+            "report --last 15m": report(day, "--last=15m"),
+            "zstdcat to awk": ["sh", "-c", pipeline],
+            "top --last 5m": [LOOKBACK, "top", "--dir", day, "--last=5m"],
+        },
     )
-    (ours, _), (theirs, _) = results.values()
-    target("15 minutes", 1000 * ours.median, at_most=250, unit=" ms")
+    (ours, _), (theirs, _), (top, _) = results.values()
+    target("report of 15 minutes", 1000 * ours.median, at_most=200, unit=" ms")
     target("speed-up on zstdcat and awk", (theirs / ours).median, at_least=5, unit="x")
+    target("top of 5 minutes", 1000 * top.median, at_most=150, unit=" ms")
 
 
 def bench_day(day: Path) -> None:

@@ -1,5 +1,6 @@
 /* Any bytes as a file of a store. A checksum would stop nearly every change to a block, so most
  * inputs are changed inside one, which is then compressed again. */
+#include "client/analysis/function_sums.h"
 #include "client/query/reader.h"
 #include "format/encode.h"
 #include "fuzz.h"
@@ -96,11 +97,13 @@ static int discard(void *context, const void *bytes, size_t size) {
     return 0;
 }
 
-static void query(const uint8_t *bytes, size_t size, unsigned detail) {
+static void query(const uint8_t *bytes, size_t size, unsigned detail,
+                  const struct stack_hooks *hooks) {
     AUTO(reader) *reader = reader_new();
     reader_add_file(reader, "file", memfd_of(bytes, size));
     struct selection selection = SELECTION_ALL;
     selection.detail = detail;
+    selection.hooks = hooks;
     AUTO(profile) *answer = reader_read(reader, &selection, NULL);
     struct fold_options options = {.by = {{LABEL_MODULE, LABEL_SYSCALL}, 2}, .wakers = true};
     folded_write(answer, &options, discard, NULL);
@@ -125,8 +128,11 @@ static void compact(const uint8_t *bytes, size_t size) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    query(bytes, size, DETAIL_ALL);
-    query(bytes, size, DETAIL_STACKS);
+    query(bytes, size, DETAIL_ALL, NULL);
+    query(bytes, size, DETAIL_STACKS, NULL);
+    AUTO_FUNCTION_SUMS sums = {0};
+    struct stack_hooks hooks = function_sums_hooks(&sums);
+    query(bytes, size, DETAIL_STACKS, &hooks);
     compact(bytes, size);
     return 0;
 }

@@ -8,7 +8,7 @@ fuzz_targets += {'protocol': [server]}
 fuzz_targets += {'elf': [indexer_readers]}
 fuzz_targets += {'indexer_answers': [index, xxhash]}
 fuzz_targets += {'lines': [indexer_readers]}
-fuzz_targets += {'store': [store, reader]}
+fuzz_targets += {'store': [store, reader, xxhash, declare_dependency(sources: function_sums_sources)]}
 
 foreach name, dependencies : fuzz_targets
   source = 'fuzz_' + name + '.c'

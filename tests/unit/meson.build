@@ -31,6 +31,7 @@ unit_tests += {'sandbox': [indexer_readers]}
 unit_tests += {'reasons': [naming]}
 unit_tests += {'times': [times]}
 unit_tests += {'analysis': [profiles]}
+unit_tests += {'hooks': [windows, client]}
 unit_tests += {'why': [profiles]}
 unit_tests += {'record': [record]}
 unit_tests += {'shares': [record, busy_host]}

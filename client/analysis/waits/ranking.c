@@ -1,4 +1,5 @@
 #include "client/analysis/waits/ranking.h"
+#include "profile/defects.h"
 
 /* A wait has grown if it is this many times what it was, and by at least this share of one thread's
  * time. */
@@ -59,10 +60,12 @@ static uint64_t reason_key(const struct profile *profile, const struct sample *s
 }
 
 /* The blocked time by reason_key(): of the truncated stacks, or of the whole ones. */
-static struct table reason_totals(const struct profile *profile, const bool *cut, bool truncated) {
+static struct table reason_totals(const struct profile *profile, const uint32_t *defects,
+                                  bool truncated) {
     struct table totals = {0};
     VECTOR_FOREACH(sample, &profile->samples)
-        if (sample_is_blocked(sample) && cut[sample->stack] == truncated)
+        if (sample_is_blocked(sample) &&
+            (bool)(defects[sample->stack] & DEFECT_TRUNCATED) == truncated)
             weights_add(&totals, reason_key(profile, sample), sample->total);
     return totals;
 }
@@ -72,17 +75,17 @@ static struct table reason_totals(const struct profile *profile, const bool *cut
 static void share_out_truncated(wait_list *waits, const struct table *positions,
                                 const struct profile *now, const struct profile *before,
                                 double scale) {
-    AUTO_FREE bool *cut = profile_stacks_with(now, MARKER_TRUNCATED);
-    AUTO_FREE bool *cut_before = profile_stacks_with(before, MARKER_TRUNCATED);
-    AUTO_TABLE whole = reason_totals(now, cut, false);
-    AUTO_TABLE truncated = reason_totals(now, cut, true);
-    AUTO_TABLE truncated_before = reason_totals(before, cut_before, true);
+    AUTO_FREE uint32_t *defects = profile_stack_defects(now);
+    AUTO_FREE uint32_t *defects_before = profile_stack_defects(before);
+    AUTO_TABLE whole = reason_totals(now, defects, false);
+    AUTO_TABLE truncated = reason_totals(now, defects, true);
+    AUTO_TABLE truncated_before = reason_totals(before, defects_before, true);
     AUTO_EXCERPTS excerpts = {.profile = now};
     VECTOR_FOREACH(sample, &now->samples) {
         uint64_t key = reason_key(now, sample);
         double freed_us = scale * (double)table_number(&truncated_before, key) -
                           (double)table_number(&truncated, key);
-        if (freed_us <= 0 || !sample->total || cut[sample->stack])
+        if (freed_us <= 0 || !sample->total || defects[sample->stack] & DEFECT_TRUNCATED)
             continue;
         size_t position = table_number(positions, excerpt_key(&excerpts, sample));
         if (position)

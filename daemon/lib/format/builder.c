@@ -31,7 +31,7 @@ struct builder *builder_new(struct writer *writer, unsigned part) {
     builder->writer = writer;
     builder->part = part;
     builder->everything = SELECTION_ALL;
-    builder->merge = (struct merge){.into = profile_new(), .selection = &builder->everything};
+    builder->merge = merge_make(profile_new(), &builder->everything);
     VECTOR_PUSH(&builder->strings, "");
     return builder;
 }

@@ -59,13 +59,17 @@ int file_read_bytes(const struct file *file, uint64_t offset, size_t size, void 
 
 static int read_block(const struct file *file, uint64_t offset, uint64_t size,
                       struct decoder *decoder, struct block *block) {
-    if (size > MIN(file->size, BLOCK_BYTES_MAX) || size <= FRAME_HEADER_SIZE)
+    if (size > MIN(file->size, BLOCK_BYTES_MAX) || size <= FRAME_HEADER_SIZE ||
+        offset > file->size - size)
         return -EBADMSG;
     decoder->compressed.size = block->bytes.size = 0;
-    uint8_t *frame = buffer_extend(&decoder->compressed, size);
-    int error = file_read_bytes(file, offset, size, frame);
-    if (error < 0)
-        return error;
+    const uint8_t *frame = file->mapping ? file->mapping + offset : NULL;
+    if (!frame) {
+        int error = file_read_bytes(file, offset, size, buffer_extend(&decoder->compressed, size));
+        if (error < 0)
+            return error;
+        frame = decoder->compressed.bytes;
+    }
     frame += FRAME_HEADER_SIZE;
     size -= FRAME_HEADER_SIZE;
     uint64_t raw_size = ZSTD_getFrameContentSize(frame, size);
@@ -267,7 +271,8 @@ static bool stacks_are_valid(struct profile *shard) {
         if (frame->kind > FRAME_MARKER)
             frame->kind = FRAME_NATIVE;
     }
-    const struct stack *stacks = shard->stacks.items;
+    struct stack *stacks = shard->stacks.items;
+    stacks[0] = (struct stack){0};
     for (size_t i = 1; i < shard->stacks.count; i++)
         wrong |= (stacks[i].parent >= i) | (stacks[i].frame >= shard->frames.count);
     return !wrong;

@@ -71,5 +71,4 @@ int file_read_weights(const struct file *file, const struct shard *shard,
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* Whether a block has any of the spans that are not SPAN_LEFT_OUT in a map of the file's spans. */
-#define SPAN_LEFT_OUT UINT32_MAX
 bool block_has_spans(const struct block_entry *entry, const uint32_t *span_map);

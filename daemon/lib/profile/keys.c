@@ -1,5 +1,7 @@
 #include "profile/merge.h"
 
+#include "profile/defects.h"
+
 #include <string.h>
 #include <sys/auxv.h>
 #define XXH_INLINE_ALL
@@ -10,6 +12,7 @@ void stack_keys_clear(struct stack_keys *keys) {
     VECTOR_FREE(&keys->modules);
     VECTOR_FREE(&keys->frames);
     VECTOR_FREE(&keys->stacks);
+    free(MOVE(keys->defects));
 }
 
 /* A bijection in either argument, so that it adds no collisions. */
@@ -34,13 +37,17 @@ uint64_t label_set_key(const struct profile *source, uint32_t labels) {
     return key;
 }
 
-void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail) {
+static void hash_strings(struct stack_keys *keys, const struct profile *source) {
     uint64_t seed = secret_seed();
     uint64_t *strings = VECTOR_RESIZE(&keys->strings, source->strings.count);
     for (size_t i = 0; i < source->strings.count; i++) {
         const char *text = source->strings.items[i];
         strings[i] = XXH3_64bits_withSeed(text, strlen(text), seed);
     }
+}
+
+static void hash_stacks(struct stack_keys *keys, const struct profile *source, unsigned detail) {
+    const uint64_t *strings = keys->strings.items;
     uint64_t *modules = VECTOR_RESIZE(&keys->modules, source->modules.count);
     for (size_t i = 0; i < source->modules.count; i++) {
         const struct module *module = &source->modules.items[i];
@@ -60,4 +67,19 @@ void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsi
         const struct stack *stack = &source->stacks.items[i];
         stacks[i] = combine(stacks[stack->parent], frames[stack->frame]);
     }
+}
+
+void stack_keys_make(struct stack_keys *keys, const struct profile *source,
+                     const struct selection *selection) {
+    const struct stack_hooks *hooks = selection->hooks;
+    bool copies = !hooks;
+    for (uint32_t i = 0; !copies && hooks->keeps && i < source->threads.count; i++)
+        copies = hooks->keeps(hooks->context, source, i);
+    keys->stacks.count = 0;
+    if (copies || hooks->visit)
+        hash_strings(keys, source);
+    if (copies)
+        hash_stacks(keys, source, selection->detail);
+    free(keys->defects);
+    keys->defects = hooks ? profile_stack_defects(source) : NULL;
 }

@@ -1,5 +1,6 @@
 #include "profile/merge.h"
 
+#include "profile/defects.h"
 #include "profile/folded.h"
 
 #include <string.h>
@@ -12,8 +13,17 @@
 #define MATCH_KNOWN (UINT64_C(1) << 63)
 
 #define COPIED_SLOTS_MIN 4096
+#define PREFETCHED_CALLERS 4
+#define PENDING_MIN 256
+#define PREFETCH_DISTANCE 16
 
 #define MAP_RESET(map, size) memset(VECTOR_RESIZE(map, size), 0, (size) * sizeof(*(map)->items))
+
+struct merge merge_make(struct profile *into, const struct selection *selection) {
+    if (selection->hooks && selection->hooks->begin)
+        selection->hooks->begin(selection->hooks->context, into);
+    return (struct merge){.into = into, .selection = selection};
+}
 
 void merge_clear(struct merge *merge) {
     index_map *maps[] = {&merge->strings, &merge->modules, &merge->frames, &merge->stacks,
@@ -23,6 +33,9 @@ void merge_clear(struct merge *merge) {
     VECTOR_FREE(&merge->stack_matches);
     VECTOR_FREE(&merge->frame_matches);
     VECTOR_FREE(&merge->name_matches);
+    VECTOR_FREE(&merge->kept);
+    VECTOR_FREE(&merge->defect_stacks);
+    VECTOR_FREE(&merge->pending.weights);
     VECTOR_FREE(&merge->copied);
     table_clear(&merge->copied_frames);
     table_clear(&merge->copied_label_sets);
@@ -46,7 +59,8 @@ void merge_from(struct merge *merge, const struct profile *from) {
     MAP_RESET(&merge->stacks, from->stacks.count);
     MAP_RESET(&merge->threads, from->threads.count);
     MAP_RESET(&merge->wakers, from->threads.count);
-    merge->label_sets.count = 0;
+    MAP_RESET(&merge->kept, from->threads.count);
+    merge->label_sets.count = merge->defect_stacks.count = 0;
     if (filters_frames(merge->selection)) {
         MAP_RESET(&merge->stack_matches, from->stacks.count);
         MAP_RESET(&merge->frame_matches, from->frames.count);
@@ -54,8 +68,10 @@ void merge_from(struct merge *merge, const struct profile *from) {
 }
 
 void merge_use_keys(struct merge *merge, const struct stack_keys *keys) {
-    merge->keys = keys->stacks.items;
     merge->source_keys = keys;
+    if (!keys->stacks.count)
+        return;
+    merge->keys = keys->stacks.items;
     size_t slots = COPIED_SLOTS_MIN;
     while (slots < 2 * keys->stacks.count)
         slots *= 2;
@@ -68,7 +84,7 @@ static struct copied_stack *copied_slot(struct merge *merge, uint32_t stack) {
     return &merge->copied.items[merge->keys[stack] & (merge->copied.count - 1)];
 }
 
-static bool is_copied(struct merge *merge, uint32_t stack) {
+static inline bool is_copied(struct merge *merge, uint32_t stack) {
     uint32_t *mapped = &merge->stacks.items[stack];
     if (!*mapped && merge->keys && copied_slot(merge, stack)->key == merge->keys[stack])
         *mapped = copied_slot(merge, stack)->stack;
@@ -120,6 +136,9 @@ static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
     const struct stack *stacks = merge->from->stacks.items;
     uint32_t *mapped = merge->stacks.items;
     merge->path.count = 0;
+    /* Some of these will be looked at, and so their cache misses overlap. */
+    for (uint32_t i = 0, at = stack; merge->keys && at && i < PREFETCHED_CALLERS; i++)
+        __builtin_prefetch(copied_slot(merge, at = stacks[at].parent));
     for (; stack && !is_copied(merge, stack); stack = stacks[stack].parent) {
         VECTOR_PUSH(&merge->path, stack);
         if (merge->source_keys)
@@ -136,10 +155,37 @@ static uint32_t copy_stack(struct merge *merge, uint32_t stack) {
     return copy;
 }
 
-static uint32_t map_stack(struct merge *merge, uint32_t stack) {
+static inline uint32_t map_stack(struct merge *merge, uint32_t stack) {
     if (!stack || !(merge->selection->detail & DETAIL_STACKS))
         return 0;
-    return merge->stacks.items[stack] ?: copy_stack(merge, stack);
+    return is_copied(merge, stack) ? merge->stacks.items[stack] : copy_stack(merge, stack);
+}
+
+static inline uint32_t map_defects(struct merge *merge, uint32_t stack) {
+    uint32_t defects = merge->source_keys->defects[stack];
+    if (!defects)
+        return 0;
+    uint32_t *mapped = VECTOR_SLOT(&merge->defect_stacks, defects);
+    if (!*mapped)
+        *mapped = profile_add_defects(merge->into, defects,
+                                      map_module(merge, defects_nameless_module(defects)));
+    return *mapped;
+}
+
+void merge_flush(struct merge *merge) {
+    if (!merge->pending.weights.count)
+        return;
+    merge->pending.from = merge->from;
+    merge->pending.string_keys = merge->source_keys->strings.items;
+    merge->selection->hooks->visit(merge->selection->hooks->context, &merge->pending);
+    merge->pending.weights.count = 0;
+}
+
+static inline void add_pending(struct merge *merge, const struct sample *sample) {
+    VECTOR_PUSH(&merge->pending.weights, stack_weight_of(merge->into, sample));
+    /* A visit takes time for each of the source's stacks, so it waits for as many samples. */
+    if (merge->pending.weights.count >= merge->from->stacks.count + PENDING_MIN)
+        merge_flush(merge);
 }
 
 static uint32_t copy_thread(struct merge *merge, uint32_t thread) {
@@ -154,12 +200,19 @@ static uint32_t copy_thread(struct merge *merge, uint32_t thread) {
     return profile_add_thread(merge->into, &copy);
 }
 
-static bool map_thread(struct merge *merge, uint32_t *thread) {
+static uint32_t select_thread(struct merge *merge, uint32_t thread) {
+    const struct stack_hooks *hooks = merge->selection->hooks;
+    if (!selection_has_thread(merge->selection, merge->from, thread))
+        return REFUSED;
+    merge->kept.items[thread] =
+        !hooks || (hooks->keeps && hooks->keeps(hooks->context, merge->from, thread));
+    return copy_thread(merge, thread) + 1;
+}
+
+static inline bool map_thread(struct merge *merge, uint32_t *thread) {
     uint32_t *mapped = &merge->threads.items[*thread];
     if (!*mapped)
-        *mapped = selection_has_thread(merge->selection, merge->from, *thread)
-                      ? copy_thread(merge, *thread) + 1
-                      : REFUSED;
+        *mapped = select_thread(merge, *thread);
     *thread = *mapped - 1;
     return *mapped != REFUSED;
 }
@@ -173,17 +226,20 @@ static uint32_t copy_labels(struct merge *merge, uint32_t labels) {
     return profile_add_labels(merge->into, &copy);
 }
 
-static bool map_labels(struct merge *merge, uint32_t *labels) {
+static uint32_t select_labels(struct merge *merge, uint32_t labels) {
+    struct table_entry *known =
+        table_insert(&merge->copied_label_sets, label_set_key(merge->from, labels));
+    if (!known->number)
+        known->number = selection_has_labels(merge->selection, merge->from, labels)
+                            ? copy_labels(merge, labels) + 1
+                            : REFUSED;
+    return known->number;
+}
+
+static inline bool map_labels(struct merge *merge, uint32_t *labels) {
     uint32_t *mapped = VECTOR_SLOT(&merge->label_sets, *labels);
-    if (!*mapped) {
-        struct table_entry *known =
-            table_insert(&merge->copied_label_sets, label_set_key(merge->from, *labels));
-        if (!known->number)
-            known->number = selection_has_labels(merge->selection, merge->from, *labels)
-                                ? copy_labels(merge, *labels) + 1
-                                : REFUSED;
-        *mapped = known->number;
-    }
+    if (!*mapped)
+        *mapped = select_labels(merge, *labels);
     *labels = *mapped - 1;
     return *mapped != REFUSED;
 }
@@ -238,15 +294,26 @@ static bool stack_is_selected(struct merge *merge, uint32_t stack) {
     return (bits & ~MATCH_KNOWN) == (UINT64_C(1) << merge->selection->matches.count) - 1;
 }
 
-bool merge_sample(struct merge *merge, struct sample *sample) {
+/* Whether the selection has it. Its thread and labels then name entries of `into`. */
+static inline __attribute__((always_inline)) bool select_sample(struct merge *merge,
+                                                                struct sample *sample) {
     const struct selection *selection = merge->selection;
-    if (!(selection->parts & 1U << sample->kind) ||
-        (selection->reasons && !(selection->reasons & 1U << sample->reason)) ||
-        (selection->no_idle && reason_is_idle(sample->reason)) ||
-        !map_thread(merge, &sample->thread) || !map_labels(merge, &sample->labels) ||
-        (filters_frames(selection) && !stack_is_selected(merge, sample->stack)))
+    return selection->parts & 1U << sample->kind &&
+           (!selection->reasons || selection->reasons & 1U << sample->reason) &&
+           !(selection->no_idle && reason_is_idle(sample->reason)) &&
+           map_thread(merge, &sample->thread) && map_labels(merge, &sample->labels) &&
+           (!filters_frames(selection) || stack_is_selected(merge, sample->stack));
+}
+
+static inline __attribute__((always_inline)) bool map_sample(struct merge *merge,
+                                                             struct sample *sample) {
+    const struct selection *selection = merge->selection;
+    const bool *kept = &merge->kept.items[sample->thread];
+    if (!select_sample(merge, sample))
         return false;
-    sample->stack = map_stack(merge, sample->stack);
+    if (selection->hooks && selection->hooks->visit)
+        add_pending(merge, sample);
+    sample->stack = *kept ? map_stack(merge, sample->stack) : map_defects(merge, sample->stack);
     if (selection->detail & DETAIL_WAKERS) {
         sample->waker = map_waker(merge, sample->waker);
         sample->waker_stack = map_stack(merge, sample->waker_stack);
@@ -256,17 +323,23 @@ bool merge_sample(struct merge *merge, struct sample *sample) {
     return true;
 }
 
-void merge_samples(struct merge *merge, struct sample *samples, size_t count) {
-    /* Look up every stack first, and without a branch, so that the cache misses overlap. */
-    for (size_t i = 0; merge->keys && i < count; i++) {
-        uint32_t stack = samples[i].stack;
-        struct copied_stack copied = *copied_slot(merge, stack);
-        merge->stacks.items[stack] |= copied.stack & -(copied.key == merge->keys[stack]);
-    }
+bool merge_sample(struct merge *merge, struct sample *sample) {
+    return map_sample(merge, sample);
+}
+
+void merge_samples(struct merge *merge, struct sample *samples, size_t count,
+                   const uint32_t *spans) {
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (merge_sample(merge, &samples[i]) && kept++ != i)
+    for (size_t i = 0; i < count; i++) {
+        if (merge->keys && i + PREFETCH_DISTANCE < count) {
+            const struct sample *ahead = &samples[i + PREFETCH_DISTANCE];
+            __builtin_prefetch(
+                copied_slot(merge, merge->kept.items[ahead->thread] ? ahead->stack : 0));
+        }
+        samples[i].span = spans[samples[i].span];
+        if (samples[i].span != SPAN_LEFT_OUT && map_sample(merge, &samples[i]) && kept++ != i)
             samples[kept - 1] = samples[i];
+    }
     profile_add_samples(merge->into, samples, kept);
 }
 
@@ -294,7 +367,7 @@ static uint32_t *map_spans(struct profile *into, const struct profile *from,
         struct span span = from->spans.count ? from->spans.items[i] : (struct span){0};
         if (from->windows.count && from->spans.count &&
             !time_overlaps(span.start_ns, span.end_ns, selection->since_ns, selection->until_ns))
-            mapped[i] = REFUSED;
+            mapped[i] = SPAN_LEFT_OUT;
         else if (selection->detail & DETAIL_SPANS)
             mapped[i] = profile_add_span(into, &span);
         else
@@ -309,7 +382,7 @@ static bool window_is_merged(const struct profile *from, const uint32_t *spans,
     if (time_overlaps(window->start_ns, window->end_ns, selection->since_ns, selection->until_ns))
         return true;
     for (size_t i = 0; i < from->spans.count; i++)
-        if (spans[i] != REFUSED && from->spans.items[i].start_ns <= window->start_ns &&
+        if (spans[i] != SPAN_LEFT_OUT && from->spans.items[i].start_ns <= window->start_ns &&
             window->end_ns <= from->spans.items[i].end_ns)
             return true;
     return false;
@@ -318,21 +391,33 @@ static bool window_is_merged(const struct profile *from, const uint32_t *spans,
 void profile_merge(struct profile *into, const struct profile *from,
                    const struct selection *selection) {
     AUTO_FREE uint32_t *spans = map_spans(into, from, selection);
-    AUTO_MERGE merge = {.into = into, .selection = selection};
+    AUTO_MERGE merge = merge_make(into, selection);
     merge_from(&merge, from);
+    CLEANUP(stack_keys_clear) struct stack_keys keys = {0};
+    if (selection->hooks) {
+        stack_keys_make(&keys, from, selection);
+        merge_use_keys(&merge, &keys);
+    }
     VECTOR_FOREACH(original, &from->samples) {
         struct sample sample = *original;
         sample.span = spans[sample.span];
-        if (sample.span != REFUSED && merge_sample(&merge, &sample))
+        if (sample.span != SPAN_LEFT_OUT && merge_sample(&merge, &sample))
             profile_add_sample(into, &sample);
     }
+    merge_flush(&merge);
     VECTOR_FOREACH(original, &from->counters) {
         struct thread_counters counters = *original;
         counters.span = spans[counters.span];
-        if (counters.span != REFUSED && merge_counters(&merge, &counters))
+        if (counters.span != SPAN_LEFT_OUT && merge_counters(&merge, &counters))
             profile_add_counters(into, &counters);
     }
     VECTOR_FOREACH(window, &from->windows)
         if (window_is_merged(from, spans, window, selection))
             VECTOR_PUSH(&into->windows, *window);
+}
+
+struct profile *profile_select(const struct profile *from, const struct selection *selection) {
+    struct profile *selected = profile_new();
+    profile_merge(selected, from, selection);
+    return selected;
 }

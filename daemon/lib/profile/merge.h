@@ -7,21 +7,23 @@
 
 typedef VECTOR(uint32_t) index_map;
 
-/* A hash for each stack of a source, of all that a merge keeps of it. Most stacks of a source were
- * in the one before, and hashing them all in order costs a fraction of looking up their frames. All
+/* What a merge works out for each stack of a source, which any thread can do ahead of it. All
  * zeroes is an empty one. */
 struct stack_keys {
+    /* Hashes of all that the merge keeps; empty if it has no use for them. Most stacks of a source
+     * were in the one before, and hashing them all costs a fraction of looking up their frames. */
     VECTOR(uint64_t) strings, modules, frames, stacks;
+    uint32_t *defects; /* if the selection has hooks */
 };
 
-/* Keys can be compared if they were made at one detail. Any thread may call it. */
-void stack_keys_make(struct stack_keys *keys, const struct profile *source, unsigned detail);
+/* Keys can be compared if they were made for one selection. */
+void stack_keys_make(struct stack_keys *keys, const struct profile *source,
+                     const struct selection *selection);
 void stack_keys_clear(struct stack_keys *keys);
 
 /* A hash of a label set that is the same in every source. */
 uint64_t label_set_key(const struct profile *source, uint32_t labels);
 
-/* Set `into` and `selection`, and leave the rest zero. */
 struct merge {
     struct profile *into;
     const struct selection *selection;
@@ -34,6 +36,11 @@ struct merge {
     VECTOR(uint64_t) stack_matches, frame_matches, name_matches;
     index_map path;
 
+    /* For the selection's hooks. */
+    VECTOR(bool) kept;            /* by the source's thread */
+    index_map defect_stacks;      /* by the source's defects: a stack of `into` */
+    struct source_stacks pending; /* not yet visited */
+
     /* The source's keys, or NULL. By key, what earlier sources have added to `into`: all frames
      * and label sets, and the stacks that were copied recently. */
     const struct stack_keys *source_keys;
@@ -45,6 +52,7 @@ struct merge {
     } __attribute__((packed))) copied;
 };
 
+struct merge merge_make(struct profile *into, const struct selection *selection);
 void merge_clear(struct merge *merge);
 #define AUTO_MERGE CLEANUP(merge_clear) struct merge
 
@@ -52,8 +60,10 @@ void merge_clear(struct merge *merge);
  * are read. It may gain label sets, and their strings, while it is the source. */
 void merge_from(struct merge *merge, const struct profile *from);
 
-/* Skip copying those stacks of the present source that an earlier one had. Borrows the keys. */
+/* Skip copying those stacks of the present source that an earlier one had. Borrows the keys. A
+ * selection with hooks needs this for each source, and merge_flush() after its last sample. */
 void merge_use_keys(struct merge *merge, const struct stack_keys *keys);
+void merge_flush(struct merge *merge);
 
 /* Whether the source's stacks are needed at all. */
 bool selection_needs_stacks(const struct selection *selection);
@@ -62,8 +72,10 @@ bool selection_needs_stacks(const struct selection *selection);
 bool merge_sample(struct merge *merge, struct sample *sample);
 bool merge_counters(struct merge *merge, struct thread_counters *counters);
 
-/* Add to `into` the samples that the selection keeps, and overwrite the array. */
-void merge_samples(struct merge *merge, struct sample *samples, size_t count);
+/* Add to `into` the samples that the selection keeps, and overwrite the array. `spans` has, for
+ * each of the source's, the one in `into` or SPAN_LEFT_OUT. */
+void merge_samples(struct merge *merge, struct sample *samples, size_t count,
+                   const uint32_t *spans);
 
 /* Whether a stretch of time is in a range. One with no length is in the range that it lies in. */
 static inline bool time_overlaps(int64_t start_ns, int64_t end_ns, int64_t since_ns,

@@ -8,7 +8,7 @@ profile = declare_dependency(
   dependencies: base,
   link_with: static_library(
     'profile',
-    files('estimates.c', 'folded.c', 'keys.c', 'kinds.c', 'labels.c', 'merge.c'),
+    files('defects.c', 'estimates.c', 'folded.c', 'keys.c', 'kinds.c', 'labels.c', 'merge.c'),
     files('processor.c', 'profile.c', 'selection.c'),
     syscall_names,
     dependencies: [base, xxhash],

@@ -30,9 +30,10 @@ struct index {
  * and most names one frame, so the first of each is found by position and only the rest by hash. */
 struct profile_lookup {
     struct index strings, modules, frames, stacks, threads, label_sets, spans, samples, counters;
-    VECTOR(uint32_t) first_frame;  /* by string */
-    VECTOR(uint32_t) first_child;  /* by stack */
-    VECTOR(uint32_t) first_sample; /* by stack, plus one */
+    VECTOR(uint32_t) first_frame;   /* by string */
+    VECTOR(uint32_t) first_child;   /* by stack */
+    VECTOR(uint32_t) first_sample;  /* by stack, plus one */
+    VECTOR(uint32_t) latest_sample; /* without a stack, by thread, plus one */
     VECTOR(char *) chunks;
     char *free_text;
     size_t free_size, text_bytes;
@@ -121,7 +122,7 @@ void profile_free(struct profile *profile) {
         lookup->stacks.slots,      lookup->threads.slots,     lookup->spans.slots,
         lookup->samples.slots,     lookup->counters.slots,    lookup->chunks.items,
         lookup->first_frame.items, lookup->first_child.items, lookup->first_sample.items,
-        profile->label_sets.items, lookup->label_sets.slots,
+        profile->label_sets.items, lookup->label_sets.slots,  lookup->latest_sample.items,
     };
     for (size_t i = 0; i < LENGTH(arrays); i++)
         free(arrays[i]);
@@ -245,6 +246,14 @@ uint32_t profile_add_string(struct profile *profile, const char *text) {
     return profile_add_bytes(profile, text, strlen(text));
 }
 
+const char *profile_keep_string(struct profile *profile, const char *text) {
+    size_t length = strlen(text);
+    if (is_plain(text, length))
+        return keep_text(profile->lookup, text, length);
+    uint32_t string = profile_add_string(profile, text);
+    return profile_string(profile, string);
+}
+
 uint32_t profile_add_module(struct profile *profile, const struct module *module) {
     return INTERN(&profile->lookup->modules, &profile->modules, module, sizeof(*module));
 }
@@ -295,19 +304,27 @@ uint32_t profile_add_span(struct profile *profile, const struct span *span) {
     return INTERN(&profile->lookup->spans, &profile->spans, span, sizeof(*span));
 }
 
-void profile_add_sample(struct profile *profile, const struct sample *sample) {
-    uint32_t *first = &profile->lookup->first_sample.items[sample->stack];
-    size_t count = profile->samples.count;
-    if (!*first) {
-        *first = count + 1;
+static inline __attribute__((always_inline)) void add_sample(struct profile *profile,
+                                                             const struct sample *sample) {
+    struct profile_lookup *lookup = profile->lookup;
+    uint32_t *likely = sample->stack ? &lookup->first_sample.items[sample->stack]
+                                     : VECTOR_SLOT(&lookup->latest_sample, sample->thread);
+    uint32_t count = profile->samples.count, at = *likely - 1;
+    if (!*likely && sample->stack) {
+        *likely = count + 1;
         VECTOR_PUSH(&profile->samples, *sample);
         return;
     }
-    uint32_t at = *first - 1;
-    if (memcmp(&profile->samples.items[at], sample, SAMPLE_KEY_SIZE) != 0)
-        at = INTERN(&profile->lookup->samples, &profile->samples, sample, SAMPLE_KEY_SIZE);
+    if (!*likely || memcmp(&profile->samples.items[at], sample, SAMPLE_KEY_SIZE) != 0)
+        at = INTERN(&lookup->samples, &profile->samples, sample, SAMPLE_KEY_SIZE);
+    if (!sample->stack)
+        *likely = at + 1;
     if (at != count)
         sample_add_weights(&profile->samples.items[at], sample);
+}
+
+void profile_add_sample(struct profile *profile, const struct sample *sample) {
+    add_sample(profile, sample);
 }
 
 void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count) {
@@ -317,11 +334,16 @@ void profile_add_samples(struct profile *profile, const struct sample *samples, 
             __builtin_prefetch(&first[samples[i + 2 * PREFETCH_DISTANCE].stack]);
             uint32_t ahead = first[samples[i + PREFETCH_DISTANCE].stack];
             if (ahead) {
+                const struct index *index = &profile->lookup->samples;
+                if (index->count)
+                    __builtin_prefetch(&index->slots[XXH3_64bits(&samples[i + PREFETCH_DISTANCE],
+                                                                 SAMPLE_KEY_SIZE) &
+                                                     (index->capacity - 1)]);
                 __builtin_prefetch(&profile->samples.items[ahead - 1]);
                 __builtin_prefetch(&profile->samples.items[ahead - 1].longest_start_ns);
             }
         }
-        profile_add_sample(profile, &samples[i]);
+        add_sample(profile, &samples[i]);
     }
 }
 
@@ -340,16 +362,4 @@ uint32_t profile_user_stack(const struct profile *profile, uint32_t stack) {
     while (stack && profile->frames.items[nodes[stack].frame].kind == FRAME_KERNEL)
         stack = nodes[stack].parent;
     return stack;
-}
-
-bool *profile_stacks_with(const struct profile *profile, const char *marker) {
-    AUTO_FREE bool *is_marker = xcalloc(profile->frames.count, sizeof(bool));
-    for (size_t i = 1; i < profile->frames.count; i++)
-        is_marker[i] = !strcmp(profile_string(profile, profile->frames.items[i].name), marker);
-    bool *marked = xcalloc(profile->stacks.count, sizeof(bool));
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        const struct stack *stack = &profile->stacks.items[i];
-        marked[i] = marked[stack->parent] || is_marker[stack->frame];
-    }
-    return marked;
 }

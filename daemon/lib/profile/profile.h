@@ -91,6 +91,9 @@ struct span {
     int64_t start_ns, end_ns;
 };
 
+/* In a map from one numbering of spans to another. */
+#define SPAN_LEFT_OUT UINT32_MAX
+
 struct sample {
     /* Samples that agree in these fields are one. */
     uint32_t span; /* index into `spans`, where 0 is an ordinary one */
@@ -217,6 +220,9 @@ uint32_t profile_add_thread(struct profile *profile, const struct thread *thread
 uint32_t profile_add_labels(struct profile *profile, const struct label_set *labels);
 uint32_t profile_add_span(struct profile *profile, const struct span *span);
 
+/* A safe copy that lasts as long as the profile. It has no index, which spares looking for one. */
+const char *profile_keep_string(struct profile *profile, const char *text);
+
 /* These add to the equal entry's weights. */
 void profile_add_sample(struct profile *profile, const struct sample *sample);
 void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count);
@@ -244,6 +250,3 @@ static inline bool reason_is_idle(enum reason reason) {
 
 /* The stack without its kernel frames: 0 for a kernel thread's. */
 uint32_t profile_user_stack(const struct profile *profile, uint32_t stack);
-
-/* For each stack, whether it has that marker. The caller frees the array. */
-bool *profile_stacks_with(const struct profile *profile, const char *marker);

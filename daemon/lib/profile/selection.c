@@ -88,19 +88,20 @@ const char *selection_add(struct selection *selection, enum label label, const c
     return NULL;
 }
 
-static bool has_value(const struct selection *selection, const struct label_info *info,
-                      uint32_t value, const struct profile *profile, const struct thread *thread) {
-    enum label label = info - label_table;
-    VECTOR_FOREACH(pattern, &selection->lists[label])
-        if (label_matches(label, value, *pattern, profile->strings.items, thread))
+static inline bool has_value(const struct selection *selection, enum label label, uint32_t value,
+                             const struct profile *profile, const struct thread *thread) {
+    for (size_t i = 0; i < selection->lists[label].count; i++)
+        if (label_matches(label, value, selection->lists[label].items[i], profile->strings.items,
+                          thread))
             return true;
     return !selection->lists[label].count;
 }
 
 bool selection_has_thread(const struct selection *selection, const struct profile *profile,
                           uint32_t thread) {
-    LABEL_FOREACH(value, info, &profile->threads.items[thread])
-        if (!has_value(selection, info, *value, profile, &profile->threads.items[thread]))
+    const struct thread *labels = &profile->threads.items[thread];
+    for (enum label label = 0; label < THREAD_LABEL_COUNT; label++)
+        if (!has_value(selection, label, labels->values[label], profile, labels))
             return false;
     return true;
 }
@@ -108,7 +109,7 @@ bool selection_has_thread(const struct selection *selection, const struct profil
 bool selection_has_labels(const struct selection *selection, const struct profile *profile,
                           uint32_t labels) {
     LABEL_FOREACH(value, info, &profile->label_sets.items[labels])
-        if (!has_value(selection, info, *value, profile, NULL))
+        if (!has_value(selection, info - label_table, *value, profile, NULL))
             return false;
     return true;
 }

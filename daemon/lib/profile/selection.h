@@ -7,12 +7,47 @@
 
 #define SELECTION_MATCHES_MAX 60
 
+struct stack_weight {
+    uint32_t stack;
+    uint32_t process; /* its name: a string of the merged profile */
+    uint64_t total;
+    uint8_t kind, reason;
+};
+typedef VECTOR(struct stack_weight) stack_weights;
+
+/* `profile` has the sample's thread. */
+static inline struct stack_weight stack_weight_of(const struct profile *profile,
+                                                  const struct sample *sample) {
+    return (struct stack_weight){sample->stack, profile->threads.items[sample->thread].comm,
+                                 sample->total, sample->kind, sample->reason};
+}
+
+/* Selected samples, with their stacks as one source of a merge has them. */
+struct source_stacks {
+    const struct profile *from;  /* has no samples, and its strings may not be safe to print */
+    const uint64_t *string_keys; /* a hash of each of those, which is the same in every source */
+    stack_weights weights;
+};
+
+/* Building one tree of all stacks is most of the cost of a merge, and some views need little of it.
+ * With these, a merged stack has only its defects (see defects.h). Each may be NULL. */
+struct stack_hooks {
+    void *context;
+    /* Whether a thread's stacks stay whole all the same. Several threads may call it at once. */
+    bool (*keeps)(const void *context, const struct profile *from, uint32_t thread);
+    /* Called before any stacks, and again if the merge starts over with another profile. */
+    void (*begin)(void *context, struct profile *into);
+    /* Sees each selected sample once. */
+    void (*visit)(void *context, const struct source_stacks *stacks);
+};
+
 /* Start from SELECTION_ALL, or from zeroes and set the first four members. */
 struct selection {
     int64_t since_ns, until_ns; /* a span that overlaps this is taken whole */
     unsigned parts;             /* 1 << kind for each kind, and PART_COUNTERS */
     unsigned detail;            /* enum detail */
     bool no_idle;
+    const struct stack_hooks *hooks; /* or NULL; only with DETAIL_STACKS */
 
     /* Set by selection_add(). A sample must match one pattern of every label that has any. */
     VECTOR(char *) lists[LABEL_COUNT];
@@ -50,3 +85,5 @@ unsigned selection_filtered_detail(const struct selection *selection);
  * on threads. */
 void profile_merge(struct profile *into, const struct profile *from,
                    const struct selection *selection);
+/* The same into a new profile. */
+struct profile *profile_select(const struct profile *from, const struct selection *selection);
