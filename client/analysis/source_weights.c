@@ -165,7 +165,7 @@ static struct stack_weight *sort_by_process(const stack_weights *weights) {
 void functions_weigh_source(const struct functions *functions, const stack_weights *weights,
                             function_weights *ret) {
     const struct profile *profile = functions->profile;
-    if (!weights->count)
+    if (!weights->items || !weights->count)
         return;
     AUTO_FREE struct sum *sums = xcalloc_dense(functions->list.count, sizeof(*sums));
     struct weigher weigher = {functions, sums, ret};

@@ -152,7 +152,7 @@ TEST(test_sums_over_shards_or_over_one_profile_are_the_weights_of_the_merged_tre
         assert_ptr_equal(sums.functions.profile, hooked);
         rows += assert_same_rows(&sums, plain);
     }
-    assert_true(rows > 50 * QUESTIONS);
+    assert_true(rows / QUESTIONS > 50);
 }
 
 /* A read reaches this after most of the other shards. */
