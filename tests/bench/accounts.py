@@ -36,6 +36,16 @@ def field(text: str, name: str) -> int:
     return int(found[1]) if found else 0
 
 
+def descriptors(pid: int, kind: str) -> dict[int, str]:
+    """What the kernel says of each `prog`, `map` or `link` that a process holds, by its id."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if f"\n{kind}_type:" in (text := path.read_text()):
+                found[field(text, f"{kind}_id")] = text
+    return found
+
+
 @dataclass
 class Spent:
     """CPU seconds by BPF program and for the `daemon`, in so many seconds by the clock."""
@@ -71,17 +81,8 @@ class AccountedRecorder(Recorder):
         super().__enter__()
         return self
 
-    def descriptors(self, kind: str) -> dict[int, str]:
-        """What the kernel says of each `prog` or `map` that the daemon holds, by its id."""
-        found = {}
-        for path in Path(f"/proc/{self.pid}/fdinfo").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                if f"{kind}_type" in (text := path.read_text()):
-                    found[field(text, f"{kind}_id")] = text
-        return found
-
     def spent(self) -> Spent:
-        ours = self.descriptors("prog")
+        ours = descriptors(self.pid, "prog")
         programs = json.loads(subprocess.check_output(["bpftool", "--json", "prog", "show"]))
         # The others run in the daemon's own system calls, so its CPU time has them already.
         hooks = [
@@ -94,7 +95,7 @@ class AccountedRecorder(Recorder):
         return Spent(seconds, {p["name"]: p.get("run_cnt", 0) for p in hooks}, time.monotonic())
 
     def map_bytes(self) -> int:
-        return sum(field(text, "memlock") for text in self.descriptors("map").values())
+        return sum(field(text, "memlock") for text in descriptors(self.pid, "map").values())
 
     def resident_bytes(self, name: str = "VmRSS") -> int:
         return 1024 * field(Path(f"/proc/{self.pid}/status").read_text(), name)

@@ -2,85 +2,81 @@
 
 import argparse
 import contextlib
-import statistics
+import functools
 import subprocess
-import time
-from pathlib import Path
 
+from accounts import descriptors
+from hooks import Hooks
 from measure import Series, finish, interleave, seconds, table, target
 from paths import BUILD
 from recorder import Recorder, wait_until
 
-BURST_S = 0.02
-BURSTS = 15
+TRIPS = 2500
 
 
 class PingPong:
     def __init__(self, cgroup):
         program = BUILD / "tests/bench/pingpong"
         self.process = cgroup.start([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.trips = round(BURST_S / 2 / min(self.burst(1000) for _ in range(5)))
+        self.switch_seconds()
 
-    def burst(self, trips):
+    def switch_seconds(self, trips=TRIPS):
         self.process.stdin.write(b"%d\n" % trips)
         self.process.stdin.flush()
         return float(self.process.stdout.readline())
 
-    def switch_seconds(self):
-        return statistics.median(self.burst(self.trips) for _ in range(BURSTS))
 
-
-@contextlib.contextmanager
-def lookbackd(recorder):
+def hooks_of_lookbackd(recorder, workload):
+    """Once the daemon has loaded the workload's unwind tables, so that walks are whole."""
     recorder.start()
-    yield
+    workload.switch_seconds(20 * TRIPS)
+    recorder.settle()
+    hooks = Hooks(recorder.pid)
     recorder.stop()
+    return hooks
 
 
-@contextlib.contextmanager
-def offcputime(pid):
+def hooks_of_offcputime(pid):
     def attached():
         assert tool.poll() is None, "offcputime failed"
-        with contextlib.suppress(FileNotFoundError):
-            descriptors = Path(f"/proc/{tool.pid}/fd").iterdir()
-            return any("bpf_link" in str(fd.readlink()) for fd in descriptors)
+        return descriptors(tool.pid, "link")
 
     with subprocess.Popen(["offcputime", "-p", str(pid)], stdout=subprocess.DEVNULL) as tool:
         try:
             wait_until(attached, "offcputime is attached")
-            yield
+            return Hooks(tool.pid)
         finally:
             tool.kill()
 
 
+def added(workload, hooks, bare):
+    """Against the rounds without programs just before and after."""
+    before = workload.switch_seconds()
+    with hooks.attached():
+        during = workload.switch_seconds()
+    bare.values.append((before + workload.switch_seconds()) / 2)
+    return during - bare.values[-1]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=120)
     rounds = parser.parse_args().rounds
 
     with contextlib.closing(Recorder()) as recorder:
         workload, bare = PingPong(recorder.cgroup), Series([])
-
-        def added(tool):
-            """Against the bare cost just before and after, since a host's speed drifts."""
-            before = workload.switch_seconds()
-            with tool:
-                time.sleep(0.2)
-                during = workload.switch_seconds()
-            time.sleep(0.2)
-            bare.values.append((before + workload.switch_seconds()) / 2)
-            return during - bare.values[-1]
-
-        contenders = {
-            "lookbackd": lambda: added(lookbackd(recorder)),
-            "offcputime": lambda: added(offcputime(workload.process.pid)),
+        tools = {
+            "lookbackd": hooks_of_lookbackd(recorder, workload),
+            "offcputime": hooks_of_offcputime(workload.process.pid),
         }
-        results = interleave(contenders, rounds, warmup=0)
+        contenders = {n: functools.partial(added, workload, h, bare) for n, h in tools.items()}
+        results = interleave(contenders, rounds)
 
-    rows = [[f"added by {name}", series.text(seconds)] for name, series in results.items()]
-    table("A context switch", ["", "CPU time"], [["pipe ping-pong", bare.text(seconds)], *rows])
-    share = results["lookbackd"].median / results["offcputime"].median
-    target("lookbackd's share of offcputime's cost", share, at_most=1 / 8)
+    series = {"pipe ping-pong": bare} | {f"added by {name}": s for name, s in results.items()}
+    rows = [[name, s.text(seconds), seconds(s.error)] for name, s in series.items()]
+    table("A context switch", ["", "CPU time", "the median's error"], rows)
+    ratio = results["offcputime"].median / results["lookbackd"].median
+    target("offcputime's cost over lookbackd's", ratio, at_least=12, unit="x")
     finish()
 
 

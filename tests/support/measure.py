@@ -39,6 +39,13 @@ class Series:
         low, _, high = statistics.quantiles(self.values, n=4, method="inclusive")
         return (high - low) / 2
 
+    @property
+    def error(self) -> float:
+        """Half of the range that holds the true median 95 times in 100, from the values' ranks."""
+        ranked, count = sorted(self.values), len(self.values)
+        outside = max(0, round((count - 1.96 * count**0.5) / 2) - 1)
+        return (ranked[-1 - outside] - ranked[outside]) / 2
+
     def __sub__(self, other: "Series") -> "Series":
         return Series([a - b for a, b in zip(self.values, other.values, strict=True)])
 
