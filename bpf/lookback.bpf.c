@@ -50,12 +50,12 @@ int lb_sample(struct perf_context *context) {
         return 0;
     sample_record(context, scratch, task, COUNT_CPU, settings.sample_period_ns);
 
-    struct thread_state *state = thread_state_of(task);
+    struct thread_state *state = thread_of(task).state;
     if (!state)
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */
     if (state->sampled.thread != scratch->key.stacks.thread)
-        throttling_find_groups(&state->throttling, address_of(task));
+        state->limited = throttling_find_groups(&state->throttling, address_of(task));
     state->sampled = scratch->key.stacks;
     return 0;
 }
@@ -78,19 +78,11 @@ int lb_fault(struct perf_context *context) {
     return 0;
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(lb_switch, __u8 preempted, struct task_struct *previous) {
-    struct thread_state *state = thread_state_of(previous);
-    if (state)
-        switch_out(previous, state, preempted);
-    return 0;
-}
-
 SEC("tp_btf/sched_waking")
 int BPF_PROG(lb_waking, struct task_struct *task) {
-    struct thread_state *state = thread_state_of(task);
-    if (state)
-        waking(ctx, task, state);
+    struct thread thread = thread_of(task);
+    if (thread.state)
+        waking(ctx, task, thread);
     return 0;
 }
 
@@ -111,12 +103,26 @@ int lb_resume_probe(void *registers) {
 SEC("tp_btf/task_newtask")
 int BPF_PROG(lb_fork, struct task_struct *task) {
     struct thread_state *state = thread_state_create(task);
-    if (state) {
-        throttling_find_groups(&state->throttling, address_of(task));
-        throttling_begin(&state->throttling, task);
-        state->began = state->runnable_since = now_for_stamp();
-        state->stamp = state->began | PHASE_RUNNABLE;
-    }
+    if (!state)
+        return 0;
+    state->limited = throttling_find_groups(&state->throttling, address_of(task));
+    if (state->limited)
+        throttling_note_wake_up(&state->throttling, task);
+    /* As if it had just been preempted. */
+    struct moment now = scheduler_now();
+    struct scheduled counts = task_scheduled(task, now.time);
+    counts.switches--;
+    timeline_begin(&state->timeline, now, &counts);
+    state->timeline.stamp = now.time | STAMP_KNOWN;
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(lb_exit, struct task_struct *task) {
+    struct cpu_state *cpu = this_cpu();
+    struct thread_state *state = thread_of(task).state;
+    if (cpu && state)
+        exit_prepare(cpu, task, state);
     return 0;
 }
 

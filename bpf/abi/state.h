@@ -19,13 +19,19 @@ enum loss {
 struct estimator {
     __s32 until_point, after_point; /* from here to the next point, and on to its stratum's end */
     __s32 until_stratum_end;        /* from here */
-    __u32 level;
-    __u32 records; /* exact items and strata, since `since` */
+    __u16 level;
+    __u16 records; /* exact items and strata, since `since` */
     __u64 since;
 };
 
 /* The value in `cpus`, which the daemon maps. It fills whole cache lines that one CPU writes. */
 struct cpu_state {
+    /* What every switch touches. Times are on the scheduler's clock. */
+    __u64 clock_offset, clock_offset_at, ticks_lead; /* see sched/scheduler.h */
+    __u64 uncharged_ns, running;         /* see sched/stolen.h */
+    __u32 running_switches;
+    __u64 exiting, exiting_number; /* see sched/totals.h */
+
     __u64 writers; /* programs that are updating a count map */
     __u64 keys_added;
     __u64 waits_recorded;
@@ -42,6 +48,7 @@ struct controls {
     __u32 count_map;    /* which of the two count maps to use */
     __u32 thread_quota; /* waits to record for one thread in a second */
     __u32 distrust_maple_walk;
+    __u32 files_version; /* raised after each change to `files` */
     __u32 sweep_mode;
     __s32 keys_until_drain; /* counted down as keys are added to that map */
 };

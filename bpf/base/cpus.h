@@ -12,6 +12,12 @@ INLINE struct cpu_state *this_cpu(void) {
     return bpf_map_lookup_elem(&cpus, &cpu);
 }
 
+/* The same from the current task, with no call. */
+INLINE struct cpu_state *cpu_of_current(const struct task_struct *task) {
+    __u32 cpu = task->thread_info.cpu;
+    return bpf_map_lookup_elem(&cpus, &cpu);
+}
+
 /* An index that starts at 0 and is dense, unlike CPU numbers. If an interrupt assigns this CPU an
  * ordinal during the call, one ordinal goes unused. */
 INLINE __u32 this_cpu_index(void) {

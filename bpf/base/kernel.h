@@ -119,7 +119,16 @@ typedef struct {
     void *vdso;
 } mm_context_t;
 
+struct seqcount {
+    unsigned int sequence;
+};
+
+struct mm_struct___before_6_14 {
+    int mm_lock_seq;
+};
+
 struct mm_struct {
+    struct seqcount mm_lock_seq;
     struct maple_tree mm_mt;
     unsigned long start_code, end_code, start_data;
     mm_context_t context;
@@ -173,22 +182,32 @@ struct task_group {
     struct cfs_bandwidth cfs_bandwidth;
 };
 
+struct rq {
+    __u64 clock, clock_task;
+};
+
 struct cfs_rq {
+    struct rq *rq;
     int throttle_count;
     __u64 throttled_clock_pelt_time, throttled_clock_self_time;
 };
 
 struct sched_entity {
-    __u64 sum_exec_runtime;
+    __u64 exec_start, sum_exec_runtime;
     __u64 nr_migrations;
     struct cfs_rq *cfs_rq;
 };
 
 struct sched_info {
-    unsigned long long run_delay;
+    unsigned long long run_delay, last_arrival, last_queued;
+};
+
+struct thread_info {
+    __u32 cpu;
 };
 
 struct task_struct {
+    struct thread_info thread_info;
     unsigned int __state;
     int exit_state;
     unsigned int flags;

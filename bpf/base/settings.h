@@ -14,6 +14,7 @@ const volatile struct {
     __u64 seen_mask;
     __u64 rule_caches;
     __u64 thread_slot_shift; /* from a 64-bit hash to an index */
+    __u64 tick_ns;
     __u64 ring_wake_bytes;
     __u64 burst_walks; /* user stacks that one CPU may walk for waits in a second */
 } settings;

@@ -63,9 +63,13 @@ SUBPROGRAM int estimator_lower(struct estimator *estimator, __u64 now, __u64 quo
     return 0;
 }
 
-/* Call before estimator_would_record() or estimator_weigh(). `quota` is in records per second. */
+INLINE bool estimator_is_due(const struct estimator *estimator, __u64 now) {
+    return (__s64)(now - estimator->since) >= (__s64)ESTIMATOR_REVIEW_NS;
+}
+
+/* Call before estimator_least_recorded() or estimator_weigh(). `quota` is in records per second. */
 INLINE void estimator_review(struct estimator *estimator, __u64 now, __u64 quota) {
-    if ((__s64)(now - estimator->since) >= (__s64)ESTIMATOR_REVIEW_NS)
+    if (estimator_is_due(estimator, now))
         estimator_lower(estimator, now, quota);
 }
 
@@ -79,11 +83,24 @@ INLINE __s32 estimator_distance(const struct estimator *estimator, struct thresh
     return (__s32)(size << ((thresholds.level_max - estimator->level) & 15));
 }
 
-/* Whether the next item would be recorded if it had this size. */
-INLINE bool estimator_would_record(const struct estimator *estimator, struct thresholds thresholds,
-                                   __u64 size) {
-    return size >= estimator_threshold(estimator, thresholds) ||
-           estimator_distance(estimator, thresholds, size) >= estimator->until_point;
+/* The least size with which the next item would be recorded. */
+INLINE __u64 estimator_least_recorded(const struct estimator *estimator,
+                                      struct thresholds thresholds) {
+    __u32 shift = (thresholds.level_max - estimator->level) & 15;
+    __u64 to_point = (((__u32)estimator->until_point - 1) >> shift) + 1;
+    __u64 threshold = estimator_threshold(estimator, thresholds);
+    return to_point < threshold ? to_point : threshold;
+}
+
+/* A short way to pass over items of this total size, which is below the lowest threshold. False, and
+ * nothing is done, if they reach a point or the end of a stratum, and so must be weighed. */
+INLINE bool estimator_pass(struct estimator *estimator, struct thresholds thresholds, __u64 size) {
+    __s32 distance = estimator_distance(estimator, thresholds, size);
+    if (RARELY(distance >= estimator->until_point || distance >= estimator->until_stratum_end))
+        return false;
+    estimator->until_point -= distance;
+    estimator->until_stratum_end -= distance;
+    return true;
 }
 
 INLINE void estimator_count_record(struct estimator *estimator, struct thresholds thresholds,

@@ -9,7 +9,7 @@ enum scratch_slot {
     SCRATCH_SAMPLE,
     SCRATCH_FAULT,
     SCRATCH_WAKING,
-    SCRATCH_SWITCH,
+    SCRATCH_EXIT,
     SCRATCH_RESUME,
     SCRATCH_SWEEP,
     SCRATCH_REQUEST,
@@ -20,9 +20,9 @@ struct scratch {
     struct count_key key;
     struct count_value value;
     struct sweep_row row;
-    struct walk walk;
     __u64 cgroup_node; /* the next component of thread.cgroup */
     struct thread_event thread;
+    struct walk walk;
 };
 
 /* A per-CPU map would take memory for every possible CPU, and a small virtual machine can have

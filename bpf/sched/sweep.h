@@ -16,37 +16,61 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
     row->switches = task_switches(task);
 }
 
-/* Stamp a thread that has not switched since recording began, or whose switch was missed. */
-INLINE void sweep_stamp(struct task_struct *task, struct thread_state *state, __u64 stamp,
-                        __u64 switches) {
-    __u32 sleep_state = task->__state;
-    __u64 now = now_for_stamp();
-    __u64 phase = sleep_state == TASK_RUNNING ? PHASE_RUNNABLE : PHASE_BLOCKED;
-    if (!READ_FIELD(task, on_cpu) && task_switches(task) == switches &&
-        __sync_val_compare_and_swap(&state->stamp, stamp, now | phase) == stamp) {
-        wait_begin(task, state, sleep_state, now);
-        state->run_before = task->se.sum_exec_runtime;
+/* Start the timeline of a thread that has not arrived on a CPU since recording began, or whose
+ * arrival was missed. A wait in progress counts from now. */
+INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 stamp,
+                        struct moment now, const struct sweep_row *row) {
+    struct thread_state *state = thread.state;
+    struct scheduled counts = task_scheduled(task, now.time);
+    __u64 left = thread_left(task, thread);
+    if (counts.switches != (__u32)row->switches || state->timeline.stamp != stamp)
+        return;
+    if (stamp)
+        waits_count_as_lost(task, state, stamp, left, now.time);
+    if (row->kind != COUNT_CPU) {
+        counts.switches--;
+        counts.sleeps -= row->kind == COUNT_BLOCKED;
+    } else if (scheduler_is_readable()) { /* its run time has been counted up to here */
+        now.time = task->se.exec_start + scheduler_uncharged_ns(task);
     }
+    timeline_begin(&state->timeline, now, &counts);
+    state->wanted_from = 0;
+    if (state->limited)
+        throttling_note_wake_up(&state->throttling, task);
+    __sync_val_compare_and_swap(&state->timeline.stamp, stamp, STAMP_TIME(now.time) | STAMP_KNOWN);
 }
 
-/* Claim the time since `stamp` by compare-and-swap, and return it; 0 if the stamp has changed. A
- * wait shorter than the threshold is left to
- * be sampled when it ends, which spares reading the stacks of threads that are about to run.
+/* Claim the wait up to now by compare-and-swap, and put it in the row, unless the stamp has changed.
+ * A wait shorter than the threshold is left to be sampled when it ends, which spares reading the
+ * stacks of threads that are about to run.
  *
  * The kernel counts a time of throttling only when it is over. So under a quota, a wait for the CPU
  * is credited only once it has outlasted the longest period. */
-INLINE __u64 sweep_claim(struct thread_state *state, __u64 stamp, enum count_kind kind) {
-    __u64 now = now_for_stamp(), length = time_since(stamp, now);
+INLINE void sweep_claim(struct task_struct *task, struct thread thread, __u64 stamp,
+                        struct moment now, struct sweep_row *row) {
+    struct thread_state *state = thread.state;
+    struct timeline *timeline = &state->timeline;
+    bool runnable = row->kind != COUNT_BLOCKED;
+    __u64 left = thread_left(task, thread);
+    struct scheduled counts = task_scheduled(task, now.time);
+    counts.queued_ns += scheduler_queued_so_far(task, now.time);
+    __u64 began = runnable ? now.time - timeline_runnable_ns(timeline, left, now, &counts) : left;
+    __u64 since = timeline_uncredited_since(stamp, began), length = time_since(since, now.time);
+    row->wait_began = began + now.offset;
+
     enum sweep_mode mode = controls.sweep_mode;
-    bool limited = mode == SWEEP_CREDIT && kind != COUNT_BLOCKED && state->throttling.groups[0];
+    bool limited = mode == SWEEP_CREDIT && runnable && state->limited;
     __u64 shortest = limited ? QUOTA_PERIOD_MAX_NS : WAIT_THRESHOLD_NS;
-    if (length < shortest && !(stamp & STAMP_CREDITED) && mode != SWEEP_REPORT_ALL)
-        return 0;
+    bool continued = stamp & (runnable ? STAMP_QUEUED : STAMP_CREDITED);
+    if (!length || (length < shortest && !continued && mode != SWEEP_REPORT_ALL))
+        return;
     __u64 claimed = stamp;
-    if (mode == SWEEP_CREDIT)
-        claimed = now | (kind == COUNT_BLOCKED ? PHASE_BLOCKED : PHASE_RUNNABLE) | STAMP_CREDITED;
-    claimed |= STAMP_REPORTED;
-    return __sync_val_compare_and_swap(&state->stamp, stamp, claimed) == stamp ? length : 0;
+    if (mode == SWEEP_CREDIT) {
+        claimed = timeline_credit(timeline, stamp, left, since, now.time, runnable);
+        state->wanted_from = 0;
+    }
+    if (__sync_val_compare_and_swap(&timeline->stamp, stamp, claimed | STAMP_REPORTED) == stamp)
+        row->waited_ns = length;
 }
 
 /* The throttled part of row->waited_ns, in proportion to the wait's finished periods of throttling,
@@ -56,17 +80,21 @@ INLINE __u64 sweep_throttled_ns(const struct sweep_row *row, struct task_struct 
     __u64 throttled = throttling_end(&state->throttling, task, false);
     if (!throttled && row->kind == COUNT_THROTTLED)
         return row->waited_ns;
-    return throttled_part(row->waited_ns, throttled, time_since(row->wait_began, now_for_stamp()));
+    return throttled_part(row->waited_ns, throttled, time_since(row->wait_began, row->swept_at));
 }
 
 /* The thread can wake at any moment, so it is described first and claimed last: if the claim
  * succeeds, the description was of that wait. */
 INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
-                       struct thread_state *state) {
+                       struct thread thread, __u64 stamp, struct moment now) {
+    struct thread_state *state = thread.state;
     struct sweep_row *row = &scratch->row;
-    __u64 stamp = *(volatile __u64 *)&state->stamp;
+    const struct scheduled *before = &state->timeline.counts;
+    bool followed = stamp && (__u32)row->switches - before->switches == 1;
     __u32 task_state = task->__state;
-    if (task_state == TASK_RUNNING || (stamp & PHASE_MASK) == PHASE_RUNNABLE) {
+    /* A thread can be preempted after it has set its state for a sleep. */
+    bool preempted = followed && (__u32)task->nvcsw == before->sleeps;
+    if (task_state == TASK_RUNNING || task_state == TASK_WAKING || preempted) {
         row->kind = task_is_throttled(&state->throttling, task) ? COUNT_THROTTLED : COUNT_RUNQUEUE;
     } else {
         row->kind = COUNT_BLOCKED;
@@ -76,54 +104,61 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
     row->registers = task_user_registers(task);
 
     __u64 *slot = seen_slot(state->swept_kernel);
-    if (controls.sweep_mode != SWEEP_COUNT &&
-        (state->swept_switches != row->switches || !slot || *slot != state->swept_kernel ||
-         !state->swept_kernel)) {
+    if (state->swept_switches != (__u32)row->switches || !slot || *slot != state->swept_kernel ||
+        !state->swept_kernel) {
         state->swept_kernel = sleeper_kernel_stack_take(task, &scratch->walk);
         state->swept_switches = row->switches;
     }
     row->kernel_stack = state->swept_kernel;
 
-    if ((stamp & PHASE_MASK) < PHASE_RUNNABLE || state->switches != row->switches)
-        sweep_stamp(task, state, stamp, row->switches);
+    if (!followed)
+        sweep_stamp(task, thread, stamp, now, row);
     else if (task_state != TASK_WAKING) /* no longer asleep, and on no run queue yet */
-        row->waited_ns = sweep_claim(state, stamp, row->kind);
-    row->wait_began = row->kind == COUNT_BLOCKED ? state->began : state->runnable_since;
+        sweep_claim(task, thread, stamp, now, row);
     if (row->kind != COUNT_BLOCKED)
         row->throttled_ns = sweep_throttled_ns(row, task, state);
-    if (controls.sweep_mode == SWEEP_CREDIT)
-        state->asleep_switches = sweep_row_has_claimed_sleep(row) ? row->switches : 0;
 }
 
-INLINE bool sweep_leaves_out(struct task_struct *task, const struct thread_state *state) {
+INLINE bool sweep_leaves_out(struct task_struct *task, const struct timeline *timeline) {
     return controls.sweep_mode == SWEEP_COUNT && task->__state != TASK_RUNNING &&
-           !READ_FIELD(task, on_cpu) && state->asleep_switches &&
-           state->asleep_switches == task_switches(task);
+           (timeline->stamp & (STAMP_CREDITED | STAMP_QUEUED)) == STAMP_CREDITED &&
+           (__u32)task_switches(task) - timeline->counts.switches == 1 && !READ_FIELD(task, on_cpu);
 }
 
 /* Fill scratch->row; false for a thread that is not to be reported. */
 INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
     if (task->exit_state || !task_in_scope(task))
         return false;
-    struct thread_state *state = thread_state_of(task) ?: thread_state_create(task);
-    if (!state || sweep_leaves_out(task, state))
+    if (!thread_of(task).state)
+        thread_state_create(task);
+    struct thread thread = thread_of(task);
+    struct thread_state *state = thread.state;
+    if (!state || sweep_leaves_out(task, &state->timeline))
         return false;
     struct sweep_row *row = &scratch->row;
     __builtin_memset(row, 0, sizeof(*row));
     row->wait.state = 'R';
+    /* In this order: if the thread is then on no CPU, its wait has lasted until now, and the hook
+     * that wrote the stamp has finished. */
+    struct moment now = scheduler_now();
+    __u64 stamp = *(volatile __u64 *)&state->timeline.stamp;
+    bool running = READ_FIELD(task, on_cpu);
+    row->wait_began = row->swept_at = now.time + now.offset;
     sweep_identify(task, row);
     thread_totals_take(scratch, task, state);
     if (controls.sweep_mode == SWEEP_CREDIT)
         state->peak_level = 0;
-
-    if (READ_FIELD(task, on_cpu)) {
-        row->kind = COUNT_CPU;
-        row->wait_began = STAMP_TIME(state->stamp);
-        row->kernel_stack = state->sampled.kernel_stack;
-        row->sampled_user_stack = state->sampled.user_stack;
-    } else {
-        sweep_wait(scratch, task, state);
+    if (!running) {
+        sweep_wait(scratch, task, thread, stamp, now);
+        return true;
     }
-    row->swept_at = bpf_ktime_get_ns();
+
+    row->kind = COUNT_CPU;
+    if (stamp)
+        row->wait_began = state->timeline.arrived.time + now.offset;
+    else
+        sweep_stamp(task, thread, stamp, now, row);
+    row->kernel_stack = state->sampled.kernel_stack;
+    row->sampled_user_stack = state->sampled.user_stack;
     return true;
 }

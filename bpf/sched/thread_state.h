@@ -1,6 +1,6 @@
 /* What is kept for each thread between the scheduler's hooks, and where.
  *
- * A lookup in task storage is a call and three dependent reads, and a context switch needs three.
+ * A lookup in task storage is a call and three dependent reads, and a context switch needs two.
  * So most threads have a slot in an array, found from the task's address with no call, and task
  * storage takes those whose slot another has. */
 #pragma once
@@ -8,29 +8,24 @@
 #include "bpf/base/cpus.h"
 #include "bpf/sample/estimator.h"
 #include "bpf/sched/throttling.h"
+#include "bpf/sched/timeline.h"
 
+/* In a slot, a wake-up mostly touches the first cache line, and a switch the first two. */
 struct thread_state {
-    __u64 owner; /* in a slot: the thread's task_number(), or one of SLOT_* */
-
-    /* What every switch touches comes first. */
-    __u64 stamp;
-    __u64 switches;                     /* when it was stamped: another count means a missed hook */
-    __u64 began, runnable_since;        /* of this wait; a sweep restarts neither */
-    __u64 run_before, run_delay_before; /* the scheduler's counts when it began */
-    __u64 slept_ns;                     /* up to its wake-up, less what sweeps credited */
-    __u64 runnable_ns, blocked_ns;
-    __u32 sleep_state;     /* as task_struct has it */
+    __u64 wanted_from, ticks_lead; /* see waking_plan() */
     __u32 wake_latency_ns; /* from a wake-up to the run queue: a decaying maximum */
-    __u8 sleep_flags;      /* STAMP_* of the stamp that the wake-up replaced */
-    __u8 has_waker;
+    __u16 sleep_state;     /* as task_struct had it at the wake-up */
     __u8 peak_level;
+    bool limited; /* by a CPU quota: `throttling` is in use */
     struct estimator estimator;
+    struct timeline timeline;
     struct throttling throttling;
 
     struct thread_stacks waker;
     struct thread_stacks sampled;       /* by the last on-CPU sample */
-    __u64 swept_switches, swept_kernel; /* the kernel stack that the last sweep took */
-    __u64 asleep_switches;              /* at the sleep that a sweep last credited, or 0 */
+    __u64 swept_kernel; /* the kernel stack that the last sweep took */
+    __u32 swept_switches;
+    __u32 waker_at; /* the low half of the time of the wake-up that `waker` is of */
 };
 
 #define SLOT_FREE 0
@@ -38,8 +33,13 @@ struct thread_state {
 
 /* Whole cache lines, as the elements of a mappable array begin on a page. */
 struct thread_slot {
+    __u64 owner; /* the thread's task_number(), or one of SLOT_* */
+    __u64 owners_note;
     struct thread_state state;
+    __u64 others_note;
 } __attribute__((aligned(64)));
+
+_Static_assert(sizeof(struct thread_slot) == 256, "a slot is four cache lines");
 
 DEFINE_MAP(thread_slots, BPF_MAP_TYPE_ARRAY, __u32, struct thread_slot, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(thread_storage, BPF_MAP_TYPE_TASK_STORAGE, int, struct thread_state, 0,
@@ -50,34 +50,50 @@ INLINE __u64 task_number(struct task_struct *task) {
     return (char *)task - (char *)&controls;
 }
 
-INLINE struct thread_state *thread_slot_of(struct task_struct *task) {
-    __u32 index = task_number(task) * 0x9e3779b97f4a7c15ULL >> settings.thread_slot_shift;
+INLINE struct thread_slot *thread_slot_at(__u64 number) {
+    __u32 index = number * 0x9e3779b97f4a7c15ULL >> settings.thread_slot_shift;
     return bpf_map_lookup_elem(&thread_slots, &index);
 }
 
-INLINE struct thread_state *thread_state_of(struct task_struct *task) {
-    if (!task->pid)
-        return NULL;
-    struct thread_state *slot = thread_slot_of(task);
-    if (slot && slot->owner == task_number(task))
-        return slot;
-    return bpf_task_storage_get(&thread_storage, task, NULL, 0);
+/* A word for a thread that can be reached without its task, which task storage cannot. */
+INLINE volatile __u64 *thread_slot_note(struct thread_slot *slot, __u64 number) {
+    return slot->owner == number ? &slot->owners_note : &slot->others_note;
+}
+
+/* Where a thread's state and note are. Without a state, it has not been seen yet. */
+struct thread {
+    struct thread_state *state;
+    volatile __u64 *note;
+};
+
+INLINE struct thread thread_of(struct task_struct *task) {
+    struct thread_slot *slot = thread_slot_at(task_number(task));
+    if (RARELY(!slot))
+        return (struct thread){0};
+    struct thread thread = {&slot->state, &slot->owners_note};
+    if (RARELY(slot->owner != task_number(task))) {
+        thread.state = task->pid ? bpf_task_storage_get(&thread_storage, task, NULL, 0) : NULL;
+        thread.note = &slot->others_note;
+    }
+    return thread;
 }
 
 /* Only at fork and in the sweep: creating task storage in a scheduler hook can wake kswapd under
  * the run-queue lock, and hang the machine. */
 INLINE struct thread_state *thread_state_create(struct task_struct *task) {
-    struct thread_state *state = thread_slot_of(task);
     __u64 number = task_number(task);
-    /* An earlier task at this address has left its slot taken if its last switch was missed. */
-    __u64 former = state && state->owner == number ? number : SLOT_FREE;
-    if (state && __sync_val_compare_and_swap(&state->owner, former, SLOT_BEING_CLEARED) == former) {
-        __builtin_memset(&state->stamp, 0, sizeof(*state) - sizeof(state->owner));
-        estimator_begin(&state->estimator, WAIT_THRESHOLDS);
-        __sync_lock_test_and_set(&state->owner, number);
-        return state;
+    struct thread_slot *slot = thread_slot_at(number);
+    /* An earlier task at this address has left its slot taken if its death was missed. */
+    __u64 former = slot && slot->owner == number ? number : SLOT_FREE;
+    if (slot && __sync_val_compare_and_swap(&slot->owner, former, SLOT_BEING_CLEARED) == former) {
+        slot->owners_note = 0;
+        __builtin_memset(&slot->state, 0, sizeof(slot->state));
+        estimator_begin(&slot->state.estimator, WAIT_THRESHOLDS);
+        __sync_lock_test_and_set(&slot->owner, number);
+        return &slot->state;
     }
-    state = bpf_task_storage_get(&thread_storage, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct thread_state *state =
+        bpf_task_storage_get(&thread_storage, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (state)
         estimator_begin(&state->estimator, WAIT_THRESHOLDS);
     else
@@ -85,7 +101,9 @@ INLINE struct thread_state *thread_state_create(struct task_struct *task) {
     return state;
 }
 
-/* At the thread's last switch. Task storage goes with the task. */
-INLINE void thread_state_release(struct thread_state *state) {
-    *(volatile __u64 *)&state->owner = SLOT_FREE;
+/* After the thread's death. Task storage goes with the task. */
+INLINE void thread_state_release(__u64 number) {
+    struct thread_slot *slot = thread_slot_at(number);
+    if (slot)
+        __sync_val_compare_and_swap(&slot->owner, number, SLOT_FREE);
 }

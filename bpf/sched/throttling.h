@@ -38,12 +38,15 @@ INLINE __u64 task_queue(struct task_struct *task) {
     return bpf_core_field_exists(task->se.cfs_rq) ? (__u64)BPF_CORE_READ(task, se.cfs_rq) : 0;
 }
 
-/* Call when the task becomes runnable. */
-INLINE void throttling_begin(struct throttling *throttling, struct task_struct *task) {
-    if (!throttling->groups[0])
-        return;
+/* A thread's queue is not throttled while it runs, so the counter at its arrival is also that at
+ * its preemption. */
+INLINE void throttling_note_arrival(struct throttling *throttling, struct task_struct *task) {
     throttling->queue = task_queue(task);
     throttling->queue_before = queue_throttled_ns(throttling->queue);
+}
+
+INLINE void throttling_note_wake_up(struct throttling *throttling, struct task_struct *task) {
+    throttling_note_arrival(throttling, task);
     throttling->groups_before = groups_throttled_ns(throttling);
 }
 
@@ -74,7 +77,8 @@ INLINE bool task_is_throttled(const struct throttling *throttling, struct task_s
            BPF_CORE_READ(task, se.cfs_rq, throttle_count);
 }
 
-/* Find the nearest groups above the task that have a quota, such as its container and its pod. */
+/* Find the nearest groups above the task that have a quota, such as its container and its pod.
+ * False if there is none. */
 SUBPROGRAM int throttling_find_groups(struct throttling *throttling, __u64 task) {
     if (!throttling || !bpf_core_field_exists(struct cfs_bandwidth, quota))
         return 0;
@@ -92,5 +96,5 @@ SUBPROGRAM int throttling_find_groups(struct throttling *throttling, __u64 task)
     }
     throttling->groups[0] = nearest;
     throttling->groups[1] = next;
-    return 0;
+    return nearest != 0;
 }

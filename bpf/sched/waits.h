@@ -1,58 +1,20 @@
 /* Off-CPU time. A wait is sampled by its length once it is over (estimator.h), so nearly every
- * context switch only writes a time stamp, no long wait is missed, and totals are unbiased.
+ * context switch only notes the scheduler's counts, no long wait is missed, and totals are
+ * unbiased. There are two hooks, since even an empty one costs as much as either does here:
  *
- *   switch out   stamp the thread
- *   waking       stamp it again; if the wait is likely to be recorded, take the waker's stacks
- *   resume       divide the wait into blocked and runnable time, and sample each; if either is to
- *                be recorded, take the thread's stacks, still those that it waited in
- *
- * A sweep can claim the time since a stamp, and credit it to the window that ends. It and the hooks
- * exchange the stamp atomically, so each nanosecond has one owner. */
+ *   waking   if the wait is likely to be recorded, take the waker's stacks
+ *   resume   divide the wait into blocked and runnable time (timeline.h), and sample each; if either
+ *            is to be recorded, take the thread's stacks, still those that it waited in */
 #pragma once
 
-#include "bpf/base/scope.h"
 #include "bpf/sample/counts.h"
 #include "bpf/sample/stacks.h"
-#include "bpf/sample/threads.h"
-#include "bpf/sched/thread_state.h"
+#include "bpf/sched/stolen.h"
+#include "bpf/sched/totals.h"
 #include "bpf/sched/wait_detail.h"
 
-/* A stamp is a time, with these in its low bits. */
-#define PHASE_UNKNOWN 0
-#define PHASE_RUNNING 1
-#define PHASE_RUNNABLE 2
-#define PHASE_BLOCKED 3
-#define PHASE_MASK 3
-#define STAMP_CREDITED 4 /* a sweep has counted the wait up to this time */
-#define STAMP_REPORTED 8 /* a sweep has reported the wait, and the daemon wants its user stack */
-#define STAMP_TIME(stamp) ((stamp) & ~15ULL)
-
-/* The most that is corrected for, of the delay between the scheduler's work and a hook. Longer
- * delays are outliers. */
-#define HOOK_DELAY_MAX_NS 1000000ULL
-
-/* A wait's blocked or runnable part. */
-struct wait_part {
-    __u64 weight; /* 0 if it is not to be recorded */
-    __u64 began, length;
-};
-
-INLINE __u64 now_for_stamp(void) {
-    return STAMP_TIME(bpf_ktime_get_ns());
-}
-
-INLINE __u64 time_since(__u64 stamp, __u64 now) {
-    return now > STAMP_TIME(stamp) ? now - STAMP_TIME(stamp) : 0;
-}
-
-INLINE __u64 min_u64(__u64 one, __u64 other) {
-    return one < other ? one : other;
-}
-
-/* The scheduler's own count of the task's time on run queues. */
-INLINE __u64 task_run_delay(const struct task_struct *task) {
-    return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
-}
+/* A longer way from a wake-up to the run queue is an outlier, and is not expected again. */
+#define WAKE_LATENCY_MAX_NS 1000000ULL
 
 /* Describing */
 
@@ -76,86 +38,16 @@ INLINE __u64 wait_user_stack_take(struct scratch *scratch, struct task_struct *t
     return budgeted && !walk_is_in_budget() ? HASH_SKIPPED : user_stack_take(&scratch->walk);
 }
 
-INLINE void thread_totals_take(struct scratch *scratch, struct task_struct *task,
-                               struct thread_state *state) {
-    struct thread_totals *totals = &scratch->row.totals;
-    totals->thread = thread_take(scratch, task);
-    totals->started = task->start_time;
-    totals->tid = task->pid;
-    totals->wait_level = state->peak_level;
-    totals->run_ns = task->se.sum_exec_runtime;
-    totals->user_ticked_ns = task->utime;
-    totals->system_ticked_ns = task->stime;
-    totals->runnable_ns = state->runnable_ns;
-    totals->blocked_ns = state->blocked_ns;
-    totals->voluntary_switches = task->nvcsw;
-    totals->involuntary_switches = task->nivcsw;
-    totals->migrations = task->se.nr_migrations;
-    totals->minor_faults = task->min_flt;
-    totals->major_faults = task->maj_flt;
-}
-
-/* Switching out */
-
-/* Start a wait, except for writing its stamp. `sleep_state` is TASK_RUNNING for a task that was
- * preempted. */
-INLINE void wait_begin(struct task_struct *task, struct thread_state *state, __u32 sleep_state,
-                       __u64 now) {
-    state->switches = task_switches(task);
-    state->began = state->runnable_since = now;
-    state->run_delay_before = task_run_delay(task);
-    state->sleep_state = sleep_state;
-    state->slept_ns = 0;
-    state->sleep_flags = 0;
-    state->has_waker = false;
-    throttling_begin(&state->throttling, task);
-}
-
-INLINE void thread_report_exit(struct task_struct *task, struct thread_state *state) {
-    struct scratch *scratch = scratch_get(SCRATCH_SWITCH);
-    if (!scratch || !task_in_scope(task))
-        return;
-    thread_totals_take(scratch, task, state);
-    struct exit_event event;
-    __builtin_memset(&event, 0, sizeof(event));
-    event.type = EVENT_EXIT;
-    event.totals = scratch->row.totals;
-    event_send(&event, sizeof(event), false);
-}
-
-/* The task ran without the resume hook, so its last wait has no stack. */
-INLINE void wait_count_as_lost(struct task_struct *task, const struct thread_state *state,
-                               __u64 ran_ns, __u64 now) {
+/* The thread has run without the resume hook, so its waits since `left` have no stacks. */
+INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *state, __u64 stamp,
+                                __u64 left, __u64 now) {
     struct cpu_state *cpu = this_cpu();
     if (!cpu || !task_in_scope(task))
         return;
-    count_lost(cpu, COUNT_BLOCKED, state->slept_ns + time_since(state->stamp, now - ran_ns));
+    __u64 lost_ns = timeline_lost_ns(&state->timeline, stamp, left, now);
+    state->timeline.blocked_ns += lost_ns;
+    count_lost(cpu, COUNT_BLOCKED, lost_ns);
     count_loss(LOSS_MISSED_RESUME);
-}
-
-INLINE void switch_out(struct task_struct *task, struct thread_state *state, bool preempted) {
-    /* The task's state, not the tracepoint's argument: a signal may have cancelled the sleep. */
-    __u32 sleep_state = task->__state;
-    if (sleep_state == TASK_DEAD) {
-        thread_report_exit(task, state);
-        thread_state_release(state);
-        return;
-    }
-    __u64 now = now_for_stamp(), stamp = state->stamp;
-    __u64 ran_ns = task->se.sum_exec_runtime - state->run_before;
-    state->run_before += ran_ns;
-    /* The scheduler starts a task's run time before the resume hook ends its wait. So that nothing
-     * is counted twice, the next wait begins that much later. */
-    if ((stamp & PHASE_MASK) == PHASE_RUNNING)
-        now += STAMP_TIME(min_u64(time_since(now, STAMP_TIME(stamp) + ran_ns), HOOK_DELAY_MAX_NS));
-    else if ((stamp & PHASE_MASK) != PHASE_UNKNOWN)
-        wait_count_as_lost(task, state, ran_ns, now);
-
-    if (preempted)
-        sleep_state = TASK_RUNNING;
-    wait_begin(task, state, sleep_state, now);
-    bool runnable = sleep_state == TASK_RUNNING || sleep_state == TASK_WAKING;
-    *(volatile __u64 *)&state->stamp = now | (runnable ? PHASE_RUNNABLE : PHASE_BLOCKED);
 }
 
 /* Waking */
@@ -175,77 +67,72 @@ INLINE void waker_take(void *context, struct thread_stacks *waker) {
     }
 }
 
-/* A wake-up that comes before the switch out has finished is not seen here. */
-INLINE void waking(void *context, struct task_struct *task, struct thread_state *state) {
-    __u64 stamp = *(volatile __u64 *)&state->stamp;
-    if ((stamp & PHASE_MASK) != PHASE_BLOCKED || state->switches != task_switches(task))
-        return;
-    __u64 now = STAMP_TIME(stamp) + time_since(stamp, now_for_stamp());
-    stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNABLE);
-    state->slept_ns = time_since(stamp, now);
-    state->sleep_flags = stamp & (STAMP_CREDITED | STAMP_REPORTED);
-    state->sleep_state = task->__state; /* the freezer changes it during a sleep */
-    state->runnable_since = now;
-    throttling_begin(&state->throttling, task);
+/* The shortest sleep whose waker is wanted. The task stays blocked until it is on a run queue, and
+ * how long that takes is not known at the wake-up. If it takes much longer than it recently did, the
+ * wait may be recorded without its waker. */
+INLINE __u64 sleep_least_recorded(const struct thread_state *state) {
+    return time_since(2ULL * state->wake_latency_ns,
+                      estimator_least_recorded(&state->estimator, WAIT_THRESHOLDS));
+}
 
-    /* The task stays blocked until it is on a run queue, and how long that takes is not known yet.
-     * If it takes much longer than it recently did, the wait may be recorded without its waker. */
-    estimator_review(&state->estimator, now, controls.thread_quota);
-    __u64 longest = state->slept_ns + 2ULL * state->wake_latency_ns;
-    if ((stamp & STAMP_CREDITED ||
-         estimator_would_record(&state->estimator, WAIT_THRESHOLDS, longest)) &&
+/* Fix in advance from when a wake-up may end a recorded wait. That is a time less the thread's run
+ * time, which advances only while it waits. So it holds across all the waits that are passed over,
+ * up to the estimator's next review. */
+INLINE void waking_plan(struct thread_state *state, const struct cpu_state *cpu, struct moment now,
+                        __u64 run_ns) {
+    state->wanted_from = now.time - run_ns + sleep_least_recorded(state);
+    state->ticks_lead = cpu->ticks_lead + now.offset;
+}
+
+INLINE bool waking_may_matter(const struct task_struct *task, const struct thread_state *state) {
+    __u64 time = scheduler_time_at_most(state->ticks_lead);
+    return time_since(state->wanted_from, time - task->se.sum_exec_runtime) ||
+           estimator_is_due(&state->estimator, time) || scheduler_miscounts_sleep(task);
+}
+
+INLINE void waking(void *context, struct task_struct *task, struct thread thread) {
+    struct thread_state *state = thread.state;
+    state->sleep_state = task->__state; /* the freezer changes it during a sleep */
+    if (RARELY(state->limited))
+        throttling_note_wake_up(&state->throttling, task);
+    struct timeline *timeline = &state->timeline;
+    if (!RARELY(waking_may_matter(task, state)) || (__u32)task->nvcsw == timeline->counts.sleeps)
+        return; /* in the second case, it has not gone to sleep yet */
+
+    timeline->woken = bpf_ktime_get_ns();
+    __u64 now = timeline->woken - timeline->arrived.offset;
+    if (estimator_is_due(&state->estimator, now)) {
+        estimator_lower(&state->estimator, now, controls.thread_quota);
+        state->wanted_from = 0;
+    }
+    __u64 slept_ns = time_since(thread_left(task, thread), now);
+    if (RARELY(timeline->stamp & STAMP_CREDITED || slept_ns >= sleep_least_recorded(state)) &&
         task_in_scope(task)) {
         waker_take(context, &state->waker);
-        state->has_waker = true;
+        state->waker_at = timeline->woken;
     }
 }
 
 /* Resuming */
 
-/* The rest of a wait that a sweep has credited is always recorded: only it has the waker. */
-INLINE __u64 wait_weigh(struct thread_state *state, __u64 length, __u64 flags, __u64 now) {
-    if (flags & STAMP_CREDITED)
-        return length ?: 1;
-    return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, length, now, controls.thread_quota);
+/* `queued` is when the thread that slept came on a run queue. This also learns by how much waking()
+ * misjudges the clocks' offset. */
+INLINE void wake_latency_note(struct thread_state *state, __u64 queued) {
+    if (!RARELY(state->timeline.woken))
+        return;
+    __u64 woken = state->timeline.woken - state->timeline.arrived.offset;
+    __u32 latency = min_u64(time_since(woken, queued), WAKE_LATENCY_MAX_NS);
+    __u32 decayed = state->wake_latency_ns - state->wake_latency_ns / 4;
+    state->wake_latency_ns = latency > decayed ? latency : decayed;
 }
 
-/* Divide the wait that ends into its blocked and runnable parts, and give each its sampling weight.
- *
- * Between a wake-up and the run queue, an idle CPU must be woken, which in a virtual machine takes
- * longer than many a wait. That is no shortage of CPUs. As in the scheduler's statistics, it counts
- * as blocked time, and only the time on the queue as runnable. */
-INLINE void wait_end(struct task_struct *task, struct thread_state *state, __u64 stamp, __u64 now,
-                     struct wait_part *blocked, struct wait_part *runnable) {
-    runnable->length = time_since(state->runnable_since, now);
-    if (state->sleep_state != TASK_RUNNING && bpf_core_field_exists(task->sched_info))
-        runnable->length =
-            min_u64(runnable->length, task_run_delay(task) - state->run_delay_before);
-    else if ((stamp & PHASE_MASK) == PHASE_BLOCKED)
-        runnable->length = 0;
-    runnable->began = now - runnable->length;
-    blocked->began = state->began;
-    blocked->length = time_since(state->began, runnable->began);
-
-    /* The same, less what sweeps have credited. */
-    __u64 since_stamp = time_since(stamp, now);
-    __u64 runnable_ns = min_u64(runnable->length, since_stamp);
-    __u64 blocked_ns = state->slept_ns + since_stamp - runnable_ns;
-    state->runnable_ns += runnable_ns;
-    state->blocked_ns += blocked_ns;
-
-    __u64 blocked_flags = stamp, runnable_flags = 0;
-    if ((stamp & PHASE_MASK) == PHASE_RUNNABLE) {
-        blocked_flags = state->sleep_flags;
-        runnable_flags = stamp;
-        __u32 latency = min_u64(since_stamp - runnable_ns, HOOK_DELAY_MAX_NS);
-        __u32 decayed = state->wake_latency_ns - state->wake_latency_ns / 4;
-        state->wake_latency_ns = latency > decayed ? latency : decayed;
-    }
-    estimator_review(&state->estimator, now, controls.thread_quota);
-    if (state->estimator.level > state->peak_level)
-        state->peak_level = state->estimator.level;
-    blocked->weight = wait_weigh(state, blocked_ns, blocked_flags, now);
-    runnable->weight = wait_weigh(state, runnable_ns, runnable_flags, now);
+/* The weight with which to record a part, or 0. The rest of a wait that a sweep has credited is
+ * always recorded: only it has the waker. */
+INLINE __u64 wait_weigh(struct thread_state *state, const struct wait_part *part, __u64 now) {
+    if (part->credited)
+        return part->uncredited_ns ?: 1;
+    return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, part->uncredited_ns, now,
+                           controls.thread_quota);
 }
 
 INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const struct wait_part *part,
@@ -262,27 +149,33 @@ INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const str
     count_add(scratch);
 }
 
+/* A wait that has ended, and the weights with which its parts are to be recorded. */
+struct wait {
+    struct wait_part blocked, runnable;
+    __u64 blocked_weight, runnable_weight;
+    bool slept;
+};
+
 /* The stacks are in scratch->key.stacks. */
 INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
-                              const struct thread_state *state, const struct wait_part *blocked,
-                              const struct wait_part *runnable) {
+                              const struct thread_state *state, const struct wait *wait) {
     struct count_key *key = &scratch->key;
     key->waker = (struct thread_stacks){0};
-    if (state->has_waker)
+    if (state->timeline.woken && state->waker_at == (__u32)state->timeline.woken)
         key->waker = state->waker;
     wait_describe_sleep(task, state->sleep_state, &key->wait);
     wait_describe_call(task, &scratch->walk.saved, &key->wait);
-    wait_record(scratch, COUNT_BLOCKED, blocked, blocked->weight);
-    if (!runnable->weight)
+    wait_record(scratch, COUNT_BLOCKED, &wait->blocked, wait->blocked_weight);
+    if (!wait->runnable_weight)
         return;
 
     key->waker = (struct thread_stacks){0};
     key->wait.state = 'R';
     key->wait.flags = 0;
-    __u64 throttled = throttling_end(&state->throttling, task, state->sleep_state != TASK_RUNNING);
-    throttled = throttled_part(runnable->weight, throttled, runnable->length);
-    wait_record(scratch, COUNT_THROTTLED, runnable, throttled);
-    wait_record(scratch, COUNT_RUNQUEUE, runnable, runnable->weight - throttled);
+    __u64 throttled = throttling_end(&state->throttling, task, wait->slept);
+    throttled = throttled_part(wait->runnable_weight, throttled, wait->runnable.length);
+    wait_record(scratch, COUNT_THROTTLED, &wait->runnable, throttled);
+    wait_record(scratch, COUNT_RUNQUEUE, &wait->runnable, wait->runnable_weight - throttled);
 }
 
 INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owner, __u32 end) {
@@ -290,49 +183,103 @@ INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owne
     event_send(&event, sizeof(event), false);
 }
 
-INLINE void resume(void *context) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_state *state = thread_state_of(task);
-    if (!state)
-        return;
-    bool switched = state->switches != task_switches(task);
-    if ((state->stamp & PHASE_MASK) == PHASE_RUNNING && !switched)
-        return; /* the scheduler has chosen the same task again */
-
-    __u64 now = now_for_stamp();
-    __u64 stamp = __sync_lock_test_and_set(&state->stamp, now | PHASE_RUNNING);
-    if (switched || (stamp & PHASE_MASK) < PHASE_RUNNABLE) { /* its switch out was not seen */
-        if ((stamp & PHASE_MASK) != PHASE_UNKNOWN)
-            count_loss(LOSS_STALE_STAMP);
-        state->switches = task_switches(task);
-        state->run_before = task->se.sum_exec_runtime;
-        return;
-    }
-
-    struct wait_part blocked, runnable;
-    wait_end(task, state, stamp, now, &blocked, &runnable);
-    __u64 flags = stamp | state->sleep_flags;
-    bool recorded = blocked.weight || runnable.weight;
-    if (!recorded && !(flags & STAMP_REPORTED))
-        return;
-    struct cpu_state *cpu = this_cpu();
+/* Take the stacks of a wait that is to be recorded, or that a sweep has reported. */
+INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *task,
+                      struct thread_state *state, const struct wait *wait, __u64 stamp) {
     struct scratch *scratch = scratch_get(SCRATCH_RESUME);
-    if (!cpu || !scratch || !task_in_scope(task))
+    if (!scratch || !task_in_scope(task))
         return;
 
     /* A walk that only a query wants takes nothing from the recording's budget. */
+    bool recorded = wait->blocked_weight || wait->runnable_weight;
     struct thread_stacks *stacks = &scratch->key.stacks;
     stacks->thread = thread_take(scratch, task);
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
     /* The thread may have woken before the daemon could read that stack. */
-    if (flags & STAMP_REPORTED)
-        sleeper_send(task->pid, state->switches, stacks->user_stack, 0, WALK_WHOLE);
+    if (stamp & STAMP_REPORTED)
+        sleeper_send(task->pid, task_switches(task), stacks->user_stack, 0, WALK_WHOLE);
     if (!recorded)
         return;
 
     stacks->kernel_stack = kernel_stack_take(context, &scratch->walk);
-    wait_record_parts(scratch, task, state, &blocked, &runnable);
-    if (!(flags & STAMP_CREDITED))
+    wait_record_parts(scratch, task, state, wait);
+    if (!(stamp & STAMP_CREDITED))
         cpu->waits_recorded++;
-    throttling_find_groups(&state->throttling, address_of(task));
+    state->limited = throttling_find_groups(&state->throttling, address_of(task));
+}
+
+/* End any wait, and return when the thread's run counts from. */
+INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *task,
+                      struct thread_state *state, __u64 left, struct moment now,
+                      const struct scheduled *counts) {
+    struct timeline *timeline = &state->timeline;
+    __u64 stamp = __sync_lock_test_and_set(&timeline->stamp, STAMP_TIME(now.time) | STAMP_KNOWN);
+    if (!stamp)
+        return now.time;
+    if (counts->switches - timeline->counts.switches != 1) {
+        waits_count_as_lost(task, state, stamp, left, now.time);
+        return now.time;
+    }
+
+    struct wait wait = {.slept = counts->sleeps != timeline->counts.sleeps};
+    __u64 end = timeline_divide(timeline, stamp, left, now, counts, &wait.blocked, &wait.runnable);
+    wake_latency_note(state, end - wait.runnable.length);
+    wait.blocked_weight = wait_weigh(state, &wait.blocked, end);
+    wait.runnable_weight = wait_weigh(state, &wait.runnable, end);
+    if (wait.blocked_weight || wait.runnable_weight || stamp & STAMP_REPORTED)
+        wait_take(context, cpu, task, state, &wait, stamp);
+    return end;
+}
+
+/* The same for nearly every wait: one that is too short for a sweep to claim, and is not recorded.
+ * False, and nothing is done, for any other. */
+INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
+                      const struct scheduled *counts) {
+    struct timeline *timeline = &state->timeline;
+    __u64 length = now.time - left;
+    if (RARELY(STAMP_FLAGS(timeline->stamp) != STAMP_KNOWN ||
+               counts->switches - timeline->counts.switches != 1 ||
+               length >= WAIT_THRESHOLD_NS / 2 || estimator_is_due(&state->estimator, now.time) ||
+               !estimator_pass(&state->estimator, WAIT_THRESHOLDS, length)))
+        return false;
+    timeline->stamp = STAMP_TIME(now.time) | STAMP_KNOWN;
+    __u64 runnable_ns = timeline_runnable_ns(timeline, left, now, counts);
+    timeline->blocked_ns += length - runnable_ns;
+    timeline->runnable_ns += runnable_ns;
+    wake_latency_note(state, now.time - runnable_ns);
+    return true;
+}
+
+INLINE void resume(void *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct cpu_state *cpu = cpu_of_current(task);
+    __u32 switches = task_switches(task);
+    if (RARELY(!cpu || (cpu->running == task_number(task) && cpu->running_switches == switches)))
+        return; /* the scheduler has chosen the same task again */
+    if (RARELY(cpu->exiting))
+        exit_finish();
+    stolen_note(cpu, task, switches);
+    struct thread thread = thread_of(task);
+    struct thread_state *state = thread.state;
+    if (RARELY(!state))
+        return;
+
+    struct moment now = scheduler_arrival(cpu, task);
+    struct scheduled counts = task_scheduled(task, now.time);
+    if (RARELY(state->estimator.level > state->peak_level))
+        state->peak_level = state->estimator.level;
+    __u64 left = thread_left(task, thread);
+    if (RARELY(!wait_pass(state, left, now, &counts))) {
+        if (counts.switches == state->timeline.counts.switches)
+            return; /* likewise, at this CPU's first call */
+        estimator_review(&state->estimator, now.time, controls.thread_quota);
+        now.time = wait_end(context, cpu, task, state, left, now, &counts);
+        waking_plan(state, cpu, now, counts.run_ns);
+    }
+
+    timeline_begin(&state->timeline, now, &counts);
+    if (RARELY(state->limited))
+        throttling_note_arrival(&state->throttling, task);
+    if (RARELY(task->flags & PF_EXITING))
+        exit_prepare(cpu, task, state);
 }

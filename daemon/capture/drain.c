@@ -157,6 +157,8 @@ int capture_sweep(struct capture *capture, const struct capture_sink *sink, enum
 
     struct sweep_row rows[SWEEP_READ_BYTES / sizeof(struct sweep_row)];
     for (;;) {
+        /* Reading this clock brings the scheduler's up to date, by which the sweep measures. */
+        clock_ns(CLOCK_THREAD_CPUTIME_ID);
         /* The kernel holds whole rows, so a read of whole rows gets whole rows. */
         ssize_t size = read(fd, rows, sizeof(rows));
         if (size < 0 && errno != EAGAIN && errno != EINTR)

@@ -79,6 +79,9 @@ static int load(struct capture *capture) {
             return r;
     }
     programs->rodata->settings.sample_period_ns = sample_period_ns(options->frequency_hz);
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    programs->rodata->settings.tick_ns = tick.tv_nsec;
     programs->rodata->settings.kernel_stack_bytes = sizeof(uint64_t) * options->kernel_frames;
     programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
     programs->rodata->file_key_secret = options->file_key_secret;
@@ -124,7 +127,7 @@ static struct bpf_link *attach_resume_probe(struct bpf_program *program) {
 
 static int attach(struct capture *capture) {
     struct programs *programs = capture->programs;
-    /* The hook that ends a phase of a wait is attached before the hook that begins it. */
+    /* Those that create a thread's state come after those that keep it. */
     const struct {
         struct bpf_program *program;
         struct bpf_link **link;
@@ -132,7 +135,7 @@ static int attach(struct capture *capture) {
         {programs->progs.lb_resume, &programs->links.lb_resume},
         {programs->progs.lb_resume_probe, &programs->links.lb_resume_probe},
         {programs->progs.lb_waking, &programs->links.lb_waking},
-        {programs->progs.lb_switch, &programs->links.lb_switch},
+        {programs->progs.lb_exit, &programs->links.lb_exit},
         {programs->progs.lb_fork, &programs->links.lb_fork},
         {programs->progs.lb_exec, &programs->links.lb_exec},
         {programs->progs.lb_sweep, &programs->links.lb_sweep},

@@ -24,12 +24,12 @@ MB = 1e6
 PARTS = {
     "samples": ["lb_sample", "lb_fault"],
     "scheduler hooks": [
-        "lb_switch",
         "lb_waking",
         "lb_resume",
         "lb_resume_probe",
         "lb_fork",
         "lb_exec",
+        "lb_exit",
     ],
     "daemon": ["daemon"],
     "all": [],

@@ -53,6 +53,7 @@ def added(workload, hooks, bare):
     """Against the rounds without programs just before and after."""
     before = workload.switch_seconds()
     with hooks.attached():
+        workload.switch_seconds()  # The programs find that they have missed switches.
         during = workload.switch_seconds()
     bare.values.append((before + workload.switch_seconds()) / 2)
     return during - bare.values[-1]

@@ -55,7 +55,7 @@ static void wait_once(struct simulated_thread *thread, const struct workload *wo
     thread->now_ns += (int64_t)(length + workload->run_ns) * (quiet ? 100 : 1);
 
     estimator_review(&thread->estimator, thread->now_ns, quota);
-    bool predicted = estimator_would_record(&thread->estimator, WAIT_THRESHOLDS, length);
+    bool predicted = length >= estimator_least_recorded(&thread->estimator, WAIT_THRESHOLDS);
     uint64_t weight =
         estimator_weigh(&thread->estimator, WAIT_THRESHOLDS, length, thread->now_ns, quota);
     if (predicted != (weight > 0))
