@@ -1,6 +1,6 @@
 /* From an address to its mapping and file, by the process's own maple tree. The tree is read
  * without its lock, so the target never waits, and what comes out is checked before it is used.
- * Tables are kept by file: there is no state for a process that could be missing or stale. */
+ * Tables are kept by file: there is no state for a process that could be missing. */
 #pragma once
 
 #include "bpf/unwind/file_key.h"
@@ -16,6 +16,22 @@
 #define MAPLE_RANGE_PIVOTS 15
 #define MAPLE_ALLOCATION_RANGE_PIVOTS 9
 #define MAPLE_HEIGHT_MAX 12
+
+/* A number that changes with the process's mappings and with the daemon's entries in `files`. It is
+ * 0 if the kernel does not count the former's changes, as it does from Linux 6.4. */
+INLINE __u64 mappings_version(const struct walk *walk) {
+    struct mm_struct *mm = (void *)walk->mm;
+    __u32 changes;
+    if (controls.distrust_maple_walk)
+        return 0;
+    if (bpf_core_field_exists(mm->mm_lock_seq))
+        changes = BPF_CORE_READ(mm, mm_lock_seq.sequence);
+    else if (bpf_core_field_exists(struct mm_struct___before_6_14, mm_lock_seq))
+        changes = BPF_CORE_READ((struct mm_struct___before_6_14 *)mm, mm_lock_seq);
+    else
+        return 0;
+    return hash_mix(hash_mix(walk->process, walk->mm), (__u64)controls.files_version << 32 | changes);
+}
 
 /* Replace the node in search.entry by its slot for the address, and return the node's type. */
 SUBPROGRAM int maple_descend(struct walk *walk, __u64 address) {

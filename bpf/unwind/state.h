@@ -8,7 +8,8 @@
 #include "bpf/arch/arch.h"
 
 #define BLOCK_BYTES 256
-#define MAPPING_CACHE_SIZE 4
+#define KNOWN_PROCESSES 32
+#define KNOWN_MAPPINGS 4
 
 /* An executable mapping. */
 struct mapping {
@@ -17,6 +18,13 @@ struct mapping {
     struct file_entry file; /* if it has one */
     __u64 file_key;
     __u64 has_file;
+};
+
+/* The mappings that walks of one process have met. */
+struct known_mappings {
+    __u64 version; /* from mappings_version(); 0 if they hold for one walk only */
+    __u64 next;
+    struct mapping items[KNOWN_MAPPINGS];
 };
 
 /* Working memory for walk_find_mapping(). */
@@ -56,8 +64,6 @@ struct walk {
 
     struct mapping mapping; /* of this frame */
     struct unwind_rule rule;
-    struct mapping mapping_cache[MAPPING_CACHE_SIZE];
-    __u64 mapping_cache_next;
     __u64 row_low, row_high;
     __u32 rule_cache; /* where this CPU's part of `rule_caches` begins */
 
@@ -68,4 +74,5 @@ struct walk {
     struct stack_event stack;
     struct mapping_search search;
     struct interpreted_walk interpreted;
+    struct known_mappings known_mappings[KNOWN_PROCESSES]; /* by the process's hash */
 };

@@ -1,7 +1,9 @@
 /* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
  * pointer in JIT code, or the registers that a signal saved. If none of these applies, it stops.
  *
- * In BPF, calls of subprograms may nest eight deep, and here they reach seven. */
+ * In BPF, calls of subprograms may nest eight deep, and here they reach seven. Under the mitigations
+ * of speculative execution a return costs as much as a hundred instructions, so what every frame
+ * needs is inlined. */
 #pragma once
 
 #ifdef __bpf__
@@ -14,6 +16,7 @@
 
 /* A test on the host defines these, in place of the three headers above. */
 static int walk_find_mapping(struct walk *walk, __u64 address);
+static __u64 mappings_version(const struct walk *walk);
 static int walk_fetch_block(struct walk *walk, __u64 address);
 static const struct table_cell *table_cell_at(__u32 index);
 static __u64 *rule_cache_slot(__u32 index);
@@ -38,36 +41,40 @@ SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {
     return true;
 }
 
+/* The same, with no call for a word in the block that was read last. */
+INLINE bool walk_read_near(struct walk *walk, __u64 address) {
+    if (RARELY((address & ~(__u64)(BLOCK_BYTES - 8)) != walk->block_address))
+        return walk_read(walk, address);
+    walk->word = walk->block[address / 8 % (BLOCK_BYTES / 8)];
+    return true;
+}
+
+INLINE struct known_mappings *walk_known_mappings(struct walk *walk) {
+    return &walk->known_mappings[walk->process % KNOWN_PROCESSES];
+}
+
+/* Put the mapping of an address in walk->mapping. */
 INLINE bool walk_locate(struct walk *walk, __u64 address) {
-    if (address >= walk->mapping.start && address < walk->mapping.end)
+    const struct mapping *mapping = &walk->mapping;
+    if (address >= mapping->start && address < mapping->end)
         return true;
-    for (int i = 0; i < MAPPING_CACHE_SIZE; i++)
-        if (address >= walk->mapping_cache[i].start && address < walk->mapping_cache[i].end) {
-            walk->mapping = walk->mapping_cache[i];
+    struct known_mappings *known = walk_known_mappings(walk);
+    for (int i = 0; i < KNOWN_MAPPINGS; i++)
+        if (address >= known->items[i].start && address < known->items[i].end) {
+            walk->mapping = known->items[i];
             return true;
         }
     if (!walk_find_mapping(walk, address))
         return false;
-    walk->mapping_cache[walk->mapping_cache_next++ % MAPPING_CACHE_SIZE] = walk->mapping;
+    known->items[known->next++ % KNOWN_MAPPINGS] = *mapping;
+    if (mapping->has_file && mapping->file.announce_at != NEVER)
+        known->version = 0; /* a later walk must announce the file */
     return true;
 }
 
 INLINE __u32 table_word_at(__u64 word) {
     const struct table_cell *cell = table_cell_at(word / 4);
     return cell ? cell->words[word % 4] : 0;
-}
-
-/* One step of the binary search between row_low and row_high. The rows before row_low start at or
- * below the offset. */
-SUBPROGRAM int walk_search_step(struct walk *walk, __u64 page_offset) {
-    if (!walk || walk->row_low >= walk->row_high)
-        return false;
-    __u64 middle = (walk->row_low + walk->row_high) / 2;
-    if ((table_word_at(middle) & 0xffff) <= page_offset)
-        walk->row_low = middle + 1;
-    else
-        walk->row_high = middle;
-    return true;
 }
 
 /* The number of the rule for an offset in this frame's file, or -1. */
@@ -82,18 +89,23 @@ SUBPROGRAM int walk_search_table(struct walk *walk, __u64 offset) {
     __u64 rows = file->table_word + unwind_rows_word(&file->layout);
     walk->row_low = rows + table_word_at(file->table_word + page);
     walk->row_high = rows + table_word_at(file->table_word + page + 1);
-    for (int i = 0; i <= UNWIND_PAGE_SHIFT; i++)
-        if (!walk_search_step(walk, offset % (1U << UNWIND_PAGE_SHIFT)))
-            break;
-    return walk->row_low == rows ? -1 : (int)(table_word_at(walk->row_low - 1) >> 16);
+    /* A binary search, in which the rows before row_low start at or below the offset. Its bounds are
+     * in memory, where the verifier does not follow them down each branch. */
+    volatile __u64 *low = &walk->row_low, *high = &walk->row_high;
+    for (int i = 0; i <= UNWIND_PAGE_SHIFT && *low < *high; i++) {
+        __u64 middle = (*low + *high) / 2;
+        if ((table_word_at(middle) & 0xffff) <= offset % (1U << UNWIND_PAGE_SHIFT))
+            *low = middle + 1;
+        else
+            *high = middle;
+    }
+    return *low == rows ? -1 : (int)(table_word_at(*low - 1) >> 16);
 }
 
 /* Copy that rule to walk->rule, if there is one. A search misses the processor's caches three or
  * four times, so its result is cached. An entry is one word, which no interrupt can tear: 48 bits
  * of the hash, and the rule's number. */
-SUBPROGRAM int walk_find_rule(struct walk *walk, __u64 offset) {
-    if (!walk)
-        return false;
+INLINE bool walk_find_rule(struct walk *walk, __u64 offset) {
     const struct file_entry *file = &walk->mapping.file;
     __u64 hash = hash_mix(hash_mix(file->id, (__u64)file->table_word << 32), offset);
     __u64 *slot = rule_cache_slot(walk->rule_cache + hash % RULE_CACHE_SLOTS);
@@ -154,15 +166,10 @@ INLINE bool walk_register(struct walk *walk, __u64 number) {
     return walk->known >> number & 1;
 }
 
-/* Find the caller's value of a register, in walk->word. */
-SUBPROGRAM int walk_restore(struct walk *walk, __u64 number, __u64 place, __s64 offset, __u64 cfa) {
+SUBPROGRAM int walk_restore_from_elsewhere(struct walk *walk, __u64 place, __s64 offset) {
     if (!walk)
         return false;
     switch (place) {
-    case PLACE_SAME:
-        return walk_register(walk, number);
-    case PLACE_CFA:
-        return walk_read(walk, cfa + offset);
     case PLACE_BP:
         return walk_register(walk, REGISTER_BP) && walk_read(walk, walk->word + offset);
     case PLACE_SP:
@@ -174,27 +181,36 @@ SUBPROGRAM int walk_restore(struct walk *walk, __u64 number, __u64 place, __s64 
     }
 }
 
+/* Find the caller's value of a register, in walk->word. */
+INLINE bool walk_restore(struct walk *walk, __u64 number, __u64 place, __s64 offset, __u64 cfa) {
+    if (place == PLACE_CFA)
+        return walk_read_near(walk, cfa + offset);
+    if (place == PLACE_SAME)
+        return walk_register(walk, number);
+    return walk_restore_from_elsewhere(walk, place, offset);
+}
+
 /* Move to the caller, whose stack pointer is `cfa`, by the places in walk->rule. */
 SUBPROGRAM int walk_return(struct walk *walk, __u64 cfa) {
     if (!walk)
         return false;
     const struct unwind_rule *rule = &walk->rule;
+    /* From the lowest address up, as they are usually saved, so that no block is read twice. */
+    __u32 known = 1U << REGISTER_SP;
+    known |= walk_restore(walk, REGISTER_BX, rule->saved_places >> 4, rule->bx_offset, cfa)
+             << REGISTER_BX;
+    __u64 bx = walk->word;
+    known |= walk_restore(walk, REGISTER_BP, rule->saved_places & 15, rule->bp_offset, cfa)
+             << REGISTER_BP;
+    __u64 bp = walk->word;
     if (!walk_restore(walk, REGISTER_NONE, rule->ip_place, rule->ip_offset, cfa))
         return walk_fail(walk, WALK_UNREADABLE);
-    __u64 ip = walk->word;
 
-    __u32 known = 1U << REGISTER_SP;
-    if (walk_restore(walk, REGISTER_BX, rule->saved_places >> 4, rule->bx_offset, cfa))
-        known |= 1U << REGISTER_BX;
-    __u64 bx = walk->word;
-    if (walk_restore(walk, REGISTER_BP, rule->saved_places & 15, rule->bp_offset, cfa))
-        known |= 1U << REGISTER_BP;
-
-    walk->registers[REGISTER_BP] = walk->word;
+    walk->ip = walk->word;
+    walk->registers[REGISTER_BP] = bp;
     walk->registers[REGISTER_BX] = bx;
     walk->registers[REGISTER_SP] = cfa;
     walk->known = known;
-    walk->ip = ip;
     walk->interrupted = false;
     return true;
 }
@@ -293,7 +309,9 @@ INLINE int walk_by_rule(struct walk *walk) {
 }
 
 /* Other fibers return to the first byte of a function, and padding comes before that. */
-INLINE bool walk_returns_to_entry(struct walk *walk, __u64 offset) {
+SUBPROGRAM int walk_returns_to_entry(struct walk *walk, __u64 offset) {
+    if (!walk)
+        return false;
     const struct unwind_rule *rule = &walk->rule;
     return !walk->interrupted && !walk->guessed && walk->stack.depth > 1 &&
            walk->registers[REGISTER_SP] % STACK_ALIGNMENT == 0 &&
@@ -375,8 +393,14 @@ INLINE void walk_begin(struct walk *walk) {
     walk->guessed = false;
     walk->block_address = NEVER;
     walk->mapping.end = 0;
-    for (int i = 0; i < MAPPING_CACHE_SIZE; i++)
-        walk->mapping_cache[i].end = 0;
+    struct known_mappings *known = walk_known_mappings(walk);
+    __u64 version = mappings_version(walk);
+    if (!version || version != known->version) {
+        known->version = version;
+        known->next = 0;
+        for (int i = 0; i < KNOWN_MAPPINGS; i++)
+            known->items[i].end = 0;
+    }
     walk->stack.depth = 0;
     walk->stack.end = WALK_TOO_DEEP;
     walk->stack.hash = 0;

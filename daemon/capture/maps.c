@@ -17,12 +17,19 @@ void mapped_close(struct mapped *mapped) {
         munmap(MOVE(mapped->memory), mapped->size);
 }
 
+static void files_version_raise(struct capture *capture) {
+    __atomic_add_fetch(&controls_of(capture)->files_version, 1, __ATOMIC_SEQ_CST);
+}
+
 int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry) {
-    return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.files), &key, entry, BPF_EXIST);
+    int r = bpf_map_update_elem(bpf_map__fd(capture->programs->maps.files), &key, entry, BPF_EXIST);
+    files_version_raise(capture);
+    return r;
 }
 
 void capture_remove_file(struct capture *capture, uint64_t key) {
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.files), &key);
+    files_version_raise(capture);
 }
 
 int capture_set_build(struct capture *capture, uint32_t build, const struct runtime_entry *entry) {

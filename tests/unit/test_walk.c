@@ -34,6 +34,10 @@ static int walk_find_mapping(struct walk *finding, __u64 address) {
     return false;
 }
 
+INLINE __u64 mappings_version(__attribute__((unused)) const struct walk *walking) {
+    return 0;
+}
+
 INLINE const struct table_cell *table_cell_at(__u32 index) {
     bool inside = index < tables.size / sizeof(struct table_cell);
     return inside ? (const struct table_cell *)tables.bytes + index : NULL;
