@@ -102,6 +102,8 @@ INLINE __u64 timeline_runnable_ns(const struct timeline *timeline, __u64 left, s
 INLINE __u64 timeline_divide(struct timeline *timeline, __u64 stamp, __u64 left,
                              struct moment now, const struct scheduled *counts,
                              struct wait_part *blocked, struct wait_part *runnable) {
+    if (!counts->switches) /* its first run: the time of its fork is known only to a tick */
+        left = later_of(left, now.time - (counts->queued_ns - timeline->counts.queued_ns));
     __u64 since = timeline_uncredited_since(stamp, left);
     __u64 end = now.time = later_of(since, now.time);
 
