@@ -28,7 +28,7 @@ struct estimator {
 struct cpu_state {
     /* What every switch touches. Times are on the scheduler's clock. */
     __u64 clock_offset, clock_offset_at, ticks_lead; /* see sched/scheduler.h */
-    __u64 uncharged_ns, running;         /* see sched/stolen.h */
+    __u64 uncharged_ns, running;                     /* see sched/stolen.h */
     __u32 running_switches;
     __u64 exiting, exiting_number; /* see sched/totals.h */
 

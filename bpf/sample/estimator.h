@@ -92,8 +92,8 @@ INLINE __u64 estimator_least_recorded(const struct estimator *estimator,
     return to_point < threshold ? to_point : threshold;
 }
 
-/* A short way to pass over items of this total size, which is below the lowest threshold. False, and
- * nothing is done, if they reach a point or the end of a stratum, and so must be weighed. */
+/* A short way to pass over items of this total size, which is below the lowest threshold. False,
+ * and nothing is done, if they reach a point or the end of a stratum, and so must be weighed. */
 INLINE bool estimator_pass(struct estimator *estimator, struct thresholds thresholds, __u64 size) {
     __s32 distance = estimator_distance(estimator, thresholds, size);
     if (RARELY(distance >= estimator->until_point || distance >= estimator->until_stratum_end))

@@ -40,9 +40,9 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 st
     __sync_val_compare_and_swap(&state->timeline.stamp, stamp, STAMP_TIME(now.time) | STAMP_KNOWN);
 }
 
-/* Claim the wait up to now by compare-and-swap, and put it in the row, unless the stamp has changed.
- * A wait shorter than the threshold is left to be sampled when it ends, which spares reading the
- * stacks of threads that are about to run.
+/* Claim the wait up to now by compare-and-swap, and put it in the row, unless the stamp has
+ * changed. A wait shorter than the threshold is left to be sampled when it ends, which spares
+ * reading the stacks of threads that are about to run.
  *
  * The kernel counts a time of throttling only when it is over. So under a quota, a wait for the CPU
  * is credited only once it has outlasted the longest period. */
@@ -85,8 +85,8 @@ INLINE __u64 sweep_throttled_ns(const struct sweep_row *row, struct task_struct 
 
 /* The thread can wake at any moment, so it is described first and claimed last: if the claim
  * succeeds, the description was of that wait. */
-INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task,
-                       struct thread thread, __u64 stamp, struct moment now) {
+INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task, struct thread thread,
+                       __u64 stamp, struct moment now) {
     struct thread_state *state = thread.state;
     struct sweep_row *row = &scratch->row;
     const struct scheduled *before = &state->timeline.counts;

@@ -13,8 +13,8 @@
 /* In a slot, a wake-up mostly touches the first cache line, and a switch the first two. */
 struct thread_state {
     __u64 wanted_from, ticks_lead; /* see waking_plan() */
-    __u32 wake_latency_ns; /* from a wake-up to the run queue: a decaying maximum */
-    __u16 sleep_state;     /* as task_struct had it at the wake-up */
+    __u32 wake_latency_ns;         /* from a wake-up to the run queue: a decaying maximum */
+    __u16 sleep_state;             /* as task_struct had it at the wake-up */
     __u8 peak_level;
     bool limited; /* by a CPU quota: `throttling` is in use */
     struct estimator estimator;
@@ -22,8 +22,8 @@ struct thread_state {
     struct throttling throttling;
 
     struct thread_stacks waker;
-    struct thread_stacks sampled;       /* by the last on-CPU sample */
-    __u64 swept_kernel; /* the kernel stack that the last sweep took */
+    struct thread_stacks sampled; /* by the last on-CPU sample */
+    __u64 swept_kernel;           /* the kernel stack that the last sweep took */
     __u32 swept_switches;
     __u32 waker_at; /* the low half of the time of the wake-up that `waker` is of */
 };

@@ -85,8 +85,8 @@ INLINE __u64 timeline_uncredited_since(__u64 stamp, __u64 left) {
     return stamp & STAMP_CREDITED ? later_of(left, STAMP_TIME(stamp)) : left;
 }
 
-/* The runnable part of a wait up to `now`. A thread that was preempted has been runnable throughout,
- * even if it was about to sleep, and has been woken since. */
+/* The runnable part of a wait up to `now`. A thread that was preempted has been runnable
+ * throughout, even if it was about to sleep, and has been woken since. */
 INLINE __u64 timeline_runnable_ns(const struct timeline *timeline, __u64 left, struct moment now,
                                   const struct scheduled *counts) {
     __u64 length = time_since(left, now.time);
@@ -99,9 +99,9 @@ INLINE __u64 timeline_runnable_ns(const struct timeline *timeline, __u64 left, s
 
 /* Divide the wait that ends `now`, and return when the thread's run counts from. That is later only
  * if the CPUs' clocks differ, and then the next wait is as much shorter. */
-INLINE __u64 timeline_divide(struct timeline *timeline, __u64 stamp, __u64 left,
-                             struct moment now, const struct scheduled *counts,
-                             struct wait_part *blocked, struct wait_part *runnable) {
+INLINE __u64 timeline_divide(struct timeline *timeline, __u64 stamp, __u64 left, struct moment now,
+                             const struct scheduled *counts, struct wait_part *blocked,
+                             struct wait_part *runnable) {
     if (!counts->switches) /* its first run: the time of its fork is known only to a tick */
         left = later_of(left, now.time - (counts->queued_ns - timeline->counts.queued_ns));
     __u64 since = timeline_uncredited_since(stamp, left);

@@ -3,8 +3,8 @@
  * unbiased. There are two hooks, since even an empty one costs as much as either does here:
  *
  *   waking   if the wait is likely to be recorded, take the waker's stacks
- *   resume   divide the wait into blocked and runnable time (timeline.h), and sample each; if either
- *            is to be recorded, take the thread's stacks, still those that it waited in */
+ *   resume   divide the wait into blocked and runnable time (timeline.h), and sample each; if
+ * either is to be recorded, take the thread's stacks, still those that it waited in */
 #pragma once
 
 #include "bpf/sample/counts.h"
@@ -68,8 +68,8 @@ INLINE void waker_take(void *context, struct thread_stacks *waker) {
 }
 
 /* The shortest sleep whose waker is wanted. The task stays blocked until it is on a run queue, and
- * how long that takes is not known at the wake-up. If it takes much longer than it recently did, the
- * wait may be recorded without its waker. */
+ * how long that takes is not known at the wake-up. If it takes much longer than it recently did,
+ * the wait may be recorded without its waker. */
 INLINE __u64 sleep_least_recorded(const struct thread_state *state) {
     return time_since(2ULL * state->wake_latency_ns,
                       estimator_least_recorded(&state->estimator, WAIT_THRESHOLDS));

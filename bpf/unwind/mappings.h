@@ -30,7 +30,8 @@ INLINE __u64 mappings_version(const struct walk *walk) {
         changes = BPF_CORE_READ((struct mm_struct___before_6_14 *)mm, mm_lock_seq);
     else
         return 0;
-    return hash_mix(hash_mix(walk->process, walk->mm), (__u64)controls.files_version << 32 | changes);
+    return hash_mix(hash_mix(walk->process, walk->mm),
+                    (__u64)controls.files_version << 32 | changes);
 }
 
 /* Replace the node in search.entry by its slot for the address, and return the node's type. */

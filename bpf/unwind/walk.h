@@ -1,9 +1,9 @@
 /* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
  * pointer in JIT code, or the registers that a signal saved. If none of these applies, it stops.
  *
- * In BPF, calls of subprograms may nest eight deep, and here they reach seven. Under the mitigations
- * of speculative execution a return costs as much as a hundred instructions, so what every frame
- * needs is inlined. */
+ * In BPF, calls of subprograms may nest eight deep, and here they reach seven. Under the
+ * mitigations of speculative execution a return costs as much as a hundred instructions, so what
+ * every frame needs is inlined. */
 #pragma once
 
 #ifdef __bpf__
@@ -89,8 +89,8 @@ SUBPROGRAM int walk_search_table(struct walk *walk, __u64 offset) {
     __u64 rows = file->table_word + unwind_rows_word(&file->layout);
     walk->row_low = rows + table_word_at(file->table_word + page);
     walk->row_high = rows + table_word_at(file->table_word + page + 1);
-    /* A binary search, in which the rows before row_low start at or below the offset. Its bounds are
-     * in memory, where the verifier does not follow them down each branch. */
+    /* A binary search, in which the rows before row_low start at or below the offset. Its bounds
+     * are in memory, where the verifier does not follow them down each branch. */
     volatile __u64 *low = &walk->row_low, *high = &walk->row_high;
     for (int i = 0; i <= UNWIND_PAGE_SHIFT && *low < *high; i++) {
         __u64 middle = (*low + *high) / 2;
