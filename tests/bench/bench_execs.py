@@ -1,4 +1,4 @@
-"""What 8,000 execs cost the daemon on overlayfs, as in a container, and on a plain filesystem."""
+"""What execs cost the daemon on overlayfs, as in a container, and on a plain filesystem."""
 
 import argparse
 
@@ -7,7 +7,7 @@ from exec_loop import ExecLoop
 from measure import finish, interleave, seconds, table, target
 from windows import WindowMeter
 
-EXECS = 8000
+EXECS = 4000  # in a window, which they must not outlast
 SAME = 1.1  # for the noise between equal loads
 
 
@@ -18,6 +18,8 @@ def main():
 
     with AccountedRecorder() as recorder:
         loop = ExecLoop(recorder.cgroup, recorder.folder / "layers")
+        for folder in "plain", "overlay":
+            loop.run(folder, EXECS // 10)
         meter = WindowMeter(recorder)
 
         def cost(folder):
@@ -25,7 +27,7 @@ def main():
             return meter.lap()
 
         contenders = {"plain": lambda: cost("plain"), "overlayfs": lambda: cost("overlay")}
-        results = interleave(contenders, rounds)
+        results = interleave(contenders, rounds, warmup=0)
 
     rows = [[name, series.text(seconds)] for name, series in results.items()]
     table(f"A window with {EXECS:,} execs", ["filesystem", "the daemon and its children"], rows)

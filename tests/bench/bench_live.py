@@ -39,18 +39,11 @@ def terminal_open():
     return terminal
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    # With a multiple of six, both states have equally many windows in which files are compacted.
-    parser.add_argument("--rounds", type=int, default=12)
-    parser.add_argument("--napping", type=int, default=200, help="threads that wake each second")
-    options = parser.parse_args()
-    terminal = terminal_open()
-
+def compare(terminal, napping, rounds):
     with AccountedRecorder() as recorder:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        asleep = [PROGRAMS / "crowd", str(THREADS - options.napping)]
-        for command in asleep, [sys.executable, "-c", NAPPING, str(options.napping)]:
+        asleep = [PROGRAMS / "crowd", str(THREADS - napping)]
+        for command in asleep, [sys.executable, "-c", NAPPING, str(napping)]:
             assert recorder.cgroup.start(command, **pipes).stdout.readline()
         meter = WindowMeter(recorder)
 
@@ -65,12 +58,23 @@ def main():
                 top.terminate()
             return spent
 
-        results = interleave({"usual": meter.lap, "top is live": live}, options.rounds)
+        results = interleave({"usual": meter.lap, "top is live": live}, rounds)
 
     mean = {name: statistics.mean(series.values) for name, series in results.items()}
     rows = [[name, series.text(seconds), seconds(mean[name])] for name, series in results.items()]
-    table(f"The daemon in a window of {THREADS:,} threads", ["", "median", "mean"], rows)
-    target("live top against the usual", mean["top is live"] / mean["usual"], at_most=2, unit="x")
+    load = f"{THREADS:,} threads, of which {napping} wake each second"
+    table(f"The daemon in a window: {load}", ["", "median", "mean"], rows)
+    target(f"live top, {load}", mean["top is live"] / mean["usual"], at_most=2, unit="x")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    # With a multiple of six, both states have equally many windows in which files are compacted.
+    parser.add_argument("--rounds", type=int, default=12)
+    rounds = parser.parse_args().rounds
+    terminal = terminal_open()
+    for napping in 200, 0:
+        compare(terminal, napping, rounds)
     finish()
 
 
