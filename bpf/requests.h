@@ -47,7 +47,7 @@ int BPF_PROG(lb_file_key, __u64 address, __u64 shift) {
         return 0;
     struct vm_area_struct *vma = (void *)walk->search.entry;
     struct file *file = BPF_CORE_READ(vma, vm_file);
-    return file ? (int)(file_key(file) >> (shift & 32)) : 0;
+    return file ? (int)(file_key(&walk->search.copy, file) >> (shift & 32)) : 0;
 }
 
 /* Compare the unwinder's reading of the caller's mappings with the kernel's. */
@@ -131,7 +131,7 @@ int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registe
     walk_run(walk);
     __u32 owner = mutex_owner(walk);
     bpf_loop(copy->page_count - copy->pages_copied, check_wanted_page, &walk, 0);
-    if (READ_FIELD(task, on_cpu) ||
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
         copy->page_count = copy->pages_copied;
     else if (copy->page_count == copy->pages_copied && !stack_send(walk, walk->process))

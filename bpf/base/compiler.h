@@ -27,3 +27,7 @@ INLINE long loop_ends_if(long condition) {
     OPAQUE(condition);
     return condition & 1;
 }
+
+INLINE __u64 min_u64(__u64 one, __u64 other) {
+    return one < other ? one : other;
+}

@@ -259,7 +259,16 @@ struct bpf_iter__task {
 #pragma clang attribute pop
 
 /* Bit-fields, and integers whose width has changed between versions. */
-#define READ_FIELD(pointer, field) BPF_CORE_READ_BITFIELD_PROBED(pointer, field)
+#define READ_FIELD(pointer, field) BPF_CORE_READ_BITFIELD(pointer, field)
+
+/* One call copies the start of a structure to a struct kernel_copy, for any number of its members.
+ * A member that lies beyond the copy takes a call of its own. */
+#define COPY_START(copy, pointer) \
+    bpf_probe_read_kernel(copy, min_u64(bpf_core_type_size(*(pointer)), sizeof(*(copy))), pointer)
+#define COPIED(copy, pointer, field) \
+    (bpf_core_field_offset((pointer)->field) + sizeof((pointer)->field) <= sizeof(*(copy)) \
+         ? ((typeof(pointer))(copy))->field \
+         : BPF_CORE_READ(pointer, field))
 
 /* Zero if the address cannot be read. */
 INLINE __u64 kernel_word(__u64 address) {

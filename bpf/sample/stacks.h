@@ -87,26 +87,25 @@ static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **wal
 INLINE void walk_run(struct walk *walk) {
     struct walk *context = walk;
     walk->rule_cache = rule_cache_start();
+    rule_cache_warm(walk->rule_cache);
     walk_begin(walk);
     bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
     runtimes_walk(walk);
 }
 
-/* The address of the task's user registers, or 0 if there is no stack that they belong to: in a
- * kernel thread, and during exec and exit. */
-INLINE __u64 task_user_registers(struct task_struct *task) {
-    if (!task->mm || task->flags & (PF_KTHREAD | PF_EXITING) || READ_FIELD(task, in_execve))
-        return 0;
-    __u64 address = address_of((void *)bpf_task_pt_regs(task));
-    /* Workers that the kernel runs inside a process, such as io_uring's, have no ip. */
-    return kernel_word(address + __builtin_offsetof(struct saved_registers, ip)) ? address : 0;
+/* Copy the task's user registers. False if there is no stack that they belong to: in a kernel
+ * thread, during exec and exit, and in the workers that the kernel runs inside a process, such as
+ * io_uring's, which have no ip. */
+INLINE bool task_read_registers(struct task_struct *task, struct saved_registers *ret) {
+    bpf_probe_read_kernel(ret, sizeof(*ret), (void *)bpf_task_pt_regs(task));
+    return ret->ip && task->mm && !(task->flags & (PF_KTHREAD | PF_EXITING)) &&
+           !READ_FIELD(task, in_execve);
 }
 
-/* Prepare to walk the current task, after thread_take(). */
+/* Prepare to walk the current task, after thread_take(). It reads the registers in any case. */
 INLINE bool walk_prepare(struct scratch *scratch, struct task_struct *task) {
     struct walk *walk = &scratch->walk;
-    __u64 registers = task_user_registers(task);
-    if (!registers || bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), (void *)registers))
+    if (!task_read_registers(task, &walk->saved))
         return false;
     walk->task = (__u64)task;
     walk->mm = (__u64)task->mm;

@@ -42,6 +42,12 @@ INLINE __u64 process_hash(__u64 pid, __u64 started, __u64 execs) {
     return hash_finish(hash_mix(hash_mix(hash_mix(0, pid), started), execs));
 }
 
+INLINE void comm_copy(char *to, const struct task_struct *task) {
+    const __u64 *words = (const __u64 *)task->comm;
+    ((__u64 *)to)[0] = words[0];
+    ((__u64 *)to)[1] = words[1];
+}
+
 INLINE __u64 thread_take(struct scratch *scratch, struct task_struct *task) {
     struct thread_labels *labels = &scratch->thread.labels;
     struct task_struct *leader = task->group_leader;
@@ -52,8 +58,8 @@ INLINE __u64 thread_take(struct scratch *scratch, struct task_struct *task) {
     labels->tid = task->pid;
     labels->uid = task->real_cred->euid.val;
     labels->is_kernel = !!(task->flags & PF_KTHREAD);
-    bpf_core_read(labels->comm, COMM_BYTES, &leader->comm);
-    bpf_core_read(labels->name, COMM_BYTES, &task->comm);
+    comm_copy(labels->comm, leader);
+    comm_copy(labels->name, task);
     scratch->cgroup_node = (__u64)cgroup;
     thread_send(scratch);
     return scratch->thread.hash;

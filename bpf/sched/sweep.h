@@ -100,8 +100,9 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task, struct
         row->kind = COUNT_BLOCKED;
         wait_describe_sleep(task, task_state, &row->wait);
     }
+    if (task_read_registers(task, &scratch->walk.saved))
+        row->registers = address_of((void *)bpf_task_pt_regs(task));
     wait_describe_call(task, &scratch->walk.saved, &row->wait);
-    row->registers = task_user_registers(task);
 
     __u64 *slot = seen_slot(state->swept_kernel);
     if (state->swept_switches != (__u32)row->switches || !slot || *slot != state->swept_kernel ||

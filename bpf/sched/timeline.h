@@ -59,10 +59,6 @@ INLINE __u64 time_since(__u64 earlier, __u64 now) {
     return (__s64)(now - earlier) > 0 ? now - earlier : 0;
 }
 
-INLINE __u64 min_u64(__u64 one, __u64 other) {
-    return one < other ? one : other;
-}
-
 INLINE __u64 later_of(__u64 one, __u64 other) {
     return one + time_since(one, other);
 }

@@ -18,9 +18,8 @@ INLINE void wait_describe_sleep(struct task_struct *task, __u32 state, struct wa
 }
 
 /* From the task's registers, which tell the system call even during exec and exit. */
-INLINE void wait_describe_call(struct task_struct *task, struct saved_registers *saved,
+INLINE void wait_describe_call(struct task_struct *task, const struct saved_registers *saved,
                                struct wait_detail *wait) {
-    bpf_probe_read_kernel(saved, sizeof(*saved), (void *)bpf_task_pt_regs(task));
     bool in_call = saved->ip && saved->syscall <= 0x7fff && !registers_are_32_bit(saved);
     wait->syscall = (__s16)(in_call ? saved->syscall : -1);
     wait->flags |=

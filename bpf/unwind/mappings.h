@@ -40,7 +40,7 @@ SUBPROGRAM int maple_descend(struct walk *walk, __u64 address) {
         return 0;
     struct mapping_search *search = &walk->search;
     __u64 type = MAPLE_TYPE(search->entry);
-    if (bpf_probe_read_kernel(search->node, sizeof(search->node),
+    if (bpf_probe_read_kernel(&search->copy, sizeof(search->copy),
                               (void *)MAPLE_NODE(search->entry)))
         return 0;
 
@@ -48,7 +48,7 @@ SUBPROGRAM int maple_descend(struct walk *walk, __u64 address) {
         type == MAPLE_ALLOCATION_RANGE ? MAPLE_ALLOCATION_RANGE_PIVOTS : MAPLE_RANGE_PIVOTS;
     __u64 slot = 0;
     for (; slot < pivots; slot++) {
-        __u64 pivot = search->node[1 + slot];
+        __u64 pivot = search->copy.words[1 + slot];
         if (!pivot && slot) /* the last slot in use ends where the node does */
             break;
         if (pivot >= address) {
@@ -56,7 +56,7 @@ SUBPROGRAM int maple_descend(struct walk *walk, __u64 address) {
             break;
         }
     }
-    search->entry = search->node[(1 + pivots + slot) % 32];
+    search->entry = search->copy.words[(1 + pivots + slot) % 32];
     return (int)type;
 }
 
@@ -90,6 +90,10 @@ SUBPROGRAM int vma_find_by_helper(struct walk *walk, __u64 address) {
     return (int)bpf_find_vma(bpf_get_current_task_btf(), address, note_vma, &context, 0);
 }
 
+/* A member of the mapping that vma_find() has just found. */
+#define VMA(walk, field) \
+    COPIED(&(walk)->search.copy, (struct vm_area_struct *)(walk)->search.entry, field)
+
 /* Leave the address's mapping in search.entry, and its bounds in `ret`. */
 INLINE bool vma_find(struct walk *walk, __u64 address, struct mapping *ret) {
     if (!controls.distrust_maple_walk) {
@@ -99,17 +103,18 @@ INLINE bool vma_find(struct walk *walk, __u64 address, struct mapping *ret) {
         return false;
     }
     struct vm_area_struct *vma = (void *)walk->search.entry;
-    ret->start = BPF_CORE_READ(vma, vm_start);
-    ret->end = BPF_CORE_READ(vma, vm_end);
-    return address >= ret->start && address < ret->end &&
-           (__u64)BPF_CORE_READ(vma, vm_mm) == walk->mm;
+    COPY_START(&walk->search.copy, vma);
+    ret->start = VMA(walk, vm_start);
+    ret->end = VMA(walk, vm_end);
+    return address >= ret->start && address < ret->end && (__u64)VMA(walk, vm_mm) == walk->mm;
 }
 
 /* The file that a mapping was loaded from, or NULL. Shared memory, huge pages and a mapping of
  * /dev/zero have files too, but hold what the process wrote. Loaders map files privately. */
-INLINE struct file *vma_loaded_file(struct vm_area_struct *vma, __u64 flags) {
-    struct file *file = BPF_CORE_READ(vma, vm_file);
-    if (!file || flags & (VM_SHARED | VM_HUGETLB) || !BPF_CORE_READ(vma, vm_ops))
+INLINE struct file *vma_loaded_file(struct walk *walk) {
+    struct file *file = VMA(walk, vm_file);
+    __u64 flags = VMA(walk, vm_flags);
+    if (!file || flags & (VM_SHARED | VM_HUGETLB) || !VMA(walk, vm_ops))
         return NULL;
     bool is_shared_memory =
         flags & VM_MAYSHARE && BPF_CORE_READ(file, f_inode, i_sb, s_magic) == TMPFS_MAGIC;
@@ -122,8 +127,7 @@ INLINE struct file *loaded_file_at(struct walk *walk, __u64 address) {
     struct mapping bounds;
     bool found = vma_find(walk, address, &bounds);
     walk->search.last = last;
-    struct vm_area_struct *vma = (void *)walk->search.entry;
-    return found ? vma_loaded_file(vma, BPF_CORE_READ(vma, vm_flags)) : NULL;
+    return found ? vma_loaded_file(walk) : NULL;
 }
 
 /* Some programs copy their text to huge pages, and map those in its place. Describe such a mapping
@@ -145,7 +149,7 @@ INLINE bool moved_text_resolve(struct walk *walk, __u64 address) {
         file = loaded_file_at(walk, mapping->start - 1);
     if (!file)
         return false;
-    file_resolve(walk, file_key(file), (__u64)file);
+    file_resolve(walk, file_key(&walk->search.copy, file), (__u64)file);
 
     mapping->start = mapping->start > text_start ? mapping->start : text_start;
     mapping->end = mapping->end < text_end ? mapping->end : text_end;
@@ -160,19 +164,16 @@ SUBPROGRAM int walk_find_mapping(struct walk *walk, __u64 address) {
     if (!walk)
         return false;
     struct mapping *mapping = &walk->mapping;
-    bool found = vma_find(walk, address, mapping);
-    struct vm_area_struct *vma = (void *)walk->search.entry;
-    __u64 flags = found ? BPF_CORE_READ(vma, vm_flags) : 0;
-    if (!(flags & VM_EXEC)) {
+    if (!vma_find(walk, address, mapping) || !(VMA(walk, vm_flags) & VM_EXEC)) {
         mapping->end = 0;
         return false;
     }
 
     struct mm_struct *mm = (void *)walk->mm;
-    struct file *file = vma_loaded_file(vma, flags);
+    struct file *file = vma_loaded_file(walk);
     if (file) {
-        mapping->file_offset = BPF_CORE_READ(vma, vm_pgoff) << PAGE_SHIFT;
-        file_resolve(walk, file_key(file), (__u64)file);
+        mapping->file_offset = VMA(walk, vm_pgoff) << PAGE_SHIFT;
+        file_resolve(walk, file_key(&walk->search.copy, file), (__u64)file);
         mapping->has_file = mapping->file.state != FILE_JIT;
     } else if (mapping->start == (__u64)BPF_CORE_READ(mm, context.vdso)) {
         /* A 32-bit process has another vDSO than the one that the daemon reads. */

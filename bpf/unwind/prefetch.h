@@ -31,7 +31,8 @@ static long note_mapped_file(__attribute__((unused)) struct task_struct *task,
 INLINE void prefetch_program(struct task_struct *task) {
     struct file *file = NULL;
     bpf_find_vma(task, BPF_CORE_READ(task, mm, start_code), note_mapped_file, &file, 0);
-    __u64 key = file_key(file);
+    struct kernel_copy copy = {0};
+    __u64 key = file_key(&copy, file);
     if (!bpf_map_lookup_elem(&files, &key) && scan_token_take(key))
         scan_request((struct task_handle){(__u64)task, task->pid});
 }

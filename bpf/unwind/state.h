@@ -27,11 +27,15 @@ struct known_mappings {
     struct mapping items[KNOWN_MAPPINGS];
 };
 
+struct kernel_copy {
+    __u64 words[32];
+};
+
 /* Working memory for walk_find_mapping(). */
 struct mapping_search {
     __u64 entry; /* a node of the process's tree of mappings, then what its leaf holds */
     __u64 last;  /* the last address that `entry` covers */
-    __u64 node[32];
+    struct kernel_copy copy; /* of that node, that mapping, or its inode */
     __u64 dentry, mount, root_dentry, root_mount; /* while file.path is built */
     struct file_event file;
 };
