@@ -64,12 +64,12 @@ int lb_sample(struct perf_context *context) {
 SEC("perf_event")
 int lb_fault(struct perf_context *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct cpu_state *cpu = this_cpu();
+    struct cpu_state *cpu = cpu_of_current(task);
     if (!cpu || !task_in_scope(task))
         return 0;
     if (!cpu->faults.until_stratum_end)
         estimator_begin(&cpu->faults, FAULT_THRESHOLDS);
-    __u64 now = bpf_ktime_get_ns();
+    __u64 now = ticks_ns();
     estimator_review(&cpu->faults, now, FAULT_QUOTA);
     __u64 weight = estimator_weigh(&cpu->faults, FAULT_THRESHOLDS, FAULT_PERIOD, now, FAULT_QUOTA);
     struct scratch *scratch = weight ? scratch_get(SCRATCH_FAULT) : NULL;

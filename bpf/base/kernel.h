@@ -265,9 +265,9 @@ struct bpf_iter__task {
  * A member that lies beyond the copy takes a call of its own. */
 #define COPY_START(copy, pointer) \
     bpf_probe_read_kernel(copy, min_u64(bpf_core_type_size(*(pointer)), sizeof(*(copy))), pointer)
-#define COPIED(copy, pointer, field) \
+#define COPIED(copy, pointer, field)                                                       \
     (bpf_core_field_offset((pointer)->field) + sizeof((pointer)->field) <= sizeof(*(copy)) \
-         ? ((typeof(pointer))(copy))->field \
+         ? ((typeof(pointer))(copy))->field                                                \
          : BPF_CORE_READ(pointer, field))
 
 /* Zero if the address cannot be read. */

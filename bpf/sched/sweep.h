@@ -54,7 +54,7 @@ INLINE void sweep_claim(struct task_struct *task, struct thread thread, __u64 st
     __u64 left = thread_left(task, thread);
     struct scheduled counts = task_scheduled(task, now.time);
     counts.queued_ns += scheduler_queued_so_far(task, now.time);
-    __u64 began = runnable ? now.time - timeline_runnable_ns(timeline, left, now, &counts) : left;
+    __u64 began = timeline_began(timeline, left, now, &counts, runnable);
     __u64 since = timeline_uncredited_since(stamp, began), length = time_since(since, now.time);
     row->wait_began = began + now.offset;
 
@@ -105,8 +105,9 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task, struct
     wait_describe_call(task, &scratch->walk.saved, &row->wait);
 
     __u64 *slot = seen_slot(state->swept_kernel);
-    if (state->swept_switches != (__u32)row->switches || !slot || *slot != state->swept_kernel ||
-        !state->swept_kernel) {
+    bool is_known = state->swept_kernel && state->swept_switches == (__u32)row->switches && slot &&
+                    *slot == state->swept_kernel;
+    if (!is_known && controls.sweep_mode != SWEEP_COUNT) {
         state->swept_kernel = sleeper_kernel_stack_take(task, &scratch->walk);
         state->swept_switches = row->switches;
     }
@@ -128,13 +129,14 @@ INLINE bool sweep_leaves_out(struct task_struct *task, const struct timeline *ti
 
 /* Fill scratch->row; false for a thread that is not to be reported. */
 INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
-    if (task->exit_state || !task_in_scope(task))
-        return false;
-    if (!thread_of(task).state)
-        thread_state_create(task);
     struct thread thread = thread_of(task);
+    if ((thread.state && sweep_leaves_out(task, &thread.state->timeline)) || task->exit_state ||
+        !task_in_scope(task))
+        return false;
+    if (!thread.state && thread_state_create(task))
+        thread = thread_of(task);
     struct thread_state *state = thread.state;
-    if (!state || sweep_leaves_out(task, &state->timeline))
+    if (!state)
         return false;
     struct sweep_row *row = &scratch->row;
     __builtin_memset(row, 0, sizeof(*row));

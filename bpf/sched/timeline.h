@@ -93,6 +93,12 @@ INLINE __u64 timeline_runnable_ns(const struct timeline *timeline, __u64 left, s
     return min_u64(length, counts->queued_ns - timeline->counts.queued_ns);
 }
 
+/* When the part of a wait began that is in progress. */
+INLINE __u64 timeline_began(const struct timeline *timeline, __u64 left, struct moment now,
+                            const struct scheduled *counts, bool runnable) {
+    return runnable ? now.time - timeline_runnable_ns(timeline, left, now, counts) : left;
+}
+
 /* Divide the wait that ends `now`, and return when the thread's run counts from. That is later only
  * if the CPUs' clocks differ, and then the next wait is as much shorter. */
 INLINE __u64 timeline_divide(struct timeline *timeline, __u64 stamp, __u64 left, struct moment now,

@@ -48,6 +48,7 @@ INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *s
     state->timeline.blocked_ns += lost_ns;
     count_lost(cpu, COUNT_BLOCKED, lost_ns);
     count_loss(LOSS_MISSED_RESUME);
+    count_loss(LOSS_STALE_STAMP); /* the last of them began at an unknown time */
 }
 
 /* Waking */

@@ -33,7 +33,8 @@ INLINE __u64 file_key(struct kernel_copy *copy, struct file *file) {
     struct inode *inode = BPF_CORE_READ(file, f_inode);
     COPY_START(copy, inode);
     struct super_block *file_system = COPIED(copy, inode, i_sb);
-    __u64 device = BPF_CORE_READ(file_system, s_dev), generation = COPIED(copy, inode, i_generation);
+    __u64 device = BPF_CORE_READ(file_system, s_dev),
+          generation = COPIED(copy, inode, i_generation);
     struct file_time mtime = inode_mtime(copy, inode);
 
     struct siphash hash =

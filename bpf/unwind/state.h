@@ -35,7 +35,7 @@ struct kernel_copy {
 struct mapping_search {
     __u64 entry; /* a node of the process's tree of mappings, then what its leaf holds */
     __u64 last;  /* the last address that `entry` covers */
-    struct kernel_copy copy; /* of that node, that mapping, or its inode */
+    struct kernel_copy copy;                      /* of that node, that mapping, or its inode */
     __u64 dentry, mount, root_dentry, root_mount; /* while file.path is built */
     struct file_event file;
 };

@@ -40,8 +40,8 @@ INLINE __u64 *rule_cache_slot(__u32 index) {
     return bpf_map_lookup_elem(&rule_caches, &index);
 }
 
-/* Between samples the pages leave the TLB, and a walk would wait for each in turn. Loads that do not
- * depend on each other wait together. */
+/* Between samples the pages leave the TLB, and a walk would wait for each in turn. Loads that do
+ * not depend on each other wait together. */
 INLINE void rule_cache_warm(__u32 start) {
 #pragma unroll
     for (__u32 i = 0; i < RULE_CACHE_SLOTS; i += (1 << PAGE_SHIFT) / sizeof(__u64)) {

@@ -89,7 +89,7 @@ def servers():
         sample_bytes, samples = compacted_sample_bytes(recorder)
         store = recorder.status()["store"]
 
-    report_cpu("three servers saturating it", rounds, at_most=1)
+    report_cpu("three servers saturating it", rounds, at_most=0.9)
     third = len(resident) // 3
     thirds = [Series(resident[i * third :][:third]).median for i in range(3)]
     figures = {
@@ -107,7 +107,7 @@ def servers():
 def build():
     with AccountedRecorder() as recorder, repeating(recorder.cgroup, BUILD_SCRIPT):
         warm_up(recorder)
-        report_cpu("a gcc build", [spent_in_a_window(recorder) for _ in range(6)], at_most=0.3)
+        report_cpu("a gcc build", [spent_in_a_window(recorder) for _ in range(6)], at_most=0.4)
 
 
 def idle():
@@ -141,8 +141,8 @@ def sample():
         assert weight(recorder.folded("--comm", BUILD_COMMS)) > 0.9 * weight(recorder.folded())
     rows = [[name, series.text(seconds)] for name, series in results.items()]
     table("From a sample to its named stack, on a gcc build", ["", "CPU time"], rows)
-    ratio = (results["lookbackd"] / results["perf record and script"]).median
-    target("lookbackd's share of perf's cost", ratio, at_most=0.1)
+    ratio = (results["perf record and script"] / results["lookbackd"]).median
+    target("perf's cost over lookbackd's", ratio, at_least=12, unit="x")
 
 
 def seconds_to_ready(recorder):

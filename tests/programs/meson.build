@@ -3,7 +3,7 @@ workloads = ['shares', 'stall', 'toucher']
 workloads += ['lives', 'shop', 'tiers', 'waiters']
 workloads += ['generator']
 workloads += ['pollers', 'rally', 'spinners', 'wanderer']
-workloads += ['cadence']
+workloads += ['cadence', 'edges']
 
 workloads += ['crowd', 'forker', 'mapper']
 workloads += ['paced', 'service']

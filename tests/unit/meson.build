@@ -36,6 +36,7 @@ unit_tests += {'why': [profiles]}
 unit_tests += {'record': [record]}
 unit_tests += {'shares': [record, busy_host]}
 unit_tests += {'table_space': [processes]}
+unit_tests += {'timeline': [daemon_base]}
 unit_tests += {'walk': [indexer_readers]}
 
 foreach name, dependencies : unit_tests

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -56,6 +57,16 @@ def test_brief_threads_whose_thresholds_rise(recorder):
     waited_us = truth["waited"] / 1000
     error = estimate_error_us(waited_us, threads * rounds)
     assert -error - stolen <= weight(everyone) - weight(main) - waited_us <= error
+
+
+def test_waits_below_a_raised_threshold_keep_their_wakers(recorder):
+    """Each lasts several ticks, so most of their wake-ups are passed over by the count of those."""
+    command = [PROGRAMS / "cadence", "8" if EMULATED else "32", "25000", "0", "700", "280"]
+    recorder.cgroup.run(command)
+    selected = ["--comm=cadence", "--reason=sleep", "--last=1h"]
+    stacks = recorder.folded("--wakers", *selected)
+    assert re.search(r"\b(40|80|160|320|640)(\.0)?ms", recorder.ask("folded", *selected).stderr)
+    assert weight(stacks, r";\[timer\]$") > 0.9 * weight(stacks), stacks
 
 
 def test_stall_among_short_waits_is_exact(recorder):
