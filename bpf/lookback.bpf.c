@@ -55,7 +55,7 @@ int lb_sample(struct perf_context *context) {
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */
     if (state->sampled.thread != scratch->key.stacks.thread)
-        state->limited = throttling_find_groups(&state->throttling, address_of(task));
+        thread_find_quota(state, task);
     state->sampled = scratch->key.stacks;
     return 0;
 }
@@ -105,9 +105,7 @@ int BPF_PROG(lb_fork, struct task_struct *task) {
     struct thread_state *state = thread_state_create(task);
     if (!state)
         return 0;
-    state->limited = throttling_find_groups(&state->throttling, address_of(task));
-    if (state->limited)
-        throttling_note_wake_up(&state->throttling, task);
+    thread_find_quota(state, task);
     /* As if it had just been preempted. */
     struct moment now = scheduler_now();
     struct scheduled counts = task_scheduled(task, now.time);

@@ -22,7 +22,8 @@
  *                        register, leaves and prologues have that address in a register.
  *   unwind/mappings.h    The size of a page is known when compiling.
  *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the
- *                        daemon. A weaker memory model needs barriers.
+ *                        daemon. A weaker memory model needs barriers. A task's thread_info, with
+ *                        its CPU, is inside its task_struct.
  *   lookback.bpf.c       Interrupts run on a stack of their own.
  *
  * The indexer's list is in daemon/indexer/arch/arch.h. */

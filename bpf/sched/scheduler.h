@@ -32,9 +32,8 @@ INLINE __u64 scheduler_queued_so_far(const struct task_struct *task, __u64 now) 
     return since ? time_since(since, now) : 0;
 }
 
-/* For a task that is being woken: whether its queued time will have some of its sleep in it. Since
- * Linux 6.12 a sleeper may stay on its queue for a while, and counts as queued if it is moved then.
- */
+/* Whether the queued time of a task that is being woken will include some of its sleep. Since
+ * Linux 6.12 a sleeper may stay on its queue for a while, and counts as queued if it is moved. */
 INLINE bool scheduler_miscounts_sleep(const struct task_struct *task) {
     return !scheduler_is_readable() || task->sched_info.last_queued;
 }

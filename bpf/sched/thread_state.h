@@ -101,6 +101,13 @@ INLINE struct thread_state *thread_state_create(struct task_struct *task) {
     return state;
 }
 
+/* For a thread that is not waiting. Its next wait is measured against the counters as they are. */
+INLINE void thread_find_quota(struct thread_state *state, struct task_struct *task) {
+    state->limited = throttling_find_groups(&state->throttling, address_of(task));
+    if (state->limited)
+        throttling_note_wake_up(&state->throttling, task);
+}
+
 /* After the thread's death. Task storage goes with the task. */
 INLINE void thread_state_release(__u64 number) {
     struct thread_slot *slot = thread_slot_at(number);

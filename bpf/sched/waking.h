@@ -1,0 +1,82 @@
+/* The hook at a wake-up: takes the waker's stacks if the wait is likely to be recorded. */
+#pragma once
+
+#include "bpf/base/scope.h"
+#include "bpf/sample/threads.h"
+#include "bpf/sched/stolen.h"
+#include "bpf/sched/wait_budget.h"
+
+/* A longer way from a wake-up to the run queue is an outlier, and is not expected again. */
+#define WAKE_LATENCY_MAX_NS 1000000ULL
+
+/* Whether the waker is a thread or an interrupt that arrived in that thread shows in the kernel
+ * stack, which the daemon reads. */
+INLINE void waker_take(void *context, struct thread_stacks *waker) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *scratch = scratch_get(SCRATCH_WAKING);
+    if (!scratch)
+        return;
+    *waker =
+        (struct thread_stacks){HASH_OUTSIDE, HASH_NONE, kernel_stack_take(context, &scratch->walk)};
+    if (task->pid && task_in_scope(task)) {
+        waker->thread = thread_take(scratch, task);
+        waker->user_stack = wait_user_stack_take(scratch, task, true);
+    }
+}
+
+/* The shortest sleep whose waker is wanted. The task stays blocked until it is on a run queue, and
+ * how long that takes is not known at the wake-up. If it takes much longer than it recently did,
+ * the wait may be recorded without its waker. */
+INLINE __u64 sleep_least_recorded(const struct thread_state *state) {
+    return time_since(2ULL * state->wake_latency_ns,
+                      estimator_least_recorded(&state->estimator, WAIT_THRESHOLDS));
+}
+
+/* Fix in advance from when a wake-up may end a recorded wait. That is a time less the thread's run
+ * time, which advances only while it waits. So it holds across all the waits that are passed over,
+ * up to the estimator's next review. */
+INLINE void waking_plan(struct thread_state *state, const struct cpu_state *cpu, struct moment now,
+                        __u64 run_ns) {
+    state->wanted_from = now.time - run_ns + sleep_least_recorded(state);
+    state->ticks_lead = cpu->ticks_lead + now.offset;
+}
+
+INLINE bool waking_may_matter(const struct task_struct *task, const struct thread_state *state) {
+    __u64 time = scheduler_time_at_most(state->ticks_lead);
+    return time_since(state->wanted_from, time - task->se.sum_exec_runtime) ||
+           estimator_is_due(&state->estimator, time) || scheduler_miscounts_sleep(task);
+}
+
+INLINE void waking(void *context, struct task_struct *task, struct thread thread) {
+    struct thread_state *state = thread.state;
+    state->sleep_state = task->__state; /* the freezer changes it during a sleep */
+    if (RARELY(state->limited))
+        throttling_note_wake_up(&state->throttling, task);
+    struct timeline *timeline = &state->timeline;
+    if (!RARELY(waking_may_matter(task, state)) || (__u32)task->nvcsw == timeline->counts.sleeps)
+        return; /* in the second case, it has not gone to sleep yet */
+
+    timeline->woken = bpf_ktime_get_ns();
+    __u64 now = timeline->woken - timeline->arrived.offset;
+    if (estimator_is_due(&state->estimator, now)) {
+        estimator_lower(&state->estimator, now, controls.thread_quota);
+        state->wanted_from = 0;
+    }
+    __u64 slept_ns = time_since(thread_left(task, thread), now);
+    if (RARELY(timeline->stamp & STAMP_CREDITED || slept_ns >= sleep_least_recorded(state)) &&
+        task_in_scope(task)) {
+        waker_take(context, &state->waker);
+        state->waker_at = timeline->woken;
+    }
+}
+
+/* `queued` is when the thread that slept came on a run queue. This also learns by how much waking()
+ * misjudges the clocks' offset. */
+INLINE void wake_latency_note(struct thread_state *state, __u64 queued) {
+    if (!RARELY(state->timeline.woken))
+        return;
+    __u64 woken = state->timeline.woken - state->timeline.arrived.offset;
+    __u32 latency = min_u64(time_since(woken, queued), WAKE_LATENCY_MAX_NS);
+    __u32 decayed = state->wake_latency_ns - state->wake_latency_ns / 4;
+    state->wake_latency_ns = latency > decayed ? latency : decayed;
+}
