@@ -90,9 +90,13 @@ SUBPROGRAM int vma_find_by_helper(struct walk *walk, __u64 address) {
     return (int)bpf_find_vma(bpf_get_current_task_btf(), address, note_vma, &context, 0);
 }
 
-/* A member of the mapping that vma_find() has just found. */
-#define VMA(walk, field) \
-    COPIED(&(walk)->search.copy, (struct vm_area_struct *)(walk)->search.entry, field)
+/* A member of the mapping that vma_find() has just found. The variable keeps the compiler from
+ * taking `walk` for a structure of the kernel's. */
+#define VMA(walk, field)                                             \
+    ({                                                               \
+        struct vm_area_struct *found = (void *)(walk)->search.entry; \
+        COPIED(&(walk)->search.copy, found, field);                  \
+    })
 
 /* Leave the address's mapping in search.entry, and its bounds in `ret`. */
 INLINE bool vma_find(struct walk *walk, __u64 address, struct mapping *ret) {
