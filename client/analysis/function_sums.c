@@ -1,7 +1,5 @@
 #include "client/analysis/function_sums.h"
 
-#include "client/analysis/source_weights.h"
-
 #define PREFETCH_DISTANCE 8
 
 static void sums_begin(void *context, struct profile *into) {
@@ -32,7 +30,7 @@ static void sums_visit(void *context, const struct source_stacks *source) {
     struct function_sums *sums = context;
     AUTO(functions) *functions = functions_new(source->from);
     AUTO_VECTOR function_weights rows = {0};
-    functions_weigh_source(functions, &source->weights, &rows);
+    functions_weigh_stacks(functions, &source->weights, &rows);
 
     /* Each step is a loop of its own, so that the cache misses of many rows overlap. */
     AUTO_FREE uint64_t *keys = xreallocarray(NULL, rows.count, sizeof(*keys));

@@ -1,7 +1,6 @@
 #include "client/analysis/functions.h"
 
 #define WAIT_NAME_SIZE 24
-#define PREFETCH_DISTANCE 8
 
 static uint32_t add_marker(struct functions *functions, const char *name) {
     VECTOR_PUSH(&functions->list, (struct function){name, "", FRAME_MARKER, .is_system = true});
@@ -111,116 +110,6 @@ uint32_t functions_self(const struct functions *functions, const struct sample *
     return functions->of_frame[functions->profile->stacks.items[at].frame]
                ?: functions->of_reason[sample->reason]
                ?: functions->of_empty_stack;
-}
-
-/* The samples' indexes, with those below any one stack together. The caller frees them. */
-static uint32_t *order_by_stack(const struct profile *profile) {
-    const struct stack *stacks = profile->stacks.items;
-    /* By stack: how many samples are in it or below it, and then where the next of them goes. */
-    AUTO_FREE uint32_t *slots = xcalloc_dense(profile->stacks.count, sizeof(uint32_t));
-    VECTOR_FOREACH(sample, &profile->samples)
-        slots[sample->stack]++;
-    for (size_t i = profile->stacks.count; --i;)
-        slots[stacks[i].parent] += slots[i];
-    slots[0] = 0;
-    for (size_t i = 1; i < profile->stacks.count; i++) {
-        uint32_t count = slots[i];
-        slots[i] = slots[stacks[i].parent];
-        slots[stacks[i].parent] += count;
-    }
-    uint32_t *order = xcalloc(profile->samples.count, sizeof(uint32_t));
-    for (size_t i = 0; i < profile->samples.count; i++)
-        order[slots[profile->samples.items[i].stack]++] = i;
-    return order;
-}
-
-/* The same for each process name in turn. */
-static uint32_t *order_by_process(const struct profile *profile) {
-    AUTO_FREE uint32_t *by_stack = order_by_stack(profile);
-    AUTO_FREE uint32_t *comms = xcalloc(profile->samples.count, sizeof(uint32_t));
-    AUTO_FREE uint32_t *starts = xcalloc(profile->strings.count + 1, sizeof(uint32_t));
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        comms[i] = profile->threads.items[profile->samples.items[i].thread].comm;
-        starts[comms[i] + 1]++;
-    }
-    for (size_t i = 1; i < profile->strings.count; i++)
-        starts[i] += starts[i - 1];
-    uint32_t *order = xcalloc(profile->samples.count, sizeof(uint32_t));
-    for (size_t i = 0; i < profile->samples.count; i++)
-        order[starts[comms[by_stack[i]]]++] = by_stack[i];
-    return order;
-}
-
-/* Moves from one sample's stack to the next, over only the frames in which they differ. A
- * function's total is the weight that passes while it is in the stack, however many times. */
-struct weigher {
-    const struct functions *functions;
-    function_weights *rows;
-    struct latest {
-        uint32_t row;   /* counted from 1 */
-        uint32_t calls; /* in `stack` */
-    } * latest;
-    uint32_t process, first_row; /* of that process */
-    uint32_t stack;
-    uint64_t passed;
-};
-
-static inline struct function_weight *row_of(struct weigher *weigher, uint32_t function) {
-    struct latest *latest = &weigher->latest[function];
-    if (latest->row <= weigher->first_row) {
-        VECTOR_PUSH(weigher->rows,
-                    (struct function_weight){.process = weigher->process, .function = function});
-        latest->row = weigher->rows->count;
-    }
-    return &weigher->rows->items[latest->row - 1];
-}
-
-static void move_to(struct weigher *weigher, uint32_t stack) {
-    const struct stack *stacks = weigher->functions->profile->stacks.items;
-    const uint32_t *of_frame = weigher->functions->of_frame;
-    /* A parent's index is below its children's, so the two meet at the callers that they share. */
-    for (uint32_t left = weigher->stack, entered = stack; left != entered;) {
-        for (; left > entered; left = stacks[left].parent) {
-            uint32_t function = of_frame[stacks[left].frame];
-            if (!--weigher->latest[function].calls)
-                row_of(weigher, function)->total += weigher->passed;
-        }
-        for (; entered > left; entered = stacks[entered].parent) {
-            uint32_t function = of_frame[stacks[entered].frame];
-            if (!weigher->latest[function].calls++)
-                row_of(weigher, function)->total -= weigher->passed;
-        }
-    }
-    weigher->stack = stack;
-}
-
-void functions_weigh(const struct functions *functions, function_weights *ret) {
-    const struct profile *profile = functions->profile;
-    AUTO_FREE uint32_t *order = order_by_process(profile);
-    AUTO_FREE struct latest *latest = xcalloc_dense(functions->list.count, sizeof(*latest));
-    struct weigher weigher = {functions, ret, latest, .process = UINT32_MAX};
-
-    for (size_t i = 0; i < profile->samples.count; i++) {
-        if (i + PREFETCH_DISTANCE < profile->samples.count)
-            __builtin_prefetch(&profile->samples.items[order[i + PREFETCH_DISTANCE]]);
-        const struct sample *sample = &profile->samples.items[order[i]];
-        uint32_t process = profile->threads.items[sample->thread].comm;
-        if (process != weigher.process) {
-            move_to(&weigher, 0);
-            weigher.process = process;
-            weigher.first_row = ret->count;
-        }
-        move_to(&weigher, sample->stack);
-        weigher.passed += sample->total;
-
-        uint32_t self = functions_self(functions, sample);
-        row_of(&weigher, self)->self += sample->total;
-        if (sample->reason)
-            row_of(&weigher, functions->of_reason[sample->reason])->total += sample->total;
-        else if (self == functions->of_empty_stack)
-            row_of(&weigher, self)->total += sample->total;
-    }
-    move_to(&weigher, 0);
 }
 
 struct ranking {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "client/analysis/weights.h"
+#include "profile/selection.h"
 
 struct function {
     const char *name;
@@ -49,8 +50,12 @@ struct function_weight {
 };
 typedef VECTOR(struct function_weight) function_weights;
 
-/* Append one row for each function in each process name, in no order. */
+/* Append one row for each function in each process name, in the order of a walk of the stacks. */
 void functions_weigh(const struct functions *functions, function_weights *ret);
+/* The same for these weights in place of the profile's samples. A process's rows are together, in
+ * no order. */
+void functions_weigh_stacks(const struct functions *functions, const stack_weights *weights,
+                            function_weights *ret);
 
 /* Sort from the heaviest, by self or by total, and keep the first `limit`; 0 keeps all. */
 void function_weights_rank(const struct functions *functions, function_weights *weights,

@@ -1,5 +1,5 @@
 # Apart, for the fuzzer of the store: these read a file's stacks without a merge in between.
-function_sums_sources = files('function_sums.c', 'functions.c', 'source_weights.c')
+function_sums_sources = files('function_sums.c', 'functions.c', 'function_weights.c')
 
 client_sources += function_sums_sources
 client_sources += files(

@@ -1,4 +1,5 @@
-#include "client/analysis/source_weights.h"
+/* The self and total of each function. */
+#include "client/analysis/functions.h"
 
 /* A function's weights in the process that is being weighed. */
 struct sum {
@@ -26,10 +27,14 @@ struct placed {
     uint32_t function, end;
 };
 
+static uint32_t self_of(const struct functions *functions, const struct stack_weight *weight) {
+    struct sample sample = {.stack = weight->stack, .kind = weight->kind, .reason = weight->reason};
+    return functions_self(functions, &sample);
+}
+
 static void add_self(const struct weigher *weigher, const struct stack_weight *weight) {
     const struct functions *functions = weigher->functions;
-    struct sample sample = {.stack = weight->stack, .kind = weight->kind, .reason = weight->reason};
-    uint32_t self = functions_self(functions, &sample);
+    uint32_t self = self_of(functions, weight);
     weigher->sums[self].self += weight->total;
     /* These two are in no stack. */
     if (weight->reason || self == functions->of_empty_stack) {
@@ -113,44 +118,43 @@ static void weigh_only_process(const struct weigher *weigher, const stack_weight
         take_sum(weigher, weights->items->process, function);
 }
 
-/* One of several is weighed in a copy of its part of the tree, so that the time does not grow with
- * their number. `renumbered` is all zeroes, before and after. */
+/* A process is weighed in a copy of its part of the tree, so that the time does not grow with their
+ * number. Its rows are in the order of the weights. `renumbered` is all zeroes, before and after.
+ */
 static void weigh_process(const struct weigher *weigher, const struct stack_weight *weights,
                           size_t count, uint32_t *renumbered) {
     const struct functions *functions = weigher->functions;
     const struct stack *stacks = functions->profile->stacks.items;
     AUTO_VECTOR VECTOR(struct stack) copy = {0};
-    AUTO_VECTOR VECTOR(uint32_t) originals = {0};
+    AUTO_VECTOR VECTOR(uint32_t) path = {0};
     VECTOR_PUSH(&copy, (struct stack){0});
     for (size_t i = 0; i < count; i++) {
-        size_t known = originals.count;
         for (uint32_t at = weights[i].stack; at && !renumbered[at]; at = stacks[at].parent)
-            VECTOR_PUSH(&originals, at);
-        for (size_t next = originals.count; next-- > known;) {
-            struct stack stack = stacks[originals.items[next]];
-            renumbered[originals.items[next]] = copy.count;
-            VECTOR_PUSH(&copy, (struct stack){renumbered[stack.parent], stack.frame});
+            VECTOR_PUSH(&path, at);
+        while (path.count) {
+            uint32_t at = path.items[--path.count];
+            renumbered[at] = copy.count;
+            VECTOR_PUSH(&copy, (struct stack){renumbered[stacks[at].parent], stacks[at].frame});
         }
     }
     weigh_tree(weigher, &(struct process_tree){weights, count, copy.items, copy.count, renumbered});
-    take_sum(weigher, weights->process, functions->of_empty_stack);
-    for (size_t reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
-        take_sum(weigher, weights->process, functions->of_reason[reason]);
-    VECTOR_FOREACH(original, &originals) {
-        take_sum(weigher, weights->process, functions->of_frame[stacks[*original].frame]);
-        renumbered[*original] = 0;
+    for (const struct stack_weight *weight = weights; weight < weights + count; weight++) {
+        for (uint32_t at = weight->stack; renumbered[at]; at = stacks[at].parent) {
+            take_sum(weigher, weight->process, functions->of_frame[stacks[at].frame]);
+            renumbered[at] = 0;
+        }
+        take_sum(weigher, weight->process,
+                 functions->of_reason[weight->reason] ?: self_of(functions, weight));
     }
 }
 
-/* A counting sort. The caller frees the result, which is NULL if all are of one process. */
+/* A stable counting sort. The caller frees the result. */
 static struct stack_weight *sort_by_process(const stack_weights *weights) {
     uint32_t least = UINT32_MAX, most = 0;
     VECTOR_FOREACH(weight, weights) {
         least = MIN(least, weight->process);
         most = MAX(most, weight->process);
     }
-    if (least == most)
-        return NULL;
     AUTO_FREE uint32_t *starts = xcalloc(most - least + 2, sizeof(uint32_t));
     VECTOR_FOREACH(weight, weights)
         starts[weight->process - least + 1]++;
@@ -162,22 +166,56 @@ static struct stack_weight *sort_by_process(const stack_weights *weights) {
     return sorted;
 }
 
-void functions_weigh_source(const struct functions *functions, const stack_weights *weights,
-                            function_weights *ret) {
-    const struct profile *profile = functions->profile;
+static bool are_of_one_process(const stack_weights *weights) {
+    VECTOR_FOREACH(weight, weights)
+        if (weight->process != weights->items->process)
+            return false;
+    return true;
+}
+
+static void weigh(const struct functions *functions, const stack_weights *weights, bool in_order,
+                  function_weights *ret) {
     if (!weights->items || !weights->count)
         return;
     AUTO_FREE struct sum *sums = xcalloc_dense(functions->list.count, sizeof(*sums));
     struct weigher weigher = {functions, sums, ret};
-    AUTO_FREE struct stack_weight *sorted = sort_by_process(weights);
-    if (!sorted) {
+    if (!in_order && are_of_one_process(weights)) {
         weigh_only_process(&weigher, weights);
         return;
     }
-    AUTO_FREE uint32_t *renumbered = xcalloc_dense(profile->stacks.count, sizeof(*renumbered));
+    AUTO_FREE struct stack_weight *sorted = sort_by_process(weights);
+    AUTO_FREE uint32_t *renumbered =
+        xcalloc_dense(functions->profile->stacks.count, sizeof(*renumbered));
     for (size_t first = 0, end = 0; first < weights->count; first = end) {
         while (end < weights->count && sorted[end].process == sorted[first].process)
             end++;
         weigh_process(&weigher, sorted + first, end - first, renumbered);
     }
+}
+
+void functions_weigh_stacks(const struct functions *functions, const stack_weights *weights,
+                            function_weights *ret) {
+    weigh(functions, weights, false, ret);
+}
+
+void functions_weigh(const struct functions *functions, function_weights *ret) {
+    const struct profile *profile = functions->profile;
+    const struct stack *stacks = profile->stacks.items;
+    /* By stack: how many samples are in it or below it, and then where the next of them goes. */
+    AUTO_FREE uint32_t *slots = xcalloc_dense(profile->stacks.count, sizeof(uint32_t));
+    VECTOR_FOREACH(sample, &profile->samples)
+        slots[sample->stack]++;
+    for (size_t i = profile->stacks.count; --i;)
+        slots[stacks[i].parent] += slots[i];
+    slots[0] = 0;
+    for (size_t i = 1; i < profile->stacks.count; i++) {
+        uint32_t count = slots[i];
+        slots[i] = slots[stacks[i].parent];
+        slots[stacks[i].parent] += count;
+    }
+    AUTO_VECTOR stack_weights weights = {0};
+    VECTOR_RESIZE(&weights, profile->samples.count);
+    VECTOR_FOREACH(sample, &profile->samples)
+        weights.items[slots[sample->stack]++] = stack_weight_of(profile, sample);
+    weigh(functions, &weights, true, ret);
 }
