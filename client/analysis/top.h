@@ -49,7 +49,7 @@ uint64_t top_row_measure(const struct top_row *row, enum top_order order);
 void top_sort(struct top *top, enum top_order order);
 
 /* Read an open answer, and sort its rows. Unless `limit` is 0, only so many are sure to have their
- * `hottest` and `estimate`, and the answer may lack the stacks of the others. */
+ * `hottest` and `estimate`, and the answer's stacks may lack all that those do not need. */
 struct top *top_read(struct answer *answer, enum label label, enum top_order order, size_t limit);
 
 /* The process's or the thread's name, or the label's value, which may be empty. */

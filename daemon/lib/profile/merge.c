@@ -37,6 +37,7 @@ void merge_clear(struct merge *merge) {
     VECTOR_FREE(&merge->defect_stacks);
     VECTOR_FREE(&merge->pending.weights);
     VECTOR_FREE(&merge->copied);
+    table_clear(&merge->leaves);
     table_clear(&merge->copied_frames);
     table_clear(&merge->copied_label_sets);
 }
@@ -170,6 +171,19 @@ static inline uint32_t map_defects(struct merge *merge, uint32_t stack) {
         *mapped = profile_add_defects(merge->into, defects,
                                       map_module(merge, defects_nameless_module(defects)));
     return *mapped;
+}
+
+/* The leaf above the defects. Each key has a stack of its own, so that samples are summed just as
+ * they would be with their callers. */
+static inline uint32_t map_leaf(struct merge *merge, uint32_t stack) {
+    if (!stack)
+        return 0;
+    struct table_entry *known = table_insert(&merge->leaves, merge->keys[stack]);
+    if (!known->number)
+        known->number =
+            profile_append_stack(merge->into, map_defects(merge, stack),
+                                 map_frame(merge, merge->from->stacks.items[stack].frame));
+    return known->number;
 }
 
 void merge_flush(struct merge *merge) {
@@ -313,7 +327,12 @@ static inline __attribute__((always_inline)) bool map_sample(struct merge *merge
         return false;
     if (selection->hooks && selection->hooks->visit)
         add_pending(merge, sample);
-    sample->stack = *kept ? map_stack(merge, sample->stack) : map_defects(merge, sample->stack);
+    if (!*kept)
+        sample->stack = map_defects(merge, sample->stack);
+    else if (selection->hooks && sample->kind != KIND_OFFCPU)
+        sample->stack = map_leaf(merge, sample->stack);
+    else
+        sample->stack = map_stack(merge, sample->stack);
     if (selection->detail & DETAIL_WAKERS) {
         sample->waker = map_waker(merge, sample->waker);
         sample->waker_stack = map_stack(merge, sample->waker_stack);
@@ -333,8 +352,11 @@ void merge_samples(struct merge *merge, struct sample *samples, size_t count,
     for (size_t i = 0; i < count; i++) {
         if (merge->keys && i + PREFETCH_DISTANCE < count) {
             const struct sample *ahead = &samples[i + PREFETCH_DISTANCE];
-            __builtin_prefetch(
-                copied_slot(merge, merge->kept.items[ahead->thread] ? ahead->stack : 0));
+            uint32_t stack = merge->kept.items[ahead->thread] ? ahead->stack : 0;
+            if (merge->leaves.count)
+                table_prefetch(&merge->leaves, merge->keys[stack]);
+            else
+                __builtin_prefetch(copied_slot(merge, stack));
         }
         samples[i].span = spans[samples[i].span];
         if (samples[i].span != SPAN_LEFT_OUT && map_sample(merge, &samples[i]) && kept++ != i)

@@ -39,6 +39,7 @@ struct merge {
     /* For the selection's hooks. */
     VECTOR(bool) kept;            /* by the source's thread */
     index_map defect_stacks;      /* by the source's defects: a stack of `into` */
+    struct table leaves;          /* by a stack's key: a stack of `into` without the callers */
     struct source_stacks pending; /* not yet visited */
 
     /* The source's keys, or NULL. By key, what earlier sources have added to `into`: all frames

@@ -269,6 +269,13 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame) {
     return *first;
 }
 
+uint32_t profile_append_stack(struct profile *profile, uint32_t parent, uint32_t frame) {
+    VECTOR_PUSH(&profile->stacks, (struct stack){.parent = parent, .frame = frame});
+    VECTOR_PUSH(&profile->lookup->first_child, 0);
+    VECTOR_PUSH(&profile->lookup->first_sample, 0);
+    return profile->stacks.count - 1;
+}
+
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame) {
     struct profile_lookup *lookup = profile->lookup;
     const struct stack *stacks = profile->stacks.items;
@@ -286,10 +293,7 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t fr
             return slot->entry - 1;
         index_fill(&lookup->stacks, slot, added);
     }
-    VECTOR_PUSH(&profile->stacks, (struct stack){.parent = parent, .frame = frame});
-    VECTOR_PUSH(&lookup->first_child, 0);
-    VECTOR_PUSH(&lookup->first_sample, 0);
-    return added;
+    return profile_append_stack(profile, parent, frame);
 }
 
 uint32_t profile_add_thread(struct profile *profile, const struct thread *thread) {

@@ -220,6 +220,9 @@ uint32_t profile_add_thread(struct profile *profile, const struct thread *thread
 uint32_t profile_add_labels(struct profile *profile, const struct label_set *labels);
 uint32_t profile_add_span(struct profile *profile, const struct span *span);
 
+/* A new stack, even if there is an equal one. profile_add_stack() never finds it. */
+uint32_t profile_append_stack(struct profile *profile, uint32_t parent, uint32_t frame);
+
 /* A safe copy that lasts as long as the profile. It has no index, which spares looking for one. */
 const char *profile_keep_string(struct profile *profile, const char *text);
 

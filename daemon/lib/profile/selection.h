@@ -33,7 +33,8 @@ struct source_stacks {
  * With these, a merged stack has only its defects (see defects.h). Each may be NULL. */
 struct stack_hooks {
     void *context;
-    /* Whether a thread's stacks stay whole all the same. Several threads may call it at once. */
+    /* Whether a thread's stacks also stay apart and keep their leaves; those of waits stay whole.
+     * Several threads may call it at once. */
     bool (*keeps)(const void *context, const struct profile *from, uint32_t thread);
     /* Called before any stacks, and again if the merge starts over with another profile. */
     void (*begin)(void *context, struct profile *into);
