@@ -57,6 +57,18 @@ static void *work(void *context) {
     return NULL;
 }
 
+/* The kernel may queue a new thread behind its creator, and take many ticks to move it to an idle
+ * CPU. So it is moved off this one, and then allowed all `cpus` again. */
+static bool start_helper(struct pipeline *pipeline, const cpu_set_t *cpus, pthread_t *ret) {
+    if (pthread_create(ret, NULL, work, pipeline) != 0)
+        return false;
+    cpu_set_t others = *cpus;
+    CPU_CLR(sched_getcpu(), &others);
+    if (pthread_setaffinity_np(*ret, sizeof(others), &others) == 0)
+        pthread_setaffinity_np(*ret, sizeof(*cpus), cpus);
+    return true;
+}
+
 void pipeline_run(size_t jobs, pipeline_stage prepare, pipeline_stage finish, void *context) {
     struct pipeline pipeline = {.jobs = jobs,
                                 .prepare = prepare,
@@ -64,13 +76,13 @@ void pipeline_run(size_t jobs, pipeline_stage prepare, pipeline_stage finish, vo
                                 .context = context,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER};
-    cpu_set_t cpus;
+    cpu_set_t cpus = {0};
     size_t spare = sched_getaffinity(0, sizeof(cpus), &cpus) ? HELPERS_MAX : CPU_COUNT(&cpus) - 1;
     size_t wanted = MIN(MIN(spare, HELPERS_MAX), jobs / JOBS_A_HELPER_MIN), started = 0;
     for (; pipeline.free_count < 2 * (wanted + 1); pipeline.free_count++)
         pipeline.free_slots[pipeline.free_count] = pipeline.free_count;
     pthread_t helpers[HELPERS_MAX];
-    while (started < wanted && pthread_create(&helpers[started], NULL, work, &pipeline) == 0)
+    while (started < wanted && start_helper(&pipeline, &cpus, &helpers[started]))
         started++;
     work(&pipeline);
     while (started)
