@@ -2,6 +2,7 @@
 #include <locale.h>
 #include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -104,18 +105,33 @@ static int run(int argc, char **argv) {
                        argv[position], argv[position][0] == '-' ? "; the command comes first" : "");
 }
 
+#define HUGE_PAGE_BYTES (2 * MIB)
+#define HUGE_HEAP_BYTES (64 * MIB)
+
 /* A read frees and allocates much the same arrays for each shard, on any of its threads. Memory
  * that went back to the kernel in between would cost a page fault for each page. */
 static void keep_freed_memory(void) {
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, HUGE_HEAP_BYTES + 8 * MIB);
+}
+
+/* Grow the heap once, untouched, and ask for huge pages in it. Its start keeps small pages, and is
+ * all that a small command uses. */
+static void use_huge_pages(void) {
+    mallopt(M_MMAP_MAX, 0);
+    AUTO_FREE char *heap = malloc(HUGE_HEAP_BYTES);
+    mallopt(M_MMAP_MAX, INT_MAX);
+    size_t small = 2 * HUGE_PAGE_BYTES - (uintptr_t)heap % HUGE_PAGE_BYTES;
+    if (heap)
+        madvise(heap + small, HUGE_HEAP_BYTES - small, MADV_HUGEPAGE);
 }
 
 int main(int argc, char **argv) {
     /* Names are UTF-8 whatever the user's locale, and are matched and measured as such. */
     setlocale(LC_CTYPE, "C.UTF-8");
     keep_freed_memory();
+    use_huge_pages();
 
     int result = run(argc, argv);
     if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))

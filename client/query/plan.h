@@ -13,7 +13,6 @@ struct stored_file {
 
 struct reader {
     VECTOR(struct stored_file) files;
-    size_t descriptors;
     struct decoder decoder;
 };
 

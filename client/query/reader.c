@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* Files past this many are mapped and closed. */
-#define DESCRIPTORS_MAX 32
+/* A file with a higher descriptor is mapped and closed. */
+#define DESCRIPTORS_MAX 256
 #define LISTINGS_MAX 100
 #define LATENESS_MAX_NS (100 * NS_PER_MS)
 
@@ -43,7 +43,8 @@ void reader_add_file(void *context, const char *name, int fd) {
     struct reader *reader = context;
     struct stored_file stored = {.name = xstrdup(name)};
     stored.error = fd < 0 ? fd : file_open(fd, &reader->decoder, &stored.file);
-    if (!stored.error && reader->descriptors++ >= DESCRIPTORS_MAX)
+    /* Reading is cheaper than a mapping's page faults, but descriptors may run out. */
+    if (!stored.error && fd >= MIN(DESCRIPTORS_MAX, sysconf(_SC_OPEN_MAX) / 4))
         stored.error = file_map(stored.file);
     VECTOR_PUSH(&reader->files, stored);
 }

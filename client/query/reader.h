@@ -28,7 +28,7 @@ void coverage_clear(struct coverage *coverage);
 #define AUTO_COVERAGE CLEANUP(coverage_clear) struct coverage
 
 /* Holds its files, so that every read sees the same data while the daemon compacts and expires.
- * It uses few descriptors, however many files there are. */
+ * It leaves most descriptors free, however many files there are. */
 struct reader;
 
 struct reader *reader_new(void);

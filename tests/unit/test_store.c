@@ -1,4 +1,6 @@
 /* What goes into a store comes out of it, whatever its settings, the clock and the disk do. */
+#include <sys/resource.h>
+
 #include "base/io.h"
 #include "format/disk.h"
 #include "format/format.h"
@@ -155,6 +157,26 @@ TEST(test_a_number_in_a_column_ends_within_it_and_within_ten_bytes) {
     assert_false(decodes_unit("\x81\x01\x01", &value));
 }
 
+TEST(test_long_columns_keep_numbers_of_every_length) {
+    enum {
+        ROWS = 1500
+    };
+    static struct frame written[ROWS], read[ROWS];
+    for (uint64_t bits = 1, random = 0; bits <= 64; bits++) {
+        /* Mixed lengths, and in the lines one long number among short ones. */
+        for (size_t i = 0; i < ROWS; i++) {
+            uint64_t highest = UINT64_C(1) << random_below(&random, bits);
+            written[i].address = highest | (i * UINT64_C(0x9e3779b97f4a7c15) & (highest - 1));
+            written[i].line = i == 20 * bits ? UINT32_MAX : i;
+        }
+        CLEANUP(draft_clear) struct block_draft draft = {0};
+        draft_add_sheet(&draft, &address_schema, written, ROWS);
+        struct block block = {.bytes = draft.bytes};
+        assert_true(block_parse(&block) && block_decode(&block, &address_schema, read));
+        assert_memory_equal(read, written, sizeof(written));
+    }
+}
+
 /* Three windows, not yet compacted. Returns the path of the second's on-CPU file. */
 static char *write_three_windows(const char *directory) {
     struct store_options options = quick_options();
@@ -165,6 +187,19 @@ static char *write_three_windows(const char *directory) {
     CLEANUP(globfree) glob_t found = {0};
     assert_int_equal(glob(pattern, 0, NULL, &found), 0);
     return xstrdup(found.gl_pathv[0]);
+}
+
+TEST(test_a_reader_holds_more_files_than_it_may_have_descriptors) {
+    free(write_three_windows(*state));
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    int lowest_free = dup(STDERR_FILENO);
+    close(lowest_free);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free + 5, usual.rlim_max}),
+                     0);
+    struct reader *reader = reader_of_directory(*state);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_holds(reader, 0, 3);
 }
 
 /* Returns whether the file was skipped. Either way the answer is right about what it has. */
@@ -345,6 +380,9 @@ int main(void) {
             test_the_size_limit_holds_at_every_moment_and_leaves_the_cache_its_share, disk_setup,
             disk_teardown),
         cmocka_unit_test(test_a_number_in_a_column_ends_within_it_and_within_ten_bytes),
+        cmocka_unit_test(test_long_columns_keep_numbers_of_every_length),
+        cmocka_unit_test_setup_teardown(test_a_reader_holds_more_files_than_it_may_have_descriptors,
+                                        folder_setup, folder_teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

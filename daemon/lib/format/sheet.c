@@ -6,6 +6,7 @@
 #define COLUMNS_MAX 64
 /* Rows are decoded so many at a time, which stay in the cache from one column to the next. */
 #define RUN_ROWS 256
+#define CHUNK_BYTES 64
 
 /* The loops over a column are compiled once for each size and coding. */
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -170,30 +171,51 @@ SPECIALIZED uint64_t decode_value(uint64_t coded, uint64_t previous, size_t row,
                                     : coded;
 }
 
-/* As cursor_uleb() for each, without a branch on their lengths, which no processor predicts. */
-static void read_varints(struct cursor *in, uint64_t *values, size_t count) {
+/* A bit for each of a chunk's bytes, which is set if a number ends there. */
+static uint64_t varint_ends(const uint8_t *chunk) {
+    uint64_t ends = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < CHUNK_BYTES; i += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, chunk + i, sizeof(word));
+        /* The product gathers the top bit of each byte in its own top byte. */
+        ends |= (word & UINT64_C(0x8080808080808080)) * UINT64_C(0x0002040810204081) >> 56 << i;
+    }
+    return ~ends;
+}
+
+/* Read numbers of up to four bytes without a branch on their lengths, which no processor predicts.
+ * Returns false, and reads nothing, if one is longer or they are near the column's end. */
+static bool read_short_varints(struct cursor *in, uint32_t values[RUN_ROWS], size_t count) {
     const uint8_t *at = in->at;
-    uint64_t value = 0, shift = 0, shifts = 0;
-    size_t done = 0;
-    for (; done < count && at < in->end; at++) {
-        uint64_t goes_on = -(uint64_t)(*at >> 7);
-        shifts |= shift;
-        values[done] = value |= (uint64_t)(*at & 0x7f) << shift % 64;
-        done += goes_on + 1;
-        value &= goes_on;
-        shift = (shift + 7) & goes_on;
+    for (size_t done = 0; done < count;) {
+        const uint8_t *chunk = at;
+        uint64_t ends = in->end - at >= CHUNK_BYTES + 3 ? varint_ends(chunk) : 0;
+        if (!ends)
+            return false;
+        for (; ends && done < count; ends &= ends - 1) {
+            memcpy(&values[done++], at, sizeof(*values));
+            at = chunk + 1 + (unsigned)__builtin_ctzll(ends);
+        }
     }
-    in->at = at;
-    if (done < count || shifts >= 64) {
-        memset(values, 0, count * sizeof(*values));
-        cursor_fail(in);
+    /* With a fixed count, the compiler does several at a time. */
+    memset(values + count, 0, (RUN_ROWS - count) * sizeof(*values));
+    uint32_t too_long = 0;
+    for (size_t i = 0; i < RUN_ROWS; i++) {
+        uint32_t ends = ~values[i] & 0x80808080, word = values[i] & (ends ^ (ends - 1));
+        too_long |= !ends;
+        word = (word & 0x007f007f) | (word & 0x7f007f00) >> 1;
+        values[i] = (word & 0x3fff) | word >> 16 << 14;
     }
+    in->at = too_long ? in->at : at;
+    return !too_long;
 }
 
 SPECIALIZED void decode_values(struct column_reader *reader, struct run run, size_t size,
                                enum coding coding) {
     uint64_t value = reader->value;
     uint8_t *field = reader->field + run.first * run.stride;
+    uint32_t coded[RUN_ROWS];
     if (reader->narrow) {
         const uint8_t *at = reader->in.at;
         uint8_t bits = 0;
@@ -204,11 +226,14 @@ SPECIALIZED void decode_values(struct column_reader *reader, struct run run, siz
         }
         reader->in.at = at;
         reader->in.overrun |= bits >= 0x80;
-    } else {
-        uint64_t coded[RUN_ROWS];
-        read_varints(&reader->in, coded, run.end - run.first);
+    } else if (read_short_varints(&reader->in, coded, run.end - run.first)) {
         for (size_t row = run.first; row < run.end; row++, field += run.stride) {
             value = decode_value(coded[row - run.first], value, row, coding);
+            memcpy(field, &value, size);
+        }
+    } else {
+        for (size_t row = run.first; row < run.end; row++, field += run.stride) {
+            value = decode_value(cursor_uleb(&reader->in), value, row, coding);
             memcpy(field, &value, size);
         }
     }
