@@ -6,6 +6,7 @@
     finish()
 """
 
+import math
 import os
 import platform
 import re
@@ -43,7 +44,7 @@ class Series:
     def error(self) -> float:
         """Half of the range that holds the true median 95 times in 100, from the values' ranks."""
         ranked, count = sorted(self.values), len(self.values)
-        outside = max(0, round((count - 1.96 * count**0.5) / 2) - 1)
+        outside = max(0, round((count - 1.96 * math.sqrt(count)) / 2) - 1)
         return (ranked[-1 - outside] - ranked[outside]) / 2
 
     def __sub__(self, other: "Series") -> "Series":

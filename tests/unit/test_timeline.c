@@ -7,7 +7,7 @@
 
 #define WAITS 200000
 #define OFFSET (7 * NS_PER_S)
-#define STEP_NS 16 /* a stamp has no finer time */
+#define STEP_NS 16ULL /* a stamp has no finer time */
 
 struct host {
     uint64_t stolen_max_ns; /* of each run */
