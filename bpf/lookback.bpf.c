@@ -57,6 +57,7 @@ int lb_sample(struct perf_context *context) {
     if (state->sampled.thread != scratch->key.stacks.thread)
         thread_find_quota(state, task);
     state->sampled = scratch->key.stacks;
+    stolen_add_back(task, &state->timeline);
     return 0;
 }
 

@@ -20,6 +20,7 @@
 #define INLINE static inline __attribute__((always_inline))
 /* Keeps rare code out of the way of a path that every context switch takes. */
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
 
 /* What a callback of bpf_loop() returns. The verifier must see that it is 0 or 1, which it cannot
  * where the compiler has concluded as much from a subprogram's code. */

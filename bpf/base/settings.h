@@ -21,6 +21,11 @@ const volatile struct {
 
 struct controls controls SEC(".data.controls");
 
+/* The count of ticks, as a coarse clock that takes no call. */
+INLINE __u64 ticks_ns(void) {
+    return bpf_jiffies64() * settings.tick_ns;
+}
+
 /* Every map is allocated beforehand: no program asks for memory while it holds a scheduler lock.
  * The daemon sizes the maps that are declared with one entry, in daemon/capture/load.c. */
 #define DEFINE_MAP(name, map_type, key_type, value_type, entries, flags) \

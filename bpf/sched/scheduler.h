@@ -18,7 +18,7 @@ INLINE struct rq *task_run_queue(const struct task_struct *task) {
     return task->se.cfs_rq->rq;
 }
 
-/* Where the kernel does not count queued time, all from a wake-up on may be such time. */
+/* Where the kernel does not count queued time, `now` stands in, so that the wake-up bounds it. */
 INLINE struct scheduled task_scheduled(const struct task_struct *task, __u64 now) {
     __u32 sleeps = task->nvcsw;
     return (struct scheduled){task->se.sum_exec_runtime,
@@ -38,15 +38,10 @@ INLINE bool scheduler_miscounts_sleep(const struct task_struct *task) {
     return !scheduler_is_readable() || task->sched_info.last_queued;
 }
 
-INLINE __u64 ticks_ns(void) {
-    return bpf_jiffies64() * settings.tick_ns;
-}
-
-/* When the current task arrived on this CPU. */
-INLINE struct moment scheduler_arrival(struct cpu_state *cpu, const struct task_struct *task) {
+/* `time` is that of the current task's arrival on this CPU. */
+INLINE struct moment scheduler_moment(struct cpu_state *cpu, __u64 time) {
     if (!scheduler_is_readable())
         return (struct moment){bpf_ktime_get_ns(), 0};
-    __u64 time = task->sched_info.last_arrival;
     if (RARELY(time - cpu->clock_offset_at > CLOCK_OFFSET_LIFE_NS)) {
         __u64 ticks = ticks_ns(), monotonic = bpf_ktime_get_ns();
         cpu->clock_offset = monotonic - time;
@@ -68,7 +63,8 @@ INLINE __u64 scheduler_time_at_most(__u64 ticks_lead) {
     return RARELY(time_since(next_tick, own)) ? own + settings.tick_ns : next_tick;
 }
 
-/* The last time that the scheduler has taken on this CPU, which is at most a tick ago. */
+/* The last time that the scheduler has taken on this CPU, which is at most a tick ago, or a second
+ * on a CPU without ticks. */
 INLINE struct moment scheduler_now(void) {
     __u64 monotonic = bpf_ktime_get_ns(), time = monotonic;
     if (scheduler_is_readable())
@@ -86,7 +82,12 @@ INLINE __u64 scheduler_uncharged_ns(const struct task_struct *task) {
     return queue->clock - queue->clock_task;
 }
 
-/* The same as it was when the current task arrived, which is quicker to read. It can be wrong. */
-INLINE __u64 scheduler_uncharged_guess(const struct task_struct *task) {
-    return scheduler_is_readable() ? task->sched_info.last_arrival - task->se.exec_start : 0;
+/* Whether the current task's own fields have the time of its arrival, and nothing has gone
+ * uncharged on its CPU since the arrival before. They are quicker to read than the run queue's.
+ *
+ * The kernel notes no arrival for a task that was preempted when it was about to sleep, nor for the
+ * idle task. Neither then passes this test. */
+INLINE bool scheduler_arrival_is_plain(const struct cpu_state *cpu,
+                                       const struct task_struct *task) {
+    return task->sched_info.last_arrival - task->se.exec_start == cpu->uncharged_ns;
 }

@@ -22,11 +22,11 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 st
                         struct moment now, const struct sweep_row *row) {
     struct thread_state *state = thread.state;
     struct scheduled counts = task_scheduled(task, now.time);
-    __u64 left = thread_left(task, thread);
-    if (counts.switches != (__u32)row->switches || state->timeline.stamp != stamp)
+    __u64 lost_ns = timeline_lost_ns(&state->timeline, stamp, thread_left(task, thread), now.time);
+    /* If the thread still arrives before all this is written, its next wait counts as lost. */
+    if (counts.switches != (__u32)row->switches || state->timeline.stamp != stamp ||
+        (row->kind != COUNT_CPU && READ_FIELD(task, on_cpu)))
         return;
-    if (stamp)
-        waits_count_as_lost(task, state, stamp, left, now.time);
     if (row->kind != COUNT_CPU) {
         counts.switches--;
         counts.sleeps -= row->kind == COUNT_BLOCKED;
@@ -37,7 +37,9 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 st
     state->wanted_from = 0;
     if (state->limited)
         throttling_note_wake_up(&state->throttling, task);
-    __sync_val_compare_and_swap(&state->timeline.stamp, stamp, STAMP_TIME(now.time) | STAMP_KNOWN);
+    __u64 begun = STAMP_TIME(now.time) | STAMP_KNOWN;
+    if (__sync_val_compare_and_swap(&state->timeline.stamp, stamp, begun) == stamp && stamp)
+        waits_count_as_lost(task, state, lost_ns);
 }
 
 /* Claim the wait up to now by compare-and-swap, and put it in the row, unless the stamp has
@@ -51,11 +53,12 @@ INLINE void sweep_claim(struct task_struct *task, struct thread thread, __u64 st
     struct thread_state *state = thread.state;
     struct timeline *timeline = &state->timeline;
     bool runnable = row->kind != COUNT_BLOCKED;
-    __u64 left = thread_left(task, thread);
     struct scheduled counts = task_scheduled(task, now.time);
     counts.queued_ns += scheduler_queued_so_far(task, now.time);
+    __u64 left = timeline_not_before_birth(timeline, thread_left(task, thread), now, &counts);
     __u64 began = timeline_began(timeline, left, now, &counts, runnable);
-    __u64 since = timeline_uncredited_since(stamp, began), length = time_since(since, now.time);
+    __u64 since = timeline_uncredited_since(timeline, stamp, began, now);
+    __u64 length = time_since(since, now.time);
     row->wait_began = began + now.offset;
 
     enum sweep_mode mode = controls.sweep_mode;
@@ -66,11 +69,14 @@ INLINE void sweep_claim(struct task_struct *task, struct thread thread, __u64 st
         return;
     __u64 claimed = stamp;
     if (mode == SWEEP_CREDIT) {
-        claimed = timeline_credit(timeline, stamp, left, since, now.time, runnable);
+        claimed = timeline_credit(timeline, stamp, left, since, now, runnable);
         state->wanted_from = 0;
     }
-    if (__sync_val_compare_and_swap(&timeline->stamp, stamp, claimed | STAMP_REPORTED) == stamp)
-        row->waited_ns = length;
+    if (__sync_val_compare_and_swap(&timeline->stamp, stamp, claimed | STAMP_REPORTED) != stamp)
+        return;
+    row->waited_ns = length;
+    if (mode == SWEEP_CREDIT)
+        timeline->arrived.offset = now.offset;
 }
 
 /* The throttled part of row->waited_ns, in proportion to the wait's finished periods of throttling,

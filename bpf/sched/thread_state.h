@@ -1,6 +1,6 @@
 /* What is kept for each thread between the scheduler's hooks, and where.
  *
- * A lookup in task storage is a call and three dependent reads, and a context switch needs two.
+ * A lookup in task storage is a call and three dependent reads, and both hooks need one.
  * So most threads have a slot in an array, found from the task's address with no call, and task
  * storage takes those whose slot another has. */
 #pragma once

@@ -38,8 +38,8 @@ INLINE __u64 task_queue(struct task_struct *task) {
     return bpf_core_field_exists(task->se.cfs_rq) ? (__u64)BPF_CORE_READ(task, se.cfs_rq) : 0;
 }
 
-/* A thread's queue is not throttled while it runs, so the counter at its arrival is also that at
- * its preemption. */
+/* A throttled thread stops within one system call, and the counter grows only when it may run
+ * again. So the counter at its arrival is also that at its preemption. */
 INLINE void throttling_note_arrival(struct throttling *throttling, struct task_struct *task) {
     throttling->queue = task_queue(task);
     throttling->queue_before = queue_throttled_ns(throttling->queue);

@@ -27,6 +27,8 @@
 #define STAMP_FLAGS(stamp) ((stamp)&15)
 #define STAMP_TIME(stamp) ((stamp) & ~15ULL)
 
+#define SUSPENSION_MIN_NS 1000000000ULL /* the clocks never drift so far apart in one window */
+
 /* A time on the scheduler's clock, and how far CLOCK_MONOTONIC was then ahead of that clock. */
 struct moment {
     __u64 time, offset;
@@ -41,7 +43,7 @@ struct scheduled {
 struct timeline {
     __u64 woken; /* monotonic; 0 unless a wake-up since that arrival has been timed */
     __u64 stamp;
-    struct moment arrived;
+    struct moment arrived;         /* the offset is that at the last credit, if there is one */
     struct scheduled counts;       /* at that arrival */
     __u64 runnable_ns, blocked_ns; /* in all, less what sweeps have credited */
     __u64 slept; /* see STAMP_QUEUED: the blocked time not credited, and the flags from before */
@@ -76,9 +78,22 @@ INLINE __u64 timeline_left(const struct timeline *timeline, __u64 run_ns, __u64 
     return timeline->arrived.time + (run_ns - timeline->counts.run_ns) + stolen_ns;
 }
 
-/* From when a wait has not been credited. */
-INLINE __u64 timeline_uncredited_since(__u64 stamp, __u64 left) {
-    return stamp & STAMP_CREDITED ? later_of(left, STAMP_TIME(stamp)) : left;
+/* For a thread that has never run, the time of its fork is known only roughly. */
+INLINE __u64 timeline_not_before_birth(const struct timeline *timeline, __u64 left,
+                                       struct moment now, const struct scheduled *counts) {
+    __u64 queued_ns = counts->queued_ns - timeline->counts.queued_ns;
+    return counts->switches ? left : later_of(left, now.time - queued_ns);
+}
+
+/* From when a wait has not been credited. While the host is suspended to idle, the scheduler's
+ * clock can go on, and CLOCK_MONOTONIC does not. No window has that time. */
+INLINE __u64 timeline_uncredited_since(const struct timeline *timeline, __u64 stamp, __u64 began,
+                                       struct moment now) {
+    __u64 since = stamp & STAMP_CREDITED ? later_of(began, STAMP_TIME(stamp)) : began;
+    __u64 ahead_ns = time_since(now.offset, timeline->arrived.offset);
+    if (ahead_ns < SUSPENSION_MIN_NS)
+        return since;
+    return since + min_u64(ahead_ns, time_since(since, now.time));
 }
 
 /* The runnable part of a wait up to `now`. A thread that was preempted has been runnable
@@ -104,9 +119,8 @@ INLINE __u64 timeline_began(const struct timeline *timeline, __u64 left, struct 
 INLINE __u64 timeline_divide(struct timeline *timeline, __u64 stamp, __u64 left, struct moment now,
                              const struct scheduled *counts, struct wait_part *blocked,
                              struct wait_part *runnable) {
-    if (!counts->switches) /* its first run: the time of its fork is known only to a tick */
-        left = later_of(left, now.time - (counts->queued_ns - timeline->counts.queued_ns));
-    __u64 since = timeline_uncredited_since(stamp, left);
+    left = timeline_not_before_birth(timeline, left, now, counts);
+    __u64 since = timeline_uncredited_since(timeline, stamp, left, now);
     __u64 end = now.time = later_of(since, now.time);
 
     runnable->length = timeline_runnable_ns(timeline, left, now, counts);
@@ -137,10 +151,11 @@ INLINE __u64 timeline_lost_ns(const struct timeline *timeline, __u64 stamp, __u6
 /* The stamp with which a sweep credits a wait from `since` to `now`. If that is runnable time, the
  * rest of the sleep before it is left to the wait's end, which knows the waker. */
 INLINE __u64 timeline_credit(struct timeline *timeline, __u64 stamp, __u64 left, __u64 since,
-                             __u64 now, bool runnable) {
+                             struct moment now, bool runnable) {
     if (runnable && !(stamp & STAMP_QUEUED))
-        timeline->slept = STAMP_TIME(time_since(timeline_uncredited_since(stamp, left), since)) |
-                          STAMP_FLAGS(stamp);
-    return STAMP_TIME(now) | (stamp & STAMP_QUEUED) | (runnable ? STAMP_QUEUED : 0) |
+        timeline->slept =
+            STAMP_TIME(time_since(timeline_uncredited_since(timeline, stamp, left, now), since)) |
+            STAMP_FLAGS(stamp);
+    return STAMP_TIME(now.time) | (stamp & STAMP_QUEUED) | (runnable ? STAMP_QUEUED : 0) |
            STAMP_CREDITED | STAMP_KNOWN;
 }

@@ -12,13 +12,12 @@
 #include "bpf/sched/wait_detail.h"
 #include "bpf/sched/waking.h"
 
-/* The thread has run without the resume hook, so its waits since `left` have no stacks. */
-INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *state, __u64 stamp,
-                                __u64 left, __u64 now) {
+/* The thread has run without the resume hook, so its waits before and after have no stacks. */
+INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *state,
+                                __u64 lost_ns) {
     struct cpu_state *cpu = this_cpu();
     if (!cpu || !task_in_scope(task))
         return;
-    __u64 lost_ns = timeline_lost_ns(&state->timeline, stamp, left, now);
     state->timeline.blocked_ns += lost_ns;
     count_lost(cpu, COUNT_BLOCKED, lost_ns);
     count_loss(LOSS_MISSED_RESUME);
@@ -116,7 +115,7 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     if (!stamp)
         return now.time;
     if (counts->switches - timeline->counts.switches != 1) {
-        waits_count_as_lost(task, state, stamp, left, now.time);
+        waits_count_as_lost(task, state, timeline_lost_ns(timeline, stamp, left, now.time));
         return now.time;
     }
 
@@ -153,17 +152,18 @@ INLINE void resume(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct cpu_state *cpu = cpu_of_current(task);
     __u32 switches = task_switches(task);
-    if (RARELY(!cpu || (cpu->running == task_number(task) && cpu->running_switches == switches)))
+    if (RARELY(!cpu || cpu_is_in_run(cpu, task, switches)))
         return; /* the scheduler has chosen the same task again */
     if (RARELY(cpu->exiting))
         exit_finish();
-    stolen_note(cpu, task, switches);
+    __u64 arrival = cpu_end_run(cpu, task);
+    cpu_begin_run(cpu, task, switches);
     struct thread thread = thread_of(task);
     struct thread_state *state = thread.state;
     if (RARELY(!state))
         return;
 
-    struct moment now = scheduler_arrival(cpu, task);
+    struct moment now = scheduler_moment(cpu, arrival);
     struct scheduled counts = task_scheduled(task, now.time);
     if (RARELY(state->estimator.level > state->peak_level))
         state->peak_level = state->estimator.level;

@@ -17,8 +17,9 @@
 #define MAPLE_ALLOCATION_RANGE_PIVOTS 9
 #define MAPLE_HEIGHT_MAX 12
 
-/* A number that changes with the process's mappings and with the daemon's entries in `files`. It is
- * 0 if the kernel does not count the former's changes, as it does from Linux 6.4. */
+/* A number that changes with the process's mappings and with the daemon's entries in `files`. It
+ * also changes every 4 s, since a file can be rewritten while it stays mapped. It is 0 on a kernel
+ * that does not count a process's changes: one before 6.4, or without CONFIG_PER_VMA_LOCK. */
 INLINE __u64 mappings_version(const struct walk *walk) {
     struct mm_struct *mm = (void *)walk->mm;
     __u32 changes;
@@ -30,8 +31,8 @@ INLINE __u64 mappings_version(const struct walk *walk) {
         changes = BPF_CORE_READ((struct mm_struct___before_6_14 *)mm, mm_lock_seq);
     else
         return 0;
-    return hash_mix(hash_mix(walk->process, walk->mm),
-                    (__u64)controls.files_version << 32 | changes);
+    __u64 process = hash_mix(hash_mix(walk->process, walk->mm), ticks_ns() >> 32);
+    return hash_mix(process, (__u64)controls.files_version << 32 | changes);
 }
 
 /* Replace the node in search.entry by its slot for the address, and return the node's type. */

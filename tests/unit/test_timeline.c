@@ -49,11 +49,10 @@ static void wait_for(struct simulation *simulation, uint64_t length, uint64_t le
             break;
         struct moment now = {simulation->now, OFFSET};
         uint64_t began = timeline_began(timeline, left, now, &simulation->counts, runnable);
-        uint64_t since = timeline_uncredited_since(timeline->stamp, began);
+        uint64_t since = timeline_uncredited_since(timeline, timeline->stamp, began, now);
         *(runnable ? &simulation->credited.runnable : &simulation->credited.blocked) +=
             now.time - since;
-        timeline->stamp =
-            timeline_credit(timeline, timeline->stamp, left, since, now.time, runnable);
+        timeline->stamp = timeline_credit(timeline, timeline->stamp, left, since, now, runnable);
     }
 }
 
@@ -143,12 +142,23 @@ TEST(test_a_new_thread_waits_from_when_it_was_queued) {
     assert_int_equal(runnable.length, NS_PER_MS);
 }
 
+TEST(test_a_suspension_is_credited_to_no_wait) {
+    struct timeline timeline = {.arrived = {NS_PER_S, OFFSET}};
+    struct moment now = {3 * NS_PER_S + NS_PER_MINUTE, OFFSET - NS_PER_MINUTE};
+    struct wait_part blocked, runnable;
+    timeline_divide(&timeline, NS_PER_S | STAMP_KNOWN, NS_PER_S, now,
+                    &(struct scheduled){.switches = 1, .sleeps = 1}, &blocked, &runnable);
+    assert_int_equal(blocked.uncredited_ns, 2 * NS_PER_S);
+    assert_int_equal(runnable.uncredited_ns, 0);
+}
+
 TEST(test_missed_arrivals_lose_only_what_was_neither_run_nor_credited) {
     struct timeline timeline = {.arrived.time = 1600};
     uint64_t left = timeline_left(&timeline, 320, 0);
     assert_int_equal(timeline_lost_ns(&timeline, 1600 | STAMP_KNOWN, left, 8000), 6400 - 320);
     /* It ran for 160 before the sleep that was credited up to 4800, and for 160 after it. */
-    uint64_t stamp = timeline_credit(&timeline, 1600 | STAMP_KNOWN, 1760, 1760, 4800, false);
+    uint64_t stamp =
+        timeline_credit(&timeline, 1600 | STAMP_KNOWN, 1760, 1760, (struct moment){4800, 0}, false);
     assert_in_range(timeline_lost_ns(&timeline, stamp, left, 8000), 3200 - 320, 3200 - 160);
 }
 
@@ -159,6 +169,7 @@ int main(void) {
         cmocka_unit_test(test_a_sleep_that_the_kernel_counts_as_queued_stays_blocked),
         cmocka_unit_test(test_clocks_that_differ_do_not_add_up_to_waits),
         cmocka_unit_test(test_a_new_thread_waits_from_when_it_was_queued),
+        cmocka_unit_test(test_a_suspension_is_credited_to_no_wait),
         cmocka_unit_test(test_missed_arrivals_lose_only_what_was_neither_run_nor_credited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

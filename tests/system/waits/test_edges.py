@@ -39,6 +39,11 @@ def test_what_was_stolen_from_a_run_is_no_part_of_the_next_sleep(recorder, truth
     assert truth_us["asked"] / 2 < blocked < truth_us["napped"]
 
 
+def test_nor_is_a_wait_for_the_cpu_that_began_in_the_state_of_a_sleeper(recorder, truth_us):
+    counted = counted_us(recorder, "--comm=edges", "--thread=reaper")
+    assert counted["blocked"] < truth_us["reaper_napped"] < counted["runnable"]
+
+
 def test_a_new_thread_has_not_waited_before_its_birth(recorder, truth_us):
     counted = counted_us(recorder, "--comm=edges", "--thread=newborn")
     assert 0 < counted["runnable"] + counted["blocked"] < truth_us["newborns_lived"]
