@@ -13,6 +13,7 @@
 #include "workload.h"
 
 #define NAP_NS 200000
+#define RESTING 200 /* threads, through all of which a poll for a child must look */
 
 /* Without a system call, which would bring the scheduler's clock up to date. */
 static void compute_ns(int64_t ns) {
@@ -46,7 +47,14 @@ static void *compete(void *unused) {
     return unused;
 }
 
+static void *rest(void *unused) {
+    pause();
+    return unused;
+}
+
 static void *reap(void *unused) {
+    for (int i = 0; i < RESTING; i++)
+        pthread_detach(thread_start("resting", rest, NULL));
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof(one), &one);

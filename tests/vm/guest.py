@@ -145,6 +145,8 @@ def guest_run(
         # Without tsc=reliable a busy host makes the guest fall back on a far slower clock.
         arguments = "console=ttyS0 loglevel=5 panic=-1 mitigations=off tsc=reliable no_timer_check"
         arguments += f" maxcpus={cpus}"
+        if version == "newest":  # so that one kernel preempts its own code
+            arguments += " preempt=full"
         present = cpus + offline_cpus
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
