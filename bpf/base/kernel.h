@@ -258,7 +258,9 @@ struct bpf_iter__task {
 
 #pragma clang attribute pop
 
-/* Bit-fields, and integers whose width has changed between versions. */
+/* Bit-fields, and integers whose width has changed between versions. The analyzer cannot know that
+ * a width is always one of the four that libbpf reads.
+ * NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign) */
 #define READ_FIELD(pointer, field) BPF_CORE_READ_BITFIELD(pointer, field)
 
 /* One call copies the start of a structure to a struct kernel_copy, for any number of its members.
