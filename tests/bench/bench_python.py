@@ -35,7 +35,7 @@ def spy_cost(command, output):
 
     def record(duration):
         spent = cpu_seconds([*command, f"--duration={duration}", "--format=raw", "-o", output])
-        return spent, sum(int(line.rsplit(" ", 1)[1]) for line in output.read_text().splitlines())
+        return spent, sum(int(line.split()[-1]) for line in output.read_bytes().splitlines())
 
     (short, few), (long, many) = record(1), record(WINDOW_S // 2)
     return (long - short) / (many - few)
