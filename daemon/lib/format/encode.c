@@ -1,6 +1,7 @@
 #include "format/encode.h"
 
 #include "base/io.h"
+#include "base/table.h"
 #include "format/builder.h"
 #include "profile/folded.h"
 #include "profile/processor.h"
@@ -16,50 +17,62 @@ static char *process_name(const struct profile *profile, uint32_t thread) {
     return folded_frame(profile_string(profile, profile->threads.items[thread].comm), FRAME_MARKER);
 }
 
-struct thread_rows {
-    char *name;
-    uint32_t thread, first, rows;
+/* A list of rows. They are counted from 1, and 0 ends it. */
+struct chain {
+    uint32_t first, last, rows;
 };
 
-/* The rows of one part of a window, chained by thread. */
+struct process_rows {
+    char *name;
+    struct chain chain;
+};
+
+/* The rows of one part of a window, chained by process name and within that by thread. */
 struct window_rows {
     const struct profile *window;
     unsigned part;
-    uint32_t *next;                     /* by row: the next of its thread, plus one */
-    VECTOR(struct thread_rows) threads; /* by name */
+    uint32_t *next;                        /* by row */
+    VECTOR(struct process_rows) processes; /* by name */
 };
 
-static int thread_rows_compare(const void *left, const void *right) {
-    const struct thread_rows *a = left, *b = right;
-    return process_name_compare(a->name, b->name) ?: COMPARE(a->thread, b->thread);
+static int process_rows_compare(const void *left, const void *right) {
+    const struct process_rows *a = left, *b = right;
+    return process_name_compare(a->name, b->name) ?: COMPARE(a->chain.first, b->chain.first);
+}
+
+static void chain_append(struct window_rows *rows, struct chain *chain, struct chain more) {
+    *(chain->rows ? &rows->next[chain->last - 1] : &chain->first) = more.first;
+    chain->last = more.last;
+    chain->rows += more.rows;
 }
 
 static void chain_rows(struct window_rows *rows) {
     const struct profile *window = rows->window;
     bool counters = rows->part == PART_OF_COUNTERS;
     size_t count = counters ? window->counters.count : window->samples.count;
-    AUTO_FREE struct thread_rows *by_thread = xcalloc(window->threads.count, sizeof(*by_thread));
+    AUTO_FREE struct chain *by_thread = xcalloc(window->threads.count, sizeof(*by_thread));
     rows->next = xcalloc(count, sizeof(*rows->next));
-    for (size_t row = count; row--;) {
+    for (uint32_t row = 0; row < count; row++) {
         if (!counters && window->samples.items[row].kind != rows->part)
             continue;
-        struct thread_rows *chain = &by_thread[counters ? window->counters.items[row].thread
-                                                        : window->samples.items[row].thread];
-        rows->next[row] = chain->first;
-        chain->first = row + 1;
-        chain->rows++;
+        uint32_t thread =
+            counters ? window->counters.items[row].thread : window->samples.items[row].thread;
+        chain_append(rows, &by_thread[thread], (struct chain){row + 1, row + 1, 1});
     }
-    for (uint32_t thread = 0; thread < window->threads.count; thread++)
-        if (by_thread[thread].rows)
-            VECTOR_PUSH(&rows->threads,
-                        (struct thread_rows){process_name(window, thread), thread,
-                                             by_thread[thread].first, by_thread[thread].rows});
-    VECTOR_SORT(&rows->threads, thread_rows_compare);
+    AUTO_TABLE positions = {0};
+    for (uint32_t thread = 0; thread < window->threads.count; thread++) {
+        if (!by_thread[thread].rows)
+            continue;
+        struct process_rows *process =
+            VECTOR_FOR_KEY(&rows->processes, &positions, window->threads.items[thread].comm,
+                           (struct process_rows){.name = process_name(window, thread)});
+        chain_append(rows, &process->chain, by_thread[thread]);
+    }
+    VECTOR_SORT(&rows->processes, process_rows_compare);
 }
 
-static void add_thread_rows(struct builder *builder, const struct window_rows *rows,
-                            const struct thread_rows *thread) {
-    for (uint32_t row = thread->first; row; row = rows->next[row - 1]) {
+static void add_rows(struct builder *builder, const struct window_rows *rows, struct chain chain) {
+    for (uint32_t row = chain.first; row; row = rows->next[row - 1]) {
         if (rows->part == PART_OF_COUNTERS)
             builder_add_counters(builder, &rows->window->counters.items[row - 1], 0);
         else
@@ -71,8 +84,8 @@ static void encode_window_part(struct writer *writer, const struct profile *wind
     struct window_rows rows = {.window = window, .part = part};
     chain_rows(&rows);
     AUTO_VECTOR process_list processes = {0};
-    VECTOR_FOREACH(thread, &rows.threads)
-        VECTOR_PUSH(&processes, (struct shard_process){thread->rows, thread->name});
+    VECTOR_FOREACH(process, &rows.processes)
+        VECTOR_PUSH(&processes, (struct shard_process){process->chain.rows, process->name});
     processes.count = processes_sort(processes.items, processes.count);
     uint64_t rows_min = shard_rows_min(processes.items, processes.count, 1);
 
@@ -81,17 +94,17 @@ static void encode_window_part(struct writer *writer, const struct profile *wind
         length = shard_length(members, processes.count - first, rows_min);
         AUTO(builder) *builder = builder_new(writer, part);
         builder_from(builder, window);
-        for (; done < rows.threads.count; done++) {
-            const struct thread_rows *next = VECTOR_AT(&rows.threads, done);
+        for (; done < rows.processes.count; done++) {
+            const struct process_rows *next = VECTOR_AT(&rows.processes, done);
             if (process_name_compare(next->name, members[length - 1].name) > 0)
                 break;
-            add_thread_rows(builder, &rows, next);
+            add_rows(builder, &rows, next->chain);
         }
         builder_finish(builder, members, length);
     }
-    VECTOR_FOREACH(thread, &rows.threads)
-        free(thread->name);
-    VECTOR_FREE(&rows.threads);
+    VECTOR_FOREACH(process, &rows.processes)
+        free(process->name);
+    VECTOR_FREE(&rows.processes);
     free(rows.next);
 }
 
