@@ -112,7 +112,7 @@ int BPF_PROG(lb_fork, struct task_struct *task) {
     struct scheduled counts = task_scheduled(task, now.time);
     counts.switches--;
     timeline_begin(&state->timeline, now, &counts);
-    state->timeline.stamp = now.time | STAMP_KNOWN;
+    state->timeline.stamp = STAMP(now.time, STAMP_KNOWN);
     return 0;
 }
 

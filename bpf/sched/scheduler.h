@@ -69,7 +69,6 @@ INLINE struct moment scheduler_now(void) {
     __u64 monotonic = bpf_ktime_get_ns(), time = monotonic;
     if (scheduler_is_readable())
         time = task_run_queue(bpf_get_current_task_btf())->clock;
-    time = STAMP_TIME(time);
     return (struct moment){time, monotonic - time};
 }
 

@@ -37,7 +37,7 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 st
     state->wanted_from = 0;
     if (state->limited)
         throttling_note_wake_up(&state->throttling, task);
-    __u64 begun = STAMP_TIME(now.time) | STAMP_KNOWN;
+    __u64 begun = STAMP(now.time, STAMP_KNOWN);
     if (__sync_val_compare_and_swap(&state->timeline.stamp, stamp, begun) == stamp && stamp)
         waits_count_as_lost(task, state, lost_ns);
 }
@@ -52,24 +52,23 @@ INLINE void sweep_claim(struct task_struct *task, struct thread thread, __u64 st
                         struct moment now, struct sweep_row *row) {
     struct thread_state *state = thread.state;
     struct timeline *timeline = &state->timeline;
-    bool runnable = row->kind != COUNT_BLOCKED;
+    bool is_asleep = row->kind == COUNT_BLOCKED;
     struct scheduled counts = task_scheduled(task, now.time);
     counts.queued_ns += scheduler_queued_so_far(task, now.time);
-    __u64 left = timeline_not_before_birth(timeline, thread_left(task, thread), now, &counts);
-    __u64 began = timeline_began(timeline, left, now, &counts, runnable);
-    __u64 since = timeline_uncredited_since(timeline, stamp, began, now);
-    __u64 length = time_since(since, now.time);
-    row->wait_began = began + now.offset;
+    struct wait_parts parts;
+    timeline_divide(timeline, stamp, thread_left(task, thread), now, &counts, is_asleep, &parts);
+    struct wait_part part = is_asleep ? parts.blocked : parts.runnable;
+    __u64 length = part.uncredited_ns;
+    row->wait_began = part.began;
 
     enum sweep_mode mode = controls.sweep_mode;
-    bool limited = mode == SWEEP_CREDIT && runnable && state->limited;
+    bool limited = mode == SWEEP_CREDIT && !is_asleep && state->limited;
     __u64 shortest = limited ? QUOTA_PERIOD_MAX_NS : WAIT_THRESHOLD_NS;
-    bool continued = stamp & (runnable ? STAMP_QUEUED : STAMP_CREDITED);
-    if (!length || (length < shortest && !continued && mode != SWEEP_REPORT_ALL))
+    if (!length || (length < shortest && !part.credited && mode != SWEEP_REPORT_ALL))
         return;
     __u64 claimed = stamp;
     if (mode == SWEEP_CREDIT) {
-        claimed = timeline_credit(timeline, stamp, left, since, now, runnable);
+        claimed = timeline_credit(timeline, &parts, is_asleep);
         state->wanted_from = 0;
     }
     if (__sync_val_compare_and_swap(&timeline->stamp, stamp, claimed | STAMP_REPORTED) != stamp)

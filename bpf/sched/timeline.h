@@ -10,7 +10,9 @@
  * as blocked time, and only the time on the queue as runnable.
  *
  * A sweep can claim a wait in progress up to now, and credit it to the window that ends. It does so
- * by a compare-and-swap of the stamp, so each nanosecond has one owner.
+ * by a compare-and-swap of the stamp, so each nanosecond has one owner. A claim is a length, not a
+ * time, since both ends of a wait can still move: an interrupt between a thread's arrival and the
+ * hook adds to its run time and to the clock alike.
  *
  * Times are on the scheduler's clock, unless they are called monotonic. This file also compiles for
  * the host, for tests. */
@@ -18,14 +20,15 @@
 
 #include "bpf/base/compiler.h"
 
-/* A stamp is the time of the thread's arrival or of the last claim, with these in its low bits. It
- * is zero until the thread has been seen. */
+/* A stamp is zero until the thread has been seen. Then it has these flags, and the time of the
+ * thread's arrival or, once a sweep has credited its wait, the length of the part in progress. */
 #define STAMP_KNOWN 1
-#define STAMP_QUEUED 2   /* the claim is of runnable time, and has set timeline.slept */
-#define STAMP_CREDITED 4 /* a sweep has counted the wait up to this time */
+#define STAMP_QUEUED 2   /* that part is the runnable one, and timeline.slept is set */
+#define STAMP_CREDITED 4 /* a sweep has counted so much of the part */
 #define STAMP_REPORTED 8 /* a sweep has reported the wait, and the daemon wants its user stack */
+#define STAMP(ns, flags) ((__u64)(ns) << 4 | (flags))
 #define STAMP_FLAGS(stamp) ((stamp)&15)
-#define STAMP_TIME(stamp) ((stamp) & ~15ULL)
+#define STAMP_NS(stamp) ((stamp) >> 4)
 
 #define SUSPENSION_MIN_NS 1000000000ULL /* the clocks never drift so far apart in one window */
 
@@ -46,7 +49,7 @@ struct timeline {
     struct moment arrived;         /* the offset is that at the last credit, if there is one */
     struct scheduled counts;       /* at that arrival */
     __u64 runnable_ns, blocked_ns; /* in all, less what sweeps have credited */
-    __u64 slept; /* see STAMP_QUEUED: the blocked time not credited, and the flags from before */
+    __u64 slept; /* see STAMP_QUEUED: a stamp with what is settled of the blocked part */
 };
 
 /* A wait's blocked or runnable part. */
@@ -55,6 +58,10 @@ struct wait_part {
     __u64 length;
     __u64 uncredited_ns; /* the length, less what sweeps have credited */
     bool credited;
+};
+
+struct wait_parts {
+    struct wait_part blocked, runnable;
 };
 
 INLINE __u64 time_since(__u64 earlier, __u64 now) {
@@ -85,17 +92,6 @@ INLINE __u64 timeline_not_before_birth(const struct timeline *timeline, __u64 le
     return counts->switches ? left : later_of(left, now.time - queued_ns);
 }
 
-/* From when a wait has not been credited. While the host is suspended to idle, the scheduler's
- * clock can go on, and CLOCK_MONOTONIC does not. No window has that time. */
-INLINE __u64 timeline_uncredited_since(const struct timeline *timeline, __u64 stamp, __u64 began,
-                                       struct moment now) {
-    __u64 since = stamp & STAMP_CREDITED ? later_of(began, STAMP_TIME(stamp)) : began;
-    __u64 ahead_ns = time_since(now.offset, timeline->arrived.offset);
-    if (ahead_ns < SUSPENSION_MIN_NS)
-        return since;
-    return since + min_u64(ahead_ns, time_since(since, now.time));
-}
-
 /* The runnable part of a wait up to `now`. A thread that was preempted has been runnable
  * throughout, even if it was about to sleep, and has been woken since. */
 INLINE __u64 timeline_runnable_ns(const struct timeline *timeline, __u64 left, struct moment now,
@@ -108,54 +104,88 @@ INLINE __u64 timeline_runnable_ns(const struct timeline *timeline, __u64 left, s
     return min_u64(length, counts->queued_ns - timeline->counts.queued_ns);
 }
 
-/* When the part of a wait began that is in progress. */
-INLINE __u64 timeline_began(const struct timeline *timeline, __u64 left, struct moment now,
-                            const struct scheduled *counts, bool runnable) {
-    return runnable ? now.time - timeline_runnable_ns(timeline, left, now, counts) : left;
+INLINE __u64 timeline_credited_blocked_ns(const struct timeline *timeline, __u64 stamp) {
+    if (stamp & STAMP_QUEUED)
+        return STAMP_NS(timeline->slept);
+    return stamp & STAMP_CREDITED ? STAMP_NS(stamp) : 0;
 }
 
-/* Divide the wait that ends `now`, and return when the thread's run counts from. That is later only
- * if the CPUs' clocks differ, and then the next wait is as much shorter. */
-INLINE __u64 timeline_divide(struct timeline *timeline, __u64 stamp, __u64 left, struct moment now,
-                             const struct scheduled *counts, struct wait_part *blocked,
-                             struct wait_part *runnable) {
+INLINE __u64 timeline_credited_runnable_ns(__u64 stamp) {
+    return stamp & STAMP_QUEUED ? STAMP_NS(stamp) : 0;
+}
+
+/* While the host is suspended to idle, the scheduler's clock can go on, and CLOCK_MONOTONIC does
+ * not. No window has that time. */
+INLINE void timeline_omit_suspension(const struct timeline *timeline, struct moment now,
+                                     struct wait_parts *parts) {
+    __u64 ahead_ns = time_since(now.offset, timeline->arrived.offset);
+    if (ahead_ns < SUSPENSION_MIN_NS)
+        return;
+    __u64 asleep_ns =
+        parts->runnable.credited ? 0 : min_u64(ahead_ns, parts->blocked.uncredited_ns);
+    parts->blocked.uncredited_ns -= asleep_ns;
+    parts->runnable.uncredited_ns -= min_u64(ahead_ns - asleep_ns, parts->runnable.uncredited_ns);
+}
+
+/* Divide a wait up to `now`. Neither part is shorter than what has been credited of it, so the
+ * credits and the rest add up to its length.
+ *
+ * Returns the time up to which it has divided. That is later than `now` only if the CPUs' clocks
+ * differ. */
+INLINE __u64 timeline_divide(const struct timeline *timeline, __u64 stamp, __u64 left,
+                             struct moment now, const struct scheduled *counts, bool is_asleep,
+                             struct wait_parts *parts) {
+    __u64 blocked_credit = timeline_credited_blocked_ns(timeline, stamp);
+    __u64 runnable_credit = timeline_credited_runnable_ns(stamp);
     left = timeline_not_before_birth(timeline, left, now, counts);
-    __u64 since = timeline_uncredited_since(timeline, stamp, left, now);
-    __u64 end = now.time = later_of(since, now.time);
+    now.time = later_of(left + blocked_credit + runnable_credit, now.time);
 
-    runnable->length = timeline_runnable_ns(timeline, left, now, counts);
-    runnable->began = end - runnable->length + now.offset;
-    runnable->uncredited_ns = min_u64(runnable->length, end - since);
-    runnable->credited = stamp & STAMP_QUEUED;
+    __u64 runnable_ns = is_asleep ? 0 : timeline_runnable_ns(timeline, left, now, counts);
+    runnable_ns = min_u64(later_of(runnable_credit, runnable_ns), now.time - left - blocked_credit);
+    __u64 blocked_ns = now.time - left - runnable_ns;
+    parts->blocked = (struct wait_part){
+        .began = left + now.offset,
+        .length = blocked_ns,
+        .uncredited_ns = blocked_ns - blocked_credit,
+        .credited = (stamp & STAMP_QUEUED ? timeline->slept : stamp) & STAMP_CREDITED,
+    };
+    parts->runnable = (struct wait_part){
+        .began = left + blocked_ns + now.offset,
+        .length = runnable_ns,
+        .uncredited_ns = runnable_ns - runnable_credit,
+        .credited = stamp & STAMP_QUEUED,
+    };
+    timeline_omit_suspension(timeline, now, parts);
+    return now.time;
+}
 
-    blocked->began = left + now.offset;
-    blocked->length = end - left - runnable->length;
-    blocked->uncredited_ns = end - since - runnable->uncredited_ns;
-    blocked->credited = stamp & STAMP_CREDITED;
-    if (stamp & STAMP_QUEUED) {
-        blocked->uncredited_ns += STAMP_TIME(timeline->slept);
-        blocked->credited = timeline->slept & STAMP_CREDITED;
-    }
-    timeline->blocked_ns += blocked->uncredited_ns;
-    timeline->runnable_ns += runnable->uncredited_ns;
+/* Divide and count the wait that ends `now`. Returns when the thread's run counts from: if that is
+ * later, its next wait is as much shorter. */
+INLINE __u64 timeline_end_wait(struct timeline *timeline, __u64 stamp, __u64 left,
+                               struct moment now, const struct scheduled *counts,
+                               struct wait_parts *parts) {
+    __u64 end = timeline_divide(timeline, stamp, left, now, counts, false, parts);
+    timeline->blocked_ns += parts->blocked.uncredited_ns;
+    timeline->runnable_ns += parts->runnable.uncredited_ns;
     return end;
 }
 
 /* All that has not been credited, of the waits of a thread whose arrivals were missed. */
 INLINE __u64 timeline_lost_ns(const struct timeline *timeline, __u64 stamp, __u64 left, __u64 now) {
-    __u64 ran_ns = left - timeline->arrived.time;
-    __u64 since = stamp & STAMP_CREDITED ? STAMP_TIME(stamp) + ran_ns : left;
-    return time_since(since, now) + (stamp & STAMP_QUEUED ? STAMP_TIME(timeline->slept) : 0);
+    return time_since(left + timeline_credited_blocked_ns(timeline, stamp) +
+                          timeline_credited_runnable_ns(stamp),
+                      now);
 }
 
-/* The stamp with which a sweep credits a wait from `since` to `now`. If that is runnable time, the
- * rest of the sleep before it is left to the wait's end, which knows the waker. */
-INLINE __u64 timeline_credit(struct timeline *timeline, __u64 stamp, __u64 left, __u64 since,
-                             struct moment now, bool runnable) {
-    if (runnable && !(stamp & STAMP_QUEUED))
+/* The stamp with which a sweep credits the part in progress. If that is the runnable one, the rest
+ * of the sleep before it is left to the wait's end, which knows the waker. */
+INLINE __u64 timeline_credit(struct timeline *timeline, const struct wait_parts *parts,
+                             bool is_asleep) {
+    const struct wait_part *blocked = &parts->blocked;
+    if (is_asleep)
+        return STAMP(blocked->length, STAMP_CREDITED | STAMP_KNOWN);
+    if (!parts->runnable.credited)
         timeline->slept =
-            STAMP_TIME(time_since(timeline_uncredited_since(timeline, stamp, left, now), since)) |
-            STAMP_FLAGS(stamp);
-    return STAMP_TIME(now.time) | (stamp & STAMP_QUEUED) | (runnable ? STAMP_QUEUED : 0) |
-           STAMP_CREDITED | STAMP_KNOWN;
+            STAMP(blocked->length - blocked->uncredited_ns, blocked->credited ? STAMP_CREDITED : 0);
+    return STAMP(parts->runnable.length, STAMP_QUEUED | STAMP_CREDITED | STAMP_KNOWN);
 }

@@ -49,7 +49,7 @@ INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const str
 
 /* A wait that has ended, and the weights with which its parts are to be recorded. */
 struct wait {
-    struct wait_part blocked, runnable;
+    struct wait_parts parts;
     __u64 blocked_weight, runnable_weight;
     bool slept;
 };
@@ -63,7 +63,7 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
         key->waker = state->waker;
     wait_describe_sleep(task, state->sleep_state, &key->wait);
     wait_describe_call(task, &scratch->walk.saved, &key->wait);
-    wait_record(scratch, COUNT_BLOCKED, &wait->blocked, wait->blocked_weight);
+    wait_record(scratch, COUNT_BLOCKED, &wait->parts.blocked, wait->blocked_weight);
     if (!wait->runnable_weight)
         return;
 
@@ -71,9 +71,9 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     key->wait.state = 'R';
     key->wait.flags = 0;
     __u64 throttled = throttling_end(&state->throttling, task, wait->slept);
-    throttled = throttled_part(wait->runnable_weight, throttled, wait->runnable.length);
-    wait_record(scratch, COUNT_THROTTLED, &wait->runnable, throttled);
-    wait_record(scratch, COUNT_RUNQUEUE, &wait->runnable, wait->runnable_weight - throttled);
+    throttled = throttled_part(wait->runnable_weight, throttled, wait->parts.runnable.length);
+    wait_record(scratch, COUNT_THROTTLED, &wait->parts.runnable, throttled);
+    wait_record(scratch, COUNT_RUNQUEUE, &wait->parts.runnable, wait->runnable_weight - throttled);
 }
 
 INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owner, __u32 end) {
@@ -111,7 +111,7 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
                       struct thread_state *state, __u64 left, struct moment now,
                       const struct scheduled *counts) {
     struct timeline *timeline = &state->timeline;
-    __u64 stamp = __sync_lock_test_and_set(&timeline->stamp, STAMP_TIME(now.time) | STAMP_KNOWN);
+    __u64 stamp = __sync_lock_test_and_set(&timeline->stamp, STAMP(now.time, STAMP_KNOWN));
     if (!stamp)
         return now.time;
     if (counts->switches - timeline->counts.switches != 1) {
@@ -120,10 +120,10 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     }
 
     struct wait wait = {.slept = counts->sleeps != timeline->counts.sleeps};
-    __u64 end = timeline_divide(timeline, stamp, left, now, counts, &wait.blocked, &wait.runnable);
-    wake_latency_note(state, end - wait.runnable.length);
-    wait.blocked_weight = wait_weigh(state, &wait.blocked, end);
-    wait.runnable_weight = wait_weigh(state, &wait.runnable, end);
+    __u64 end = timeline_end_wait(timeline, stamp, left, now, counts, &wait.parts);
+    wake_latency_note(state, end - wait.parts.runnable.length);
+    wait.blocked_weight = wait_weigh(state, &wait.parts.blocked, end);
+    wait.runnable_weight = wait_weigh(state, &wait.parts.runnable, end);
     if (wait.blocked_weight || wait.runnable_weight || stamp & STAMP_REPORTED)
         wait_take(context, cpu, task, state, &wait, stamp);
     return end;
@@ -140,7 +140,7 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
                length >= WAIT_THRESHOLD_NS / 2 || estimator_is_due(&state->estimator, now.time) ||
                !estimator_pass(&state->estimator, WAIT_THRESHOLDS, length)))
         return false;
-    timeline->stamp = STAMP_TIME(now.time) | STAMP_KNOWN;
+    timeline->stamp = STAMP(now.time, STAMP_KNOWN);
     __u64 runnable_ns = timeline_runnable_ns(timeline, left, now, counts);
     timeline->blocked_ns += length - runnable_ns;
     timeline->runnable_ns += runnable_ns;

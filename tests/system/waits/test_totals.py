@@ -81,6 +81,24 @@ def test_a_wait_across_windows_counts_once(recorder, selected, lives):
     assert 0.9 * lived_us < wait["total"] <= lived_us
 
 
+def test_so_does_one_that_ends_amid_interrupts(recorder):
+    """One that comes between a thread's arrival and the hook moves the clock and its run time. That
+    is rare, so it takes a crowd, and the timers of `lives`."""
+    threads = 400
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    crowd = recorder.cgroup.start([PROGRAMS / "crowd", str(threads)], **pipes)
+    assert crowd.stdout.readline()
+    recorder.await_window_end()
+    timers = recorder.cgroup.start([PROGRAMS / "lives", "1000"], stdout=subprocess.DEVNULL)
+    crowd.communicate()
+    timers.wait()
+    recorder.await_window_end()
+    sleeps = "--kind=offcpu", "--reason=condition", f"--pid={crowd.pid}"
+    groups = ask(recorder, "report", "--by=thread", "--limit=0", "--last=1h", *sleeps)["groups"]
+    assert len(groups) > threads / 2
+    assert not [group for group in groups if abs(group["total"] - group["longest_us"]) > 10]
+
+
 def test_a_thread_that_changes_cpu_while_it_sleeps(recorder, selected, lives):
     (row,) = ask(recorder, "top", *selected, "--by=thread", "--thread=migrant")["rows"]
     assert row["migrations"] > row["voluntary_switches"] / 2 > 5
