@@ -11,11 +11,16 @@ from weights import own_answer
 pytestmark = pytest.mark.in_guests
 
 # The child keeps its memory to the end, so that the kernel frees it after the last tracepoint.
+# Its parent is told of its death while it still runs, when its run time can be a tick old. That is
+# final once its stack has been freed, and /proc then gives no stack pointer.
 HOARDER = f"""
-import os
+import os, time
 if not (child := os.fork()):
     kept = b"x" * {(64 if EMULATED else 512) << 20}
     os._exit(0)
+os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+while open(f"/proc/{{child}}/syscall").read().split()[:2] != ["-1", "0x0"]:
+    time.sleep(0.01)
 usage = os.wait4(child, 0)[2]
 print(child, round(1e6 * (usage.ru_utime + usage.ru_stime)))
 """
@@ -57,6 +62,5 @@ def test_the_time_to_free_a_dead_process_is_counted(recorder):
         parts = counted_us(recorder, "--pid", pid)
         return parts["user"] + parts["system"]
 
-    # It can be reaped before its last switch, and so have run a little longer than its parent saw.
     wait_until(lambda: counted() >= ran_us - 10, "all of its time is counted")
-    assert counted() < 1.02 * ran_us
+    assert counted() <= ran_us + 10
