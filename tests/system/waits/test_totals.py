@@ -93,7 +93,8 @@ def test_so_does_one_that_ends_amid_interrupts(recorder):
     crowd.communicate()
     timers.wait()
     recorder.await_window_end()
-    sleeps = "--kind=offcpu", "--reason=condition", f"--pid={crowd.pid}"
+    # The last thread to exit may wait once more, to close the program's file.
+    sleeps = "--kind=offcpu", "--reason=condition", "--match=futex_wait", f"--pid={crowd.pid}"
     groups = ask(recorder, "report", "--by=thread", "--limit=0", "--last=1h", *sleeps)["groups"]
     assert len(groups) > threads / 2
     assert not [group for group in groups if abs(group["total"] - group["longest_us"]) > 10]
