@@ -24,6 +24,7 @@ client_sources += files(
   'live/screen.c',
   'status/prometheus.c',
   'status/text.c',
+  'waits/chain_text.c',
   'waits/json.c',
   'waits/phrases.c',
   'waits/stacks_text.c',
