@@ -68,6 +68,11 @@ windows merge into minutes.
 *--until* _TIME_
 	Its end. Default: now, or with *--dir* the store's end.
 
+*--at* _TIME_
+	In place of those three, a range that is as precise as _TIME_. A date is that
+	day, *14:05* that minute, and *14:05:30* that second. A time with a fraction
+	of a second is the 100 ms around it, and *-10m* is the minute around it.
+
 A _TIME_ is local unless it has a zone, and can be pasted from a log, a dashboard
 or a pager, with any brackets around it:
 

@@ -100,8 +100,9 @@ static bool take_clock(const char **at, struct calendar_time *time) {
     bool has_minutes = has_seconds || take_format(at, compact ? "%H%M" : "%H:%M", fields);
     if (!has_minutes && !take_format(at, "%H", fields))
         return false;
+    time->unit_ns = has_seconds ? NS_PER_S : has_minutes ? NS_PER_MINUTE : NS_PER_HOUR;
     if (has_seconds && **at == '.')
-        for (int64_t scale = NS_PER_S; isdigit((unsigned char)*++*at);)
+        for (int64_t scale = NS_PER_S; isdigit((unsigned char)*++*at); time->unit_ns = 1)
             time->fraction_ns += (**at - '0') * (scale /= 10);
     if (isdigit((unsigned char)**at))
         return false;

@@ -8,10 +8,11 @@
 struct calendar_time {
     struct tm fields; /* of the date, only what the flags below say; without a time, midnight */
     int64_t fraction_ns;
-    int weekday;   /* as in tm_wday, or -1 if none was written */
-    int days_back; /* 0 for "today" and 1 for "yesterday"; -1 if neither was written */
-    long offset_s; /* east of UTC */
-    char zone[8];  /* an abbreviation such as "CET", or empty */
+    int64_t unit_ns; /* of the last field of the time of day; 1 for a fraction */
+    int weekday;     /* as in tm_wday, or -1 if none was written */
+    int days_back;   /* 0 for "today" and 1 for "yesterday"; -1 if neither was written */
+    long offset_s;   /* east of UTC */
+    char zone[8];    /* an abbreviation such as "CET", or empty */
     bool has_offset, has_year, has_day, has_clock;
 };
 

@@ -9,7 +9,7 @@
 #define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
 
 static struct query parsed = {.parts = 1U << KIND_CPU};
-static const char *since_text, *until_text;
+static const char *since_text, *until_text, *at_text;
 
 static const char *parse_kind(const char *text, void *target) {
     parsed.kind_given = true;
@@ -53,6 +53,8 @@ static const struct option_spec range_options[] = {
     {"since", 0, "TIME", option_string, &since_text,
      "such as 14:05, -10m, or a time copied from a log"},
     {"until", 0, "TIME", option_string, &until_text, "(default: now, or the end of a --dir)"},
+    {"at", 0, "TIME", option_string, &at_text,
+     "14:05 is that minute, 14:05:30 that second, 14:05:30.2 100ms"},
     {0},
 };
 
@@ -141,7 +143,40 @@ static int parse_time(const char *name, const char *text, int64_t now_ns, int64_
     return 0;
 }
 
+/* A folder may come from a host whose clock is ahead. */
+static int refuse_future(const char *name, int64_t ns, int64_t now_ns,
+                         const struct data_source *source) {
+    if (ns < now_ns || source->dirs.count || source->inputs.count)
+        return 0;
+    return log_refusal(-EINVAL, "--%s (%s) must be before now (%s)", name, time_text(ns).text,
+                       time_format(now_ns, "%F %T %Z").text);
+}
+
+static int finish_moment(struct range *range, const struct data_source *source) {
+    if (range->last_ns || since_text || until_text)
+        return log_refusal(-EINVAL, "--at is a whole range: give it without --%s",
+                           since_text   ? "since"
+                           : until_text ? "until"
+                                        : "last");
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    struct span span;
+    const char *problem = time_parse_range(at_text, now_ns, &span);
+    if (problem)
+        return log_refusal(-EINVAL, "--at \"%s\": %s", at_text, problem);
+    *range = (struct range){
+        .since_ns = MAX(span.start_ns, 1),
+        .until_ns = span.end_ns,
+        .last_ns = span.end_ns - span.start_ns,
+        .given = true,
+        .at = true,
+        .undated = time_lacks_date(at_text),
+    };
+    return refuse_future("at", span.start_ns, now_ns, source);
+}
+
 static int finish_range(struct range *range, const struct data_source *source) {
+    if (at_text)
+        return finish_moment(range, source);
     range->given = range->last_ns || since_text || until_text;
     if (range->last_ns && since_text)
         return log_refusal(-EINVAL, "--last and --since both set the start: give one of them");
@@ -157,11 +192,7 @@ static int finish_range(struct range *range, const struct data_source *source) {
         return log_refusal(-EINVAL, "--until (%s) must be after --since (%s)",
                            span_start_text((struct span){span.end_ns, span.end_ns}).text,
                            span_start_text(span).text);
-    /* A folder may come from a host whose clock is ahead. */
-    if (!until_text && span.start_ns >= now_ns && !source->dirs.count && !source->inputs.count)
-        return log_refusal(-EINVAL, "--since (%s) must be before now (%s)",
-                           time_text(span.start_ns).text, time_format(now_ns, "%F %T %Z").text);
-    return 0;
+    return until_text ? 0 : refuse_future("since", span.start_ns, now_ns, source);
 }
 
 /* Options that only concern waits choose that kind, where the user chose none. */
@@ -186,6 +217,6 @@ const struct query *query_from_options(void) {
         return NULL;
     parsed.debuginfo |= parsed.debug_dirs.count > 0;
     if (parsed.range.given && parsed.source.inputs.count)
-        log_warning("--input is read whole: --last, --since and --until do not apply to it");
+        log_warning("--input is read whole: --last, --since, --until and --at do not apply to it");
     return &parsed;
 }

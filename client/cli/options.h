@@ -6,7 +6,7 @@
 enum shared_options {
     OPTIONS_SOURCE = 1 << 0,  /* --socket, --dir */
     OPTIONS_INPUT = 1 << 1,   /* --input, --event */
-    OPTIONS_RANGE = 1 << 2,   /* --last, --since, --until */
+    OPTIONS_RANGE = 1 << 2,   /* --last, --since, --until, --at */
     OPTIONS_KIND = 1 << 3,    /* --kind */
     OPTIONS_THREADS = 1 << 4, /* --pid, --comm, --unit and the like */
     OPTIONS_STACKS = 1 << 5,  /* --reason, --no-idle, --match, --exclude, --debuginfo */

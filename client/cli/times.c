@@ -12,6 +12,7 @@
 /* In 2096: leaves room to add any duration. */
 #define SECONDS_MAX INT64_C(4000000000)
 #define LEAP_YEARS_APART_MAX 8
+#define SHORTEST_RANGE_NS (100 * NS_PER_MS)
 
 /* An end that is earlier in the day than the start is on the next day, if the range is then no
  * longer than this. Beyond it, the two were more likely swapped or mistyped. The limit is lower for
@@ -194,6 +195,46 @@ const char *time_parse(const char *given, int64_t now_ns, int64_t since_ns, int6
     if (!problem)
         *ret_ns = MAX(ns, 0);
     return problem;
+}
+
+static struct span span_around(int64_t ns, int64_t length_ns) {
+    int64_t start_ns = ns - ns % NS_PER_MS - length_ns / 2;
+    return (struct span){start_ns, start_ns + length_ns};
+}
+
+/* The last unit of a time before now: a second for "-1m30s", and for "now" alone. */
+static int64_t ago_unit_ns(const char *text) {
+    const char *rest = text + strlen(text);
+    while (rest > text && !isdigit((unsigned char)rest[-1]))
+        rest--;
+    const char *ago = strcasestr(rest, "ago") ?: rest + strlen(rest);
+    AUTO_FREE char *one = xasprintf("1%.*s", (int)(ago - rest), rest);
+    int64_t unit_ns;
+    return duration_parse(one, &unit_ns) ? NS_PER_S : unit_ns;
+}
+
+const char *time_parse_range(const char *given, int64_t now_ns, struct span *ret) {
+    int64_t ns = 0;
+    const char *problem = time_parse(given, now_ns, 0, &ns);
+    if (problem)
+        return problem;
+    AUTO_FREE char *text = text_tidy(given);
+    const char *number = text + (*text == '@');
+    size_t digits = strspn(number, DIGITS);
+    struct calendar_time time;
+    if (*text == '@' || (is_number(text) && epoch_unit_ns(digits))) {
+        bool whole_seconds = !number[digits] && (*text == '@' || epoch_unit_ns(digits) == NS_PER_S);
+        *ret =
+            whole_seconds ? (struct span){ns, ns + NS_PER_S} : span_around(ns, SHORTEST_RANGE_NS);
+    } else if (calendar_parse(text, &time)) {
+        *ret = span_around(ns, MAX(ago_unit_ns(text), SHORTEST_RANGE_NS));
+    } else if (!time.has_clock) {
+        *ret = (struct span){ns, local_time_days_earlier(ns, -1)};
+    } else {
+        *ret = time.unit_ns >= NS_PER_S ? (struct span){ns, ns + time.unit_ns}
+                                        : span_around(ns, SHORTEST_RANGE_NS);
+    }
+    return NULL;
 }
 
 bool time_lacks_date(const char *given) {

@@ -24,6 +24,7 @@ struct data_source {
 struct range {
     int64_t since_ns, until_ns, last_ns;
     bool given;   /* by the user, and not the default */
+    bool at;      /* given by --at, as one moment */
     bool undated; /* given as times of day, which in an older --dir mean its last day */
 };
 

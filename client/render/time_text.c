@@ -7,9 +7,10 @@
 
 enum shown {
     SHOW_DATE = 1 << 0,
-    SHOW_MILLISECONDS = 1 << 1,
+    SHOW_MILLISECONDS = 1 << 1, /* unless they are 0 */
     SHOW_ZONE = 1 << 2,
     SHOW_ISO = 1 << 3,
+    SHOW_EXACT = 1 << 4, /* milliseconds, always */
 };
 
 struct time_text time_format(int64_t ns, const char *format) {
@@ -25,7 +26,7 @@ static struct time_text moment_text(int64_t ns, unsigned shown) {
                                                                : "%T");
     size_t used = strlen(out.text);
     int ms = (int)(ns % NS_PER_S / NS_PER_MS);
-    if (shown & SHOW_MILLISECONDS && ms)
+    if (shown & SHOW_EXACT || (shown & SHOW_MILLISECONDS && ms))
         used += snprintf(out.text + used, sizeof(out.text) - used, ".%03d", ms);
     if (!(shown & SHOW_ZONE) && !local_time_repeats(ns))
         return out;
@@ -63,6 +64,10 @@ static struct time_text joined(struct time_text start, struct time_text end) {
 
 struct time_text time_text(int64_t ns) {
     return moment_text(ns, date_if_needed(ns));
+}
+
+struct time_text time_exact_text(int64_t ns) {
+    return moment_text(ns, SHOW_EXACT | date_if_needed(ns));
 }
 
 struct time_text time_iso_text(int64_t ns) {

@@ -15,6 +15,8 @@ struct time_text time_format(int64_t ns, const char *format);
 
 /* To the second: "14:05:30", after the date unless that is today's. */
 struct time_text time_text(int64_t ns);
+/* The same to the millisecond: "14:05:30.000". */
+struct time_text time_exact_text(int64_t ns);
 
 /* The rest are for the ends of ranges, and have milliseconds unless those are 0. */
 

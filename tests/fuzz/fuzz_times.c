@@ -14,6 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     AUTO_FREE char *text = xcalloc(size + 1, 1);
     memcpy(text, bytes, size);
     time_lacks_date(text);
+    struct span range;
+    if (!time_parse_range(text, NOW_NS, &range) && range.end_ns <= range.start_ns)
+        abort();
     const int64_t starts_ns[] = {0, 1, NOW_NS - NS_PER_HOUR, INT64_C(4000000000) * NS_PER_S};
     for (size_t i = 0; i < LENGTH(starts_ns); i++) {
         int64_t ns, again_ns;

@@ -203,6 +203,57 @@ TEST(test_end_without_a_date_follows_the_start) {
     check_refused("14:00", parsed("2026-12-01 14:05"), "must end after it starts");
 }
 
+static void check_range(const char *text, int64_t start_ms, int64_t length_ms) {
+    struct span range = {0};
+    const char *problem = time_parse_range(text, NOW_NS, &range);
+    if (problem || range.start_ns != MOMENT_NS + start_ms * NS_PER_MS ||
+        range.end_ns - range.start_ns != length_ms * NS_PER_MS)
+        fail_msg("\"%s\" is read as %s", text, problem ?: span_text(range).text);
+}
+
+TEST(test_range_is_as_precise_as_its_text) {
+    static const struct {
+        const char *text;
+        int64_t start_ms, length_ms;
+    } cases[] = {
+        {"today", -13401000, 86400000},
+        {"20261229", -13401000, 86400000},
+        {"3am", -2601000, 3600000},
+        {"03:43", -21000, 60000},
+        {"202612290343", -21000, 60000},
+        {"Dec 29, 2026 at 3:43 AM", -21000, 60000},
+        {"2026-12-29T04:43+01:00", -21000, 60000},
+        {"03:43:21", 0, 1000},
+        {"03:43:21.", 0, 1000},
+        {"[29/Dec/2026:03:43:21 +0000]", 0, 1000},
+        {"20261229034321", 0, 1000},
+        {"1798515801", 0, 1000},
+        {"@1798515801", 0, 1000},
+        {"03:43:21.0", -50, 100},
+        {"2026-12-29 03:43:21,312", 262, 100},
+        {"2026-12-29T03:43:21.312456789Z", 262, 100},
+        {"@1798515801.3", 250, 100},
+        {"1798515801.3", 250, 100},
+        {"1798515801312", 262, 100},
+        {"1798515801312456789", 262, 100},
+        {"-1h", -1800000, 3600000},
+        {"60 minutes ago", -30000, 60000},
+        {"now-59m60s", -500, 1000},
+        {"-1h0ms", -50, 100},
+        {"now", 3599500, 1000},
+    };
+    set_zone("UTC");
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        check_range(cases[i].text, cases[i].start_ms, cases[i].length_ms);
+    check_range(time_exact_text(MOMENT_NS).text, -50, 100);
+    check_range(time_exact_text(MOMENT_NS + 312 * NS_PER_MS).text, 262, 100);
+
+    set_zone(BERLIN);
+    struct span day;
+    assert_null(time_parse_range("2026-10-25", NOW_NS, &day));
+    assert_int_equal(day.end_ns - day.start_ns, 25 * NS_PER_HOUR);
+}
+
 static void check_read_back(struct time_text printed, struct span span) {
     int64_t now_ns = MAX(clock_ns(CLOCK_REALTIME), span.end_ns);
     char *end = strstr(printed.text, " to ");
@@ -245,6 +296,7 @@ int main(void) {
         cmocka_unit_test(test_local_zone_decides_an_abbreviation),
         cmocka_unit_test(test_clock_changes_that_leave_no_doubt),
         cmocka_unit_test(test_end_without_a_date_follows_the_start),
+        cmocka_unit_test(test_range_is_as_precise_as_its_text),
         cmocka_unit_test(test_every_printed_range_reads_back_across_clock_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
