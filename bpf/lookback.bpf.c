@@ -20,6 +20,10 @@ struct perf_context {
 
 INLINE void sample_record(struct perf_context *context, struct scratch *scratch,
                           struct task_struct *task, enum count_kind kind, __u64 weight) {
+    scratch->time = (struct count_time){.start = bpf_ktime_get_ns(),
+                                        .weight = weight,
+                                        .cpu = task->thread_info.cpu,
+                                        .sleeps = task->nvcsw};
     struct thread_stacks *stacks = &scratch->key.stacks;
     stacks->thread = thread_take(scratch, task);
     bool in_user_mode = registers_are_of_user_mode(&context->interrupted);

@@ -57,12 +57,29 @@ struct count_value {
     __u64 events_variance; /* in the same unit: n(n - 1) for each wait that stands for n */
     __u64 longest_ns;
     __u64 longest_start;
-    __u64 records; /* how often the stack was taken */
+    __u32 records;   /* how often the stack was taken */
+    __u32 last_time; /* the index in the log of the last record that found room there, plus one */
+};
+
+/* A record in the log of times. Each count map has its own log. */
+struct count_time {
+    __u64 start;
+    __u64 length; /* of a wait, whole */
+    __u64 weight;
+    __u32 previous; /* the count's last_time before this record */
+    __u16 cpu;
+    union {
+        __u16 sleeps;       /* of a sample: the thread's voluntary switches so far */
+        __u16 cpus_allowed; /* of a wait */
+    };
 };
 
 /* A thread's threshold is WAIT_THRESHOLD_NS << its level, which stays below a second. */
 #define WAIT_THRESHOLD_NS 10000000ULL
 #define WAIT_LEVEL_MAX 6
+
+/* A shorter wait is never a stall, and is not spared from sampling: see sched/long_waits.h. */
+#define LONG_WAIT_NS 50000000ULL
 
 /* The page-fault event runs the program once in this many faults. */
 #define FAULT_PERIOD 64

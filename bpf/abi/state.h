@@ -36,6 +36,7 @@ struct cpu_state {
     __u64 keys_added;
     __u64 waits_recorded;
     __u64 burst_since, burst_walks; /* user stacks walked for waits in the current second */
+    __u64 long_waits_paid_at;       /* see sched/long_waits.h */
     struct estimator faults;
     __u64 lost[COUNT_KINDS]; /* weight, since the start */
     __u64 losses[LOSS_COUNT];
@@ -51,4 +52,5 @@ struct controls {
     __u32 files_version; /* raised after each change to `files` */
     __u32 sweep_mode;
     __s32 keys_until_drain; /* counted down as keys are added to that map */
+    __u32 times_logged[2];  /* for each count map; past the log's end, those that were lost */
 };

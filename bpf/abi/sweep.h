@@ -48,6 +48,7 @@ struct sweep_row {
     __u64 sampled_user_stack; /* if it is running: from its last sample */
     struct wait_detail wait;
     __u32 kind; /* enum count_kind */
+    __u32 cpu, cpus_allowed;
 };
 
 static inline int sweep_row_has_claimed_sleep(const struct sweep_row *row) {

@@ -212,6 +212,7 @@ struct task_struct {
     int exit_state;
     unsigned int flags;
     int on_cpu;
+    int nr_cpus_allowed;
     void *stack;
     int pid, tgid;
     unsigned int in_execve : 1;

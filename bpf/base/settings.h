@@ -16,7 +16,9 @@ const volatile struct {
     __u64 thread_slot_shift; /* from a 64-bit hash to an index */
     __u64 tick_ns;
     __u64 ring_wake_bytes;
-    __u64 burst_walks; /* user stacks that one CPU may walk for waits in a second */
+    __u64 log_entries;        /* in each log of times */
+    __u64 long_wait_price_ns; /* see sched/long_waits.h */
+    __u64 burst_walks;        /* user stacks that one CPU may walk for waits in a second */
 } settings;
 
 struct controls controls SEC(".data.controls");

@@ -19,6 +19,7 @@ enum scratch_slot {
 struct scratch {
     struct count_key key;
     struct count_value value;
+    struct count_time time;
     struct sweep_row row;
     __u64 cgroup_node; /* the next component of thread.cgroup */
     struct thread_event thread;

@@ -7,14 +7,16 @@
 
 #include "bpf/base/cpus.h"
 #include "bpf/sample/estimator.h"
+#include "bpf/sched/long_waits.h"
 #include "bpf/sched/throttling.h"
 #include "bpf/sched/timeline.h"
 
 /* In a slot, a wake-up mostly touches the first cache line, and a switch the first two. */
 struct thread_state {
     __u64 wanted_from, ticks_lead; /* see waking_plan() */
-    __u32 wake_latency_ns;         /* from a wake-up to the run queue: a decaying maximum */
-    __u16 sleep_state;             /* as task_struct had it at the wake-up */
+    __u16 wake_latency;            /* from a wake-up to the run queue: a decaying maximum */
+    struct wait_habit habit;
+    __u16 sleep_state; /* as task_struct had it at the wake-up */
     __u8 peak_level;
     bool limited; /* by a CPU quota: `throttling` is in use */
     struct estimator estimator;

@@ -26,9 +26,16 @@ INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *s
 
 /* The weight with which to record a part, or 0. The rest of a wait that a sweep has credited is
  * always recorded: only it has the waker. */
-INLINE __u64 wait_weigh(struct thread_state *state, const struct wait_part *part, __u64 now) {
+INLINE __u64 wait_weigh(struct cpu_state *cpu, struct thread_state *state,
+                        const struct wait_part *part, __u64 least_spared_ns, __u64 now) {
     if (part->credited)
         return part->uncredited_ns ?: 1;
+    if (part->uncredited_ns >= least_spared_ns &&
+        part->uncredited_ns < estimator_threshold(&state->estimator, WAIT_THRESHOLDS)) {
+        long_wait_pay(&state->habit, &cpu->long_waits_paid_at, part->uncredited_ns, now,
+                      settings.long_wait_price_ns);
+        return part->uncredited_ns;
+    }
     return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, part->uncredited_ns, now,
                            controls.thread_quota);
 }
@@ -44,6 +51,9 @@ INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const str
     scratch->value.events_variance = events_variance(scratch->value.events);
     scratch->value.longest_ns = length;
     scratch->value.longest_start = part->began;
+    scratch->time.start = part->began;
+    scratch->time.length = length;
+    scratch->time.weight = weight;
     count_add(scratch);
 }
 
@@ -57,6 +67,8 @@ struct wait {
 /* The stacks are in scratch->key.stacks. */
 INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
                               const struct thread_state *state, const struct wait *wait) {
+    scratch->time =
+        (struct count_time){.cpu = task->thread_info.cpu, .cpus_allowed = task->nr_cpus_allowed};
     struct count_key *key = &scratch->key;
     key->waker = (struct thread_stacks){0};
     if (state->timeline.woken && state->waker_at == (__u32)state->timeline.woken)
@@ -122,8 +134,10 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     struct wait wait = {.slept = counts->sleeps != timeline->counts.sleeps};
     __u64 end = timeline_end_wait(timeline, stamp, left, now, counts, &wait.parts);
     wake_latency_note(state, end - wait.parts.runnable.length);
-    wait.blocked_weight = wait_weigh(state, &wait.parts.blocked, end);
-    wait.runnable_weight = wait_weigh(state, &wait.parts.runnable, end);
+    __u64 spared_ns = long_wait_least(&state->habit, cpu->long_waits_paid_at, end);
+    wait.blocked_weight = wait_weigh(cpu, state, &wait.parts.blocked, spared_ns, end);
+    wait.runnable_weight = wait_weigh(cpu, state, &wait.parts.runnable, spared_ns, end);
+    wait_habit_note(&state->habit, wait.parts.blocked.length + wait.parts.runnable.length);
     if (wait.blocked_weight || wait.runnable_weight || stamp & STAMP_REPORTED)
         wait_take(context, cpu, task, state, &wait, stamp);
     return end;
@@ -145,6 +159,8 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
     timeline->blocked_ns += length - runnable_ns;
     timeline->runnable_ns += runnable_ns;
     wake_latency_note(state, now.time - runnable_ns);
+    if (RARELY(state->habit.usual_ms))
+        wait_habit_note(&state->habit, length);
     return true;
 }
 
@@ -173,6 +189,8 @@ INLINE void resume(void *context) {
             return; /* likewise, at this CPU's first call */
         estimator_review(&state->estimator, now.time, controls.thread_quota);
         now.time = wait_end(context, cpu, task, state, left, now, &counts);
+        waking_plan(state, cpu, now, counts.run_ns);
+    } else if (RARELY(state->timeline.woken)) {
         waking_plan(state, cpu, now, counts.run_ns);
     }
 

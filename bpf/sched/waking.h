@@ -8,6 +8,7 @@
 
 /* A longer way from a wake-up to the run queue is an outlier, and is not expected again. */
 #define WAKE_LATENCY_MAX_NS 1000000ULL
+#define WAKE_LATENCY_UNIT_NS 16ULL
 
 /* Whether the waker is a thread or an interrupt that arrived in that thread shows in the kernel
  * stack, which the daemon reads. */
@@ -24,20 +25,22 @@ INLINE void waker_take(void *context, struct thread_stacks *waker) {
     }
 }
 
-/* The shortest sleep whose waker is wanted. The task stays blocked until it is on a run queue, and
- * how long that takes is not known at the wake-up. If it takes much longer than it recently did,
- * the wait may be recorded without its waker. */
-INLINE __u64 sleep_least_recorded(const struct thread_state *state) {
-    return time_since(2ULL * state->wake_latency_ns,
-                      estimator_least_recorded(&state->estimator, WAIT_THRESHOLDS));
+/* The shortest sleep whose waker is wanted, given the shortest that is spared from sampling. The
+ * task stays blocked until it is on a run queue, and how long that takes is not known at the
+ * wake-up. If it takes much longer than it recently did, the wait may be recorded without its
+ * waker. */
+INLINE __u64 sleep_least_recorded(const struct thread_state *state, __u64 spared_ns) {
+    return time_since(
+        2 * WAKE_LATENCY_UNIT_NS * state->wake_latency,
+        min_u64(spared_ns, estimator_least_recorded(&state->estimator, WAIT_THRESHOLDS)));
 }
 
 /* Fix in advance from when a wake-up may end a recorded wait. That is a time less the thread's run
  * time, which advances only while it waits. So it holds across all the waits that are passed over,
- * up to the estimator's next review. */
+ * until a wake-up is timed or the estimator is reviewed. */
 INLINE void waking_plan(struct thread_state *state, const struct cpu_state *cpu, struct moment now,
                         __u64 run_ns) {
-    state->wanted_from = now.time - run_ns + sleep_least_recorded(state);
+    state->wanted_from = now.time - run_ns + sleep_least_recorded(state, LONG_WAIT_NS);
     state->ticks_lead = cpu->ticks_lead + now.offset;
 }
 
@@ -63,7 +66,11 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
         state->wanted_from = 0;
     }
     __u64 slept_ns = time_since(thread_left(task, thread), now);
-    if (RARELY(timeline->stamp & STAMP_CREDITED || slept_ns >= sleep_least_recorded(state)) &&
+    struct cpu_state *cpu = this_cpu();
+    __u64 spared_ns =
+        cpu ? long_wait_least(&state->habit, cpu->long_waits_paid_at, now) : LONG_WAIT_NEVER;
+    if (RARELY(timeline->stamp & STAMP_CREDITED ||
+               slept_ns >= sleep_least_recorded(state, spared_ns)) &&
         task_in_scope(task)) {
         waker_take(context, &state->waker);
         state->waker_at = timeline->woken;
@@ -76,7 +83,7 @@ INLINE void wake_latency_note(struct thread_state *state, __u64 queued) {
     if (!RARELY(state->timeline.woken))
         return;
     __u64 woken = state->timeline.woken - state->timeline.arrived.offset;
-    __u32 latency = min_u64(time_since(woken, queued), WAKE_LATENCY_MAX_NS);
-    __u32 decayed = state->wake_latency_ns - state->wake_latency_ns / 4;
-    state->wake_latency_ns = latency > decayed ? latency : decayed;
+    __u32 latency = min_u64(time_since(woken, queued), WAKE_LATENCY_MAX_NS) / WAKE_LATENCY_UNIT_NS;
+    __u32 decayed = state->wake_latency - state->wake_latency / 4;
+    state->wake_latency = latency > decayed ? latency : decayed;
 }

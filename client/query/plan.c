@@ -27,22 +27,29 @@ static bool is_listed(const struct window *window, const struct listed_span *spa
            window->sequence <= span->last_sequence;
 }
 
-/* A span is left out if the range begins at the span's nominal or printed end and goes on past its
- * true end: the overlap is then only the timer's lateness. */
-static bool range_has_span(struct span range, const struct file_span *span) {
+/* Counters have no times, and a stall is of use only whole. */
+static bool parts_can_be_cut(unsigned parts) {
+    return !(parts & (PART_COUNTERS | PART_STALLS));
+}
+
+/* A span that is not cut is left out if the range begins at the span's nominal or printed end and
+ * goes on past its true end: the overlap is then only the timer's lateness. */
+static bool range_has_span(struct span range, const struct file_span *span, unsigned parts) {
+    if (span->has_times && parts_can_be_cut(parts))
+        return time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns);
     int64_t end_ns = span_nominal((struct span){span->start_ns, span->end_ns}).end_ns;
     return time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns) &&
            (range.start_ns < end_ns - end_ns % NS_PER_MS || range.end_ns <= span->end_ns);
 }
 
-/* From the first to the last span in the range, nominally. */
+/* From the first to the last span in the range that cannot be cut, nominally. */
 static struct span range_widen(struct reader *reader, struct span range, unsigned parts) {
     struct span wide = {INT64_MAX, INT64_MIN};
     VECTOR_FOREACH(stored, &reader->files) {
         if (!stored_overlaps(reader, stored, range, parts))
             continue;
         VECTOR_FOREACH(span, &stored->file->directory.spans) {
-            if (!range_has_span(range, span))
+            if (!range_has_span(range, span, parts) || (span->has_times && parts_can_be_cut(parts)))
                 continue;
             struct span nominal = span_nominal((struct span){span->start_ns, span->end_ns});
             wide.start_ns = MIN(wide.start_ns, nominal.start_ns);
@@ -77,7 +84,7 @@ static struct span choose_windows(struct reader *reader, struct span range,
         VECTOR_FOREACH(span, &directory->spans) {
             const struct window *windows = &directory->windows.items[span->first_window];
             if (only ? !time_overlaps(span->start_ns, span->end_ns, range.start_ns, range.end_ns)
-                     : !range_has_span(range, span))
+                     : !range_has_span(range, span, parts))
                 continue;
             for (size_t i = 0; i < span->windows; i++)
                 if (!only || is_listed(&windows[i], only))
@@ -123,17 +130,23 @@ static bool take_span(struct planner *planner, const struct window *windows, siz
 static void take_file(struct planner *planner, struct stored_file *stored, unsigned part) {
     const struct directory *directory = &stored->file->directory;
     AUTO_FREE uint32_t *span_map = xcalloc(directory->spans.count, sizeof(*span_map));
-    size_t taken = 0;
+    struct plan *plan = planner->plan;
+    size_t taken = 0, whole = 0;
     for (size_t i = 0; i < directory->spans.count; i++) {
         const struct file_span *span = &directory->spans.items[i];
-        if (take_span(planner, &directory->windows.items[span->first_window], span->windows, part))
-            taken++;
-        else
+        if (!take_span(planner, &directory->windows.items[span->first_window], span->windows,
+                       part)) {
             span_map[i] = SPAN_LEFT_OUT;
+            continue;
+        }
+        taken++;
+        whole += !plan_cuts(plan, span);
+        if (!span->has_times)
+            plan->untimed_ns = MAX(plan->untimed_ns, span->end_ns - span->start_ns);
     }
     if (taken)
-        VECTOR_PUSH(&planner->plan->files, (struct planned_file){stored, part, MOVE(span_map),
-                                                                 taken == directory->spans.count});
+        VECTOR_PUSH(&plan->files, (struct planned_file){stored, part, MOVE(span_map),
+                                                        whole == directory->spans.count});
 }
 
 static int window_compare(const void *left, const void *right) {
@@ -149,6 +162,8 @@ void plan_make(struct reader *reader, int64_t since_ns, int64_t until_ns,
     struct span range = {since_ns, until_ns};
     if (!only)
         range = range_complete(reader, range, parts);
+    ret->range = range;
+    ret->cuts = !only && parts_can_be_cut(parts);
     range = choose_windows(reader, range, only, parts, &planner.chosen);
 
     AUTO_VECTOR VECTOR(struct stored_file *) files = {0};
@@ -174,7 +189,7 @@ void plan_clear(struct plan *plan) {
 
 struct coverage plan_coverage(const struct plan *plan, const struct reader *reader,
                               unsigned parts) {
-    struct coverage coverage = {.windows = plan->windows.count};
+    struct coverage coverage = {.windows = plan->windows.count, .untimed_ns = plan->untimed_ns};
     const struct window *latest = NULL;
     VECTOR_FOREACH(window, &plan->windows) {
         coverage.partial_windows += (parts & window->recorded_parts & ~window->parts) != 0;
@@ -190,14 +205,20 @@ struct coverage plan_coverage(const struct plan *plan, const struct reader *read
             latest = window;
         coverage.end_ns = latest->end_ns;
     }
+    bool cut_start = latest && plan->cuts && plan->windows.items->has_times;
+    bool cut_end = latest && plan->cuts && latest->has_times;
+    if (cut_start)
+        coverage.start_ns = MAX(coverage.start_ns, plan->range.start_ns);
+    if (cut_end)
+        coverage.end_ns = MIN(coverage.end_ns, plan->range.end_ns);
     coverage.recorded_ns = coverage.end_ns - coverage.start_ns;
     VECTOR_FOREACH(gap, &coverage.gaps)
         coverage.recorded_ns -= gap->end_ns - gap->start_ns;
-    if (latest) {
+    if (latest && !cut_start)
         coverage.start_ns =
             span_nominal((struct span){coverage.start_ns, coverage.end_ns}).start_ns;
+    if (latest && !cut_end)
         coverage.end_ns = span_nominal((struct span){latest->start_ns, latest->end_ns}).end_ns;
-    }
     VECTOR_FOREACH(stored, &reader->files)
         if (stored->error)
             VECTOR_PUSH(&coverage.skipped,

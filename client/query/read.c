@@ -4,6 +4,7 @@
 #include "profile/merge.h"
 
 struct job {
+    const struct plan *plan;
     const struct planned_file *planned;
     const struct shard *shard;
     const char *process; /* the first of the shard */
@@ -13,13 +14,13 @@ struct job {
  * anything that they are summed over. */
 static bool totals_suffice(const struct planned_file *planned, const struct selection *selection,
                            bool all_selected) {
-    unsigned summed = DETAIL_THREADS;
+    unsigned summed = DETAIL_THREADS | DETAIL_TIMES;
     if (planned->part == KIND_OFFCPU)
         summed |= DETAIL_WAKERS;
     if (planned->stored->file->directory.spans.count > 1)
         summed |= DETAIL_SPANS;
     unsigned filtered = selection_filtered_detail(selection) & ~(all_selected ? DETAIL_THREADS : 0);
-    return planned->part != PART_OF_COUNTERS && planned->whole &&
+    return PARTS_OF_KINDS & 1U << planned->part && planned->whole &&
            !((selection->detail | filtered) & summed);
 }
 
@@ -36,6 +37,7 @@ static void merge_rows(struct merge *merge, struct decoder *decoder, const uint3
 struct prepared {
     struct decoder decoder;
     struct stack_keys keys;
+    bool with_times;
     enum block_type type;            /* of the weights to merge */
     const struct block_entry *block; /* the one in the decoder */
     int result;                      /* of read_shard() */
@@ -49,6 +51,27 @@ struct work {
     bool intact;
 };
 
+/* Split the block's samples into their records, if those are wanted or the range cuts a span. */
+static int read_times(const struct job *job, struct prepared *prepared) {
+    const struct file *file = job->planned->stored->file;
+    const struct file_span *spans = file->directory.spans.items;
+    bool cut = false;
+    for (uint32_t i = prepared->block->first_span;
+         !job->planned->whole && i <= prepared->block->last_span; i++)
+        cut |= job->planned->span_map[i] != SPAN_LEFT_OUT && plan_cuts(job->plan, &spans[i]);
+    if (!cut && !prepared->with_times)
+        return 0;
+    int error = file_read_times(file, job->shard, prepared->block, &prepared->decoder);
+    if (cut && !error)
+        VECTOR_RETAIN(
+            each, &prepared->decoder.samples,
+            !plan_cuts(job->plan, &spans[each->span]) ||
+                sample_clip(each,
+                            (struct span){spans[each->span].start_ns, spans[each->span].end_ns},
+                            job->plan->range));
+    return error;
+}
+
 /* Decode the next block of weights that the plan wants. Returns 1, or 0 if there is none. */
 static int read_next_block(const struct job *job, struct prepared *prepared) {
     const struct file *file = job->planned->stored->file;
@@ -57,7 +80,7 @@ static int read_next_block(const struct job *job, struct prepared *prepared) {
             !block_has_spans(entry, job->planned->span_map))
             continue;
         prepared->block = entry;
-        return file_read_weights(file, job->shard, entry, &prepared->decoder) ?: 1;
+        return file_read_weights(file, job->shard, entry, &prepared->decoder) ?: read_times(job, prepared) ?: 1;
     }
     return 0;
 }
@@ -83,6 +106,7 @@ static int read_shard(const struct job *job, const struct selection *selection,
 
     bool totals = totals_suffice(job->planned, selection, selected == decoder->weighted.count);
     prepared->type = totals ? BLOCK_TOTALS : BLOCK_WEIGHTS;
+    prepared->with_times = selection->detail & DETAIL_TIMES;
     prepared->block = NULL;
     return read_next_block(job, prepared);
 }
@@ -130,7 +154,7 @@ static bool merge_plan(const struct plan *plan, const struct selection *selectio
         VECTOR_FOREACH(shard, &directory->shards)
             if (shard->part == planned->part && selection->parts & 1U << shard->part)
                 VECTOR_PUSH(&work.jobs,
-                            (struct job){planned, shard,
+                            (struct job){plan, planned, shard,
                                          directory->processes.items[shard->first_process].name});
     }
     VECTOR_SORT(&work.jobs, job_compare);
@@ -160,9 +184,11 @@ static void number_spans(struct plan *plan, struct profile *into) {
         const struct directory *directory = &planned->stored->file->directory;
         for (size_t i = 0; i < directory->spans.count; i++) {
             const struct file_span *span = &directory->spans.items[i];
+            struct span taken = {span->start_ns, span->end_ns};
+            if (plan_cuts(plan, span))
+                taken = span_intersection(taken, plan->range);
             if (planned->span_map[i] != SPAN_LEFT_OUT)
-                VECTOR_PUSH(&slots, (struct span_slot){{span->start_ns, span->end_ns},
-                                                       &planned->span_map[i]});
+                VECTOR_PUSH(&slots, (struct span_slot){taken, &planned->span_map[i]});
         }
     }
     VECTOR_SORT(&slots, span_compare);
@@ -175,7 +201,7 @@ static struct profile *read_planned(struct reader *reader, struct span range,
                                     const struct selection *selection,
                                     struct coverage *ret_coverage) {
     /* With no part, the question is about the windows alone. */
-    unsigned parts = selection->parts ?: PARTS_ALL;
+    unsigned parts = selection->parts ?: PARTS_REGULAR;
     /* Damage shows only when it is reached, so the answer is then made again without that file. */
     for (;;) {
         AUTO_PLAN plan = {0};

@@ -102,9 +102,16 @@ struct span reader_extent(const struct reader *reader) {
         extent.start_ns = MIN(extent.start_ns, span.start_ns);
         /* The last of several windows may lie wholly after the second. */
         bool several = summary->first_sequence != summary->last_sequence;
-        extent.end_ns = MAX(extent.end_ns, several ? summary->end_ns : span.end_ns);
+        extent.end_ns =
+            MAX(extent.end_ns, several || summary->has_times ? summary->end_ns : span.end_ns);
     }
     return extent.start_ns == INT64_MAX ? (struct span){0} : extent;
+}
+
+struct coverage reader_coverage(struct reader *reader, struct span range, unsigned parts) {
+    AUTO_PLAN plan = {0};
+    plan_make(reader, range.start_ns, range.end_ns, NULL, parts, &plan);
+    return plan_coverage(&plan, reader, parts);
 }
 
 static int listed_by_sequence(const void *left, const void *right) {

@@ -18,6 +18,7 @@ struct skipped_file {
 struct coverage {
     int64_t start_ns, end_ns; /* really covered, nominal; both 0 if no window is in the range */
     int64_t recorded_ns;      /* the windows' true time, without gaps */
+    int64_t untimed_ns;       /* the longest of its spans that have no times; 0 if all have */
     size_t windows;
     size_t partial_windows;   /* that lack a part that was asked for, and was recorded */
     VECTOR(struct span) gaps; /* between start and end, in order */
@@ -46,8 +47,12 @@ void reader_add_file(void *reader, const char *name, int fd);
 /* From the first window's start to the last one's end; both 0 if there is none. */
 struct span reader_extent(const struct reader *reader);
 
-/* Merge what the selection keeps. The profile's spans and windows are in order of time. Files that
- * cannot be read are skipped whole and named in the coverage, which may be NULL. */
+/* What reader_read() would cover. */
+struct coverage reader_coverage(struct reader *reader, struct span range, unsigned parts);
+
+/* Merge what the selection keeps. Spans with times are cut to its range, and others taken whole.
+ * The profile's spans and windows are in order of time. Files that cannot be read are skipped whole
+ * and named in the coverage, which may be NULL. */
 struct profile *reader_read(struct reader *reader, const struct selection *selection,
                             struct coverage *ret_coverage);
 

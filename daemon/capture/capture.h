@@ -29,7 +29,9 @@ struct capture_sink {
     void (*scan)(void *context, const struct scan_event *event);
     void (*sleeper)(void *context, const struct sleeper_event *event);
     void (*exit)(void *context, const struct exit_event *event);
-    void (*count)(void *context, const struct count_key *key, const struct count_value *value);
+    /* The value's last_time leads into `log`. */
+    void (*count)(void *context, const struct count_key *key, const struct count_value *value,
+                  const struct count_time *log);
     /* Weight that found no room in the count maps. */
     void (*lost)(void *context, enum count_kind kind, uint64_t weight);
     void (*swept)(void *context, const struct sweep_row *row);
@@ -57,7 +59,8 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
 /* Hand over every count since the last drain, once, after the events that explain it. */
 int capture_drain(struct capture *capture, const struct capture_sink *sink);
 
-/* Whether the count map is half full. The event descriptor turns readable at that point. */
+/* Whether the count map or its log is half full. The event descriptor turns readable at that point.
+ */
 bool capture_needs_drain(const struct capture *capture);
 
 /* Hand over a row for each thread. */

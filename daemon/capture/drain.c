@@ -82,8 +82,15 @@ static void drain_countdown_reset(struct capture *capture) {
                      __ATOMIC_RELAXED);
 }
 
+static size_t log_entries(const struct capture *capture) {
+    return capture->programs->rodata->settings.log_entries;
+}
+
 bool capture_needs_drain(const struct capture *capture) {
-    return __atomic_load_n(&controls_of(capture)->keys_until_drain, __ATOMIC_RELAXED) <= 0;
+    const struct controls *controls = controls_of(capture);
+    return __atomic_load_n(&controls->keys_until_drain, __ATOMIC_RELAXED) <= 0 ||
+           __atomic_load_n(&controls->times_logged[controls->count_map], __ATOMIC_RELAXED) >
+               log_entries(capture) / 2;
 }
 
 int drain_open(struct capture *capture) {
@@ -107,15 +114,15 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
     ring_buffer__consume(capture->ring);
 }
 
-/* Returns the map that the programs no longer use. A writer cannot be preempted, so the wait is for
- * one map update at most. */
-static int switch_count_maps(struct capture *capture) {
+/* Returns whether it is the odd map that the programs no longer use. A writer cannot be preempted,
+ * so the wait is for one map update at most. */
+static bool switch_count_maps(struct capture *capture) {
     bool was_odd = __atomic_fetch_xor(&controls_of(capture)->count_map, 1, __ATOMIC_SEQ_CST);
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
         while (__atomic_load_n(&cpu_state_of(capture, cpu)->writers, __ATOMIC_ACQUIRE))
             sched_yield();
-    const struct programs *programs = capture->programs;
-    return bpf_map__fd(was_odd ? programs->maps.counts_odd : programs->maps.counts_even);
+    controls_of(capture)->times_logged[was_odd] = 0;
+    return was_odd;
 }
 
 static void drain_lost(struct capture *capture, const struct capture_sink *sink) {
@@ -130,7 +137,11 @@ static void drain_lost(struct capture *capture, const struct capture_sink *sink)
 }
 
 int capture_drain(struct capture *capture, const struct capture_sink *sink) {
-    int map = switch_count_maps(capture);
+    bool odd = switch_count_maps(capture);
+    const struct programs *programs = capture->programs;
+    int map = bpf_map__fd(odd ? programs->maps.counts_odd : programs->maps.counts_even);
+    const struct count_time *log =
+        (struct count_time *)capture->time_logs.memory + odd * log_entries(capture);
     drain_countdown_reset(capture);
     capture_read_events(capture, sink);
     drain_lost(capture, sink);
@@ -143,7 +154,7 @@ int capture_drain(struct capture *capture, const struct capture_sink *sink) {
         if (r < 0 && r != -ENOENT)
             return log_errno(r, "cannot drain the counts");
         for (uint32_t i = 0; i < count; i++)
-            sink->count(sink->context, &keys[i], &values[i]);
+            sink->count(sink->context, &keys[i], &values[i], log);
         if (r == -ENOENT)
             return 0;
     }

@@ -36,7 +36,7 @@ struct capture {
         uint32_t value_size, entries; /* of each */
         unsigned count;
     } scratch_blocks;
-    struct mapped cpus, seen, memory_copy;
+    struct mapped cpus, seen, time_logs, memory_copy;
 
     struct ring_buffer *ring;
     const struct capture_sink *sink; /* while the ring is read */

@@ -15,6 +15,8 @@
 /* The stacks that a CPU may walk for waits in one second, as a multiple of the wait budget. A wait
  * takes two walks: the thread's and its waker's. */
 #define BURST_BUDGETS 40
+/* Long waits that are spared from sampling may take one of so many parts of the budget. */
+#define LONG_WAIT_BUDGET_PARTS 2
 
 static uint32_t power_of_two_from(uint64_t least) {
     uint32_t power = 1;
@@ -35,6 +37,8 @@ static void size_maps(struct capture *capture) {
     uint32_t entries = options->count_entries ?: MAX(3 * records, 8192);
     bpf_map__set_max_entries(programs->maps.counts_even, entries);
     bpf_map__set_max_entries(programs->maps.counts_odd, entries);
+    programs->rodata->settings.log_entries = MAX(3 * records, 8192);
+    bpf_map__set_max_entries(programs->maps.time_logs, 2 * programs->rodata->settings.log_entries);
     bpf_map__set_max_entries(programs->maps.cpus, capture->possible_cpus);
     scratch_size_map(capture);
 
@@ -84,6 +88,8 @@ static int load(struct capture *capture) {
     programs->rodata->settings.tick_ns = tick.tv_nsec;
     programs->rodata->settings.kernel_stack_bytes = sizeof(uint64_t) * options->kernel_frames;
     programs->rodata->settings.burst_walks = (uint64_t)BURST_BUDGETS * options->wait_budget;
+    programs->rodata->settings.long_wait_price_ns =
+        LONG_WAIT_BUDGET_PARTS * NS_PER_S / options->wait_budget;
     programs->rodata->file_key_secret = options->file_key_secret;
     size_maps(capture);
 
@@ -104,6 +110,10 @@ static int map_arrays(struct capture *capture) {
         r = mapped_open(bpf_map__fd(programs->maps.seen), 0,
                         bpf_map__max_entries(programs->maps.seen) * sizeof(uint64_t),
                         &capture->seen);
+    if (r >= 0)
+        r = mapped_open(bpf_map__fd(programs->maps.time_logs), 0,
+                        bpf_map__max_entries(programs->maps.time_logs) * sizeof(struct count_time),
+                        &capture->time_logs);
     if (r >= 0)
         r = mapped_open(bpf_map__fd(programs->maps.memory_copies), 0,
                         offsetof(struct memory_copy, pages), &capture->memory_copy);
@@ -221,6 +231,7 @@ void capture_free(struct capture *capture) {
     ring_buffer__free(capture->ring);
     mapped_close(&capture->cpus);
     mapped_close(&capture->seen);
+    mapped_close(&capture->time_logs);
     mapped_close(&capture->memory_copy);
     programs__destroy(capture->programs);
     free(capture->cgroup);

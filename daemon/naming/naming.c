@@ -10,6 +10,7 @@
 #include "naming/reasons.h"
 #include "naming/users.h"
 #include "profile/processor.h"
+#include "profile/times.h"
 
 _Static_assert((int)WALK_END_COUNT == STACK_END_COUNT && (int)WALK_SKIPPED == STACK_SKIPPED &&
                    (int)WALK_NO_ROW == STACK_NO_ROW,
@@ -36,6 +37,8 @@ struct naming {
     struct profile *profile;
     struct table threads, processes, user_stacks, frames, kernel_frames, modules, whole_stacks;
     struct table reasons;
+    VECTOR(struct record_time) times; /* of one sample */
+    sample_vector records;
     uint64_t remainder_ns[PART_COUNT];
 };
 
@@ -333,9 +336,12 @@ static enum reason wait_reason(struct naming *naming, const struct count_key *ke
                                             : reason;
 }
 
+static int64_t wall_clock_ns(const struct raw_window *raw, uint64_t monotonic_ns) {
+    return MAX(raw->window.end_ns - (raw->end_monotonic_ns - (int64_t)monotonic_ns), 0);
+}
+
 static void name_wait(struct naming *naming, const struct raw_sample *raw_sample,
                       struct sample *sample) {
-    const struct raw_window *raw_window = naming->raw_window;
     sample->reason = wait_reason(naming, &raw_sample->key, sample->stack);
     struct label_set labels = {
         .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, raw_sample->key.wait.syscall)),
@@ -353,10 +359,30 @@ static void name_wait(struct naming *naming, const struct raw_sample *raw_sample
     if (sample->records > 1 && sample->count > sample->records)
         sample->count_variance = MAX(raw_sample->value.events_variance / EVENT_UNIT, 1);
     sample->longest_us = raw_sample->value.longest_ns / NS_PER_US;
-    sample->longest_start_ns =
-        raw_window->window.end_ns -
-        (raw_window->end_monotonic_ns - (int64_t)raw_sample->value.longest_start);
+    sample->longest_start_ns = wall_clock_ns(naming->raw_window, raw_sample->value.longest_start);
     name_waker(naming, &raw_sample->key.waker, sample);
+}
+
+static void add_records(struct naming *naming, const struct raw_sample *raw_sample,
+                        const struct sample *sum) {
+    const struct raw_window *raw = naming->raw_window;
+    naming->times.count = naming->records.count = 0;
+    for (uint32_t at = raw_sample->value.last_time; at; at = raw->times.items[at - 1].previous) {
+        const struct count_time *time = &raw->times.items[at - 1];
+        bool on_any_cpu = sum->reason && time->cpus_allowed >= raw->window.cpus;
+        VECTOR_PUSH(&naming->times, (struct record_time){
+                                        .start_ns = wall_clock_ns(raw, time->start),
+                                        .length_us = time->length / NS_PER_US,
+                                        .weight = kind_info(sum->kind)->unit
+                                                      ? time->weight
+                                                      : (time->weight + NS_PER_US / 2) / NS_PER_US,
+                                        .cpu = on_any_cpu ? 0 : time->cpu + 1,
+                                        .sleeps = sum->reason ? 0 : time->sleeps,
+                                    });
+    }
+    sample_split(sum, naming->times.items, naming->times.count, &naming->records);
+    VECTOR_FOREACH(record, &naming->records)
+        profile_add_sample(naming->profile, record);
 }
 
 static void name_sample(struct naming *naming, const struct raw_sample *raw_sample,
@@ -381,7 +407,7 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
     }
     if (kind == KIND_OFFCPU)
         name_wait(naming, raw_sample, &sample);
-    profile_add_sample(naming->profile, &sample);
+    add_records(naming, raw_sample, &sample);
 }
 
 static void name_lost_weight(struct naming *naming, enum count_kind counted,
@@ -435,6 +461,8 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     table_clear(&naming.modules);
     table_clear(&naming.whole_stacks);
     table_clear(&naming.reasons);
+    VECTOR_FREE(&naming.times);
+    VECTOR_FREE(&naming.records);
     return naming.profile;
 }
 

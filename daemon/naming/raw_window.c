@@ -5,10 +5,14 @@
 
 #include "base/units.h"
 
+/* Further records keep their weights, and lose their times. */
+#define TIMES_MAX (1 << 20)
+
 void raw_window_free(struct raw_window *raw) {
     if (!raw)
         return;
     VECTOR_FREE(&raw->samples);
+    VECTOR_FREE(&raw->times);
     VECTOR_FREE(&raw->counters);
     table_clear(&raw->sample_numbers);
     table_clear(&raw->counter_numbers);
@@ -20,7 +24,7 @@ struct raw_window *raw_window_copy(const struct raw_window *raw) {
     copy->window = raw->window;
     memcpy(copy->lost, raw->lost, sizeof(copy->lost));
     VECTOR_FOREACH(sample, &raw->samples)
-        raw_window_add(copy, sample);
+        raw_window_add(copy, sample, raw->times.items);
     VECTOR_FOREACH(counters, &raw->counters) {
         memcpy(raw_window_counters(copy, counters->thread), counters->values,
                sizeof(counters->values));
@@ -28,21 +32,35 @@ struct raw_window *raw_window_copy(const struct raw_window *raw) {
     return copy;
 }
 
-void raw_window_add(struct raw_window *raw, const struct raw_sample *sample) {
+static void add_times(struct raw_window *raw, struct count_value *sum,
+                      const struct count_value *added, const struct count_time *log) {
+    uint32_t at = added->last_time;
+    for (uint32_t left = added->records; at && left && raw->times.count < TIMES_MAX; left--) {
+        struct count_time time = log[at - 1];
+        at = time.previous;
+        time.previous = sum->last_time;
+        VECTOR_PUSH(&raw->times, time);
+        sum->last_time = raw->times.count;
+    }
+}
+
+void raw_window_add(struct raw_window *raw, const struct raw_sample *sample,
+                    const struct count_time *log) {
     uint64_t hash =
         XXH3_64bits_withSeed(&sample->key, sizeof(sample->key), sample->sleep ^ sample->unfinished);
     struct table_entry *entry = table_insert(&raw->sample_numbers, hash);
     if (!entry->number) {
         VECTOR_PUSH(&raw->samples, *sample);
         entry->number = raw->samples.count;
-        return;
+        raw->samples.items[entry->number - 1].value = (struct count_value){0};
     }
     struct count_value *value = &raw->samples.items[entry->number - 1].value;
     value->total += sample->value.total;
     value->events += sample->value.events;
     value->events_variance += sample->value.events_variance;
     value->records += sample->value.records;
-    if (sample->value.longest_ns > value->longest_ns) {
+    add_times(raw, value, &sample->value, log);
+    if (sample->value.longest_ns > value->longest_ns || !value->longest_start) {
         value->longest_ns = sample->value.longest_ns;
         value->longest_start = sample->value.longest_start;
     }

@@ -12,7 +12,7 @@ struct raw_sample {
     uint64_t sleep;
     uint32_t owner_tid; /* of the mutex that such a wait is for, or 0 */
     bool unfinished;
-    struct count_value value;
+    struct count_value value; /* its last_time is in the window's `times` */
 };
 
 struct raw_counters {
@@ -27,6 +27,7 @@ struct raw_window {
     uint64_t short_lived_threads; /* that began and ended between two sweeps */
     uint64_t lost[COUNT_KINDS];
     VECTOR(struct raw_sample) samples;
+    VECTOR(struct count_time) times;
     VECTOR(struct raw_counters) counters;
     struct table sample_numbers, counter_numbers; /* hash → index plus 1 */
 };
@@ -36,7 +37,9 @@ DEFINE_AUTO(raw_window)
 
 struct raw_window *raw_window_copy(const struct raw_window *raw);
 
-void raw_window_add(struct raw_window *raw, const struct raw_sample *sample);
+/* The sample's last_time leads into `log`. */
+void raw_window_add(struct raw_window *raw, const struct raw_sample *sample,
+                    const struct count_time *log);
 
 /* The thread's values, to add to. Valid until the next call. */
 uint64_t *raw_window_counters(struct raw_window *raw, uint64_t thread);

@@ -26,9 +26,10 @@ static struct raw_window *raw_window_new(const struct recorder *recorder, uint64
     struct raw_window *raw = NEW(struct raw_window);
     raw->window.run_id = run_id;
     raw->window.sequence = recorder->clock.open;
+    raw->window.has_times = true;
     raw->window.frequency_hz = recorder->options.frequency_hz;
     raw->window.parts = raw->window.recorded_parts =
-        PARTS_ALL & ~(recorder->options.faults ? 0 : 1U << KIND_FAULTS);
+        PARTS_REGULAR & ~(recorder->options.faults ? 0 : 1U << KIND_FAULTS);
     raw_window_note_wait_level(raw, 0);
     return raw;
 }
@@ -48,9 +49,10 @@ struct instant {
     int64_t monotonic_ns, wall_ns;
 };
 
+/* On a whole millisecond, as the times of records are, and the ranges that users see. */
 static struct instant instant_now(void) {
-    int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC);
-    return (struct instant){monotonic_ns, clock_ns(CLOCK_REALTIME)};
+    int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC), wall_ns = clock_ns(CLOCK_REALTIME);
+    return (struct instant){monotonic_ns - wall_ns % NS_PER_MS, wall_ns - wall_ns % NS_PER_MS};
 }
 
 /* For the open window or a copy of it, after its sweep. */
@@ -59,7 +61,7 @@ static void end_raw_window(struct recorder *recorder, struct raw_window *raw, st
     raw->window.end_ns = end.wall_ns;
     int64_t true_start_ns = end.wall_ns - (end.monotonic_ns - recorder->open_since_ns);
     if (llabs(true_start_ns - raw->window.start_ns) > CLOCK_SLACK_NS)
-        raw->window.start_ns = true_start_ns;
+        raw->window.start_ns = true_start_ns - true_start_ns % NS_PER_MS;
     raw->window.cpus = capture_cpus(recorder->options.capture);
     raw->drained_ns = clock_ns(CLOCK_MONOTONIC);
     runtimes_refresh(recorder->runtimes, end.monotonic_ns);
@@ -218,7 +220,7 @@ static void on_drain_timer(void *context) {
     struct recorder *recorder = context;
     interruptions_check(&recorder->status.interruptions, recorder->drain_timer.due_ns);
     struct instant now = instant_now();
-    if (now.monotonic_ns >= recorder->open_until_ns)
+    if (clock_ns(CLOCK_MONOTONIC) >= recorder->open_until_ns)
         close_window(recorder, round_to_window_end(recorder, now));
     else
         sink_drain(recorder);

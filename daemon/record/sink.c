@@ -54,7 +54,8 @@ static void on_process(void *context, const struct process_event *event) {
     runtimes_add_instance(((struct recorder *)context)->runtimes, event);
 }
 
-static void on_count(void *context, const struct count_key *key, const struct count_value *value) {
+static void on_count(void *context, const struct count_key *key, const struct count_value *value,
+                     const struct count_time *log) {
     struct recorder *recorder = context;
     struct dictionary *dictionary = &recorder->dictionary;
     const struct raw_stack *stack = dictionary_stack(dictionary, key->stacks.user_stack);
@@ -70,7 +71,7 @@ static void on_count(void *context, const struct count_key *key, const struct co
     shorten_to_share(recorder, &sample.key.waker, STACK_OF_WAIT);
     dictionary_note_counted(dictionary, sample.key.stacks.thread);
     dictionary_note_counted(dictionary, sample.key.waker.thread);
-    raw_window_add(recorder->open, &sample);
+    raw_window_add(recorder->open, &sample, log);
 }
 
 static void on_lost(void *context, enum count_kind kind, uint64_t weight) {
@@ -99,18 +100,26 @@ struct raw_sample sink_sample_of_swept(struct recorder *recorder, const struct s
     };
 }
 
+static void add_wait_part(struct raw_window *raw, const struct sweep_row *swept,
+                          struct raw_sample sample, enum count_kind kind, uint64_t weight) {
+    struct count_time time = {.start = sample.value.longest_start,
+                              .length = sample.value.longest_ns,
+                              .weight = weight,
+                              .cpu = swept->cpu,
+                              .cpus_allowed = swept->cpus_allowed};
+    sample.key.kind = kind;
+    sample.value.total = weight;
+    sample.value.last_time = 1;
+    if (weight)
+        raw_window_add(raw, &sample, &time);
+}
+
 void sink_add_wait(struct recorder *recorder, const struct sweep_row *swept,
                    struct raw_window *raw) {
-    struct raw_sample sample = sink_sample_of_swept(recorder, swept), throttled = sample;
-    throttled.key.kind = COUNT_THROTTLED;
-    throttled.value.total = swept->throttled_ns;
-    if (throttled.value.total)
-        raw_window_add(raw, &throttled);
-    if (sample.key.kind == COUNT_THROTTLED)
-        sample.key.kind = COUNT_RUNQUEUE;
-    sample.value.total -= swept->throttled_ns;
-    if (sample.value.total)
-        raw_window_add(raw, &sample);
+    struct raw_sample sample = sink_sample_of_swept(recorder, swept);
+    add_wait_part(raw, swept, sample, COUNT_THROTTLED, swept->throttled_ns);
+    add_wait_part(raw, swept, sample, swept->kind == COUNT_THROTTLED ? COUNT_RUNQUEUE : swept->kind,
+                  swept->waited_ns - swept->throttled_ns);
 }
 
 static void on_swept(void *context, const struct sweep_row *swept) {

@@ -54,11 +54,12 @@ static struct raw_window *snapshot_threads(struct recorder *recorder) {
     sweep(recorder, SWEEP_REPORT_ALL);
     struct raw_window *raw = NEW(struct raw_window);
     raw->window = recorder->open->window;
+    raw->window.has_times = false;
     VECTOR_FOREACH(swept, &recorder->reported) {
         struct raw_sample sample = sink_sample_of_swept(recorder, swept);
         sample.value.total = MAX(sample.value.longest_ns, NS_PER_US);
         sample.value.events = EVENT_UNIT;
-        raw_window_add(raw, &sample);
+        raw_window_add(raw, &sample, NULL);
     }
     return raw;
 }

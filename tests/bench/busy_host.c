@@ -325,7 +325,7 @@ struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_
                                                   .sequence = sequence,
                                                   .start_ns = span.start_ns,
                                                   .end_ns = span.end_ns,
-                                                  .recorded_parts = PARTS_ALL,
+                                                  .recorded_parts = PARTS_REGULAR,
                                                   .frequency_hz = HOST_FREQUENCY_HZ,
                                                   .cpus = HOST_CPUS,
                                                   .threshold_us = THRESHOLD_US,

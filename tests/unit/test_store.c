@@ -39,7 +39,7 @@ static void assert_holds(struct reader *taken, uint64_t first, uint64_t end) {
     AUTO(profile) *answer = reader_read(reader, &SELECTION_ALL, NULL);
     assert_int_equal(answer->windows.count, end - first);
     for (uint64_t sequence = first; sequence < end; sequence++)
-        assert_int_equal(answer_parts(answer, sequence), PARTS_ALL);
+        assert_int_equal(answer_parts(answer, sequence), PARTS_REGULAR);
     assert_true(answer_is_exact(answer, NULL));
 }
 
@@ -209,7 +209,7 @@ static bool is_skipped(const char *directory, const char *path, int error) {
     AUTO(profile) *answer = reader_read(reader, &SELECTION_ALL, &coverage);
     assert_true(answer_is_exact(answer, NULL));
     assert_int_equal(coverage.partial_windows, coverage.skipped.count);
-    assert_int_equal(answer_parts(answer, 1), PARTS_ALL - coverage.skipped.count);
+    assert_int_equal(answer_parts(answer, 1), PARTS_REGULAR - coverage.skipped.count);
     VECTOR_FOREACH(file, &coverage.skipped) {
         assert_string_equal(file->name, path);
         assert_true(!error || file->error == error);
@@ -347,7 +347,7 @@ TEST(test_the_size_limit_holds_at_every_moment_and_leaves_the_cache_its_share) {
     AUTO(profile) *answer = reader_read(reader, &SELECTION_ALL, NULL);
     assert_true(answer_is_exact(answer, NULL));
     for (uint64_t sequence = 550; sequence < 600; sequence++)
-        assert_int_equal(answer_parts(answer, sequence), PARTS_ALL);
+        assert_int_equal(answer_parts(answer, sequence), PARTS_REGULAR);
 }
 
 int main(void) {

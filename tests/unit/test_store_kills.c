@@ -111,7 +111,7 @@ static bool reads_right(struct reader *taken, unsigned begun_before) {
     AUTO_COVERAGE coverage = {0};
     AUTO(profile) *answer = reader_read(reader, &question.selection, &coverage);
     for (unsigned sequence = begun - MIN(begun, RETAINED); sequence + 1 < begun_before; sequence++)
-        if (progress->finished[sequence] && answer_parts(answer, sequence) != PARTS_ALL)
+        if (progress->finished[sequence] && answer_parts(answer, sequence) != PARTS_REGULAR)
             return false;
     return !coverage.skipped.count && answer_is_exact(answer, &question);
 }

@@ -82,7 +82,7 @@ struct profile *random_window(uint64_t run_id, uint64_t sequence, int64_t start_
                                                   .sequence = sequence,
                                                   .start_ns = span.start_ns,
                                                   .end_ns = span.end_ns,
-                                                  .recorded_parts = PARTS_ALL,
+                                                  .recorded_parts = PARTS_REGULAR,
                                                   .threshold_us = sequence,
                                                   .host = {[HOST_SWITCHES] = sequence}});
     /* A few are empty, and a few need several shards. */
@@ -101,7 +101,7 @@ struct profile *random_window(uint64_t run_id, uint64_t sequence, int64_t start_
 struct question random_question(uint64_t *random) {
     struct question question = {.selection = SELECTION_ALL};
     struct selection *selection = &question.selection;
-    selection->parts = 1 + random_below(random, PARTS_ALL);
+    selection->parts = 1 + random_below(random, PARTS_REGULAR);
     selection->detail = random_below(random, DETAIL_ALL + 1);
     selection->no_idle = random_below(random, 4) == 0;
     if (random_below(random, 4) == 0)
@@ -231,7 +231,7 @@ static bool tables_equal(const struct table *a, const struct table *b) {
 
 bool ledger_equals(const struct ledger *ledger, const struct profile *profile) {
     AUTO_LEDGER other = {0};
-    ledger_add(&other, profile, PARTS_ALL, NULL);
+    ledger_add(&other, profile, PARTS_REGULAR, NULL);
     return tables_equal(&ledger->sums, &other.sums) &&
            tables_equal(&ledger->longest, &other.longest);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/analysis/weights.h"
+#include "profile/times.h"
 
 #define EXCERPT_FRAMES 8
 
@@ -42,15 +43,6 @@ static inline bool reason_is_runnable(enum reason reason) {
 
 static inline bool sample_is_blocked(const struct sample *sample) {
     return sample->kind == KIND_OFFCPU && !reason_is_runnable(sample->reason);
-}
-
-/* When the longest of its waits was, as far as the sample saw it. */
-static inline struct span sample_longest(const struct sample *sample) {
-    int64_t end_ns;
-    if (__builtin_mul_overflow(sample->longest_us, 1000, &end_ns) ||
-        __builtin_add_overflow(end_ns, MAX(sample->longest_start_ns, 0), &end_ns))
-        end_ns = INT64_MAX;
-    return (struct span){MAX(sample->longest_start_ns, 0), end_ns};
 }
 
 /* Whether a wait that was last seen at `seen_ns` was still going at `end_ns`. The two are from

@@ -1,6 +1,7 @@
 #include "format/builder.h"
 
 #include "base/table.h"
+#include "format/times.h"
 
 #include <xxhash.h>
 
@@ -19,11 +20,15 @@ struct builder {
     index_map string_numbers; /* by the profile's string; 0 until it is used */
     VECTOR(const char *) strings;
 
-    /* Rows not yet written. Those from `summed` on are of `span`, and in no order yet. */
-    VECTOR(struct sample) samples;
-    VECTOR(struct thread_counters) counters;
-    size_t summed;
+    /* What has been added of `span`, in no order yet. */
     uint32_t span;
+    sample_vector samples;
+    VECTOR(struct thread_counters) counters;
+
+    /* The block being filled. */
+    sample_vector sample_rows;
+    struct block_times times;
+    VECTOR(struct thread_counters) counter_rows;
 };
 
 struct builder *builder_new(struct writer *writer, unsigned part) {
@@ -47,6 +52,9 @@ void builder_free(struct builder *builder) {
     VECTOR_FREE(&builder->strings);
     VECTOR_FREE(&builder->samples);
     VECTOR_FREE(&builder->counters);
+    VECTOR_FREE(&builder->sample_rows);
+    VECTOR_FREE(&builder->counter_rows);
+    block_times_clear(&builder->times);
     free(builder);
 }
 
@@ -54,9 +62,15 @@ void builder_from(struct builder *builder, const struct profile *source) {
     merge_from(&builder->merge, source);
 }
 
+bool builder_keeps_times(const struct builder *builder, uint32_t span) {
+    return builder->writer->directory.spans.items[span].has_times;
+}
+
 size_t builder_bytes(const struct builder *builder) {
-    return profile_bytes(builder->merge.into) + builder->samples.capacity * sizeof(struct sample) +
-           builder->counters.capacity * sizeof(struct thread_counters);
+    return profile_bytes(builder->merge.into) +
+           (builder->samples.capacity + builder->sample_rows.capacity) * sizeof(struct sample) +
+           (builder->counters.capacity + builder->counter_rows.capacity) *
+               sizeof(struct thread_counters);
 }
 
 static uint32_t note_weighted(struct builder *builder, uint32_t thread) {
@@ -76,39 +90,12 @@ static int sample_compare(const void *left, const void *right) {
     const struct sample *a = left, *b = right;
     if (a->stack != b->stack)
         return COMPARE(a->stack, b->stack);
-    return a->thread != b->thread ? COMPARE(a->thread, b->thread) : memcmp(a, b, SAMPLE_KEY_SIZE);
+    return COMPARE(a->thread, b->thread) ?: memcmp(a, b, SAMPLE_KEY_SIZE) ?: COMPARE(a->longest_start_ns, b->longest_start_ns);
 }
 
 static int counters_compare(const void *a, const void *b) {
     return COMPARE(((const struct thread_counters *)a)->thread,
                    ((const struct thread_counters *)b)->thread);
-}
-
-/* These sort rows of one span, sum the equal ones, and return how many are left. */
-static size_t sum_samples(struct sample *samples, size_t count) {
-    qsort(samples, count, sizeof(*samples), sample_compare);
-    size_t kept = 1;
-    for (size_t i = 1; i < count; i++) {
-        if (memcmp(&samples[kept - 1], &samples[i], SAMPLE_KEY_SIZE) == 0)
-            sample_add_weights(&samples[kept - 1], &samples[i]);
-        else
-            samples[kept++] = samples[i];
-    }
-    return kept;
-}
-
-static size_t sum_counters(struct thread_counters *counters, size_t count) {
-    qsort(counters, count, sizeof(*counters), counters_compare);
-    size_t kept = 1;
-    for (size_t i = 1; i < count; i++) {
-        if (counters[kept - 1].thread != counters[i].thread) {
-            counters[kept++] = counters[i];
-            continue;
-        }
-        for (size_t value = 0; value < THREAD_COUNTER_COUNT; value++)
-            counters[kept - 1].values[value] += counters[i].values[value];
-    }
-    return kept;
 }
 
 static void renumber(struct builder *builder, uint32_t *string) {
@@ -136,7 +123,7 @@ static void write_samples(struct builder *builder, enum block_type type, struct 
                           size_t count) {
     struct writer *writer = builder->writer;
     const struct sample *last = &samples[count - 1];
-    uint64_t unit = builder->part != KIND_OFFCPU && last->count ? last->total / last->count : 0;
+    uint64_t unit = !part_has_waits(builder->part) && last->count ? last->total / last->count : 0;
     for (size_t i = 0; i < count; i++)
         sample_pack(&samples[i], unit, writer->directory.spans.items[samples[i].span].start_ns);
     draft_add_sheet(&writer->draft, &unit_schema, &unit, 1);
@@ -147,39 +134,67 @@ static void write_samples(struct builder *builder, enum block_type type, struct 
     writer_add_block(writer, type, samples[0].span, last->span);
 }
 
-static void write_counters(struct builder *builder, enum block_type type,
-                           const struct thread_counters *counters, size_t count) {
-    draft_add_sheet(&builder->writer->draft, &counters_schema, counters, count);
-    writer_add_block(builder->writer, type, counters[0].span, counters[count - 1].span);
+/* Write the block being filled, unless it is empty. */
+static void end_block(struct builder *builder) {
+    struct writer *writer = builder->writer;
+    if (builder->counter_rows.count) {
+        const struct thread_counters *rows = builder->counter_rows.items;
+        size_t count = builder->counter_rows.count;
+        draft_add_sheet(&writer->draft, &counters_schema, rows, count);
+        writer_add_block(writer, BLOCK_WEIGHTS, rows[0].span, rows[count - 1].span);
+    }
+    if (builder->sample_rows.count)
+        write_samples(builder, BLOCK_WEIGHTS, builder->sample_rows.items,
+                      builder->sample_rows.count);
+    if (builder->times.times.count) {
+        block_times_write(&builder->times, &writer->draft);
+        writer_add_block(writer, BLOCK_TIMES, 0, 0);
+    }
+    builder->counter_rows.count = builder->sample_rows.count = builder->times.counts.count = 0;
 }
 
-/* Sum the equal rows of the span that ends, and write all blocks that are full, or all if `last`.
- */
-#define END_SPAN(builder, rows, sum, write, last)                                           \
-    do {                                                                                    \
-        size_t done = 0, *summed = &(builder)->summed;                                      \
-        if ((rows)->count > *summed)                                                        \
-            *summed += sum((rows)->items + *summed, (rows)->count - *summed);               \
-        for (size_t size; (size = MIN(*summed - done, BLOCK_ROWS)); done += size) {         \
-            if (size < BLOCK_ROWS && !(last))                                               \
-                break;                                                                      \
-            write(builder, BLOCK_WEIGHTS, (rows)->items + done, size);                      \
-        }                                                                                   \
-        (rows)->count = *summed -= done;                                                    \
-        if (done)                                                                           \
-            memmove((rows)->items, (rows)->items + done, *summed * sizeof(*(rows)->items)); \
-    } while (0)
+static void sum_samples(struct builder *builder) {
+    int64_t start_ns = builder->writer->directory.spans.items[builder->span].start_ns;
+    const struct sample *samples = builder->samples.items;
+    VECTOR_SORT(&builder->samples, sample_compare);
+    for (size_t first = 0, end; first < builder->samples.count; first = end) {
+        struct sample row = samples[first];
+        for (end = first + 1;
+             end < builder->samples.count && memcmp(&row, &samples[end], SAMPLE_KEY_SIZE) == 0;
+             end++)
+            sample_add_weights(&row, &samples[end]);
+        VECTOR_PUSH(&builder->sample_rows, row);
+        block_times_add(&builder->times, &row, samples + first, end - first, start_ns);
+        if (builder->sample_rows.count == BLOCK_ROWS ||
+            builder->times.times.count >= BLOCK_TIMES_USUAL)
+            end_block(builder);
+    }
+}
 
-static void end_span(struct builder *builder, bool last) {
-    if (builder->part == PART_OF_COUNTERS)
-        END_SPAN(builder, &builder->counters, sum_counters, write_counters, last);
-    else
-        END_SPAN(builder, &builder->samples, sum_samples, write_samples, last);
+static void sum_counters(struct builder *builder) {
+    const struct thread_counters *counters = builder->counters.items;
+    VECTOR_SORT(&builder->counters, counters_compare);
+    for (size_t first = 0, end; first < builder->counters.count; first = end) {
+        struct thread_counters row = counters[first];
+        for (end = first + 1; end < builder->counters.count && counters[end].thread == row.thread;
+             end++)
+            for (size_t value = 0; value < THREAD_COUNTER_COUNT; value++)
+                row.values[value] += counters[end].values[value];
+        VECTOR_PUSH(&builder->counter_rows, row);
+        if (builder->counter_rows.count == BLOCK_ROWS)
+            end_block(builder);
+    }
+}
+
+static void end_span(struct builder *builder) {
+    sum_samples(builder);
+    sum_counters(builder);
+    builder->samples.count = builder->counters.count = 0;
 }
 
 static void enter_span(struct builder *builder, uint32_t span) {
     if (span != builder->span)
-        end_span(builder, false);
+        end_span(builder);
     builder->span = span;
 }
 
@@ -188,8 +203,11 @@ void builder_add_sample(struct builder *builder, const struct sample *sample, ui
     struct sample row = *sample;
     merge_sample(&builder->merge, &row);
     row.span = span;
+    if (!builder_keeps_times(builder, span))
+        sample_drop_time(&row);
     VECTOR_PUSH(&builder->samples, row);
 
+    sample_drop_time(&row);
     row.span = row.waker = row.waker_stack = 0;
     if (row.labels) {
         struct label_set labels = *sample_labels(builder->merge.into, &row);
@@ -197,7 +215,8 @@ void builder_add_sample(struct builder *builder, const struct sample *sample, ui
         row.labels = profile_add_labels(builder->merge.into, &labels);
     }
     row.thread = note_weighted(builder, row.thread);
-    profile_add_sample(builder->merge.into, &row);
+    if (builder->part != PART_OF_STALLS)
+        profile_add_sample(builder->merge.into, &row);
 }
 
 void builder_add_counters(struct builder *builder, const struct thread_counters *counters,
@@ -253,10 +272,12 @@ void builder_finish(struct builder *builder, const struct shard_process *process
     struct writer *writer = builder->writer;
     struct profile *profile = builder->merge.into;
     bool has_stacks = builder->part != PART_OF_COUNTERS;
-    end_span(builder, true);
+    end_span(builder);
+    end_block(builder);
     VECTOR_FREE(&builder->samples);
+    VECTOR_FREE(&builder->sample_rows);
     merge_clear(&builder->merge);
-    if (has_stacks && writer->summary.has_text)
+    if (PARTS_OF_KINDS & 1U << builder->part && writer->summary.has_text)
         writer_add_text(writer, profile);
 
     VECTOR_FOREACH(labels, &profile->label_sets)

@@ -14,6 +14,8 @@ DEFINE_AUTO(builder)
 /* Set the profile to which the next weights refer. */
 void builder_from(struct builder *builder, const struct profile *source);
 
+bool builder_keeps_times(const struct builder *builder, uint32_t span);
+
 /* `span` is the writer's, and is never less than the one before. */
 void builder_add_sample(struct builder *builder, const struct sample *sample, uint32_t span);
 void builder_add_counters(struct builder *builder, const struct thread_counters *counters,

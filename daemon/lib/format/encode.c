@@ -113,7 +113,7 @@ struct window window_to_store(const struct profile *window) {
     stored.end_ns = MIN(MAX(stored.end_ns, 0), TIME_MAX_NS);
     stored.start_ns = MIN(MAX(stored.start_ns, 0), stored.end_ns);
     stored.processor = stored.processor ?: PROCESSOR_OWN;
-    stored.recorded_parts = (stored.recorded_parts & PARTS_ALL) ?: PARTS_ALL;
+    stored.recorded_parts = (stored.recorded_parts & PARTS_ALL) ?: PARTS_REGULAR;
     return stored;
 }
 
@@ -139,6 +139,14 @@ static bool members_span(const struct members *members, const char *first, const
            process_name_compare(first, members->processes[members->count - 1].name) <= 0;
 }
 
+static bool keeps_times(const struct builder *builder, const struct block_entry *entry,
+                        const uint32_t *spans) {
+    for (uint32_t span = entry->first_span; span <= entry->last_span; span++)
+        if (spans[span] != SPAN_LEFT_OUT && builder_keeps_times(builder, spans[span]))
+            return true;
+    return false;
+}
+
 static int copy_shard(struct builder *builder, const struct rewrite_input *input,
                       const struct shard *shard, const struct members *members,
                       struct decoder *decoder) {
@@ -156,7 +164,10 @@ static int copy_shard(struct builder *builder, const struct rewrite_input *input
     SHARD_FOREACH_BLOCK(entry, input->file, shard) {
         if (entry->type != BLOCK_WEIGHTS || !block_has_spans(entry, spans))
             continue;
-        if ((error = file_read_weights(input->file, shard, entry, decoder)) < 0)
+        error = file_read_weights(input->file, shard, entry, decoder);
+        if (!error && keeps_times(builder, entry, spans))
+            error = file_read_times(input->file, shard, entry, decoder);
+        if (error < 0)
             return error;
         VECTOR_FOREACH(sample, &decoder->samples)
             if (wanted[sample->thread] && spans[sample->span] != SPAN_LEFT_OUT)

@@ -23,6 +23,8 @@ void decoder_clear(struct decoder *decoder) {
     VECTOR_FREE(&decoder->weighted);
     VECTOR_FREE(&decoder->label_rows);
     VECTOR_FREE(&decoder->samples);
+    VECTOR_FREE(&decoder->split);
+    block_times_clear(&decoder->times);
     VECTOR_FREE(&decoder->counters);
 }
 
@@ -156,6 +158,8 @@ static bool link_spans(struct directory *directory) {
         if (!span->windows || !times_are_valid(span->start_ns, span->end_ns))
             return false;
         span->first_window = windows;
+        span->has_times = span->windows == 1 && windows < directory->windows.count &&
+                          directory->windows.items[windows].has_times;
         windows += span->windows;
     }
     VECTOR_FOREACH(window, &directory->windows) {
@@ -314,7 +318,7 @@ static const char *name_syscall(const struct directory *directory, uint32_t numb
 static bool add_label_set(const struct file *file, enum kind kind, struct label_set labels,
                           struct profile *shard) {
     const char *name =
-        kind == KIND_OFFCPU ? name_syscall(&file->directory, labels.syscall_number) : "";
+        part_has_waits(kind) ? name_syscall(&file->directory, labels.syscall_number) : "";
     labels.syscall = *name ? shard->strings.count : 0;
     VECTOR_PUSH(&shard->strings, name);
     if (labels.state && (labels.state < 'A' || labels.state > 'z'))
@@ -329,7 +333,7 @@ static bool add_label_set(const struct file *file, enum kind kind, struct label_
 /* Point each sample at a label set of the shard. A set that the cache has lost is added again,
  * which does no harm. Samples of most kinds have no labels, and keep the empty set. */
 static bool decode_labels(const struct file *file, enum kind kind, struct decoder *decoder) {
-    if (kind != KIND_OFFCPU && !block_has_columns(&decoder->weights, &label_set_schema))
+    if (!part_has_waits(kind) && !block_has_columns(&decoder->weights, &label_set_schema))
         return true;
     if (!BLOCK_READ(&decoder->weights, &label_set_schema, &decoder->label_rows))
         return false;
@@ -394,6 +398,24 @@ int file_read_weights(const struct file *file, const struct shard *shard,
     bool valid = shard->part == PART_OF_COUNTERS ? decode_counters(file, decoder)
                                                  : decode_samples(file, shard->part, decoder);
     return valid ? 0 : -EBADMSG;
+}
+
+int file_read_times(const struct file *file, const struct shard *shard,
+                    const struct block_entry *weights, struct decoder *decoder) {
+    const struct block_entry *next = weights + 1;
+    bool found = next < file->directory.blocks.items + shard->first_block + shard->blocks &&
+                 next->type == BLOCK_TIMES;
+    int error = found ? read_block(file, next->offset, next->size, decoder, &decoder->weights) : 0;
+    if (error < 0)
+        return error;
+    sample_vector rows = decoder->samples;
+    decoder->samples = decoder->split;
+    decoder->samples.count = 0;
+    decoder->split = rows;
+    return block_times_read(&decoder->times, found ? &decoder->weights : NULL, &file->directory,
+                            &rows, &decoder->samples)
+               ? 0
+               : -EBADMSG;
 }
 
 bool block_has_spans(const struct block_entry *entry, const uint32_t *span_map) {

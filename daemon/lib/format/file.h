@@ -2,7 +2,7 @@
  * that is cut or corrupt, -EPROTONOSUPPORT for a newer format, or those of reading. */
 #pragma once
 
-#include "format/format.h"
+#include "format/times.h"
 
 #include <zstd.h>
 
@@ -23,7 +23,8 @@ struct decoder {
         uint32_t shard_serial, labels;
     } recent[1024];
     uint32_t shard_serial;
-    VECTOR(struct sample) samples;
+    sample_vector samples, split;
+    struct block_times times;
     VECTOR(struct thread_counters) counters;
 };
 
@@ -62,6 +63,10 @@ int file_read_stacks(const struct file *file, const struct shard *shard, bool ad
  * stacks were not read, samples have none. */
 int file_read_weights(const struct file *file, const struct shard *shard,
                       const struct block_entry *entry, struct decoder *decoder);
+
+/* After that, for a block of weights: replace the samples with their records. */
+int file_read_times(const struct file *file, const struct shard *shard,
+                    const struct block_entry *weights, struct decoder *decoder);
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SHARD_FOREACH_BLOCK(entry, file, shard)                                                   \

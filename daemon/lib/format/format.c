@@ -23,14 +23,15 @@ const struct schema syscall_schema = {.id = 17, .rows_max = SYSCALLS_MAX};
 SCHEMA(summary, 2, 1, COLUMN(1, parts, PLAIN), COLUMN(2, step, PLAIN), COLUMN(3, start_ns, PLAIN),
        COLUMN(4, end_ns, PLAIN), COLUMN(5, run_id, PLAIN), COLUMN(6, first_sequence, PLAIN),
        COLUMN(7, last_sequence, PLAIN), COLUMN(8, recorded_ns, PLAIN),
-       COLUMN(9, position_ns, PLAIN), COLUMN(10, has_text, FLAG));
+       COLUMN(9, position_ns, PLAIN), COLUMN(10, has_text, FLAG), COLUMN(11, has_times, FLAG));
 #undef ROW
 
 #define ROW struct window
 SCHEMA(window, 3, 1 << 20, COLUMN(1, run_id, DELTA), COLUMN(2, sequence, DELTA),
        COLUMN(3, start_ns, DELTA), COLUMN(4, end_ns, DELTA), COLUMN(5, recorded_parts, PLAIN),
        COLUMN(6, frequency_hz, PLAIN), COLUMN(7, cpus, PLAIN), COLUMN(8, threshold_us, PLAIN),
-       COLUMN(9, processor, DELTA), COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
+       COLUMN(9, processor, DELTA), COLUMN(10, has_times, FLAG), COLUMN(11, stalls_dropped, PLAIN),
+       COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
 #undef ROW
 
 #define ROW struct file_span
@@ -92,6 +93,15 @@ SCHEMA(sample, 14, 1 << 16, COLUMN(1, stack, DELTA), COLUMN(2, span, DELTA),
 SCHEMA(label_set, 14, 1 << 16, SAMPLE_LABELS(LABEL_COLUMN));
 #undef ROW
 
+#define ROW int64_t
+SCHEMA(time_count, 18, 1 << 16, {1, CODING_SIGNED, sizeof(ROW), 1, 0});
+#undef ROW
+
+#define ROW struct stored_time
+SCHEMA(time, 19, BLOCK_TIMES_MAX, COLUMN(1, low, PLAIN), COLUMN(2, high, PLAIN),
+       COLUMN(3, is_earlier, FLAG), COLUMN(4, length_us, PLAIN), COLUMN(5, weight, PLAIN));
+#undef ROW
+
 #define ROW struct thread_counters
 SCHEMA(counters, 15, 1 << 16, COLUMN(1, thread, DELTA), COLUMN(2, span, DELTA),
        COLUMNS(32, values));
@@ -148,9 +158,11 @@ int process_name_compare(const char *a, const char *b) {
 }
 
 const char *part_folder(unsigned part) {
-    return part == PART_OF_COUNTERS ? "counters" : kind_info(part)->folder;
+    return PARTS_OF_KINDS & 1U << part ? kind_info(part)->folder : part_name(part);
 }
 
 const char *part_extension(unsigned part) {
-    return part == PART_OF_COUNTERS ? ".counters.zst" : ".folded.zst";
+    return part == PART_OF_COUNTERS ? ".counters.zst"
+           : part == PART_OF_STALLS ? ".stalls.zst"
+                                    : ".folded.zst";
 }

@@ -19,6 +19,7 @@
 #define BLOCK_BYTES_MAX (UINT32_C(1) << 28)
 /* Rows of weights in a block: few enough to stay in the cache while they are merged. */
 #define BLOCK_ROWS 8192
+#define BLOCK_TIMES_MAX (1 << 20)
 #define SYSCALLS_MAX 4096
 /* The year 2116: sums and differences of two times do not overflow. */
 #define TIME_MAX_NS (INT64_MAX / 2)
@@ -40,13 +41,16 @@ struct summary {
     int64_t recorded_ns; /* the sum of its windows' lengths */
     int64_t position_ns; /* the same for all that its store had recorded by its end */
     bool has_text;
+    bool has_times; /* in all of its spans */
 };
 
 /* Each span takes the next `windows` windows. */
 struct file_span {
     int64_t start_ns, end_ns;
     uint32_t windows;
-    uint32_t first_window; /* not stored */
+    /* Not stored. A span has times if it is a single window that has them. */
+    uint32_t first_window;
+    bool has_times;
 };
 
 /* Each shard takes the next `blocks` blocks and `processes` processes. */
@@ -61,6 +65,15 @@ enum block_type {
     BLOCK_ADDRESSES, /* of the frames, which few queries want */
     BLOCK_TOTALS,    /* samples summed over the spans, the wakers and each service's threads */
     BLOCK_WEIGHTS,   /* samples or counters, by span */
+    BLOCK_TIMES,     /* of the block of weights just before it */
+};
+
+/* A record's start is the delay in milliseconds from the row's record before, or from the span's
+ * start. */
+struct stored_time {
+    uint64_t high, length_us, weight;
+    uint8_t low;
+    bool is_earlier;
 };
 
 struct block_entry {
@@ -89,7 +102,7 @@ void directory_clear(struct directory *directory);
 extern const struct schema summary_schema, window_schema, span_schema, shard_schema, block_schema,
     process_schema, string_schema, thread_schema, weighted_schema, module_schema, frame_schema,
     address_schema, stack_schema, unit_schema, sample_schema, label_set_schema, counters_schema,
-    syscall_schema;
+    syscall_schema, time_count_schema, time_schema;
 
 /* Samples are stored with their weights as differences from what is likely. `unit` is the usual
  * weight of one count, and `threshold_us` the highest of the file's windows. */

@@ -6,7 +6,7 @@
 #include "base/cursor.h"
 #include "base/vector.h"
 
-#define SHEET_ID_LIMIT 18
+#define SHEET_ID_LIMIT 20
 
 enum coding {
     CODING_PLAIN,

@@ -34,6 +34,7 @@ void writer_add_window(struct writer *writer, const struct window *window, bool 
         summary->start_ns = window->start_ns;
         summary->run_id = window->run_id;
         summary->first_sequence = window->sequence;
+        summary->has_times = true;
     }
     summary->start_ns = MIN(summary->start_ns, window->start_ns);
     summary->end_ns = MAX(summary->end_ns, window->end_ns);
@@ -48,6 +49,8 @@ void writer_add_window(struct writer *writer, const struct window *window, bool 
     span->start_ns = MIN(span->start_ns, window->start_ns);
     span->end_ns = MAX(span->end_ns, window->end_ns);
     span->windows++;
+    span->has_times = new_span && window->has_times;
+    summary->has_times &= span->has_times;
 }
 
 static uint64_t writer_offset(const struct writer *writer) {

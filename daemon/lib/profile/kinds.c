@@ -37,5 +37,7 @@ struct kind_key kind_status_key(enum kind kind) {
 }
 
 const char *part_name(unsigned part) {
-    return part == PART_OF_COUNTERS ? "counters" : kind_info(part)->name;
+    return part == PART_OF_COUNTERS ? "counters"
+           : part == PART_OF_STALLS ? "stalls"
+                                    : kind_info(part)->name;
 }

@@ -2,7 +2,10 @@
  * the page follow this table. */
 #pragma once
 
-/* A window is stored in parts: one for each kind, and one for the scheduler's counters. A part's id
+#include <stdbool.h>
+
+/* A window is stored in parts: one for each kind, one for the scheduler's counters, and one for
+ * its stalls if it has any. A part's id
  * is in the files, so it never changes. It is below 31. A set of parts has the bit 1 << id for
  * each.
  *
@@ -26,10 +29,13 @@
          .title = "Page faults", .phrase = "page faults", .button = "Faults",                      \
          .tooltip = "Page faults", .rate = "faults a second", .short_rate = "faults/s",            \
          .pprof_type = "faults", .pyroscope_name = "page_faults")                                  \
-    /* The next kind's id is 4. */
+    /* The next kind's id is 5. */
 // clang-format on
 
 #define PART_OF_COUNTERS 3
+/* Timed samples, with this as their kind: stalls, and copies of the records that show their causes.
+ * Those with a reason are waits, and the others are of running threads. */
+#define PART_OF_STALLS 4
 
 enum color {
     COLOR_WARM,
@@ -66,10 +72,12 @@ enum kind {
 
 enum {
     PART_COUNTERS = 1U << PART_OF_COUNTERS,
+    PART_STALLS = 1U << PART_OF_STALLS,
     PARTS_WALL = 1U << KIND_CPU | 1U << KIND_OFFCPU,
     PARTS_OF_KINDS = 0 KINDS(KINDS_BIT, KINDS_SKIP),
-    PARTS_ALL = PARTS_OF_KINDS | PART_COUNTERS,
-    PART_COUNT = 1 KINDS(KINDS_ONE, KINDS_SKIP),
+    PARTS_REGULAR = PARTS_OF_KINDS | PART_COUNTERS, /* of every window */
+    PARTS_ALL = PARTS_REGULAR | PART_STALLS,
+    PART_COUNT = 2 KINDS(KINDS_ONE, KINDS_SKIP),
     KIND_ROWS = 0 KINDS(KINDS_ONE, KINDS_ONE),
 };
 _Static_assert(PARTS_ALL == (1U << PART_COUNT) - 1, "each id is used once, and none is left out");
@@ -78,10 +86,14 @@ extern const struct kind_info kinds[KIND_ROWS];
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define KIND_FOREACH(id) \
-    for (enum kind id = 0; (int)id < PART_COUNT; id += id + 1 == PART_OF_COUNTERS ? 2 : 1)
+    for (enum kind id = 0; (int)id < PART_COUNT; id += id + 1 == PART_OF_COUNTERS ? 3 : 1)
 #define KIND_ROW_FOREACH(row) \
     for (const struct kind_info *row = kinds; row < kinds + KIND_ROWS; row++)
 // NOLINTEND(bugprone-macro-parentheses)
+
+static inline bool part_has_waits(unsigned part) {
+    return part == KIND_OFFCPU || part == PART_OF_STALLS;
+}
 
 /* The row that shows a set of parts: the sum that it includes, or else its first kind. */
 const struct kind_info *kind_of_parts(unsigned parts);

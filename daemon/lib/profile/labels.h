@@ -13,7 +13,8 @@ enum detail {
     DETAIL_ADDRESSES = 1 << 3, /* else one frame a function, with no address or line */
     DETAIL_WAKERS = 1 << 4,    /* of waits: the waker, its stack, and the owner of a mutex */
     DETAIL_SERVICES = 1 << 5,  /* the labels that all threads of a service share */
-    DETAIL_ALL = (1 << 6) - 1,
+    DETAIL_TIMES = 1 << 6,     /* each record apart, with its time; only with DETAIL_SPANS */
+    DETAIL_ALL = (1 << 7) - 1,
 };
 
 /* Each row is LABEL(NAME, member, column, coding, struct label_info...). The column and its coding
@@ -59,10 +60,23 @@ enum detail {
     LABEL(STATE, state, 8, PLAIN, .is_number = true)                                               \
     /* The owner of the mutex that an unfinished wait was for. */                                  \
     LABEL(OWNER_TID, owner_tid, 14, PLAIN, .is_number = true, .detail = DETAIL_WAKERS)             \
-    /* The next column of a sample is 17. */
+    /* In the stalls part, what the sample is there for: enum stall_role. */                       \
+    LABEL(ROLE, role, 17, PLAIN, .is_number = true)                                                \
+    /* There, of a wait for a CPU: on how many CPUs its rivals were looked for. */                 \
+    LABEL(RIVAL_CPUS, rival_cpus, 18, PLAIN, .is_number = true)                                    \
+    /* The next column of a sample is 19. */
 // clang-format on
 
 #define SYSCALL_NONE (-1)
+
+enum stall_role {
+    ROLE_EVIDENCE, /* what a stalled thread's waker did meanwhile, or that thread's waker */
+    ROLE_STALL,
+    /* A stall in a wait for work or for an answer, which says less of what went wrong. */
+    ROLE_HELD_UP,
+    /* A thread's time on the CPUs for which another was waiting, who is given as its waker. */
+    ROLE_RIVAL,
+};
 
 #define LABELS_ID(NAME, ...) LABEL_##NAME,
 #define LABELS_MEMBER(NAME, member, ...) uint32_t member;

@@ -339,6 +339,8 @@ static inline __attribute__((always_inline)) bool map_sample(struct merge *merge
     } else {
         sample->waker = sample->waker_stack = 0;
     }
+    if (!(selection->detail & DETAIL_TIMES))
+        sample_drop_time(sample);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "profile/selection.h"
+#include "profile/times.h"
 
 typedef VECTOR(uint32_t) index_map;
 
@@ -77,9 +78,3 @@ bool merge_counters(struct merge *merge, struct thread_counters *counters);
  * each of the source's, the one in `into` or SPAN_LEFT_OUT. */
 void merge_samples(struct merge *merge, struct sample *samples, size_t count,
                    const uint32_t *spans);
-
-/* Whether a stretch of time is in a range. One with no length is in the range that it lies in. */
-static inline bool time_overlaps(int64_t start_ns, int64_t end_ns, int64_t since_ns,
-                                 int64_t until_ns) {
-    return start_ns < until_ns && (end_ns > since_ns || start_ns >= since_ns);
-}

@@ -37,6 +37,7 @@ struct profile_lookup {
     VECTOR(char *) chunks;
     char *free_text;
     size_t free_size, text_bytes;
+    unsigned other_owners;
 };
 
 static void index_grow(struct index *index) {
@@ -108,8 +109,13 @@ struct profile *profile_new(void) {
     return profile;
 }
 
+struct profile *profile_share(struct profile *profile) {
+    __atomic_fetch_add(&profile->lookup->other_owners, 1, __ATOMIC_RELAXED);
+    return profile;
+}
+
 void profile_free(struct profile *profile) {
-    if (!profile)
+    if (!profile || __atomic_fetch_sub(&profile->lookup->other_owners, 1, __ATOMIC_ACQ_REL))
         return;
     struct profile_lookup *lookup = profile->lookup;
     VECTOR_FOREACH(chunk, &lookup->chunks)
@@ -311,6 +317,10 @@ uint32_t profile_add_span(struct profile *profile, const struct span *span) {
 static inline __attribute__((always_inline)) void add_sample(struct profile *profile,
                                                              const struct sample *sample) {
     struct profile_lookup *lookup = profile->lookup;
+    if (sample->timed) {
+        VECTOR_PUSH(&profile->samples, *sample);
+        return;
+    }
     uint32_t *likely = sample->stack ? &lookup->first_sample.items[sample->stack]
                                      : VECTOR_SLOT(&lookup->latest_sample, sample->thread);
     uint32_t count = profile->samples.count, at = *likely - 1;

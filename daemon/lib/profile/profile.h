@@ -106,6 +106,13 @@ struct sample {
     uint8_t reason;  /* enum reason */
     bool unfinished; /* the wait went on past the end of its window */
 
+    /* It is one record, which began at `longest_start_ns`, and is summed with no other: see
+     * times.h. */
+    bool timed;
+    /* These two are known only in the daemon. The CPU on which it ran, or for which it waited if it
+     * could not run on all, plus one; and the low bits of how often its thread had slept. */
+    uint16_t cpu, sleeps;
+
     uint64_t total; /* in its kind's unit */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */
     /* Of waits: the variance of that estimate, and how many of the waits were recorded. */
@@ -183,6 +190,8 @@ struct window {
     uint32_t frequency_hz;
     uint32_t cpus;
     uint32_t processor;        /* see processor.h */
+    bool has_times;            /* its records were timed, and it was searched for stalls */
+    uint32_t stalls_dropped;   /* for being more than a window keeps */
     uint64_t threshold_us;     /* no wait this long was missed; shorter ones were sampled */
     uint64_t lost[PART_COUNT]; /* by kind: weight under MARKER_LOST */
     uint64_t stack_ends[STACK_END_COUNT]; /* user stacks walked */
@@ -204,6 +213,8 @@ struct profile {
 };
 
 struct profile *profile_new(void);
+/* Another owner, who must free it too, perhaps in another thread. Nobody may change it any more. */
+struct profile *profile_share(struct profile *profile);
 void profile_free(struct profile *profile);
 DEFINE_AUTO(profile)
 
@@ -226,7 +237,7 @@ uint32_t profile_append_stack(struct profile *profile, uint32_t parent, uint32_t
 /* A safe copy that lasts as long as the profile. It has no index, which spares looking for one. */
 const char *profile_keep_string(struct profile *profile, const char *text);
 
-/* These add to the equal entry's weights. */
+/* These add to the equal entry's weights, unless a sample is timed. */
 void profile_add_sample(struct profile *profile, const struct sample *sample);
 void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count);
 void profile_add_counters(struct profile *profile, const struct thread_counters *counters);

@@ -44,7 +44,7 @@ struct stack_hooks {
 
 /* Start from SELECTION_ALL, or from zeroes and set the first four members. */
 struct selection {
-    int64_t since_ns, until_ns; /* a span that overlaps this is taken whole */
+    int64_t since_ns, until_ns; /* profile_merge() takes a span that overlaps this whole */
     unsigned parts;             /* 1 << kind for each kind, and PART_COUNTERS */
     unsigned detail;            /* enum detail */
     bool no_idle;

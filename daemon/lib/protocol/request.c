@@ -104,7 +104,7 @@ int request_parse(const char *line, size_t size, struct request *ret,
                            "\"request\" is %.60s, not status, query, stacks or next",
                            name ? quoted(name) : "missing");
 
-    struct request request = {.type = type, .until_ns = INT64_MAX, .parts = PARTS_ALL};
+    struct request request = {.type = type, .until_ns = INT64_MAX, .parts = PARTS_REGULAR};
     json_object_object_foreach(message, key, value) {
         int error = parse_field(&request, key, value, problem);
         if (error < 0)
