@@ -19,6 +19,7 @@ client_sources += files(
   'waits/cpu_use.c',
   'waits/deadlocks.c',
   'waits/excerpt.c',
+  'waits/frame_class.c',
   'waits/history.c',
   'waits/ranking.c',
   'waits/thread_dump.c',

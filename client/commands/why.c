@@ -17,7 +17,7 @@ static int load_before(const struct answer *answer, struct answer **ret) {
     struct range range = {.until_ns = covered.start_ns,
                           .last_ns = covered.end_ns - covered.start_ns};
     struct query before = QUERY_WITH(&answer->query, .range = &range);
-    return answer_load(&before, DETAIL_STACKS | DETAIL_WAIT_COUNTS, ret);
+    return answer_load(&before, DETAIL_SERVICES | DETAIL_STACKS | DETAIL_WAIT_COUNTS, ret);
 }
 
 static int why_run(const struct query *asked) {

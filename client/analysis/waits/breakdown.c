@@ -27,6 +27,7 @@ struct named_thread named_thread_of(struct arena *arena, const struct profile *p
         .comm = string_copy(arena, profile, thread->comm),
         .name = string_copy(arena, profile, thread->name),
         .script = thread->script ? string_copy(arena, profile, thread->script) : NULL,
+        .unit = thread->unit ? string_copy(arena, profile, thread->unit) : NULL,
     };
 }
 
@@ -46,7 +47,7 @@ static struct named_frame named_frame_of(struct arena *arena, const struct profi
                                          uint32_t index) {
     const struct frame *frame = &profile->frames.items[index];
     char *text = folded_frame(profile_string(profile, frame->name), frame->kind);
-    return (struct named_frame){arena_adopt(arena, text), frame->kind};
+    return (struct named_frame){.text = arena_adopt(arena, text), .kind = frame->kind};
 }
 
 frame_list frame_list_of(struct arena *arena, const struct profile *profile, uint32_t stack) {
@@ -60,10 +61,24 @@ frame_list frame_list_of(struct arena *arena, const struct profile *profile, uin
 static struct typical_stack typical_stack_of(struct arena *arena, const struct profile *profile,
                                              const struct excerpt *excerpt, uint32_t stack) {
     struct typical_stack typical = {.whole = frame_list_of(arena, profile, stack)};
-    for (unsigned i = 0; i < excerpt->count; i++)
-        VECTOR_PUSH(&typical.excerpt, named_frame_of(arena, profile, excerpt->frames[i]));
+    for (unsigned i = 0; i < excerpt->count; i++) {
+        struct named_frame frame = named_frame_of(arena, profile, excerpt->frames[i]);
+        frame.first_own = i + 1 == excerpt->own_count;
+        frame.gap_after = excerpt->gap_after[i];
+        VECTOR_PUSH(&typical.excerpt, frame);
+    }
     arena_adopt(arena, typical.excerpt.items);
     return typical;
+}
+
+/* With debug files, a function has a frame for each of its addresses. */
+static bool have_one_name(const struct profile *profile, uint32_t frame, uint32_t other) {
+    return profile->frames.items[frame].name == profile->frames.items[other].name;
+}
+
+/* More than this is nearly all of the weight. */
+static uint64_t nine_tenths(const struct breakdown *breakdown) {
+    return breakdown->total - breakdown->total / 10 - 1;
 }
 
 struct typical_stack breakdown_heaviest_stack(const struct breakdown *breakdown,
@@ -71,22 +86,30 @@ struct typical_stack breakdown_heaviest_stack(const struct breakdown *breakdown,
                                               struct arena *arena) {
     uint32_t stack = weights_heaviest(&breakdown->stacks);
     struct excerpt typical = excerpt_of(excerpts, stack, with_kernel);
-    uint64_t sharing[EXCERPT_FRAMES] = {0};
+    uint64_t sharing[EXCERPT_FRAMES] = {0}, sharing_kernel = 0;
     TABLE_FOREACH(entry, &breakdown->stacks) {
         struct excerpt other = excerpt_of(excerpts, entry->key, with_kernel);
+        if (have_one_name(excerpts->profile, typical.frames[0], other.frames[0]))
+            sharing_kernel += entry->number;
         for (unsigned i = typical.kernel_count, j = other.kernel_count;
-             i < typical.count && j < other.count && typical.frames[i] == other.frames[j]; i++, j++)
+             i < typical.count && j < other.count &&
+             have_one_name(excerpts->profile, typical.frames[i], other.frames[j]);
+             i++, j++)
             sharing[i] += entry->number;
     }
+    if (with_kernel && typical.kernel_count && sharing_kernel <= nine_tenths(breakdown))
+        return breakdown_heaviest_stack(breakdown, excerpts, false, arena);
     while (typical.count > typical.identifying_count &&
-           sharing[typical.count - 1] <= breakdown->total / 2)
+           sharing[typical.count - 1] <= nine_tenths(breakdown))
         typical.count--;
     return typical_stack_of(arena, excerpts->profile, &typical, stack);
 }
 
-struct typical_stack breakdown_typical_stack(const struct breakdown *breakdown,
-                                             struct excerpts *excerpts, const struct sample *sample,
-                                             struct arena *arena) {
+/* A stack that was not blocked is the deepest that more than `least` of the weight passes through,
+ * which is half or more. */
+static struct typical_stack stack_of_more_than(const struct breakdown *breakdown, uint64_t least,
+                                               struct excerpts *excerpts,
+                                               const struct sample *sample, struct arena *arena) {
     bool with_kernel = sample_needs_kernel_frame(excerpts->profile, sample);
     if (sample_is_blocked(sample))
         return breakdown_heaviest_stack(breakdown, excerpts, with_kernel, arena);
@@ -96,11 +119,26 @@ struct typical_stack breakdown_typical_stack(const struct breakdown *breakdown,
     TABLE_FOREACH(entry, &breakdown->stacks)
         for (uint32_t node = entry->key; node; node = nodes[node].parent)
             weights_add(&totals, node, entry->number);
-    /* The nodes with over half of the weight lie on one path, along which indexes rise. */
+    /* Those nodes lie on one path, along which indexes rise. */
     uint32_t deepest = 0;
     TABLE_FOREACH(entry, &totals)
-        if (entry->number > breakdown->total / 2)
+        if (entry->number > least)
             deepest = MAX(deepest, entry->key);
     struct excerpt excerpt = excerpt_of(excerpts, deepest, with_kernel);
+    /* That threads have the C library's start in common says nothing. */
+    if (!excerpt.own_count && !excerpt.kernel_count)
+        excerpt.count = 0;
     return typical_stack_of(arena, excerpts->profile, &excerpt, deepest);
+}
+
+struct typical_stack breakdown_typical_stack(const struct breakdown *breakdown,
+                                             struct excerpts *excerpts, const struct sample *sample,
+                                             struct arena *arena) {
+    return stack_of_more_than(breakdown, breakdown->total / 2, excerpts, sample, arena);
+}
+
+struct typical_stack breakdown_shared_stack(const struct breakdown *breakdown,
+                                            struct excerpts *excerpts, const struct sample *sample,
+                                            struct arena *arena) {
+    return stack_of_more_than(breakdown, nine_tenths(breakdown), excerpts, sample, arena);
 }

@@ -18,13 +18,16 @@ void breakdown_clear(struct breakdown *breakdown);
 struct named_thread {
     uint32_t pid, tid;
     const char *comm, *name;
-    const char *script; /* or NULL */
+    const char *script, *unit; /* or NULL */
 };
 typedef VECTOR(struct named_thread) thread_list;
 
 struct named_frame {
     const char *text; /* as in folded text */
     enum frame_kind kind;
+    /* Only in an excerpt: */
+    bool first_own; /* the innermost function of the program itself */
+    bool gap_after; /* some of its callers are left out */
 };
 typedef VECTOR(struct named_frame) frame_list; /* leaf first */
 
@@ -41,7 +44,7 @@ frame_list frame_list_of(struct arena *arena, const struct profile *profile, uin
 thread_list breakdown_threads(const struct breakdown *breakdown, const struct profile *profile,
                               struct arena *arena);
 
-/* The heaviest stack, with as much of its excerpt as more than half of the weight shares. */
+/* The heaviest stack, with as much of its excerpt as nearly all of the weight shares. */
 struct typical_stack breakdown_heaviest_stack(const struct breakdown *breakdown,
                                               struct excerpts *excerpts, bool with_kernel,
                                               struct arena *arena);
@@ -51,3 +54,8 @@ struct typical_stack breakdown_heaviest_stack(const struct breakdown *breakdown,
 struct typical_stack breakdown_typical_stack(const struct breakdown *breakdown,
                                              struct excerpts *excerpts, const struct sample *sample,
                                              struct arena *arena);
+
+/* The same, but what it shows holds for nearly all of the weight. */
+struct typical_stack breakdown_shared_stack(const struct breakdown *breakdown,
+                                            struct excerpts *excerpts, const struct sample *sample,
+                                            struct arena *arena);

@@ -15,6 +15,22 @@ struct chain_builder {
     struct table seen;     /* by key: the lowest number of a wait that it is the cause of */
 };
 
+static uint64_t cpus_key(const struct cpu_use *use) {
+    if (use->cgroup)
+        return text_hash(use->cgroup, REASON_THROTTLED);
+    return use->user_count ? text_hash(use->users[0].threads.items->comm, REASON_RUNQUEUE) : 0;
+}
+
+/* Of a waker that was running or runnable. */
+static uint64_t busy_key(const struct chain_activity *activity, uint32_t tid) {
+    if (activity->cpus)
+        return cpus_key(activity->cpus);
+    uint64_t key = tid;
+    VECTOR_FOREACH(frame, &activity->stack.excerpt)
+        key = text_hash(frame->text, key);
+    return key;
+}
+
 static const struct chain_activity *activity_of(struct chain_builder *builder,
                                                 const struct cause *cause) {
     const struct activity *activity = cause->activity;
@@ -52,6 +68,7 @@ static void follow(struct chain_builder *builder, const sample_list *waits) {
     step->activity = activity_of(builder, &cause);
     weights_add(&builder->followed, cause.activity->key, 1);
     bool blocked = sample_is_blocked(cause.activity->samples.items[0]);
+    builder->chain->cause_key = blocked ? cause.activity->key : busy_key(step->activity, tid);
     if (blocked && builder->chain->step_count == CHAIN_STEPS_MAX)
         return;
     struct table_entry *seen = table_insert(&builder->seen, cause.activity->key);
@@ -81,10 +98,13 @@ static void chain_build(struct chain_builder *builder, const struct wait *wait,
     AUTO_VECTOR sample_list samples = find_in_history(builder->history, wait, selected);
     builder->chain->followed = builder->history->range;
     weights_add(&builder->followed, wait->key, 1);
-    if (sample_is_blocked(wait->longest))
+    if (sample_is_blocked(wait->longest)) {
+        builder->chain->cause_key = wait->key;
         follow(builder, &samples);
-    else if (samples.count)
+    } else if (samples.count) {
         builder->chain->cpus = cpu_use_during(builder->history, &samples, builder->arena);
+        builder->chain->cause_key = cpus_key(builder->chain->cpus);
+    }
     table_clear(&builder->followed);
 }
 

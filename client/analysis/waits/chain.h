@@ -31,6 +31,9 @@ struct chain {
     size_t step_count;
     const struct cpu_use *cpus; /* in place of steps, for a wait for a CPU; else NULL */
     size_t cause_of; /* the number, from 1, of an earlier wait whose chain has this wait; or 0 */
+    /* Equal for chains that end in one cause; 0 if that is not known. A chain that ends in a wait,
+     * even in the one that it starts from, has that wait's key. */
+    uint64_t cause_key;
 };
 
 /* An array with a chain for each of the first `count` waits, which are the answer's. It reads all

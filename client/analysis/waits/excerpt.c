@@ -1,101 +1,124 @@
 #include "client/analysis/waits/excerpt.h"
 
-#include <fnmatch.h>
 #include <string.h>
+
+#include "client/analysis/waits/frame_class.h"
 
 /* The program's frames that identify a wait. With one, all callers of a wrapper would count as one
  * wait; with more, one lock would be split among its users' callers. */
 #define IDENTIFYING_FRAMES 2
 #define KERNEL_FRAMES_ALONE 4
+/* Of more library frames than this, only the innermost and the outermost are shown. */
+#define LIBRARY_FRAMES 3
 
-/* From the least informative to the most. */
-enum frame_rank {
-    RANK_KERNEL_GENERIC = 1,
-    RANK_KERNEL,
-    RANK_GENERIC, /* how threads start, wait and wake, which is alike in every program */
-    RANK_MARKER,
-    RANK_NAMELESS,
-    RANK_NATIVE,
-    RANK_MANAGED,
-};
-
-// clang-format off
-static const char *const generic_kernel_functions[] = {
-    "*schedule*", "*_cond_resched*", "entry_SYSCALL*", "do_syscall_64", "x64_sys_call", "asm_*",
-    "ret_from_fork*", "kthread", "*irq_exit*", "irqentry_*", "*exit_to_user_mode*", "*sysvec_*",
-    "*common_interrupt", "*softirq*", "*wake_up*", "*wake*_function", "wake_*", "complete",
-    "swake_*", "*bit_wait*", "*wait_on_bit*", "*wait_for_completion*", "*wait_for_common*",
-    "folio_wait_bit*", "wait_woken", "*mutex_lock*", "rwsem_*", "down_*", "__down*", "*_spin_*",
-    "fred_*",
-    NULL,
-};
-
-static const char *const generic_modules[] = {
-    "libc.so*", "libc-*", "ld-*", "libpthread*", "libstdc++*", "libc++*", "libgcc_s*", "libstd-*",
-    "libjvm.so", "libjli.so", "libnio.so", "\\[vdso\\]", NULL,
-};
-
-static const char *const generic_functions[] = {
-    /* The C library, in a static program. */
-    "_start", "__libc_*", "start_thread", "*clone3", "__clone", "syscall", "*pthread_*", "*lll_*",
-    "__futex_*", "__GI_*", "__syscall_*",
-    /* C++ and Rust. */
-    "std::*", "<std::*", "core::*", "<core::*", "<alloc::*", "__gthread_*", "__rust_*",
-    "parking_lot*", "<parking_lot*", "lock_api::*", "<lock_api::*", "absl::*", "AbslInternal*",
-    /* Go and Java. */
-    "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
-    "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
-    "java.lang.Object.wait*", "sun.nio.*",
-    /* Python. */
-    "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
-    "\\[GIL\\]",
-    /* postgres. */
-    "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
-    NULL,
-};
-// clang-format on
-
-static bool matches_any(const char *text, const char *const *patterns) {
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, text, 0) == 0)
-            return true;
-    return false;
-}
-
-static enum frame_rank frame_rank_of(const struct profile *profile, const struct frame *frame) {
-    const char *name = profile_string(profile, frame->name);
-    const char *path = profile_string(profile, profile->modules.items[frame->module].path);
-    if (frame->kind == FRAME_KERNEL)
-        return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
-    if (matches_any(basename(path), generic_modules) || matches_any(name, generic_functions))
-        return RANK_GENERIC;
-    if (frame->kind == FRAME_MARKER)
-        return RANK_MARKER;
-    if (frame->nameless)
-        return RANK_NAMELESS;
-    bool managed = frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED;
-    return managed ? RANK_MANAGED : RANK_NATIVE;
+/* The frame's rank, with its origin above the lowest byte. */
+static uint64_t node_class(struct excerpts *excerpts, uint32_t node) {
+    const struct profile *profile = excerpts->profile;
+    uint32_t index = profile->stacks.items[node].frame;
+    const struct frame *frame = &profile->frames.items[index];
+    struct table_entry *entry = table_insert(&excerpts->classes, index);
+    if (!entry->number)
+        entry->number = frame_origin_of(profile, frame) << 8 | frame_rank_of(profile, frame);
+    return entry->number;
 }
 
 static enum frame_rank node_rank(struct excerpts *excerpts, uint32_t node) {
-    const struct profile *profile = excerpts->profile;
-    uint32_t frame = profile->stacks.items[node].frame;
-    struct table_entry *entry = table_insert(&excerpts->ranks, frame);
-    if (!entry->number)
-        entry->number = frame_rank_of(profile, &profile->frames.items[frame]);
-    return (enum frame_rank)entry->number;
+    return (enum frame_rank)(node_class(excerpts, node) & 0xff);
 }
 
-/* The lowest rank that is worth showing in this stack: managed frames say more than the
- * interpreter's, and named ones more than nameless ones. */
-static enum frame_rank lowest_rank_shown(struct excerpts *excerpts, uint32_t node) {
-    unsigned named = 0;
+static enum frame_origin node_origin(struct excerpts *excerpts, uint32_t node) {
+    return (enum frame_origin)(node_class(excerpts, node) >> 8);
+}
+
+/* The innermost frame of the program itself or, if the stack has none, of what is nearest to it.
+ * Managed frames say more than their interpreter's. 0 if all frames are generic or markers. */
+static uint32_t first_own_node(struct excerpts *excerpts, uint32_t node) {
+    uint32_t own = 0;
+    int best = -1;
     for (; node; node = excerpts->profile->stacks.items[node].parent) {
-        if (node_rank(excerpts, node) == RANK_MANAGED)
-            return RANK_MANAGED;
-        named += node_rank(excerpts, node) == RANK_NATIVE;
+        enum frame_rank rank = node_rank(excerpts, node);
+        int nearness = (rank == RANK_MANAGED) << 8 | (int)node_origin(excerpts, node);
+        if (rank >= RANK_NAMELESS && nearness > best) {
+            own = node;
+            best = nearness;
+        }
     }
+    return own;
+}
+
+static void excerpt_add(struct excerpt *excerpt, const struct excerpts *excerpts, uint32_t node) {
+    excerpt->frames[excerpt->count++] = excerpts->profile->stacks.items[node].frame;
+}
+
+static void excerpt_add_gap(struct excerpt *excerpt) {
+    excerpt->gap_after[excerpt->count - 1] = true;
+}
+
+/* The frames from `node` up to `own`: where the libraries wait, and how they were called. */
+static void add_library_frames(struct excerpt *excerpt, struct excerpts *excerpts, uint32_t node,
+                               uint32_t own) {
+    const struct stack *nodes = excerpts->profile->stacks.items;
+    enum frame_rank least = MAX(node_rank(excerpts, own), RANK_NATIVE);
+    uint32_t named[LIBRARY_FRAMES];
+    unsigned count = 0;
+    for (uint32_t at = node; at != own; at = nodes[at].parent)
+        if (node_rank(excerpts, at) >= least) {
+            named[MIN(count, LIBRARY_FRAMES - 1)] = at;
+            count++;
+        }
+    if (count > LIBRARY_FRAMES) {
+        excerpt_add(excerpt, excerpts, named[0]);
+        excerpt_add_gap(excerpt);
+        excerpt_add(excerpt, excerpts, named[LIBRARY_FRAMES - 1]);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++)
+        excerpt_add(excerpt, excerpts, named[i]);
+    /* The nearest frame is kept even without a name: it may be all that tells two waits apart. */
+    if (!count && node != own && least != RANK_MANAGED) {
+        excerpt_add(excerpt, excerpts, node);
+        if (nodes[node].parent != own)
+            excerpt_add_gap(excerpt);
+    }
+}
+
+/* The lowest rank that is worth showing among the callers of `own`. */
+static enum frame_rank lowest_rank_shown(struct excerpts *excerpts, uint32_t own) {
+    if (node_rank(excerpts, own) == RANK_MANAGED)
+        return RANK_MANAGED;
+    unsigned named = 0;
+    for (uint32_t node = own; node; node = excerpts->profile->stacks.items[node].parent)
+        named += node_rank(excerpts, node) == RANK_NATIVE &&
+                 node_origin(excerpts, node) == node_origin(excerpts, own);
     return named >= IDENTIFYING_FRAMES ? RANK_NATIVE : RANK_NAMELESS;
+}
+
+/* `own` and its callers of the same origin. A run of nameless ones is shown by its first. */
+static void add_own_frames(struct excerpt *excerpt, struct excerpts *excerpts, uint32_t own) {
+    const struct stack *nodes = excerpts->profile->stacks.items;
+    enum frame_rank least = lowest_rank_shown(excerpts, own), last = 0;
+    unsigned taken = 0;
+    bool skipped = false;
+    for (uint32_t node = own; node && excerpt->count < EXCERPT_FRAMES; node = nodes[node].parent) {
+        enum frame_rank rank = node_rank(excerpts, node);
+        if (rank < least && node != own)
+            continue;
+        if (node_origin(excerpts, node) != node_origin(excerpts, own)) {
+            skipped = true;
+            continue;
+        }
+        bool collapsed = rank == RANK_NAMELESS && last == RANK_NAMELESS;
+        if (skipped || collapsed)
+            excerpt_add_gap(excerpt);
+        if (!collapsed)
+            excerpt_add(excerpt, excerpts, node);
+        if (taken++ < IDENTIFYING_FRAMES) {
+            excerpt->identifying_count = excerpt->count;
+            excerpt->collapsed_caller = collapsed ? nodes[node].frame : 0;
+        }
+        last = rank;
+        skipped = false;
+    }
 }
 
 struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
@@ -120,17 +143,16 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
     if (outermost)
         excerpt.frames[excerpt.count++] = node ? outermost : innermost;
 
-    /* The nearest frame is kept even without a name: it may be all that tells two waits apart. */
-    enum frame_rank least = lowest_rank_shown(excerpts, node);
-    unsigned identifying = excerpt.count + IDENTIFYING_FRAMES;
-    if (node && least != RANK_MANAGED) {
-        excerpt.frames[excerpt.count++] = nodes[node].frame;
-        node = nodes[node].parent;
+    uint32_t own = first_own_node(excerpts, node);
+    if (own) {
+        add_library_frames(&excerpt, excerpts, node, own);
+        excerpt.own_count = excerpt.count + 1;
+        add_own_frames(&excerpt, excerpts, own);
+        return excerpt;
     }
-    for (; node && excerpt.count < EXCERPT_FRAMES; node = nodes[node].parent)
-        if (node_rank(excerpts, node) >= least)
-            excerpt.frames[excerpt.count++] = nodes[node].frame;
-    excerpt.identifying_count = MIN(excerpt.count, identifying);
+    if (node) /* a marker, such as [truncated] */
+        excerpt_add(&excerpt, excerpts, node);
+    excerpt.identifying_count = excerpt.count;
     return excerpt;
 }
 
@@ -164,7 +186,20 @@ static uint64_t stack_key(struct excerpts *excerpts, uint32_t stack, bool with_k
     key = 1;
     for (unsigned i = 0; i < excerpt.identifying_count; i++)
         key = hash_string(profile, profile->frames.items[excerpt.frames[i]].name, key);
+    if (excerpt.collapsed_caller)
+        key = hash_string(profile, profile->frames.items[excerpt.collapsed_caller].name, key);
     return table_insert(&excerpts->keys, id)->number = key;
+}
+
+uint64_t program_key(const struct profile *profile, uint32_t index) {
+    const struct thread *thread = &profile->threads.items[index];
+    uint64_t key = hash_string(profile, thread->comm, 0);
+    key = thread->script ? hash_string(profile, thread->script, key) : key;
+    return thread->unit ? hash_string(profile, thread->unit, key) : key;
+}
+
+static uint64_t combine_keys(uint64_t key, uint64_t seed) {
+    return XXH3_64bits_withSeed(&key, sizeof(key), seed) ?: 1;
 }
 
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
@@ -173,16 +208,16 @@ uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
     bool with_kernel = sample->reason == REASON_LOCK && sample_needs_kernel_frame(profile, sample);
     uint64_t of_stack =
         stack_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
-    return text_hash(sample_comm(profile, sample), of_stack + sample->reason) ?: 1;
+    return combine_keys(program_key(profile, sample->thread), of_stack + sample->reason);
 }
 
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample) {
     const struct thread *waker = &excerpts->profile->threads.items[sample->waker];
-    return hash_string(excerpts->profile, waker->comm,
-                       stack_key(excerpts, waker->tid ? sample->waker_stack : 0, false));
+    return combine_keys(program_key(excerpts->profile, sample->waker),
+                        stack_key(excerpts, waker->tid ? sample->waker_stack : 0, false));
 }
 
 void excerpts_clear(struct excerpts *excerpts) {
-    table_clear(&excerpts->ranks);
+    table_clear(&excerpts->classes);
     table_clear(&excerpts->keys);
 }

@@ -7,18 +7,22 @@
 
 #define EXCERPT_FRAMES 8
 
-/* Leaf first: perhaps the kernel's function, then the library call, then the program's own. */
+/* Leaf first: perhaps the kernel's function, then the call that blocks, the ends of the way
+ * through libraries, and the program's own functions. */
 struct excerpt {
     uint32_t frames[EXCERPT_FRAMES];
+    bool gap_after[EXCERPT_FRAMES]; /* library frames or nameless ones are left out there */
     unsigned count;
     unsigned kernel_count;
     unsigned identifying_count; /* the first frames, by which waits are told apart */
+    uint32_t collapsed_caller;  /* a nameless frame that tells them apart too; or 0 */
+    unsigned own_count;         /* up to and with the program's first function; or 0 */
 };
 
 /* A cache for one profile's excerpts. Set `profile`, and leave the rest zero. */
 struct excerpts {
     const struct profile *profile;
-    struct table ranks, keys;
+    struct table classes, keys;
 };
 
 void excerpts_clear(struct excerpts *excerpts);
@@ -30,7 +34,10 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
 /* Whether the kernel's frames add anything to the sample's reason and library call. */
 bool sample_needs_kernel_frame(const struct profile *profile, const struct sample *sample);
 
-/* Equal, in any profile, for one process name, reason and excerpt. Never 0. The stack does not
+/* Equal, in any profile with DETAIL_SERVICES, for threads of one process name, script and unit. */
+uint64_t program_key(const struct profile *profile, uint32_t thread);
+
+/* Equal, in any such profile, for one program, reason and excerpt. Never 0. The stack does not
  * count for running or for waiting for a CPU. */
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample);
 

@@ -16,7 +16,7 @@
 static struct table process_totals(const struct profile *profile) {
     struct table totals = {0};
     VECTOR_FOREACH(sample, &profile->samples)
-        weights_add(&totals, text_hash(sample_comm(profile, sample), 0), sample->total);
+        weights_add(&totals, program_key(profile, sample->thread), sample->total);
     return totals;
 }
 
@@ -56,7 +56,7 @@ static bool wait_has_slowed(const struct wait *wait) {
 }
 
 static uint64_t reason_key(const struct profile *profile, const struct sample *sample) {
-    return text_hash(sample_comm(profile, sample), 0) + sample->reason;
+    return program_key(profile, sample->thread) + sample->reason;
 }
 
 /* The blocked time by reason_key(): of the truncated stacks, or of the whole ones. */
@@ -112,7 +112,7 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
     AUTO_TABLE totals_before = process_totals(before->profile);
     double least_growth_us = GROWTH_THREADS * (double)answer->recorded_ns / NS_PER_US;
     VECTOR_FOREACH(wait, waits) {
-        uint64_t process = text_hash(sample_comm(answer->profile, wait->longest), 0);
+        uint64_t process = program_key(answer->profile, wait->longest->thread);
         double process_before_us = scale * (double)table_number(&totals_before, process);
         wait->compared = process_before_us > 0;
         if (!wait->compared)

@@ -4,7 +4,7 @@
 #include "client/analysis/waits/breakdown.h"
 #include "client/query/answer.h"
 
-/* All waits of one process name, reason and excerpt. */
+/* All waits of one program, reason and excerpt. */
 struct wait {
     uint64_t key; /* excerpt_key() */
     struct breakdown breakdown;
@@ -13,7 +13,7 @@ struct wait {
     enum reason reason;
     bool ongoing; /* the longest had not ended when the range did */
 
-    /* Whether the range before has this process, and then its weights, scaled to this range. */
+    /* Whether the range before has this program, and then its weights, scaled to this range. */
     bool compared;
     double before_us;
     struct estimate before; /* not scaled */

@@ -100,7 +100,7 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
         struct wait *wait = &why->waits.items[i];
         wait->threads = breakdown_threads(&wait->breakdown, answer->profile, &why->arena);
         wait->stack =
-            breakdown_typical_stack(&wait->breakdown, &excerpts, wait->longest, &why->arena);
+            breakdown_shared_stack(&wait->breakdown, &excerpts, wait->longest, &why->arena);
         wait->chain = &chains[i];
     }
     why->smaller = sum_others(why, answer->profile, false);

@@ -17,6 +17,8 @@ static struct json_object *add_thread(struct json_object *parent, const char *ke
     json_add_string(object, "comm", thread->comm);
     if (thread->script)
         json_add_string(object, "script", thread->script);
+    if (thread->unit)
+        json_add_string(object, "unit", thread->unit);
     json_add_string(object, "name", thread->name);
     return object;
 }

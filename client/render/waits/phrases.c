@@ -9,7 +9,8 @@
 /* Lines that go to a file or a pager are still for reading. */
 #define WIDTH_MAX 120
 #define FRAME_WIDTH_MAX 60
-/* These frames go on to another line if they must; further ones are left out. */
+/* So many frames, and all up to the program's first, go on to another line if they must. Further
+ * ones are left out. */
 #define FRAMES_ALWAYS 3
 
 /* Threads */
@@ -38,18 +39,22 @@ struct summary {
     size_t processes;
     uint32_t pids[PIDS_NAMED];
     bool one_comm;
-    int name_length; /* of the prefix that all threads' names share */
+    const char *script; /* if all have the same */
+    int name_length;    /* of the prefix that all threads' names share */
     bool one_name;
 };
 
 static struct summary summary_of(const thread_list *threads) {
     struct summary summary = {.one_comm = true, .one_name = true, .name_length = INT_MAX};
+    summary.script = threads->count ? threads->items->script : NULL;
     AUTO_TABLE pids = {0};
     VECTOR_FOREACH(thread, threads) {
         uint32_t pid = thread->pid;
         if (!table_insert(&pids, pid)->number++ && summary.processes++ < PIDS_NAMED)
             summary.pids[summary.processes - 1] = pid;
         summary.one_comm &= !strcmp(thread->comm, threads->items->comm);
+        if (summary.script && strcmp(summary.script, thread->script ?: "") != 0)
+            summary.script = NULL;
 
         const char *name = thread->name, *first = threads->items->name;
         int length = 0;
@@ -77,6 +82,8 @@ struct phrase processes_phrase(const thread_list *threads) {
         phrase_add(&phrase, "%zu %s processes", summary.processes, threads->items->comm);
     else
         phrase_add(&phrase, "%zu processes", summary.processes);
+    if (summary.processes > 1 && summary.script)
+        phrase_add(&phrase, " (%s)", basename(summary.script));
     return phrase;
 }
 
@@ -131,12 +138,21 @@ void line_put_text(enum style style, char *text) {
     free(text);
 }
 
+const struct named_frame *frames_first_own(const frame_list *frames) {
+    VECTOR_FOREACH(frame, frames)
+        if (frame->first_own)
+            return frame;
+    return frames->count ? frames->items : NULL;
+}
+
 void line_put_frames(const frame_list *frames) {
+    const struct named_frame *own = frames_first_own(frames);
     int count = 0;
     VECTOR_FOREACH(frame, frames) {
         AUTO_FREE char *name = text_fit(frame->text, FRAME_WIDTH_MAX);
-        AUTO_FREE char *text = xasprintf("%s%s", count ? " ← " : " ", name);
-        if (count++ >= FRAMES_ALWAYS && !line_has_room(text))
+        AUTO_FREE char *text =
+            xasprintf("%s%s%s", count ? " ← " : " ", name, frame->gap_after ? " ← …" : "");
+        if (count++ >= FRAMES_ALWAYS && frame > own && !line_has_room(text))
             return;
         line_put(STYLE_CYAN, "%s", text);
     }

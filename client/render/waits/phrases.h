@@ -17,12 +17,15 @@ struct phrase processes_phrase(const thread_list *threads);
 /* The pid that all of them have, or 0. */
 uint32_t threads_pid(const thread_list *threads);
 
+/* The program's first function, or else the innermost; NULL if there are no frames. */
+const struct named_frame *frames_first_own(const frame_list *frames);
+
 /* A line is written in pieces, and breaks between them at the terminal's width. */
 void line_begin(int indent, int hanging_indent);
 /* Takes over `text`. */
 void line_put_text(enum style style, char *text);
 #define line_put(style, ...) line_put_text(style, xasprintf(__VA_ARGS__))
-/* As many as fit: "read ← load_page ← main". */
+/* Those up to the program's first, and as many more as fit: "read ← load_page ← main". */
 void line_put_frames(const frame_list *frames);
 void line_end(void);
 

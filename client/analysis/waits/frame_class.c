@@ -1,0 +1,113 @@
+#include "client/analysis/waits/frame_class.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+// clang-format off
+static const char *const generic_kernel_functions[] = {
+    "*schedule*", "*_cond_resched*", "entry_SYSCALL*", "do_syscall_64", "x64_sys_call", "asm_*",
+    "ret_from_fork*", "kthread", "*irq_exit*", "irqentry_*", "*exit_to_user_mode*", "*sysvec_*",
+    "*common_interrupt", "*softirq*", "*wake_up*", "*wake*_function", "wake_*", "complete",
+    "swake_*", "*bit_wait*", "*wait_on_bit*", "*wait_for_completion*", "*wait_for_common*",
+    "folio_wait_bit*", "wait_woken", "*mutex_lock*", "rwsem_*", "down_*", "__down*", "*_spin_*",
+    "fred_*",
+    NULL,
+};
+
+static const char *const generic_modules[] = {
+    "libc.so*", "libc-*", "ld-*", "libpthread*", "libstdc++*", "libc++*", "libgcc_s*", "libstd-*",
+    "libjvm.so", "libjli.so", "libnio.so", "\\[vdso\\]", NULL,
+};
+
+static const char *const generic_functions[] = {
+    /* The C library, in a static program. */
+    "_start", "__libc_*", "start_thread", "*clone3", "__clone", "syscall", "*pthread_*", "*lll_*",
+    "__futex_*", "__GI_*", "__syscall_*",
+    /* C++ and Rust. */
+    "std::*", "<std::*", "core::*", "<core::*", "<alloc::*", "__gthread_*", "__rust_*",
+    "parking_lot*", "<parking_lot*", "lock_api::*", "<lock_api::*", "absl::*", "AbslInternal*",
+    /* Go and Java. */
+    "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
+    "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
+    "java.lang.Object.wait*", "sun.nio.*",
+    /* Python. */
+    "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
+    "\\[GIL\\]",
+    /* postgres. */
+    "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
+    NULL,
+};
+
+/* Of modules and of source files. These come first: Python's packages lie in its own folder. */
+static const char *const library_paths[] = {
+    "*.so", "*.so.*", "*.node", "*/site-packages/*", "*/dist-packages/*", "*/node_modules/*",
+    "*/.cargo/registry/*", "*/pkg/mod/*", NULL,
+};
+
+static const char *const runtime_paths[] = {
+    "*/lib/python3*/*.py", "*/lib64/python3*/*.py", "*/[Pp]ython-3*/Lib/*.py", "<frozen *", "node:*",
+    "/rustc/*", "/usr/include/*", NULL,
+};
+
+/* Java's frames have no path, and Go and Rust link their libraries into the executable. */
+static const char *const library_functions[] = {
+    "org.apache.*", "org.springframework.*", "org.eclipse.*", "org.hibernate.*", "org.jboss.*",
+    "org.postgresql.*", "org.mariadb.*", "com.mysql.*", "oracle.*", "com.mongodb.*", "com.zaxxer.*",
+    "com.google.*", "com.fasterxml.*", "ch.qos.logback.*", "io.netty.*", "io.grpc.*", "io.lettuce.*",
+    "redis.clients.*", "okhttp3.*", "okio.*", "reactor.*", "jakarta.*",
+    "golang.org/*", "google.golang.org/*",
+    "tokio::*", "<tokio::*", "mio::*", "hyper::*", "reqwest::*", "crossbeam*", "rayon*", "boost::*",
+    NULL,
+};
+
+static const char *const runtime_functions[] = {
+    "java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "kotlinx.*", "scala.*",
+    /* Go. */
+    "runtime.*", "runtime/*", "internal/*", "vendor/*", "os.*", "os/*", "io.*", "io/*", "net.*",
+    "net/*", "sync.*", "time.*", "bufio.*", "bytes.*", "fmt.*", "log.*", "log/*", "context.*",
+    "reflect.*", "path/*", "crypto/*", "database/sql*", "encoding/*", "compress/*", "archive/*",
+    "text/*", "html/*", "mime/*", "_cgo_*",
+    NULL,
+};
+// clang-format on
+
+static bool matches_any(const char *text, const char *const *patterns) {
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, text, 0) == 0)
+            return true;
+    return false;
+}
+
+enum frame_rank frame_rank_of(const struct profile *profile, const struct frame *frame) {
+    const char *name = profile_string(profile, frame->name);
+    const char *path = profile_string(profile, profile->modules.items[frame->module].path);
+    if (frame->kind == FRAME_KERNEL)
+        return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
+    if (matches_any(basename(path), generic_modules) || matches_any(name, generic_functions))
+        return RANK_GENERIC;
+    if (frame->kind == FRAME_MARKER)
+        return RANK_MARKER;
+    if (frame->nameless)
+        return RANK_NAMELESS;
+    bool managed = frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED;
+    return managed ? RANK_MANAGED : RANK_NATIVE;
+}
+
+enum frame_origin frame_origin_of(const struct profile *profile, const struct frame *frame) {
+    const char *name = profile_string(profile, frame->name);
+    const char *module = profile_string(profile, profile->modules.items[frame->module].path);
+    const char *file = profile_string(profile, frame->file);
+    /* Only compiled code has a package in its name: "time.sleep (app.py)" is not Go's. */
+    bool has_source = frame->kind == FRAME_INTERPRETED || (frame->kind == FRAME_JIT && *file);
+    if (matches_any(module, library_paths) || matches_any(file, library_paths) ||
+        (!has_source && matches_any(name, library_functions)))
+        return ORIGIN_LIBRARY;
+    if (matches_any(file, runtime_paths) || (!has_source && matches_any(name, runtime_functions)))
+        return ORIGIN_RUNTIME;
+
+    /* A JIT compiler's stubs, such as "Interpreter", are in no class. */
+    bool stub = frame->kind == FRAME_JIT && !has_source && !strchr(name, '.');
+    /* The script that pip writes to start an installed program is not that program. */
+    bool launcher = text_starts(text_of(name), "<module> ") && strstr(file, "/bin/");
+    return stub || launcher || (frame->nameless && !*module) ? ORIGIN_RUNTIME : ORIGIN_PROGRAM;
+}
