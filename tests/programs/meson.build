@@ -7,6 +7,7 @@ workloads += ['cadence', 'edges']
 
 workloads += ['crowd', 'forker', 'mapper']
 workloads += ['paced', 'service']
+workloads += ['drill', 'hiccups']
 
 workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 workload_options = ['b_sanitize=none', 'b_ndebug=false']
