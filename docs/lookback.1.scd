@@ -416,6 +416,9 @@ once in a thousand times, or less.
 
 What the selected threads waited for, and on whom. It prints how their time splits
 into running, runnable and blocked; then deadlocks; then the waits that matter.
+Idle threads are counted apart from that split. Each of them was active, which is
+running or in a wait that is not idle, for under 1% of its time, and together they
+have under 1% of all active time.
 
 A wait is one reason at one place in one program. Each has its total, its threads,
 its count, the longest and when that began, and its telling frames, from the
@@ -423,12 +426,30 @@ innermost. Under it is the thread that ended it, or that owns its mutex, and wha
 that thread did meanwhile, followed for up to three steps. Time waiting for a CPU has
 the processes that had the CPUs. What rests on inference says "usually".
 
+Programs differ by process name, script and unit. The telling frames are the call
+that blocked, the innermost and the outermost function of the libraries, and then the
+program's own functions. Libraries are shared objects, installed packages and the
+language's standard library; in Java, Go and Rust they are known by their names. An
+ellipsis stands for library frames that are skipped, or for the rest of a run of
+nameless frames. Waits from different functions of a program are listed apart, and
+the frames shown hold for at least nine tenths of a wait's time.
+
+A wait stands out if it lasts 50 ms in all, and either 2% of the range or a tenth of
+its threads' active time. Time on a run queue must reach both shares, unless one such
+wait lasted 50 ms. The waits of one process name and reason also count together.
+Beside a wait ten times its size, one under 2% of the range is left out.
+
+One cause takes one entry. A wait that is on an earlier wait's chain, or whose chain
+ends in the same cause, is a line under that entry.
+
 Waits whose reason is usually idle are folded into one line, unless they have grown
 against the equally long range before. *--reason*, *--thread*, *--tid* and *--match*
 show them all. The selection chooses the waiters; their causes may be in any process.
 
 *-n*, *--limit* _N_
-	Waits to explain; 0 for all. Default: 5 at most, without the small ones.
+	Waits to explain; 0 for all. Each has its own entry, however small it is, as
+	with the four filters above. Default: the 5 first causes among the waits that
+	stand out.
 
 ## stacks
 
@@ -585,7 +606,7 @@ It goes on, by command:
 	*cpu_percent*, *cpu_us*, *user_us*, *system_us*, *runnable_us*, *blocked_us*,
 	*voluntary_switches*, *involuntary_switches*, *migrations*, *minor_faults*,
 	*major_faults*, *selected*, *hottest*, *hottest_percent* and *few_samples* (too few
-	for that percentage); an interpreter's has *script*.
+	for that percentage); an interpreter's has *script*. One in a systemd unit has *unit*.
 
 *report*
 	*functions* have *process*, *function*, *module*, *space*, *self*, *total*,
@@ -612,10 +633,12 @@ It goes on, by command:
 *why*
 	*time* has *running*, *runnable* and *blocked*, and *reasons* the weight of each.
 	*threads* are those selected, and *compared* tells whether the range before has data.
+	*active* has *time*, *reasons* and *threads* again, without the idle threads.
 	*waits* have *reason*, *total*, *count*, *longest_us*, *longest_start*,
 	*longest_ongoing*, *before* (null with nothing to compare), *grown*, *threads*,
 	*frames* (the telling ones), *stack*, *cause_of* (the number of an earlier wait
-	whose chain has this one), *chain* and *followed*, the range that the
+	whose chain has this one), *folded_under* (the number of the wait in whose entry
+	the text shows it, or null), *chain* and *followed*, the range that the
 	chain rests on. *more* and *idle* sum up the rest. *count_basis* is *exact*,
 	*estimate* or *few_samples*; with the last, rely only on *records*, the number of
 	waits recorded. A step and an activity have *records* too, and *few_samples*, which is

@@ -22,6 +22,8 @@ client_sources += files(
   'waits/frame_class.c',
   'waits/history.c',
   'waits/ranking.c',
+  'waits/screen.c',
   'waits/thread_dump.c',
+  'waits/time_split.c',
   'waits/why.c',
 )

@@ -9,7 +9,7 @@
 #define IDENTIFYING_FRAMES 2
 #define KERNEL_FRAMES_ALONE 4
 /* Of more library frames than this, only the innermost and the outermost are shown. */
-#define LIBRARY_FRAMES 3
+#define LIBRARY_FRAMES 2
 
 /* The frame's rank, with its origin above the lowest byte. */
 static uint64_t node_class(struct excerpts *excerpts, uint32_t node) {

@@ -25,6 +25,7 @@ struct wait {
     thread_list threads;
     struct typical_stack stack;
     const struct chain *chain;
+    size_t folded_under; /* the number, from 1, of an earlier wait with the same cause; or 0 */
 };
 
 typedef VECTOR(struct wait) wait_list;

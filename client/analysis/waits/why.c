@@ -1,10 +1,6 @@
 #include "client/analysis/waits/why.h"
 
-#define WAITS_ON_A_SCREEN 5
-/* A wait is too small to show if it is under both 1/RANGE_PARTS of the range and
- * 1/FIRST_WAIT_PARTS of the first wait. */
-#define RANGE_PARTS 50
-#define FIRST_WAIT_PARTS 10
+#include "client/analysis/waits/screen.h"
 
 /* A user who names threads or waits wants to see them, even if they look idle. */
 static bool asks_for_all(const struct selection *filters) {
@@ -12,30 +8,27 @@ static bool asks_for_all(const struct selection *filters) {
            filters->reasons || filters->matches.count;
 }
 
-/* All the time of the selected threads, also where only some of their waits were asked about. */
-static void divide_time(struct why *why, const struct answer *answer) {
-    AUTO(profile) *whole = NULL;
+/* Divides all the time of the selected threads, also where only some of their waits were asked
+ * about. Returns their active_times(). */
+static struct table divide_time(struct why *why, const struct answer *answer) {
+    AUTO(profile) *unfiltered = NULL;
     if (query_filters(&answer->query) & FILTERS_STACK) {
         struct query threads =
             QUERY_WITH(&answer->query, .drop_filters = FILTERS_STACK, .drop_debuginfo = true);
-        whole = dataset_read(answer->dataset, &threads, answer->asked, DETAIL_THREADS, NULL);
+        unfiltered = dataset_read(answer->dataset, &threads, answer->asked, DETAIL_THREADS, NULL);
     }
-    const struct profile *profile = whole ?: answer->profile;
-    AUTO_BREAKDOWN all = {0};
-    AUTO_TABLE reasons = {0};
-    VECTOR_FOREACH(sample, &profile->samples) {
-        breakdown_add(&all, sample->thread, 0, sample->total);
-        if (sample->kind == KIND_CPU)
-            why->running += sample->total;
-        else
-            weights_add(&reasons, sample->reason ?: REASON_OTHER, sample->total);
-        why->runnable += reason_is_runnable(sample->reason) ? sample->total : 0;
-    }
-    why->blocked = all.total - why->running - why->runnable;
-    why->threads = breakdown_threads(&all, profile, &why->arena);
-    AUTO_FREE struct table_entry *sorted = weights_sorted(&reasons);
-    for (size_t i = 0; i < reasons.count; i++)
-        VECTOR_PUSH(&why->reasons, (struct reason_total){sorted[i].key, sorted[i].number});
+    const struct profile *whole = unfiltered ?: answer->profile;
+    struct time_split all = time_split_of(whole, &(struct table){0}, &why->arena);
+    why->threads = all.threads;
+    why->running = all.running;
+    why->runnable = all.runnable;
+    why->blocked = all.blocked;
+    why->reasons = all.reasons;
+
+    struct table active = active_times(whole, &why->waits, answer->profile);
+    AUTO_TABLE idle = idle_tids(whole, &active);
+    why->active = idle.count ? time_split_of(whole, &idle, &why->arena) : all;
+    return active;
 }
 
 /* A cycle may pass through threads that are not selected. */
@@ -55,18 +48,9 @@ static void find_deadlocks(struct why *why, const struct answer *answer, struct 
                                     members, &why->arena);
 }
 
-static size_t count_to_show(const wait_list *waits, const struct answer *answer, uint64_t limit) {
-    bool all = limit == 0 || (limit == WHY_LIMIT_AUTOMATIC && asks_for_all(&answer->query.filters));
-    size_t most = all                            ? SIZE_MAX
-                  : limit == WHY_LIMIT_AUTOMATIC ? WAITS_ON_A_SCREEN
-                                                 : limit,
-           count = 0;
-    double least = 0;
-    if (waits->count && !all && limit == WHY_LIMIT_AUTOMATIC)
-        least = MIN((double)answer->recorded_ns / NS_PER_US / RANGE_PARTS,
-                    waits->items[0].score / FIRST_WAIT_PARTS);
-    while (count < MIN(most, waits->count) && !waits->items[count].idle &&
-           waits->items[count].score >= least)
+static size_t count_asked_for(const wait_list *waits, uint64_t limit) {
+    size_t count = 0;
+    while (count < MIN(limit ?: SIZE_MAX, waits->count) && !waits->items[count].idle)
         count++;
     return count;
 }
@@ -87,14 +71,17 @@ static struct other_waits sum_others(struct why *why, const struct profile *prof
 struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit) {
     struct why *why = NEW(struct why);
     AUTO_TABLE deadlocked = {0};
-    divide_time(why, answer);
+    bool with_idle = asks_for_all(&answer->query.filters);
     find_deadlocks(why, answer, &deadlocked);
     why->compared = before && before->total;
-    why->waits = waits_rank(answer, before, &deadlocked, asks_for_all(&answer->query.filters));
+    why->waits = waits_rank(answer, before, &deadlocked, with_idle);
+    AUTO_TABLE active = divide_time(why, answer);
 
-    why->explained = count_to_show(&why->waits, answer, limit);
-    const struct chain *chains =
-        chains_follow(why->waits.items, why->explained, answer, &deadlocked, &why->arena);
+    bool automatic = limit == WHY_LIMIT_AUTOMATIC && !with_idle;
+    size_t count = automatic ? screen_select(&why->waits, answer, &active)
+                             : count_asked_for(&why->waits, limit);
+    struct chain *chains = chains_follow(why->waits.items, count, answer, &deadlocked, &why->arena);
+    why->explained = automatic ? screen_fold(&why->waits, chains, count) : count;
     AUTO_EXCERPTS excerpts = {.profile = answer->profile};
     for (size_t i = 0; i < why->explained; i++) {
         struct wait *wait = &why->waits.items[i];
@@ -112,7 +99,6 @@ void why_free(struct why *why) {
     if (!why)
         return;
     arena_clear(&why->arena);
-    VECTOR_FREE(&why->reasons);
     waits_clear(&why->waits);
     free(why);
 }

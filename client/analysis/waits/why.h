@@ -4,9 +4,11 @@
 
 #include "client/analysis/waits/chain.h"
 #include "client/analysis/waits/deadlocks.h"
+#include "client/analysis/waits/time_split.h"
 
 #define WHY_DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
-/* As a limit: a screenful, without the waits that are too small to matter. */
+/* As a limit: a screenful, without the waits that are too small to matter, and with those of one
+ * cause folded together. */
 #define WHY_LIMIT_AUTOMATIC UINT64_MAX
 
 /* Waits that are only summed. */
@@ -20,10 +22,8 @@ struct why {
     struct arena arena;
     thread_list threads; /* all that are selected, whose time the next fields divide */
     uint64_t running, runnable, blocked;
-    VECTOR(struct reason_total {
-        enum reason reason;
-        uint64_t total;
-    }) reasons; /* from the heaviest */
+    reason_list reasons;
+    struct time_split active; /* the same without the idle threads */
     deadlock_list deadlocks;
     bool compared; /* with the range before */
     wait_list waits;

@@ -125,6 +125,8 @@ static void add_wait(struct json_object *object, const struct wait *wait) {
         add_step(json_add_object(steps, NULL), &chain->steps[i]);
     add_cpus(object, chain->cpus);
     json_add(object, "cause_of", chain->cause_of ? json_object_new_uint64(chain->cause_of) : NULL);
+    json_add(object, "folded_under",
+             wait->folded_under ? json_object_new_uint64(wait->folded_under) : NULL);
 }
 
 static void add_others(struct json_object *object, const struct other_waits *others) {
@@ -133,16 +135,22 @@ static void add_others(struct json_object *object, const struct other_waits *oth
     add_threads(object, &others->threads);
 }
 
+static void add_time_split(struct json_object *object, const struct time_split *split) {
+    struct json_object *time = json_add_object(object, "time");
+    json_add_uint(time, "running", split->running);
+    json_add_uint(time, "runnable", split->runnable);
+    json_add_uint(time, "blocked", split->blocked);
+    struct json_object *reasons = json_add_object(object, "reasons");
+    VECTOR_FOREACH(each, &split->reasons)
+        json_add_uint(reasons, reason_names[each->reason], each->total);
+    add_threads(object, &split->threads);
+}
+
 void why_print_json(const struct why *why, const struct answer *answer) {
     AUTO_JSON *root = answer_json(answer);
-    struct json_object *time = json_add_object(root, "time");
-    json_add_uint(time, "running", why->running);
-    json_add_uint(time, "runnable", why->runnable);
-    json_add_uint(time, "blocked", why->blocked);
-    struct json_object *reasons = json_add_object(root, "reasons");
-    VECTOR_FOREACH(each, &why->reasons)
-        json_add_uint(reasons, reason_names[each->reason], each->total);
-    add_threads(root, &why->threads);
+    add_time_split(root, &(struct time_split){why->threads, why->running, why->runnable,
+                                              why->blocked, why->reasons});
+    add_time_split(json_add_object(root, "active"), &why->active);
     add_deadlocks(root, &why->deadlocks);
     json_add_bool(root, "compared", why->compared);
     struct json_object *waits = json_add_array(root, "waits");

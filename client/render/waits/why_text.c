@@ -20,16 +20,17 @@ static void put_part(const char *before, const char *name, uint64_t us, double w
 }
 
 static void print_time(const struct why *why) {
-    double whole = (double)why->running + (double)why->runnable + (double)why->blocked;
+    const struct time_split *split = &why->active;
+    double whole = (double)split->running + (double)split->runnable + (double)split->blocked;
     line_begin(0, INDENT);
-    line_put(STYLE_BOLD, "%s", threads_phrase(&why->threads, 0).text);
-    put_part(": ", "running", why->running, whole);
-    put_part(", ", "runnable", why->runnable, whole);
-    put_part(", ", "blocked", why->blocked, whole);
+    line_put(STYLE_BOLD, "%s", threads_phrase(&split->threads, 0).text);
+    put_part(": ", "running", split->running, whole);
+    put_part(", ", "runnable", split->runnable, whole);
+    put_part(", ", "blocked", split->blocked, whole);
     line_end();
 
     bool first = true;
-    VECTOR_FOREACH(each, &why->reasons) {
+    VECTOR_FOREACH(each, &split->reasons) {
         if (each->reason == REASON_RUNQUEUE)
             continue;
         if (first)
@@ -39,6 +40,12 @@ static void print_time(const struct why *why) {
     }
     if (!first)
         line_end();
+    size_t idle = why->threads.count - split->threads.count;
+    if (idle) {
+        line_begin(INDENT, INDENT);
+        line_put(STYLE_DIM, "not counting %zu idle thread%s", idle, idle == 1 ? "" : "s");
+        line_end();
+    }
     line_end();
 }
 
@@ -54,13 +61,17 @@ static void put_count(const struct estimate *estimate) {
                  count == 1 ? "" : "s");
 }
 
+static void put_growth(const struct wait *wait) {
+    if (wait->grown)
+        line_put(STYLE_YELLOW, wait_before_us(wait) ? " (up from %s)" : " (new)",
+                 microseconds_text(wait_before_us(wait)).text);
+}
+
 static void print_wait(const struct wait *wait, size_t number, struct span covered) {
     line_begin(0, INDENT);
     line_put(STYLE_BOLD, "%zu. %s %s", number, reason_names[wait->reason],
              microseconds_text(wait->breakdown.total).text);
-    if (wait->grown)
-        line_put(STYLE_YELLOW, wait_before_us(wait) ? " (up from %s)" : " (new)",
-                 microseconds_text(wait_before_us(wait)).text);
+    put_growth(wait);
     line_put(STYLE_PLAIN, ": %s", threads_phrase(&wait->threads, 0).text);
     put_count(&wait->estimate);
     line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
@@ -82,7 +93,35 @@ static void print_wait(const struct wait *wait, size_t number, struct span cover
         line_put(STYLE_DIM, "(the cause as it was from %s)", span_text(followed).text);
         line_end();
     }
+}
+
+static void print_folded(const struct wait *wait, const struct wait *entry) {
+    bool on_chain = wait->chain->cause_of == wait->folded_under;
+    line_begin(INDENT, INDENT + 2);
+    line_put(STYLE_PLAIN, "%s: %s %s", on_chain ? "on this chain" : "same cause",
+             reason_names[wait->reason], microseconds_text(wait->breakdown.total).text);
+    put_growth(wait);
+    line_put(STYLE_PLAIN, ", %s",
+             threads_phrase(&wait->threads, threads_pid(&entry->threads)).text);
+    const struct named_frame *own = frames_first_own(&wait->stack.excerpt);
+    if (own) {
+        line_put(STYLE_PLAIN, " in");
+        line_put(STYLE_CYAN, " %s", own->text);
+    }
     line_end();
+}
+
+static void print_entries(const struct why *why, struct span covered) {
+    const struct wait *waits = why->waits.items;
+    for (size_t i = 0, number = 0; i < why->explained; i++) {
+        if (waits[i].folded_under)
+            continue;
+        print_wait(&waits[i], ++number, covered);
+        for (size_t j = i + 1; j < why->explained; j++)
+            if (waits[j].folded_under == i + 1)
+                print_folded(&waits[j], &waits[i]);
+        line_end();
+    }
 }
 
 static void print_others(const struct why *why) {
@@ -109,8 +148,7 @@ void why_print(const struct why *why, struct span covered) {
         return;
     print_time(why);
     print_deadlocks(&why->deadlocks);
-    for (size_t i = 0; i < why->explained; i++)
-        print_wait(&why->waits.items[i], i + 1, covered);
+    print_entries(why, covered);
     if (!why->explained && !why->deadlocks.count)
         puts("No wait stands out.");
     print_others(why);

@@ -19,11 +19,11 @@ def sampled(who, length_us, records=1, reason="lock", **fields):
 def answers(store, *words):
     """The first wait of `why`, as JSON and as text, and the cells WAITS and MEAN of `report`."""
     words = "--dir", store, *words
-    first = lookback_json("why", *words)["waits"][0]
+    first = lookback_json("why", "--limit=0", *words)["waits"][0]
     row = lookback("report", "--by=reason", *words).stdout.splitlines()[1].split()
     group = lookback_json("report", "--by=reason", *words)["groups"][0]
     assert group["count_basis"] == first["count_basis"]
-    return first, lookback("why", *words).stdout, row[3:5]
+    return first, lookback("why", "--limit=0", *words).stdout, row[3:5]
 
 
 @pytest.mark.parametrize("release_1_0", [False, True])

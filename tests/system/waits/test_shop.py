@@ -97,7 +97,8 @@ def test_an_interrupt_is_the_waker_and_never_the_thread_that_it_interrupted(reco
 def test_why_fits_one_screen(recorder, during):
     text = recorder.query("why", SHOP, *during)
     assert len(text.splitlines()) <= 40
-    assert re.match(rf"{THREADS} threads of shop\[\d+\]: running .*, runnable .*, blocked", text)
+    assert re.match(r"\d+ threads of shop\[\d+\]: running .*, runnable .*, blocked", text)
+    assert int(text.split()[0]) + int(re.search(r"not counting (\d+) idle", text)[1]) == THREADS
     assert (
         len(re.findall(r"debit/\d+ waits for credit/\d+ in pthread_mutex_lock ← debit", text)) == 2
     )
