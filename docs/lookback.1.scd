@@ -440,7 +440,8 @@ wait lasted 50 ms. The waits of one process name and reason also count together.
 Beside a wait ten times its size, one under 2% of the range is left out.
 
 One cause takes one entry. A wait that is on an earlier wait's chain, or whose chain
-ends in the same cause, is a line under that entry.
+ends in the same cause, is a line under that entry. An entry has four such lines at
+most. In JSON, these waits are in *waits* like the others.
 
 Waits whose reason is usually idle are folded into one line, unless they have grown
 against the equally long range before. *--reason*, *--thread*, *--tid* and *--match*
