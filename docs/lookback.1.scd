@@ -49,15 +49,19 @@ get better stacks may follow it. A selection that matches nothing is no error:
 
 ## Range
 
-A range widens to whole windows, and in old data to whole minutes. Its end is not
-part of it, and a window that ended less than 0.1s after a second counts as ending
-on that second. A range that is empty or reversed is an error.
+A range is honoured to 10 ms wherever the store has the times of its samples. A wait
+counts with its part in the range. The end is not part of the range, and a range that
+is empty or reversed is an error.
 
-The two ends of a range that *lookback* prints select the same windows when given
-to *--since* and *--until*. They have milliseconds if a window began or ended
-between seconds, and the zone's offset if the local time is ambiguous. The
-answer changes only if the store has: the open window goes on filling, and old
-windows merge into minutes.
+Data that has aged, and that of release 1.0, has only sums. There a range widens to
+whole windows or whole minutes, and a window that ended less than 0.1s after a second
+counts as ending on that second. *save*, *push* and the counters of *top* always take
+whole windows.
+
+The two ends of a range that *lookback* prints select the same data when given
+to *--since* and *--until*. They have milliseconds if they lie between seconds,
+and the zone's offset if the local time is ambiguous. The answer changes only if
+the store has: the open window goes on filling, and old windows merge into minutes.
 
 *--last* _DURATION_
 	The range's length, such as *90s*, *15min*, *1h30m* or *2d*. Default: 5m.
@@ -200,6 +204,10 @@ default), *thread*, *user*, *unit*, *container* and *script*. In a fork storm,
 past 10,000 in one window, threads that ran for less than 10 ms share a row
 without a pid for each process name, user and cgroup.
 
+The counters are kept by window, so they cover each window that the range touches.
+SELECTED and HOTTEST come from samples, and cover just the range. Where the two
+differ, *top* prints both ranges.
+
 [[ PROCESS
 :< Its name, and an interpreter's script or main class
 |  CPU%, USER%, SYS%
@@ -319,9 +327,9 @@ process names, or groups of *--by*, has a line on a scale of its own. For each p
 a table gives its range, the group that rose most, and its hottest function then.
 
 *--step* _DURATION_
-	The length of a bar. The default fits the terminal, and holds whole
-	windows; other lengths get a share of each window that they cut. A chart
-	that is too wide goes on in further strips.
+	The length of a bar, from 100ms. The default fits the terminal. Where the
+	store has only sums, each is spread evenly over its window or minute, and
+	*timeline* says so. A chart that is too wide goes on in further strips.
 
 *--peaks* _N_
 	Peaks to explain, 9 at most. Default: 3.
@@ -475,8 +483,8 @@ Prints the selection as *FOLDED TEXT*.
 
 ## save
 
-Copies a range, with every kind and every process, to a store that never expires,
-for *--dir* and *diff --against*.
+Copies the windows of a range, with every kind and every process, to a store that
+never expires, for *--dir* and *diff --against*.
 
 *-o*, *--output* _DIR_
 	Where to save. It is created if need be, and may hold earlier saves.
@@ -485,13 +493,17 @@ for *--dir* and *diff --against*.
 
 Writes the selection for another tool. A pprof file has the modules' build ids,
 and labels such as *comm*, *unit* and *reason*; *--debuginfo* adds source lines and
-inlined frames. A speedscope file has the stacks of *folded*.
+inlined frames. A speedscope file has the stacks of *folded*: first their sums, and
+then each thread's in order of time. A file for the Firefox Profiler has each thread
+on a timeline, with its samples, and its waits as markers. Its default *--kind* is
+*wall*, and it takes no *--by*.
 
 *-o*, *--output* _FILE_
 	Default: standard output.
 
-*--format* *pprof*|*speedscope*
-	Needed unless the file ends in *.pb.gz* or *.pprof*, or in *.json*.
+*--format* *pprof*|*speedscope*|*firefox*
+	Needed unless the file ends in *.pb.gz* or *.pprof*, or for speedscope in
+	*.json*.
 
 *--wakers*
 	For speedscope: after each wait, the stack that ended it.
@@ -607,7 +619,9 @@ It goes on, by command:
 	*cpu_percent*, *cpu_us*, *user_us*, *system_us*, *runnable_us*, *blocked_us*,
 	*voluntary_switches*, *involuntary_switches*, *migrations*, *minor_faults*,
 	*major_faults*, *selected*, *hottest*, *hottest_percent* and *few_samples* (too few
-	for that percentage); an interpreter's has *script*. One in a systemd unit has *unit*.
+	for that percentage); an interpreter's has *script*. *counters_by_window* is true
+	except for text, and the common times are those of the counters. *samples* has the
+	four times of what *total*, *selected* and *hottest* cover.
 
 *report*
 	*functions* have *process*, *function*, *module*, *space*, *self*, *total*,
@@ -622,7 +636,8 @@ It goes on, by command:
 	*total_percent*; *instructions* have *address* too.
 
 *timeline*
-	*step_s*; *steps* with their times, *recorded_s*, *total*, *per_second* (both null
+	*step_s*; *untimed_s*, the longest span that has only sums, or 0;
+	*steps* with their times, *recorded_s*, *total*, *per_second* (both null
 	in a gap) and the five heaviest *groups*; *peaks* with their times, *per_second*,
 	*group*, *group_percent*, *function* and *function_percent*.
 
@@ -680,6 +695,8 @@ Input past a limit is refused, with a message that names the limit.
 :  60
 |  Steps of a timeline
 :  100,000
+|  Samples and waits in an export by time; speedscope then gets only sums
+:  2 million
 
 # EXIT STATUS
 

@@ -9,6 +9,7 @@ client_sources += files(
   'groups.c',
   'series.c',
   'top.c',
+  'tracks.c',
   'weights.c',
   'annotate/code_weights.c',
   'annotate/instructions.c',

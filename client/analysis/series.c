@@ -1,17 +1,12 @@
 #include "client/analysis/series.h"
 
+#include <math.h>
 #include <string.h>
+
+#include "profile/times.h"
 
 /* Every peak but the highest must be this many times the median rate. */
 #define PEAK_FACTOR 1.25
-
-static int64_t overlap_ns(struct span a, struct span b) {
-    return MAX(MIN(a.end_ns, b.end_ns) - MAX(a.start_ns, b.start_ns), 0);
-}
-
-static struct span span_of(const struct answer *answer, struct span span) {
-    return answer->timed ? span_nominal(span) : span;
-}
 
 struct span series_extent(const struct answer *answer) {
     struct span extent = {INT64_MAX, INT64_MIN}, held = span_nominal(answer->dataset->held);
@@ -38,10 +33,11 @@ static double median(numbers *list) {
 
 /* The shortest round multiple of `unit_ns` that is `least_ns` or more. */
 static int64_t round_step_ns(int64_t least_ns, int64_t unit_ns) {
-    static const int round_seconds[] = {1,   2,   5,   10,   15,   20,   30,   60,    120,   180,
-                                        300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200};
+    static const double round_seconds[] = {0.1,  0.2,  0.5,  1,    2,     5,     10,   15,
+                                           20,   30,   60,   120,  180,   300,   600,  900,
+                                           1200, 1800, 3600, 7200, 10800, 21600, 43200};
     for (size_t i = 0; i < LENGTH(round_seconds); i++) {
-        int64_t step_ns = round_seconds[i] * NS_PER_S;
+        int64_t step_ns = llround(round_seconds[i] * NS_PER_S);
         if (step_ns >= least_ns && step_ns % unit_ns == 0)
             return step_ns;
     }
@@ -55,7 +51,7 @@ static int64_t resolution_ns(const struct answer *answer) {
     int64_t longest_ns = 0;
     AUTO_VECTOR numbers lengths = {0};
     VECTOR_FOREACH(each, &answer->profile->spans) {
-        struct span span = span_of(answer, *each);
+        struct span span = answer->timed ? span_nominal(*each) : *each;
         int64_t length_ns = span.end_ns - span.start_ns;
         VECTOR_PUSH(&lengths, (double)length_ns);
         if (length_ns > 0 && length_ns % NS_PER_S == 0 && span.start_ns % length_ns == 0)
@@ -68,15 +64,18 @@ int64_t series_choose_step(const struct answer *answer, size_t count) {
     struct span extent = series_extent(answer);
     /* Aligning the steps can add one. */
     int64_t least_ns = (extent.end_ns - extent.start_ns) / (int64_t)MAX(count - 1, 1);
-    return round_step_ns(least_ns, resolution_ns(answer));
+    int64_t window_ns = resolution_ns(answer), fine_ns = round_step_ns(least_ns, STEP_MIN_NS);
+    bool has_times = answer->timed && !answer->coverage.untimed_ns;
+    return has_times && fine_ns < window_ns ? fine_ns : round_step_ns(least_ns, window_ns);
 }
 
 static int64_t recorded_in(const struct answer *answer, struct span span) {
     if (!answer->timed)
         return span.end_ns - span.start_ns;
-    int64_t recorded_ns = overlap_ns(span, answer->covered);
+    int64_t recorded_ns = span_overlap_ns(span, answer->covered);
     VECTOR_FOREACH(gap, &answer->coverage.gaps)
-        recorded_ns -= overlap_ns(span, span_nominal(*gap));
+        recorded_ns -=
+            span_overlap_ns(span, answer->coverage.untimed_ns ? span_nominal(*gap) : *gap);
     return MAX(recorded_ns, 0);
 }
 
@@ -89,7 +88,7 @@ static void spread(struct series *series, const struct answer *answer, struct sp
         struct span step = series_span(series, i, i);
         if (i > first && step.start_ns >= span.end_ns)
             break;
-        struct span part = {MAX(step.start_ns, span.start_ns), MIN(step.end_ns, span.end_ns)};
+        struct span part = span_intersection(step, span);
         double share = whole_ns ? (double)recorded_in(answer, part) / (double)whole_ns : i == first;
         series->steps.items[i].total += share * weights->total;
         for (size_t group = 0; group < SERIES_GROUPS; group++)
@@ -119,7 +118,7 @@ struct series *series_new(const struct answer *answer, int64_t step_ns) {
                 of_span[sample->span].of_group[rank] += (double)sample->total;
     }
     for (size_t i = 0; i < profile->spans.count; i++)
-        spread(series, answer, span_of(answer, profile->spans.items[i]), &of_span[i]);
+        spread(series, answer, profile->spans.items[i], &of_span[i]);
     return series;
 }
 
@@ -138,8 +137,8 @@ bool step_is_recorded(const struct series *series, const struct step *step) {
     return step->recorded_ns >= MIN(series->step_ns / 4, NS_PER_S);
 }
 
-static bool span_is_in(const struct answer *answer, struct span span, struct span range) {
-    return span.end_ns == span.start_ns || overlap_ns(span_of(answer, span), range) > 0;
+static bool span_is_in(struct span span, struct span range) {
+    return span.end_ns == span.start_ns || span_overlap_ns(span, range) > 0;
 }
 
 /* A steady heavy process would lead every peak, so take the group that rose most. */
@@ -148,16 +147,14 @@ static uint32_t find_rising_group(const struct series *series, const struct answ
     const struct profile *profile = answer->profile;
     const struct groups *groups = series->groups;
     AUTO_FREE double *weights = xcalloc(groups->list.count, sizeof(*weights));
-    double all = 0, inside_ns = 0, whole_ns = 0;
+    double all = 0;
     for (size_t i = 0; i < profile->samples.count; i++)
-        if (span_is_in(answer, profile->spans.items[profile->samples.items[i].span], range)) {
+        if (span_is_in(profile->spans.items[profile->samples.items[i].span], range)) {
             weights[groups->of_sample[i]] += (double)profile->samples.items[i].total;
             all += (double)profile->samples.items[i].total;
         }
-    VECTOR_FOREACH(span, &profile->spans) {
-        whole_ns += (double)(span->end_ns - span->start_ns);
-        inside_ns += span_is_in(answer, *span, range) ? (double)(span->end_ns - span->start_ns) : 0;
-    }
+    double inside_ns = (double)recorded_in(answer, range);
+    double whole_ns = (double)recorded_in(answer, series_extent(answer));
 
     /* With 0.99, each group keeps a hundredth of its weight as excess, so the heaviest wins where
      * none rose. */
@@ -181,8 +178,7 @@ static void explain_peak(const struct series *series, const struct answer *answe
     unsigned detail = (answer->detail | DETAIL_STACKS) & ~(answer->timed ? DETAIL_SPANS : 0);
     /* The first and the last step can reach beyond the answer. */
     if (answer->timed)
-        range = (struct span){MAX(range.start_ns, answer->covered.start_ns),
-                              MIN(range.end_ns, answer->covered.end_ns)};
+        range = span_intersection(range, answer->covered);
     AUTO(profile) *profile =
         dataset_read(answer->dataset, &answer->query, range, detail, &coverage);
     peak->span = coverage.windows ? (struct span){coverage.start_ns, coverage.end_ns} : range;
@@ -195,7 +191,7 @@ static void explain_peak(const struct series *series, const struct answer *answe
     double all = 0;
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        if (!answer->timed && !span_is_in(answer, profile->spans.items[sample->span], range))
+        if (!answer->timed && !span_is_in(profile->spans.items[sample->span], range))
             continue;
         all += (double)sample->total;
         if (strcmp(groups->list.items[groups->of_sample[i]].name, peak->group) == 0)

@@ -5,6 +5,8 @@
 #include "client/query/answer.h"
 
 #define STEPS_MAX 100000
+/* A busy CPU has ten samples in it. */
+#define STEP_MIN_NS (100 * NS_PER_MS)
 /* The heaviest groups have a series of their own. */
 #define SERIES_GROUPS 5
 
@@ -16,7 +18,7 @@ struct step {
 
 struct peak {
     size_t first, last, highest; /* steps */
-    struct span span;            /* of the windows in those steps, which the rest is about */
+    struct span span;            /* those steps, or without times their windows */
     const char *group;           /* that rose most above its mean */
     double group_share;          /* of the peak's weight */
     char *function;              /* the hottest in that group, then */
@@ -33,10 +35,11 @@ struct series {
 /* The part of the range asked for in which the source has anything. */
 struct span series_extent(const struct answer *answer);
 
-/* The shortest round step that holds whole windows and needs at most `count` steps. */
+/* The shortest round step that needs at most `count` steps, by the answer's outline. It holds whole
+ * windows, unless it is shorter than one and all have times. */
 int64_t series_choose_step(const struct answer *answer, size_t count);
 
-/* The answer has DETAIL_SPANS and some span. */
+/* The answer has DETAIL_SPANS and some span. If it is of a store, it was read in these steps. */
 struct series *series_new(const struct answer *answer, int64_t step_ns);
 void series_free(struct series *series);
 DEFINE_AUTO(series)

@@ -131,6 +131,7 @@ static int flame_run(const struct query *query) {
 
     AUTO_FREE char *subtitle = subtitle_make(answer);
     options.subtitle = subtitle;
+    options.covered = answer->covered;
     options.kinds = kinds_shown(answer, query);
     options.by = query->by;
     options.counts = !answer->timed;

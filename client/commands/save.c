@@ -27,7 +27,7 @@ static int save_run(const struct query *asked) {
         return log_errno(error, "cannot save to %s", output);
     describe_skipped_files(&coverage);
     if (coverage.windows)
-        describe_coverage("saved ", &coverage);
+        describe_coverage("saved the whole windows from ", &coverage);
     else
         describe_empty_range(dataset);
     return 0;
@@ -36,7 +36,8 @@ static int save_run(const struct query *asked) {
 const struct command save_command = {
     .name = "save",
     .summary = "Keep a range past its expiry, for --dir",
-    .details = "Saves every kind and every process, so that all views work on the copy.\n\n"
+    .details = "Saves every kind and every process, in whole windows, so that all views work on\n"
+               "the copy.\n\n"
                "  lookback save --since 14:00 --until 14:30 -o incident\n"
                "  lookback report --dir incident --last 30m\n",
     .shared = OPTIONS_SOURCE | OPTIONS_RANGE,

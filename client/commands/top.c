@@ -4,6 +4,7 @@
 #include "client/commands/command.h"
 #include "client/render/describe.h"
 #include "client/render/live/live.h"
+#include "client/render/time_text.h"
 #include "client/render/top.h"
 
 static struct choice sort = {top_order_names, -1};
@@ -22,7 +23,7 @@ static const struct option_spec options[] = {
 };
 
 static int print_once(const struct query *asked, enum label label, enum top_order order) {
-    struct query query = QUERY_WITH(asked, .more_parts = PART_COUNTERS);
+    struct query query = QUERY_WITH(asked, .more_parts = PART_COUNTERS, .cuts_samples = true);
     AUTO(answer) *answer = NULL;
     int error = answer_open(&query, DETAIL_THREADS | DETAIL_STACKS, &answer);
     if (error < 0)
@@ -45,6 +46,9 @@ static int print_once(const struct query *asked, enum label label, enum top_orde
             describe_limit(top->rows.count, count, "rows");
     }
     answer_describe(answer);
+    if (answer_cuts_samples(answer))
+        log_info("the counters are of those whole windows; what comes from samples is of %s",
+                 span_text(answer->coverage.of_samples).text);
     return 0;
 }
 

@@ -18,7 +18,7 @@ _lookback_values() {
             echo self total
         fi
         ;;
-    --format) if [[ $2 == flame ]]; then echo svg html; else echo pprof speedscope; fi ;;
+    --format) if [[ $2 == flame ]]; then echo svg html; else echo pprof speedscope firefox; fi ;;
     --faults) echo yes no ;;
     --last) echo 1m 5m 15m 1h 1d ;;
     --user) compgen -u ;;

@@ -1,5 +1,7 @@
 #include "client/query/answer.h"
 
+#define PRECISION_NS (10 * NS_PER_MS)
+
 static void bound_wait_counts(struct answer *answer) {
     bool estimated = false;
     VECTOR_FOREACH(sample, &answer->profile->samples)
@@ -32,16 +34,33 @@ int answer_open(const struct query *query, unsigned detail, struct answer **ret)
     return 0;
 }
 
-void answer_read(struct answer *answer, const struct stack_hooks *hooks) {
-    profile_free(answer->profile);
+static void answer_clear(struct answer *answer) {
+    profile_free(MOVE(answer->profile));
     coverage_clear(&answer->coverage);
-    answer->profile = dataset_read_hooked(answer->dataset, &answer->query, answer->asked,
-                                          answer->detail, hooks, &answer->coverage);
+}
+
+static void answer_sum_up(struct answer *answer) {
     answer->covered = (struct span){answer->coverage.start_ns, answer->coverage.end_ns};
     answer->recorded_ns = answer->coverage.recorded_ns;
     answer->total = 0;
     VECTOR_FOREACH(sample, &answer->profile->samples)
         answer->total += sample->total;
+}
+
+void answer_outline(struct answer *answer) {
+    answer_clear(answer);
+    answer->profile = answer->timed ? reader_outline(answer->dataset->reader, answer->asked,
+                                                     answer->query.parts, &answer->coverage)
+                                    : dataset_read(answer->dataset, &answer->query, answer->asked,
+                                                   DETAIL_SPANS, NULL);
+    answer_sum_up(answer);
+}
+
+void answer_read(struct answer *answer, const struct stack_hooks *hooks) {
+    answer_clear(answer);
+    answer->profile = dataset_read_hooked(answer->dataset, &answer->query, answer->asked,
+                                          answer->detail, hooks, &answer->coverage);
+    answer_sum_up(answer);
     if (answer->counts_waits)
         bound_wait_counts(answer);
 }
@@ -56,10 +75,21 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
 void answer_free(struct answer *answer) {
     if (!answer)
         return;
-    profile_free(answer->profile);
-    coverage_clear(&answer->coverage);
+    answer_clear(answer);
     dataset_free(answer->dataset);
     free(answer);
+}
+
+int64_t answer_precision_ns(const struct answer *answer) {
+    int64_t untimed_ns = answer->coverage.untimed_ns;
+    return untimed_ns < NS_PER_S / 2 ? untimed_ns
+                                     : (untimed_ns + NS_PER_S / 2) / NS_PER_S * NS_PER_S;
+}
+
+bool answer_cuts_samples(const struct answer *answer) {
+    struct span cut = answer->coverage.of_samples;
+    return cut.end_ns && (llabs(cut.start_ns - answer->covered.start_ns) >= PRECISION_NS ||
+                          llabs(cut.end_ns - answer->covered.end_ns) >= PRECISION_NS);
 }
 
 bool answer_is_time(const struct answer *answer) {

@@ -31,12 +31,20 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
 /* Its two steps, for a view that has hooks for the stacks. Another read replaces the first. */
 int answer_open(const struct query *query, unsigned detail, struct answer **ret);
 void answer_read(struct answer *answer, const struct stack_hooks *hooks);
+/* In place of a read, find the coverage and the spans. A store's samples are not read. */
+void answer_outline(struct answer *answer);
 void answer_free(struct answer *answer);
 DEFINE_AUTO(answer)
 
 static inline const struct kind_info *answer_kind(const struct answer *answer) {
     return kind_of_parts(answer->query.parts);
 }
+
+/* The longest span in it that has no times, less the lateness of its end; 0 if there is none. */
+int64_t answer_precision_ns(const struct answer *answer);
+
+/* Whether the samples cover another range than the counters beside them do. */
+bool answer_cuts_samples(const struct answer *answer);
 
 /* Whether its weights are microseconds, and not faults or the counts of an --input. */
 bool answer_is_time(const struct answer *answer);

@@ -5,7 +5,7 @@ reader = declare_dependency(
   dependencies: format,
   link_with: static_library(
     'reader',
-    files('pipeline.c', 'plan.c', 'read.c', 'reader.c', 'save.c'),
+    files('pipeline.c', 'plan.c', 'read.c', 'reader.c', 'save.c', 'steps.c'),
     dependencies: [format, xxhash],
   ),
 )

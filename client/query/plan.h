@@ -45,6 +45,12 @@ static inline bool plan_cuts(const struct plan *plan, const struct file_span *sp
            (span->start_ns < plan->range.start_ns || span->end_ns > plan->range.end_ns);
 }
 
+/* The part of a span that the plan takes. */
+static inline struct span plan_taken(const struct plan *plan, const struct file_span *span) {
+    struct span whole = {span->start_ns, span->end_ns};
+    return plan_cuts(plan, span) ? span_intersection(whole, plan->range) : whole;
+}
+
 struct coverage plan_coverage(const struct plan *plan, const struct reader *reader, unsigned parts);
 
 static inline uint64_t window_key(const struct window *window) {

@@ -31,6 +31,9 @@ struct query query_derive(const struct query *query, const struct query_change *
     derived.range = *(change->range ?: &query->range);
     derived.parts = (change->parts ?: query->parts) | change->more_parts;
     derived.debuginfo &= !change->drop_debuginfo;
+    derived.step_ns = change->step_ns ?: query->step_ns;
+    derived.samples_max = change->samples_max ?: query->samples_max;
+    derived.cuts_samples |= change->cuts_samples;
     filters_drop(&derived.filters, change->drop_filters);
     if (!change->filters)
         return derived;
@@ -47,6 +50,9 @@ struct selection query_selection(const struct query *query, struct span range, u
     selection.until_ns = range.end_ns;
     selection.parts = query->any_kind && query->source.inputs.count ? PARTS_ALL : query->parts;
     selection.detail = detail;
+    selection.step_ns = query->step_ns;
+    selection.samples_max = query->samples_max;
+    selection.cuts_samples = query->cuts_samples;
     return selection;
 }
 

@@ -39,6 +39,10 @@ struct query {
     bool debuginfo;
     string_list debug_dirs;
     bool json;
+    /* As in struct selection. */
+    int64_t step_ns;
+    size_t samples_max;
+    bool cuts_samples;
 };
 
 enum filter_group {
@@ -62,6 +66,9 @@ struct query_change {
     unsigned drop_filters;           /* enum filter_group */
     const struct selection *filters; /* replaces the patterns of each label for which it has any */
     bool drop_debuginfo;
+    int64_t step_ns;
+    size_t samples_max;
+    bool cuts_samples;
 };
 
 /* The one way to make a query from another, so that all that is not named is kept:

@@ -1,7 +1,12 @@
 /* Merging the shards of a plan into an answer. */
+#include <stdatomic.h>
+
 #include "client/query/pipeline.h"
 #include "client/query/plan.h"
-#include "profile/merge.h"
+#include "client/query/steps.h"
+
+/* In a planned file's map, a span whose records go into several steps. */
+#define SPAN_DIVIDED (SPAN_LEFT_OUT - 1)
 
 struct job {
     const struct plan *plan;
@@ -24,7 +29,16 @@ static bool totals_suffice(const struct planned_file *planned, const struct sele
            !((selection->detail | filtered) & summed);
 }
 
-static void merge_rows(struct merge *merge, struct decoder *decoder, const uint32_t *span_map) {
+static void merge_rows(struct merge *merge, const struct steps *steps, const struct job *job,
+                       struct decoder *decoder) {
+    const uint32_t *span_map = job->planned->span_map;
+    const struct file_span *spans = job->planned->stored->file->directory.spans.items;
+    if (steps->count) {
+        VECTOR_FOREACH(sample, &decoder->samples)
+            if (span_map[sample->span] == SPAN_DIVIDED)
+                steps_merge(steps, merge, sample, plan_taken(job->plan, &spans[sample->span]));
+        VECTOR_RETAIN(sample, &decoder->samples, span_map[sample->span] != SPAN_DIVIDED);
+    }
     merge_samples(merge, decoder->samples.items, decoder->samples.count, span_map);
     VECTOR_FOREACH(counters, &decoder->counters) {
         counters->span = span_map[counters->span];
@@ -48,18 +62,23 @@ struct work {
     VECTOR(struct job) jobs;
     struct prepared slots[PIPELINE_SLOTS];
     struct merge merge;
+    struct steps steps;
     bool intact;
+    atomic_bool overflowed;
 };
 
-/* Split the block's samples into their records, if those are wanted or the range cuts a span. */
+/* Split the block's samples into their records, if those are wanted, or the range or a step cuts a
+ * span. */
 static int read_times(const struct job *job, struct prepared *prepared) {
     const struct file *file = job->planned->stored->file;
     const struct file_span *spans = file->directory.spans.items;
-    bool cut = false;
+    bool cut = false, divided = false;
     for (uint32_t i = prepared->block->first_span;
-         !job->planned->whole && i <= prepared->block->last_span; i++)
+         !job->planned->whole && i <= prepared->block->last_span; i++) {
         cut |= job->planned->span_map[i] != SPAN_LEFT_OUT && plan_cuts(job->plan, &spans[i]);
-    if (!cut && !prepared->with_times)
+        divided |= job->planned->span_map[i] == SPAN_DIVIDED;
+    }
+    if (!cut && !divided && !prepared->with_times)
         return 0;
     int error = file_read_times(file, job->shard, prepared->block, &prepared->decoder);
     if (cut && !error)
@@ -114,17 +133,23 @@ static int read_shard(const struct job *job, const struct selection *selection,
 static void prepare_shard(void *context, size_t index, size_t slot) {
     struct work *work = context;
     struct prepared *prepared = &work->slots[slot];
-    prepared->result = read_shard(&work->jobs.items[index], work->selection, prepared);
+    prepared->result =
+        work->overflowed ? 0 : read_shard(&work->jobs.items[index], work->selection, prepared);
 }
 
-static int merge_shard(struct merge *merge, const struct job *job, struct prepared *prepared) {
+static int merge_shard(struct work *work, const struct job *job, struct prepared *prepared) {
+    struct merge *merge = &work->merge;
+    size_t samples_max = work->selection->samples_max ?: SIZE_MAX;
     int result = prepared->result;
-    if (result <= 0)
-        return result;
+    if (result <= 0 || work->overflowed)
+        return MIN(result, 0);
     merge_from(merge, &prepared->decoder.shard);
     merge_use_keys(merge, &prepared->keys);
-    for (; result > 0; result = read_next_block(job, prepared))
-        merge_rows(merge, &prepared->decoder, job->planned->span_map);
+    while (result > 0) {
+        merge_rows(merge, &work->steps, job, &prepared->decoder);
+        work->overflowed = merge->into->samples.count > samples_max;
+        result = work->overflowed ? 0 : read_next_block(job, prepared);
+    }
     merge_flush(merge);
     return result;
 }
@@ -133,7 +158,7 @@ static void finish_shard(void *context, size_t index, size_t slot) {
     struct work *work = context;
     const struct job *job = &work->jobs.items[index];
     struct stored_file *stored = job->planned->stored;
-    stored->error = stored->error ?: merge_shard(&work->merge, job, &work->slots[slot]);
+    stored->error = stored->error ?: merge_shard(work, job, &work->slots[slot]);
     work->intact &= !stored->error;
 }
 
@@ -146,9 +171,11 @@ static int job_compare(const void *left, const void *right) {
 
 /* Returns false after marking a file that could not be read. */
 static bool merge_plan(const struct plan *plan, const struct selection *selection,
-                       struct profile *into) {
-    struct work work = {
-        .selection = selection, .merge = merge_make(into, selection), .intact = true};
+                       struct steps steps, struct profile *into) {
+    struct work work = {.selection = selection,
+                        .merge = merge_make(into, selection),
+                        .steps = steps,
+                        .intact = true};
     VECTOR_FOREACH(planned, &plan->files) {
         const struct directory *directory = &planned->stored->file->directory;
         VECTOR_FOREACH(shard, &directory->shards)
@@ -183,10 +210,7 @@ static void number_spans(struct plan *plan, struct profile *into) {
     VECTOR_FOREACH(planned, &plan->files) {
         const struct directory *directory = &planned->stored->file->directory;
         for (size_t i = 0; i < directory->spans.count; i++) {
-            const struct file_span *span = &directory->spans.items[i];
-            struct span taken = {span->start_ns, span->end_ns};
-            if (plan_cuts(plan, span))
-                taken = span_intersection(taken, plan->range);
+            struct span taken = plan_taken(plan, &directory->spans.items[i]);
             if (planned->span_map[i] != SPAN_LEFT_OUT)
                 VECTOR_PUSH(&slots, (struct span_slot){taken, &planned->span_map[i]});
         }
@@ -194,6 +218,40 @@ static void number_spans(struct plan *plan, struct profile *into) {
     VECTOR_SORT(&slots, span_compare);
     VECTOR_FOREACH(slot, &slots)
         *slot->mapped = profile_add_span(into, &slot->span);
+}
+
+static struct steps number_steps(struct plan *plan, struct span covered, int64_t step_ns,
+                                 struct profile *into) {
+    struct steps steps = steps_add(into, covered, step_ns);
+    VECTOR_FOREACH(planned, &plan->files) {
+        const struct directory *directory = &planned->stored->file->directory;
+        for (size_t i = 0; i < directory->spans.count; i++) {
+            const struct file_span *span = &directory->spans.items[i];
+            struct span taken = plan_taken(plan, span);
+            if (planned->span_map[i] == SPAN_LEFT_OUT)
+                continue;
+            bool divided = steps_divide(&steps, span, taken);
+            planned->span_map[i] = divided ? SPAN_DIVIDED : steps_place(&steps, into, span, taken);
+            planned->whole &= !divided;
+        }
+    }
+    return steps;
+}
+
+/* The counters follow the plan, and the samples one of their own, which can cut spans. */
+static bool merge_apart(struct reader *reader, const struct plan *plan,
+                        const struct selection *selection, struct profile *into,
+                        struct span *ret_of_samples) {
+    struct selection samples = *selection, counters = *selection;
+    samples.parts &= PARTS_OF_KINDS;
+    counters.parts = PART_COUNTERS;
+    counters.hooks = NULL;
+    AUTO_PLAN cut = {0};
+    plan_make(reader, selection->since_ns, selection->until_ns, NULL, samples.parts, &cut);
+    AUTO_COVERAGE coverage = plan_coverage(&cut, reader, samples.parts);
+    *ret_of_samples = (struct span){coverage.start_ns, coverage.end_ns};
+    return merge_plan(plan, &counters, (struct steps){0}, into) &&
+           merge_plan(&cut, &samples, (struct steps){0}, into);
 }
 
 static struct profile *read_planned(struct reader *reader, struct span range,
@@ -208,12 +266,20 @@ static struct profile *read_planned(struct reader *reader, struct span range,
         plan_make(reader, range.start_ns, range.end_ns, only, parts, &plan);
         AUTO_COVERAGE coverage = plan_coverage(&plan, reader, parts);
         AUTO(profile) *profile = profile_new();
-        if (selection->detail & DETAIL_SPANS)
-            number_spans(&plan, profile);
+        struct span covered = {coverage.start_ns, coverage.end_ns};
+        struct steps steps = {0};
+        if (!(selection->detail & DETAIL_SPANS))
+            profile_add_span(profile, &covered);
+        else if (selection->step_ns && plan.cuts && coverage.windows)
+            steps = number_steps(&plan, covered, selection->step_ns, profile);
         else
-            profile_add_span(profile, &(struct span){coverage.start_ns, coverage.end_ns});
-        if (!merge_plan(&plan, selection, profile))
+            number_spans(&plan, profile);
+        bool apart = selection->cuts_samples && parts & PART_COUNTERS && parts & PARTS_OF_KINDS &&
+                     !(selection->detail & DETAIL_SPANS);
+        if (apart ? !merge_apart(reader, &plan, selection, profile, &coverage.of_samples)
+                  : !merge_plan(&plan, selection, steps, profile))
             continue;
+        coverage.overflowed = profile->samples.count > (selection->samples_max ?: SIZE_MAX);
         VECTOR_FOREACH(window, &plan.windows)
             VECTOR_PUSH(&profile->windows, *window);
         if (ret_coverage) {
@@ -228,6 +294,16 @@ struct profile *reader_read(struct reader *reader, const struct selection *selec
                             struct coverage *ret_coverage) {
     struct span range = {selection->since_ns, selection->until_ns};
     return read_planned(reader, range, NULL, selection, ret_coverage);
+}
+
+struct profile *reader_outline(struct reader *reader, struct span range, unsigned parts,
+                               struct coverage *ret_coverage) {
+    AUTO_PLAN plan = {0};
+    plan_make(reader, range.start_ns, range.end_ns, NULL, parts, &plan);
+    *ret_coverage = plan_coverage(&plan, reader, parts);
+    struct profile *profile = profile_new();
+    number_spans(&plan, profile);
+    return profile;
 }
 
 struct profile *reader_read_span(struct reader *reader, const struct listed_span *span,

@@ -19,6 +19,8 @@ struct coverage {
     int64_t start_ns, end_ns; /* really covered, nominal; both 0 if no window is in the range */
     int64_t recorded_ns;      /* the windows' true time, without gaps */
     int64_t untimed_ns;       /* the longest of its spans that have no times; 0 if all have */
+    struct span of_samples;   /* with `cuts_samples`, what they cover; else zeroes */
+    bool overflowed;          /* the read stopped at `samples_max`, and is of no use */
     size_t windows;
     size_t partial_windows;   /* that lack a part that was asked for, and was recorded */
     VECTOR(struct span) gaps; /* between start and end, in order */
@@ -51,10 +53,15 @@ struct span reader_extent(const struct reader *reader);
 struct coverage reader_coverage(struct reader *reader, struct span range, unsigned parts);
 
 /* Merge what the selection keeps. Spans with times are cut to its range, and others taken whole.
- * The profile's spans and windows are in order of time. Files that cannot be read are skipped whole
+ * The profile's windows are in order of time, and so are its spans, unless it has steps: those come
+ * first, and then the nominal spans without times. Files that cannot be read are skipped whole
  * and named in the coverage, which may be NULL. */
 struct profile *reader_read(struct reader *reader, const struct selection *selection,
                             struct coverage *ret_coverage);
+
+/* The spans that it would have with DETAIL_SPANS, without reading any samples. */
+struct profile *reader_outline(struct reader *reader, struct span range, unsigned parts,
+                               struct coverage *ret_coverage);
 
 /* The spans that overlap a range, in order of time, with the windows of each. To follow a store,
  * list it with a new reader each time, and read a span with reader_read_span(). */

@@ -16,6 +16,16 @@ struct unit_text answer_weight_text(const struct answer *answer, uint64_t weight
     return out;
 }
 
+struct phrase thread_title(const struct profile *profile, const struct thread *thread) {
+    struct phrase out = {0};
+    phrase_add(&out, "%s", profile_string(profile, thread->comm));
+    if (thread->name && thread->name != thread->comm)
+        phrase_add(&out, "/%s", profile_string(profile, thread->name));
+    if (thread->tid)
+        phrase_add(&out, " (%" PRIu32 ")", thread->tid);
+    return out;
+}
+
 void json_add_wait_count(struct json_object *object, const struct estimate *estimate) {
     json_add_uint(object, "count", estimate->count);
     json_add_string(object, "count_basis", count_basis_names[estimate_count_basis(estimate)]);

@@ -4,6 +4,7 @@
 #include "client/analysis/weights.h"
 #include "client/query/answer.h"
 #include "client/render/json.h"
+#include "client/render/terminal.h"
 
 /* The start of every --json result: {kind, unit, start, end, start_ns, end_ns, recorded_s, gaps,
  * total}. */
@@ -17,6 +18,9 @@ void json_add_span(struct json_object *object, struct span span);
 
 /* A weight of this answer for people: "1.50s", or a plain number. */
 struct unit_text answer_weight_text(const struct answer *answer, uint64_t weight);
+
+/* For other tools' files: "nginx (1234)", or with a name of its own "java/GC (1240)". */
+struct phrase thread_title(const struct profile *profile, const struct thread *thread);
 
 /* "850us", "1.50s". */
 struct unit_text microseconds_text(uint64_t us);

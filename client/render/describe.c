@@ -199,6 +199,13 @@ void answer_describe(const struct answer *answer) {
     describe(answer, true);
 }
 
+void describe_precision(const struct answer *answer, int64_t wanted_ns) {
+    int64_t untimed_ns = answer_precision_ns(answer);
+    if (untimed_ns > wanted_ns && answer->total)
+        log_info("some of this range has only sums over %s, which are spread evenly over that time",
+                 duration_text(untimed_ns).text);
+}
+
 void describe_limit(size_t shown, size_t count, const char *things) {
     fflush(stdout);
     if (shown < count)

@@ -15,5 +15,7 @@ void describe_empty_range(const struct dataset *dataset);
 void describe_missing_function(const struct profile *profile, const char *name);
 /* All of answer_describe() but its advice on getting better stacks. */
 void describe_basis(const struct answer *answer);
+/* That some of the answer has no times, if it is then known less precisely than `wanted_ns`. */
+void describe_precision(const struct answer *answer, int64_t wanted_ns);
 /* That a table was cut short, if it was. */
 void describe_limit(size_t shown, size_t count, const char *things);

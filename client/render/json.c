@@ -17,3 +17,8 @@ void json_print(struct json_object *root) {
     puts(json_object_to_json_string_ext(root, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
                                                   JSON_C_TO_STRING_NOSLASHESCAPE));
 }
+
+void json_write_string(const char *text, FILE *out) {
+    AUTO_JSON *string = json_object_new_string(text);
+    fputs(json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE), out);
+}

@@ -1,6 +1,8 @@
 /* What the client adds to json_add.h: numbers with fractions, paths, and printing. */
 #pragma once
 
+#include <stdio.h>
+
 #include "protocol/json_add.h"
 
 /* To six digits; null if it is not finite. */
@@ -10,3 +12,6 @@ void json_add_real(struct json_object *parent, const char *key, double value);
 struct json_object *json_at(struct json_object *root, const char *path);
 
 void json_print(struct json_object *root);
+
+/* For a document that is printed as it is made. */
+void json_write_string(const char *text, FILE *out);

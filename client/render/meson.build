@@ -4,6 +4,7 @@ client_sources += files(
   'describe.c',
   'diff.c',
   'diff_folded.c',
+  'firefox.c',
   'grid.c',
   'json.c',
   'pprof.c',

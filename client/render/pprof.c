@@ -10,6 +10,7 @@
 #include "client/analysis/arena.h"
 #include "client/analysis/weights.h"
 #include "client/render/pprof.pb-c.h"
+#include "profile/estimates.h"
 
 /* A sample type. The last one written is the default. */
 struct column {
@@ -237,18 +238,6 @@ static Pprof__ValueType *value_type_new(struct encoder *encoder, const struct co
     return arena_copy(&encoder->arena, &type, sizeof(type));
 }
 
-/* The timer's rate is not quite the frequency, so its period is taken from the weights. */
-static int64_t cpu_period_ns(const struct profile *profile) {
-    double total_us = 0, count = 0;
-    VECTOR_FOREACH(sample, &profile->samples) {
-        if (sample->kind == KIND_CPU && sample->count) {
-            total_us += (double)sample->total;
-            count += (double)sample->count;
-        }
-    }
-    return count ? (int64_t)(total_us * NS_PER_US / count) : 0;
-}
-
 /* What one sample stands for. A wait's is the length below which waits were sampled. */
 static int64_t period_of(const struct profile *profile, const struct column *column) {
     int64_t period = 1;
@@ -256,7 +245,7 @@ static int64_t period_of(const struct profile *profile, const struct column *col
         if (column->kinds == 1U << KIND_OFFCPU)
             period = MAX(period, (int64_t)window->threshold_us * NS_PER_US);
         else if ((column->kinds & 1U << KIND_CPU) && window->frequency_hz)
-            return cpu_period_ns(profile) ?: NS_PER_S / window->frequency_hz;
+            return profile_cpu_period_ns(profile) ?: NS_PER_S / window->frequency_hz;
     }
     return period;
 }

@@ -1,8 +1,10 @@
 /* Profiles in speedscope's JSON format. */
 #pragma once
 
-#include "profile/profile.h"
+#include "client/query/answer.h"
+#include "profile/folded.h"
 
-/* Write what profile_fold() made as one sampled profile. `unit` is speedscope's name for the unit
- * of the weights, such as "microseconds" or "none". The caller checks the stream for errors. */
-void speedscope_write(const struct profile *folded, const char *title, const char *unit, FILE *out);
+/* Write the answer's folded stacks: first their sums, and then, if it has times, each thread in
+ * order of time. The caller checks the stream for errors. */
+void speedscope_write(const struct answer *answer, const struct fold_options *options,
+                      const char *title, FILE *out);

@@ -107,18 +107,32 @@ static void print_peak_marks(const struct chart *chart) {
     putchar('\n');
 }
 
+static bool is_round(int64_t ns) {
+    int64_t unit_ns = ns < NS_PER_MINUTE ? NS_PER_S : NS_PER_MINUTE;
+    int64_t whole_ns = ns < NS_PER_S ? NS_PER_S : ns < NS_PER_MINUTE ? NS_PER_MINUTE : NS_PER_DAY;
+    return whole_ns % ns == 0 && (ns < NS_PER_S || ns % unit_ns == 0);
+}
+
+static struct time_text tick_text(const struct chart *chart, int64_t ns, const char *format) {
+    struct time_text out = moment_text(chart, ns, format);
+    size_t used = strlen(out.text);
+    if (chart->answer->timed && chart->series->step_ns % NS_PER_S)
+        snprintf(out.text + used, sizeof(out.text) - used, ".%03d",
+                 (int)(ns % NS_PER_S / NS_PER_MS));
+    return out;
+}
+
 static void print_axis(const struct chart *chart) {
     static const size_t round_counts[] = {1, 2, 3, 5, 6, 10, 12, 15, 20, 30};
     const struct series *series = chart->series;
-    bool days = (int64_t)series->steps.count * series->step_ns > NS_PER_DAY;
+    bool days = (int64_t)series->steps.count * series->step_ns > NS_PER_DAY &&
+                series->step_ns % NS_PER_S == 0;
     const char *format = days ? "%b %d %H:%M" : series->step_ns % NS_PER_MINUTE ? "%T" : "%H:%M";
-    size_t room = strlen(time_format(0, format).text) + 3, every = 1;
+    size_t room = strlen(time_format(0, format).text) + (series->step_ns % NS_PER_S ? 7 : 3),
+           every = 1;
     for (size_t i = 0; i < LENGTH(round_counts); i++) {
         every = round_counts[i];
-        int64_t every_ns = (int64_t)every * series->step_ns;
-        if (every * chart->bar_width >= room &&
-            (NS_PER_DAY % every_ns == 0 &&
-             (every_ns < NS_PER_MINUTE ? NS_PER_MINUTE % every_ns : every_ns % NS_PER_MINUTE) == 0))
+        if (every * chart->bar_width >= room && is_round((int64_t)every * series->step_ns))
             break;
     }
     size_t origin = chart->answer->timed ? series->start_ns / series->step_ns : 0;
@@ -134,7 +148,7 @@ static void print_axis(const struct chart *chart) {
     for (size_t i = first_tick, column = 0; i < chart->count; i += every) {
         size_t at = MARGIN + 2 + i * chart->bar_width;
         struct time_text text =
-            moment_text(chart, series_span(series, chart->first + i, 0).start_ns, format);
+            tick_text(chart, series_span(series, chart->first + i, 0).start_ns, format);
         if (i * chart->bar_width + strlen(text.text) <= chart_columns())
             column += printf("%*s%s", (int)(at - column), "", text.text);
     }
@@ -230,6 +244,7 @@ static void add_steps(struct json_object *array, const struct series *series) {
 void series_print_json(const struct series *series, const struct answer *answer) {
     AUTO_JSON *root = answer_json(answer);
     json_add_real(root, "step_s", series->step_ns ? (double)series->step_ns / NS_PER_S : NAN);
+    json_add_real(root, "untimed_s", (double)answer_precision_ns(answer) / NS_PER_S);
     add_steps(json_add_array(root, "steps"), series);
     struct json_object *list = json_add_array(root, "peaks");
     VECTOR_FOREACH(peak, &series->peaks) {

@@ -210,6 +210,8 @@ struct json_object *top_json(const struct top *top) {
         add_host(json_add_object(root, "host"), host_of(top->answer));
     else
         json_add(root, "host", NULL);
+    json_add_bool(root, "counters_by_window", top->answer->timed);
+    json_add_span(json_add_object(root, "samples"), top->answer->coverage.of_samples);
     struct json_object *rows = json_add_array(root, "rows");
     VECTOR_FOREACH(row, &top->rows)
         add_row(json_add_object(rows, NULL), top, row);

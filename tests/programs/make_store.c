@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "profile/selection.h"
 #include "store/store.h"
 
 static const char *const thread_counter_keys[THREAD_COUNTER_COUNT] = {
@@ -94,6 +95,7 @@ static void add_sample(struct profile *profile, struct json_object *given) {
         .kind = word(given, "kind", part_names, PART_COUNT),
         .reason = word(given, "reason", reason_names, REASON_COUNT),
         .unfinished = number(given, "unfinished"),
+        .timed = number(given, "timed"),
         .total = number(given, "total"),
         .count = number(given, "count"),
         .records = number(given, "records"),
@@ -115,6 +117,7 @@ static struct profile *make_window(struct json_object *given) {
         .frequency_hz = number(given, "frequency_hz"),
         .cpus = number(given, "cpus"),
         .processor = number(given, "processor"),
+        .has_times = number(given, "has_times"),
         .threshold_us = number(given, "threshold_us"),
     };
     numbers(json_object_object_get(given, "lost"), part_names, PART_COUNT, window.lost);
@@ -138,6 +141,20 @@ static struct profile *make_window(struct json_object *given) {
     return profile;
 }
 
+/* The same window again, so many of its lengths later. */
+static struct profile *make_copy(const struct profile *first, size_t copy) {
+    struct profile *profile = profile_select(first, &SELECTION_ALL);
+    struct window *window = profile->windows.items;
+    int64_t shift_ns = (int64_t)copy * (window->end_ns - window->start_ns);
+    window->sequence += copy;
+    window->start_ns += shift_ns;
+    window->end_ns += shift_ns;
+    profile->spans.items[0] = (struct span){window->start_ns, window->end_ns};
+    VECTOR_FOREACH(sample, &profile->samples)
+        sample->longest_start_ns += sample->longest_start_ns ? shift_ns : 0;
+    return profile;
+}
+
 int main(int argc, char **argv) {
     struct json_object *windows = argc == 2 ? json_object_from_fd(STDIN_FILENO) : NULL;
     if (!json_object_is_type(windows, json_type_array))
@@ -150,8 +167,12 @@ int main(int argc, char **argv) {
     AUTO(store) *store = NULL;
     int error = store_open(argv[1], &options, &store);
     for (size_t i = 0; error == 0 && item(windows, i); i++) {
-        store_add_window(store, make_window(item(windows, i)));
-        error = store_flush(store);
+        AUTO(profile) *window = make_window(item(windows, i));
+        int64_t copies = number(item(windows, i), "copies") ?: 1;
+        for (int64_t copy = 0; error == 0 && copy < copies; copy++) {
+            store_add_window(store, copy ? make_copy(window, copy) : profile_share(window));
+            error = store_flush(store);
+        }
     }
     json_object_put(windows);
     return error < 0 && log_errno(error, "cannot write %s", argv[1]);

@@ -6,8 +6,8 @@ workloads += ['pollers', 'rally', 'spinners', 'wanderer']
 workloads += ['cadence', 'edges']
 
 workloads += ['crowd', 'forker', 'mapper']
-workloads += ['paced', 'service']
 workloads += ['drill', 'hiccups']
+workloads += ['paced', 'phases', 'service']
 
 workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 workload_options = ['b_sanitize=none', 'b_ndebug=false']

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "client/query/reader.h"
+#include "profile/times.h"
 
 #define COLUMNS_MAX 360
 #define COLUMNS_MIN 30
@@ -33,15 +34,23 @@ static int64_t column_length_ns(const struct profile *profile) {
     return recorded_ns / (int64_t)MAX(MIN(affordable, COLUMNS_MAX), COLUMNS_MIN);
 }
 
+/* An end that the range has cut is exact, however close to a second it is. */
+static struct span shown_span(struct span span, struct span covered) {
+    struct span nominal = span_nominal(span);
+    return (struct span){MAX(nominal.start_ns, covered.start_ns),
+                         span.end_ns >= covered.end_ns ? covered.end_ns : nominal.end_ns};
+}
+
 static void column_add(struct columns *columns, struct span time, int64_t length_ns) {
     if (columns->spans.count) {
         struct span *last = &columns->spans.items[columns->spans.count - 1];
         if (time.start_ns < last->end_ns + GAP_MIN_NS) {
-            /* An interval joins the column if its middle is in it, or in the room it has left. The
-             * window just opened is too short to give a rate, and joins it too. */
+            /* An interval joins the column if its middle is in it, or in the room it has left. A
+             * window that has just opened, or that the range cuts, can be too short to give a rate,
+             * and joins its neighbour too. */
             int64_t middle_ns = time.start_ns + (time.end_ns - time.start_ns) / 2;
             if (middle_ns < MAX(last->end_ns, last->start_ns + length_ns) ||
-                time.end_ns < last->end_ns + GAP_MIN_NS) {
+                time.end_ns < last->end_ns + GAP_MIN_NS || span_length_ns(*last) < GAP_MIN_NS) {
                 last->end_ns = MAX(last->end_ns, time.end_ns);
                 return;
             }
@@ -53,18 +62,19 @@ static void column_add(struct columns *columns, struct span time, int64_t length
     VECTOR_PUSH(&columns->spans, time);
 }
 
-struct columns columns_of(const struct profile *profile) {
+struct columns columns_of(const struct profile *profile, struct span covered) {
     struct columns columns = {0};
     if (!profile->windows.count)
         return columns;
 
     AUTO_VECTOR VECTOR(struct interval) intervals = {0};
     for (uint32_t i = 0; i < profile->spans.count; i++)
-        VECTOR_PUSH(&intervals, (struct interval){span_nominal(profile->spans.items[i]), i});
+        VECTOR_PUSH(&intervals, (struct interval){shown_span(profile->spans.items[i], covered), i});
     VECTOR_FOREACH(window, &profile->windows)
-        VECTOR_PUSH(&intervals,
-                    (struct interval){span_nominal((struct span){window->start_ns, window->end_ns}),
-                                      NO_SPAN});
+        VECTOR_PUSH(
+            &intervals,
+            (struct interval){shown_span((struct span){window->start_ns, window->end_ns}, covered),
+                              NO_SPAN});
     VECTOR_SORT(&intervals, interval_compare);
 
     int64_t length_ns = column_length_ns(profile);

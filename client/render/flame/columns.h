@@ -11,6 +11,6 @@ struct columns {
 };
 
 /* One column for each span and each window without samples; in a long or large profile, one for
- * several. None if the profile has no windows. */
-struct columns columns_of(const struct profile *profile);
+ * several. None if the profile has no windows. The first and the last are cut to `covered`. */
+struct columns columns_of(const struct profile *profile, struct span covered);
 void columns_clear(struct columns *columns);

@@ -102,7 +102,7 @@ static const char *template_write(FILE *out, const char *template, const char *m
 void flame_write_html(FILE *out, const struct profile *profile,
                       const struct flame_options *options) {
     AUTO(profile) *folded = fold(profile, options);
-    CLEANUP(columns_clear) struct columns columns = columns_of(folded);
+    CLEANUP(columns_clear) struct columns columns = columns_of(folded, options->covered);
     if (columns.of_span)
         rearrange(&folded, columns.of_span, false);
     AUTO(flame_tree) *tree = flame_tree_new(folded);

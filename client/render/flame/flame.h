@@ -8,6 +8,7 @@
 struct flame_options {
     const char *title;    /* or NULL for one that names the kind */
     const char *subtitle; /* the range and the selection, or NULL */
+    struct span covered;  /* the range that the page's timeline spans */
     unsigned kinds;       /* 1 << kind of what an SVG holds, or what the page starts with */
     struct grouping by;
     bool counts;  /* weights are plain counts from a text file, not microseconds */

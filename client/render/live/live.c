@@ -281,6 +281,11 @@ static void draw_title(struct live *live) {
     screen_move(0);
     screen_put(STYLE_BOLD, kind);
     screen_put(follows_the_clock(live) ? STYLE_GREEN : STYLE_YELLOW, range);
+    if (answer_cuts_samples(answer) && !follows_the_clock(live)) {
+        screen_put(STYLE_DIM, "samples of ");
+        screen_put(STYLE_DIM, span_text(answer->coverage.of_samples).text);
+        screen_put(STYLE_PLAIN, "  ");
+    }
     if (answer->coverage.gaps.count)
         screen_put(STYLE_RED, "with gaps  ");
     for (size_t i = 1; i < live->depth; i++) {

@@ -33,8 +33,8 @@ int pane_load(const struct pane_settings *settings, const struct scope *path, si
     for (const struct scope *scope = path; scope < path + depth; scope++)
         if (scope->value && scope->level != LEVEL_CALLS)
             selection_add(&narrowed, scope->filter, scope->value);
-    struct query query =
-        QUERY_WITH(&settings->query, .more_parts = PART_COUNTERS, .filters = &narrowed);
+    struct query query = QUERY_WITH(&settings->query, .more_parts = PART_COUNTERS,
+                                    .filters = &narrowed, .cuts_samples = true);
 
     const struct scope *scope = &path[depth - 1];
     bool of_processes = scope->level == LEVEL_PROCESSES;

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/table.h"
+#include "base/units.h"
 
 /* A count of so many equal samples has a standard error of a third of itself. */
 #define SAMPLES_ENOUGH 9
@@ -139,4 +140,15 @@ bool estimate_has_few_samples(const struct estimate *estimate) {
     double total = (double)estimate->total;
     return (estimate->records < SAMPLES_ENOUGH && estimate->measured < estimate->total / 2) ||
            estimate->total_variance * SAMPLES_ENOUGH > total * total;
+}
+
+int64_t profile_cpu_period_ns(const struct profile *profile) {
+    double total_us = 0, count = 0;
+    VECTOR_FOREACH(sample, &profile->samples) {
+        if (sample->kind == KIND_CPU && sample->count) {
+            total_us += (double)sample->total;
+            count += (double)sample->count;
+        }
+    }
+    return count ? (int64_t)(total_us * NS_PER_US / count) : 0;
 }

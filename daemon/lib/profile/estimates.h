@@ -40,3 +40,7 @@ enum count_basis estimate_count_basis(const struct estimate *estimate);
 
 /* Whether a division of its total into shares would rest on a few samples. */
 bool estimate_has_few_samples(const struct estimate *estimate);
+
+/* The time that an on-CPU sample stands for, or 0 if there is none. The timer's rate is not quite
+ * the frequency, so this is taken from the weights. */
+int64_t profile_cpu_period_ns(const struct profile *profile);

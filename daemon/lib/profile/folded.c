@@ -194,6 +194,14 @@ struct profile *profile_fold(const struct profile *profile, const struct fold_op
     return folding_finish(&folding);
 }
 
+struct profile *profile_fold_lines(const struct profile *profile,
+                                   const struct fold_options *options, uint32_t *ret_lines) {
+    struct folding folding = folding_make(profile, options, false);
+    VECTOR_FOREACH(sample, &profile->samples)
+        *ret_lines++ = fold_sample(&folding, sample);
+    return folding_finish(&folding);
+}
+
 /* Walks the tree of lines in the order of their text. */
 struct printer {
     const struct profile *lines;

@@ -22,6 +22,11 @@ struct fold_options {
  * reason and weights, and have thread 0. Spans and windows are copied. */
 struct profile *profile_fold(const struct profile *profile, const struct fold_options *options);
 
+/* The same with no samples. `ret_lines` gets, for each of the original's, its stack in the result.
+ */
+struct profile *profile_fold_lines(const struct profile *profile,
+                                   const struct fold_options *options, uint32_t *ret_lines);
+
 /* "_[k]", "_[j]", "_[i]", "_[w]" or "". */
 const char *frame_suffix(enum frame_kind kind);
 

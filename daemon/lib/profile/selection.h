@@ -50,6 +50,11 @@ struct selection {
     bool no_idle;
     const struct stack_hooks *hooks; /* or NULL; only with DETAIL_STACKS */
 
+    /* Only a reader of stores heeds these three. */
+    int64_t step_ns;    /* with DETAIL_SPANS: sum what has times in steps of this length */
+    size_t samples_max; /* give up once the answer has more; 0 for no limit */
+    bool cuts_samples;  /* to the range, although the counters beside them cannot be cut */
+
     /* Set by selection_add(). A sample must match one pattern of every label that has any. */
     VECTOR(char *) lists[LABEL_COUNT];
     uint32_t reasons; /* 1 << reason for each; 0 for all */

@@ -71,7 +71,7 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
         VECTOR_PUSH(into, rest);
 }
 
-static struct span extent_in(const struct sample *sample, struct span span) {
+struct span sample_extent_in(const struct sample *sample, struct span span) {
     if (!sample->timed)
         return span;
     struct span own = sample_longest(sample);
@@ -82,7 +82,7 @@ static struct span extent_in(const struct sample *sample, struct span span) {
 }
 
 struct span sample_extent(const struct profile *profile, const struct sample *sample) {
-    return extent_in(sample, profile->spans.items[sample->span]);
+    return sample_extent_in(sample, profile->spans.items[sample->span]);
 }
 
 /* The part of an amount that lies in `part`, if it lies evenly in `whole`. */
@@ -93,7 +93,7 @@ static uint64_t share_in(uint64_t amount, struct span part, struct span whole) {
 }
 
 bool sample_clip(struct sample *sample, struct span span, struct span range) {
-    struct span extent = extent_in(sample, span), part = span_intersection(extent, range);
+    struct span extent = sample_extent_in(sample, span), part = span_intersection(extent, range);
     if (!time_overlaps(extent.start_ns, extent.end_ns, range.start_ns, range.end_ns))
         return false;
     if (span_length_ns(part) == span_length_ns(extent))

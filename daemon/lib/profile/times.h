@@ -70,6 +70,7 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
 /* The stretch of time over which its weight lies evenly, which is within its span. Only the stalls
  * part has samples that reach outside theirs. */
 struct span sample_extent(const struct profile *profile, const struct sample *sample);
+struct span sample_extent_in(const struct sample *sample, struct span span);
 
 /* Cut a sample of that span down to its part in a range; false if it has none. The parts in
  * adjacent ranges add up to the whole, and a wait is counted in the range in which it ends. */

@@ -64,6 +64,54 @@ def wait(who, stack, us, reason, count=1, waker_stack="", **fields):
     return sample("offcpu", who, stack, us, count, reason=reason, waker_stack=waker_stack, **fields)
 
 
+def moment_ns(ms):
+    return START * NS + round(ms * 10**6)
+
+
+def running(who, stack, start_ms, length_ms=PERIOD_US // 1000):
+    """The timed samples of a thread that runs from so many milliseconds after START."""
+    times = range(start_ms, start_ms + length_ms, PERIOD_US // 1000)
+    one = cpu(who, stack, PERIOD_US)
+    return [{**one, "timed": True, "longest_start_ns": moment_ns(ms)} for ms in times]
+
+
+def waiting(who, stack, start_ms, length_ms, reason, weight_ms=None, **fields):
+    """One recorded wait, likewise. A sampled one has a weight above its length."""
+    weight_ms = weight_ms or length_ms
+    times = dict(longest_start_ns=moment_ns(start_ms), longest_us=round(length_ms * 1000))
+    count = round(weight_ms / length_ms)
+    us = round(weight_ms * 1000)
+    return [wait(who, stack, us, reason, count, timed=True, records=1, **times, **fields)]
+
+
+def piece_in(record, start_ns, end_ns):
+    """What the daemon puts in a window of a record: a list of one piece, or none."""
+    began_ns = record["longest_start_ns"]
+    ended_ns = began_ns + record.get("longest_us", 0) * 1000
+    if start_ns <= began_ns < end_ns and ended_ns <= end_ns:
+        return [record]
+    if began_ns >= end_ns or ended_ns <= start_ns:
+        return []
+    piece = {**record, "total": (min(ended_ns, end_ns) - max(began_ns, start_ns)) // 1000}
+    if ended_ns > end_ns:
+        piece.pop("waker", None)
+        piece.update(unfinished=True, count=0, records=0, waker_stack=[])
+        piece["longest_us"] = (end_ns - began_ns) // 1000
+    return [piece]
+
+
+def timed_windows(indexes, records, *contents, late_ms=0, **fields):
+    """Windows with times, each with its share of the records of running() and waiting(), and all
+    of the other contents. Their bounds are late by `late_ms`."""
+    made = [window(index, *contents, has_times=True, **fields) for index in indexes]
+    for each in made:
+        each["start_ns"] += round(late_ms * 10**6)
+        each["end_ns"] += round(late_ms * 10**6)
+        for record in records:
+            each["samples"] += piece_in(record, each["start_ns"], each["end_ns"])
+    return made
+
+
 def counters(who, **values):
     """Values: user_us, system_us, runnable_us, blocked_us, voluntary, involuntary, migrations,
     minor_faults, major_faults."""
@@ -73,7 +121,8 @@ def counters(who, **values):
 def window(index, *contents, seconds=10, start=START, **fields):
     """The index-th window from `start`, of samples and counters(). Fields: run_id, cpus,
     processor, threshold_us, lost={kind: weight}, stack_ends={end: count} and host={user_us,
-    system_us, idle_us, iowait_us, irq_us, softirq_us, steal_us, switches}."""
+    system_us, idle_us, iowait_us, irq_us, softirq_us, steal_us, switches}. With copies=N, it is the
+    first of N that are alike."""
     return {
         "run_id": 1,
         "sequence": index,
