@@ -29,6 +29,8 @@ struct tracks *tracks_new(const struct profile *profile);
 void tracks_free(struct tracks *tracks);
 DEFINE_AUTO(tracks)
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TRACK_FOREACH(event, track)                                                             \
     for (const struct event *event = (track)->events; event < (track)->events + (track)->count; \
          event++)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -118,6 +118,9 @@ TEST(test_a_peak_is_led_by_what_rose_and_not_by_what_is_heaviest) {
         ADD_WINDOW(profile, RUN(APP, "main;serve", 6000),
                    RUN(BACKUP, i == 3 ? "main;compress" : "main;scan", i == 3 ? 4000 : 500));
     AUTO(answer) *answer = answer_of(profile, &of_cpu, DETAIL_SPANS, 0, 5);
+    assert_int_equal(series_choose_step(answer, 100), NS_PER_S);
+    assert_int_equal(series_choose_step(answer, 5), 2 * PROFILE_WINDOW_NS);
+    answer->coverage.untimed_ns = PROFILE_WINDOW_NS;
     assert_int_equal(series_choose_step(answer, 100), PROFILE_WINDOW_NS);
     assert_int_equal(series_choose_step(answer, 4), 2 * PROFILE_WINDOW_NS);
 

@@ -96,7 +96,7 @@ bool sample_clip(struct sample *sample, struct span span, struct span range) {
     struct span extent = sample_extent_in(sample, span), part = span_intersection(extent, range);
     if (!time_overlaps(extent.start_ns, extent.end_ns, range.start_ns, range.end_ns))
         return false;
-    if (span_length_ns(part) == span_length_ns(extent))
+    if (!span_length_ns(extent) || span_length_ns(part) == span_length_ns(extent))
         return true;
     sample->total = share_in(sample->total, part, extent);
     if (!sample->timed) {

@@ -48,7 +48,9 @@ def profiler_cli(path):
 
         def loaded():
             assert daemon.poll() is None, [log.read_text() for log in Path(sessions).glob("*.log")]
-            return attempt("thread", "list").returncode == 0
+            # A command that comes before the session is announced would delete its socket.
+            announced = Path(sessions, "current.txt").exists()
+            return announced and attempt("thread", "list").returncode == 0
 
         # `load` would start this too, but gives it only half a second.
         server = f"http://127.0.0.1:{closed.getsockname()[1]}"
