@@ -67,7 +67,7 @@ struct count_time {
     __u64 length; /* of a wait, whole */
     __u64 weight;
     __u32 previous; /* the count's last_time before this record */
-    __u16 cpu;
+    __u16 cpu : 15, is_niced : 1;
     union {
         __u16 sleeps;       /* of a sample: the thread's voluntary switches so far */
         __u16 cpus_allowed; /* of a wait */

@@ -47,8 +47,8 @@ struct sweep_row {
     __u64 kernel_stack;
     __u64 sampled_user_stack; /* if it is running: from its last sample */
     struct wait_detail wait;
-    __u32 kind; /* enum count_kind */
-    __u32 cpu, cpus_allowed;
+    __u32 kind;              /* enum count_kind */
+    struct count_time where; /* only its last three members */
 };
 
 static inline int sweep_row_has_claimed_sleep(const struct sweep_row *row) {

@@ -13,6 +13,9 @@
 #include "bpf/base/compiler.h"
 
 /* include/linux/sched.h */
+#define DEFAULT_PRIO 120
+#define SCHED_IDLE 5
+
 #define TASK_RUNNING 0
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
@@ -212,7 +215,8 @@ struct task_struct {
     int exit_state;
     unsigned int flags;
     int on_cpu;
-    int nr_cpus_allowed;
+    int nr_cpus_allowed, static_prio;
+    unsigned int policy;
     void *stack;
     int pid, tgid;
     unsigned int in_execve : 1;

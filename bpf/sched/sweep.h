@@ -14,8 +14,7 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
     row->namespace_tid = BPF_CORE_READ(innermost, nr);
     row->pid_namespace = BPF_CORE_READ(pid, level) ? (__u64)BPF_CORE_READ(innermost, ns) : 0;
     row->switches = task_switches(task);
-    row->cpu = task->thread_info.cpu;
-    row->cpus_allowed = task->nr_cpus_allowed;
+    wait_describe_cpus(task, &row->where);
 }
 
 /* Start the timeline of a thread that has not arrived on a CPU since recording began, or whose

@@ -25,3 +25,10 @@ INLINE void wait_describe_call(struct task_struct *task, const struct saved_regi
     wait->flags |=
         futex_flags_in_thread(saved, task->TASK_THREAD_POINTER, (__u64)task->clear_child_tid);
 }
+
+/* Where and with what priority the thread may run. The rest of the record is cleared. */
+INLINE void wait_describe_cpus(struct task_struct *task, struct count_time *time) {
+    bool is_niced = task->static_prio > DEFAULT_PRIO || task->policy == SCHED_IDLE;
+    *time = (struct count_time){
+        .cpu = task->thread_info.cpu, .is_niced = is_niced, .cpus_allowed = task->nr_cpus_allowed};
+}

@@ -67,8 +67,7 @@ struct wait {
 /* The stacks are in scratch->key.stacks. */
 INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
                               const struct thread_state *state, const struct wait *wait) {
-    scratch->time =
-        (struct count_time){.cpu = task->thread_info.cpu, .cpus_allowed = task->nr_cpus_allowed};
+    wait_describe_cpus(task, &scratch->time);
     struct count_key *key = &scratch->key;
     key->waker = (struct thread_stacks){0};
     if (state->timeline.woken && state->waker_at == (__u32)state->timeline.woken)

@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "base/table.h"
-#include "profile/profile.h"
+#include "profile/track.h"
 
 static inline void weights_add(struct table *weights, uint64_t key, uint64_t weight) {
     if (weight)
@@ -33,12 +33,4 @@ static inline double percent_of_real(double part, double whole) {
 
 static inline double percent_of(uint64_t part, uint64_t whole) {
     return percent_of_real((double)part, (double)whole);
-}
-
-static inline uint32_t sample_tid(const struct profile *profile, const struct sample *sample) {
-    return profile->threads.items[sample->thread].tid;
-}
-
-static inline const char *sample_comm(const struct profile *profile, const struct sample *sample) {
-    return profile_string(profile, profile->threads.items[sample->thread].comm);
 }

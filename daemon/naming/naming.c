@@ -377,6 +377,7 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
                                                       ? time->weight
                                                       : (time->weight + NS_PER_US / 2) / NS_PER_US,
                                         .cpu = on_any_cpu ? 0 : time->cpu + 1,
+                                        .is_niced = time->is_niced,
                                         .sleeps = sum->reason ? 0 : time->sleeps,
                                     });
     }

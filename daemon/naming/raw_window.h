@@ -25,6 +25,7 @@ struct raw_window {
     int64_t end_monotonic_ns;
     int64_t drained_ns;           /* every file in its stacks had been announced by then */
     uint64_t short_lived_threads; /* that began and ended between two sweeps */
+    bool wants_stalls;            /* of a snapshot */
     uint64_t lost[COUNT_KINDS];
     VECTOR(struct raw_sample) samples;
     VECTOR(struct count_time) times;

@@ -8,6 +8,7 @@
 #include "record/host.h"
 #include "record/recorder.h"
 #include "record/threads.h"
+#include "stalls/stalls.h"
 
 struct recorder {
     struct recorder_options options;
@@ -20,6 +21,7 @@ struct recorder {
     struct runtimes *runtimes;
     struct dictionary dictionary;
     struct namer *namer;
+    struct stall_finder *stalls;
 
     struct threads threads;
     struct host_totals host;

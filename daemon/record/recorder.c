@@ -126,6 +126,8 @@ static void finish_oldest_window(struct recorder *recorder) {
             shorten_to_share(recorder, &sample->key.stacks, STACK_OF_SLEEPER);
     struct profile *profile = namer_name(recorder->namer, raw);
     add_to_status(&recorder->status, profile);
+    bool is_last = recorder->stopped && !recorder->closed.count;
+    stall_finder_search(recorder->stalls, profile, is_last ? WINDOW_LAST : WINDOW_NEXT);
     recorder->options.window(recorder->options.context, profile);
 
     recorder->clock.finished = raw->window.sequence;
@@ -148,6 +150,8 @@ static void finish_snapshot(struct recorder *recorder, enum snapshot snapshot) {
     bool stored = snapshot == SNAPSHOT_WINDOW && raw->window.sequence < oldest_unfinished(recorder);
     add_sleeper_stacks(recorder, raw);
     AUTO(profile) *profile = stored ? NULL : namer_name(recorder->namer, raw);
+    if (profile && raw->wants_stalls)
+        stall_finder_search(recorder->stalls, profile, WINDOW_LAST);
     recorder->options.snapshot(recorder->options.context, snapshot, profile);
 }
 
@@ -284,6 +288,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
     recorder->options = *options;
     recorder->sink = sink_new(recorder);
     recorder->shares = shares_new(options->store_bytes, capture_cpus(options->capture));
+    recorder->stalls = stall_finder_new();
     uint64_t run_id;
     int r = getrandom(&run_id, sizeof(run_id), 0) < 0 ? -errno : 0;
     if (r < 0 || (r = start_layers(recorder, event)) < 0 ||
@@ -310,6 +315,7 @@ void recorder_free(struct recorder *recorder) {
     sd_event_source_disable_unref(recorder->ring);
     timer_remove(&recorder->drain_timer);
     timer_remove(&recorder->naming_timer);
+    stall_finder_free(recorder->stalls);
     namer_free(recorder->namer);
     dictionary_clear(&recorder->dictionary);
     sleepers_free(recorder->sleepers);

@@ -102,11 +102,10 @@ struct raw_sample sink_sample_of_swept(struct recorder *recorder, const struct s
 
 static void add_wait_part(struct raw_window *raw, const struct sweep_row *swept,
                           struct raw_sample sample, enum count_kind kind, uint64_t weight) {
-    struct count_time time = {.start = sample.value.longest_start,
-                              .length = sample.value.longest_ns,
-                              .weight = weight,
-                              .cpu = swept->cpu,
-                              .cpus_allowed = swept->cpus_allowed};
+    struct count_time time = swept->where;
+    time.start = sample.value.longest_start;
+    time.length = sample.value.longest_ns;
+    time.weight = weight;
     sample.key.kind = kind;
     sample.value.total = weight;
     sample.value.last_time = 1;

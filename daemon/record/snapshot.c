@@ -41,10 +41,13 @@ static struct raw_window *open_window_with_counters(struct recorder *recorder) {
 
 /* Most of the cost is in the sweep and in the stacks of sleepers, and few parts need those. */
 static struct raw_window *snapshot_open_window(struct recorder *recorder, unsigned parts) {
+    if (parts & PART_STALLS)
+        parts |= PARTS_WALL | PART_COUNTERS;
     struct raw_window *raw = parts & 1U << KIND_OFFCPU ? open_window_with_waits(recorder)
                              : parts & PART_COUNTERS   ? open_window_with_counters(recorder)
                                                        : raw_window_copy(recorder->open);
     raw->window.parts &= parts;
+    raw->wants_stalls = parts & PART_STALLS;
     struct host_totals host = recorder->host;
     host_count(&host, raw->window.host);
     return raw;

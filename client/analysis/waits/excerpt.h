@@ -3,7 +3,6 @@
 #pragma once
 
 #include "client/analysis/weights.h"
-#include "profile/times.h"
 
 #define EXCERPT_FRAMES 8
 
@@ -43,14 +42,6 @@ uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample);
 
 /* The same for the stack from which the sample's waker woke it. */
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample);
-
-static inline bool reason_is_runnable(enum reason reason) {
-    return reason == REASON_RUNQUEUE || reason == REASON_THROTTLED;
-}
-
-static inline bool sample_is_blocked(const struct sample *sample) {
-    return sample->kind == KIND_OFFCPU && !reason_is_runnable(sample->reason);
-}
 
 /* Whether a wait that was last seen at `seen_ns` was still going at `end_ns`. The two are from
  * different clocks, hence the margin. */

@@ -9,7 +9,7 @@ profile = declare_dependency(
   link_with: static_library(
     'profile',
     files('defects.c', 'estimates.c', 'folded.c', 'keys.c', 'kinds.c', 'labels.c', 'merge.c'),
-    files('processor.c', 'profile.c', 'selection.c', 'times.c'),
+    files('processor.c', 'profile.c', 'selection.c', 'times.c', 'track.c'),
     syscall_names,
     dependencies: [base, xxhash],
   ),

@@ -109,9 +109,11 @@ struct sample {
     /* It is one record, which began at `longest_start_ns`, and is summed with no other: see
      * times.h. */
     bool timed;
-    /* These two are known only in the daemon. The CPU on which it ran, or for which it waited if it
-     * could not run on all, plus one; and the low bits of how often its thread had slept. */
-    uint16_t cpu, sleeps;
+    /* These are known only in the daemon. */
+    uint16_t
+        cpu : 15; /* plus one: where it ran, or for which it waited if it could not run on all */
+    uint16_t is_niced : 1; /* of a wait: the thread has less than the usual priority */
+    uint16_t sleeps;       /* of a running thread: the low bits of how often it had slept */
 
     uint64_t total; /* in its kind's unit */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */

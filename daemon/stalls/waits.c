@@ -1,0 +1,215 @@
+/* Which blocked waits are stalls. */
+#include "stalls/search.h"
+
+/* A thread that runs without waiting has had a turn in each so much of its time. */
+#define TURN_US 10000
+/* Only a thread that has waited so often, and been seen for so long, is known to be busy. */
+#define BUSY_WAITS_MIN 20
+#define BUSY_MIN_US 1000000
+#define BUSY_ENOUGH_US 5000000
+/* A connection that was quiet for longer was idle, however busy it was before. */
+#define READ_STALL_MAX_NS (2 * NS_PER_MINUTE)
+#define HELD_UP_ROUNDS 3
+
+enum wait_class {
+    CLASS_OBSTRUCTED, /* the thread had work, and something was in its way */
+    CLASS_READ,       /* it waited for an answer, or for more work */
+    CLASS_IDLE,       /* it had nothing to do, unless this is not where it waits for work */
+};
+
+static enum wait_class class_of(const struct profile *profile, const struct sample *wait) {
+    const struct label_set *labels = sample_labels(profile, wait);
+    const char *call = profile_string(profile, labels->syscall);
+    if (reason_is_idle(wait->reason))
+        return CLASS_IDLE;
+    if (wait->reason == REASON_OTHER)
+        return labels->state == 'D' ? CLASS_OBSTRUCTED : CLASS_READ;
+    if (wait->reason != REASON_NETWORK && wait->reason != REASON_PIPE)
+        return CLASS_OBSTRUCTED;
+    bool writes = strstr(call, "write") || strstr(call, "send") || strcmp(call, "connect") == 0;
+    return writes ? CLASS_OBSTRUCTED : CLASS_READ;
+}
+
+static uint64_t place_of(const struct search *search, const struct episode *episode) {
+    uint32_t stack = profile_user_stack(episode->profile, episode->sample->stack);
+    return recent_stack_keys(search->recent, episode->profile)[stack] + episode->sample->reason;
+}
+
+/* The thread's other waits in the same place. */
+struct likes {
+    uint64_t count;               /* of any length */
+    uint64_t long_count, long_us; /* that this one is not unusual beside */
+};
+
+static struct likes likes_of(const struct search *search, const struct recent_thread *thread,
+                             const struct episode *wait) {
+    struct likes likes = {0};
+    uint64_t place = place_of(search, wait);
+    VECTOR_FOREACH(other, &thread->track) {
+        if (other == wait || other->sample->reason != wait->sample->reason ||
+            place_of(search, other) != place)
+            continue;
+        likes.count += MAX(other->sample->count, 1);
+        if (other->sample->longest_us * UNUSUAL_TIMES > wait->sample->longest_us) {
+            likes.long_count += MAX(other->sample->count, 1);
+            likes.long_us += other->weight_us;
+        }
+    }
+    return likes;
+}
+
+bool thread_is_loop(const struct recent_thread *thread) {
+    uint64_t polls = 0, poll_us = 0, others = 0, other_us = 0;
+    VECTOR_FOREACH(episode, &thread->track) {
+        bool is_poll = episode->sample->reason == REASON_POLL;
+        if (!sample_is_blocked(episode->sample))
+            continue;
+        *(is_poll ? &polls : &others) += MAX(episode->sample->count, 1);
+        *(is_poll ? &poll_us : &other_us) += episode->weight_us;
+    }
+    return polls > 1 && (polls >= others || poll_us >= other_us);
+}
+
+/* Whether, apart from this wait, the thread was kept busy, with waits far shorter. */
+static bool was_busy(const struct search *search, const struct recent_thread *thread,
+                     const struct sample *wait) {
+    uint64_t other_us = time_besides_us(search, thread, sample_longest(wait));
+    return thread->sleeps >= BUSY_WAITS_MIN && other_us >= BUSY_MIN_US &&
+           other_us >= MIN(wait->longest_us / 2, BUSY_ENOUGH_US) &&
+           (other_us - MIN(thread->run_us, other_us)) / thread->sleeps * UNUSUAL_TIMES <=
+               wait->longest_us;
+}
+
+/* Whether the stack can be told from that in which the thread waits for work. Go's scheduler parks
+ * its threads in several places. */
+static bool is_own_code(const struct profile *profile, const struct sample *wait) {
+    uint32_t stack = profile_user_stack(profile, wait->stack);
+    for (uint32_t node = stack; node; node = profile->stacks.items[node].parent) {
+        const struct frame *frame = &profile->frames.items[profile->stacks.items[node].frame];
+        const char *name = profile_string(profile, frame->name);
+        if (strcmp(name, MARKER_TRUNCATED) == 0 || strcmp(name, MARKER_OMITTED) == 0 ||
+            text_starts(text_of(name), "runtime.futex"))
+            return false;
+    }
+    return stack;
+}
+
+static bool is_stall(const struct search *search, const struct recent_thread *thread,
+                     const struct episode *wait, enum wait_class class) {
+    const struct sample *sample = wait->sample;
+    if (class != CLASS_OBSTRUCTED && !was_busy(search, thread, sample))
+        return false;
+    uint64_t other_us = time_besides_us(search, thread, sample_longest(sample));
+    struct likes likes = likes_of(search, thread, wait);
+    switch (class) {
+    case CLASS_OBSTRUCTED:
+        return sample->reason == REASON_STOPPED ||
+               !is_habit(likes.long_count, thread->sleeps + thread->run_us / TURN_US, likes.long_us,
+                         other_us, 0.75);
+    case CLASS_READ:
+        return !is_habit(likes.long_count, thread->sleeps, likes.long_us, other_us, 0.5);
+    case CLASS_IDLE:
+        break;
+    }
+    /* Any thread may wait for a pool that has run out, but only a loop must never sleep. A worker
+     * that waits often during each job may seldom wait for the next. */
+    bool is_loop = thread_is_loop(thread);
+    uint64_t rarity = is_loop ? UNUSUAL_TIMES : UNUSUAL_TIMES * UNUSUAL_TIMES;
+    return (is_loop || sample->reason == REASON_CONDITION) &&
+           (likes.count + 1) * rarity <= thread->sleeps && 2 * likes.long_us < other_us &&
+           is_own_code(wait->profile, sample);
+}
+
+/* Kernel threads wait in all manner of ways for work. */
+static bool is_candidate(const struct profile *profile, const struct sample *sample) {
+    return sample_is_blocked(sample) && (int64_t)sample->longest_us >= STALL_MIN_NS / NS_PER_US &&
+           profile_user_stack(profile, sample->stack);
+}
+
+static bool is_unjudged(const struct search *search, const struct episode *episode) {
+    return is_candidate(episode->profile, episode->sample) &&
+           search_covers(search, episode->span.end_ns) &&
+           *recent_stored(search->recent, episode) != STORED_AS_STALL;
+}
+
+static void add_stall(struct search *search, const struct episode *wait, enum stall_role role) {
+    VECTOR_PUSH(&search->found,
+                (struct stall){STALL_BLOCKED, role, sample_tid(wait->profile, wait->sample),
+                               sample_longest(wait->sample), wait->sample->longest_us,
+                               wait->sample->unfinished, wait});
+}
+
+/* Most threads with long waits are idle, which shows without their tracks. */
+static bool may_have_stalled(const struct search *search, uint32_t tid) {
+    struct recent_thread counters = recent_counters(search->recent, tid);
+    if (counters.sleeps >= BUSY_WAITS_MIN ||
+        table_find(search->open_positions, stall_key(tid, STALL_BLOCKED)))
+        return true;
+    const struct recent_window *window = recent_newest(search->recent);
+    size_t at = counters.sleeps ? table_number(&window->latest, tid) : 0;
+    for (; at; at = window->earlier[at - 1]) {
+        const struct sample *sample = &window->profile->samples.items[at - 1];
+        if (is_candidate(window->profile, sample) &&
+            class_of(window->profile, sample) == CLASS_OBSTRUCTED)
+            return true;
+    }
+    return false;
+}
+
+void search_blocked(struct search *search, uint32_t tid) {
+    if (!may_have_stalled(search, tid))
+        return;
+    const struct recent_thread *thread = recent_thread(search->recent, tid);
+    VECTOR_FOREACH(wait, &thread->track) {
+        if (!is_unjudged(search, wait))
+            continue;
+        const struct sample *sample = wait->sample;
+        struct span span = sample_longest(sample);
+        enum wait_class class = class_of(wait->profile, sample);
+        bool seen_whole = span.start_ns >= recent_span(search->recent).start_ns - NS_PER_MS;
+        if (!search_continued(search, tid, STALL_BLOCKED, span) &&
+            !(seen_whole && is_stall(search, thread, wait, class)))
+            continue;
+        if (class == CLASS_OBSTRUCTED)
+            add_stall(search, wait, ROLE_STALL);
+        else if (span_length_ns(span) <= READ_STALL_MAX_NS)
+            add_stall(search, wait,
+                      sample->unfinished                                     ? ROLE_EVIDENCE
+                      : class == CLASS_IDLE && sample->reason != REASON_POLL ? ROLE_STALL
+                                                                             : ROLE_HELD_UP);
+    }
+}
+
+static bool has_stall_during(const stall_list *stalls, size_t count, uint32_t tid,
+                             struct span span) {
+    int64_t covered_ns = 0;
+    for (size_t i = 0; i < count; i++)
+        if (stalls->items[i].tid == tid && stalls->items[i].role)
+            covered_ns += span_overlap_ns(stalls->items[i].span, span);
+    return covered_ns >= span_length_ns(span) - span_length_ns(span) / 4;
+}
+
+/* A wait for work is a stall too if a busy thread's waker was stalled for nearly all of it. */
+static void find_held_up(struct search *search, const struct table *stalled, size_t count) {
+    TABLE_FOREACH(entry, &search->recent->threads) {
+        const struct recent_thread *thread = entry->pointer;
+        VECTOR_FOREACH(wait, &thread->track) {
+            struct span span = sample_longest(wait->sample);
+            if (is_unjudged(search, wait) && table_find(stalled, episode_awaited_tid(wait)) &&
+                was_busy(search, thread, wait->sample) &&
+                has_stall_during(&search->found, count, episode_awaited_tid(wait), span) &&
+                !has_stall_during(&search->found, search->found.count, thread->tid, span))
+                add_stall(search, wait, ROLE_HELD_UP);
+        }
+    }
+}
+
+void search_held_up(struct search *search) {
+    for (size_t round = 0, done = 0; round < HELD_UP_ROUNDS && done < search->found.count;
+         round++) {
+        AUTO_TABLE stalled = {0};
+        for (; done < search->found.count; done++)
+            table_insert(&stalled, search->found.items[done].tid)->number = true;
+        find_held_up(search, &stalled, done);
+    }
+}
