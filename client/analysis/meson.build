@@ -24,6 +24,7 @@ client_sources += files(
   'waits/history.c',
   'waits/ranking.c',
   'waits/screen.c',
+  'waits/stalls.c',
   'waits/thread_dump.c',
   'waits/time_split.c',
   'waits/why.c',

@@ -12,6 +12,7 @@
     X(flame)        \
     X(annotate)     \
     X(diff)         \
+    X(stalls)       \
     X(why)          \
     X(stacks)       \
     X(folded)       \

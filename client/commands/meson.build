@@ -8,6 +8,7 @@ client_sources += files(
   'report.c',
   'save.c',
   'stacks.c',
+  'stalls.c',
   'status.c',
   'timeline.c',
   'top.c',

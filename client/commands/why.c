@@ -24,7 +24,7 @@ static int why_run(const struct query *asked) {
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
-    int error = answer_load(&query, WHY_DETAIL | DETAIL_WAIT_COUNTS, &answer);
+    int error = answer_load(&query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS, &answer);
     if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 
@@ -32,7 +32,7 @@ static int why_run(const struct query *asked) {
     if (query.json)
         why_print_json(why, answer);
     else
-        why_print(why, answer->covered);
+        why_print(why, answer);
     answer_describe(answer);
     return 0;
 }
@@ -40,9 +40,11 @@ static int why_run(const struct query *asked) {
 const struct command why_command = {
     .name = "why",
     .summary = "Explain the waits: for what, on whom, and what that thread was doing",
-    .details = "Deadlocks come first, then the waits that matter, each followed to its cause.\n"
+    .details = "Deadlocks come first, then the worst stall, then the waits that matter, each\n"
+               "followed to its cause. With --at, it explains every stall of that moment.\n"
                "Idle waits are folded unless they have grown against the range before;\n"
                "--reason, --thread, --tid or --match shows them all.\n\n"
+               "  lookback why --at 03:41:25.3\n"
                "  lookback why -u postgresql --since 14:00 --until 14:05\n"
                "  lookback why -p 1234 --reason poll\n",
     .shared = OPTIONS_SOURCE | OPTIONS_RANGE | OPTIONS_THREADS | OPTIONS_STACKS | OPTIONS_JSON,

@@ -25,6 +25,9 @@ struct answer {
  * threads' context switches. */
 #define DETAIL_WAIT_COUNTS (DETAIL_ALL + 1)
 
+/* And this for one that goes on to read the stalls part from the answer's dataset. */
+#define DETAIL_WITH_STALLS (DETAIL_WAIT_COUNTS << 1)
+
 /* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
  * 0, also when nothing is selected, or a logged error that a command can return. */
 int answer_load(const struct query *query, unsigned detail, struct answer **ret);

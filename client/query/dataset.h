@@ -13,8 +13,12 @@ struct dataset {
     struct span held; /* all that the source has; zeroes if that is nothing, or for --input */
 };
 
-/* From a daemon, it has the query's parts in the query's range. `detail` is the most that will be
- * read. Returns 0, or a logged error that a command can return. */
+/* Where the stalls of a range are stored. One may have begun before it, and end after it. */
+struct span dataset_stall_range(struct span range);
+
+/* From a daemon, it has the query's parts in the query's range, or with the stalls in theirs.
+ * `detail` is the most that will be read. Returns 0, or a logged error that a command can return.
+ */
 int dataset_open(const struct query *query, unsigned detail, struct dataset **ret);
 /* The same for where each of the daemon's threads is now, which is one window. */
 int dataset_open_threads(const struct query *query, int64_t *ret_recording_since_ns,

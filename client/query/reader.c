@@ -108,12 +108,6 @@ struct span reader_extent(const struct reader *reader) {
     return extent.start_ns == INT64_MAX ? (struct span){0} : extent;
 }
 
-struct coverage reader_coverage(struct reader *reader, struct span range, unsigned parts) {
-    AUTO_PLAN plan = {0};
-    plan_make(reader, range.start_ns, range.end_ns, NULL, parts, &plan);
-    return plan_coverage(&plan, reader, parts);
-}
-
 static int listed_by_sequence(const void *left, const void *right) {
     const struct listed_span *a = left, *b = right;
     return COMPARE(a->run_id, b->run_id) ?: COMPARE(a->first_sequence, b->first_sequence);

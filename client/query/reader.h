@@ -49,9 +49,6 @@ void reader_add_file(void *reader, const char *name, int fd);
 /* From the first window's start to the last one's end; both 0 if there is none. */
 struct span reader_extent(const struct reader *reader);
 
-/* What reader_read() would cover. */
-struct coverage reader_coverage(struct reader *reader, struct span range, unsigned parts);
-
 /* Merge what the selection keeps. Spans with times are cut to its range, and others taken whole.
  * The profile's windows are in order of time, and so are its spans, unless it has steps: those come
  * first, and then the nominal spans without times. Files that cannot be read are skipped whole

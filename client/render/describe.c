@@ -206,6 +206,34 @@ void describe_precision(const struct answer *answer, int64_t wanted_ns) {
                  duration_text(untimed_ns).text);
 }
 
+void describe_stalls(const struct answer *answer, size_t shown, size_t left_out, int64_t min_ns) {
+    int64_t unsearched_ns = 0;
+    size_t dropped = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows) {
+        unsearched_ns += window->has_times ? 0 : window->end_ns - window->start_ns;
+        dropped += window->stalls_dropped;
+    }
+    fflush(stdout);
+    describe_skipped_files(&answer->coverage);
+    if (!answer->coverage.windows) {
+        describe_empty_range(answer->dataset);
+        return;
+    }
+    AUTO_FREE char *none = xasprintf("no stall of %s or more%s, ", duration_text(min_ns).text,
+                                     query_filters(&answer->query) ? " in the selection" : "");
+    describe_coverage(shown ? "stalls, " : none, &answer->coverage);
+    if (unsearched_ns)
+        log_info("%s was recorded by a release that did not look for stalls; \"lookback why\" has "
+                 "its longest waits",
+                 duration_text(unsearched_ns).text);
+    if (dropped)
+        log_info("%zu stalls of single threads were not kept, since too many came at once",
+                 dropped);
+    if (left_out)
+        log_info("showing the %zu longest of at least %zu; --limit 0 shows all", shown,
+                 shown + left_out);
+}
+
 void describe_limit(size_t shown, size_t count, const char *things) {
     fflush(stdout);
     if (shown < count)

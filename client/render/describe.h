@@ -17,5 +17,7 @@ void describe_missing_function(const struct profile *profile, const char *name);
 void describe_basis(const struct answer *answer);
 /* That some of the answer has no times, if it is then known less precisely than `wanted_ns`. */
 void describe_precision(const struct answer *answer, int64_t wanted_ns);
+/* For a list of stalls: the range, and what the list lacks. */
+void describe_stalls(const struct answer *answer, size_t shown, size_t left_out, int64_t min_ns);
 /* That a table was cut short, if it was. */
 void describe_limit(size_t shown, size_t count, const char *things);

@@ -29,6 +29,7 @@ client_sources += files(
   'waits/json.c',
   'waits/phrases.c',
   'waits/stacks_text.c',
+  'waits/stalls_text.c',
   'waits/why_text.c',
 )
 client_dependencies += [dependency('libprotobuf-c'), dependency('ncursesw'), dependency('zlib')]

@@ -117,7 +117,7 @@ static rival_list rivals_find(struct writing *writing, const struct episode *wai
                           : cpus->count && !table_find(cpus, sample->cpu))
                 continue;
             VECTOR_FOR_KEY(&rivals, &positions, sample_tid(profile, sample),
-                           (struct rival){profile, sample})
+                           (struct rival){profile, sample, 0})
                 ->weight_us += sample->total * stride;
         }
     }
@@ -227,7 +227,7 @@ size_t stalls_to_samples(struct search *search, sample_vector *into) {
     AUTO_VECTOR VECTOR(struct ranked) ranked = {0};
     VECTOR_FOREACH(stall, &search->found)
         if (stall->role)
-            VECTOR_PUSH(&ranked, (struct ranked){stall});
+            VECTOR_PUSH(&ranked, (struct ranked){stall, 0});
     VECTOR_SORT(&ranked, ranked_compare);
     AUTO_TABLE programs = {0};
     VECTOR_FOREACH(each, &ranked) {

@@ -10,11 +10,11 @@
  * much is taken to be near it. */
 #define NEAR_US 40000
 /* The thread waits so many times less outside its stretches. */
-#define CONTRAST 5
+#define CONTRAST 3
 
 struct stretch {
     struct span span;
-    uint64_t weight_us;
+    uint64_t weight_us, long_us; /* of its waits, and of those that are long themselves */
     const struct episode *heaviest;
 };
 
@@ -50,6 +50,7 @@ static const struct episode *stretch_grow(const struct episode *first, const str
                                     wait->span, (struct span){grown.span.end_ns, INT64_MAX});
         grown.span = span_union(grown.span, wait->span);
         grown.weight_us += weight_us;
+        grown.long_us += span_length_ns(wait->span) >= STALL_MIN_NS ? weight_us : 0;
         if (wait->weight_us > grown.heaviest->weight_us)
             grown.heaviest = wait;
         if (score > best || wait == first) {
@@ -93,7 +94,7 @@ static bool is_stall(const struct search *search, const struct recent_thread *th
     bool gives_way =
         heaviest->sample->is_niced && 2 * thread->run_us >= calm_us - MIN(queued_us, calm_us);
     bool stands_out = queued_us * CONTRAST * length_us <= stretch->weight_us * calm_us ||
-                      heaviest->sample->longest_us * 2 > length_us;
+                      2 * stretch->long_us > length_us;
     /* A process that has been short of CPU all its life shows only that the host is busy. */
     return !gives_way && stands_out && 2 * calm_us >= MIN(length_us, 2000000) &&
            profile_user_stack(heaviest->profile, heaviest->sample->stack) &&

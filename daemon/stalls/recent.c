@@ -154,5 +154,5 @@ index_map recent_running_during(struct recent_window *window, struct span span) 
         qsort_r(running->items, running->count, sizeof(*running->items), earlier_first, samples);
     }
     size_t first = first_from(window, span.start_ns), end = first_from(window, span.end_ns);
-    return (index_map){running->items + first, MAX(end, first) - first};
+    return (index_map){.items = running->items + first, .count = MAX(end, first) - first};
 }

@@ -102,7 +102,8 @@ static size_t loop_take_points(struct loop *loop) {
             continue;
         bool polls = is_in_poll(episode->profile, episode->sample->stack);
         bool breaks = !last || polls || polled || last->sample->sleeps != episode->sample->sleeps;
-        VECTOR_PUSH(&loop->points, (struct point){episode, episode->span.start_ns, breaks});
+        VECTOR_PUSH(&loop->points,
+                    (struct point){episode, episode->span.start_ns, .breaks = breaks});
         length = breaks ? 1 : length + 1;
         longest = MAX(longest, length);
         loop->polls += polls;
@@ -245,7 +246,7 @@ void search_runs(struct search *search, uint32_t tid) {
     if ((int64_t)recent_counters(search->recent, tid).run_us < STALL_MIN_NS / NS_PER_US)
         return;
     CLEANUP(loop_clear)
-    struct loop loop = {search, recent_thread(search->recent, tid)};
+    struct loop loop = {search, .thread = recent_thread(search->recent, tid)};
     if (loop_take_points(&loop) < SAMPLES_MIN)
         return;
     bool is_loop = loop.polls >= SAMPLES_MIN || thread_is_loop(loop.thread);

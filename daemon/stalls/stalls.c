@@ -38,7 +38,7 @@ void stall_finder_search(struct stall_finder *finder, struct profile *profile,
                             {window->start_ns, window->end_ns},
                             use == WINDOW_LAST,
                             &finder->open,
-                            &finder->open_positions};
+                            .open_positions = &finder->open_positions};
     TABLE_FOREACH(thread, &recent_newest(&finder->recent)->latest) {
         search_blocked(&search, thread->key);
         search_queued(&search, thread->key);

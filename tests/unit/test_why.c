@@ -67,10 +67,10 @@ TEST(test_waits_rank_by_time_with_the_small_and_the_idle_summed) {
                {SHOP(42), "main;loop;epoll_wait", 10000, .reason = REASON_POLL});
     AUTO_ASKED asked = ask(profile, 0, NULL, WHY_LIMIT_AUTOMATIC);
     const struct why *why = asked.why;
-    assert_int_equal(why->running, 950000);
-    assert_int_equal(why->runnable, 2000000);
-    assert_int_equal(why->blocked, 17050000);
-    assert_int_equal(why->reasons.items[0].reason, REASON_POLL);
+    assert_int_equal(why->all.running, 950000);
+    assert_int_equal(why->all.runnable, 2000000);
+    assert_int_equal(why->all.blocked, 17050000);
+    assert_int_equal(why->all.reasons.items[0].reason, REASON_POLL);
     assert_false(why->compared);
 
     assert_int_equal(why->explained, 3);
@@ -91,7 +91,7 @@ TEST(test_waits_rank_by_time_with_the_small_and_the_idle_summed) {
     AUTO_ASKED polls = ask(profile, LABEL_REASON, "poll", WHY_LIMIT_AUTOMATIC);
     assert_int_equal(polls.why->explained, 1);
     assert_int_equal(polls.why->waits.items[0].reason, REASON_POLL);
-    assert_int_equal(polls.why->running, 950000);
+    assert_int_equal(polls.why->all.running, 950000);
 }
 
 TEST(test_an_idle_wait_that_grew_comes_before_a_larger_steady_read) {
@@ -121,7 +121,7 @@ TEST(test_a_chain_follows_wakers_that_are_not_selected) {
                {DB, "main;serve;parse", 1000, .reason = REASON_NONE},
                {LOGGER, "main;drain;compress", 7000, .reason = REASON_NONE});
     AUTO_ASKED asked = ask(profile, LABEL_COMM, "web", 0);
-    assert_only_thread(&asked.why->threads, 10);
+    assert_only_thread(&asked.why->all.threads, 10);
     assert_int_equal(asked.why->explained, 1);
     const struct chain *chain = asked.why->waits.items[0].chain;
     assert_int_equal(chain->step_count, 2);

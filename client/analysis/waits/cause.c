@@ -1,205 +1,209 @@
 #include "client/analysis/waits/cause.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "base/units.h"
 
-#define WAKERS_EXAMINED 12
-/* A holder is brief if it had less than 1/BRIEF_PARTS of the longest holder's time. */
-#define BRIEF_PARTS 20
-/* A waker's work may fall short of the waits by so many standard errors, but it must be more than
- * 1/LEAST_PARTS of them. */
-#define STANDARD_ERRORS 3
-#define LEAST_PARTS 8
+#define HAND_OVERS_MAX 256
+/* The waiters of a lock that was held for long get it one after another within this time. */
+#define RELEASE_NS (20 * NS_PER_MS)
+#define RELEASE_PARTS 10
+#define RELEASED_WITH_MAX 64
+/* So much of a waker's time shows what it did, even if its wait was far longer. */
+#define SEEN_ENOUGH_US 5000000
 
-/* The waits that one thread ended in one window. */
-struct ended_waits {
-    uint64_t total_us;
-    struct span extent;
-};
-
-/* The waits whose cause is sought. */
-struct waiters {
+struct grouping_wakers {
     struct history *history;
-    const struct table *followed;
-    bool of_lock;
-    struct table tids;
-    /* By span: the most that one thread waited, which is how long the cause must have lasted. */
-    struct table waited;
-    uint64_t waited_us;
+    struct cause *cause;
+    struct table positions;
+    uint64_t handed_on_us;
 };
-
-static uint64_t thread_window_key(uint32_t span, uint32_t tid) {
-    return (uint64_t)span << 32 | tid;
-}
-
-static void waiters_measure(struct waiters *waiters, const sample_list *waits) {
-    AUTO_TABLE totals = {0};
-    VECTOR_FOREACH(wait, waits) {
-        uint32_t tid = sample_tid(waiters->history->profile, *wait);
-        weights_add(&waiters->tids, tid, 1);
-        weights_add(&totals, thread_window_key((*wait)->span, tid), (*wait)->total);
-    }
-    TABLE_FOREACH(total, &totals) {
-        uint64_t known = table_number(&waiters->waited, total->key >> 32);
-        uint64_t more = MAX(total->number, known) - known;
-        weights_add(&waiters->waited, total->key >> 32, more);
-        waiters->waited_us += more;
-    }
-}
-
-/* A thread that is woken by the one ahead of it in a lock's queue waits for what that one waited
- * for. So this returns the waits and, for a lock, their wakers' waits with the same key in the same
- * windows. */
-static sample_list with_waits_ahead(struct history *history, const sample_list *waits) {
-    sample_list queue = {0};
-    AUTO_TABLE tids = {0};
-    AUTO_TABLE spans = {0};
-    VECTOR_FOREACH(wait, waits) {
-        VECTOR_PUSH(&queue, *wait);
-        weights_add(&tids, sample_tid(history->profile, *wait), 1);
-        weights_add(&spans, (*wait)->span, 1);
-    }
-    uint64_t key = excerpt_key(&history->excerpts, waits->items[0]);
-    for (size_t i = 0; waits->items[0]->reason == REASON_LOCK && i < queue.count; i++) {
-        const struct sample *ending = history_ending(history, queue.items[i]);
-        uint32_t tid = ending && ending->waker ? history_thread(history, ending->waker)->tid : 0;
-        if (!tid || table_insert(&tids, tid)->number++)
-            continue;
-        sample_list own = history_samples(history, tid);
-        VECTOR_FOREACH(sample, &own)
-            if (table_find(&spans, (*sample)->span) &&
-                excerpt_key(&history->excerpts, *sample) == key)
-                VECTOR_PUSH(&queue, *sample);
-    }
-    return queue;
-}
 
 /* Wakers */
 
-static enum link waker_link(const struct history *history, uint32_t waker) {
-    const struct thread *thread = history_thread(history, waker);
-    const char *comm = profile_string(history->profile, thread->comm);
-    if (thread->tid)
+static enum link waker_link(const struct profile *profile, uint32_t waker) {
+    const struct thread *thread = &profile->threads.items[waker];
+    const char *comm = profile_string(profile, thread->comm);
+    if (thread->pid)
         return LINK_WAKER;
     if (strcmp(comm, WAKER_TIMER) == 0)
         return LINK_TIMER;
     return strcmp(comm, WAKER_INTERRUPT) == 0 ? LINK_INTERRUPT : LINK_OUTSIDE;
 }
 
-static void waker_add_wait(struct waker *waker, const struct history *history,
-                           const struct sample *wait, uint32_t thread, uint32_t stack) {
-    breakdown_add(&waker->breakdown, thread, stack, wait->total);
-    estimate_add(&waker->ended, wait, wait->total);
-    struct span extent = history_extent(history, wait);
-    struct table_entry *entry = table_insert(
-        &waker->windows, thread_window_key(wait->span, history_thread(history, thread)->tid));
-    struct ended_waits *ended = entry->pointer =
-        entry->pointer ?: xmemdup(&(struct ended_waits){.extent = extent}, sizeof(*ended));
-    ended->total_us += wait->total;
-    ended->extent.start_ns = MIN(ended->extent.start_ns, extent.start_ns);
-    ended->extent.end_ns = MAX(ended->extent.end_ns, extent.end_ns);
+/* Put a part of a wait down to whoever ended that wait. False if nobody is known. */
+static bool add_holding(struct grouping_wakers *grouping, struct awaited part) {
+    struct history *history = grouping->history;
+    const struct sample *sample = part.wait->sample;
+    uint32_t tid = episode_awaited_tid(part.wait);
+    uint32_t thread = sample->waker ?: tid ? history_thread(history, tid)->thread : 0;
+    if (!thread)
+        return false;
+    uint64_t key = sample->waker ? excerpt_waker_key(&history->excerpts, sample) : tid;
+    struct waker fresh = {.link =
+                              sample->waker ? waker_link(history->profile, thread) : LINK_OWNER};
+    struct waker *waker =
+        VECTOR_FOR_KEY(&grouping->cause->wakers, &grouping->positions, key, fresh);
+    breakdown_add(&waker->breakdown, thread, sample->waker_stack, part.weight_us);
+    VECTOR_PUSH(&waker->holdings, (struct holding){tid, part});
+    grouping->cause->woken_us += part.weight_us;
+    return true;
 }
 
-static int heavier_waker_first(const void *left, const void *right) {
-    const struct waker *a = left, *b = right;
-    return COMPARE(b->breakdown.total, a->breakdown.total);
+static bool is_same_place(struct history *history, const struct sample *a, const struct sample *b) {
+    return a->reason == b->reason &&
+           excerpt_key(&history->excerpts, a) == excerpt_key(&history->excerpts, b);
 }
 
-static void group_by_waker(struct cause *cause, struct history *history, const sample_list *waits) {
-    AUTO_TABLE positions = {0};
-    VECTOR_FOREACH(wait, waits) {
-        const struct sample *ending = history_ending(history, *wait);
-        if (ending && ending->waker) {
-            uint64_t key = excerpt_waker_key(&history->excerpts, ending);
-            struct waker fresh = {.link = waker_link(history, ending->waker)};
-            waker_add_wait(VECTOR_FOR_KEY(&cause->wakers, &positions, key, fresh), history, *wait,
-                           ending->waker, ending->waker_stack);
-            estimate_add(&cause->share.whole, *wait, (*wait)->total);
-            continue;
-        }
-        uint32_t owner_tid = sample_labels(history->profile, *wait)->owner_tid;
-        sample_list owner = owner_tid ? history_samples(history, owner_tid) : (sample_list){0};
-        if (!owner.count)
-            continue;
-        struct waker fresh = {.link = LINK_OWNER};
-        waker_add_wait(VECTOR_FOR_KEY(&cause->wakers, &positions, owner_tid, fresh), history, *wait,
-                       owner.items[owner.count - 1]->thread, 0);
-        estimate_add(&cause->share.whole, *wait, (*wait)->total);
+/* The waker's own last wait for the lock during a part of a wait: before that, it was no holder. */
+static const struct episode *wakers_wait(struct history *history, struct awaited part) {
+    uint32_t tid = episode_awaited_tid(part.wait);
+    episode_list during =
+        tid ? track_during(&history_thread(history, tid)->track, part.span) : (episode_list){0};
+    for (size_t i = during.count; i--;) {
+        const struct episode *own = &during.items[i];
+        if (own != part.wait && span_overlap_ns(own->span, part.span) &&
+            own->span.end_ns <= part.span.end_ns + NS_PER_MS &&
+            is_same_place(history, own->sample, part.wait->sample))
+            return own;
     }
-    VECTOR_SORT(&cause->wakers, heavier_waker_first);
+    return NULL;
+}
+
+/* A wait in the same place that lasted as long, and ended just before. The lock then changed hands
+ * first, even if this wait's waker never had to wait for it. */
+static const struct episode *wait_released_before(struct history *history, struct awaited part) {
+    const struct sample **waits = history->lock_waits.items;
+    int64_t from_ns = part.span.end_ns - MIN(RELEASE_NS, span_length_ns(part.span) / RELEASE_PARTS);
+    size_t low = 0, high = history->lock_waits.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (sample_longest(waits[middle]).end_ns < from_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t i = low; i < MIN(low + RELEASED_WITH_MAX, history->lock_waits.count); i++) {
+        struct span span = sample_longest(waits[i]);
+        if (span.end_ns >= part.span.end_ns || waits[i] == part.wait->sample)
+            break;
+        /* Ends are known to a millisecond, so the true order shows only in who woke whom. */
+        if (2 * span_overlap_ns(span, part.span) > span_length_ns(part.span) &&
+            history->profile->threads.items[waits[i]->waker].tid !=
+                sample_tid(history->profile, part.wait->sample) &&
+            history->profile->threads.items[waits[i]->waker].tid &&
+            is_same_place(history, waits[i], part.wait->sample))
+            return history_episode(history, waits[i]);
+    }
+    return NULL;
+}
+
+/* In a queue for a lock, each waiter wakes the next. So walk back from the wait's end: each waker
+ * is the cause only from when it got the lock, and before that its own waker is. */
+static bool add_lock_holdings(struct grouping_wakers *grouping, struct awaited part) {
+    bool known = false;
+    for (int hand_overs = 0; hand_overs < HAND_OVERS_MAX; hand_overs++) {
+        const struct episode *ahead = wakers_wait(grouping->history, part);
+        if (!ahead && !hand_overs)
+            ahead = wait_released_before(grouping->history, part);
+        if (!ahead)
+            break;
+        struct span before = {part.span.start_ns, MIN(ahead->span.end_ns, part.span.end_ns)};
+        uint64_t before_us =
+            (unsigned __int128)part.weight_us * span_length_ns(before) / span_length_ns(part.span);
+        known |= add_holding(grouping, (struct awaited){part.wait,
+                                                        {before.end_ns, part.span.end_ns},
+                                                        part.weight_us - before_us});
+        grouping->handed_on_us += hand_overs ? 0 : before_us;
+        part = (struct awaited){ahead, before, before_us};
+    }
+    return add_holding(grouping, part) || known;
+}
+
+static enum doubt doubt_about(struct awaited part) {
+    if (!part.wait->sample->timed)
+        return DOUBT_NO_TIMES;
+    return part.wait->sample->longest_us < FOLLOWED_WAIT_MIN_NS / NS_PER_US ? DOUBT_SHORT_WAITS
+                                                                            : DOUBT_NONE;
+}
+
+/* A timeout says nothing of who has a lock. */
+static int weightier_first(const void *left, const void *right, void *of_lock) {
+    const struct waker *a = left, *b = right;
+    return (*(bool *)of_lock ? COMPARE(a->link == LINK_TIMER, b->link == LINK_TIMER) : 0)
+               ?: COMPARE(b->breakdown.total, a->breakdown.total);
+}
+
+static void group_by_waker(struct cause *cause, struct history *history,
+                           const awaited_list *waits) {
+    struct grouping_wakers grouping = {.history = history, .cause = cause};
+    bool of_lock = waits->items->wait->sample->reason == REASON_LOCK;
+    VECTOR_FOREACH(part, waits)
+        if (of_lock && !doubt_about(*part) ? add_lock_holdings(&grouping, *part)
+                                           : add_holding(&grouping, *part))
+            estimate_add(&cause->share.whole, part->wait->sample, part->weight_us);
+    table_clear(&grouping.positions);
+    cause->handed_on = grouping.handed_on_us > cause->woken_us / 10;
+    if (cause->wakers.count)
+        qsort_r(cause->wakers.items, cause->wakers.count, sizeof(*cause->wakers.items),
+                weightier_first, &of_lock);
+}
+
+static bool is_among_the_waiters(const struct waker *waker, const awaited_list *waits) {
+    AUTO_TABLE tids = {0};
+    VECTOR_FOREACH(part, waits)
+        weights_add(&tids, sample_tid(part->wait->profile, part->wait->sample), 1);
+    uint64_t total = waker->breakdown.total, among = 0;
+    VECTOR_FOREACH(holding, &waker->holdings)
+        among += table_find(&tids, holding->tid) ? holding->part.weight_us : 0;
+    return waker->breakdown.threads.count > 1 && among > total - total / 10;
 }
 
 /* Activities */
 
-/* A sample of a waker, in a window in which it ended some of the waits. */
-struct waker_sample {
-    const struct sample *sample;
-    uint64_t weight;
-    uint32_t shared_node; /* the deepest that its stack has in common with the waker's */
-    /* It waited for a CPU in the very call that wakes, where the woken thread preempts it. That
-     * can delay the next waiter, but is no reason to look no further for what delayed this one. */
-    bool after_waking;
+struct watching {
+    struct history *history;
+    struct cause *cause;
+    struct table positions;
+    struct table seen_us; /* by episode */
+    uint64_t total_us;
 };
 
-typedef VECTOR(struct waker_sample) waker_samples;
-
-/* A server that waits for these clients' next request is not what they are waiting for. */
-static bool is_woken_by_waiters(const struct waiters *waiters, const struct sample *sample) {
-    if (!sample_is_blocked(sample) || sample->reason == REASON_LOCK)
-        return false;
-    const struct sample *ending = history_ending(waiters->history, sample);
-    return ending && ending->waker &&
-           table_find(&waiters->tids, history_thread(waiters->history, ending->waker)->tid);
+/* What the waker did counts for as much as the waiting that it caused. */
+static void add_activity(struct watching *watching, const struct episode *episode,
+                         struct awaited during) {
+    uint64_t length_us = MAX(span_length_ns(during.span) / NS_PER_US, 1);
+    uint64_t own_us = episode_weight_in(episode, during.span);
+    /* A wait that stands for many others cannot have taken more than all of the time. */
+    own_us = episode->sample->reason ? MIN(own_us, length_us) : own_us;
+    uint64_t weight_us = (unsigned __int128)own_us * during.weight_us / length_us;
+    if (!weight_us)
+        return;
+    uint64_t key = excerpt_key(&watching->history->excerpts, episode->sample);
+    struct activity *activity = VECTOR_FOR_KEY(&watching->cause->activities, &watching->positions,
+                                               key, (struct activity){.key = key});
+    breakdown_add(&activity->breakdown, episode->sample->thread, episode->sample->stack, weight_us);
+    VECTOR_PUSH(
+        &activity->parts,
+        (struct awaited){episode, span_intersection(episode->span, during.span), weight_us});
+    watching->total_us += weight_us;
+    struct table_entry *seen = table_insert(&watching->seen_us, (uintptr_t)episode);
+    seen->number = MAX(seen->number, own_us);
 }
 
-/* How much of the sample can have been during those waits. */
-static uint64_t weight_during(const struct history *history, const struct sample *sample,
-                              const struct ended_waits *ended) {
-    struct span extent = history_extent(history, sample);
-    int64_t start_ns = MAX(extent.start_ns, ended->extent.start_ns);
-    int64_t end_ns = MIN(extent.end_ns, ended->extent.end_ns);
-    return end_ns > start_ns ? MIN(sample->total, (uint64_t)(end_ns - start_ns) / NS_PER_US) : 0;
-}
-
-static waker_samples waker_samples_find(const struct waiters *waiters, const struct waker *waker) {
-    const struct history *history = waiters->history;
-    const struct stack *nodes = history->profile->stacks.items;
-    AUTO_TABLE path = {0};
-    uint32_t waking = weights_heaviest(&waker->breakdown.stacks);
-    uint32_t call = profile_user_stack(history->profile, waking);
-    for (uint32_t node = waking; node; node = nodes[node].parent)
-        weights_add(&path, node, 1);
-    AUTO_TABLE tids = {0};
-    TABLE_FOREACH(thread, &waker->breakdown.threads)
-        weights_add(&tids, history_thread(history, thread->key)->tid, 1);
-
-    waker_samples found = {0};
-    TABLE_FOREACH(tid, &tids) {
-        sample_list own = history_samples(history, tid->key);
-        VECTOR_FOREACH(each, &own) {
-            const struct sample *sample = *each;
-            const struct ended_waits *ended =
-                table_pointer(&waker->windows, thread_window_key(sample->span, tid->key));
-            uint64_t weight = ended ? weight_during(history, sample, ended) : 0;
-            if (!weight || is_woken_by_waiters(waiters, sample))
-                continue;
-            uint32_t node = sample->stack;
-            while (node && !table_find(&path, node))
-                node = nodes[node].parent;
-            bool after_waking = call && reason_is_runnable(sample->reason) &&
-                                profile_user_stack(history->profile, sample->stack) == call;
-            VECTOR_PUSH(&found, (struct waker_sample){sample, weight, node, after_waking});
-        }
+/* Returns whether the waker has sums that may or may not be from that time. */
+static bool add_activities(struct watching *watching, const struct holding *holding) {
+    const struct thread_history *thread = history_thread(watching->history, holding->tid);
+    episode_list during = track_during(&thread->track, holding->part.span);
+    VECTOR_FOREACH(episode, &during)
+        add_activity(watching, episode, holding->part);
+    bool unsure = false;
+    VECTOR_FOREACH(sum, &thread->sums) {
+        int64_t overlap_ns = span_overlap_ns(sum->span, holding->part.span);
+        if (overlap_ns >= span_length_ns(sum->span) - span_length_ns(sum->span) / 10)
+            add_activity(watching, sum, holding->part);
+        else
+            unsure |= overlap_ns > 0;
     }
-    return found;
-}
-
-/* Along one path, a deeper node has a higher index. */
-static int deeper_first(const void *left, const void *right) {
-    const struct waker_sample *a = left, *b = right;
-    return COMPARE(b->shared_node, a->shared_node) ?: COMPARE(a->sample, b->sample);
+    return unsure;
 }
 
 static int heavier_activity_first(const void *left, const void *right) {
@@ -207,172 +211,66 @@ static int heavier_activity_first(const void *left, const void *right) {
     return COMPARE(b->breakdown.total, a->breakdown.total) ?: COMPARE(a->key, b->key);
 }
 
-/* Which lock a wait is for is not recorded, so any may be the one in question. */
-static bool is_queued_for_lock(const struct waiters *waiters, const struct activity *activity) {
-    return waiters->of_lock && activity->samples.items[0]->reason == REASON_LOCK;
+static void activities_clear(struct cause *cause) {
+    VECTOR_FOREACH(activity, &cause->activities) {
+        breakdown_clear(&activity->breakdown);
+        VECTOR_FREE(&activity->parts);
+    }
+    VECTOR_FREE(&cause->activities);
 }
 
-/* Whether the time taken so far is half of the time to account for, within sampling error. Without
- * that allowance, the search for time that sampling happened to miss would go on into whatever the
- * waker does between its turns with the lock. */
-static bool accounts_for(const struct waker *waker, uint64_t expected_us,
-                         const struct estimate *taken) {
-    double half_us = (double)expected_us / 2, scale = half_us / (double)MAX(waker->ended.total, 1);
-    double error_us = sqrt(scale * scale * waker->ended.total_variance + taken->total_variance);
-    return taken->total > expected_us / LEAST_PARTS &&
-           (double)taken->total + STANDARD_ERRORS * error_us > half_us;
-}
+static void find_activities(struct cause *cause, struct history *history) {
+    const struct waker *waker = cause->wakers.items;
+    struct watching watching = {.history = history, .cause = cause};
+    AUTO_TABLE doubts = {0};
+    VECTOR_FOREACH(holding, &waker->holdings) {
+        enum doubt doubt = doubt_about(holding->part);
+        if (!doubt)
+            doubt = holding->tid && add_activities(&watching, holding) ? DOUBT_NO_TIMES
+                                                                       : DOUBT_FEW_RECORDS;
+        weights_add(&doubts, doubt, holding->part.weight_us);
+    }
+    TABLE_FOREACH(seen, &watching.seen_us)
+        estimate_add(&cause->activity_share.whole,
+                     ((const struct episode *)(uintptr_t)seen->key)->sample, seen->number);
+    table_clear(&watching.positions);
+    table_clear(&watching.seen_us);
 
-/* Find the waker's activities: take its samples from the function that woke the waiter outwards,
- * until they account for the waits. */
-static void waker_find_activities(struct waker *waker, const struct waiters *waiters) {
-    uint64_t expected_us = 0;
-    TABLE_FOREACH(entry, &waker->windows)
-        expected_us += MIN(((const struct ended_waits *)entry->pointer)->total_us,
-                           table_number(&waiters->waited, entry->key >> 32));
-    if (waker->link > LINK_OWNER) {
-        /* A timeout says nothing of who has a lock. */
-        waker->own_us = waiters->of_lock && waker->link == LINK_TIMER ? 0 : expected_us;
+    enum doubt likely = weights_heaviest(&doubts);
+    bool enough =
+        watching.total_us > waker->breakdown.total / 2 ||
+        (likely == DOUBT_FEW_RECORDS && cause->activity_share.whole.total >= SEEN_ENOUGH_US);
+    if (!enough) {
+        cause->doubt = likely ?: DOUBT_FEW_RECORDS;
+        activities_clear(cause);
         return;
     }
-
-    AUTO_VECTOR waker_samples found = waker_samples_find(waiters, waker);
-    VECTOR_SORT(&found, deeper_first);
-    AUTO_TABLE positions = {0};
-    struct estimate taken = {0};
-    VECTOR_FOREACH(each, &found) {
-        if (taken.total && each->shared_node != each[-1].shared_node &&
-            accounts_for(waker, expected_us, &taken))
-            break;
-        const struct sample *sample = each->sample;
-        if (!each->after_waking)
-            estimate_add(&taken, sample, each->weight);
-        uint64_t key = excerpt_key(&waiters->history->excerpts, sample);
-        if (sample_is_blocked(sample) && table_find(waiters->followed, key))
-            continue;
-        struct activity *activity =
-            VECTOR_FOR_KEY(&waker->activities, &positions, key, (struct activity){.key = key});
-        breakdown_add(&activity->breakdown, sample->thread, sample->stack, each->weight);
-        VECTOR_PUSH(&activity->samples, sample);
-        estimate_add(&activity->estimate, sample, each->weight);
-        waker->own_us += is_queued_for_lock(waiters, activity) ? 0 : each->weight;
-    }
-    waker->own_us = waiters->of_lock ? MIN(waker->own_us, expected_us) : expected_us;
-    VECTOR_SORT(&waker->activities, heavier_activity_first);
+    VECTOR_SORT(&cause->activities, heavier_activity_first);
+    cause->activity_share.fraction =
+        (double)VECTOR_AT(&cause->activities, 0)->breakdown.total / (double)watching.total_us;
 }
 
-/* Choosing the cause */
-
-static uint64_t heaviest_activity_us(const struct waker *waker) {
-    return waker->activities.count ? waker->activities.items[0].breakdown.total : 0;
-}
-
-static void choose_waker(struct cause *cause, const struct waiters *waiters) {
-    struct waker *worker = cause->wakers.items, *blocked = NULL;
-    uint64_t own_us = 0;
-    for (size_t i = 0; i < MIN(cause->wakers.count, WAKERS_EXAMINED); i++) {
-        struct waker *waker = &cause->wakers.items[i];
-        waker_find_activities(waker, waiters);
-        own_us += waker->own_us;
-        if (waker->own_us > worker->own_us)
-            worker = waker;
-        if (heaviest_activity_us(waker) > (blocked ? heaviest_activity_us(blocked) : 0))
-            blocked = waker;
-    }
-    /* If the holders' work does not account for the time, they were waiting for another lock. */
-    bool worked = !waiters->of_lock || !blocked || own_us >= waiters->waited_us / 2 ||
-                  worker->own_us >= heaviest_activity_us(blocked);
-    cause->waker = worked ? worker : blocked;
-
-    VECTOR_FOREACH(activity, &cause->waker->activities) {
-        if (worked && is_queued_for_lock(waiters, activity))
-            continue;
-        cause->activity = cause->activity ?: activity;
-        estimate_merge(&cause->activity_share.whole, &activity->estimate);
-    }
-    if (cause->activity)
-        cause->activity_share.fraction =
-            (double)cause->activity->breakdown.total / (double)cause->activity_share.whole.total;
-}
-
-/* Of the threads that release a lock in one place, leave out those that held it only briefly. */
-static void drop_brief_holders(struct cause *cause, const struct history *history) {
-    const struct breakdown *busy = &cause->activity->breakdown;
-    uint64_t least_us =
-        table_number(&busy->threads, weights_heaviest(&busy->threads)) / BRIEF_PARTS;
-    AUTO_TABLE kept_tids = {0};
-    TABLE_FOREACH(thread, &busy->threads)
-        if (thread->number >= least_us)
-            weights_add(&kept_tids, history_thread(history, thread->key)->tid, 1);
-
-    struct breakdown *breakdown = &cause->waker->breakdown;
-    AUTO_TABLE all = breakdown->threads;
-    *breakdown = (struct breakdown){.stacks = breakdown->stacks};
-    TABLE_FOREACH(thread, &all)
-        if (table_find(&kept_tids, history_thread(history, thread->key)->tid)) {
-            weights_add(&breakdown->threads, thread->key, thread->number);
-            breakdown->total += thread->number;
-        }
-}
-
-static uint64_t ended_by_us(const struct waker *waker, const struct history *history,
-                            const struct table *tids) {
-    uint64_t total = 0;
-    TABLE_FOREACH(thread, &waker->breakdown.threads)
-        if (table_find(tids, history_thread(history, thread->key)->tid))
-            total += thread->number;
-    return total;
-}
-
-static bool is_among_the_waiters(const struct waker *waker, const struct history *history,
-                                 const sample_list *waits) {
-    AUTO_TABLE tids = {0};
-    VECTOR_FOREACH(wait, waits)
-        weights_add(&tids, sample_tid(history->profile, *wait), 1);
-    uint64_t total = waker->breakdown.total;
-    return waker->breakdown.threads.count > 1 &&
-           ended_by_us(waker, history, &tids) > total - total / 10;
-}
-
-struct cause cause_find(struct history *history, const sample_list *waits,
-                        const struct table *followed) {
+struct cause cause_find(struct history *history, const awaited_list *waits) {
     struct cause cause = {0};
-    if (!waits->count)
+    group_by_waker(&cause, history, waits);
+    const struct waker *waker = cause.wakers.items;
+    if (!waker) {
+        cause.doubt = DOUBT_NO_WAKER;
         return cause;
-    AUTO_VECTOR sample_list queue = with_waits_ahead(history, waits);
-    group_by_waker(&cause, history, &queue);
-    if (!cause.wakers.count)
-        return cause;
-    struct waiters waiters = {history, followed, .of_lock = waits->items[0]->reason == REASON_LOCK};
-    waiters_measure(&waiters, &queue);
-    choose_waker(&cause, &waiters);
-
-    uint64_t total = 0, by_waiters = 0;
-    VECTOR_FOREACH(waker, &cause.wakers) {
-        total += waker->breakdown.total;
-        by_waiters += ended_by_us(waker, history, &waiters.tids);
     }
-    if (waiters.of_lock && cause.activity)
-        drop_brief_holders(&cause, history);
-    uint64_t chosen = cause.waker->breakdown.total;
-    by_waiters -= ended_by_us(cause.waker, history, &waiters.tids);
-    cause.share.fraction = (double)chosen / (double)MAX(total, 1);
-    cause.handed_on = cause.share.fraction < 0.9 && by_waiters > (total - chosen) / 2;
-    cause.peers = is_among_the_waiters(cause.waker, history, waits);
-    table_clear(&waiters.tids);
-    table_clear(&waiters.waited);
+    cause.share.fraction = (double)waker->breakdown.total / (double)MAX(cause.woken_us, 1);
+    cause.peers = is_among_the_waiters(waker, waits);
+    /* What a thread did until it let another go on is not why that one was stopped. */
+    if (waker->link <= LINK_OWNER && waits->items->wait->sample->reason != REASON_STOPPED)
+        find_activities(&cause, history);
     return cause;
 }
 
 void cause_clear(struct cause *cause) {
     VECTOR_FOREACH(waker, &cause->wakers) {
-        VECTOR_FOREACH(activity, &waker->activities) {
-            breakdown_clear(&activity->breakdown);
-            VECTOR_FREE(&activity->samples);
-        }
-        VECTOR_FREE(&waker->activities);
         breakdown_clear(&waker->breakdown);
-        table_free_values(&waker->windows);
+        VECTOR_FREE(&waker->holdings);
     }
     VECTOR_FREE(&cause->wakers);
+    activities_clear(cause);
 }

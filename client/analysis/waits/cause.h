@@ -1,8 +1,4 @@
-/* One step from some waits to their cause: who ended them, and what it was doing meanwhile.
- *
- * The thread that ends most waits need not be the cause: in a lock convoy, each waiter wakes the
- * next. So all wakers are examined, and the one chosen is the one whose own work can account for
- * the time. That work is looked for in the functions that it was in when it woke the waiter. */
+/* One step from some waits to their cause: who ended each, and what that thread did during it. */
 #pragma once
 
 #include "client/analysis/waits/breakdown.h"
@@ -19,23 +15,32 @@ enum link {
     LINK_COUNT,
 };
 
+/* Why a cause is not known. */
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_NO_WAKER,
+    DOUBT_SHORT_WAITS, /* see FOLLOWED_WAIT_MIN_NS */
+    DOUBT_NO_TIMES,    /* the data is coarse, or of a release that kept none */
+    DOUBT_FEW_RECORDS, /* the records account for too little of the time */
+    DOUBT_LONG_CHAIN,
+    DOUBT_COUNT,
+};
+
+/* The wakers that have one program and one excerpt; or the owner of a mutex. */
+struct waker {
+    enum link link;
+    struct breakdown breakdown; /* of the waiting time that it caused */
+    VECTOR(struct holding {
+        uint32_t tid;
+        struct awaited part; /* for which it was awaited */
+    }) holdings;
+};
+
 /* What a waker did: one wait, or running, or waiting for a CPU. */
 struct activity {
     uint64_t key; /* excerpt_key() */
     struct breakdown breakdown;
-    sample_list samples;
-    struct estimate estimate;
-};
-
-/* The wakers that have one process name and one excerpt; or the owner of a mutex. */
-struct waker {
-    enum link link;
-    struct breakdown breakdown;         /* of the waiting time that it ended */
-    struct estimate ended;              /* of the same time */
-    struct table windows;               /* by thread_window_key(): a struct ended_waits */
-    VECTOR(struct activity) activities; /* from the heaviest */
-    uint64_t own_us; /* of the time that it has to account for, what it did not spend queued for the
-                        lock */
+    awaited_list parts;
 };
 
 struct share {
@@ -44,17 +49,17 @@ struct share {
 };
 
 struct cause {
-    VECTOR(struct waker) wakers;
-    struct waker *waker; /* the one chosen; NULL if no wait has a waker or an owner */
-    struct share share;  /* of the waiting time that has a waker or an owner */
-    bool handed_on; /* most other waits were ended by threads that had waited in the same place */
-    bool peers;     /* the chosen waker is mostly such threads */
-    const struct activity *activity; /* its main one; NULL if nothing is known of it */
-    struct share activity_share;     /* of the chosen waker's time */
+    VECTOR(struct waker) wakers; /* the one that counts, then the others from the heaviest */
+    struct share share;          /* its part of the waiting time that has a waker or an owner */
+    uint64_t woken_us;           /* that time */
+    bool handed_on; /* much of it ended when a thread ahead in the lock's queue let go */
+    bool peers;     /* the first waker is mostly threads that are among the waiters */
+    VECTOR(struct activity)
+    activities;                  /* of the first waker, from the heaviest; none if in doubt */
+    struct share activity_share; /* the first one's part of them */
+    enum doubt doubt;
 };
 
-/* `followed` has the keys of these waits and of those that led to them, which cannot be their
- * cause. */
-struct cause cause_find(struct history *history, const sample_list *waits,
-                        const struct table *followed);
+/* `waits` are blocked, for one reason, and there is at least one. */
+struct cause cause_find(struct history *history, const awaited_list *waits);
 void cause_clear(struct cause *cause);

@@ -1,24 +1,26 @@
 #include "client/analysis/waits/chain.h"
 
-/* A history keeps every thread's windows apart, which is costly. So of a long range it has only
- * this much, up to a little past the end of the longest wait. */
+/* A history keeps every record of every thread apart, which is costly. So of a long range it has
+ * only this much, up to a little past the end of the longest wait. */
 #define HISTORY_NS (10 * NS_PER_MINUTE)
 #define HISTORY_MARGIN_NS (2 * NS_PER_MINUTE)
+/* Other wakers are shown if they have so much of the time. */
+#define OTHER_WAKER_SHARE 0.05
 
 struct chain_builder {
     struct history *history;
     const struct table *deadlocked;
     struct arena *arena;
     struct chain *chain;
-    size_t number;         /* of its wait, from 1 */
-    struct table followed; /* the keys of the waits on that chain */
-    struct table seen;     /* by key: the lowest number of a wait that it is the cause of */
 };
 
 static uint64_t cpus_key(const struct cpu_use *use) {
-    if (use->cgroup)
+    if (use && use->cgroup)
         return text_hash(use->cgroup, REASON_THROTTLED);
-    return use->user_count ? text_hash(use->users[0].threads.items->comm, REASON_RUNQUEUE) : 0;
+    if (!use)
+        return 0;
+    const struct cpu_user *rival = cpu_use_main_user(use);
+    return text_hash(rival ? rival->threads.items->comm : "", REASON_RUNQUEUE);
 }
 
 /* Of a waker that was running or runnable. */
@@ -33,79 +35,113 @@ static uint64_t busy_key(const struct chain_activity *activity, uint32_t tid) {
 
 static const struct chain_activity *activity_of(struct chain_builder *builder,
                                                 const struct cause *cause) {
-    const struct activity *activity = cause->activity;
-    const struct sample *sample = activity->samples.items[0];
-    struct chain_activity result = {sample->reason, .share = cause->activity_share};
+    const struct activity *activity = cause->activities.items;
+    const struct sample *sample = activity->parts.items->wait->sample;
+    struct chain_activity result = {activity->key, sample->reason, .share = cause->activity_share};
     result.stack = breakdown_typical_stack(&activity->breakdown, &builder->history->excerpts,
                                            sample, builder->arena);
     if (reason_is_runnable(sample->reason))
-        result.cpus = cpu_use_during(builder->history, &activity->samples, builder->arena);
+        result.cpus = cpu_use_during(builder->history, &activity->parts, builder->arena,
+                                     &builder->chain->doubt);
     return arena_copy(builder->arena, &result, sizeof(result));
 }
 
-static void follow(struct chain_builder *builder, const sample_list *waits) {
-    struct history *history = builder->history;
-    CLEANUP(cause_clear) struct cause cause = cause_find(history, waits, &builder->followed);
-    const struct waker *waker = cause.waker;
+/* Of the threads that woke the waiters from one place, leave out those with a trifle of the time.
+ */
+static thread_list waker_threads(struct chain_builder *builder, const struct waker *waker) {
+    if (waker->link > LINK_OWNER)
+        return (thread_list){0};
+    const struct table *threads = &waker->breakdown.threads;
+    uint64_t least_us =
+        (uint64_t)(OTHER_WAKER_SHARE * (double)table_number(threads, weights_heaviest(threads)));
+    AUTO_BREAKDOWN kept = {0};
+    TABLE_FOREACH(thread, threads)
+        if (thread->number >= least_us)
+            breakdown_add(&kept, thread->key, 0, thread->number);
+    return breakdown_threads(&kept, builder->history->profile, builder->arena);
+}
+
+static struct typical_stack waker_stack(struct chain_builder *builder, const struct waker *waker) {
+    return breakdown_heaviest_stack(&waker->breakdown, &builder->history->excerpts, false,
+                                    builder->arena);
+}
+
+static void follow(struct chain_builder *builder, const awaited_list *waits) {
+    struct chain *chain = builder->chain;
+    CLEANUP(cause_clear) struct cause cause = cause_find(builder->history, waits);
+    const struct waker *waker = cause.wakers.items;
+    chain->doubt = cause.doubt;
     if (!waker)
         return;
-    uint32_t tid = history_thread(history, weights_heaviest(&waker->breakdown.threads))->tid;
-    struct chain_step *step = &builder->chain->steps[builder->chain->step_count++];
+    struct chain_step *step = &chain->steps[chain->step_count++];
     *step = (struct chain_step){
         .link = waker->link,
         .share = cause.share,
         .handed_on = cause.handed_on,
         .peers = cause.peers,
-        .deadlocked = waker->link == LINK_OWNER && table_find(builder->deadlocked, tid),
-        .stack =
-            breakdown_heaviest_stack(&waker->breakdown, &history->excerpts, false, builder->arena),
+        .threads = waker_threads(builder, waker),
+        .stack = waker_stack(builder, waker),
     };
-    if (waker->link <= LINK_OWNER)
-        step->threads = breakdown_threads(&waker->breakdown, history->profile, builder->arena);
-    if (!cause.activity || step->deadlocked)
+    for (size_t i = 1; i < cause.wakers.count && step->other_count < OTHER_WAKERS_MAX; i++) {
+        double share = (double)waker[i].breakdown.total / (double)MAX(cause.woken_us, 1);
+        if (share >= OTHER_WAKER_SHARE)
+            step->others[step->other_count++] =
+                (struct other_waker){waker[i].link, share, waker_threads(builder, &waker[i]),
+                                     waker_stack(builder, &waker[i])};
+    }
+    uint32_t tid = step->threads.count ? step->threads.items->tid : 0;
+    step->deadlocked = waker->link == LINK_OWNER && table_find(builder->deadlocked, tid);
+    if (step->deadlocked)
+        chain->doubt = DOUBT_NONE;
+    if (!cause.activities.count || step->deadlocked)
         return;
 
+    const struct activity *activity = cause.activities.items;
     step->activity = activity_of(builder, &cause);
-    weights_add(&builder->followed, cause.activity->key, 1);
-    bool blocked = sample_is_blocked(cause.activity->samples.items[0]);
-    builder->chain->cause_key = blocked ? cause.activity->key : busy_key(step->activity, tid);
-    if (blocked && builder->chain->step_count == CHAIN_STEPS_MAX)
-        return;
-    struct table_entry *seen = table_insert(&builder->seen, cause.activity->key);
-    seen->number = MIN(seen->number ?: SIZE_MAX, builder->number);
-    if (blocked)
-        follow(builder, &cause.activity->samples);
+    bool blocked = sample_is_blocked(activity->parts.items->wait->sample);
+    chain->cause_key = blocked ? activity->key : busy_key(step->activity, tid);
+    if (blocked && chain->step_count == CHAIN_STEPS_MAX)
+        chain->doubt = step->activity->reason == REASON_SLEEP ? DOUBT_NONE : DOUBT_LONG_CHAIN;
+    else if (blocked)
+        follow(builder, &activity->parts);
 }
 
-/* The wait's samples, which in the history have other indexes. */
-static sample_list find_in_history(struct history *history, const struct wait *wait,
-                                   const struct profile *selected) {
-    sample_list found = {0};
+struct chain chain_follow(struct history *history, const awaited_list *waits,
+                          const struct table *deadlocked, struct arena *arena) {
+    struct chain chain = {.followed = history->range};
+    if (!waits->count) {
+        chain.doubt = DOUBT_FEW_RECORDS;
+    } else if (reason_is_runnable(waits->items->wait->sample->reason)) {
+        chain.cpus = cpu_use_during(history, waits, arena, &chain.doubt);
+        chain.cause_key = cpus_key(chain.cpus);
+    } else {
+        chain.cause_key = excerpt_key(&history->excerpts, waits->items->wait->sample);
+        follow(&(struct chain_builder){history, deadlocked, arena, &chain}, waits);
+    }
+    return chain;
+}
+
+/* The waits of a range */
+
+static void add_with_key(awaited_list *found, struct history *history, const episode_list *episodes,
+                         uint64_t key) {
+    VECTOR_FOREACH(episode, episodes)
+        if (episode->weight_us && excerpt_key(&history->excerpts, episode->sample) == key)
+            VECTOR_PUSH(found, awaited_whole(episode));
+}
+
+static awaited_list find_in_history(struct history *history, const struct wait *wait,
+                                    const struct profile *selected) {
+    awaited_list found = {0};
     AUTO_TABLE tids = {0};
     TABLE_FOREACH(thread, &wait->breakdown.threads)
         weights_add(&tids, selected->threads.items[thread->key].tid, 1);
     TABLE_FOREACH(tid, &tids) {
-        sample_list own = history_samples(history, tid->key);
-        VECTOR_FOREACH(sample, &own)
-            if ((*sample)->total && excerpt_key(&history->excerpts, *sample) == wait->key)
-                VECTOR_PUSH(&found, *sample);
+        const struct thread_history *thread = history_thread(history, tid->key);
+        add_with_key(&found, history, &thread->track, wait->key);
+        add_with_key(&found, history, &thread->sums, wait->key);
     }
     return found;
-}
-
-static void chain_build(struct chain_builder *builder, const struct wait *wait,
-                        const struct profile *selected) {
-    AUTO_VECTOR sample_list samples = find_in_history(builder->history, wait, selected);
-    builder->chain->followed = builder->history->range;
-    weights_add(&builder->followed, wait->key, 1);
-    if (sample_is_blocked(wait->longest)) {
-        builder->chain->cause_key = wait->key;
-        follow(builder, &samples);
-    } else if (samples.count) {
-        builder->chain->cpus = cpu_use_during(builder->history, &samples, builder->arena);
-        builder->chain->cause_key = cpus_key(builder->chain->cpus);
-    }
-    table_clear(&builder->followed);
 }
 
 static struct span history_range(struct span covered, int64_t ended_ns) {
@@ -119,6 +155,13 @@ static int ended_earlier_first(const void *left, const void *right) {
     return COMPARE(sample_longest((*a)->longest).end_ns, sample_longest((*b)->longest).end_ns);
 }
 
+static bool chain_has_wait(const struct chain *chain, uint64_t key) {
+    for (size_t i = 0; i < chain->step_count; i++)
+        if (chain->steps[i].activity && chain->steps[i].activity->key == key)
+            return true;
+    return false;
+}
+
 struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,
                             const struct table *deadlocked, struct arena *arena) {
     /* In order of time, so that waits can share a history, and only one is in memory. */
@@ -129,25 +172,21 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
 
     struct chain *chains = arena_allocate(arena, count, sizeof(*chains));
     CLEANUP(history_clear) struct history history = {0};
-    struct chain_builder builder = {&history, deadlocked, .arena = arena};
     struct query everyone = QUERY_WITH(&answer->query, .drop_filters = FILTERS_ALL);
     VECTOR_FOREACH(wait, &in_time) {
         int64_t ended_ns = MIN(sample_longest((*wait)->longest).end_ns, answer->covered.end_ns);
         if (!history.profile || ended_ns > history.range.end_ns) {
             struct span range = history_range(answer->covered, ended_ns);
-            unsigned detail = answer->detail | DETAIL_SPANS;
             history_clear(&history);
-            history =
-                history_of(dataset_read(answer->dataset, &everyone, range, detail, NULL), range);
+            history = history_of(
+                dataset_read(answer->dataset, &everyone, range, HISTORY_DETAIL, NULL), range);
         }
-        builder.chain = &chains[*wait - waits];
-        builder.number = *wait - waits + 1;
-        chain_build(&builder, *wait, answer->profile);
+        AUTO_VECTOR awaited_list found = find_in_history(&history, *wait, answer->profile);
+        chains[*wait - waits] = chain_follow(&history, &found, deadlocked, arena);
     }
-    for (size_t i = 0; i < count; i++) {
-        uint64_t number = table_number(&builder.seen, waits[i].key);
-        chains[i].cause_of = number <= i ? number : 0;
-    }
-    table_clear(&builder.seen);
+    for (size_t i = 0; i < count; i++)
+        for (size_t earlier = i; earlier--;)
+            if (chain_has_wait(&chains[earlier], waits[i].key))
+                chains[i].cause_of = earlier + 1;
     return chains;
 }

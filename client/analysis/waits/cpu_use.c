@@ -2,74 +2,208 @@
 
 #include "base/units.h"
 
-/* For each span, the factor from microseconds of CPU time in it to their part of an average number
- * of CPUs. In that average, each span weighs by its share of the waiting. */
-static double *span_factors(const struct profile *profile, const sample_list *waits) {
-    double *factors = xcalloc(profile->spans.count, sizeof(*factors)), total = 0;
-    VECTOR_FOREACH(wait, waits) {
-        factors[(*wait)->span] += (double)(*wait)->total;
-        total += (double)(*wait)->total;
-    }
-    for (size_t i = 0; i < profile->spans.count; i++) {
-        struct span span = profile->spans.items[i];
-        factors[i] /= MAX(total, 1) * (double)MAX(span.end_ns - span.start_ns, 1) / NS_PER_US;
-    }
-    return factors;
+/* A shorter wait is taken to stand for this much time around it, in which each CPU has a sample. */
+#define WAIT_WIDTH_MIN_NS (10 * NS_PER_MS)
+/* Sums over a span say who had the CPUs only if a thread waited for one of so many parts of it. */
+#define STEADY_PARTS 3
+#define MILLIONTHS 1e6
+
+/* How the waiting lies in time: a curve that rises from 0 to 1, straight between its corners. */
+typedef VECTOR(struct corner {
+    int64_t time_ns;
+    double slope; /* from here on, for a nanosecond */
+    double height;
+}) curve;
+
+static int earlier_corner_first(const void *a, const void *b) {
+    return COMPARE(((const struct corner *)a)->time_ns, ((const struct corner *)b)->time_ns);
 }
 
-static void add_host(struct cpu_use *use, const struct profile *profile, const double *factors,
-                     double recorded) {
-    double busy = 0;
-    size_t span = 0;
-    VECTOR_FOREACH(window, &profile->windows) {
-        while (span + 1 < profile->spans.count &&
-               profile->spans.items[span].end_ns < window->end_ns)
-            span++;
-        const uint64_t *host = window->host;
-        use->idle += factors[span] * (double)(host[HOST_IDLE_US] + host[HOST_IOWAIT_US]);
-        use->steal += factors[span] * (double)host[HOST_STEAL_US];
-        busy += factors[span] * (double)(host[HOST_USER_US] + host[HOST_SYSTEM_US]);
-        use->count = MAX(use->count, window->cpus);
-    }
-    use->outside = MAX(busy - recorded, 0);
-}
-
-const struct cpu_use *cpu_use_during(const struct history *history, const sample_list *waits,
-                                     struct arena *arena) {
-    const double millionths = 1e6;
-    const struct profile *profile = history->profile;
-    AUTO_FREE double *factors = span_factors(profile, waits);
-    AUTO_TABLE cgroups = {0};
+static curve curve_of(const awaited_list *waits) {
+    curve corners = {0};
+    double total = 0, slope = 0, height = 0;
     VECTOR_FOREACH(wait, waits)
-        weights_add(&cgroups, history_thread(history, (*wait)->thread)->cgroup, (*wait)->total);
-    /* A quota is used up by its own cgroup, whatever other cgroups do. */
-    bool throttled = waits->items[0]->reason == REASON_THROTTLED;
+        total += (double)wait->weight_us;
+    VECTOR_FOREACH(wait, waits) {
+        int64_t margin_ns = MAX(WAIT_WIDTH_MIN_NS - span_length_ns(wait->span), 0) / 2;
+        struct span wide = {wait->span.start_ns - margin_ns, wait->span.end_ns + margin_ns};
+        double rise = (double)wait->weight_us / MAX(total, 1) / (double)span_length_ns(wide);
+        VECTOR_PUSH(&corners, (struct corner){.time_ns = wide.start_ns, .slope = rise});
+        VECTOR_PUSH(&corners, (struct corner){.time_ns = wide.end_ns, .slope = -rise});
+    }
+    VECTOR_SORT(&corners, earlier_corner_first);
+    VECTOR_FOREACH(corner, &corners) {
+        height +=
+            corner == corners.items ? 0 : slope * (double)(corner->time_ns - corner[-1].time_ns);
+        corner->height = height;
+        corner->slope = slope += corner->slope;
+    }
+    return corners;
+}
 
-    AUTO_TABLE processes = {0};
-    AUTO_FREE struct breakdown *by_comm = xcalloc(profile->strings.count, sizeof(*by_comm));
-    double recorded = 0;
-    VECTOR_FOREACH(sample, &profile->samples) {
-        const struct thread *thread = history_thread(history, sample->thread);
-        if (sample->kind != KIND_CPU || (throttled && !table_find(&cgroups, thread->cgroup)))
-            continue;
-        double cpus = factors[sample->span] * (double)sample->total;
-        weights_add(&processes, thread->comm, (uint64_t)(cpus * millionths));
-        breakdown_add(&by_comm[thread->comm], sample->thread, 0, (uint64_t)(cpus * millionths));
-        recorded += cpus;
+static struct corner curve_at(const curve *corners, int64_t time_ns) {
+    size_t low = 0, high = corners->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (corners->items[middle].time_ns <= time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct corner before = low ? corners->items[low - 1] : (struct corner){.time_ns = time_ns};
+    before.slope = low < corners->count ? before.slope : 0;
+    before.height += before.slope * (double)(time_ns - before.time_ns);
+    return before;
+}
+
+/* What a microsecond of CPU time in that span adds to the mean number of CPUs during the waits. */
+static double cpus_per_us(const curve *corners, struct span span) {
+    struct corner start = curve_at(corners, span.start_ns);
+    double slope = span_length_ns(span) ? (curve_at(corners, span.end_ns).height - start.height) /
+                                              (double)span_length_ns(span)
+                                        : start.slope;
+    return MAX(slope, 0) * NS_PER_US;
+}
+
+struct usage {
+    const struct profile *profile;
+    struct table cgroups;              /* of the waiters, if they were throttled */
+    VECTOR(struct breakdown) programs; /* in millionths of a CPU */
+    struct table positions;
+    double recorded;
+    unsigned count; /* of the CPUs on which rivals were looked for, or 0 */
+};
+
+static void usage_add(struct usage *usage, uint32_t thread, double cpus) {
+    const struct thread *labels = &usage->profile->threads.items[thread];
+    uint64_t weight = (uint64_t)(cpus * MILLIONTHS);
+    /* A quota is used up by its own cgroup, whatever other cgroups do. */
+    if (!weight || (usage->cgroups.count && !table_find(&usage->cgroups, labels->cgroup)))
+        return;
+    usage->recorded += cpus;
+    if (thread)
+        breakdown_add(VECTOR_FOR_KEY(&usage->programs, &usage->positions, labels->comm,
+                                     (struct breakdown){0}),
+                      thread, 0, weight);
+}
+
+/* The stalls part has each wait's rivals, summed. A long wait has them from several windows. False
+ * if most of the waiting has none. */
+static bool add_rivals(struct usage *usage, struct history *history, const awaited_list *waits) {
+    double total_us = 0, known_us = 0;
+    VECTOR_FOREACH(wait, waits) {
+        total_us += (double)wait->weight_us;
+        known_us += sample_labels(history->profile, wait->wait->sample)->rival_cpus
+                        ? (double)wait->weight_us
+                        : 0;
+    }
+    VECTOR_FOREACH(wait, waits) {
+        const struct sample *sample = wait->wait->sample;
+        unsigned cpus = sample_labels(history->profile, sample)->rival_cpus;
+        const episode_list *rivals =
+            &history_thread(history, sample_tid(history->profile, sample))->rivals;
+        AUTO_TABLE spans = {0};
+        double covered_us = 0;
+        VECTOR_FOREACH(rival, rivals)
+            if (!table_insert(&spans, rival->span.end_ns)->number++)
+                covered_us += (double)span_overlap_ns(rival->span, wait->span) / NS_PER_US;
+        VECTOR_FOREACH(rival, rivals)
+            if (cpus && covered_us > 0)
+                usage_add(usage, rival->sample->thread,
+                          (double)episode_weight_in(rival, wait->span) / covered_us *
+                              (double)wait->weight_us / known_us);
+        usage->count = MAX(usage->count, cpus);
+    }
+    return 2 * known_us > total_us;
+}
+
+/* Whether most of the waiting is in spans with times, or went on steadily in those without. */
+static bool times_suffice(const struct profile *profile, const awaited_list *waits) {
+    AUTO_TABLE untimed = {0};
+    VECTOR_FOREACH(sample, &profile->samples)
+        if (sample->kind == KIND_CPU && !sample->timed && sample->stack)
+            weights_add(&untimed, sample->span, 1);
+    AUTO_TABLE by_thread = {0};
+    uint64_t total_us = 0, unsure_us = 0;
+    VECTOR_FOREACH(wait, waits) {
+        const struct sample *sample = wait->wait->sample;
+        total_us += wait->weight_us;
+        if (table_find(&untimed, sample->span))
+            weights_add(&by_thread, (uint64_t)sample->span << 32 | sample->thread, wait->weight_us);
+    }
+    TABLE_FOREACH(entry, &by_thread)
+        if ((int64_t)entry->number <
+            span_length_ns(profile->spans.items[entry->key >> 32]) / NS_PER_US / STEADY_PARTS)
+            unsure_us += entry->number;
+    return unsure_us <= total_us / 2;
+}
+
+/* The host's counters are by window. They divide what the recorded threads left of the CPUs. */
+static void add_host(struct cpu_use *use, const struct usage *usage, const curve *corners) {
+    const struct profile *profile = usage->profile;
+    double idle = 0, steal = 0, busy = 0;
+    VECTOR_FOREACH(window, &profile->windows) {
+        double factor = cpus_per_us(corners, (struct span){window->start_ns, window->end_ns});
+        const uint64_t *host = window->host;
+        idle += factor * (double)(host[HOST_IDLE_US] + host[HOST_IOWAIT_US]);
+        steal += factor * (double)host[HOST_STEAL_US];
+        busy += factor * (double)(host[HOST_USER_US] + host[HOST_SYSTEM_US]);
+        use->count = usage->count ?: MAX(use->count, window->cpus);
+    }
+    AUTO_FREE double *factors = xcalloc(profile->spans.count, sizeof(*factors));
+    for (size_t i = 0; i < profile->spans.count; i++)
+        factors[i] = cpus_per_us(corners, profile->spans.items[i]);
+    VECTOR_FOREACH(sample, &profile->samples)
+        busy -= sample->kind == KIND_CPU ? factors[sample->span] * (double)sample->total : 0;
+    /* No CPU is idle for long while a thread that may run on it waits. */
+    idle = usage->count ? 0 : idle;
+    double outside = MAX(busy, 0), whole = idle + steal + outside;
+    double scale = whole > 0 ? MAX(use->count - usage->recorded, 0) / whole : 0;
+    use->idle = scale * idle;
+    use->steal = scale * steal;
+    use->outside = scale * outside;
+}
+
+static int heavier_program_first(const void *a, const void *b) {
+    return COMPARE(((const struct breakdown *)b)->total, ((const struct breakdown *)a)->total);
+}
+
+const struct cpu_use *cpu_use_during(struct history *history, const awaited_list *waits,
+                                     struct arena *arena, enum doubt *ret_doubt) {
+    const struct profile *profile = history->profile;
+    const struct sample *first = waits->items->wait->sample;
+    struct usage usage = {.profile = profile};
+    VECTOR_FOREACH(wait, waits)
+        if (first->reason == REASON_THROTTLED)
+            weights_add(&usage.cgroups, profile->threads.items[wait->wait->sample->thread].cgroup,
+                        wait->weight_us);
+
+    AUTO_VECTOR curve corners = curve_of(waits);
+    if (first->kind == PART_OF_STALLS) {
+        *ret_doubt = add_rivals(&usage, history, waits) ? DOUBT_NONE : DOUBT_FEW_RECORDS;
+    } else {
+        *ret_doubt = times_suffice(profile, waits) ? DOUBT_NONE : DOUBT_NO_TIMES;
+        VECTOR_FOREACH(sample, &profile->samples)
+            if (sample->kind == KIND_CPU)
+                usage_add(&usage, sample->thread,
+                          cpus_per_us(&corners, sample_extent(profile, sample)) *
+                              (double)sample->total);
     }
 
     struct cpu_use *use = arena_allocate(arena, 1, sizeof(*use));
-    if (throttled)
-        use->cgroup = string_copy(arena, profile, weights_heaviest(&cgroups));
+    if (usage.cgroups.count)
+        use->cgroup = string_copy(arena, profile, weights_heaviest(&usage.cgroups));
     else
-        add_host(use, profile, factors, recorded);
-    AUTO_FREE struct table_entry *sorted = weights_sorted(&processes);
-    for (size_t i = 0; i < processes.count; i++) {
-        struct breakdown *user = &by_comm[sorted[i].key];
-        if (i < CPU_USERS_MAX)
+        add_host(use, &usage, &corners);
+    VECTOR_SORT(&usage.programs, heavier_program_first);
+    VECTOR_FOREACH(program, &usage.programs) {
+        if (use->user_count < CPU_USERS_MAX && !*ret_doubt)
             use->users[use->user_count++] = (struct cpu_user){
-                (double)sorted[i].number / millionths, breakdown_threads(user, profile, arena)};
-        breakdown_clear(user);
+                (double)program->total / MILLIONTHS, breakdown_threads(program, profile, arena)};
+        breakdown_clear(program);
     }
-    return use;
+    VECTOR_FREE(&usage.programs);
+    table_clear(&usage.positions);
+    table_clear(&usage.cgroups);
+    return *ret_doubt && !use->cgroup ? NULL : use;
 }

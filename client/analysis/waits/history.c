@@ -2,62 +2,75 @@
 
 #include "base/units.h"
 
-/* Each window converts a wait's start to the wall clock by itself, so the results differ. */
-#define SAME_START_NS (5 * NS_PER_MS)
-
-static int by_thread_and_time(const void *left, const void *right, void *profile) {
-    const struct sample *a = *(const struct sample *const *)left;
-    const struct sample *b = *(const struct sample *const *)right;
-    return COMPARE(sample_tid(profile, a), sample_tid(profile, b))
-               ?: COMPARE(a->span, b->span) ?: COMPARE(a, b);
+static int ended_earlier_first(const void *left, const void *right) {
+    const struct sample *const *a = left, *const *b = right;
+    return COMPARE(sample_longest(*a).end_ns, sample_longest(*b).end_ns) ?: COMPARE(*a, *b);
 }
 
 struct history history_of(struct profile *profile, struct span range) {
     struct history history = {range, profile, .excerpts.profile = profile};
-    sample_list *samples = &history.samples;
-    VECTOR_RESERVE(samples, profile->samples.count);
-    VECTOR_FOREACH(sample, &profile->samples)
-        VECTOR_PUSH(samples, sample);
-    qsort_r(samples->items, samples->count, sizeof(*samples->items), by_thread_and_time, profile);
-    for (size_t i = samples->count; i > 0; i--)
-        table_insert(&history.firsts, sample_tid(profile, samples->items[i - 1]))->number = i;
+    history.earlier = xcalloc(profile->samples.count, sizeof(*history.earlier));
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        bool is_rival = sample_labels(profile, sample)->role == ROLE_RIVAL;
+        struct table_entry *latest = table_insert(
+            &history.latest, profile->threads.items[is_rival ? sample->waker : sample->thread].tid);
+        history.earlier[i] = latest->number;
+        latest->number = i + 1;
+        if (sample->reason == REASON_LOCK && sample->timed && sample->waker &&
+            sample->longest_us >= FOLLOWED_WAIT_MIN_NS / NS_PER_US)
+            VECTOR_PUSH(&history.lock_waits, sample);
+    }
+    VECTOR_SORT(&history.lock_waits, ended_earlier_first);
     return history;
 }
 
 void history_clear(struct history *history) {
-    profile_free(history->profile);
+    TABLE_FOREACH(entry, &history->threads) {
+        struct thread_history *thread = entry->pointer;
+        VECTOR_FREE(&thread->track);
+        VECTOR_FREE(&thread->sums);
+        VECTOR_FREE(&thread->rivals);
+    }
+    table_free_values(&history->threads);
+    table_clear(&history->latest);
+    free(history->earlier);
+    VECTOR_FREE(&history->lock_waits);
     excerpts_clear(&history->excerpts);
-    VECTOR_FREE(&history->samples);
-    table_clear(&history->firsts);
+    profile_free(history->profile);
 }
 
-sample_list history_samples(const struct history *history, uint32_t tid) {
-    size_t first = table_number(&history->firsts, tid);
-    if (!first--)
-        return (sample_list){0};
-    sample_list own = {.items = history->samples.items + first};
-    while (first + own.count < history->samples.count &&
-           sample_tid(history->profile, own.items[own.count]) == tid)
-        own.count++;
-    return own;
+const struct thread_history *history_thread(struct history *history, uint32_t tid) {
+    struct table_entry *entry = table_insert(&history->threads, tid);
+    if (entry->pointer)
+        return entry->pointer;
+    struct thread_history *thread = entry->pointer = NEW(struct thread_history);
+    const struct profile *profile = history->profile;
+    for (size_t at = table_number(&history->latest, tid); at; at = history->earlier[at - 1]) {
+        const struct sample *sample = &profile->samples.items[at - 1];
+        enum stall_role role = sample_labels(profile, sample)->role;
+        if (role == ROLE_RIVAL) {
+            track_add(&thread->rivals, profile, sample);
+            continue;
+        }
+        thread->thread = thread->thread ?: sample->thread;
+        /* A run that is a stall has its samples beside it. Threads that were merged have no order.
+         */
+        if (sample->reason || !role)
+            track_add(sample->timed && tid ? &thread->track : &thread->sums, profile, sample);
+    }
+    track_finish(&thread->track);
+    return thread;
 }
 
-const struct sample *history_ending(const struct history *history, const struct sample *sample) {
-    if (!sample->unfinished)
-        return sample;
-    sample_list own = history_samples(history, sample_tid(history->profile, sample));
-    struct span wait = sample_longest(sample);
-    VECTOR_FOREACH(other, &own)
-        if ((*other)->waker && (*other)->longest_us >= sample->longest_us &&
-            llabs(sample_longest(*other).start_ns - wait.start_ns) <= SAME_START_NS)
-            return *other;
+const struct episode *history_episode(struct history *history, const struct sample *sample) {
+    const struct thread_history *thread =
+        history_thread(history, sample_tid(history->profile, sample));
+    struct span span = sample_extent(history->profile, sample);
+    episode_list during =
+        track_during(&thread->track, (struct span){span.start_ns, span.start_ns + 1});
+    VECTOR_FOREACH(episode, &during)
+        if (episode->sample == sample)
+            return episode;
     return NULL;
-}
-
-struct span history_extent(const struct history *history, const struct sample *sample) {
-    struct span window = history->profile->spans.items[sample->span], wait = sample_longest(sample);
-    /* Rounding can leave the total a microsecond or two over. */
-    if (sample->kind != KIND_OFFCPU || sample->count > 1 || sample->total > sample->longest_us + 2)
-        return window;
-    return (struct span){MAX(window.start_ns, wait.start_ns), MIN(window.end_ns, wait.end_ns)};
 }

@@ -1,33 +1,47 @@
-/* A history is what every thread did during some minutes, window by window, indexed by thread. */
+/* A history is what every thread did during some time, indexed by thread. */
 #pragma once
 
 #include "client/analysis/waits/excerpt.h"
 
-typedef VECTOR(const struct sample *) sample_list;
+#define HISTORY_DETAIL \
+    (DETAIL_SPANS | DETAIL_TIMES | DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
+
+struct thread_history {
+    uint32_t thread; /* its last entry in the profile */
+    episode_list track;
+    episode_list sums;   /* samples without a time, each of which lies somewhere in its span */
+    episode_list rivals; /* those of its waits for a CPU, if the profile is of the stalls part */
+};
 
 struct history {
     struct span range;
     struct profile *profile;
     struct excerpts excerpts;
-    sample_list samples; /* by tid, then by span */
-    struct table firsts; /* by tid: its first position in `samples`, from 1 */
+    struct table latest;  /* by tid: the number, from 1, of its last sample */
+    uint32_t *earlier;    /* by sample: the number of its thread's sample before, or 0 */
+    struct table threads; /* by tid: those that have been asked for */
+    VECTOR(const struct sample *) lock_waits; /* the long ones that have ended, in that order */
 };
 
-/* Takes over the profile, which has DETAIL_SPANS,
- * DETAIL_THREADS and DETAIL_WAKERS for `range`. */
+/* A wait, or the part of one whose cause is sought. */
+struct awaited {
+    const struct episode *wait;
+    struct span span;
+    uint64_t weight_us;
+};
+
+typedef VECTOR(struct awaited) awaited_list;
+
+static inline struct awaited awaited_whole(const struct episode *wait) {
+    return (struct awaited){wait, wait->span, wait->weight_us};
+}
+
+/* Takes over the profile, which has HISTORY_DETAIL for `range`. */
 struct history history_of(struct profile *profile, struct span range);
 void history_clear(struct history *history);
 
-static inline const struct thread *history_thread(const struct history *history, uint32_t thread) {
-    return &history->profile->threads.items[thread];
-}
+/* It lasts as long as the history. Its `thread` is 0 if the history has nothing of it. */
+const struct thread_history *history_thread(struct history *history, uint32_t tid);
 
-/* A thread's samples, in order of time. The list is borrowed. */
-sample_list history_samples(const struct history *history, uint32_t tid);
-
-/* The sample in which its wait ended, which has the waker: itself, or for the early part of a long
- * wait a later one. NULL if the end is not in the history. */
-const struct sample *history_ending(const struct history *history, const struct sample *sample);
-
-/* The part of its window that the sample can have been in, which is exact for a single wait. */
-struct span history_extent(const struct history *history, const struct sample *sample);
+/* The episode of which a timed sample is the last part, or NULL. */
+const struct episode *history_episode(struct history *history, const struct sample *sample);

@@ -2,6 +2,8 @@
 
 #include "client/analysis/waits/screen.h"
 
+#define STALLS_ON_A_SCREEN 5
+
 /* A user who names threads or waits wants to see them, even if they look idle. */
 static bool asks_for_all(const struct selection *filters) {
     return filters->lists[LABEL_TID].count || filters->lists[LABEL_THREAD].count ||
@@ -18,16 +20,10 @@ static struct table divide_time(struct why *why, const struct answer *answer) {
         unfiltered = dataset_read(answer->dataset, &threads, answer->asked, DETAIL_THREADS, NULL);
     }
     const struct profile *whole = unfiltered ?: answer->profile;
-    struct time_split all = time_split_of(whole, &(struct table){0}, &why->arena);
-    why->threads = all.threads;
-    why->running = all.running;
-    why->runnable = all.runnable;
-    why->blocked = all.blocked;
-    why->reasons = all.reasons;
-
+    why->all = time_split_of(whole, &(struct table){0}, &why->arena);
     struct table active = active_times(whole, &why->waits, answer->profile);
     AUTO_TABLE idle = idle_tids(whole, &active);
-    why->active = idle.count ? time_split_of(whole, &idle, &why->arena) : all;
+    why->active = idle.count ? time_split_of(whole, &idle, &why->arena) : why->all;
     return active;
 }
 
@@ -46,6 +42,14 @@ static void find_deadlocks(struct why *why, const struct answer *answer, struct 
     }
     why->deadlocks = deadlocks_find(locks ?: answer->profile, answer->covered.end_ns, &waiters,
                                     members, &why->arena);
+}
+
+static struct stall_request stalls_to_explain(const struct answer *answer, uint64_t limit,
+                                              const struct table *deadlocked) {
+    if (!answer->query.range.at)
+        return (struct stall_request){STALL_DEFAULT_MIN_NS, 1, deadlocked};
+    return (struct stall_request){0, limit == WHY_LIMIT_AUTOMATIC ? STALLS_ON_A_SCREEN : limit,
+                                  deadlocked};
 }
 
 static size_t count_asked_for(const wait_list *waits, uint64_t limit) {
@@ -73,6 +77,7 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
     AUTO_TABLE deadlocked = {0};
     bool with_idle = asks_for_all(&answer->query.filters);
     find_deadlocks(why, answer, &deadlocked);
+    why->stalls = stalls_find(answer, stalls_to_explain(answer, limit, &deadlocked), &why->arena);
     why->compared = before && before->total;
     why->waits = waits_rank(answer, before, &deadlocked, with_idle);
     AUTO_TABLE active = divide_time(why, answer);

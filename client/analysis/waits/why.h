@@ -4,6 +4,7 @@
 
 #include "client/analysis/waits/chain.h"
 #include "client/analysis/waits/deadlocks.h"
+#include "client/analysis/waits/stalls.h"
 #include "client/analysis/waits/time_split.h"
 
 #define WHY_DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
@@ -20,12 +21,11 @@ struct other_waits {
 
 struct why {
     struct arena arena;
-    thread_list threads; /* all that are selected, whose time the next fields divide */
-    uint64_t running, runnable, blocked;
-    reason_list reasons;
+    struct time_split all;    /* of the selected threads */
     struct time_split active; /* the same without the idle threads */
     deadlock_list deadlocks;
-    bool compared; /* with the range before */
+    struct stalls stalls; /* those of the moment that was asked about, or the range's worst */
+    bool compared;        /* with the range before */
     wait_list waits;
     size_t explained;                 /* so many of the first have threads, a stack and a chain */
     struct other_waits smaller, idle; /* the rest */

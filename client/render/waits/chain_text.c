@@ -6,7 +6,7 @@
 /* Below this share, a statement is said to hold only usually. */
 #define NEARLY_ALL 0.95
 
-static const char *const reason_verbs[REASON_COUNT] = {
+const char *const reason_verbs[REASON_COUNT] = {
     [REASON_NONE] = "running",
     [REASON_LOCK] = "waiting for a lock",
     [REASON_DISK] = "waiting for the disk",
@@ -25,10 +25,18 @@ static const char *const reason_verbs[REASON_COUNT] = {
     [REASON_IDLE] = "idle",
 };
 
+static const char *const doubt_sentences[DOUBT_COUNT] = {
+    [DOUBT_NO_WAKER] = "who ended it was not recorded",
+    [DOUBT_SHORT_WAITS] = "the waits are too short to see what it did meanwhile",
+    [DOUBT_NO_TIMES] = "the data has only sums, which do not show what happened meanwhile",
+    [DOUBT_FEW_RECORDS] = "too little was recorded to say what happened meanwhile",
+    [DOUBT_LONG_CHAIN] = "the chain goes on: ask about that thread",
+};
+
 static void put_cpu_share(const char **separator, const char *name, double cpus, double count) {
     if (percent_of_real(cpus, count) < CPU_PERCENT_TO_MENTION)
         return;
-    line_put(STYLE_PLAIN, "%s%s %.0f%%", *separator, name, percent_of_real(cpus, count));
+    line_put(STYLE_PLAIN, "%s%s %.0f%%", *separator, name, MIN(percent_of_real(cpus, count), 100));
     *separator = ", ";
 }
 
@@ -46,7 +54,7 @@ static void print_cpus(const struct cpu_use *use, int indent) {
     } else {
         const char *separator = " ";
         line_put(STYLE_PLAIN, use->count == 1 ? "└ the CPU" : "└ the %u CPUs", use->count);
-        line_put(STYLE_PLAIN, " usually went to");
+        line_put(STYLE_PLAIN, " went to");
         for (const struct cpu_user *user = use->users; user < end; user++)
             put_cpu_share(&separator, processes_phrase(&user->threads).text, user->cpus,
                           use->count);
@@ -67,8 +75,8 @@ static void put_share(const struct share *share, bool with_percent) {
 
 static void print_activity(const struct chain_activity *activity, int indent) {
     line_begin(indent, indent + 2);
-    line_put(STYLE_PLAIN, "meanwhile %s",
-             estimate_has_few_samples(&activity->share.whole) ? "perhaps" : "usually");
+    line_put(STYLE_PLAIN, "meanwhile%s",
+             estimate_has_few_samples(&activity->share.whole) ? " perhaps" : "");
     line_put(STYLE_BOLD, " %s", reason_verbs[activity->reason]);
     put_share(&activity->share, true);
     if (activity->stack.excerpt.count)
@@ -78,32 +86,61 @@ static void print_activity(const struct chain_activity *activity, int indent) {
     print_cpus(activity->cpus, indent);
 }
 
-static struct phrase waker_phrase(const struct chain_step *step, uint32_t known_pid) {
-    if (step->peers)
-        return (struct phrase){"one of them"};
-    if (step->threads.count)
-        return threads_phrase(&step->threads, known_pid);
-    if (step->link == LINK_TIMER)
+struct phrase waker_phrase(enum link link, const thread_list *threads, uint32_t known_pid) {
+    if (threads->count)
+        return threads_phrase(threads, known_pid);
+    if (link == LINK_TIMER)
         return (struct phrase){"a timer"};
-    return step->link == LINK_OUTSIDE ? (struct phrase){"a thread outside the recording"}
-                                      : (struct phrase){"an interrupt"};
+    return link == LINK_OUTSIDE ? (struct phrase){"a thread outside the recording"}
+                                : (struct phrase){"an interrupt"};
 }
 
-static void print_step(const struct chain_step *step, enum reason awaited, uint32_t known_pid,
-                       int indent) {
+/* With its unit, unless that is the waiters' too. */
+static void put_waker(enum link link, const thread_list *threads, const thread_list *waiters) {
+    line_put(threads->count ? STYLE_BOLD : STYLE_PLAIN, " %s",
+             waker_phrase(link, threads, threads_pid(waiters)).text);
+    const char *unit = threads->count ? threads->items->unit : NULL;
+    if (unit && strcmp(unit, waiters->items->unit ?: "") != 0)
+        line_put(STYLE_PLAIN, " in %s", unit);
+}
+
+static void print_other_wakers(const struct chain_step *step, const thread_list *waiters,
+                               int indent) {
+    for (const struct other_waker *other = step->others; other < step->others + step->other_count;
+         other++) {
+        line_begin(indent, indent + 4);
+        line_put(STYLE_PLAIN, "└ also by");
+        put_waker(other->link, &other->threads, waiters);
+        line_put(STYLE_PLAIN, " (%.0f%%)", 100 * other->share);
+        const struct named_frame *own = frames_first_own(&other->stack.excerpt);
+        if (own && other->threads.count) {
+            line_put(STYLE_PLAIN, " from");
+            line_put(STYLE_CYAN, " %s", own->text);
+        }
+        line_end();
+    }
+}
+
+static void print_step(const struct chain_step *step, enum reason awaited,
+                       const thread_list *waiters, int indent) {
     bool owner = step->link == LINK_OWNER, timer = step->link == LINK_TIMER;
-    /* It is only an inference that the thread which ends a wait for a lock had held the lock. */
     bool holder = awaited == REASON_LOCK && !owner && step->threads.count;
-    /* Where the waiters go on to wake each other, the first waker's share says nothing. */
-    double share = step->handed_on ? 1 : step->share.fraction;
-    const char *hedge = share <= 0.5 ? "often " : share < NEARLY_ALL || holder ? "usually " : "";
-    if (estimate_has_few_samples(&step->share.whole))
-        hedge = "perhaps ";
+    bool few = estimate_has_few_samples(&step->share.whole);
+    double share = step->share.fraction;
+    const char *hedge = few                  ? "perhaps "
+                        : share <= 0.5       ? "often "
+                        : share < NEARLY_ALL ? "usually "
+                                             : "";
 
     line_begin(indent, indent + 4);
-    line_put(STYLE_PLAIN, "└ %s%s by", hedge, owner || holder ? "held" : "woken");
-    line_put(step->threads.count ? STYLE_BOLD : STYLE_PLAIN, " %s",
-             waker_phrase(step, known_pid).text);
+    line_put(STYLE_PLAIN, "└ %s%s by", hedge,
+             owner || holder             ? "held"
+             : awaited == REASON_STOPPED ? "continued"
+                                         : "woken");
+    if (step->peers)
+        line_put(STYLE_BOLD, " one of them");
+    else
+        put_waker(step->link, &step->threads, waiters);
     put_share(&step->share, share < NEARLY_ALL);
     if (step->deadlocked)
         line_put(STYLE_RED, ", which is deadlocked");
@@ -118,29 +155,39 @@ static void print_step(const struct chain_step *step, enum reason awaited, uint3
         print_activity(step->activity, indent + 2);
 }
 
-void print_chain(const struct wait *wait) {
-    const struct chain *chain = wait->chain;
-    if (chain->cause_of || (!chain->step_count && !chain->cpus && wait->ongoing)) {
-        line_begin(INDENT, INDENT + 2);
-        if (chain->cause_of)
-            line_put(STYLE_PLAIN, "└ see %zu, which it holds up", chain->cause_of);
-        else
-            line_put(STYLE_PLAIN, "└ nothing has woken it yet");
-        line_end();
+void print_place(const struct typical_stack *stack) {
+    if (!stack->excerpt.count)
         return;
-    }
+    line_begin(INDENT, INDENT + 2);
+    line_put(STYLE_PLAIN, "in");
+    line_put_frames(&stack->excerpt);
+    line_end();
+}
 
-    uint32_t known_pid = threads_pid(&wait->threads);
-    enum reason awaited = wait->reason;
-    for (size_t i = 0; i < chain->step_count; i++) {
-        const struct chain_step *step = &chain->steps[i];
+void print_chain(const struct chain *chain, enum reason reason, const thread_list *waiters,
+                 bool ongoing) {
+    const thread_list *waiting[CHAIN_STEPS_MAX + 1] = {waiters};
+    size_t shown = 0;
+    for (; shown < chain->step_count; shown++) {
+        const struct chain_step *step = &chain->steps[shown];
         /* After the first step, leave out the obvious: that a timer ends a sleep, and an interrupt
          * a wait for the disk. */
-        if (i && !step->threads.count && (awaited == REASON_SLEEP || awaited == REASON_DISK))
+        if (shown && !step->threads.count && (reason == REASON_SLEEP || reason == REASON_DISK))
             break;
-        print_step(step, awaited, known_pid, INDENT + 2 * (int)i);
-        known_pid = threads_pid(&step->threads);
-        awaited = step->activity ? step->activity->reason : REASON_NONE;
+        print_step(step, reason, waiting[shown], INDENT + 2 * (int)shown);
+        waiting[shown + 1] = &step->threads;
+        reason = step->activity ? step->activity->reason : REASON_NONE;
     }
     print_cpus(chain->cpus, INDENT);
+    if (chain->doubt) {
+        int indent = INDENT + 2 * (int)shown;
+        line_begin(indent, indent + 2);
+        line_put(STYLE_DIM, "%s%s", shown || chain->cpus ? "" : "└ ",
+                 chain->doubt == DOUBT_NO_WAKER && ongoing ? "nothing has woken it yet"
+                                                           : doubt_sentences[chain->doubt]);
+        line_end();
+    }
+    while (shown--)
+        if (!estimate_has_few_samples(&chain->steps[shown].share.whole))
+            print_other_wakers(&chain->steps[shown], waiting[shown], INDENT + 2 * (int)shown);
 }

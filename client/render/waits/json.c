@@ -57,7 +57,7 @@ static void add_deadlocks(struct json_object *root, const deadlock_list *deadloc
     }
 }
 
-/* why */
+/* stalls and why */
 
 static void add_cpus(struct json_object *parent, const struct cpu_use *use) {
     if (!use)
@@ -85,9 +85,12 @@ static void add_share(struct json_object *object, const struct share *share) {
     json_add_bool(object, "few_samples", estimate_has_few_samples(&share->whole));
 }
 
+static const char *const link_names[LINK_COUNT] = {"waker", "owner", "timer", "interrupt",
+                                                   "outside"};
+static const char *const doubt_names[DOUBT_COUNT] = {NULL,       "no_waker",    "short_waits",
+                                                     "no_times", "few_records", "long_chain"};
+
 static void add_step(struct json_object *object, const struct chain_step *step) {
-    static const char *const link_names[LINK_COUNT] = {"waker", "owner", "timer", "interrupt",
-                                                       "outside"};
     json_add_string(object, "link", link_names[step->link]);
     add_share(object, &step->share);
     json_add_bool(object, "handed_on", step->handed_on);
@@ -95,6 +98,14 @@ static void add_step(struct json_object *object, const struct chain_step *step) 
     add_threads(object, &step->threads);
     add_stack(object, &step->stack);
     json_add_bool(object, "deadlocked", step->deadlocked);
+    struct json_object *others = json_add_array(object, "other_wakers");
+    for (size_t i = 0; i < step->other_count; i++) {
+        struct json_object *other = json_add_object(others, NULL);
+        json_add_string(other, "link", link_names[step->others[i].link]);
+        json_add_real(other, "share", step->others[i].share);
+        add_threads(other, &step->others[i].threads);
+        add_stack(other, &step->others[i].stack);
+    }
 
     const struct chain_activity *activity = step->activity;
     object = json_add(object, "activity", activity ? json_object_new_object() : NULL);
@@ -104,6 +115,36 @@ static void add_step(struct json_object *object, const struct chain_step *step) 
     add_share(object, &activity->share);
     add_stack(object, &activity->stack);
     add_cpus(object, activity->cpus);
+}
+
+static void add_chain(struct json_object *object, const struct chain *chain) {
+    struct json_object *steps = json_add_array(object, "chain");
+    for (size_t i = 0; i < chain->step_count; i++)
+        add_step(json_add_object(steps, NULL), &chain->steps[i]);
+    add_cpus(object, chain->cpus);
+    json_add_string(object, "doubt", doubt_names[chain->doubt]);
+}
+
+static void add_stalls(struct json_object *root, const struct stalls *stalls) {
+    struct json_object *array = json_add_array(root, "stalls");
+    VECTOR_FOREACH(stall, &stalls->list) {
+        struct json_object *object = json_add_object(array, NULL);
+        add_time(object, "start", stall->span.start_ns);
+        json_add_int(object, "duration_us", span_length_ns(stall->span) / NS_PER_US);
+        json_add_bool(object, "ongoing", stall->ongoing);
+        add_threads(object, &stall->threads);
+        json_add_string(object, "reason", stall->reason ? reason_names[stall->reason] : NULL);
+        json_add(object, "target", NULL);
+        add_stack(object, &stall->stack);
+        add_chain(object, &stall->chain);
+    }
+}
+
+void stalls_print_json(const struct stalls *stalls, const struct answer *answer) {
+    AUTO_JSON *root = answer_json(answer);
+    add_stalls(root, stalls);
+    json_add_uint(root, "more", stalls->left_out);
+    json_print(root);
 }
 
 static void add_wait(struct json_object *object, const struct wait *wait) {
@@ -120,10 +161,7 @@ static void add_wait(struct json_object *object, const struct wait *wait) {
 
     const struct chain *chain = wait->chain;
     json_add_span(json_add_object(object, "followed"), chain->followed);
-    struct json_object *steps = json_add_array(object, "chain");
-    for (size_t i = 0; i < chain->step_count; i++)
-        add_step(json_add_object(steps, NULL), &chain->steps[i]);
-    add_cpus(object, chain->cpus);
+    add_chain(object, chain);
     json_add(object, "cause_of", chain->cause_of ? json_object_new_uint64(chain->cause_of) : NULL);
     json_add(object, "folded_under",
              wait->folded_under ? json_object_new_uint64(wait->folded_under) : NULL);
@@ -148,10 +186,10 @@ static void add_time_split(struct json_object *object, const struct time_split *
 
 void why_print_json(const struct why *why, const struct answer *answer) {
     AUTO_JSON *root = answer_json(answer);
-    add_time_split(root, &(struct time_split){why->threads, why->running, why->runnable,
-                                              why->blocked, why->reasons});
+    add_time_split(root, &why->all);
     add_time_split(json_add_object(root, "active"), &why->active);
     add_deadlocks(root, &why->deadlocks);
+    add_stalls(root, &why->stalls);
     json_add_bool(root, "compared", why->compared);
     struct json_object *waits = json_add_array(root, "waits");
     for (size_t i = 0; i < why->explained; i++)

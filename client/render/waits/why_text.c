@@ -40,7 +40,7 @@ static void print_time(const struct why *why) {
     }
     if (!first)
         line_end();
-    size_t idle = why->threads.count - split->threads.count;
+    size_t idle = why->all.threads.count - split->threads.count;
     if (idle) {
         line_begin(INDENT, INDENT);
         line_put(STYLE_DIM, "not counting %zu idle thread%s", idle, idle == 1 ? "" : "s");
@@ -76,15 +76,16 @@ static void print_wait(const struct wait *wait, size_t number, struct span cover
     put_count(&wait->estimate);
     line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
              wait->ongoing ? "so far, since" : "at",
-             time_text(wait->longest->longest_start_ns).text);
+             time_exact_text(wait->longest->longest_start_ns).text);
     line_end();
-    if (wait->stack.excerpt.count) {
+    print_place(&wait->stack);
+    if (wait->chain->cause_of) {
         line_begin(INDENT, INDENT + 2);
-        line_put(STYLE_PLAIN, "in");
-        line_put_frames(&wait->stack.excerpt);
+        line_put(STYLE_PLAIN, "└ see %zu, which it holds up", wait->chain->cause_of);
         line_end();
+        return;
     }
-    print_chain(wait);
+    print_chain(wait->chain, wait->reason, &wait->threads, wait->ongoing);
 
     struct span followed = wait->chain->followed;
     if ((wait->chain->step_count || wait->chain->cpus) &&
@@ -135,7 +136,7 @@ static void print_others(const struct why *why) {
     if (why->idle.count) {
         line_begin(0, INDENT);
         line_put(STYLE_DIM, "Idle: %s in %s", microseconds_text(why->idle.total).text,
-                 threads_phrase(&why->idle.threads, threads_pid(&why->threads)).text);
+                 threads_phrase(&why->idle.threads, threads_pid(&why->all.threads)).text);
         if (!why->compared)
             line_put(STYLE_DIM, ", with no earlier range to compare");
         line_put(STYLE_DIM, " (--reason, --thread or --tid shows it)");
@@ -143,13 +144,36 @@ static void print_others(const struct why *why) {
     }
 }
 
-void why_print(const struct why *why, struct span covered) {
-    if (!why->threads.count)
+/* The number of the entry that is this stall's wait and has its cause, or 0. */
+static size_t entry_of_stall(const struct why *why, const struct stall *stall) {
+    for (size_t i = 0, number = 0; i < why->explained; i++) {
+        const struct wait *wait = &why->waits.items[i];
+        number += !wait->folded_under;
+        if (wait->key == stall->key && wait->chain->cause_key == stall->chain.cause_key &&
+            !wait->folded_under && !wait->chain->cause_of)
+            return number;
+    }
+    return 0;
+}
+
+void why_print(const struct why *why, const struct answer *answer) {
+    const struct stalls *stalls = &why->stalls;
+    if (answer->query.range.at && stalls->list.count) {
+        print_deadlocks(&why->deadlocks);
+        VECTOR_FOREACH(stall, &stalls->list)
+            stall_print(stall, "Stall", 0);
+        if (stalls->left_out)
+            printf("At least %zu shorter (--limit 0 shows all)\n", stalls->left_out);
+        return;
+    }
+    if (!why->all.threads.count)
         return;
     print_time(why);
     print_deadlocks(&why->deadlocks);
-    print_entries(why, covered);
+    VECTOR_FOREACH(stall, &stalls->list)
+        stall_print(stall, "Worst stall", entry_of_stall(why, stall));
+    print_entries(why, answer->covered);
     if (!why->explained && !why->deadlocks.count)
-        puts("No wait stands out.");
+        puts(stalls->list.count ? "No other wait stands out." : "No wait stands out.");
     print_others(why);
 }

@@ -103,7 +103,7 @@ static double sample_total_variance(const struct sample *sample) {
 }
 
 void estimate_add(struct estimate *estimate, const struct sample *sample, uint64_t weight) {
-    bool wait = sample->kind == KIND_OFFCPU;
+    bool wait = sample->kind == KIND_OFFCPU || sample->reason;
     estimate->count += sample->count;
     estimate->records += wait ? sample->records : sample->count;
     estimate->count_variance += sample->count_variance;

@@ -73,7 +73,8 @@ static size_t first_from(const episode_list *track, int64_t start_ns) {
 episode_list track_during(const episode_list *whole, struct span span) {
     size_t first = first_from(whole, span.start_ns), end = first_from(whole, span.end_ns);
     first -= MIN(first, OVERLAPPING_MAX);
-    return end > first ? (episode_list){.items = whole->items + first, .count = end - first} : (episode_list){0};
+    return end > first ? (episode_list){.items = whole->items + first, .count = end - first}
+                       : (episode_list){0};
 }
 
 uint64_t episode_weight_in(const struct episode *episode, struct span span) {

@@ -1,0 +1,129 @@
+#include "client/render/answer.h"
+#include "client/render/grid.h"
+#include "client/render/time_text.h"
+#include "client/render/waits/chain_text.h"
+#include "client/render/waits/waits.h"
+
+static const char *stall_word(const struct stall *stall) {
+    return stall->reason ? reason_names[stall->reason] : "running";
+}
+
+static struct unit_text stall_length_text(const struct stall *stall) {
+    return microseconds_text(span_length_ns(stall->span) / NS_PER_US);
+}
+
+/* Only an event loop's sleep is a stall. */
+static bool is_own_doing(const struct stall *stall) {
+    return !stall->reason || stall->reason == REASON_SLEEP;
+}
+
+static thread_list threads_alike(const struct stall *stall) {
+    return (thread_list){.items = stall->threads.items, .count = stall->alike};
+}
+
+static thread_list threads_held_up(const struct stall *stall) {
+    return (thread_list){.items = stall->threads.items + stall->alike,
+                         .count = stall->threads.count - stall->alike};
+}
+
+/* The one function that says most. */
+static void phrase_add_place(struct phrase *phrase, const struct typical_stack *stack) {
+    const struct named_frame *frame = frames_first_own(&stack->excerpt) ?: stack->excerpt.items;
+    if (frame)
+        phrase_add(phrase, " in %s", frame->text);
+}
+
+static void phrase_add_cpus(struct phrase *phrase, const struct cpu_use *use) {
+    const struct cpu_user *user = cpu_use_main_user(use);
+    if (use->cgroup)
+        phrase_add(phrase, "the quota of %s", use->cgroup);
+    else if (user)
+        phrase_add(phrase, "%s had %.0f%% of the CPU%s", processes_phrase(&user->threads).text,
+                   MIN(percent_of_real(user->cpus, use->count), 100), use->count == 1 ? "" : "s");
+    else
+        phrase_add(phrase, "%s had the CPU%s",
+                   use->steal > use->outside ? "the hypervisor" : "unrecorded processes",
+                   use->count == 1 ? "" : "s");
+}
+
+/* The end of the chain, in a few words. */
+static struct phrase cause_phrase(const struct stall *stall) {
+    const struct chain *chain = &stall->chain;
+    const struct chain_step *step = chain->step_count ? chain->steps : NULL;
+    for (size_t i = 1; i < chain->step_count; i++)
+        step = chain->steps[i].activity ? &chain->steps[i] : step;
+    thread_list alike = threads_alike(stall);
+    struct phrase phrase = {0};
+    if (is_own_doing(stall)) {
+        phrase_add(&phrase, "it did not return to its poll");
+    } else if (chain->cpus) {
+        phrase_add_cpus(&phrase, chain->cpus);
+    } else if (!step) {
+        phrase_add(&phrase, stall->ongoing ? "nothing has woken it yet" : "not known");
+    } else if (!step->activity) {
+        const char *verb = stall->reason == REASON_STOPPED ? "continued"
+                           : step->link == LINK_OWNER      ? "held"
+                                                           : "woken";
+        phrase_add(&phrase, "%s by %s", verb,
+                   waker_phrase(step->link, &step->threads, threads_pid(&alike)).text);
+    } else {
+        phrase_add(&phrase, "%s was %s", threads_phrase(&step->threads, threads_pid(&alike)).text,
+                   reason_verbs[step->activity->reason]);
+        if (step->activity->cpus) {
+            phrase_add(&phrase, ": ");
+            phrase_add_cpus(&phrase, step->activity->cpus);
+        } else {
+            phrase_add_place(&phrase, &step->activity->stack);
+        }
+    }
+    return phrase;
+}
+
+void stalls_print(const struct stalls *stalls) {
+    if (!stalls->list.count)
+        return;
+    AUTO(grid) *grid = GRID_NEW(
+        {.title = "START"}, {.title = "LENGTH", .right = true}, {.title = "WHO", .min_width = 16},
+        {.title = "WHAT", .min_width = 20}, {.title = "CAUSE", .min_width = 20});
+    VECTOR_FOREACH(stall, &stalls->list) {
+        thread_list alike = threads_alike(stall);
+        struct phrase who = threads_phrase(&alike, 0), what = {0};
+        if (stall->threads.count > stall->alike)
+            phrase_add(&who, " +%zu", stall->threads.count - stall->alike);
+        phrase_add(&what, "%s", stall_word(stall));
+        if (!reason_is_runnable(stall->reason) && stall->reason != REASON_STOPPED)
+            phrase_add_place(&what, &stall->stack);
+        grid_add(grid, STYLE_PLAIN, "%s", time_exact_text(stall->span.start_ns).text);
+        grid_add(grid, STYLE_BOLD, "%s%s", stall_length_text(stall).text,
+                 stall->ongoing ? "+" : "");
+        grid_add(grid, STYLE_PLAIN, "%s", who.text);
+        grid_add(grid, STYLE_CYAN, "%s", what.text);
+        grid_add(grid, STYLE_PLAIN, "%s", cause_phrase(stall).text);
+    }
+    grid_print(grid);
+}
+
+void stall_print(const struct stall *stall, const char *title, size_t same_as) {
+    thread_list alike = threads_alike(stall), held_up = threads_held_up(stall);
+    line_begin(0, INDENT);
+    line_put(STYLE_BOLD, "%s: %s %s", title, stall_word(stall), stall_length_text(stall).text);
+    line_put(STYLE_PLAIN, stall->ongoing ? " so far, since %s" : " at %s",
+             time_exact_text(stall->span.start_ns).text);
+    line_put(STYLE_PLAIN, ": %s", threads_phrase(&alike, 0).text);
+    if (is_own_doing(stall))
+        line_put(STYLE_PLAIN, ", without returning to its poll");
+    if (same_as)
+        line_put(STYLE_PLAIN, "; see %zu", same_as);
+    line_end();
+    if (!same_as) {
+        print_place(&stall->stack);
+        print_chain(&stall->chain, stall->reason, &alike, stall->ongoing);
+    }
+    if (held_up.count) {
+        line_begin(INDENT, INDENT + 2);
+        line_put(STYLE_PLAIN, "stalled with it: %s",
+                 threads_phrase(&held_up, threads_pid(&alike)).text);
+        line_end();
+    }
+    line_end();
+}
