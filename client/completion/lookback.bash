@@ -21,6 +21,8 @@ _lookback_values() {
     --format) if [[ $2 == flame ]]; then echo svg html; else echo pprof speedscope firefox; fi ;;
     --faults) echo yes no ;;
     --last) echo 1m 5m 15m 1h 1d ;;
+    --min) echo 50ms 100ms 500ms 1s ;;
+    --step) echo 100ms 1s 10s 1m ;;
     --user) compgen -u ;;
     --comm) ps -eo comm= ;;
     -p | --pid) ps -eo pid= ;;

@@ -12,7 +12,20 @@ from browser import chromium
 from paths import ROOT
 from pprof_tool import Message, pprof, stacks, tags, top
 from selenium.webdriver.support.wait import WebDriverWait
-from stores import NS, START, cpu, faults, frame, lookback, lookback_json, thread, wait, window
+from stores import (
+    NS,
+    START,
+    cpu,
+    faults,
+    frame,
+    lookback,
+    lookback_json,
+    running,
+    thread,
+    timed_windows,
+    wait,
+    window,
+)
 
 WEB = ROOT / "client/render/web"
 APP = thread("app", pid=10, unit="app.service", cgroup="/system.slice/app.service")
@@ -182,8 +195,8 @@ def test_speedscope_is_valid_and_has_the_folded_stacks(store, tmp_path, speedsco
     assert json.loads(path.read_text())["profiles"][0]["unit"] == unit
 
 
-@pytest.mark.slow
-def test_speedscope_opens_the_file(store, tmp_path, speedscope):
+def speedscope_sandwich(store, tmp_path, speedscope):
+    """The text of the page's table of functions."""
     content = base64.b64encode(export(tmp_path / "p.json", "--dir", store).read_bytes()).decode()
     # This is how speedscope's own command hands it a file.
     script = tmp_path / "profile.js"
@@ -192,7 +205,19 @@ def test_speedscope_opens_the_file(store, tmp_path, speedscope):
         page.get(f"file://{speedscope}/index.html#localProfilePath={script}&view=sandwich")
         body = page.find_element("tag name", "body")
         WebDriverWait(page, 60).until(lambda _: "read_[k]" in body.text)
-        text = " ".join(body.text.split())
+        return " ".join(body.text.split())
+
+
+@pytest.mark.slow
+def test_speedscope_opens_a_thread_whose_gaps_have_no_weight(make_store, tmp_path, speedscope):
+    records = [*running(APP, "main;A", 1000, 300), *running(APP, "main;read_[k]", 5000, 100)]
+    text = speedscope_sandwich(make_store(*timed_windows([0], records)), tmp_path, speedscope)
+    assert "app (10)" in text and "300.00ms (75%) 300.00ms (75%) A " in text
+
+
+@pytest.mark.slow
+def test_speedscope_opens_the_file(store, tmp_path, speedscope):
+    text = speedscope_sandwich(store, tmp_path, speedscope)
     assert "1.40s (67%) 400.00ms (19%) A " in text
     assert "1.00s (48%) 1.00s (48%) B " in text
     assert HOSTILE in text

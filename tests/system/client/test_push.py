@@ -363,3 +363,11 @@ def test_bad_options_are_refused_before_any_request(server, store, options, mess
     options = [each.format(port=server.server_port) for each in options]
     log = push(server, store, *options, status=2).stderr
     assert message in log and SECRET not in log and not server.arrivals
+
+
+def test_window_with_times_is_sent_whole(server, tmp_path):
+    times = [(START + second) * 10**9 for second in (1, 9)]
+    samples = [dict(cpu(WEB, "main;step0", 10_000), timed=True, longest_start_ns=t) for t in times]
+    store = write_store(tmp_path / "store", window(0, *samples, start=START, has_times=True))
+    push(server, store, "--backfill=5s")
+    assert server.totals() == {("process_cpu", "nginx.service"): {"nginx;main;step0": 2 * 10**7}}
