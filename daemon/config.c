@@ -27,6 +27,13 @@ static const char *parse_duration(const char *text, void *field) {
     return duration_parse(text, field);
 }
 
+static const char *parse_age(const char *text, void *field) {
+    if (strcasecmp(text, "auto") != 0)
+        return duration_parse(text, field);
+    *(int64_t *)field = AFTER_AUTO;
+    return NULL;
+}
+
 static const char *parse_switch(const char *text, void *field) {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
     for (size_t i = 0; i < LENGTH(words); i++)
@@ -78,10 +85,10 @@ static const struct setting settings[] = {
      "once they are this old"},
     {"coarsen-length", "DURATION", parse_duration, FIELD(compaction[1].length_ns), "1h", 0,
      NS_PER_DAY, "those are gathered into files this long"},
-    {"coarsen-after", "DURATION", parse_duration, FIELD(compaction[1].after_ns), "1h", 0, 0,
-     "once they are this old"},
+    {"coarsen-after", "DURATION", parse_age, FIELD(compaction[1].after_ns), "auto", 0, 0,
+     "and lose their times at this age; auto: only for room"},
     {"coarsen-step", "DURATION", parse_duration, FIELD(compaction[1].resolution_ns), "1m", 0,
-     NS_PER_DAY, "with weights for each step of this length"},
+     NS_PER_DAY, "they then have weights for each step of this length"},
 };
 
 static void help_print(void) {

@@ -47,6 +47,7 @@ static void put_store(struct json_object *object, const struct status_inputs *in
     json_add_string(object, "dir", inputs->config->state_dir);
     json_add_uint(object, "start_ns", store->start_ns);
     json_add_uint(object, "end_ns", store->end_ns);
+    json_add_uint(object, "times_start_ns", store->times_start_ns);
     json_add_uint(object, "bytes", store->bytes);
     json_add_uint(object, "max_bytes", inputs->config->max_size_bytes);
     put_seconds(object, "retain_s", inputs->config->retain_ns);

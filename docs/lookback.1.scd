@@ -186,11 +186,11 @@ columns; in a pipe they are whole.
 
 ## status
 
-Whether the daemon is recording; the range that it holds, with its gaps; the
-store's size, and how far back it will reach at the present rate; the daemon's own
-cost; and its losses and incomplete stacks, by cause, since it started. It exits
-with 0 only if the daemon is ready and recording. With *--dir* it describes a
-store.
+Whether the daemon is recording; the range that it holds, with its gaps, and the part
+of it in which samples and waits still have their times; the store's size, and how far
+back it will reach at the present rate; the daemon's own cost; and its losses and
+incomplete stacks, by cause, since it started. It exits with 0 only if the daemon is
+ready and recording. With *--dir* it describes a store.
 
 *--prometheus*
 	Print the same as metrics named *lookback\_\**, for the textfile collector

@@ -65,19 +65,19 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 	Default: 99.
 
 *--window* _DURATION_
-	How often counts are written, from 1s to 5m. A query's range widens to whole
-	windows, and a crash loses the open one. Default: 10s.
+	How often counts are written, from 1s to 5m. The scheduler's counters are by
+	window, and a crash loses the open one. Default: 10s.
 
 *--retain* _DURATION_
 	How much history is kept. This is recorded time, so neither a wrong clock nor
 	a host that was off expires anything. Default: 7d.
 
 *--max-size* _SIZE_
-	The most that the state directory may hold, caches included. The oldest
-	history gives way. It also sets each process's share: one whose new stacks
-	would fill half of it in a day has them shortened, with *[omitted]* for the
-	missing frames, and *lookback status* names it. Default: 64M for each CPU, and
-	at least 1G.
+	The most that the state directory may hold, caches included. The oldest detail
+	and the oldest history give way. It also sets each process's share: one whose
+	new stacks would fill half of it in a day has them shortened, with *[omitted]*
+	for the missing frames, and *lookback status* names it. Default: 64M for each
+	CPU, and at least 1G.
 
 *--faults* *yes*|*no*
 	Record the stacks that cause page faults. Default: yes.
@@ -103,9 +103,26 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 	turns this off. Defaults: 5m, 0s.
 
 *--coarsen-length* _DURATION_, *--coarsen-after* _DURATION_, *--coarsen-step* _DURATION_
-	Those files are gathered into files of this length once they are this old,
-	with one weight for each step. A length of *0s* turns this off. Defaults: 1h,
-	1h, 1m.
+	Those files are gathered into files of this length once they are that long
+	past, and still lose nothing. At the age of *coarsen-after* they are coarsened:
+	they give up the times of their samples and waits, and keep one weight for each
+	step. With *auto* that happens only for room; see *WHAT A FULL STORE KEEPS*. A
+	length of *0s* turns all this off, and a step of *0s* the coarsening. Defaults:
+	1h, auto, 1m.
+
+# WHAT A FULL STORE KEEPS
+
+Every sample and recorded wait keeps its time for as long as the store has room. This
+detail takes several times the disk of weights by the minute. When the store is nearly
+full, it keeps these, in order of importance:
+
+. The last 24 hours, at least by the minute.
+. The detail of as many of those hours as fit in half of the store, newest first.
+. Older history, by the minute.
+
+The hour that is being recorded is never coarsened. Stalls and the evidence of their
+causes keep their times until they expire with the rest of their windows.
+*lookback status* shows how far back the times reach.
 
 # CONFIGURATION FILE
 

@@ -100,6 +100,9 @@ static int read_directory(const struct query *query, struct json_object **ret) {
     json_add_string(store, "dir", query->source.dirs.items[0]);
     json_add_int(store, "start_ns", stored->covered.start_ns);
     json_add_int(store, "end_ns", stored->covered.end_ns);
+    int64_t times_start_ns = stored->coverage.untimed_end_ns ?: stored->covered.start_ns;
+    json_add_int(store, "times_start_ns",
+                 times_start_ns < stored->covered.end_ns ? times_start_ns : 0);
     add_size(store, query->source.dirs.items[0]);
     json_add_uint(store, "bad_files", stored->coverage.skipped.count);
     add_gaps(store, stored);

@@ -141,8 +141,10 @@ static void take_file(struct planner *planner, struct stored_file *stored, unsig
         }
         taken++;
         whole += !plan_cuts(plan, span);
-        if (!span->has_times)
-            plan->untimed_ns = MAX(plan->untimed_ns, span->end_ns - span->start_ns);
+        if (span->has_times)
+            continue;
+        plan->untimed_ns = MAX(plan->untimed_ns, span->end_ns - span->start_ns);
+        plan->untimed_end_ns = MAX(plan->untimed_end_ns, span->end_ns);
     }
     if (taken)
         VECTOR_PUSH(&plan->files, (struct planned_file){stored, part, MOVE(span_map),
@@ -189,7 +191,9 @@ void plan_clear(struct plan *plan) {
 
 struct coverage plan_coverage(const struct plan *plan, const struct reader *reader,
                               unsigned parts) {
-    struct coverage coverage = {.windows = plan->windows.count, .untimed_ns = plan->untimed_ns};
+    struct coverage coverage = {.windows = plan->windows.count,
+                                .untimed_ns = plan->untimed_ns,
+                                .untimed_end_ns = plan->untimed_end_ns};
     const struct window *latest = NULL;
     VECTOR_FOREACH(window, &plan->windows) {
         coverage.partial_windows += (parts & window->recorded_parts & ~window->parts) != 0;

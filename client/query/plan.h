@@ -26,9 +26,9 @@ struct planned_file {
 
 /* Each window is in it once for each part. */
 struct plan {
-    struct span range;  /* widened to the whole of each span without times */
-    bool cuts;          /* spans with times are cut to the range */
-    int64_t untimed_ns; /* as in struct coverage */
+    struct span range;                  /* widened to the whole of each span without times */
+    bool cuts;                          /* spans with times are cut to the range */
+    int64_t untimed_ns, untimed_end_ns; /* as in struct coverage */
     VECTOR(struct planned_file) files;
     VECTOR(struct window) windows; /* in order of time, with the parts that were found */
 };

@@ -19,6 +19,7 @@ struct coverage {
     int64_t start_ns, end_ns; /* really covered, nominal; both 0 if no window is in the range */
     int64_t recorded_ns;      /* the windows' true time, without gaps */
     int64_t untimed_ns;       /* the longest of its spans that have no times; 0 if all have */
+    int64_t untimed_end_ns;   /* the end of the last of those */
     struct span of_samples;   /* with `cuts_samples`, what they cover; else zeroes */
     bool overflowed;          /* the read stopped at `samples_max`, and is of no use */
     size_t windows;

@@ -102,7 +102,8 @@ static void load_file(void *context, const char *path) {
     entry->unknown = error;
     if (error)
         catalog_mark_bad(store, entry, error);
-    store->position_ns = MAX(store->position_ns, summary.position_ns);
+    if (summary.position_ns > store->newest.position_ns)
+        store->newest = summary;
 }
 
 static bool may_replace(const struct summary *larger, const struct summary *smaller) {
@@ -158,31 +159,62 @@ int catalog_load(struct store *store) {
     /* Nothing is known of a bad file's age, so it is kept as long as what is recorded now. */
     VECTOR_FOREACH(entry, &store->entries)
         if ((*entry)->unknown)
-            (*entry)->summary.position_ns = store->position_ns;
+            (*entry)->summary.position_ns = store->newest.position_ns;
     remove_replaced(store, &loader.decoder);
     decoder_clear(&loader.decoder);
     return error == -ENOENT ? 0 : error;
 }
 
-bool catalog_expire(struct store *store, uint64_t room) {
+struct expiry {
+    struct entry *file;
+    int64_t position_ns; /* by which it ages */
+};
+
+typedef VECTOR(struct expiry) expiry_list;
+
+static int expiry_compare(const void *left, const void *right) {
+    const struct expiry *a = left, *b = right;
+    return COMPARE(a->position_ns, b->position_ns) ?: entry_compare(&a->file, &b->file);
+}
+
+/* A file of stalls ends at its last stall, but lasts as long as that window's other parts. */
+static expiry_list list_by_expiry(struct store *store) {
     AUTO_VECTOR entry_list files = catalog_list(store, ENTRY_STORED);
-    if (!files.count)
+    expiry_list list = {0};
+    const struct summary *next[PART_COUNT] = {0};
+    for (size_t i = files.count; i--;) {
+        const struct summary *own = &files.items[i]->summary;
+        struct expiry expiry = {files.items[i], own->position_ns};
+        for (unsigned part = 0; own->parts == PART_STALLS && part < PART_COUNT; part++)
+            if (next[part] && next[part]->run_id == own->run_id &&
+                next[part]->first_sequence <= own->last_sequence)
+                expiry.position_ns = MAX(expiry.position_ns, next[part]->position_ns);
+        if (!expiry.file->unknown)
+            next[entry_part(expiry.file)] = own;
+        VECTOR_PUSH(&list, expiry);
+    }
+    VECTOR_SORT(&list, expiry_compare);
+    return list;
+}
+
+bool catalog_expire(struct store *store, uint64_t room) {
+    AUTO_VECTOR expiry_list list = list_by_expiry(store);
+    if (!list.count)
         return false;
     uint64_t bytes = room, expired = 0;
-    VECTOR_FOREACH(file, &files)
-        bytes += (*file)->bytes;
-    int64_t newest_ns = files.items[files.count - 1]->summary.position_ns;
+    VECTOR_FOREACH(item, &list)
+        bytes += item->file->bytes;
+    int64_t newest_ns = list.items[list.count - 1].position_ns;
     /* The other parts of the same windows go along with a file. */
     int64_t horizon_ns = newest_ns - store->options.retain_ns;
-    VECTOR_FOREACH(file, &files) {
-        int64_t position_ns = (*file)->summary.position_ns;
-        uint64_t size = (*file)->bytes;
-        if (position_ns == newest_ns ||
-            (position_ns > horizon_ns && bytes <= store_capacity(store)))
+    VECTOR_FOREACH(item, &list) {
+        uint64_t size = item->file->bytes;
+        if (item->position_ns == newest_ns ||
+            (item->position_ns > horizon_ns && bytes <= store_capacity(store)))
             break;
-        if ((*file)->error == -EPROTONOSUPPORT || catalog_remove(store, *file) < 0)
+        if (item->file->error == -EPROTONOSUPPORT || catalog_remove(store, item->file) < 0)
             continue;
-        horizon_ns = MAX(horizon_ns, position_ns);
+        horizon_ns = MAX(horizon_ns, item->position_ns);
         bytes -= size;
         expired++;
     }

@@ -42,7 +42,7 @@ struct store {
     pthread_cond_t work_added, work_done;
     entry_list entries; /* by serial */
     uint64_t last_serial;
-    int64_t position_ns;   /* of the newest window */
+    struct summary newest; /* of the last window that was added or found */
     int64_t last_added_ns; /* on CLOCK_MONOTONIC */
     size_t queued_bytes;   /* of windows that wait for the encoder */
     size_t waiting_bytes;  /* of those that wait for the disk */
@@ -78,6 +78,20 @@ static inline uint64_t disk_bytes(uint64_t file_size) {
     return roundup(file_size, 4096);
 }
 
+static inline unsigned entry_part(const struct entry *entry) {
+    return __builtin_ctz(entry->summary.parts);
+}
+
+/* Whether its windows are summed already. Release 1.0 did that at STEP_HOUR. */
+static inline bool entry_is_coarse(const struct entry *entry) {
+    return entry->summary.step >= (entry->summary.has_times ? STEP_COARSE : STEP_HOUR);
+}
+
+/* Whether coarsening is still to make it smaller. Stalls keep their times for good. */
+static inline bool entry_has_detail(const struct entry *entry) {
+    return !entry_is_coarse(entry) && !entry->error && entry_part(entry) != PART_OF_STALLS;
+}
+
 /* With the lock held: append an entry. Its path is the summary's unless one is given. */
 struct entry *catalog_add(struct store *store, const struct summary *summary, const char *path,
                           enum entry_state state);
@@ -86,6 +100,11 @@ void entry_free(struct entry *entry);
 void catalog_forget(struct store *store, struct entry *entry);
 /* With the lock held: as in struct store_status. */
 int64_t store_stalled_ns(const struct store *store);
+
+/* With the lock held: as in struct store_status. */
+int64_t store_reach_ns(const struct store *store);
+/* With the lock held: whether a file's windows may be in coarse spans of some part, now or soon. */
+bool store_may_coarsen(const struct store *store, const struct summary *summary);
 
 /* The rest are for the worker, without the lock. */
 
@@ -112,6 +131,11 @@ bool catalog_expire(struct store *store, uint64_t room);
 static inline uint64_t store_capacity(const struct store *store) {
     return store->options.max_bytes - MIN(store->options.reserved_bytes, store->options.max_bytes);
 }
+
+/* Whether detail must give way even once it is `saving` bytes smaller, if compactions need `room`
+ * bytes to work in. `files` are the stored entries, oldest first. */
+bool store_needs_room(const struct store *store, const entry_list *files, uint64_t room,
+                      uint64_t saving);
 
 /* Follow the directory's path to a new directory, and forget the files that have been deleted.
  * Returns the error that keeps windows from the disk, or 0. */

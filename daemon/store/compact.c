@@ -15,11 +15,20 @@
  * Each repeats most of the others' stacks, and a query of the last minutes would decode them all.
  */
 #define MINUTE_DIVISOR 5
+/* An hour in one file has each stack once, which saves about this fraction of its size. */
+#define GATHERING_DIVISOR 2
 
 static struct compaction rule_of(const struct store *store, enum step step) {
-    struct compaction rule = store->options.steps[step == STEP_COARSE];
+    struct compaction rule = store->options.steps[step >= STEP_HOUR];
     if (step == STEP_MINUTE)
         rule.length_ns /= MINUTE_DIVISOR;
+    /* Queries of the last hour are the most common, and read short files faster. */
+    if (step == STEP_HOUR && (rule.after_ns == AFTER_AUTO || rule.after_ns > rule.length_ns))
+        rule.after_ns = rule.length_ns;
+    if (step == STEP_HOUR)
+        rule.resolution_ns = 0;
+    if (step == STEP_COARSE && !rule.resolution_ns)
+        rule.length_ns = 0;
     return rule;
 }
 
@@ -34,27 +43,67 @@ static bool same_period(const struct summary *a, const struct summary *b, int64_
                                          period_of(b->start_ns, b->end_ns, length_ns);
 }
 
-/* Fill `group` with the oldest files of a part that are due for a step. They are due once a later
- * file has ended their period. */
+bool store_may_coarsen(const struct store *store, const struct summary *summary) {
+    int64_t length_ns = rule_of(store, STEP_COARSE).length_ns;
+    return length_ns && !same_period(summary, &store->newest, length_ns);
+}
+
+/* The files of one part that are to become one. */
+struct group {
+    unsigned part, step;
+    struct entry *files[INPUTS_MAX];
+    size_t count;
+    uint64_t bytes;
+    int64_t age_ns; /* of the last file of their period */
+    bool full;      /* the next file of their period would have passed the limits on inputs */
+};
+
+static void group_add(struct group *group, struct entry *file, uint64_t bytes_max) {
+    group->full |=
+        group->count == INPUTS_MAX || (group->count && group->bytes + file->bytes > bytes_max);
+    if (group->full)
+        return;
+    group->files[group->count++] = file;
+    group->bytes += file->bytes;
+}
+
+/* A file of STEP_HOUR without times counts as coarse, so files without them pass that step by. */
+static bool is_input(const struct entry *file, unsigned step) {
+    if (step == STEP_COARSE)
+        return entry_has_detail(file);
+    return file->summary.step < step && !file->error &&
+           (step != STEP_HOUR || file->summary.has_times);
+}
+
+static uint64_t input_bytes_max(const struct store *store) {
+    return store_capacity(store) / CAPACITY_DIVISOR;
+}
+
+/* Find the oldest files of a part that can take a step: a later file has ended their period. That
+ * may be of any part, since there may be no more stalls. */
 static bool find_group(const struct store *store, const entry_list *files, unsigned part,
-                       unsigned step, entry_list *group) {
+                       unsigned step, struct group *group) {
     struct compaction rule = rule_of(store, step);
-    int64_t newest_ns = files->items[files->count - 1]->summary.position_ns;
-    group->count = 0;
+    if (!rule.length_ns)
+        return false;
+    *group = (struct group){.part = part, .step = step};
+    const struct summary *last = NULL, *newest = NULL;
+    bool ended = false;
     VECTOR_FOREACH(file, files) {
-        const struct summary *summary = &(*file)->summary;
-        if (summary->parts != 1U << part || (*file)->unknown)
+        if ((*file)->unknown)
             continue;
-        bool eligible = summary->step < step && !(*file)->error;
-        if (group->count) {
-            const struct summary *last = &group->items[group->count - 1]->summary;
-            if (!eligible || !same_period(last, summary, rule.length_ns))
-                return newest_ns - last->position_ns >= rule.after_ns;
+        newest = &(*file)->summary;
+        if (ended || entry_part(*file) != part)
+            continue;
+        ended = last && !(is_input(*file, step) && same_period(last, newest, rule.length_ns));
+        if (!ended && is_input(*file, step)) {
+            group_add(group, *file, input_bytes_max(store));
+            last = newest;
         }
-        if (eligible)
-            VECTOR_PUSH(group, *file);
     }
-    return false;
+    group->age_ns = last ? newest->position_ns - last->position_ns : 0;
+    /* A damaged file ends a group too, but the hour that is being recorded is left as it is. */
+    return last && ((ended && step < STEP_HOUR) || !same_period(last, newest, rule.length_ns));
 }
 
 static bool joins_last_span(const struct writer *writer, const struct file_span *span,
@@ -109,8 +158,8 @@ static int write_merged(struct store *store, struct rewrite *rewrite, struct wri
 }
 
 /* On failure `ret_failed` is as in struct rewrite. */
-static int merge_group(struct store *store, const entry_list *group, unsigned part, unsigned step,
-                       size_t *ret_failed) {
+static int merge_group(struct store *store, const struct group *group, size_t *ret_failed) {
+    unsigned part = group->part, step = group->step;
     struct rewrite_input inputs[INPUTS_MAX] = {0};
     struct rewrite rewrite = {.inputs = inputs,
                               .count = group->count,
@@ -123,7 +172,7 @@ static int merge_group(struct store *store, const entry_list *group, unsigned pa
     AUTO_DECODER decoder = {0};
     int error = 0;
     for (size_t i = 0; i < group->count && !error; i++) {
-        error = catalog_open(store, group->items[i], &decoder, &inputs[i].file);
+        error = catalog_open(store, group->files[i], &decoder, &inputs[i].file);
         if (error < 0)
             rewrite.failed = i;
         else
@@ -149,40 +198,78 @@ static bool is_damage(int error) {
     return error == -EBADMSG || error == -EPROTONOSUPPORT || error == -EIO || error == -EACCES;
 }
 
-static int compact_group(struct store *store, entry_list *group, unsigned part, unsigned step) {
-    uint64_t bytes = 0;
-    size_t fitting = 0;
-    while (fitting < MIN(group->count, INPUTS_MAX) &&
-           bytes + group->items[fitting]->bytes <= store_capacity(store) / CAPACITY_DIVISOR)
-        bytes += group->items[fitting++]->bytes;
-    if (!fitting || (fitting == 1 && step == STEP_MINUTE)) {
-        skip_file(store, group->items[0], step);
+static int compact_group(struct store *store, struct group *group) {
+    if (group->bytes > input_bytes_max(store) ||
+        (group->count == 1 && group->step == STEP_MINUTE)) {
+        skip_file(store, group->files[0], group->step);
         return 0;
     }
-    if (catalog_expire(store, bytes))
+    if (catalog_expire(store, group->bytes))
         return 0;
 
     /* How many files fit in memory shows only by trying, as it depends on what they share. */
-    size_t failed = fitting;
+    size_t failed = group->count;
     int error;
     store->compacting = true;
     do {
         group->count = failed;
-        error = merge_group(store, group, part, step, &failed);
+        error = merge_group(store, group, &failed);
     } while (error == -E2BIG && failed < group->count);
     store->compacting = false;
     malloc_trim(0);
 
     if (error < 0 && failed < group->count && error == -ENOENT)
-        return catalog_remove(store, group->items[failed]);
+        return catalog_remove(store, group->files[failed]);
     if (error < 0 && failed < group->count && is_damage(error)) {
-        catalog_mark_bad(store, group->items[failed], error);
+        catalog_mark_bad(store, group->files[failed], error);
         return 0;
     }
     for (size_t i = 0; i < group->count && !error; i++)
-        if (catalog_remove(store, group->items[i]) < 0)
-            skip_file(store, group->items[i], STEP_COARSE);
+        if (catalog_remove(store, group->files[i]) < 0)
+            skip_file(store, group->files[i], STEP_COARSE);
     return error;
+}
+
+static bool find_due(const struct store *store, const entry_list *files, unsigned step,
+                     struct group *group) {
+    int64_t after_ns = rule_of(store, step).after_ns;
+    for (unsigned part = 0; part < PART_COUNT; part++)
+        if (find_group(store, files, part, step, group) && group->age_ns >= after_ns)
+            return true;
+    return false;
+}
+
+/* If the store needs room, find what makes some. To gather an hour early loses nothing, so that
+ * comes first, unless the hour would then be coarsened at once. */
+static bool find_for_room(const struct store *store, const entry_list *files, struct group *group) {
+    struct group largest = {0}, oldest = {0};
+    uint64_t room = 0, saving = 0;
+    for (unsigned part = 0; part < PART_COUNT; part++) {
+        if (find_group(store, files, part, STEP_HOUR, group)) {
+            saving += group->bytes / GATHERING_DIVISOR;
+            largest = group->bytes > largest.bytes ? *group : largest;
+        }
+        if (find_group(store, files, part, STEP_COARSE, group)) {
+            room = MAX(room, group->bytes);
+            oldest = !oldest.count || group->age_ns > oldest.age_ns ? *group : oldest;
+        }
+    }
+    room = MIN(MAX(room, largest.bytes), input_bytes_max(store));
+    if (!oldest.count || !store_needs_room(store, files, room, 0))
+        return false;
+    *group = largest.count && !store_needs_room(store, files, room, saving) ? largest : oldest;
+    return true;
+}
+
+/* The last minute of five goes straight into their file, and an hour that is to be coarsened is not
+ * gathered first. */
+static bool find_next(const struct store *store, const entry_list *files, struct group *group) {
+    bool is_auto = rule_of(store, STEP_COARSE).after_ns == AFTER_AUTO;
+    return find_due(store, files, STEP_COMPACT, group) ||
+           find_due(store, files, STEP_MINUTE, group) ||
+           (is_auto ? find_for_room(store, files, group)
+                    : find_due(store, files, STEP_COARSE, group)) ||
+           find_due(store, files, STEP_HOUR, group);
 }
 
 int store_compact(struct store *store) {
@@ -191,12 +278,6 @@ int store_compact(struct store *store) {
     if (error < 0)
         return error;
     AUTO_VECTOR entry_list files = catalog_list(store, ENTRY_STORED);
-    AUTO_VECTOR entry_list group = {0};
-    /* The last minute of five goes straight into their file. */
-    static const enum step steps[] = {STEP_COMPACT, STEP_MINUTE, STEP_COARSE};
-    for (const enum step *step = steps; files.count && step < steps + LENGTH(steps); step++)
-        for (unsigned part = 0; rule_of(store, *step).length_ns && part < PART_COUNT; part++)
-            if (find_group(store, &files, part, *step, &group))
-                return compact_group(store, &group, part, *step) ?: 1;
-    return 0;
+    struct group group;
+    return find_next(store, &files, &group) ? compact_group(store, &group) ?: 1 : 0;
 }

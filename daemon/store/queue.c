@@ -109,13 +109,16 @@ void store_add_window(struct store *store, struct profile *window) {
                               .run_id = stored.run_id,
                               .first_sequence = stored.sequence,
                               .last_sequence = stored.sequence,
-                              .recorded_ns = stored.end_ns - stored.start_ns};
+                              .recorded_ns = stored.end_ns - stored.start_ns,
+                              .has_times = stored.has_times};
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     STORE_LOCKED(store);
     /* A window that a step of the clock has stretched must not age the others. */
     int64_t length_max_ns = MAX(now_ns - store->last_added_ns, NS_PER_MINUTE);
     store->last_added_ns = now_ns;
-    summary.position_ns = store->position_ns += MAX(MIN(summary.recorded_ns, length_max_ns), 1);
+    summary.position_ns =
+        store->newest.position_ns + MAX(MIN(summary.recorded_ns, length_max_ns), 1);
+    store->newest = summary;
 
     /* The encoder falls behind only for want of CPU. */
     if (store->queued_bytes > store->options.memory_bytes) {

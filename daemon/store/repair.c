@@ -14,7 +14,7 @@ static bool is_missing(const struct store *store, const struct entry *file) {
 static bool lacks_oldest_or_newest(const struct store *store, const entry_list *files) {
     const struct entry *oldest[PART_COUNT] = {0}, *newest[PART_COUNT] = {0};
     VECTOR_FOREACH(file, files) {
-        unsigned part = __builtin_ctz((*file)->summary.parts);
+        unsigned part = entry_part(*file);
         oldest[part] = oldest[part] ?: *file;
         newest[part] = *file;
     }

@@ -16,11 +16,12 @@ struct store_options store_default_options(unsigned cpus) {
     const struct group *group = getgrnam("lookback");
     return (struct store_options){
         .retain_ns = 7 * NS_PER_DAY,
+        .recent_ns = NS_PER_DAY,
         .max_bytes = MAX(64 * MIB * cpus, GIB),
         .memory_bytes = MIN(6 * MIB + MIB * cpus, 128 * MIB),
         .steps = {{.length_ns = 5 * NS_PER_MINUTE},
                   {.length_ns = NS_PER_HOUR,
-                   .after_ns = NS_PER_HOUR,
+                   .after_ns = AFTER_AUTO,
                    .resolution_ns = NS_PER_MINUTE}},
         .group = group ? group->gr_gid : (gid_t)-1,
     };
@@ -154,27 +155,18 @@ int store_flush(struct store *store) {
     return store->counts.write_error;
 }
 
-/* Bytes a nanosecond of the most compacted files of each part, which most data ends up as. */
-static double growth_rate(const struct store *store) {
-    struct usage {
-        uint32_t step;
-        double bytes, recorded_ns;
-    } parts[PART_COUNT] = {0};
+/* The end of the newest file that lacks times, or else the store's start. */
+static int64_t times_start_ns(const struct store *store, int64_t start_ns) {
+    const struct summary *untimed = NULL;
     VECTOR_FOREACH(item, &store->entries) {
         const struct entry *entry = *item;
-        struct usage *usage = &parts[__builtin_ctz(entry->summary.parts)];
-        if (entry->state != ENTRY_STORED || entry->unknown || entry->summary.step < usage->step)
-            continue;
-        if (entry->summary.step > usage->step)
-            *usage = (struct usage){.step = entry->summary.step};
-        usage->bytes += (double)entry->bytes;
-        usage->recorded_ns += (double)entry->summary.recorded_ns;
+        if (!entry->error && (entry_is_coarse(entry) || !entry->summary.has_times) &&
+            (!untimed || entry->summary.position_ns > untimed->position_ns))
+            untimed = &entry->summary;
     }
-    double rate = 0;
-    for (size_t part = 0; part < PART_COUNT; part++)
-        if (parts[part].recorded_ns > 0)
-            rate += parts[part].bytes / parts[part].recorded_ns;
-    return rate;
+    if (!untimed)
+        return start_ns;
+    return untimed->position_ns < store->newest.position_ns ? untimed->end_ns : 0;
 }
 
 int64_t store_stalled_ns(const struct store *store) {
@@ -205,12 +197,8 @@ struct store_status store_status(struct store *store) {
             status.end_ns ? MIN(status.start_ns, summary->start_ns) : summary->start_ns;
         status.end_ns = MAX(status.end_ns, summary->end_ns);
     }
-    double rate = growth_rate(store);
-    if (rate > 0) {
-        double reach_ns = (double)store_capacity(store) / rate;
-        int64_t retain_ns = store->options.retain_ns;
-        status.reach_ns = reach_ns < (double)retain_ns ? (int64_t)reach_ns : retain_ns;
-    }
+    status.times_start_ns = times_start_ns(store, status.start_ns);
+    status.reach_ns = store_reach_ns(store);
     return status;
 }
 
@@ -247,9 +235,8 @@ static size_t first_after(const entry_list *entries, uint64_t serial) {
  * several files. */
 static bool iterator_wants(const struct store *store, const struct store_iterator *iterator,
                            const struct summary *summary) {
-    const struct compaction *coarse = &store->options.steps[1];
-    bool is_due = store->position_ns - summary->position_ns >= coarse->after_ns;
-    int64_t margin_ns = is_due ? 2 * MIN(coarse->resolution_ns, NS_PER_DAY) : 0;
+    int64_t span_ns = MIN(store->options.steps[1].resolution_ns, NS_PER_DAY);
+    int64_t margin_ns = store_may_coarsen(store, summary) ? 2 * span_ns : 0;
     return time_overlaps(summary->start_ns - margin_ns, summary->end_ns + margin_ns,
                          iterator->since_ns, iterator->until_ns);
 }

@@ -15,9 +15,12 @@ struct compaction {
 };
 
 #define COMPACTION_STEPS 2
+/* As the second step's `after_ns`: its files keep their windows until the store needs the room. */
+#define AFTER_AUTO (-1)
 
 struct store_options {
     int64_t retain_ns;
+    int64_t recent_ns;       /* with AFTER_AUTO, detail gives way before history this young does */
     uint64_t max_bytes;      /* for the whole directory */
     uint64_t reserved_bytes; /* of that, left for STATE_DIR/cache */
     uint64_t memory_bytes;   /* for a compaction; as much again for windows not yet written */
@@ -25,8 +28,8 @@ struct store_options {
     gid_t group; /* may read the store; -1 for the process's own */
 };
 
-/* 7 days; 64 MiB a CPU, at least 1 GiB; files of 5 minutes, and of 1 hour after an hour; the group
- * "lookback" if there is one. */
+/* 7 days, of which one is recent; 64 MiB a CPU, at least 1 GiB; files of 5 minutes, and then of 1
+ * hour, with weights by the minute when room is short; the group "lookback" if there is one. */
 struct store_options store_default_options(unsigned cpus);
 
 /* What the daemon leaves of a directory's size for its cache. */
@@ -55,6 +58,7 @@ int store_flush(struct store *store);
 
 struct store_status {
     int64_t start_ns, end_ns; /* of all that is held, on disk or waiting; 0 if nothing is */
+    int64_t times_start_ns;   /* from when every record has its time; 0 if the newest have none */
     int64_t reach_ns;         /* what the limits will hold at the present rate; 0 if unknown */
     uint64_t bytes, files;
     uint64_t windows_written, windows_queued, windows_dropped;

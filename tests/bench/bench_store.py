@@ -5,6 +5,7 @@ next run.
 """
 
 import functools
+import itertools
 import json
 import shlex
 import shutil
@@ -20,12 +21,14 @@ from paths import BUILD, LOOKBACK
 
 GENERATOR = BUILD / "tests/bench/store_generator"
 HOST = {"stacks": 200_000, "threads": 2_000, "services": 100}
-PARTS = ["profiles/cpu", "profiles/offcpu", "profiles/faults", "counters"]
+PARTS = ["profiles/cpu", "profiles/offcpu", "profiles/faults", "counters", "stalls"]
 WINDOWS_AN_HOUR = 360
 SAMPLES_A_WINDOW = 64 * 99 * 10
 PERF_SAMPLE_BYTES = 8600
 AWK_SUM = '{ n = $NF; sub(/ [0-9]+$/, ""); sum[$0] += n } END { for (s in sum) print s, sum[s] }'
 ROUNDS = 9
+# Hours from the start of the generated day. Those before them are coarse.
+GATHERED_HOUR, LAST_HOUR = 22, 23
 
 
 def generate(*words: object) -> Any:
@@ -56,13 +59,34 @@ def link(source: Path, copy: Path) -> None:
     subprocess.run(["cp", "-al", source, copy], check=True)
 
 
-def make_day(folder: Path, hour: Path, day: Path) -> None:
-    """The recorded hour and minutes, after 23 copies of that hour as the daemon coarsens it."""
-    coarse = made(folder / "coarse", lambda new: (link(hour, new), generate("coarsen", new)))
-    link(hour, day)
-    for part in PARTS:
-        for path in files_of(coarse, part, "*-3.*"):
-            generate("repeat", path, day, 23)
+def rewritten(folder: Path, hour: Path, command: str) -> Path:
+    """The recorded store after `gather` or `coarsen`."""
+
+    def make(new: Path) -> None:
+        link(hour, new)
+        print(f"{command}: {generate(command, new)['worker_s']:.0f} s of CPU", file=sys.stderr)
+
+    return made(folder / command, make)
+
+
+def hour_files(store: Path) -> list[Path]:
+    """Those of the hour that has ended in a recorded store."""
+    return [path for part in PARTS for path in files_of(store, part, "20260101T00*")]
+
+
+def make_history(coarse: Path, history: Path) -> None:
+    for hours in range(24):
+        generate("copy", history, 60 * hours, *hour_files(coarse))
+
+
+def make_day(history: Path, gathered: Path, hour: Path, day: Path) -> None:
+    """A store with coarse hours, one with its times, and the recorded hour and minutes."""
+    link(history, day)
+    for hours in GATHERED_HOUR, LAST_HOUR:
+        for path in list(day.rglob(f"20260101T{hours}*")):
+            path.unlink()
+    generate("copy", day, 60 * GATHERED_HOUR, *hour_files(gathered))
+    generate("copy", day, 60 * LAST_HOUR, *hour.rglob("*.zst"))
 
 
 def peak_bytes(command: list[Any]) -> int:
@@ -93,7 +117,7 @@ def start_of(path: Path) -> str:
 
 def bench_recent(day: Path) -> None:
     """The store ends 10 s before a compaction, when recent data is in the most files."""
-    paths = [path for path in files_of(day, PARTS[0]) if start_of(path) >= "20260101T005000Z"]
+    paths = [path for path in files_of(day, PARTS[0]) if start_of(path) >= "20260101T235000Z"]
     pipeline = f"zstdcat {shlex.join(map(str, paths))} | awk {shlex.quote(AWK_SUM)}"
     results = measure_queries(
         "The last minutes of the busy host",
@@ -126,28 +150,71 @@ def bench_day(day: Path) -> None:
     target("its memory", peak / 1e6, at_most=256, unit=" MB")
 
 
+def bench_stalls(day: Path) -> None:
+    listing = [LOOKBACK, "stalls", "--dir", day, "--last=24h"]
+    commands = {"stalls --last 24h": listing, "the same, --json": [*listing, "--json"]}
+    moments = {
+        "a coarse hour": ("01T12:30", "01T13:00"),
+        "an hour with times": (f"01T{GATHERED_HOUR}:30", f"01T{LAST_HOUR}:00"),
+        "the last minutes": ("02T00:00", "02T00:05"),
+    }
+    for name, (since, until) in moments.items():
+        within = [f"--since=2026-01-{since}Z", f"--until=2026-01-{until}Z"]
+        found = subprocess.check_output([LOOKBACK, "stalls", "--dir", day, "--json", *within])
+        stall = json.loads(found)["stalls"][0]
+        middle_s = stall["start_ns"] / 1e9 + stall["duration_us"] / 2e6
+        commands[f"why --at, in {name}"] = [LOOKBACK, "why", "--dir", day, f"--at=@{middle_s:.3f}"]
+    for name, (time, _) in measure_queries("The busy host's stalls", commands).items():
+        target(name, time.median, at_most=1, unit=" s")
+
+
 def bytes_of(paths: list[Path]) -> int:
     return sum(path.stat().st_size for path in paths)
 
 
-def bench_disk(folder: Path, day: Path) -> None:
+def bench_disk(hour: Path, gathered: Path, coarse: Path) -> None:
     def an_hour(part: str) -> list[int]:
-        fine = bytes_of(files_of(day, part, "*-2.*"))
-        return [fine, bytes_of(files_of(folder / "coarse", part, "*-3.*"))]
+        return [bytes_of(files_of(s, part, "20260101T00*")) for s in (hour, gathered, coarse)]
 
     table(
-        "The busy host's disk",
-        ["part", "an hour, by window", "an hour, by minute", "24 hours"],
-        [[p, *map(size, [*an_hour(p), bytes_of(files_of(day, p))])] for p in PARTS],
+        "An hour of the busy host on disk",
+        ["part", "in 12 files", "in one", "by the minute"],
+        [[part, *map(size, an_hour(part))] for part in PARTS],
     )
-    fine, coarse = (each / WINDOWS_AN_HOUR / SAMPLES_A_WINDOW for each in an_hour(PARTS[0]))
-    print(f"an on-CPU sample: {fine:.2f} bytes by window, {coarse:.2f} by minute")
-    target("perf's bytes for each of ours", PERF_SAMPLE_BYTES / coarse, at_least=2000, unit="x")
+    samples = WINDOWS_AN_HOUR * SAMPLES_A_WINDOW
+    _, fine, by_minute = (each / samples for each in an_hour(PARTS[0]))
+    print(f"an on-CPU sample: {fine:.2f} bytes with its time, {by_minute:.2f} by the minute")
+    target("perf's bytes for each of ours", PERF_SAMPLE_BYTES / by_minute, at_least=2000, unit="x")
+    times = max(
+        generate("times", *files_of(store, PARTS[0], "20260101T00*"))["bytes"]
+        for store in (hour, gathered)
+    )
+    target("what its time adds to an on-CPU sample", times / samples, at_most=2, unit=" bytes")
+
+
+def bench_keeping(folder: Path, history: Path, hour: Path) -> None:
+    """After a coarse day the store gets two more hours, and decides itself what to gather, coarsen
+    and expire. Each five minutes come first in many files, as at their largest, and then in one."""
+    states = []
+    largest = list(hour.rglob("20260101T01*"))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        link(day, Path(scratch) / "day")
-        kept = generate("keep", Path(scratch) / "day")
-    print(f"24 hours take {size(kept['bytes'])}; the limit reaches {kept['reach_s'] / 3600:.0f} h")
-    target("hours kept at the default size", kept["held_s"] / 3600, at_least=24)
+        store = Path(scratch) / "store"
+        link(history, store)
+        for hours, minute in itertools.product((24, 25), range(0, 60, 5)):
+            before = set(store.rglob("*.zst"))
+            generate("copy", store, 60 * (hours - 1) + minute, *largest)
+            added = set(store.rglob("*.zst")) - before
+            states.append(generate("keep", store))
+            for path in added:
+                path.unlink()
+            paths = [p for p in hour_files(hour) if int(start_of(p)[11:13]) // 5 * 5 == minute]
+            generate("copy", store, 60 * hours, *paths)
+    timed = [state["timed_s"] // 60 for state in states[12:]]
+    print(f"in the second hour, times reach back {min(timed)} to {max(timed)} minutes")
+    most, reach_s = max(state["bytes"] for state in states), states[-1]["reach_s"]
+    print(f"the store takes up to {size(most)}; status says that it reaches {reach_s / 3600:.0f} h")
+    held_s = min(state["held_s"] for state in states)
+    target("hours kept at the default size, at the least", held_s / 3600, at_least=24)
 
 
 def bench_growth(folder: Path) -> None:
@@ -167,10 +234,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
         hour = recorded(folder, WINDOWS_AN_HOUR + 30)
-        day = made(folder / "day", functools.partial(make_day, folder, hour))
+        gathered, coarse = (rewritten(folder, hour, word) for word in ("gather", "coarsen"))
+        history = made(folder / "history", functools.partial(make_history, coarse))
+        day = made(folder / "day", functools.partial(make_day, history, gathered, hour))
         bench_recent(day)
         bench_day(day)
-        bench_disk(folder, day)
+        bench_stalls(day)
+        bench_disk(hour, gathered, coarse)
+        bench_keeping(folder, history, hour)
         bench_growth(folder)
     finish()
 

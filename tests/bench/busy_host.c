@@ -1,6 +1,8 @@
 /* The sizes of services, and how often each stack is seen, fall as 1/rank. A stack branches off
  * another a few frames above its leaf, and is sampled at many instructions of that leaf. Any thread
  * of a service is as likely as the next to run any of its stacks, which is the worst for the disk.
+ * So is any moment of a window. About once a minute, some threads stall on a lock whose holder
+ * runs.
  */
 #include "tests/bench/busy_host.h"
 
@@ -11,6 +13,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #define SAMPLE_US (1000000 / HOST_FREQUENCY_HZ)
 #define SAMPLES_A_WINDOW (10UL * HOST_CPUS * HOST_FREQUENCY_HZ)
@@ -19,6 +22,8 @@
 #define FAULTS_A_SAMPLE 64
 #define THRESHOLD_US 640000
 #define SHARED_FUNCTIONS 1500
+#define WINDOWS_AN_INCIDENT 6
+#define STALLED_THREADS 8
 
 struct code {
     uint32_t first_frame, functions; /* in the model, a frame for the start of each function */
@@ -247,20 +252,32 @@ static uint32_t draw_thread(struct host *host, const struct service *service) {
     return service->first_thread + random_below(&host->random, service->threads);
 }
 
+/* Make a sample of the model one of the window, at some instruction of its leaf. */
+static void place_sample(struct host *host, struct sample *sample, double instructions) {
+    merge_sample(&host->merge, sample);
+    struct profile *window = host->merge.into;
+    struct stack leaf = window->stacks.items[sample->stack];
+    struct frame frame = window->frames.items[leaf.frame];
+    frame.address += frame.address ? 4 * draw_geometric(&host->random, instructions) : 0;
+    sample->stack = profile_add_stack(window, leaf.parent, profile_add_frame(window, &frame));
+}
+
+static int64_t draw_time(struct host *host, int64_t start_ns, int64_t length_ns) {
+    return start_ns + random_below(&host->random, length_ns / NS_PER_US) * NS_PER_US;
+}
+
 static void add_sampled(struct host *host, enum kind kind, uint64_t weight, double instructions) {
     struct ranked_stack drawn =
         host->ranks[kind].items[draw_rank(&host->random, host->ranks[kind].count)];
+    struct profile *window = host->merge.into;
     struct sample sample = {.kind = kind,
                             .thread = draw_thread(host, &host->services.items[drawn.service]),
                             .stack = drawn.stack,
+                            .timed = true,
                             .total = weight,
                             .count = 1};
-    merge_sample(&host->merge, &sample);
-    struct profile *window = host->merge.into;
-    struct stack leaf = window->stacks.items[sample.stack];
-    struct frame frame = window->frames.items[leaf.frame];
-    frame.address += frame.address ? 4 * draw_geometric(&host->random, instructions) : 0;
-    sample.stack = profile_add_stack(window, leaf.parent, profile_add_frame(window, &frame));
+    sample.longest_start_ns = draw_time(host, window->spans.items[0].start_ns, HOST_WINDOW_NS);
+    place_sample(host, &sample, instructions);
     profile_add_sample(window, &sample);
 }
 
@@ -287,12 +304,15 @@ static void add_wait(struct host *host, uint32_t thread, const struct span *span
         .reason = 1 + random_below(&place, REASON_COUNT - 1),
         .labels = wait_labels(host->model, (int)random_below(&place, 300)),
         .unfinished = unfinished,
+        .timed = true,
+        .records = !unfinished,
         .total = unfinished ? length_us : MAX(length_us, THRESHOLD_US),
         .count = unfinished ? 0 : MAX(THRESHOLD_US / length_us, 1),
         .longest_us = length_us,
         .longest_start_ns = span->end_ns - (int64_t)length_us * NS_PER_US -
                             (unfinished ? 0 : random_below(&host->random, 9000000) * NS_PER_US),
     };
+    sample.count_variance = sample_even_variance(&sample);
     if (!unfinished) {
         sample.waker = random_below(&place, 3) ? draw_thread(host, service) : host->timer;
         place += draw_geometric(&host->random, 0.5);
@@ -300,6 +320,61 @@ static void add_wait(struct host *host, uint32_t thread, const struct span *span
     }
     merge_sample(&host->merge, &sample);
     profile_add_sample(host->merge.into, &sample);
+}
+
+/* Add a record of the window to its own part, and a copy to the stalls. */
+static void add_with_role(struct profile *window, struct sample sample, enum stall_role role) {
+    profile_add_sample(window, &sample);
+    struct label_set labels = *sample_labels(window, &sample);
+    labels.role = role;
+    sample.labels = profile_add_labels(window, &labels);
+    sample.kind = PART_OF_STALLS;
+    profile_add_sample(window, &sample);
+}
+
+/* The first thread of a service holds a lock for 0.1 to 3 s, and runs in a few of its stacks. The
+ * next threads come for the lock within the first tenth of that. */
+static void add_incident(struct host *host, const struct span *span) {
+    const struct service *service =
+        &host->services.items[draw_rank(&host->random, host->services.count)];
+    const index_map *running = &service->stacks[KIND_CPU], *waiting = &service->stacks[KIND_OFFCPU];
+    struct profile *window = host->merge.into;
+    int64_t length_ns = draw_time(host, 110 * NS_PER_MS, 2890 * NS_PER_MS);
+    int64_t start_ns = draw_time(host, span->start_ns, HOST_WINDOW_NS - length_ns);
+    int64_t end_ns = start_ns + length_ns;
+    uint32_t first = random_below(&host->random, running->count);
+    for (int64_t at_ns = start_ns; at_ns < end_ns; at_ns += SAMPLE_US * NS_PER_US) {
+        struct sample sample = {
+            .kind = KIND_CPU,
+            .thread = service->first_thread,
+            .stack = running->items[(first + draw_geometric(&host->random, 1)) % running->count],
+            .timed = true,
+            .total = SAMPLE_US,
+            .count = 1,
+            .longest_start_ns = at_ns,
+        };
+        place_sample(host, &sample, 3);
+        add_with_role(window, sample, ROLE_EVIDENCE);
+    }
+    for (uint32_t i = 1; i <= STALLED_THREADS && i < service->threads; i++) {
+        struct sample sample = {
+            .kind = KIND_OFFCPU,
+            .thread = service->first_thread + i,
+            .stack = waiting->items[first % waiting->count],
+            .waker = service->first_thread,
+            .waker_stack = running->items[first],
+            .labels = wait_labels(host->model, SYS_futex),
+            .reason = REASON_LOCK,
+            .timed = true,
+            .count = 1,
+            .records = 1,
+            .longest_start_ns = draw_time(host, start_ns, length_ns / 11),
+        };
+        sample.total = sample.longest_us = (end_ns - sample.longest_start_ns) / NS_PER_US;
+        merge_sample(&host->merge, &sample);
+        add_with_role(window, sample, ROLE_STALL);
+        window->windows.items[0].recorded_parts |= PART_STALLS;
+    }
 }
 
 static void add_counters(struct host *host, uint32_t thread) {
@@ -328,6 +403,7 @@ struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_
                                                   .recorded_parts = PARTS_REGULAR,
                                                   .frequency_hz = HOST_FREQUENCY_HZ,
                                                   .cpus = HOST_CPUS,
+                                                  .has_times = true,
                                                   .threshold_us = THRESHOLD_US,
                                                   .stack_ends = {SAMPLES_A_WINDOW}});
     uint32_t threads = host->thread_services.count;
@@ -341,6 +417,8 @@ struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_
         add_wait(host, thread, &span, true);
         add_counters(host, thread);
     }
+    if (random_below(&host->random, WINDOWS_AN_INCIDENT) == 0)
+        add_incident(host, &span);
     host->merge.selection = NULL;
     return window;
 }

@@ -97,6 +97,17 @@ static int discard(void *context, const void *bytes, size_t size) {
     return 0;
 }
 
+/* From a third of the way through the file, which cuts a span that has times. */
+static void query_part(const uint8_t *bytes, size_t size) {
+    AUTO(reader) *reader = reader_new();
+    reader_add_file(reader, "file", memfd_of(bytes, size));
+    struct span all = reader_extent(reader);
+    struct selection selection = SELECTION_ALL;
+    selection.parts = PARTS_OF_KINDS;
+    selection.since_ns = all.start_ns + span_length_ns(all) / 3;
+    profile_free(reader_read(reader, &selection, NULL));
+}
+
 static void query(const uint8_t *bytes, size_t size, unsigned detail,
                   const struct stack_hooks *hooks) {
     AUTO(reader) *reader = reader_new();
@@ -111,15 +122,21 @@ static void query(const uint8_t *bytes, size_t size, unsigned detail,
     reader_list(reader, 0, INT64_MAX, &spans);
 }
 
-/* As the daemon would, and as `save` does. */
-static void compact(const uint8_t *bytes, size_t size) {
+/* As the daemon would, and as `save` does: into one span, or into the same ones. */
+static void compact(const uint8_t *bytes, size_t size, bool coarsen) {
     AUTO(file) *file = open_file(bytes, size);
     if (!file)
         return;
     AUTO_WRITER writer = {.fd = -1, .zstd = ZSTD_createCCtx()};
-    VECTOR_FOREACH(window, &file->directory.windows)
-        writer_add_window(&writer, window, !writer.directory.spans.count);
-    AUTO_FREE uint32_t *span_map = xcalloc(file->directory.spans.count, sizeof(*span_map));
+    const struct directory *from = &file->directory;
+    AUTO_FREE uint32_t *span_map = xcalloc(from->spans.count, sizeof(*span_map));
+    for (size_t i = 0; i < from->spans.count; i++) {
+        const struct file_span *span = &from->spans.items[i];
+        for (size_t j = 0; j < span->windows; j++)
+            writer_add_window(&writer, &from->windows.items[span->first_window + j],
+                              j == 0 && (i == 0 || !coarsen));
+        span_map[i] = writer.directory.spans.count - 1;
+    }
     encode_files(&writer,
                  &(struct rewrite){.inputs = &(struct rewrite_input){file, span_map},
                                    .count = 1,
@@ -133,6 +150,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     AUTO_FUNCTION_SUMS sums = {0};
     struct stack_hooks hooks = function_sums_hooks(&sums);
     query(bytes, size, DETAIL_STACKS, &hooks);
-    compact(bytes, size);
+    query_part(bytes, size);
+    compact(bytes, size, true);
+    compact(bytes, size, false);
     return 0;
 }

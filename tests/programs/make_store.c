@@ -104,6 +104,7 @@ static void add_sample(struct profile *profile, struct json_object *given) {
         .longest_start_ns = number(given, "longest_start_ns"),
     };
     profile_add_sample(profile, &sample);
+    profile->windows.items[0].recorded_parts |= 1U << sample.kind;
 }
 
 static struct profile *make_window(struct json_object *given) {

@@ -44,6 +44,18 @@ TEST(test_defaults_are_the_documented_ones) {
     assert_true(config.max_size_bytes >= GIB);
     assert_true(config.faults);
     assert_false(config.check);
+    assert_int_equal(config.compaction[1].after_ns, AFTER_AUTO);
+}
+
+TEST(test_coarsen_after_is_an_age_or_auto) {
+    AUTO_CONFIG aged = {0};
+    assert_int_equal(parse("coarsen-after = 2h\n", NULL, NULL, &aged), 0);
+    assert_int_equal(aged.compaction[1].after_ns, 2 * NS_PER_HOUR);
+    AUTO_CONFIG automatic = {0};
+    assert_int_equal(parse("coarsen-after = 2h\n", "--coarsen-after=auto", NULL, &automatic), 0);
+    assert_int_equal(automatic.compaction[1].after_ns, AFTER_AUTO);
+    assert_refused("", "--coarsen-after=-1ns", "--coarsen-after \"-1ns\": ");
+    assert_refused("", "--compact-after=auto", "--compact-after \"auto\": ");
 }
 
 TEST(test_a_flag_wins_over_the_file) {
@@ -104,6 +116,7 @@ TEST(test_a_long_comment_is_fine_and_a_long_value_is_not_cut) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_defaults_are_the_documented_ones),
+        cmocka_unit_test(test_coarsen_after_is_an_age_or_auto),
         cmocka_unit_test(test_a_flag_wins_over_the_file),
         cmocka_unit_test(test_files_as_people_save_them_read_as_the_clean_one),
         cmocka_unit_test(test_a_bad_line_is_named_by_number),

@@ -44,13 +44,15 @@ static void assert_holds(struct reader *taken, uint64_t first, uint64_t end) {
 }
 
 static void ask_random_question(struct store *store, const char *directory, uint32_t windows,
-                                uint64_t *random) {
+                                bool timed, uint64_t *random) {
     struct question question = random_question(random);
     struct selection *selection = &question.selection;
     uint32_t first = random_below(random, windows),
              last = first + random_below(random, windows - first);
-    selection->since_ns = FIRST_WINDOW_NS + first * NS_PER_S + random_below(random, 2);
-    selection->until_ns = FIRST_WINDOW_NS + (last + 1) * NS_PER_S - random_below(random, 2);
+    /* A range cuts a window with times, and takes any other whole. */
+    uint32_t slack_ns = timed ? 1 : 2;
+    selection->since_ns = FIRST_WINDOW_NS + first * NS_PER_S + random_below(random, slack_ns);
+    selection->until_ns = FIRST_WINDOW_NS + (last + 1) * NS_PER_S - random_below(random, slack_ns);
     AUTO(reader) *reader = random_below(random, 2) ? reader_of_store(store, selection)
                                                    : reader_of_directory(directory);
     AUTO_COVERAGE coverage = {0};
@@ -70,18 +72,20 @@ TEST(test_any_question_to_any_history_gets_the_exact_sum) {
     for (uint64_t history = 0, random = 0; history < HISTORIES; history++) {
         AUTO_FREE char *directory = xasprintf("%s/%d", (char *)*state, (int)history);
         uint32_t windows = 0;
+        bool timed = history % 3;
         for (uint64_t run_id = 1; run_id <= 3; run_id++) {
             struct store_options options = quick_options();
             options.steps[0].length_ns *= random_below(&random, 3);
-            options.steps[1].after_ns = random_below(&random, 20) * NS_PER_S;
+            options.steps[1].after_ns = random_below(&random, 20 + 20 * timed) * NS_PER_S;
             /* So little that a compaction must make do with fewer files. */
             options.memory_bytes = random_below(&random, 2) ? 100000 : options.memory_bytes;
             AUTO(store) *store = open_store(directory, options);
-            uint32_t first = windows;
-            windows += 1 + random_below(&random, 40);
-            assert_int_equal(add_windows(store, run_id, first, windows), 0);
+            for (uint32_t left = 1 + random_below(&random, 40); left--;) {
+                store_add_window(store, (timed ? timed_window : nth_window)(run_id, windows++));
+                assert_int_equal(store_flush(store), 0);
+            }
             for (unsigned i = 0; i < QUESTIONS; i++)
-                ask_random_question(store, directory, windows, &random);
+                ask_random_question(store, directory, windows, timed, &random);
         }
     }
 }
@@ -352,24 +356,14 @@ TEST(test_the_size_limit_holds_at_every_moment_and_leaves_the_cache_its_share) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(test_any_question_to_any_history_gets_the_exact_sum,
-                                        folder_setup, folder_teardown),
-        cmocka_unit_test_setup_teardown(test_saves_that_overlap_hold_each_window_once, folder_setup,
-                                        folder_teardown),
-        cmocka_unit_test_setup_teardown(test_a_wrong_clock_overwrites_and_expires_nothing,
-                                        folder_setup, folder_teardown),
-        cmocka_unit_test_setup_teardown(test_history_expires_by_the_time_recorded_since,
-                                        folder_setup, folder_teardown),
-        cmocka_unit_test_setup_teardown(test_a_second_store_on_a_directory_is_refused, folder_setup,
-                                        folder_teardown),
-        cmocka_unit_test_setup_teardown(
-            test_a_file_cut_or_changed_at_any_byte_is_named_or_reads_the_same, folder_setup,
-            folder_teardown),
-        cmocka_unit_test_setup_teardown(
-            test_compaction_goes_round_a_corrupt_file_which_expires_in_its_turn, folder_setup,
-            folder_teardown),
-        cmocka_unit_test_setup_teardown(test_a_file_of_a_newer_format_is_named_and_left_alone,
-                                        folder_setup, folder_teardown),
+        IN_FOLDER(test_any_question_to_any_history_gets_the_exact_sum),
+        IN_FOLDER(test_saves_that_overlap_hold_each_window_once),
+        IN_FOLDER(test_a_wrong_clock_overwrites_and_expires_nothing),
+        IN_FOLDER(test_history_expires_by_the_time_recorded_since),
+        IN_FOLDER(test_a_second_store_on_a_directory_is_refused),
+        IN_FOLDER(test_a_file_cut_or_changed_at_any_byte_is_named_or_reads_the_same),
+        IN_FOLDER(test_compaction_goes_round_a_corrupt_file_which_expires_in_its_turn),
+        IN_FOLDER(test_a_file_of_a_newer_format_is_named_and_left_alone),
         cmocka_unit_test_setup_teardown(test_windows_wait_out_a_full_disk, disk_setup,
                                         disk_teardown),
         cmocka_unit_test_setup_teardown(test_windows_wait_out_a_read_only_disk, disk_setup,
@@ -381,8 +375,7 @@ int main(void) {
             disk_teardown),
         cmocka_unit_test(test_a_number_in_a_column_ends_within_it_and_within_ten_bytes),
         cmocka_unit_test(test_long_columns_keep_numbers_of_every_length),
-        cmocka_unit_test_setup_teardown(test_a_reader_holds_more_files_than_it_may_have_descriptors,
-                                        folder_setup, folder_teardown),
+        IN_FOLDER(test_a_reader_holds_more_files_than_it_may_have_descriptors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

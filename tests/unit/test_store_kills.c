@@ -111,7 +111,8 @@ static bool reads_right(struct reader *taken, unsigned begun_before) {
     AUTO_COVERAGE coverage = {0};
     AUTO(profile) *answer = reader_read(reader, &question.selection, &coverage);
     for (unsigned sequence = begun - MIN(begun, RETAINED); sequence + 1 < begun_before; sequence++)
-        if (progress->finished[sequence] && answer_parts(answer, sequence) != PARTS_REGULAR)
+        if (progress->finished[sequence] &&
+            answer_parts(answer, sequence) != timed_window_parts(sequence))
             return false;
     return !coverage.skipped.count && answer_is_exact(answer, &question);
 }
@@ -119,6 +120,8 @@ static bool reads_right(struct reader *taken, unsigned begun_before) {
 static struct store *open_store(const char *directory) {
     struct store_options options = quick_options();
     options.retain_ns = RETAINED * NS_PER_S;
+    /* So that a file takes every step before it expires. */
+    options.steps[1].after_ns = (RETAINED - 5) * NS_PER_S;
     struct store *store = NULL;
     store_open(directory, &options, &store);
     return store;
@@ -129,7 +132,7 @@ static _Noreturn void record_until_killed(const char *directory, uint64_t run_id
     struct store *store = open_store(directory);
     for (unsigned i = 0; store && i < WINDOWS_A_ROUND_MAX; i++) {
         unsigned sequence = progress->begun++;
-        store_add_window(store, nth_window(run_id, sequence));
+        store_add_window(store, timed_window(run_id, sequence));
         if (sequence % 5 == 0 && !reads_right(reader_of_store(store, &SELECTION_ALL), sequence + 1))
             _exit(1);
         progress->finished[sequence] = store_flush(store) == 0;
@@ -161,10 +164,11 @@ TEST(test_no_kill_loses_or_doubles_a_window_even_for_a_query_meanwhile) {
     /* Nothing that the kills left behind outstays the windows that it was made from. */
     AUTO(store) *store = open_store(*state);
     for (unsigned i = 0; i <= 3 * RETAINED; i++) {
-        store_add_window(store, nth_window(ROUNDS + 1, progress->begun++));
+        store_add_window(store, timed_window(ROUNDS + 1, progress->begun++));
         assert_int_equal(store_flush(store), 0);
     }
-    AUTO_FREE char *pattern = xasprintf("%s/{counters,profiles/*[a-z]}/*.*[a-z]", (char *)*state);
+    AUTO_FREE char *pattern =
+        xasprintf("%s/{counters,stalls,profiles/*[a-z]}/*.*[a-z]", (char *)*state);
     CLEANUP(globfree) glob_t found = {0};
     assert_int_equal(glob(pattern, GLOB_BRACE | GLOB_PERIOD, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, store_status(store).files);
@@ -174,9 +178,7 @@ TEST(test_no_kill_loses_or_doubles_a_window_even_for_a_query_meanwhile) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(
-            test_no_kill_loses_or_doubles_a_window_even_for_a_query_meanwhile, folder_setup,
-            folder_teardown),
+        IN_FOLDER(test_no_kill_loses_or_doubles_a_window_even_for_a_query_meanwhile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

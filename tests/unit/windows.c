@@ -49,7 +49,7 @@ static uint32_t random_stack(struct profile *profile, uint64_t *random) {
     return stack;
 }
 
-static void add_random_sample(struct profile *window, uint64_t *random) {
+static struct sample random_sample(struct profile *window, uint64_t *random) {
     struct sample sample = {.kind = random_below(random, KIND_FAULTS + 1)};
     sample.thread = random_thread(window, random);
     sample.stack = random_stack(window, random);
@@ -70,10 +70,45 @@ static void add_random_sample(struct profile *window, uint64_t *random) {
         sample.waker = random_below(random, 2) ? random_thread(window, random) : 0;
         sample.waker_stack = random_stack(window, random);
     }
-    profile_add_sample(window, &sample);
+    return sample;
 }
 
-struct profile *random_window(uint64_t run_id, uint64_t sequence, int64_t start_ns) {
+/* Weights are those of the daemon: a period, some faults, or a wait's length or threshold. A wait
+ * may have begun before its window. */
+static void time_record(struct sample *record, int64_t start_ns, uint64_t *random) {
+    record->timed = true;
+    record->count = 1;
+    record->total = record->kind == KIND_CPU ? 10140 : 64 << random_below(random, 3);
+    record->longest_start_ns = start_ns + random_below(random, 1000) * NS_PER_MS;
+    if (!record->reason)
+        return;
+    record->longest_us = 100 + random_below(random, random_below(random, 2) ? 9000 : 900000);
+    record->longest_start_ns -= (int64_t)record->longest_us / 1000 * NS_PER_MS;
+    record->total = record->unfinished ? record->longest_us / 2 : MAX(record->longest_us, 10000);
+    record->records = !record->unfinished;
+    record->count = record->unfinished ? 0 : record->total / record->longest_us;
+}
+
+/* Some records of one sample. In a window with stalls, a few have a copy there. */
+static void add_records(struct profile *window, struct sample sample, uint64_t *random) {
+    const struct window *own = &window->windows.items[0];
+    for (uint32_t left = 1 + random_below(random, 4); left--;) {
+        time_record(&sample, own->start_ns, random);
+        profile_add_sample(window, &sample);
+        if (!(own->recorded_parts & PART_STALLS) || sample.kind == KIND_FAULTS || left % 2)
+            continue;
+        struct sample copy = sample;
+        struct label_set labels = *sample_labels(window, &sample);
+        labels.role = random_below(random, ROLE_RIVAL + 1);
+        copy.labels = profile_add_labels(window, &labels);
+        copy.kind = PART_OF_STALLS;
+        profile_add_sample(window, &copy);
+    }
+}
+
+static struct profile *make_window(uint64_t run_id, uint64_t sequence, int64_t start_ns,
+                                   bool timed) {
+    unsigned parts = timed ? timed_window_parts(sequence) : PARTS_REGULAR;
     uint64_t random = random_next(&(uint64_t){sequence});
     struct profile *window = profile_new();
     struct span span = {start_ns, start_ns + NS_PER_S};
@@ -82,13 +117,19 @@ struct profile *random_window(uint64_t run_id, uint64_t sequence, int64_t start_
                                                   .sequence = sequence,
                                                   .start_ns = span.start_ns,
                                                   .end_ns = span.end_ns,
-                                                  .recorded_parts = PARTS_REGULAR,
+                                                  .recorded_parts = parts,
+                                                  .has_times = timed,
                                                   .threshold_us = sequence,
                                                   .host = {[HOST_SWITCHES] = sequence}});
     /* A few are empty, and a few need several shards. */
     uint32_t size = random_below(&random, 32);
-    for (uint32_t i = size == 31 ? 2000 : size; i--;)
-        add_random_sample(window, &random);
+    for (uint32_t i = size == 31 ? 2000 : size; i--;) {
+        struct sample sample = random_sample(window, &random);
+        if (timed)
+            add_records(window, sample, &random);
+        else
+            profile_add_sample(window, &sample);
+    }
     for (uint32_t i = size / 4; i--;) {
         struct thread_counters counters = {.thread = random_thread(window, &random)};
         for (size_t value = 0; value < THREAD_COUNTER_COUNT; value++)
@@ -96,6 +137,14 @@ struct profile *random_window(uint64_t run_id, uint64_t sequence, int64_t start_
         profile_add_counters(window, &counters);
     }
     return window;
+}
+
+struct profile *random_window(uint64_t run_id, uint64_t sequence, int64_t start_ns) {
+    return make_window(run_id, sequence, start_ns, false);
+}
+
+struct profile *timed_window(uint64_t run_id, uint64_t sequence) {
+    return make_window(run_id, sequence, FIRST_WINDOW_NS + (int64_t)sequence * NS_PER_S, true);
 }
 
 struct question random_question(uint64_t *random) {
@@ -182,29 +231,35 @@ static void add_sum(struct ledger *ledger, uint64_t key, uint64_t field, uint64_
         table_insert(&ledger->sums, with_number(key, field))->number += value;
 }
 
+static uint64_t sample_hash(const struct profile *profile, const struct sample *sample,
+                            unsigned detail) {
+    bool wakers = detail & DETAIL_WAKERS;
+    const struct label_set *labels = sample_labels(profile, sample);
+    const char *syscall = profile_string(profile, labels->syscall);
+    const uint64_t fields[] = {sample->kind,
+                               sample->reason,
+                               XXH3_64bits(syscall, strlen(syscall)),
+                               labels->syscall_number,
+                               labels->state,
+                               labels->role,
+                               sample->unfinished,
+                               wakers ? labels->owner_tid : 0};
+    uint64_t key =
+        with_thread(XXH3_64bits(fields, sizeof(fields)), profile, sample->thread, detail);
+    key = with_stack(key, profile, sample->stack, detail);
+    key = with_thread(key, profile, wakers ? sample->waker : 0, detail);
+    return with_stack(key, profile, wakers ? sample->waker_stack : 0, detail);
+}
+
 void ledger_add(struct ledger *ledger, const struct profile *profile, unsigned parts,
                 const struct question *question) {
     const struct question everything = {.selection = SELECTION_ALL};
     question = question ?: &everything;
     unsigned detail = question->selection.detail;
-    bool wakers = detail & DETAIL_WAKERS;
     VECTOR_FOREACH(sample, &profile->samples) {
         if (!(parts & 1U << sample->kind) || !keeps_sample(question, profile, sample))
             continue;
-        const struct label_set *labels = sample_labels(profile, sample);
-        const char *syscall = profile_string(profile, labels->syscall);
-        const uint64_t fields[] = {sample->kind,
-                                   sample->reason,
-                                   XXH3_64bits(syscall, strlen(syscall)),
-                                   labels->syscall_number,
-                                   labels->state,
-                                   sample->unfinished,
-                                   wakers ? labels->owner_tid : 0};
-        uint64_t key =
-            with_thread(XXH3_64bits(fields, sizeof(fields)), profile, sample->thread, detail);
-        key = with_stack(key, profile, sample->stack, detail);
-        key = with_thread(key, profile, wakers ? sample->waker : 0, detail);
-        key = with_stack(key, profile, wakers ? sample->waker_stack : 0, detail);
+        uint64_t key = sample_hash(profile, sample, detail);
         add_sum(ledger, key, 0, sample->total);
         add_sum(ledger, key, 1, sample->count);
         if (sample->longest_us) {
@@ -231,7 +286,7 @@ static bool tables_equal(const struct table *a, const struct table *b) {
 
 bool ledger_equals(const struct ledger *ledger, const struct profile *profile) {
     AUTO_LEDGER other = {0};
-    ledger_add(&other, profile, PARTS_REGULAR, NULL);
+    ledger_add(&other, profile, PARTS_ALL, NULL);
     return tables_equal(&ledger->sums, &other.sums) &&
            tables_equal(&ledger->longest, &other.longest);
 }
@@ -244,10 +299,31 @@ bool answer_is_exact(const struct profile *answer, const struct question *questi
             window->threshold_us != window->sequence ||
             window->host[HOST_SWITCHES] != window->sequence)
             return false;
-        AUTO(profile) *original = nth_window(window->run_id, window->sequence);
+        AUTO(profile) *original =
+            (window->has_times ? timed_window : nth_window)(window->run_id, window->sequence);
         ledger_add(&expected, original, window->parts, question);
     }
     return ledger_equals(&expected, answer);
+}
+
+static void count_records(struct table *counts, const struct profile *profile, unsigned parts) {
+    VECTOR_FOREACH(sample, &profile->samples) {
+        const uint64_t fields[] = {sample_hash(profile, sample, DETAIL_ALL), sample->timed,
+                                   sample->longest_start_ns, sample->longest_us, sample->total};
+        if (parts & 1U << sample->kind)
+            table_insert(counts, XXH3_64bits(fields, sizeof(fields)))->number++;
+    }
+}
+
+bool times_are_exact(const struct profile *answer, unsigned parts) {
+    AUTO_TABLE expected = {0};
+    AUTO_TABLE found = {0};
+    VECTOR_FOREACH(window, &answer->windows) {
+        AUTO(profile) *original = timed_window(window->run_id, window->sequence);
+        count_records(&expected, original, parts);
+    }
+    count_records(&found, answer, parts);
+    return expected.count && tables_equal(&expected, &found);
 }
 
 unsigned answer_parts(const struct profile *answer, uint64_t sequence) {

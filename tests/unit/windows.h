@@ -16,6 +16,13 @@ static inline struct profile *nth_window(uint64_t run_id, uint64_t sequence) {
     return random_window(run_id, sequence, FIRST_WINDOW_NS + (int64_t)sequence * NS_PER_S);
 }
 
+/* The same with each record timed. Every seventh has stalls. */
+struct profile *timed_window(uint64_t run_id, uint64_t sequence);
+
+static inline unsigned timed_window_parts(uint64_t sequence) {
+    return sequence % 7 == 3 ? PARTS_ALL : PARTS_REGULAR;
+}
+
 /* A selection, and the same in a form that a ledger can apply. */
 struct question {
     struct selection selection;
@@ -42,6 +49,10 @@ bool ledger_equals(const struct ledger *ledger, const struct profile *profile);
 /* Whether an answer is exactly the sum of the random windows that it lists, each listed once. */
 bool answer_is_exact(const struct profile *answer, const struct question *question);
 
+/* Whether these parts of an answer have each record of its timed windows, with its own time, length
+ * and weight, and no other. */
+bool times_are_exact(const struct profile *answer, unsigned parts);
+
 /* The parts that an answer has of a window, or 0. */
 unsigned answer_parts(const struct profile *answer, uint64_t sequence);
 
@@ -55,3 +66,4 @@ struct store_options quick_options(void);
 /* For cmocka: `*state` is a new folder. */
 int folder_setup(void **state);
 int folder_teardown(void **state);
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, folder_setup, folder_teardown)

@@ -21,6 +21,8 @@ static const struct metric metrics[] = {
     {"/wait_threshold_us", "wait_threshold_seconds", 1e6, "Shorter waits are sampled.", NULL},
     {"/store/start_ns", "store_start_timestamp_seconds", 1e9, "Start of the oldest window.", NULL},
     {"/store/end_ns", "store_end_timestamp_seconds", 1e9, "End of the newest window.", NULL},
+    {"/store/times_start_ns", "store_times_start_timestamp_seconds", 1e9,
+     "From when every sample and wait has its own time.", NULL},
     {"/store/bytes", "store_bytes", 1, "Size of the store.", NULL},
     {"/store/max_bytes", "store_max_bytes", 1, "Limit on the size of the store.", NULL},
     {"/store/retain_s", "store_retain_seconds", 1, "Limit on the age of a window.", NULL},

@@ -92,8 +92,22 @@ static void print_range(struct json_object *store) {
     }
 }
 
+static void print_times(struct json_object *store) {
+    struct span timed = {integer_at(store, "/times_start_ns"), span_of(store).end_ns};
+    if (!timed.end_ns || !json_at(store, "/times_start_ns"))
+        return;
+    print_label(STYLE_BOLD, "times");
+    if (!timed.start_ns)
+        puts("none: it has only sums");
+    else if (timed.start_ns <= span_of(store).start_ns)
+        puts("for all that it holds");
+    else
+        print_span(timed);
+}
+
 static void print_store(struct json_object *store) {
     print_range(store);
+    print_times(store);
     print_label(STYLE_BOLD, "size");
     fputs(size_at(store, "/bytes").text, stdout);
     if (json_at(store, "/max_bytes"))

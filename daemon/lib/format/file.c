@@ -317,8 +317,9 @@ static const char *name_syscall(const struct directory *directory, uint32_t numb
 
 static bool add_label_set(const struct file *file, enum kind kind, struct label_set labels,
                           struct profile *shard) {
-    const char *name =
-        part_has_waits(kind) ? name_syscall(&file->directory, labels.syscall_number) : "";
+    /* Among the stalls, the sample of a running thread has no state, and is in no system call. */
+    bool is_wait = kind == PART_OF_STALLS ? labels.state : kind == KIND_OFFCPU;
+    const char *name = is_wait ? name_syscall(&file->directory, labels.syscall_number) : "";
     labels.syscall = *name ? shard->strings.count : 0;
     VECTOR_PUSH(&shard->strings, name);
     if (labels.state && (labels.state < 'A' || labels.state > 'z'))

@@ -29,6 +29,7 @@ enum step {
     STEP_WINDOW,
     STEP_MINUTE,
     STEP_COMPACT,
+    STEP_HOUR,
     STEP_COARSE,
 };
 

@@ -27,6 +27,7 @@ def test_text_says_the_same(store):
     text = " ".join(lookback("status", "--dir", store).stdout.split())
     assert "holds 2023-11-14 22:20:00 to 22:20:50 (50s)" in text
     assert "gap 2023-11-14 22:20:20 to 22:20:40 (20s)" in text
+    assert "times none: it has only sums" in text
     assert "3s on CPU (1% lost)" in text
     assert "99.0% of 300 are whole; the rest: 3 no row" in text
 

@@ -11,12 +11,14 @@ REASONS = (
     "sleep child idle"
 ).split()
 SUFFIXES = ["", "_[k]", "_[j]", "_[j]", "_[i]", ""]
-THREADS, STACKS, ADDRESSES, TOTALS, WEIGHTS = range(1, 6)
+THREADS, STACKS, ADDRESSES, TOTALS, WEIGHTS, TIMES = range(1, 7)
 
 # By sheet: the names of its columns from 1, each with the mark of its coding.
 SHEETS = {
-    2: "parts step start_ns end_ns run_id first_sequence last_sequence recorded_ns position_ns",
-    3: "run_idΔ sequenceΔ start_nsΔ end_nsΔ recorded_parts frequency_hz cpus threshold_us",
+    2: "parts step start_ns end_ns run_id first_sequence last_sequence recorded_ns position_ns "
+    "has_text has_times",
+    3: "run_idΔ sequenceΔ start_nsΔ end_nsΔ recorded_parts frequency_hz cpus threshold_us "
+    "processorΔ has_times stalls_dropped",
     4: "windows start_nsΔ end_nsΔ",
     5: "part blocks processes",
     6: "type offsetΔ size first_span last_span",
@@ -26,9 +28,11 @@ SHEETS = {
     12: "parent← frameΔ",
     13: "unit",
     14: "stackΔ spanΔ thread count excess± reason syscall± state unfinished longest "
-    "longest_start± waker waker_stack owner_tid",
+    "longest_start± waker waker_stack owner_tid records variance± role rival_cpus",
     15: "threadΔ spanΔ",
     16: "address line",
+    18: "more±",
+    19: "low high earlier length_us weight",
 }
 # Sheet 15's columns from 32.
 COUNTERS = (
@@ -94,6 +98,26 @@ def read_block(data, offset):
     return sheets
 
 
+def row_records(row, weight, more, times, span_ms):
+    """The start in milliseconds, the length and the weight of each record that has a time. `more`
+    is None if the row has no block of times; `times` is an iterator."""
+    longest_us = weight if row.longest == 1 else max(row.longest - 1, 0)
+    records = row.records if row.reason else row.count
+    one_wait = longest_us and (
+        (row.records == 1 and not row.unfinished) or (row.count <= 1 and weight <= longest_us + 2)
+    )
+    count = 0 if more is None else more + (0 if one_wait else records)
+    if one_wait and not count:
+        yield span_ms + row.longest_start, longest_us, weight
+    start_ms, left = span_ms, weight
+    for i, time in enumerate(itertools.islice(times, count)):
+        start_ms += (128 * time.high + time.low) * (-1 if time.earlier else 1)
+        share = row.count and weight * (i + 1) // row.count - weight * i // row.count
+        own = min(time.weight - 1 if time.weight else time.length_us or share, left)
+        yield start_ms, time.length_us, left if i + 1 == count >= records else own
+        left -= own
+
+
 class Shard:
     def __init__(self, data, places):
         self.blocks = [(place.type, read_block(data, place.offset)) for place in places]
@@ -108,6 +132,21 @@ class Shard:
         for type_, block in self.blocks:
             for sample in block[14] if type_ == block_type else []:
                 yield sample, sample.count * block[13][0].unit + sample.excess
+
+    def records(self, spans):
+        """Each record that has a time: its row, and what row_records() gives."""
+        for (type_, block), (next_type, after) in zip(self.blocks, [*self.blocks[1:], (0, {})]):
+            if type_ != WEIGHTS:
+                continue
+            timed = next_type == TIMES
+            times = iter(after[19] if timed else [])
+            for i, row in enumerate(block[14]):
+                weight = row.count * block[13][0].unit + row.excess
+                more = after[18][i].more if timed else None
+                span_ms = spans[row.span].start_ns // 10**6
+                for record in row_records(row, weight, more, times, span_ms):
+                    yield row, *record
+            assert next(times, None) is None
 
     def frames_from_leaf(self, stack):
         while stack:

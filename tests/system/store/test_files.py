@@ -11,7 +11,7 @@ from texts import KINDS, files_of, step_of, summed, zstdcat
 FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 COMPACTIONS = {
     2: {"compact_length": "2s"},
-    3: {"coarsen_length": "4s", "coarsen_after": "0s", "coarsen_step": "2s"},
+    4: {"coarsen_length": "4s", "coarsen_after": "0s", "coarsen_step": "2s"},
 }
 
 

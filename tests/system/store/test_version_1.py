@@ -1,7 +1,7 @@
 """version-1/ is a store that the first release's daemon wrote, with files of every step, while the
 programs shop, shares and toucher and a Python script ran. Every later release must read it, so
-neither it nor format_reader.py, which gives the right answers, may change. Nor may
-version-1-answers.json, which has what that release's client said of it."""
+it may not change, and format_reader.py, which gives the right answers, may only be added to. Nor
+may version-1-answers.json change, which has what that release's client said of it."""
 
 import hashlib
 import json
@@ -140,9 +140,11 @@ def test_they_still_are_once_the_daemon_has_compacted_it(step):
     def of_fixture():
         return list(recorder.state_dir.glob("**/2*-371cd6daf3f3280c-*"))
 
+    coarse = {path: path.stat().st_ino for path in of_fixture() if step_of(path) == 3}
     with recorder:
         wait_until(lambda: min(map(step_of, of_fixture())) >= step, "the old files are replaced")
         recorder.stop()
+        assert {path: path.stat().st_ino for path in coarse} == coarse != {}
         for path in set(recorder.state_dir.glob("**/*.zst")) - set(of_fixture()):
             path.unlink()
         assert_answers_of_the_release(recorder.state_dir)
