@@ -42,9 +42,3 @@ uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample);
 
 /* The same for the stack from which the sample's waker woke it. */
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample);
-
-/* Whether a wait that was last seen at `seen_ns` was still going at `end_ns`. The two are from
- * different clocks, hence the margin. */
-static inline bool wait_reaches(int64_t seen_ns, int64_t end_ns) {
-    return seen_ns >= end_ns - 50000000;
-}

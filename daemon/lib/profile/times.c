@@ -78,6 +78,8 @@ struct span sample_extent_in(const struct sample *sample, struct span span) {
     struct span own = sample_longest(sample);
     if (sample->kind == PART_OF_STALLS)
         return own;
+    if (sample->unfinished && wait_reaches(own.end_ns, span.end_ns))
+        own.end_ns = span.end_ns;
     int64_t start_ns = MAX(MIN(own.start_ns, span.end_ns - 1), span.start_ns);
     return (struct span){start_ns, MAX(MIN(own.end_ns, span.end_ns), start_ns)};
 }

@@ -47,6 +47,12 @@ static inline struct span sample_longest(const struct sample *sample) {
     return (struct span){MAX(sample->longest_start_ns, 0), end_ns};
 }
 
+/* Whether a wait that was last seen at `seen_ns` was still going at `end_ns`. The two are from
+ * different clocks, hence the margin. */
+static inline bool wait_reaches(int64_t seen_ns, int64_t end_ns) {
+    return seen_ns >= end_ns - 50000000;
+}
+
 /* Make it a sample that can be summed with others. */
 static inline void sample_drop_time(struct sample *sample) {
     if (sample->timed && !sample->longest_us)

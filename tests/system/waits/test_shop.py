@@ -102,7 +102,7 @@ def test_why_fits_one_screen(recorder, during):
     assert (
         len(re.findall(r"debit/\d+ waits for credit/\d+ in pthread_mutex_lock ← debit", text)) == 2
     )
-    assert re.search(r"\n1\. lock .*\(worker\).*\n.*cache_get.*\n.*usually held by refresher", text)
+    assert re.search(r"\n1\. lock .*\(worker\).*\n.*cache_get.*\n.*held by refresher", text)
 
 
 def test_stacks_has_every_thread_with_equal_stacks_grouped(recorder, during):
