@@ -10,6 +10,8 @@
 /* A connection that was quiet for longer was idle, however busy it was before. */
 #define READ_STALL_MAX_NS (2 * NS_PER_MINUTE)
 #define HELD_UP_ROUNDS 3
+/* A wait that timed out goes on if the thread is back in it within this time. */
+#define RETRY_NS (3 * NS_PER_MS)
 
 enum wait_class {
     CLASS_OBSTRUCTED, /* the thread had work, and something was in its way */
@@ -33,6 +35,28 @@ static enum wait_class class_of(const struct profile *profile, const struct samp
 static uint64_t place_of(const struct search *search, const struct episode *episode) {
     uint32_t stack = profile_user_stack(episode->profile, episode->sample->stack);
     return recent_stack_keys(search->recent, episode->profile)[stack] + episode->sample->reason;
+}
+
+static bool has_timed_out(const struct episode *wait) {
+    const struct thread *waker = &wait->profile->threads.items[wait->sample->waker];
+    return !waker->pid && strcmp(profile_string(wait->profile, waker->comm), WAKER_TIMER) == 0;
+}
+
+/* A wait that a thread ended, from the start of the tries before it that timed out. */
+static struct span span_with_tries(const struct search *search, const struct recent_thread *thread,
+                                   const struct episode *wait) {
+    struct span span = sample_longest(wait->sample);
+    for (const struct episode *before = wait;
+         episode_awaited_tid(wait) && before-- > thread->track.items;) {
+        if (before->span.end_ns < span.start_ns - RETRY_NS)
+            break;
+        if (!sample_is_blocked(before->sample))
+            continue;
+        if (!has_timed_out(before) || place_of(search, before) != place_of(search, wait))
+            break;
+        span.start_ns = sample_longest(before->sample).start_ns;
+    }
+    return span;
 }
 
 /* The thread's other waits in the same place. */
@@ -72,12 +96,12 @@ bool thread_is_loop(const struct recent_thread *thread) {
 
 /* Whether, apart from this wait, the thread was kept busy, with waits far shorter. */
 static bool was_busy(const struct search *search, const struct recent_thread *thread,
-                     const struct sample *wait) {
-    uint64_t other_us = time_besides_us(search, thread, sample_longest(wait));
+                     struct span wait) {
+    uint64_t other_us = time_besides_us(search, thread, wait),
+             length_us = span_length_ns(wait) / NS_PER_US;
     return thread->sleeps >= BUSY_WAITS_MIN && other_us >= BUSY_MIN_US &&
-           other_us >= MIN(wait->longest_us / 2, BUSY_ENOUGH_US) &&
-           (other_us - MIN(thread->run_us, other_us)) / thread->sleeps * UNUSUAL_TIMES <=
-               wait->longest_us;
+           other_us >= MIN(length_us / 2, BUSY_ENOUGH_US) &&
+           (other_us - MIN(thread->run_us, other_us)) / thread->sleeps * UNUSUAL_TIMES <= length_us;
 }
 
 /* Whether the stack can be told from that in which the thread waits for work. Go's scheduler parks
@@ -97,7 +121,7 @@ static bool is_own_code(const struct profile *profile, const struct sample *wait
 static bool is_stall(const struct search *search, const struct recent_thread *thread,
                      const struct episode *wait, enum wait_class class) {
     const struct sample *sample = wait->sample;
-    if (class != CLASS_OBSTRUCTED && !was_busy(search, thread, sample))
+    if (class != CLASS_OBSTRUCTED && !was_busy(search, thread, sample_longest(sample)))
         return false;
     uint64_t other_us = time_besides_us(search, thread, sample_longest(sample));
     struct likes likes = likes_of(search, thread, wait);
@@ -121,22 +145,25 @@ static bool is_stall(const struct search *search, const struct recent_thread *th
 }
 
 /* Kernel threads wait in all manner of ways for work. */
-static bool is_candidate(const struct profile *profile, const struct sample *sample) {
-    return sample_is_blocked(sample) && (int64_t)sample->longest_us >= STALL_MIN_NS / NS_PER_US &&
-           profile_user_stack(profile, sample->stack);
+static bool is_user_wait(const struct profile *profile, const struct sample *sample) {
+    return sample_is_blocked(sample) && profile_user_stack(profile, sample->stack);
+}
+
+static bool is_long(struct span span) {
+    return span_length_ns(span) >= STALL_MIN_NS;
 }
 
 static bool is_unjudged(const struct search *search, const struct episode *episode) {
-    return is_candidate(episode->profile, episode->sample) &&
+    return is_user_wait(episode->profile, episode->sample) &&
            search_covers(search, episode->span.end_ns) &&
            *recent_stored(search->recent, episode) != STORED_AS_STALL;
 }
 
-static void add_stall(struct search *search, const struct episode *wait, enum stall_role role) {
+static void add_stall(struct search *search, const struct episode *wait, struct span span,
+                      enum stall_role role) {
     VECTOR_PUSH(&search->found,
-                (struct stall){STALL_BLOCKED, role, sample_tid(wait->profile, wait->sample),
-                               sample_longest(wait->sample), wait->sample->longest_us,
-                               wait->sample->unfinished, wait});
+                (struct stall){STALL_BLOCKED, role, sample_tid(wait->profile, wait->sample), span,
+                               span_length_ns(span) / NS_PER_US, wait->sample->unfinished, wait});
 }
 
 /* Most threads with long waits are idle, which shows without their tracks. */
@@ -149,7 +176,7 @@ static bool may_have_stalled(const struct search *search, uint32_t tid) {
     size_t at = counters.sleeps ? table_number(&window->latest, tid) : 0;
     for (; at; at = window->earlier[at - 1]) {
         const struct sample *sample = &window->profile->samples.items[at - 1];
-        if (is_candidate(window->profile, sample) &&
+        if (is_long(sample_longest(sample)) && is_user_wait(window->profile, sample) &&
             class_of(window->profile, sample) == CLASS_OBSTRUCTED)
             return true;
     }
@@ -161,7 +188,7 @@ void search_blocked(struct search *search, uint32_t tid) {
         return;
     const struct recent_thread *thread = recent_thread(search->recent, tid);
     VECTOR_FOREACH(wait, &thread->track) {
-        if (!is_unjudged(search, wait))
+        if (!is_long(sample_longest(wait->sample)) || !is_unjudged(search, wait))
             continue;
         const struct sample *sample = wait->sample;
         struct span span = sample_longest(sample);
@@ -171,9 +198,9 @@ void search_blocked(struct search *search, uint32_t tid) {
             !(seen_whole && is_stall(search, thread, wait, class)))
             continue;
         if (class == CLASS_OBSTRUCTED)
-            add_stall(search, wait, ROLE_STALL);
+            add_stall(search, wait, span_with_tries(search, thread, wait), ROLE_STALL);
         else if (span_length_ns(span) <= READ_STALL_MAX_NS)
-            add_stall(search, wait,
+            add_stall(search, wait, span,
                       sample->unfinished                                     ? ROLE_EVIDENCE
                       : class == CLASS_IDLE && sample->reason != REASON_POLL ? ROLE_STALL
                                                                              : ROLE_HELD_UP);
@@ -194,12 +221,13 @@ static void find_held_up(struct search *search, const struct table *stalled, siz
     TABLE_FOREACH(entry, &search->recent->threads) {
         const struct recent_thread *thread = entry->pointer;
         VECTOR_FOREACH(wait, &thread->track) {
-            struct span span = sample_longest(wait->sample);
-            if (is_unjudged(search, wait) && table_find(stalled, episode_awaited_tid(wait)) &&
-                was_busy(search, thread, wait->sample) &&
+            if (!table_find(stalled, episode_awaited_tid(wait)) || !is_unjudged(search, wait))
+                continue;
+            struct span span = span_with_tries(search, thread, wait);
+            if (is_long(span) && was_busy(search, thread, span) &&
                 has_stall_during(&search->found, count, episode_awaited_tid(wait), span) &&
                 !has_stall_during(&search->found, search->found.count, thread->tid, span))
-                add_stall(search, wait, ROLE_HELD_UP);
+                add_stall(search, wait, span, ROLE_HELD_UP);
         }
     }
 }

@@ -26,11 +26,15 @@ static thread_list threads_held_up(const struct stall *stall) {
                          .count = stall->threads.count - stall->alike};
 }
 
-/* The one function that says most. */
-static void phrase_add_place(struct phrase *phrase, const struct typical_stack *stack) {
+/* The program's innermost function. If it was running, that is often a helper, so its caller
+ * follows. */
+static void phrase_add_place(struct phrase *phrase, const struct typical_stack *stack,
+                             enum reason reason) {
     const struct named_frame *frame = frames_first_own(&stack->excerpt) ?: stack->excerpt.items;
     if (frame)
         phrase_add(phrase, " in %s", frame->text);
+    if (frame && !reason && frame + 1 < stack->excerpt.items + stack->excerpt.count)
+        phrase_add(phrase, " ← %s%s", frame->gap_after ? "… ← " : "", frame[1].text);
 }
 
 static void phrase_add_cpus(struct phrase *phrase, const struct cpu_use *use) {
@@ -73,7 +77,7 @@ static struct phrase cause_phrase(const struct stall *stall) {
             phrase_add(&phrase, ": ");
             phrase_add_cpus(&phrase, step->activity->cpus);
         } else {
-            phrase_add_place(&phrase, &step->activity->stack);
+            phrase_add_place(&phrase, &step->activity->stack, step->activity->reason);
         }
     }
     return phrase;
@@ -92,7 +96,7 @@ void stalls_print(const struct stalls *stalls) {
             phrase_add(&who, " +%zu", stall->threads.count - stall->alike);
         phrase_add(&what, "%s", stall_word(stall));
         if (!reason_is_runnable(stall->reason) && stall->reason != REASON_STOPPED)
-            phrase_add_place(&what, &stall->stack);
+            phrase_add_place(&what, &stall->stack, stall->reason);
         grid_add(grid, STYLE_PLAIN, "%s", time_exact_text(stall->span.start_ns).text);
         grid_add(grid, STYLE_BOLD, "%s%s", stall_length_text(stall).text,
                  stall->ongoing ? "+" : "");
