@@ -84,7 +84,8 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 
 *--wait-budget* _N_
 	Waits unwound a second on each CPU. Beyond it short waits are sampled more
-	thinly; totals stay right, and a wait of a second is never missed. Default: 50.
+	thinly; totals stay right, and a wait of a second is never missed. Half of it
+	may go to waits of 50 ms or more, which are then exact. Default: 50.
 
 *--count-entries* _N_
 	Entries in the kernel's count maps, which are drained every 2 seconds and when
