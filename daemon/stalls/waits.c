@@ -42,44 +42,78 @@ static bool has_timed_out(const struct episode *wait) {
     return !waker->pid && strcmp(profile_string(wait->profile, waker->comm), WAKER_TIMER) == 0;
 }
 
-/* A wait that a thread ended, from the start of the tries before it that timed out. */
-static struct span span_with_tries(const struct search *search, const struct recent_thread *thread,
-                                   const struct episode *wait) {
-    struct span span = sample_longest(wait->sample);
-    for (const struct episode *before = wait;
-         episode_awaited_tid(wait) && before-- > thread->track.items;) {
-        if (before->span.end_ns < span.start_ns - RETRY_NS)
-            break;
-        if (!sample_is_blocked(before->sample))
-            continue;
-        if (!has_timed_out(before) || place_of(search, before) != place_of(search, wait))
-            break;
-        span.start_ns = sample_longest(before->sample).start_ns;
-    }
-    return span;
+static bool is_retry(const struct search *search, const struct episode *timed_out,
+                     const struct episode *wait) {
+    return has_timed_out(timed_out) && timed_out->span.end_ns >= wait->span.start_ns - RETRY_NS &&
+           place_of(search, timed_out) == place_of(search, wait);
 }
 
-/* The thread's other waits in the same place. */
-struct likes {
-    uint64_t count;               /* of any length */
-    uint64_t long_count, long_us; /* that this one is not unusual beside */
+/* The thread's blocked wait before this one or, with a step of 1, after it, if that is near. */
+static const struct episode *neighbour_of(const struct recent_thread *thread,
+                                          const struct episode *wait, int step) {
+    struct span near = {wait->span.start_ns - RETRY_NS, wait->span.end_ns + RETRY_NS};
+    for (size_t at = wait - thread->track.items + step; at < thread->track.count; at += step) {
+        const struct episode *other = &thread->track.items[at];
+        if (!time_overlaps(other->span.start_ns, other->span.end_ns, near.start_ns, near.end_ns))
+            break;
+        if (sample_is_blocked(other->sample))
+            return other;
+    }
+    return NULL;
+}
+
+/* A wait, from the start of the tries before it that timed out. */
+static struct span span_with_tries(const struct search *search, const struct recent_thread *thread,
+                                   const struct episode *wait) {
+    const struct episode *first = wait, *before;
+    while ((before = neighbour_of(thread, first, -1)) && is_retry(search, before, first))
+        first = before;
+    return (struct span){sample_longest(first->sample).start_ns,
+                         sample_longest(wait->sample).end_ns};
+}
+
+static bool is_tried_again(const struct search *search, const struct recent_thread *thread,
+                           const struct episode *wait) {
+    const struct episode *after = neighbour_of(thread, wait, 1);
+    return after && is_retry(search, wait, after);
+}
+
+static size_t depth_of(const struct episode *episode) {
+    size_t depth = 0;
+    for (uint32_t node = profile_user_stack(episode->profile, episode->sample->stack); node;
+         node = episode->profile->stacks.items[node].parent)
+        depth++;
+    return depth;
+}
+
+/* The thread's other blocked waits. */
+struct others {
+    uint64_t here, elsewhere;     /* how many were in the same place, and how many not */
+    uint64_t long_count, long_us; /* of those here, the ones that this is not unusual beside */
+    const struct episode *home;   /* the poll that stands for the most waits */
 };
 
-static struct likes likes_of(const struct search *search, const struct recent_thread *thread,
-                             const struct episode *wait) {
-    struct likes likes = {0};
+static struct others others_of(const struct search *search, const struct recent_thread *thread,
+                               const struct episode *wait, struct span span) {
+    struct others others = {0};
     uint64_t place = place_of(search, wait);
     VECTOR_FOREACH(other, &thread->track) {
-        if (other == wait || other->sample->reason != wait->sample->reason ||
-            place_of(search, other) != place)
+        const struct sample *sample = other->sample;
+        if (!sample_is_blocked(sample) ||
+            2 * span_overlap_ns(other->span, span) > span_length_ns(other->span))
             continue;
-        likes.count += MAX(other->sample->count, 1);
-        if (other->sample->longest_us * UNUSUAL_TIMES > wait->sample->longest_us) {
-            likes.long_count += MAX(other->sample->count, 1);
-            likes.long_us += other->weight_us;
+        bool is_here = place_of(search, other) == place;
+        *(is_here ? &others.here : &others.elsewhere) += MAX(sample->count, 1);
+        if (is_here &&
+            (int64_t)sample->longest_us * UNUSUAL_TIMES > span_length_ns(span) / NS_PER_US) {
+            others.long_count += MAX(sample->count, 1);
+            others.long_us += other->weight_us;
         }
+        if (sample->reason == REASON_POLL &&
+            (!others.home || sample->count > others.home->sample->count))
+            others.home = other;
     }
-    return likes;
+    return others;
 }
 
 bool thread_is_loop(const struct recent_thread *thread) {
@@ -94,14 +128,24 @@ bool thread_is_loop(const struct recent_thread *thread) {
     return polls > 1 && (polls >= others || poll_us >= other_us);
 }
 
-/* Whether, apart from this wait, the thread was kept busy, with waits far shorter. */
+/* Whether the thread was kept busy until this wait, with waits far shorter. The counters are exact,
+ * but only the records show what came before the wait, and not after it. */
 static bool was_busy(const struct search *search, const struct recent_thread *thread,
                      struct span wait) {
     uint64_t other_us = time_besides_us(search, thread, wait),
              length_us = span_length_ns(wait) / NS_PER_US;
-    return thread->sleeps >= BUSY_WAITS_MIN && other_us >= BUSY_MIN_US &&
-           other_us >= MIN(length_us / 2, BUSY_ENOUGH_US) &&
-           (other_us - MIN(thread->run_us, other_us)) / thread->sleeps * UNUSUAL_TIMES <= length_us;
+    if (thread->sleeps < BUSY_WAITS_MIN || other_us < MIN(length_us / 2, BUSY_ENOUGH_US) ||
+        (other_us - MIN(thread->run_us, other_us)) / thread->sleeps * UNUSUAL_TIMES > length_us)
+        return false;
+    uint64_t turns = 0;
+    const struct episode *earlier = thread->track.items;
+    if (earlier->span.start_ns > wait.start_ns - BUSY_MIN_US * NS_PER_US)
+        return false;
+    for (; turns < BUSY_WAITS_MIN && earlier->span.start_ns < wait.start_ns &&
+           earlier + 1 < thread->track.items + thread->track.count;
+         earlier++)
+        turns += MAX(earlier->sample->count, 1);
+    return turns >= BUSY_WAITS_MIN;
 }
 
 /* Whether the stack can be told from that in which the thread waits for work. Go's scheduler parks
@@ -119,29 +163,33 @@ static bool is_own_code(const struct profile *profile, const struct sample *wait
 }
 
 static bool is_stall(const struct search *search, const struct recent_thread *thread,
-                     const struct episode *wait, enum wait_class class) {
+                     const struct episode *wait, struct span span, enum wait_class class) {
     const struct sample *sample = wait->sample;
-    if (class != CLASS_OBSTRUCTED && !was_busy(search, thread, sample_longest(sample)))
+    if (class != CLASS_OBSTRUCTED && !was_busy(search, thread, span))
         return false;
-    uint64_t other_us = time_besides_us(search, thread, sample_longest(sample));
-    struct likes likes = likes_of(search, thread, wait);
+    uint64_t other_us = time_besides_us(search, thread, span);
+    struct others others = others_of(search, thread, wait, span);
     switch (class) {
     case CLASS_OBSTRUCTED:
         return sample->reason == REASON_STOPPED ||
-               !is_habit(likes.long_count, thread->sleeps + thread->run_us / TURN_US, likes.long_us,
-                         other_us, 0.75);
+               !is_habit(others.long_count, thread->sleeps + thread->run_us / TURN_US,
+                         others.long_us, other_us, 0.75);
     case CLASS_READ:
-        return !is_habit(likes.long_count, thread->sleeps, likes.long_us, other_us, 0.5);
+        return !is_habit(others.long_count, thread->sleeps, others.long_us, other_us, 0.5);
     case CLASS_IDLE:
         break;
     }
-    /* Any thread may wait for a pool that has run out, but only a loop must never sleep. A worker
-     * that waits often during each job may seldom wait for the next. */
-    bool is_loop = thread_is_loop(thread);
+    /* Any thread may wait for a pool that has run out, but only a loop must never sleep, or poll
+     * from within one of its handlers. A worker that waits often during each job may seldom wait
+     * for the next. */
+    bool is_loop = others.home && thread_is_loop(thread);
+    bool may_be = sample->reason == REASON_POLL
+                      ? is_loop && depth_of(wait) > depth_of(others.home) &&
+                            is_own_code(others.home->profile, others.home->sample)
+                      : is_loop || sample->reason == REASON_CONDITION;
     uint64_t rarity = is_loop ? UNUSUAL_TIMES : UNUSUAL_TIMES * UNUSUAL_TIMES;
-    return (is_loop || sample->reason == REASON_CONDITION) &&
-           (likes.count + 1) * rarity <= thread->sleeps && 2 * likes.long_us < other_us &&
-           is_own_code(wait->profile, sample);
+    return may_be && (others.here + 1) * rarity <= MIN(thread->sleeps, others.elsewhere) &&
+           2 * others.long_us < other_us && is_own_code(wait->profile, sample);
 }
 
 /* Kernel threads wait in all manner of ways for work. */
@@ -188,17 +236,24 @@ void search_blocked(struct search *search, uint32_t tid) {
         return;
     const struct recent_thread *thread = recent_thread(search->recent, tid);
     VECTOR_FOREACH(wait, &thread->track) {
-        if (!is_long(sample_longest(wait->sample)) || !is_unjudged(search, wait))
+        if (!is_unjudged(search, wait))
             continue;
         const struct sample *sample = wait->sample;
-        struct span span = sample_longest(sample);
         enum wait_class class = class_of(wait->profile, sample);
-        bool seen_whole = span.start_ns >= recent_span(search->recent).start_ns - NS_PER_MS;
-        if (!search_continued(search, tid, STALL_BLOCKED, span) &&
-            !(seen_whole && is_stall(search, thread, wait, class)))
+        /* An idle thread's timeouts are its usual ticks. */
+        if (class == CLASS_OBSTRUCTED && is_tried_again(search, thread, wait))
             continue;
+        struct span span = class == CLASS_OBSTRUCTED ? span_with_tries(search, thread, wait)
+                                                     : sample_longest(sample);
+        if (!is_long(span))
+            continue;
+        const struct stall *open = search_continued(search, tid, STALL_BLOCKED, span);
+        bool seen_whole = span.start_ns >= recent_span(search->recent).start_ns - NS_PER_MS;
+        if (!open && !(seen_whole && is_stall(search, thread, wait, span, class)))
+            continue;
+        span.start_ns = open ? open->span.start_ns : span.start_ns;
         if (class == CLASS_OBSTRUCTED)
-            add_stall(search, wait, span_with_tries(search, thread, wait), ROLE_STALL);
+            add_stall(search, wait, span, ROLE_STALL);
         else if (span_length_ns(span) <= READ_STALL_MAX_NS)
             add_stall(search, wait, span,
                       sample->unfinished                                     ? ROLE_EVIDENCE
