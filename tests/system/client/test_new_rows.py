@@ -15,7 +15,7 @@ from recorder import Recorder, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 
-KIND = """KIND(TOUCHES, 4, .name = "touches", .folder = "profiles/touches", .color = COLOR_GREEN,
+KIND = """KIND(TOUCHES, 5, .name = "touches", .folder = "profiles/touches", .color = COLOR_GREEN,
     .unit = "pages", .singular = "page", .title = "First touches", .phrase = "first touches",
     .button = "Touches", .tooltip = "First touches", .rate = "pages a second",
     .short_rate = "pages/s", .pprof_type = "touches", .pyroscope_name = "touches")"""
