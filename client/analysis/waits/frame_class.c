@@ -71,9 +71,17 @@ static const char *const runtime_functions[] = {
 };
 // clang-format on
 
+/* In a UTF-8 locale fnmatch() first converts both strings, so rule out most patterns without it. */
+static bool may_match(const char *text, const char *pattern) {
+    bool anywhere = *pattern == '*';
+    size_t length = strcspn(pattern += anywhere, "*?[\\");
+    return anywhere ? memmem(text, strlen(text), pattern, length) != NULL
+                    : strncmp(text, pattern, length) == 0;
+}
+
 static bool matches_any(const char *text, const char *const *patterns) {
     for (; *patterns; patterns++)
-        if (fnmatch(*patterns, text, 0) == 0)
+        if (may_match(text, *patterns) && fnmatch(*patterns, text, 0) == 0)
             return true;
     return false;
 }
