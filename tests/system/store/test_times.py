@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from drills import Stage
 from format_reader import WEIGHTS, File
 from paths import LOOKBACK, PROGRAMS
 from recorder import Recorder, wait_until
@@ -115,3 +116,33 @@ def test_a_store_alone_has_times_from_the_end_of_what_release_1_0_wrote(store, t
     assert status()["times_start_ns"] == status()["start_ns"] > 0
     shutil.copytree(old, tmp_path, dirs_exist_ok=True)
     assert status()["times_start_ns"] == File(files_of(old, "cpu")[-1]).summary.end_ns
+
+
+def test_a_stall_and_its_cause_outlive_coarsening():
+    def stops():
+        lines = json.loads(lookback("stalls", "--dir", recorder.state_dir, "--last=1h", "--json"))
+        return [line for line in lines["stalls"] if line["reason"] == "stopped"]
+
+    with Recorder(window="1s", compact_length="0s", coarsen_length="0s") as recorder:
+        with Stage(recorder) as stage:
+            stage.run(seed=1, count=1, kinds=["sigstop"], lengths_ms=(400, 800))
+        recorder.stop()
+        before, old = stops(), list(recorder.state_dir.glob("**/2*.zst"))
+        recorder.settings.update(coarsen_length="1d", coarsen_after="0s")
+        recorder.start()
+        wait_until(lambda: not any(path.exists() for path in old), "the files are replaced")
+        recorder.stop()
+        assert step_of(files_of(recorder.state_dir, "offcpu")[0]) == 4
+        assert "run_stopper" in json.dumps([line["chain"] for line in before])
+        assert stops() == before
+
+        stalls = [File(path) for path in (recorder.state_dir / "stalls").iterdir()]
+        assert {(file.summary.step, file.summary.has_times) for file in stalls} == {(3, 1)}
+        starts_ms = {
+            start_ms
+            for file in stalls
+            for shard in file.shards
+            for row, start_ms, _, _ in shard.records(file.spans)
+            if row.role == 1
+        }
+        assert before[0]["start_ns"] // 10**6 in starts_ms
