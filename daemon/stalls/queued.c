@@ -11,6 +11,9 @@
 #define NEAR_US 40000
 /* The thread waits so many times less outside its stretches. */
 #define CONTRAST 3
+/* A job that always runs shares its CPU as a matter of course, and is stalled only if it all but
+ * stops. */
+#define BATCH_FILLED_SHARE 0.85
 
 struct stretch {
     struct span span;
@@ -90,13 +93,16 @@ static bool is_stall(const struct search *search, const struct recent_thread *th
             like_us += its_us;
         }
     }
-    /* A niced job that always runs is meant to give way. */
-    bool gives_way =
-        heaviest->sample->is_niced && 2 * thread->run_us >= calm_us - MIN(queued_us, calm_us);
-    bool stands_out = queued_us * CONTRAST * length_us <= stretch->weight_us * calm_us ||
-                      2 * stretch->long_us > length_us;
+    bool has_long_waits = 2 * stretch->long_us > length_us;
+    bool stands_out =
+        has_long_waits || queued_us * CONTRAST * length_us <= stretch->weight_us * calm_us;
+    /* A niced one is meant to give way. */
+    if (10 * thread->run_us >= 9 * (calm_us - MIN(queued_us, calm_us)))
+        stands_out &= !heaviest->sample->is_niced &&
+                      (has_long_waits ||
+                       (double)stretch->weight_us >= BATCH_FILLED_SHARE * (double)length_us);
     /* A process that has been short of CPU all its life shows only that the host is busy. */
-    return !gives_way && stands_out && 2 * calm_us >= MIN(length_us, 2000000) &&
+    return stands_out && (int64_t)calm_us >= HISTORY_MIN_NS / NS_PER_US &&
            profile_user_stack(heaviest->profile, heaviest->sample->stack) &&
            !is_habit(likes, thread->sleeps + thread->preemptions, like_us, other_us, 0.75);
 }

@@ -38,6 +38,7 @@ struct loop {
     VECTOR(struct point) points;
     VECTOR(uint64_t) paths;
     size_t polls; /* among the points */
+    bool waits_in_polls;
     VECTOR(struct function) functions;
     struct table positions;
 };
@@ -220,8 +221,22 @@ static void add_stall(struct loop *loop, struct series series) {
                                ongoing, loop->points.items[series.end - 1].episode});
 }
 
-static void judge_run(struct loop *loop, struct series run, bool is_loop) {
+/* A batch job may poll now and then, for its children or its input. A loop returns there often, or
+ * spends most of its time there. */
+static bool usually_returns(const struct loop *loop, struct span run) {
+    const struct recent_thread *thread = loop->thread;
+    uint64_t length_us = span_length_ns(run) / NS_PER_US;
+    uint64_t other_run_us = thread->run_us - MIN(length_us, thread->run_us);
+    return loop->polls >= SAMPLES_MIN ||
+           (thread->track.items->span.start_ns <= run.start_ns - HISTORY_MIN_NS &&
+            loop->waits_in_polls &&
+            (other_run_us * UNUSUAL_TIMES <= length_us * thread->sleeps ||
+             other_run_us * 4 <= time_besides_us(loop->search, thread, run)));
+}
+
+static void judge_run(struct loop *loop, struct series run) {
     struct span span = series_span(loop, run);
+    bool is_loop = usually_returns(loop, span);
     const struct stall *open = search_continued(loop->search, loop->thread->tid, STALL_RUN, span);
     AUTO_VECTOR VECTOR(struct series) rare = {0};
     size_t longest = 0, length = run.end - run.first;
@@ -249,8 +264,9 @@ void search_runs(struct search *search, uint32_t tid) {
     struct loop loop = {search, .thread = recent_thread(search->recent, tid)};
     if (loop_take_points(&loop) < SAMPLES_MIN)
         return;
-    bool is_loop = loop.polls >= SAMPLES_MIN || thread_is_loop(loop.thread);
-    if (!is_loop && !table_find(search->open_positions, stall_key(tid, STALL_RUN)))
+    loop.waits_in_polls = thread_is_loop(loop.thread);
+    if (loop.polls < SAMPLES_MIN && !loop.waits_in_polls &&
+        !table_find(search->open_positions, stall_key(tid, STALL_RUN)))
         return;
     int64_t period_ns = (int64_t)MAX(loop.points.items->episode->weight_us, 1) * NS_PER_US;
     loop.period_ns = roundup(SPACING_MIN_NS, period_ns);
@@ -259,6 +275,6 @@ void search_runs(struct search *search, uint32_t tid) {
         run = run_from(&loop, run.end);
         if (run.end - run.first >= SAMPLES_MIN &&
             search_covers(search, series_span(&loop, run).end_ns))
-            judge_run(&loop, run, is_loop);
+            judge_run(&loop, run);
     }
 }

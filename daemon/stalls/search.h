@@ -10,6 +10,8 @@
 #define UNUSUAL_TIMES 10
 /* It takes so many like it to make a habit. */
 #define HABIT_MIN 3
+/* What is usual for a thread is not known from less of its time. */
+#define HISTORY_MIN_NS NS_PER_S
 /* A run is judged only once so much of what followed it is known. */
 #define HINDSIGHT_NS (300 * NS_PER_MS)
 

@@ -3,9 +3,9 @@
 
 /* A thread that runs without waiting has had a turn in each so much of its time. */
 #define TURN_US 10000
-/* Only a thread that has waited so often, and been seen for so long, is known to be busy. */
+/* Only a thread that has waited so often is known to be busy, and then for half as long as its wait
+ * lasted, or for long enough. */
 #define BUSY_WAITS_MIN 20
-#define BUSY_MIN_US 1000000
 #define BUSY_ENOUGH_US 5000000
 /* A connection that was quiet for longer was idle, however busy it was before. */
 #define READ_STALL_MAX_NS (2 * NS_PER_MINUTE)
@@ -139,7 +139,7 @@ static bool was_busy(const struct search *search, const struct recent_thread *th
         return false;
     uint64_t turns = 0;
     const struct episode *earlier = thread->track.items;
-    if (earlier->span.start_ns > wait.start_ns - BUSY_MIN_US * NS_PER_US)
+    if (earlier->span.start_ns > wait.start_ns - HISTORY_MIN_NS)
         return false;
     for (; turns < BUSY_WAITS_MIN && earlier->span.start_ns < wait.start_ns &&
            earlier + 1 < thread->track.items + thread->track.count;
