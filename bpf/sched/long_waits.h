@@ -6,6 +6,9 @@
  * rest is kept for waits that are unusual for their thread. And each thread has one unusual wait a
  * second for free, so no other thread can take its stall from it.
  *
+ * A thread that mostly sleeps can also be stalled by many shorter waits for a CPU. Those may take
+ * half of the allowance.
+ *
  * The length from which a wait is spared depends only on the past, so totals stay unbiased. This
  * file also compiles for the host, for tests. */
 #pragma once
@@ -18,6 +21,7 @@
 /* The waits of a thread with a longer usual one are over every threshold before they are unusual.
  */
 #define USUAL_MAX_MS 80
+#define LONG_QUEUED_NS (WAIT_THRESHOLD_NS / 2)
 #define LONG_WAIT_NEVER (~0ULL)
 
 /* The allowance is kept as the time at which it will be full again. It is nearly full, and it is
@@ -54,6 +58,15 @@ INLINE __u64 long_wait_least(const struct wait_habit *habit, __u64 paid_at, __u6
     if (owed_ns < ALLOWANCE_EMPTY_NS || habit->free_second != second_of(now))
         return wait_habit_least_unusual(habit);
     return LONG_WAIT_NEVER;
+}
+
+/* The same for the part of that wait that is on the run queue. `least_ns` is from the function
+ * above. */
+INLINE __u64 long_wait_least_queued(const struct scheduled *counts, __u64 least_ns, __u64 paid_at,
+                                    __u64 now) {
+    bool mostly_sleeps = counts->sleeps > counts->switches / 4;
+    return mostly_sleeps && time_since(now, paid_at) < ALLOWANCE_EMPTY_NS / 2 ? LONG_QUEUED_NS
+                                                                              : least_ns;
 }
 
 /* For a wait that is spared. */

@@ -135,6 +135,7 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     wake_latency_note(state, end - wait.parts.runnable.length);
     __u64 spared_ns = long_wait_least(&state->habit, cpu->long_waits_paid_at, end);
     wait.blocked_weight = wait_weigh(cpu, state, &wait.parts.blocked, spared_ns, end);
+    spared_ns = long_wait_least_queued(counts, spared_ns, cpu->long_waits_paid_at, end);
     wait.runnable_weight = wait_weigh(cpu, state, &wait.parts.runnable, spared_ns, end);
     wait_habit_note(&state->habit, wait.parts.blocked.length + wait.parts.runnable.length);
     if (wait.blocked_weight || wait.runnable_weight || stamp & STAMP_REPORTED)

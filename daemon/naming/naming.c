@@ -369,17 +369,18 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
     naming->times.count = naming->records.count = 0;
     for (uint32_t at = raw_sample->value.last_time; at; at = raw->times.items[at - 1].previous) {
         const struct count_time *time = &raw->times.items[at - 1];
-        bool on_any_cpu = sum->reason && time->cpus_allowed >= raw->window.cpus;
-        VECTOR_PUSH(&naming->times, (struct record_time){
-                                        .start_ns = wall_clock_ns(raw, time->start),
-                                        .length_us = time->length / NS_PER_US,
-                                        .weight = kind_info(sum->kind)->unit
-                                                      ? time->weight
-                                                      : (time->weight + NS_PER_US / 2) / NS_PER_US,
-                                        .cpu = on_any_cpu ? 0 : time->cpu + 1,
-                                        .is_niced = time->is_niced,
-                                        .sleeps = sum->reason ? 0 : time->sleeps,
-                                    });
+        VECTOR_PUSH(&naming->times,
+                    (struct record_time){
+                        .start_ns = wall_clock_ns(raw, time->start),
+                        .length_us = time->length / NS_PER_US,
+                        .weight = kind_info(sum->kind)->unit
+                                      ? time->weight
+                                      : (time->weight + NS_PER_US / 2) / NS_PER_US,
+                        .cpu = time->cpu,
+                        .is_confined = sum->reason && time->cpus_allowed < raw->window.cpus,
+                        .is_niced = time->is_niced,
+                        .sleeps = sum->reason ? 0 : time->sleeps,
+                    });
     }
     sample_split(sum, naming->times.items, naming->times.count, &naming->records);
     VECTOR_FOREACH(record, &naming->records)

@@ -16,6 +16,10 @@
 #define RIVAL_SAMPLES_MAX 1024
 #define RIVALS_MIN 4
 #define RIVALS_MAX 64
+/* A thread waited on the CPUs on which it got to run, unless it was moved there at the last moment.
+ * It takes so many waits to rule that out. A CPU counts with one of so many parts of their time. */
+#define PLACED_WAITS_MIN 3
+#define PLACED_PARTS 5
 
 struct writing {
     struct recent *recent;
@@ -150,16 +154,26 @@ static void rivals_write(struct writing *writing, const rival_list *rivals, uint
 static void queued_write(struct writing *writing, const struct episode *wait, struct sample sample,
                          enum stall_role role) {
     struct span span = span_intersection(sample_longest(&sample), recent_span(writing->recent));
-    AUTO_TABLE cpus = {0};
-    episode_list during = track_during(
-        &recent_thread(writing->recent, sample_tid(wait->profile, wait->sample))->track, span);
+    AUTO_TABLE by_cpu = {0};
+    uint64_t most_us = 0, waits = 0;
+    uint32_t tid = sample_tid(wait->profile, wait->sample);
+    episode_list during = track_during(&recent_thread(writing->recent, tid)->track, span);
     VECTOR_FOREACH(each, &during) {
         if (!reason_is_runnable(each->sample->reason) || !span_overlap_ns(each->span, span))
             continue;
         mark_stored(writing, each, STORED_AS_EVIDENCE);
-        if (wait->sample->cpu && each->sample->cpu)
-            table_insert(&cpus, each->sample->cpu)->number = true;
+        uint64_t cpu_us = table_insert(&by_cpu, each->sample->cpu)->number +=
+            each->sample->longest_us + 1;
+        most_us = MAX(most_us, cpu_us);
+        waits++;
     }
+    bool is_placed =
+        wait->sample->is_confined ||
+        (waits >= PLACED_WAITS_MIN && 2 * wait->sample->longest_us < sample.longest_us);
+    AUTO_TABLE cpus = {0};
+    TABLE_FOREACH(cpu, &by_cpu)
+        if (is_placed && cpu->number >= most_us / PLACED_PARTS)
+            table_insert(&cpus, cpu->key)->number = true;
     bool has_room = writing->into->count < writing->end;
     sample_write(writing, sample, role, !has_room ? 0 : cpus.count ?: writing->profile->windows.items->cpus);
     AUTO_VECTOR rival_list rivals =

@@ -17,8 +17,8 @@
 
 struct stretch {
     struct span span;
-    uint64_t weight_us, long_us; /* of its waits, and of those that are long themselves */
-    const struct episode *heaviest;
+    uint64_t weight_us, long_us;    /* of its waits, and of those that are long themselves */
+    const struct episode *heaviest; /* of the reason that has more of the weight */
 };
 
 typedef VECTOR(struct stretch) stretch_list;
@@ -39,6 +39,7 @@ static const struct episode *stretch_grow(const struct episode *first, const str
     struct stretch grown = {{first->span.start_ns, first->span.start_ns}, .heaviest = first};
     const struct episode *after = first + 1;
     double score = 0, best = -1;
+    struct stretch by_reason[2] = {0};
     for (const struct episode *wait = first; wait < end; wait++) {
         if (!reason_is_runnable(wait->sample->reason))
             continue;
@@ -54,8 +55,12 @@ static const struct episode *stretch_grow(const struct episode *first, const str
         grown.span = span_union(grown.span, wait->span);
         grown.weight_us += weight_us;
         grown.long_us += span_length_ns(wait->span) >= STALL_MIN_NS ? weight_us : 0;
-        if (wait->weight_us > grown.heaviest->weight_us)
-            grown.heaviest = wait;
+        struct stretch *own = &by_reason[wait->sample->reason == REASON_THROTTLED];
+        own->weight_us += weight_us;
+        if (!own->heaviest || weight_us > near_weight_us(own->heaviest))
+            own->heaviest = wait;
+        if (2 * own->weight_us >= grown.weight_us)
+            grown.heaviest = own->heaviest;
         if (score > best || wait == first) {
             best = score;
             *ret = grown;
@@ -77,6 +82,15 @@ static bool may_have_stalled(const struct search *search, uint32_t tid) {
     return (int64_t)queued_us >= STALL_MIN_NS / NS_PER_US / 2;
 }
 
+/* Sampled waits can overstate a stretch, but the thread's samples in it show how much it ran. */
+static bool has_run_little(const struct recent_thread *thread, struct span span) {
+    uint64_t run_us = 0;
+    episode_list during = track_during(&thread->track, span);
+    VECTOR_FOREACH(episode, &during)
+        run_us += episode->sample->reason ? 0 : episode_weight_in(episode, span);
+    return (int64_t)run_us * 3 <= span_length_ns(span) / NS_PER_US;
+}
+
 static bool is_stall(const struct search *search, const struct recent_thread *thread,
                      const stretch_list *stretches, const struct stretch *stretch,
                      uint64_t queued_us) {
@@ -95,7 +109,9 @@ static bool is_stall(const struct search *search, const struct recent_thread *th
     }
     bool has_long_waits = 2 * stretch->long_us > length_us;
     bool stands_out =
-        has_long_waits || queued_us * CONTRAST * length_us <= stretch->weight_us * calm_us;
+        has_long_waits ||
+        (queued_us * CONTRAST * length_us <= stretch->weight_us * calm_us &&
+         (heaviest->sample->reason == REASON_THROTTLED || has_run_little(thread, stretch->span)));
     /* A niced one is meant to give way. */
     if (10 * thread->run_us >= 9 * (calm_us - MIN(queued_us, calm_us)))
         stands_out &= !heaviest->sample->is_niced &&

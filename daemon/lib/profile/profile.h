@@ -110,10 +110,10 @@ struct sample {
      * times.h. */
     bool timed;
     /* These are known only in the daemon. */
-    uint16_t
-        cpu : 15; /* plus one: where it ran, or for which it waited if it could not run on all */
-    uint16_t is_niced : 1; /* of a wait: the thread has less than the usual priority */
-    uint16_t sleeps;       /* of a running thread: the low bits of how often it had slept */
+    uint16_t cpu : 14;        /* on which it ran, or got to run */
+    uint16_t is_confined : 1; /* of a wait: the thread may not run on all CPUs */
+    uint16_t is_niced : 1;    /* of a wait: the thread has less than the usual priority */
+    uint16_t sleeps;          /* of a running thread: the low bits of how often it had slept */
 
     uint64_t total; /* in its kind's unit */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */

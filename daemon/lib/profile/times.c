@@ -62,6 +62,7 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
         record.longest_start_ns = times[i].start_ns;
         record.longest_us = times[i].length_us;
         record.cpu = times[i].cpu;
+        record.is_confined = times[i].is_confined;
         record.is_niced = times[i].is_niced;
         record.sleeps = times[i].sleeps;
         VECTOR_PUSH(into, record);
