@@ -150,6 +150,26 @@ static void rivals_write(struct writing *writing, const rival_list *rivals, uint
     }
 }
 
+/* Add the CPUs that went mostly to threads which usually run far less. What held up a thread that
+ * does not usually wait is not the steady work on another CPU. */
+static void add_newly_busy_cpus(struct writing *writing, const struct episode *wait,
+                                struct span span, struct table *cpus) {
+    AUTO_VECTOR rival_list rivals = rivals_find(writing, wait, span, cpus);
+    double length_us = (double)span_length_ns(span) / NS_PER_US;
+    double other_us = (double)span_length_ns(recent_span(writing->recent)) / NS_PER_US - length_us;
+    AUTO_TABLE new_us = {0};
+    VECTOR_FOREACH(rival, &rivals) {
+        uint64_t run_us =
+            recent_counters(writing->recent, sample_tid(rival->profile, rival->sample)).run_us;
+        if (2 * ((double)run_us - (double)rival->weight_us) * length_us <
+            (double)rival->weight_us * other_us)
+            table_insert(&new_us, rival->sample->cpu)->number += rival->weight_us + 1;
+    }
+    TABLE_FOREACH(cpu, &new_us)
+        if ((double)cpu->number > length_us / 2)
+            table_insert(cpus, cpu->key)->number = true;
+}
+
 /* Write a wait for a CPU, or a stretch of them, with its rivals. */
 static void queued_write(struct writing *writing, const struct episode *wait, struct sample sample,
                          enum stall_role role) {
@@ -175,6 +195,8 @@ static void queued_write(struct writing *writing, const struct episode *wait, st
         if (is_placed && cpu->number >= most_us / PLACED_PARTS)
             table_insert(&cpus, cpu->key)->number = true;
     bool has_room = writing->into->count < writing->end;
+    if (has_room && !is_placed && wait->sample->reason == REASON_RUNQUEUE)
+        add_newly_busy_cpus(writing, wait, span, &cpus);
     sample_write(writing, sample, role, !has_room ? 0 : cpus.count ?: writing->profile->windows.items->cpus);
     AUTO_VECTOR rival_list rivals =
         has_room ? rivals_find(writing, wait, span, &cpus) : (rival_list){0};

@@ -28,7 +28,7 @@
 /* What a culprit does before and after its fault is too short to be a stall. */
 #define INNOCENT_NS (35 * NS_PER_MS)
 /* A request is late by this much at least, and late requests less far apart are one stall. */
-#define LATE_NS (10 * NS_PER_MS)
+#define LATE_NS (4 * NS_PER_MS)
 #define APART_NS (30 * NS_PER_MS)
 /* Half of the shortest stall that is listed by default. */
 #define LOGGED_NS (50 * NS_PER_MS)

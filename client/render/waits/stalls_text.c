@@ -37,17 +37,29 @@ static void phrase_add_place(struct phrase *phrase, const struct typical_stack *
         phrase_add(phrase, " ← %s%s", frame->gap_after ? "… ← " : "", frame[1].text);
 }
 
+/* Another user of the CPUs is named too if it had so much of the first one's time. */
+#define NEARLY_AS_MUCH 0.6
+
 static void phrase_add_cpus(struct phrase *phrase, const struct cpu_use *use) {
-    const struct cpu_user *user = cpu_use_main_user(use);
-    if (use->cgroup)
+    if (use->cgroup) {
         phrase_add(phrase, "the quota of %s", use->cgroup);
-    else if (user)
-        phrase_add(phrase, "%s had %.0f%% of the CPU%s", processes_phrase(&user->threads).text,
-                   MIN(percent_of_real(user->cpus, use->count), 100), use->count == 1 ? "" : "s");
+        return;
+    }
+    const struct cpu_user *user = cpu_use_main_user(use);
+    const char *unseen = use->steal > use->outside ? "the hypervisor" : "unrecorded processes";
+    const char *cpus = use->count == 1 ? "CPU" : "CPUs";
+    if (!user) {
+        phrase_add(phrase, "%s had the %s", unseen, cpus);
+        return;
+    }
+    phrase_add(phrase, "%s", processes_phrase(&user->threads).text);
+    if (use->user_count > 1 && user[1].cpus >= NEARLY_AS_MUCH * user->cpus)
+        phrase_add(phrase, " and %s had the %s", processes_phrase(&user[1].threads).text, cpus);
+    else if (MAX(use->outside, use->steal) >= NEARLY_AS_MUCH * user->cpus)
+        phrase_add(phrase, " and %s had the %s", unseen, cpus);
     else
-        phrase_add(phrase, "%s had the CPU%s",
-                   use->steal > use->outside ? "the hypervisor" : "unrecorded processes",
-                   use->count == 1 ? "" : "s");
+        phrase_add(phrase, " had %.0f%% of the %s",
+                   MIN(percent_of_real(user->cpus, use->count), 100), cpus);
 }
 
 /* The end of the chain, in a few words. */
