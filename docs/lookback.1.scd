@@ -16,8 +16,8 @@ lookback - show what a host was doing, and waiting for, in any past range
 
 *lookback* reads what *lookbackd*(8) has recorded. Every view takes the same
 sources and the same selection, so a question can be narrowed in one view and
-asked again in the next. But *why* and *stacks* need more than text holds, and take
-no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by*.
+asked again in the next. But *stalls*, *why* and *stacks* need more than text holds,
+and take no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by*.
 
 Results go to standard output. Standard error has one line on what the answer
 rests on: the range really covered, its gaps, the share that was lost or is in
@@ -420,19 +420,79 @@ once in a thousand times, or less.
 	Print folded text with two counts, before and after, for flamegraph.pl. The
 	first is scaled to the length of the second.
 
+## stalls
+
+Single stalls, in order of time. A stall is a wait, or an unbroken run of an event
+loop, that was long for its thread; _waits.md_ in the documentation has the rules.
+Each stall that overlaps the range is listed whole. The selection chooses the stalled
+threads; their causes may be in any process.
+
+[[ *START*
+:< When it began. *why --at* takes this time
+|  *LENGTH*
+:  With a *+* if it had not ended when the data did, or 5 minutes after the range
+|  *WHO*
+:  The threads. *+2* counts those that stalled with them for another reason
+|  *WHAT*
+:  The wait's reason, or *running*, and the program's own function
+|  *CAUSE*
+:  The end of the chain that *why* shows. "In part" means that it explains at most
+   half of the stall
+
+Stalls are one line if they overlap for half of the shorter one and have one cause.
+That is a thread that stalled or is on their chains, the process that had the CPUs, or
+a quota. Failing those, they must be the same wait of one program. An obstruction,
+such as a lock or the disk, leads the line before a blocked event loop, and that before
+a wait for an answer. A stall under half as long as the longest never leads.
+
+Standard error says if stalls were not kept because too many came at once, and how much
+of the range was recorded by release 1.0, which did not look for them.
+
+*--min* _DURATION_
+	Only lines in which a thread stalled for this long. No stall under 50 ms is
+	recorded. Default: 100ms.
+
+*-n*, *--limit* _N_
+	Only the _N_ longest; 0 for all. Default: 20, or all in JSON.
+
 ## why
 
 What the selected threads waited for, and on whom. It prints how their time splits
-into running, runnable and blocked; then deadlocks; then the waits that matter.
+into running, runnable and blocked; then deadlocks; then the range's worst stall, if one
+lasted 100 ms; then the waits that matter. With *--at*, it explains the stalls that
+overlap that time in their place, each whole. If there are none, it answers as for any
+range.
+
 Idle threads are counted apart from that split. Each of them was active, which is
 running or in a wait that is not idle, for under 1% of its time, and together they
 have under 1% of all active time.
 
 A wait is one reason at one place in one program. Each has its total, its threads,
 its count, the longest and when that began, and its telling frames, from the
-innermost. Under it is the thread that ended it, or that owns its mutex, and what
-that thread did meanwhile, followed for up to three steps. Time waiting for a CPU has
-the processes that had the CPUs. What rests on inference says "usually".
+innermost. Under it is its chain: the thread that ended it, or that owns its mutex, and
+what that thread did during the wait, followed for up to three steps. Up to three other
+wakers follow, if they have 5% of the time. A waker has its unit, unless that is the
+waiters' too. In a queue for a lock, each waiter's time goes to the threads that held the
+lock during it, whoever woke the waiter in the end.
+
+Time waiting for a CPU has the processes that had the CPUs then. Throttled time has the
+cgroup, and those of its processes that used the quota. "Usually" marks a share under
+95%, "often" one of at most half, and "perhaps" one that rests on few samples. Of a
+range over 10 minutes, a chain rests on the 10 minutes around the longest wait.
+
+Where the evidence is thin, the chain ends and says why. JSON has this as *doubt*:
+
+[[ *no_waker*
+:< Most of the waiting has not ended, or its waker was not recorded
+|  *short_waits*
+:  The waits are under 4 ms, too short to see what happened during them
+|  *no_times*
+:  The data has only sums. Those count for a waker only if one wait covers nine tenths
+   of their span, and for the CPUs only if the thread waited for half of it
+|  *few_records*
+:  The records account for too little of the time
+|  *long_chain*
+:  The chain goes on after three steps
 
 Programs differ by process name, script and unit. The telling frames are the call
 that blocked, the innermost and the outermost function of the libraries, and then the
@@ -458,7 +518,7 @@ show them all. The selection chooses the waiters; their causes may be in any pro
 *-n*, *--limit* _N_
 	Waits to explain; 0 for all. Each has its own entry, however small it is, as
 	with the four filters above. Default: the 5 first causes among the waits that
-	stand out.
+	stand out. With *--at*, it also limits the stalls, to the 5 longest by default.
 
 ## stacks
 
@@ -646,7 +706,14 @@ It goes on, by command:
 	*per_second* or *percent*; *changes*, *spread* and *stacks*, with what changed,
 	*before*, *after*, *change* and *noise*.
 
+*stalls*
+	*stalls* have *start*, *start_ns*, *duration_us*, *ongoing*, *threads* (the one that
+	leads the line first), *reason* (null for a run), *target* (null if it is not known),
+	and *frames*, *stack*, *chain*, *cpus* and *doubt* as in *why*. *more* is the least
+	number that *--limit* left out, and *total* the sum of the durations.
+
 *why*
+	*stalls* are as above: the worst one, or with *--at* those of that time.
 	*time* has *running*, *runnable* and *blocked*, and *reasons* the weight of each.
 	*threads* are those selected, and *compared* tells whether the range before has data.
 	*active* has *time*, *reasons* and *threads* again, without the idle threads.
@@ -654,8 +721,9 @@ It goes on, by command:
 	*longest_ongoing*, *before* (null with nothing to compare), *grown*, *threads*,
 	*frames* (the telling ones), *stack*, *cause_of* (the number of an earlier wait
 	whose chain has this one), *folded_under* (the number of the wait in whose entry
-	the text shows it, or null), *chain* and *followed*, the range that the
-	chain rests on. *more* and *idle* sum up the rest. *count_basis* is *exact*,
+	the text shows it, or null), *chain*, *doubt* (why the chain ends before a cause, or
+	null) and *followed*, the range that the chain rests on.
+	*more* and *idle* sum up the rest. *count_basis* is *exact*,
 	*estimate* or *few_samples*; with the last, rely only on *records*, the number of
 	waits recorded. A step and an activity have *records* too, and *few_samples*, which is
 	true if their *share* rests on too few.
@@ -663,7 +731,9 @@ It goes on, by command:
 	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
 	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads
 	are the waiters), *deadlocked*, *threads*, *frames*, *stack* and *activity*, with
-	*reason* (null for running), *share*, *frames* and *stack*. A wait or activity that
+	*reason* (null for running), *share*, *frames* and *stack*. *activity* is null if it
+	is not known. *other_wakers* have *link*, *share*, *threads*, *frames* and *stack*. A
+	waker's *share* is of the time that has a waker or an owner. A wait or activity that
 	lacked a CPU has *cpus*: *users*, and either the throttled *cgroup* or *count*,
 	*idle*, *steal* and *outside*, in CPUs.
 
@@ -728,6 +798,13 @@ Input past a limit is refused, with a message that names the limit.
 	The zone in which times are read and shown.
 
 # EXAMPLES
+
+Find a stall of last night, and its cause:
+
+```
+lookback stalls --last 12h --unit api
+lookback why --at 03:41:25.3 --unit api
+```
 
 Find the minute, the process and the function, and what is new:
 

@@ -10,7 +10,7 @@ from paths import BUILD
 from recorder import EMULATED, HZ, Recorder
 from system_debug import system_debug_files
 
-CASE_DECLARATION = re.compile(r"\bcmocka_unit_test\w*\(\s*(\w+)")
+CASE_DECLARATION = re.compile(r"^TEST\((\w+)\)", re.MULTILINE)
 CASE_RESULT = re.compile(r"^\[ *(OK|FAILED|SKIPPED) *\] (\w+)$", re.MULTILINE)
 
 # Distributions point this at their public servers. A test that wants one starts its own.
@@ -26,7 +26,7 @@ class CmockaProgram(pytest.File):
 
     def collect(self):
         names = dict.fromkeys(CASE_DECLARATION.findall(self.path.read_text()))
-        assert names, f"{self.path} lists no cmocka_unit_test"
+        assert names, f"{self.path} has no TEST()"
         return [CmockaCase.from_parent(self, name=name) for name in names]
 
     @functools.cached_property

@@ -22,6 +22,7 @@ client_sources += files(
   'waits/excerpt.c',
   'waits/frame_class.c',
   'waits/history.c',
+  'waits/lock_queue.c',
   'waits/ranking.c',
   'waits/screen.c',
   'waits/stalls.c',

@@ -303,6 +303,8 @@ struct profile *reader_outline(struct reader *reader, struct span range, unsigne
     *ret_coverage = plan_coverage(&plan, reader, parts);
     struct profile *profile = profile_new();
     number_spans(&plan, profile);
+    VECTOR_FOREACH(window, &plan.windows)
+        VECTOR_PUSH(&profile->windows, *window);
     return profile;
 }
 

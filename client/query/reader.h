@@ -57,7 +57,7 @@ struct span reader_extent(const struct reader *reader);
 struct profile *reader_read(struct reader *reader, const struct selection *selection,
                             struct coverage *ret_coverage);
 
-/* The spans that it would have with DETAIL_SPANS, without reading any samples. */
+/* The spans and windows that it would have with DETAIL_SPANS, without reading any samples. */
 struct profile *reader_outline(struct reader *reader, struct span range, unsigned parts,
                                struct coverage *ret_coverage);
 

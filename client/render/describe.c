@@ -208,9 +208,11 @@ void describe_precision(const struct answer *answer, int64_t wanted_ns) {
 
 void describe_stalls(const struct answer *answer, size_t shown, size_t left_out, int64_t min_ns) {
     int64_t unsearched_ns = 0;
+    bool searched = false;
     size_t dropped = 0;
     VECTOR_FOREACH(window, &answer->profile->windows) {
         unsearched_ns += window->has_times ? 0 : window->end_ns - window->start_ns;
+        searched |= window->has_times;
         dropped += window->stalls_dropped;
     }
     fflush(stdout);
@@ -221,7 +223,7 @@ void describe_stalls(const struct answer *answer, size_t shown, size_t left_out,
     }
     AUTO_FREE char *none = xasprintf("no stall of %s or more%s, ", duration_text(min_ns).text,
                                      query_filters(&answer->query) ? " in the selection" : "");
-    describe_coverage(shown ? "stalls, " : none, &answer->coverage);
+    describe_coverage(shown || !searched ? "stalls, " : none, &answer->coverage);
     if (unsearched_ns)
         log_info("%s was recorded by a release that did not look for stalls; \"lookback why\" has "
                  "its longest waits",

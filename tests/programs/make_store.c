@@ -119,6 +119,7 @@ static struct profile *make_window(struct json_object *given) {
         .cpus = number(given, "cpus"),
         .processor = number(given, "processor"),
         .has_times = number(given, "has_times"),
+        .stalls_dropped = number(given, "stalls_dropped"),
         .threshold_us = number(given, "threshold_us"),
     };
     numbers(json_object_object_get(given, "lost"), part_names, PART_COUNT, window.lost);

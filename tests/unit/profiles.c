@@ -24,6 +24,19 @@ static uint32_t add_stack(struct profile *profile, const char *folded) {
     return stack;
 }
 
+static void add_records(struct profile *profile, struct sample sample, int64_t start_ns) {
+    uint64_t count = sample.reason ? 1 : sample.count;
+    sample.timed = true;
+    sample.total /= count;
+    sample.count = !sample.unfinished;
+    sample.records = sample.reason ? sample.count : 0;
+    sample.longest_us = sample.reason ? sample.total : 0;
+    for (uint64_t i = 0; i < count; i++) {
+        sample.longest_start_ns = start_ns + (int64_t)i * SAMPLE_MS * NS_PER_MS;
+        profile_add_sample(profile, &sample);
+    }
+}
+
 static void add_row(struct profile *profile, const struct row *row, struct span time) {
     struct sample sample = {
         .span = profile_add_span(profile, &time),
@@ -45,7 +58,10 @@ static void add_row(struct profile *profile, const struct row *row, struct span 
         sample.longest_us = sample.total / MAX(sample.count, 1);
         sample.longest_start_ns = time.end_ns - (int64_t)sample.total * NS_PER_US;
     }
-    profile_add_sample(profile, &sample);
+    if (row->timed)
+        add_records(profile, sample, time.start_ns + (int64_t)row->start_ms * NS_PER_MS);
+    else
+        profile_add_sample(profile, &sample);
 }
 
 static struct span windows_span(int64_t first, int64_t last) {

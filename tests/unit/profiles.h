@@ -25,7 +25,12 @@ struct row {
     const char *waker_stack;
     uint32_t owner_tid;
     bool unfinished; /* it is one wait, which is still going on at the window's end */
+    /* It is one wait, or a sample every 10 ms, from so long after the window's start. */
+    bool timed;
+    uint64_t start_ms;
 };
+
+#define AT_MS(ms) .timed = true, .start_ms = (ms)
 
 /* Add the profile's next window, on a host that ran nothing else. */
 void profile_add_rows(struct profile *profile, const struct row *rows, size_t count);

@@ -115,11 +115,11 @@ TEST(test_a_chain_follows_wakers_that_are_not_selected) {
     AUTO(profile) *profile = profile_new();
     ADD_WINDOW(profile,
                {WEB, "main;query;recv", 8000, .reason = REASON_NETWORK, .waker = DB,
-                .waker_stack = "main;serve;send"},
+                .waker_stack = "main;serve;send", AT_MS(0)},
                {DB, "main;serve;log;write", 7000, .reason = REASON_PIPE, .waker = LOGGER,
-                .waker_stack = "main;drain;read"},
-               {DB, "main;serve;parse", 1000, .reason = REASON_NONE},
-               {LOGGER, "main;drain;compress", 7000, .reason = REASON_NONE});
+                .waker_stack = "main;drain;read", AT_MS(1000)},
+               {DB, "main;serve;parse", 1000, .reason = REASON_NONE, AT_MS(0)},
+               {LOGGER, "main;drain;compress", 7000, .reason = REASON_NONE, AT_MS(1000)});
     AUTO_ASKED asked = ask(profile, LABEL_COMM, "web", 0);
     assert_only_thread(&asked.why->all.threads, 10);
     assert_int_equal(asked.why->explained, 1);
@@ -146,15 +146,15 @@ TEST(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other) {
     AUTO(profile) *profile = profile_new();
     ADD_WINDOW(profile,
                {SHOP(41), "worker;get;" LOCK, 8000, .reason = REASON_LOCK, .waker = SHOP(49),
-                .waker_stack = "refresher;rebuild;" UNLOCK},
+                .waker_stack = "refresher;rebuild;" UNLOCK, AT_MS(0)},
                {SHOP(42), "worker;get;" LOCK, 8000, .reason = REASON_LOCK, .waker = SHOP(41),
-                .waker_stack = "worker;get;" UNLOCK},
+                .waker_stack = "worker;get;" UNLOCK, AT_MS(0)},
                {SHOP(43), "worker;get;" LOCK, 8000, .reason = REASON_LOCK, .waker = SHOP(42),
-                .waker_stack = "worker;get;" UNLOCK},
+                .waker_stack = "worker;get;" UNLOCK, AT_MS(0)},
                {SHOP(44), "worker;get;" LOCK, 8000, .reason = REASON_LOCK, .waker = SHOP(43),
-                .waker_stack = "worker;get;" UNLOCK},
-               {SHOP(49), "refresher;rebuild;sort", 8000, .reason = REASON_NONE},
-               {SHOP(49), "refresher;nanosleep", 2000, .reason = REASON_SLEEP});
+                .waker_stack = "worker;get;" UNLOCK, AT_MS(0)},
+               {SHOP(49), "refresher;rebuild;sort", 8000, .reason = REASON_NONE, AT_MS(0)},
+               {SHOP(49), "refresher;nanosleep", 2000, .reason = REASON_SLEEP, AT_MS(8000)});
     AUTO_ASKED asked = ask(profile, 0, NULL, 0);
     assert_int_equal(asked.why->explained, 1);
     const struct wait *convoy = &asked.why->waits.items[0];
@@ -162,7 +162,7 @@ TEST(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other) {
     assert_int_equal(convoy->chain->step_count, 1);
     const struct chain_step *holder = &convoy->chain->steps[0];
     assert_only_thread(&holder->threads, 49);
-    assert_float_equal(holder->share.fraction, 0.25, 1e-6);
+    assert_float_equal(holder->share.fraction, 1, 1e-6);
     assert_true(holder->handed_on);
     assert_false(holder->peers);
     assert_frames(&holder->activity->stack.whole, "sort rebuild refresher");

@@ -1,12 +1,18 @@
 #include "client/analysis/waits/cause.h"
 
 #include "base/units.h"
+#include "client/analysis/waits/lock_queue.h"
 
-#define HAND_OVERS_MAX 256
-/* The waiters of a lock that was held for long get it one after another within this time. */
-#define RELEASE_NS (20 * NS_PER_MS)
-#define RELEASE_PARTS 10
-#define RELEASED_WITH_MAX 64
+/* A lock's queue is followed through so many waiters one by one, and then in jumps. */
+#define HAND_OVERS_EXACT 256
+#define HAND_OVERS_MAX 1024
+/* Of more waits for a lock than this, about so many are followed through its queue. */
+#define LOCK_WAITS_MAX 512
+/* About so many of a waker's records are read in all, but at least so many for each wait. */
+#define WAKER_RECORDS_MAX 4096
+#define WAKER_RECORDS_MIN 128
+/* The wakers that are known speak for the waits only if they ended one of so many parts of them. */
+#define WOKEN_PARTS 4
 /* So much of a waker's time shows what it did, even if its wait was far longer. */
 #define SEEN_ENOUGH_US 5000000
 
@@ -16,6 +22,22 @@ struct grouping_wakers {
     struct table positions;
     uint64_t handed_on_us;
 };
+
+/* Systematic sampling by weight. All zeroes keeps every weight. */
+struct sampler {
+    uint64_t interval, carried;
+};
+
+/* The weight for which an item stands, or 0 if it is skipped. A heavy one stands for itself. */
+static uint64_t sampler_take(struct sampler *sampler, uint64_t weight) {
+    if (weight >= sampler->interval)
+        return weight;
+    sampler->carried += weight;
+    if (sampler->carried < sampler->interval)
+        return 0;
+    sampler->carried -= sampler->interval;
+    return sampler->interval;
+}
 
 /* Wakers */
 
@@ -37,6 +59,8 @@ static bool add_holding(struct grouping_wakers *grouping, struct awaited part) {
     uint32_t thread = sample->waker ?: tid ? history_thread(history, tid)->thread : 0;
     if (!thread)
         return false;
+    if (!part.weight_us)
+        return true;
     uint64_t key = sample->waker ? excerpt_waker_key(&history->excerpts, sample) : tid;
     struct waker fresh = {.link =
                               sample->waker ? waker_link(history->profile, thread) : LINK_OWNER};
@@ -48,62 +72,13 @@ static bool add_holding(struct grouping_wakers *grouping, struct awaited part) {
     return true;
 }
 
-static bool is_same_place(struct history *history, const struct sample *a, const struct sample *b) {
-    return a->reason == b->reason &&
-           excerpt_key(&history->excerpts, a) == excerpt_key(&history->excerpts, b);
-}
-
-/* The waker's own last wait for the lock during a part of a wait: before that, it was no holder. */
-static const struct episode *wakers_wait(struct history *history, struct awaited part) {
-    uint32_t tid = episode_awaited_tid(part.wait);
-    episode_list during =
-        tid ? track_during(&history_thread(history, tid)->track, part.span) : (episode_list){0};
-    for (size_t i = during.count; i--;) {
-        const struct episode *own = &during.items[i];
-        if (own != part.wait && span_overlap_ns(own->span, part.span) &&
-            own->span.end_ns <= part.span.end_ns + NS_PER_MS &&
-            is_same_place(history, own->sample, part.wait->sample))
-            return own;
-    }
-    return NULL;
-}
-
-/* A wait in the same place that lasted as long, and ended just before. The lock then changed hands
- * first, even if this wait's waker never had to wait for it. */
-static const struct episode *wait_released_before(struct history *history, struct awaited part) {
-    const struct sample **waits = history->lock_waits.items;
-    int64_t from_ns = part.span.end_ns - MIN(RELEASE_NS, span_length_ns(part.span) / RELEASE_PARTS);
-    size_t low = 0, high = history->lock_waits.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (sample_longest(waits[middle]).end_ns < from_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t i = low; i < MIN(low + RELEASED_WITH_MAX, history->lock_waits.count); i++) {
-        struct span span = sample_longest(waits[i]);
-        if (span.end_ns >= part.span.end_ns || waits[i] == part.wait->sample)
-            break;
-        /* Ends are known to a millisecond, so the true order shows only in who woke whom. */
-        if (2 * span_overlap_ns(span, part.span) > span_length_ns(part.span) &&
-            history->profile->threads.items[waits[i]->waker].tid !=
-                sample_tid(history->profile, part.wait->sample) &&
-            history->profile->threads.items[waits[i]->waker].tid &&
-            is_same_place(history, waits[i], part.wait->sample))
-            return history_episode(history, waits[i]);
-    }
-    return NULL;
-}
-
 /* In a queue for a lock, each waiter wakes the next. So walk back from the wait's end: each waker
  * is the cause only from when it got the lock, and before that its own waker is. */
 static bool add_lock_holdings(struct grouping_wakers *grouping, struct awaited part) {
     bool known = false;
     for (int hand_overs = 0; hand_overs < HAND_OVERS_MAX; hand_overs++) {
-        const struct episode *ahead = wakers_wait(grouping->history, part);
-        if (!ahead && !hand_overs)
-            ahead = wait_released_before(grouping->history, part);
+        const struct episode *ahead =
+            lock_queue_ahead(grouping->history, part, hand_overs >= HAND_OVERS_EXACT);
         if (!ahead)
             break;
         struct span before = {part.span.start_ns, MIN(ahead->span.end_ns, part.span.end_ns)};
@@ -132,19 +107,38 @@ static int weightier_first(const void *left, const void *right, void *of_lock) {
                ?: COMPARE(b->breakdown.total, a->breakdown.total);
 }
 
-static void group_by_waker(struct cause *cause, struct history *history,
-                           const awaited_list *waits) {
+/* In old data, the start of a wait can be apart from the sum that has its end and its waker. */
+static bool is_whole_wait(const struct history *history, struct awaited part) {
+    return !doubt_about(part) && (!part.wait->sample->unfinished ||
+                                  wait_reaches(part.wait->span.end_ns, history->range.end_ns));
+}
+
+/* Returns the time of the whole waits that have neither a waker nor an owner. */
+static uint64_t group_by_waker(struct cause *cause, struct history *history,
+                               const awaited_list *waits) {
     struct grouping_wakers grouping = {.history = history, .cause = cause};
     bool of_lock = waits->items->wait->sample->reason == REASON_LOCK;
+    uint64_t total_us = 0, unknown_us = 0;
     VECTOR_FOREACH(part, waits)
-        if (of_lock && !doubt_about(*part) ? add_lock_holdings(&grouping, *part)
-                                           : add_holding(&grouping, *part))
-            estimate_add(&cause->share.whole, part->wait->sample, part->weight_us);
+        total_us += part->weight_us;
+    struct sampler sampler = {.interval =
+                                  waits->count > LOCK_WAITS_MAX ? total_us / LOCK_WAITS_MAX : 0};
+    VECTOR_FOREACH(each, waits) {
+        struct awaited part = *each;
+        bool queued = of_lock && !doubt_about(part);
+        if (queued && !(part.weight_us = sampler_take(&sampler, part.weight_us)))
+            continue;
+        if (queued ? add_lock_holdings(&grouping, part) : add_holding(&grouping, part))
+            estimate_add(&cause->share.whole, part.wait->sample, each->weight_us);
+        else if (is_whole_wait(history, part))
+            unknown_us += part.weight_us;
+    }
     table_clear(&grouping.positions);
     cause->handed_on = grouping.handed_on_us > cause->woken_us / 10;
     if (cause->wakers.count)
         qsort_r(cause->wakers.items, cause->wakers.count, sizeof(*cause->wakers.items),
                 weightier_first, &of_lock);
+    return unknown_us;
 }
 
 static bool is_among_the_waiters(const struct waker *waker, const awaited_list *waits) {
@@ -164,14 +158,14 @@ struct watching {
     struct cause *cause;
     struct table positions;
     struct table seen_us; /* by episode */
+    size_t records_max;   /* for one holding */
     uint64_t total_us;
 };
 
 /* What the waker did counts for as much as the waiting that it caused. */
-static void add_activity(struct watching *watching, const struct episode *episode,
+static void add_activity(struct watching *watching, const struct episode *episode, uint64_t own_us,
                          struct awaited during) {
     uint64_t length_us = MAX(span_length_ns(during.span) / NS_PER_US, 1);
-    uint64_t own_us = episode_weight_in(episode, during.span);
     /* A wait that stands for many others cannot have taken more than all of the time. */
     own_us = episode->sample->reason ? MIN(own_us, length_us) : own_us;
     uint64_t weight_us = (unsigned __int128)own_us * during.weight_us / length_us;
@@ -181,9 +175,10 @@ static void add_activity(struct watching *watching, const struct episode *episod
     struct activity *activity = VECTOR_FOR_KEY(&watching->cause->activities, &watching->positions,
                                                key, (struct activity){.key = key});
     breakdown_add(&activity->breakdown, episode->sample->thread, episode->sample->stack, weight_us);
-    VECTOR_PUSH(
-        &activity->parts,
-        (struct awaited){episode, span_intersection(episode->span, during.span), weight_us});
+    if (episode->sample->reason || !activity->parts.count)
+        VECTOR_PUSH(
+            &activity->parts,
+            (struct awaited){episode, span_intersection(episode->span, during.span), weight_us});
     watching->total_us += weight_us;
     struct table_entry *seen = table_insert(&watching->seen_us, (uintptr_t)episode);
     seen->number = MAX(seen->number, own_us);
@@ -192,14 +187,21 @@ static void add_activity(struct watching *watching, const struct episode *episod
 /* Returns whether the waker has sums that may or may not be from that time. */
 static bool add_activities(struct watching *watching, const struct holding *holding) {
     const struct thread_history *thread = history_thread(watching->history, holding->tid);
-    episode_list during = track_during(&thread->track, holding->part.span);
-    VECTOR_FOREACH(episode, &during)
-        add_activity(watching, episode, holding->part);
+    struct span span = holding->part.span;
+    episode_list during = track_during(&thread->track, span);
+    struct sampler sampler = {0};
+    if (during.count > watching->records_max)
+        sampler.interval = span_length_ns(span) / NS_PER_US / watching->records_max;
+    VECTOR_FOREACH(episode, &during) {
+        uint64_t own_us = sampler_take(&sampler, episode_weight_in(episode, span));
+        if (own_us)
+            add_activity(watching, episode, own_us, holding->part);
+    }
     bool unsure = false;
     VECTOR_FOREACH(sum, &thread->sums) {
-        int64_t overlap_ns = span_overlap_ns(sum->span, holding->part.span);
+        int64_t overlap_ns = span_overlap_ns(sum->span, span);
         if (overlap_ns >= span_length_ns(sum->span) - span_length_ns(sum->span) / 10)
-            add_activity(watching, sum, holding->part);
+            add_activity(watching, sum, episode_weight_in(sum, span), holding->part);
         else
             unsure |= overlap_ns > 0;
     }
@@ -222,6 +224,7 @@ static void activities_clear(struct cause *cause) {
 static void find_activities(struct cause *cause, struct history *history) {
     const struct waker *waker = cause->wakers.items;
     struct watching watching = {.history = history, .cause = cause};
+    watching.records_max = MAX(WAKER_RECORDS_MAX / waker->holdings.count, WAKER_RECORDS_MIN);
     AUTO_TABLE doubts = {0};
     VECTOR_FOREACH(holding, &waker->holdings) {
         enum doubt doubt = doubt_about(holding->part);
@@ -252,11 +255,11 @@ static void find_activities(struct cause *cause, struct history *history) {
 
 struct cause cause_find(struct history *history, const awaited_list *waits) {
     struct cause cause = {0};
-    group_by_waker(&cause, history, waits);
+    uint64_t unknown_us = group_by_waker(&cause, history, waits);
     const struct waker *waker = cause.wakers.items;
-    if (!waker) {
-        cause.doubt = DOUBT_NO_WAKER;
-        return cause;
+    if (!waker || cause.woken_us < unknown_us / (WOKEN_PARTS - 1)) {
+        cause_clear(&cause);
+        return (struct cause){.doubt = DOUBT_NO_WAKER};
     }
     cause.share.fraction = (double)waker->breakdown.total / (double)MAX(cause.woken_us, 1);
     cause.peers = is_among_the_waiters(waker, waits);

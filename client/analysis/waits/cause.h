@@ -40,7 +40,7 @@ struct waker {
 struct activity {
     uint64_t key; /* excerpt_key() */
     struct breakdown breakdown;
-    awaited_list parts;
+    awaited_list parts; /* of running, only the first */
 };
 
 struct share {

@@ -4,8 +4,11 @@
 
 /* A shorter wait is taken to stand for this much time around it, in which each CPU has a sample. */
 #define WAIT_WIDTH_MIN_NS (10 * NS_PER_MS)
-/* Sums over a span say who had the CPUs only if a thread waited for one of so many parts of it. */
-#define STEADY_PARTS 3
+/* A throttled cgroup does not run. It used up its quota in the period before, usually this long. */
+#define QUOTA_PERIOD_NS (100 * NS_PER_MS)
+/* Samples are placed on the curve to a millisecond, or in so many steps if those are longer. */
+#define STEPS_MAX 1000000
+#define CPUS_MAX 1e6
 #define MILLIONTHS 1e6
 
 /* How the waiting lies in time: a curve that rises from 0 to 1, straight between its corners. */
@@ -27,6 +30,7 @@ static curve curve_of(const awaited_list *waits) {
     VECTOR_FOREACH(wait, waits) {
         int64_t margin_ns = MAX(WAIT_WIDTH_MIN_NS - span_length_ns(wait->span), 0) / 2;
         struct span wide = {wait->span.start_ns - margin_ns, wait->span.end_ns + margin_ns};
+        wide.start_ns -= wait->wait->sample->reason == REASON_THROTTLED ? QUOTA_PERIOD_NS : 0;
         double rise = (double)wait->weight_us / MAX(total, 1) / (double)span_length_ns(wide);
         VECTOR_PUSH(&corners, (struct corner){.time_ns = wide.start_ns, .slope = rise});
         VECTOR_PUSH(&corners, (struct corner){.time_ns = wide.end_ns, .slope = -rise});
@@ -65,18 +69,46 @@ static double cpus_per_us(const curve *corners, struct span span) {
     return MAX(slope, 0) * NS_PER_US;
 }
 
+/* cpus_per_us() of single moments, as a table, since a history can have millions of samples. */
+struct steps {
+    struct span span;
+    int64_t step_ns;
+    double *cpus_per_us;
+};
+
+static struct steps steps_of(const curve *corners) {
+    const struct corner *last = VECTOR_AT(corners, corners->count - 1), *corner = corners->items;
+    struct steps steps = {.span = {corner->time_ns, last->time_ns}};
+    steps.step_ns = MAX(span_length_ns(steps.span) / STEPS_MAX, NS_PER_MS);
+    int64_t count = span_length_ns(steps.span) / steps.step_ns + 1;
+    steps.cpus_per_us = xcalloc(count, sizeof(*steps.cpus_per_us));
+    for (int64_t i = 0; i < count; i++) {
+        while (corner < last && corner[1].time_ns <= steps.span.start_ns + i * steps.step_ns)
+            corner++;
+        steps.cpus_per_us[i] = corner < last ? MAX(corner->slope, 0) * NS_PER_US : 0;
+    }
+    return steps;
+}
+
+static double steps_at(const struct steps *steps, int64_t time_ns) {
+    if (time_ns < steps->span.start_ns || time_ns >= steps->span.end_ns)
+        return 0;
+    return steps->cpus_per_us[(time_ns - steps->span.start_ns) / steps->step_ns];
+}
+
 struct usage {
     const struct profile *profile;
     struct table cgroups;              /* of the waiters, if they were throttled */
     VECTOR(struct breakdown) programs; /* in millionths of a CPU */
     struct table positions;
     double recorded;
-    unsigned count; /* of the CPUs on which rivals were looked for, or 0 */
+    double recorded_by_span; /* the same, as coarse as the host's counters */
+    unsigned count;          /* of the CPUs on which rivals were looked for, or 0 */
 };
 
 static void usage_add(struct usage *usage, uint32_t thread, double cpus) {
     const struct thread *labels = &usage->profile->threads.items[thread];
-    uint64_t weight = (uint64_t)(cpus * MILLIONTHS);
+    uint64_t weight = (uint64_t)(MIN(cpus, CPUS_MAX) * MILLIONTHS);
     /* A quota is used up by its own cgroup, whatever other cgroups do. */
     if (!weight || (usage->cgroups.count && !table_find(&usage->cgroups, labels->cgroup)))
         return;
@@ -108,7 +140,7 @@ static bool add_rivals(struct usage *usage, struct history *history, const await
             if (!table_insert(&spans, rival->span.end_ns)->number++)
                 covered_us += (double)span_overlap_ns(rival->span, wait->span) / NS_PER_US;
         VECTOR_FOREACH(rival, rivals)
-            if (cpus && covered_us > 0)
+            if (cpus && covered_us > 0 && known_us > 0)
                 usage_add(usage, rival->sample->thread,
                           (double)episode_weight_in(rival, wait->span) / covered_us *
                               (double)wait->weight_us / known_us);
@@ -117,25 +149,47 @@ static bool add_rivals(struct usage *usage, struct history *history, const await
     return 2 * known_us > total_us;
 }
 
-/* Whether most of the waiting is in spans with times, or went on steadily in those without. */
-static bool times_suffice(const struct profile *profile, const awaited_list *waits) {
-    AUTO_TABLE untimed = {0};
-    VECTOR_FOREACH(sample, &profile->samples)
-        if (sample->kind == KIND_CPU && !sample->timed && sample->stack)
-            weights_add(&untimed, sample->span, 1);
+/* Sums over a span say who had the CPUs only if a thread waited for half of it. Otherwise, most of
+ * their time may be from when it did not wait. Returns whether that leaves most of the waiting. */
+static bool times_suffice(const struct profile *profile, const awaited_list *waits,
+                          const bool *span_has_sums) {
     AUTO_TABLE by_thread = {0};
     uint64_t total_us = 0, unsure_us = 0;
     VECTOR_FOREACH(wait, waits) {
         const struct sample *sample = wait->wait->sample;
         total_us += wait->weight_us;
-        if (table_find(&untimed, sample->span))
+        if (span_has_sums[sample->span] || !sample->timed)
             weights_add(&by_thread, (uint64_t)sample->span << 32 | sample->thread, wait->weight_us);
     }
     TABLE_FOREACH(entry, &by_thread)
         if ((int64_t)entry->number <
-            span_length_ns(profile->spans.items[entry->key >> 32]) / NS_PER_US / STEADY_PARTS)
+            span_length_ns(profile->spans.items[entry->key >> 32]) / NS_PER_US / 2)
             unsure_us += entry->number;
     return unsure_us <= total_us / 2;
+}
+
+/* Add the on-CPU samples, in one pass. False if they do not show who ran during the waits. */
+static bool add_samples(struct usage *usage, const awaited_list *waits, const curve *corners) {
+    const struct profile *profile = usage->profile;
+    AUTO_FREE double *by_span = xcalloc(profile->spans.count, sizeof(*by_span));
+    AUTO_FREE bool *span_has_sums = xcalloc(profile->spans.count, sizeof(*span_has_sums));
+    AUTO_FREE double *cpus = xcalloc(profile->threads.count, sizeof(*cpus));
+    for (size_t i = 0; i < profile->spans.count; i++)
+        by_span[i] = cpus_per_us(corners, profile->spans.items[i]);
+    struct steps steps = steps_of(corners);
+    VECTOR_FOREACH(sample, &profile->samples) {
+        if (sample->kind != KIND_CPU)
+            continue;
+        double factor =
+            sample->timed ? steps_at(&steps, sample->longest_start_ns) : by_span[sample->span];
+        cpus[sample->thread] += factor * (double)sample->total;
+        usage->recorded_by_span += by_span[sample->span] * (double)sample->total;
+        span_has_sums[sample->span] |= !sample->timed && sample->stack;
+    }
+    free(steps.cpus_per_us);
+    for (uint32_t thread = 0; thread < profile->threads.count; thread++)
+        usage_add(usage, thread, cpus[thread]);
+    return times_suffice(profile, waits, span_has_sums);
 }
 
 /* The host's counters are by window. They divide what the recorded threads left of the CPUs. */
@@ -150,14 +204,12 @@ static void add_host(struct cpu_use *use, const struct usage *usage, const curve
         busy += factor * (double)(host[HOST_USER_US] + host[HOST_SYSTEM_US]);
         use->count = usage->count ?: MAX(use->count, window->cpus);
     }
-    AUTO_FREE double *factors = xcalloc(profile->spans.count, sizeof(*factors));
-    for (size_t i = 0; i < profile->spans.count; i++)
-        factors[i] = cpus_per_us(corners, profile->spans.items[i]);
-    VECTOR_FOREACH(sample, &profile->samples)
-        busy -= sample->kind == KIND_CPU ? factors[sample->span] * (double)sample->total : 0;
     /* No CPU is idle for long while a thread that may run on it waits. */
     idle = usage->count ? 0 : idle;
-    double outside = MAX(busy, 0), whole = idle + steal + outside;
+    double outside = MAX(busy - usage->recorded_by_span, 0);
+    if (usage->count && steal + outside <= 0)
+        outside = 1;
+    double whole = idle + steal + outside;
     double scale = whole > 0 ? MAX(use->count - usage->recorded, 0) / whole : 0;
     use->idle = scale * idle;
     use->steal = scale * steal;
@@ -179,16 +231,10 @@ const struct cpu_use *cpu_use_during(struct history *history, const awaited_list
                         wait->weight_us);
 
     AUTO_VECTOR curve corners = curve_of(waits);
-    if (first->kind == PART_OF_STALLS) {
+    if (first->kind == PART_OF_STALLS)
         *ret_doubt = add_rivals(&usage, history, waits) ? DOUBT_NONE : DOUBT_FEW_RECORDS;
-    } else {
-        *ret_doubt = times_suffice(profile, waits) ? DOUBT_NONE : DOUBT_NO_TIMES;
-        VECTOR_FOREACH(sample, &profile->samples)
-            if (sample->kind == KIND_CPU)
-                usage_add(&usage, sample->thread,
-                          cpus_per_us(&corners, sample_extent(profile, sample)) *
-                              (double)sample->total);
-    }
+    else
+        *ret_doubt = add_samples(&usage, waits, &corners) ? DOUBT_NONE : DOUBT_NO_TIMES;
 
     struct cpu_use *use = arena_allocate(arena, 1, sizeof(*use));
     if (usage.cgroups.count)

@@ -12,6 +12,8 @@ struct history history_of(struct profile *profile, struct span range) {
     history.earlier = xcalloc(profile->samples.count, sizeof(*history.earlier));
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
+        if (sample->timed && !sample_time_is_sane(sample))
+            continue;
         bool is_rival = sample_labels(profile, sample)->role == ROLE_RIVAL;
         struct table_entry *latest = table_insert(
             &history.latest, profile->threads.items[is_rival ? sample->waker : sample->thread].tid);

@@ -36,6 +36,11 @@ static inline struct awaited awaited_whole(const struct episode *wait) {
     return (struct awaited){wait, wait->span, wait->weight_us};
 }
 
+/* A damaged store can hold any time. Two lengths that end before this limit can be added. */
+static inline bool sample_time_is_sane(const struct sample *sample) {
+    return sample_longest(sample).end_ns < INT64_MAX / 2;
+}
+
 /* Takes over the profile, which has HISTORY_DETAIL for `range`. */
 struct history history_of(struct profile *profile, struct span range);
 void history_clear(struct history *history);

@@ -11,6 +11,7 @@ struct single {
     int64_t stored_until_ns; /* the end of the last window that has it */
     uint32_t tid;
     enum reason reason;
+    enum stall_role role;
     bool ongoing;
 
     /* Once it has been explained: */
@@ -64,7 +65,9 @@ static void join_parts(single_list *singles) {
             continue;
         }
         struct span both = span_union(last->span, single->span);
-        if (single->stored_until_ns >= last->stored_until_ns)
+        /* Once windows have been merged, the parts can be in one span. */
+        if ((COMPARE(single->stored_until_ns, last->stored_until_ns)
+                 ?: COMPARE(single->span.end_ns, last->span.end_ns)) >= 0)
             *last = *single;
         last->span = both;
     }
@@ -85,10 +88,13 @@ static single_list singles_read(const struct answer *answer) {
 
     single_list singles = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
+        if (!sample_time_is_sane(sample))
+            continue;
         struct span span = sample_longest(sample);
         VECTOR_PUSH(&singles,
                     (struct single){span, profile->spans.items[sample->span].end_ns,
                                     sample_tid(profile, sample), sample->reason,
+                                    sample_labels(profile, sample)->role,
                                     .ongoing = sample->unfinished &&
                                                wait_reaches(span.end_ns, known_until_ns)});
     }
@@ -119,21 +125,25 @@ static cluster_list clusters_of(single_list *singles, int64_t min_ns) {
 
 static const struct episode *wait_of(struct history *history, const struct single *single) {
     const struct episode *best = NULL;
+    int64_t best_ns = 0;
     episode_list during = track_during(&history_thread(history, single->tid)->track, single->span);
-    VECTOR_FOREACH(episode, &during)
-        if (episode->sample->reason == single->reason &&
-            sample_labels(history->profile, episode->sample)->role &&
-            (!best || span_overlap_ns(episode->span, single->span) >
-                          span_overlap_ns(best->span, single->span)))
+    VECTOR_FOREACH(episode, &during) {
+        int64_t overlap_ns = span_overlap_ns(episode->span, single->span);
+        if (episode->sample->reason == single->reason && overlap_ns > best_ns) {
             best = episode;
+            best_ns = overlap_ns;
+        }
+    }
     return best;
 }
 
 /* An obstruction says more than a blocked loop, and that more than a wait for an answer. Of equals,
  * the one that is followed further says more. */
-static int rank_of(const struct single *single, enum stall_role role) {
+static int rank_of(const struct single *single) {
     const struct chain *chain = &single->stall.chain;
-    int rank = role != ROLE_STALL ? 0 : !single->reason || reason_is_idle(single->reason) ? 1 : 2;
+    int rank = single->role != ROLE_STALL                          ? 0
+               : !single->reason || reason_is_idle(single->reason) ? 1
+                                                                   : 2;
     return 2 * rank + (rank && chain->step_count && chain->steps[0].activity);
 }
 
@@ -156,14 +166,15 @@ static void single_explain(struct single *single, struct history *history,
         stall->chain =
             chain_follow(history, &(awaited_list){.items = &whole, .count = 1}, deadlocked, arena);
         stall->key = excerpt_key(&history->excerpts, wait->sample);
+    } else if (single->reason) {
+        stall->chain.doubt = DOUBT_FEW_RECORDS;
     }
     struct named_thread named =
         named_thread_of(arena, history->profile, wait ? wait->sample->thread : thread->thread);
     stall->threads = (thread_list){.items = arena_copy(arena, &named, sizeof(named)), .count = 1};
     stall->stack = breakdown_typical_stack(&breakdown, &history->excerpts,
                                            wait ? wait->sample : &(struct sample){0}, arena);
-    single->rank =
-        rank_of(single, wait ? sample_labels(history->profile, wait->sample)->role : ROLE_STALL);
+    single->rank = rank_of(single);
 }
 
 /* Grouping */
@@ -197,16 +208,18 @@ static void join_by_cause(struct single *singles, size_t count) {
         singles[i].leader = i;
         join_by_key(singles, i, &holders, singles[i].tid);
         bool lacked_cpu = chain->cpus;
-        for (const struct chain_step *step = chain->steps; step < chain->steps + chain->step_count;
-             step++) {
+        /* Who let a stopped thread go on is not why it was stopped. */
+        enum reason awaited = stall->reason;
+        for (const struct chain_step *step = chain->steps;
+             step < chain->steps + chain->step_count && awaited != REASON_STOPPED; step++) {
             if (step->threads.count)
                 join_by_key(singles, i, &holders, step->threads.items->tid);
             lacked_cpu |= step->activity && step->activity->cpus;
+            awaited = step->activity ? step->activity->reason : REASON_NONE;
         }
         if (stall->reason == REASON_STOPPED)
             join_by_key(singles, i, &holders, text_hash("stopped", stall->threads.items->pid));
-        else if (stall->reason &&
-                 (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
+        else if (stall->key && (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
             join_by_key(singles, i, &holders, chain->cause_key ?: stall->key);
     }
 }
@@ -297,7 +310,8 @@ struct stalls stalls_find(const struct answer *answer, struct stall_request requ
     struct stalls stalls = {0};
     const struct table *deadlocked = request.deadlocked ?: &(struct table){0};
     AUTO_VECTOR single_list singles = singles_read(answer);
-    VECTOR_RETAIN(each, &singles, !table_find(deadlocked, each->tid));
+    VECTOR_RETAIN(each, &singles,
+                  each->reason != REASON_LOCK || !table_find(deadlocked, each->tid));
     AUTO_VECTOR cluster_list clusters = clusters_of(&singles, request.min_ns);
     KEEP_FIRST(&clusters, request.limit, longer_cluster_first, earlier_cluster_first,
                &stalls.left_out);

@@ -27,7 +27,7 @@ struct stalls {
 struct stall_request {
     int64_t min_ns;
     size_t limit;                   /* only so many of the longest; 0 for all */
-    const struct table *deadlocked; /* a set of tids, whose stalls are left out; or NULL */
+    const struct table *deadlocked; /* a set of tids, whose waits for locks are left out; or NULL */
 };
 
 /* The stalls that the answer's query selects and that overlap its range, each whole. Its dataset

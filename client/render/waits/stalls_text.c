@@ -66,8 +66,11 @@ static void phrase_add_cpus(struct phrase *phrase, const struct cpu_use *use) {
 static struct phrase cause_phrase(const struct stall *stall) {
     const struct chain *chain = &stall->chain;
     const struct chain_step *step = chain->step_count ? chain->steps : NULL;
-    for (size_t i = 1; i < chain->step_count; i++)
-        step = chain->steps[i].activity ? &chain->steps[i] : step;
+    double share = 1; /* of the stall that this step explains */
+    for (size_t i = 0; i < chain->step_count && chain->steps[i].activity; i++) {
+        step = &chain->steps[i];
+        share *= step->share.fraction * step->activity->share.fraction;
+    }
     thread_list alike = threads_alike(stall);
     struct phrase phrase = {0};
     if (is_own_doing(stall)) {
@@ -75,7 +78,8 @@ static struct phrase cause_phrase(const struct stall *stall) {
     } else if (chain->cpus) {
         phrase_add_cpus(&phrase, chain->cpus);
     } else if (!step) {
-        phrase_add(&phrase, stall->ongoing ? "nothing has woken it yet" : "not known");
+        bool unwoken = stall->ongoing && chain->doubt == DOUBT_NO_WAKER;
+        phrase_add(&phrase, unwoken ? "nothing has woken it yet" : "not known");
     } else if (!step->activity) {
         const char *verb = stall->reason == REASON_STOPPED ? "continued"
                            : step->link == LINK_OWNER      ? "held"
@@ -83,7 +87,8 @@ static struct phrase cause_phrase(const struct stall *stall) {
         phrase_add(&phrase, "%s by %s", verb,
                    waker_phrase(step->link, &step->threads, threads_pid(&alike)).text);
     } else {
-        phrase_add(&phrase, "%s was %s", threads_phrase(&step->threads, threads_pid(&alike)).text,
+        phrase_add(&phrase, "%s%s was %s", share <= 0.5 ? "in part, " : "",
+                   threads_phrase(&step->threads, threads_pid(&alike)).text,
                    reason_verbs[step->activity->reason]);
         if (step->activity->cpus) {
             phrase_add(&phrase, ": ");
@@ -98,9 +103,10 @@ static struct phrase cause_phrase(const struct stall *stall) {
 void stalls_print(const struct stalls *stalls) {
     if (!stalls->list.count)
         return;
-    AUTO(grid) *grid = GRID_NEW(
-        {.title = "START"}, {.title = "LENGTH", .right = true}, {.title = "WHO", .min_width = 16},
-        {.title = "WHAT", .min_width = 20}, {.title = "CAUSE", .min_width = 20});
+    AUTO(grid) *grid = GRID_NEW({.title = "START"}, {.title = "LENGTH", .right = true},
+                                {.title = "WHO", .min_width = 12, .drop = 1},
+                                {.title = "WHAT", .min_width = 12, .drop = 2},
+                                {.title = "CAUSE", .min_width = 16});
     VECTOR_FOREACH(stall, &stalls->list) {
         thread_list alike = threads_alike(stall);
         struct phrase who = threads_phrase(&alike, 0), what = {0};

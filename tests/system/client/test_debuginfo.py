@@ -62,8 +62,8 @@ def test_debug_dir_serves_every_part_of_why_and_stacks(program, tmp_path):
     stuck = {"count": 0, "unfinished": 1, "longest_start_ns": START * NS}
     woken = {"waker": holder, "waker_stack": in_c, "longest_start_ns": START * NS}
     samples = [
-        wait(waiter, in_b, 5_000_000, "lock", **woken),
-        cpu(holder, in_c, 5_000_000),
+        wait(waiter, in_b, 10_000_000, "lock", **woken),
+        cpu(holder, in_c, 10_000_000),
         wait(one, in_b, 10_000_000, "lock", owner_tid=14, **stuck),
         wait(other, in_b, 10_000_000, "lock", owner_tid=13, **stuck),
     ]

@@ -1,7 +1,20 @@
 """Counts and shares say what they rest on, on stores with known contents."""
 
 import pytest
-from stores import NS, START, counters, cpu, lookback, lookback_json, thread, wait, window
+from stores import (
+    NS,
+    START,
+    counters,
+    cpu,
+    lookback,
+    lookback_json,
+    running,
+    thread,
+    timed_windows,
+    wait,
+    waiting,
+    window,
+)
 
 WORKER = thread("app", 10, 11, name="worker")
 HOLDER = thread("app", 10, 12, name="holder")
@@ -88,8 +101,12 @@ def test_a_mean_from_one_sample_is_no_slowdown(make_store):
 
 @pytest.mark.parametrize("samples, few", [(2, True), (200, False)])
 def test_a_share_of_a_few_samples_has_no_percentage(make_store, samples, few):
-    waits = sampled(WORKER, 1000, samples, waker=HOLDER, waker_stack="main;update;unlock")
-    store = make_store(window(0, waits, cpu(HOLDER, "main;update;sort", samples * 10_000)))
+    woken = {"waker": HOLDER, "waker_stack": "main;update;unlock"}
+    records = []
+    for ms in range(0, samples * 40, 40):
+        records += waiting(WORKER, "main;take", ms, 5, "lock", weight_ms=10, **woken)
+        records += running(HOLDER, "main;update;sort", ms + 2)
+    store = make_store(*timed_windows([0], records))
     first, text, _ = answers(store, "--tid=11")
     (step,) = first["chain"]
     assert step["few_samples"] == step["activity"]["few_samples"] == few
@@ -100,72 +117,59 @@ def test_a_share_of_a_few_samples_has_no_percentage(make_store, samples, few):
         assert "meanwhile perhaps running (only 2 samples) in sort" in text
         assert " ? sort" in top and "sort (few samples)" in report
     else:
-        assert "usually held by holder/12 until" in text
-        assert "meanwhile usually running (100%) in sort" in text
+        assert "└ held by holder/12 until" in text
+        assert "meanwhile running (100%) in sort" in text
         assert "100% sort" in top and "sort (100%)" in report
 
 
-@pytest.mark.parametrize("exact, doing", [(False, "fetch"), (True, "rest")])
-def test_sampled_waits_that_add_up_to_too_much_do_not_blame_the_holders_rest(
-    make_store, exact, doing
-):
-    """The holder fetches for 1.6 s under the lock. Six samples of 640 ms can be of waits that took
-    as long in all, but 3.84 s that were timed need another cause."""
-    woken = {"waker": HOLDER, "waker_stack": "main;refresh;unlock", "longest_start_ns": START * NS}
-    basis = {"records": 42} if exact else {"records": 6, "count_variance": 6 * 7 * 6}
-    samples = [
-        wait(WORKER, "main;take", 6 * 640_000, "lock", 42, longest_us=99_000, **basis, **woken),
-        wait(HOLDER, "main;refresh;fetch", 1_600_000, "network", 16, records=16),
-        wait(HOLDER, "main;rest", 8_400_000, "sleep", 16, records=16),
-    ]
-    first = lookback_json("why", "--dir", make_store(window(0, *samples)), "--tid=11")["waits"][0]
-    assert first["chain"][0]["activity"]["frames"][0] == doing
+def test_sampled_waits_that_add_up_to_too_much_do_not_blame_the_holders_rest(make_store):
+    """The holder fetches for 0.6 s under the lock, and the samples of its waiter weigh 3.84 s."""
+    woken = {"waker": HOLDER, "waker_stack": "main;refresh;unlock"}
+    records = []
+    for ms in range(0, 9000, 1500):
+        records += waiting(WORKER, "main;take", ms, 100, "lock", weight_ms=640, **woken)
+        records += waiting(HOLDER, "main;refresh;fetch", ms, 100, "network")
+        records += waiting(HOLDER, "main;rest", ms + 100, 1400, "sleep")
+    store = make_store(*timed_windows([0], records))
+    first = lookback_json("why", "--dir", store, "--tid=11")["waits"][0]
+    activity = first["chain"][0]["activity"]
+    assert (activity["frames"][0], activity["share"]) == ("fetch", 1)
 
 
-def coarse(who, stack, records, reason, **fields):
-    """So many samples of waits of 20 ms, under a threshold of 320 ms."""
-    basis = {"records": records, "count_variance": records * 16 * 15, "longest_us": 20_000}
-    return wait(who, stack, records * 320_000, reason, records * 16, **basis, **fields)
-
-
-def cause_of_a_reply(make_store, *servers_samples):
-    """What `why` says that the server did, while its client waited 2.88 s for replies."""
-    woken = {"waker": HOLDER, "waker_stack": "main;handle;write;wake_[k]"}
-    store = make_store(
-        window(0, coarse(WORKER, "main;read", 9, "network", **woken), *servers_samples)
-    )
+def cause_of_replies(make_store, count, *steps):
+    """What `why` says that the server did, while its client waited 100 ms for each reply. A step
+    of the server is a function, a reason or None, and milliseconds."""
+    records = []
+    for ms in range(0, count * 500, 500):
+        records += waiting(WORKER, "main;read", ms, 100, "network", waker=HOLDER)
+        for function, reason, length_ms in steps:
+            step = HOLDER, f"main;handle;{function}", ms, length_ms
+            records += waiting(*step, reason) if reason else running(*step)
+            ms += length_ms
+    store = make_store(*timed_windows([0], records))
     return lookback_json("why", "--dir", store, "--tid=11")["waits"][0]["chain"][0]["activity"]
 
 
-@pytest.mark.parametrize("preemptions", [1, 5])
-def test_being_preempted_by_the_woken_thread_does_not_hide_what_came_before(
-    make_store, preemptions
-):
-    activity = cause_of_a_reply(
-        make_store,
-        cpu(HOLDER, "main;handle;write;send_[k]", 140_000),
-        coarse(HOLDER, "main;handle;write;schedule_[k]", preemptions, "runqueue"),
-        coarse(HOLDER, "main;handle;find", 7, "lock"),
-    )
+def test_being_preempted_by_the_woken_thread_does_not_hide_what_came_before(make_store):
+    steps = ("find", "lock", 90), ("write", None, 10), ("write", "runqueue", 300)
+    activity = cause_of_replies(make_store, 9, *steps)
     assert (activity["reason"], activity["frames"][0]) == ("lock", "find")
 
 
 def test_a_server_that_lacks_nothing_but_a_cpu_is_said_to(make_store):
-    activity = cause_of_a_reply(
-        make_store,
-        cpu(HOLDER, "main;handle;parse", 200_000),
-        coarse(HOLDER, "main;handle;write;schedule_[k]", 8, "runqueue"),
-        coarse(HOLDER, "main;epoll_wait", 5, "poll"),
-    )
-    assert activity["reason"] == "runqueue"
+    steps = ("parse", "runqueue", 90), ("parse", None, 10), ("epoll_wait", "poll", 400)
+    assert cause_of_replies(make_store, 9, *steps)["reason"] == "runqueue"
 
 
-@pytest.mark.parametrize("records, few", [(2, True), (12, False)])
-def test_many_light_samples_do_not_vouch_for_a_few_heavy_ones(make_store, records, few):
-    activity = cause_of_a_reply(
-        make_store,
-        cpu(HOLDER, "main;handle;parse", 200_000),
-        coarse(HOLDER, "main;handle;find", records, "lock"),
-    )
-    assert activity["records"] == 20 + records
+@pytest.mark.parametrize("count, few", [(2, True), (12, False)])
+def test_many_light_samples_do_not_vouch_for_a_few_heavy_ones(make_store, count, few):
+    """Each heavy one is a sample of waits of 5 ms, under a threshold of 320 ms."""
+    records = waiting(WORKER, "main;read", 0, 200 + count * 320, "network", waker=HOLDER)
+    records += running(HOLDER, "main;handle;parse", 0, 200)
+    for ms in range(200, 200 + count * 320, 320):
+        records += waiting(HOLDER, "main;handle;find", ms, 5, "lock", weight_ms=320)
+    store = make_store(*timed_windows([0], records))
+    first = lookback_json("why", "--dir", store, "--tid=11")["waits"][0]
+    activity = first["chain"][0]["activity"]
+    assert activity["records"] == 20 + count
     assert (activity["reason"], activity["few_samples"]) == ("lock", few)

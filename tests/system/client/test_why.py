@@ -1,7 +1,7 @@
 """How `why` ranks and explains waits, on stores with known contents."""
 
 import pytest
-from stores import NS, START, cpu, lookback, lookback_json, thread, wait, window
+from stores import NS, START, cpu, lookback, lookback_json, thread, wait, waiting, window
 
 SECOND = 1_000_000
 WORKER = thread("app", 10, 11, name="worker")
@@ -100,12 +100,11 @@ def test_a_wait_is_not_new_because_its_stack_has_become_whole(make_store, before
 
 def test_a_chain_is_followed_for_three_steps(make_store):
     tiers = [thread(f"tier{number}", 100 + number) for number in range(6)]
-    woken = {"waker_stack": "main;serve;reply", "longest_start_ns": START * NS}
     calls = [
-        wait(caller, "main;serve;call", 9 * SECOND, "network", waker=callee, **woken)
+        waiting(caller, "main;serve;call", 0, 9000, "network", waker=callee)[0]
         for caller, callee in zip(tiers, tiers[1:])
     ]
-    (first,) = why(make_store(window(0, *calls)), "--comm=tier0")["waits"]
+    (first,) = why(make_store(window(0, *calls, has_times=True)), "--comm=tier0")["waits"]
     assert [step["threads"][0]["comm"] for step in first["chain"]] == ["tier1", "tier2", "tier3"]
 
 

@@ -242,7 +242,9 @@ STACKS = {
 @pytest.mark.parametrize("stack, shown", STACKS.values(), ids=STACKS)
 def test_frames_reach_the_programs_own_function(make_store, stack, shown, columns):
     store = make_store(window(0, wait(APP, stack, 5 * SECOND, "network")))
-    lines = text(store, COLUMNS=columns).partition("\n   in ")[2].replace("_[j]", "")
+    lines = (
+        text(store, COLUMNS=columns).partition("\n   in ")[2].partition("└")[0].replace("_[j]", "")
+    )
     found = " ".join(lines.split())
     assert found == shown or (columns == "50" and found == shown.rpartition(" ← main")[0])
     assert "…" not in why(store)["waits"][0]["frames"]
