@@ -14,6 +14,7 @@
 #pragma once
 
 #include "bpf/abi/counts.h"
+#include "bpf/sample/estimator.h"
 #include "bpf/sched/timeline.h"
 
 /* Less than the ten times that are promised, since the estimate of the usual wait wavers. */
@@ -69,11 +70,15 @@ INLINE __u64 long_wait_least_queued(const struct scheduled *counts, __u64 least_
                                                                               : least_ns;
 }
 
-/* For a wait that is spared. */
-INLINE void long_wait_pay(struct wait_habit *habit, __u64 *paid_at, __u64 length, __u64 now,
-                          __u64 price_ns) {
+/* Whether a wait is spared, and then pay for it. One that the estimator keeps whole is free. */
+INLINE bool long_wait_spare(struct wait_habit *habit, const struct estimator *estimator,
+                            __u64 *paid_at, __u64 length, __u64 least_ns, __u64 now,
+                            __u64 price_ns) {
+    if (length < least_ns || length >= estimator_threshold(estimator, WAIT_THRESHOLDS))
+        return false;
     if (length >= wait_habit_least_unusual(habit) && habit->free_second != second_of(now))
         habit->free_second = second_of(now);
     else
         *paid_at = later_of(now, *paid_at) + price_ns;
+    return true;
 }

@@ -30,12 +30,9 @@ INLINE __u64 wait_weigh(struct cpu_state *cpu, struct thread_state *state,
                         const struct wait_part *part, __u64 least_spared_ns, __u64 now) {
     if (part->credited)
         return part->uncredited_ns ?: 1;
-    if (part->uncredited_ns >= least_spared_ns &&
-        part->uncredited_ns < estimator_threshold(&state->estimator, WAIT_THRESHOLDS)) {
-        long_wait_pay(&state->habit, &cpu->long_waits_paid_at, part->uncredited_ns, now,
-                      settings.long_wait_price_ns);
+    if (long_wait_spare(&state->habit, &state->estimator, &cpu->long_waits_paid_at,
+                        part->uncredited_ns, least_spared_ns, now, settings.long_wait_price_ns))
         return part->uncredited_ns;
-    }
     return estimator_weigh(&state->estimator, WAIT_THRESHOLDS, part->uncredited_ns, now,
                            controls.thread_quota);
 }

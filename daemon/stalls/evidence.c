@@ -12,8 +12,10 @@
 #define DEPTH_MAX 4
 /* A waker's wait is followed if it took one of so many parts of the time. */
 #define FOLLOWED_PARTS 50
-/* The rivals of one wait are counted from so many samples, and so many of them are kept. */
-#define RIVAL_SAMPLES_MAX 1024
+/* Rivals are counted from so many of a window's samples for all stalls, but so many for each. */
+#define RIVAL_SAMPLES_IN_ALL (1 << 20)
+#define RIVAL_SAMPLES_MIN 1024
+/* So many rivals of one wait are kept. */
 #define RIVALS_MIN 4
 #define RIVALS_MAX 64
 /* A thread waited on the CPUs on which it got to run, unless it was moved there at the last moment.
@@ -29,7 +31,7 @@ struct writing {
     VECTOR(struct merge) merges; /* from each recent window */
     sample_vector *into;
     size_t end; /* no evidence is added past so many samples */
-    size_t rivals_max;
+    size_t rivals_max, rival_samples_max;
     struct table stored; /* by address: what a search that is the last has stored */
 };
 
@@ -112,7 +114,7 @@ static rival_list rivals_find(struct writing *writing, const struct episode *wai
         const struct profile *profile = window->profile;
         index_map running = recent_running_during(window, span);
         /* The CPUs take their samples in turn, so an even stride could meet only some of them. */
-        size_t stride = cpus->count || throttled ? 1 : running.count / RIVAL_SAMPLES_MAX + 1;
+        size_t stride = running.count / writing->rival_samples_max + 1;
         for (size_t i = 0; i < running.count; i += stride) {
             size_t chosen =
                 MIN(i + (i * UINT64_C(0x9e3779b97f4a7c15) >> 40) % stride, running.count - 1);
@@ -281,6 +283,7 @@ size_t stalls_to_samples(struct search *search, sample_vector *into) {
     writing.end = most * (1 + EVIDENCE_PER_STALL);
     writing.rivals_max =
         MIN(MAX(most * EVIDENCE_PER_STALL / 2 / MAX(ranked.count, 1), RIVALS_MIN), RIVALS_MAX);
+    writing.rival_samples_max = MAX(RIVAL_SAMPLES_IN_ALL / MAX(ranked.count, 1), RIVAL_SAMPLES_MIN);
     VECTOR_FOREACH(each, &ranked)
         stall_write(&writing, each->stall);
     VECTOR_FOREACH(each, &ranked) {

@@ -153,7 +153,7 @@ void search_queued(struct search *search, uint32_t tid) {
                              span_length_ns(stretch->span);
         /* Under a quota, a wait is recorded only when it ends. */
         bool ongoing = span.end_ns > search->window.end_ns - HINDSIGHT_NS;
-        VECTOR_PUSH(&search->found, (struct stall){STALL_QUEUED, ROLE_STALL, tid, span, weight_us,
-                                                   ongoing, stretch->heaviest});
+        search_add(search, (struct stall){STALL_QUEUED, ROLE_STALL, tid, span, weight_us, ongoing,
+                                          .episode = stretch->heaviest});
     }
 }

@@ -216,9 +216,9 @@ static void add_stall(struct loop *loop, struct series series) {
         return;
     bool ongoing = series.end == loop->points.count &&
                    span.end_ns + 2 * loop->period_ns > search->window.end_ns;
-    VECTOR_PUSH(&search->found,
-                (struct stall){STALL_RUN, ROLE_STALL, tid, span, span_length_ns(span) / NS_PER_US,
-                               ongoing, loop->points.items[series.end - 1].episode});
+    search_add(search,
+               (struct stall){STALL_RUN, ROLE_STALL, tid, span, span_length_ns(span) / NS_PER_US,
+                              ongoing, .episode = loop->points.items[series.end - 1].episode});
 }
 
 /* A batch job may poll now and then, for its children or its input. A loop returns there often, or

@@ -30,6 +30,7 @@ struct stall {
     bool ongoing;
     /* The wait, the heaviest of the stretch, or a sample of the run. Valid during the search. */
     const struct episode *episode;
+    size_t earlier; /* the position, from 1, of the one that was found before it in its thread */
 };
 
 typedef VECTOR(struct stall) stall_list;
@@ -43,7 +44,15 @@ struct search {
     const stall_list *open;
     const struct table *open_positions; /* by stall_key(), from 1 */
     stall_list found;
+    struct table latest; /* by tid: the position, from 1, of its last in `found` */
 };
+
+static inline void search_add(struct search *search, struct stall stall) {
+    struct table_entry *latest = table_insert(&search->latest, stall.tid);
+    stall.earlier = latest->number;
+    VECTOR_PUSH(&search->found, stall);
+    latest->number = search->found.count;
+}
 
 static inline uint64_t stall_key(uint32_t tid, enum stall_type type) {
     return (uint64_t)type << 32 | tid;

@@ -62,4 +62,5 @@ void stall_finder_search(struct stall_finder *finder, struct profile *profile,
         recent_expire(&finder->recent);
     }
     VECTOR_FREE(&search.found);
+    table_clear(&search.latest);
 }

@@ -209,9 +209,9 @@ static bool is_unjudged(const struct search *search, const struct episode *episo
 
 static void add_stall(struct search *search, const struct episode *wait, struct span span,
                       enum stall_role role) {
-    VECTOR_PUSH(&search->found,
-                (struct stall){STALL_BLOCKED, role, sample_tid(wait->profile, wait->sample), span,
-                               span_length_ns(span) / NS_PER_US, wait->sample->unfinished, wait});
+    search_add(search, (struct stall){STALL_BLOCKED, role, sample_tid(wait->profile, wait->sample),
+                                      span, span_length_ns(span) / NS_PER_US,
+                                      wait->sample->unfinished, .episode = wait});
 }
 
 /* Most threads with long waits are idle, which shows without their tracks. */
@@ -262,12 +262,14 @@ void search_blocked(struct search *search, uint32_t tid) {
     }
 }
 
-static bool has_stall_during(const stall_list *stalls, size_t count, uint32_t tid,
+/* Only the first `count` that were found are looked at. */
+static bool has_stall_during(const struct search *search, size_t count, uint32_t tid,
                              struct span span) {
+    const struct stall *found = search->found.items;
     int64_t covered_ns = 0;
-    for (size_t i = 0; i < count; i++)
-        if (stalls->items[i].tid == tid && stalls->items[i].role)
-            covered_ns += span_overlap_ns(stalls->items[i].span, span);
+    for (size_t at = table_number(&search->latest, tid); at; at = found[at - 1].earlier)
+        if (at <= count && found[at - 1].role)
+            covered_ns += span_overlap_ns(found[at - 1].span, span);
     return covered_ns >= span_length_ns(span) - span_length_ns(span) / 4;
 }
 
@@ -280,8 +282,8 @@ static void find_held_up(struct search *search, const struct table *stalled, siz
                 continue;
             struct span span = span_with_tries(search, thread, wait);
             if (is_long(span) && was_busy(search, thread, span) &&
-                has_stall_during(&search->found, count, episode_awaited_tid(wait), span) &&
-                !has_stall_during(&search->found, search->found.count, thread->tid, span))
+                has_stall_during(search, count, episode_awaited_tid(wait), span) &&
+                !has_stall_during(search, search->found.count, thread->tid, span))
                 add_stall(search, wait, span, ROLE_HELD_UP);
         }
     }

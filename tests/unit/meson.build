@@ -8,6 +8,10 @@ profiles = declare_dependency(
   dependencies: client,
   link_with: static_library('profiles', 'profiles.c', dependencies: client),
 )
+scenes = declare_dependency(
+  dependencies: [profiles, stalls],
+  link_with: static_library('scenes', 'scenes.c', dependencies: [profiles, stalls]),
+)
 disk_calls = declare_dependency(
   link_args: '-Wl,--wrap=write,--wrap=fsync,--wrap=renameat,--wrap=unlinkat',
 )
@@ -20,6 +24,7 @@ unit_tests += {'config': [startup]}
 unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'estimator': [daemon_base]}
 unit_tests += {'images': [processes]}
+unit_tests += {'long_waits': [daemon_base]}
 unit_tests += {'period': [daemon_base]}
 unit_tests += {'perf_map': [indexer_readers]}
 unit_tests += {'runtimes': [runtimes]}
@@ -36,6 +41,8 @@ unit_tests += {'analysis': [profiles]}
 unit_tests += {'partial_stacks': [windows, client]}
 unit_tests += {'why': [profiles]}
 unit_tests += {'record': [record]}
+unit_tests += {'record_times': [profiles]}
+unit_tests += {'stalls': [scenes]}
 unit_tests += {'shares': [record, busy_host]}
 unit_tests += {'table_space': [processes]}
 unit_tests += {'timeline': [daemon_base]}

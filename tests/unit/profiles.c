@@ -2,7 +2,7 @@
 
 #define SAMPLE_MS 10
 
-static uint32_t add_thread(struct profile *profile, struct who who) {
+uint32_t add_thread(struct profile *profile, struct who who) {
     if (!who.comm)
         return 0;
     uint32_t name = profile_add_string(profile, who.comm);
@@ -11,7 +11,7 @@ static uint32_t add_thread(struct profile *profile, struct who who) {
         &(struct thread){.pid = who.pid, .tid = who.tid ?: who.pid, .comm = name, .name = name});
 }
 
-static uint32_t add_stack(struct profile *profile, const char *folded) {
+uint32_t add_stack(struct profile *profile, const char *folded) {
     uint32_t stack = 0;
     for (struct text rest = text_of(folded ?: ""); rest.length;) {
         struct text path = text_take_until(&rest, ';'), name = text_take_until(&path, '@');

@@ -1,4 +1,4 @@
-/* Profiles made in memory, and answers from them, for the tests of the client's analysis. */
+/* Profiles made in memory, and answers from them, for the tests of analysis. */
 #pragma once
 
 #include "client/query/answer.h"
@@ -13,8 +13,11 @@ struct who {
     uint32_t pid, tid; /* the pid is also the tid, unless that is given */
 };
 
-/* One sample. Stacks go from root to leaf, as in folded text; `name@/path` gives a frame a module.
- */
+uint32_t add_thread(struct profile *profile, struct who who);
+/* Stacks go from root to leaf, as in folded text; `name@/path` gives a frame a module. */
+uint32_t add_stack(struct profile *profile, const char *folded);
+
+/* One sample. */
 struct row {
     struct who who;
     const char *stack;
