@@ -487,8 +487,7 @@ Where the evidence is thin, the chain ends and says why. JSON has this as *doubt
 |  *short_waits*
 :  The waits are under 4 ms, too short to see what happened during them
 |  *no_times*
-:  The data has only sums. Those count for a waker only if one wait covers nine tenths
-   of their span, and for the CPUs only if the thread waited for half of it
+:  The data has only sums, and the waiting was not steady enough for those to show it
 |  *few_records*
 :  The records account for too little of the time
 |  *long_chain*
@@ -735,7 +734,7 @@ It goes on, by command:
 	is not known. *other_wakers* have *link*, *share*, *threads*, *frames* and *stack*. A
 	waker's *share* is of the time that has a waker or an owner. A wait or activity that
 	lacked a CPU has *cpus*: *users*, and either the throttled *cgroup* or *count*,
-	*idle*, *steal* and *outside*, in CPUs.
+	*idle*, *steal* and *outside*, in CPUs. With a *doubt*, *users* is empty.
 
 	*deadlocks* have *since*, *duration_us*, *ongoing* and *threads*, these with
 	*owner_tid*, *frames* and *stack*. Every thread has *pid*, *tid*, *comm* and *name*,

@@ -23,6 +23,7 @@ struct point {
     const struct episode *episode;
     int64_t time_ns;
     bool breaks;         /* it is not in one run with the point before */
+    size_t rooted;       /* how many points up to this one have a path of their own */
     size_t path, depth;  /* its callers' keys, from the root, in `paths`; a poll has none */
     size_t common_depth; /* how many of those it shares with the point before, in one run */
 };
@@ -71,16 +72,18 @@ static bool is_in_poll(const struct profile *profile, uint32_t stack) {
     return false;
 }
 
-/* A stack without its root is taken to be where the one before was. */
+/* A stack without its root is taken to be where the one before was, and is no evidence of it. */
 static void point_take_path(struct loop *loop, struct point *point) {
     const struct profile *profile = point->episode->profile;
     const uint64_t *keys = recent_stack_keys(loop->search->recent, profile);
     uint32_t leaf = profile_user_stack(profile, point->episode->sample->stack), root = 0;
     for (uint32_t node = leaf; node; node = profile->stacks.items[node].parent, point->depth++)
         root = node;
-    if (!point->breaks && strcmp(node_name(profile, root), MARKER_TRUNCATED) == 0) {
-        point->path = point[-1].path;
-        point->depth = point->common_depth = point[-1].depth;
+    bool is_rooted = root && strcmp(node_name(profile, root), MARKER_TRUNCATED) != 0;
+    point->rooted = is_rooted + (point > loop->points.items ? point[-1].rooted : 0);
+    if (!is_rooted) {
+        point->path = point->breaks ? 0 : point[-1].path;
+        point->depth = point->common_depth = point->breaks ? 0 : point[-1].depth;
         return;
     }
     point->path = loop->paths.count;
@@ -144,11 +147,13 @@ static struct span series_span(const struct loop *loop, struct series series) {
 static double series_chance(struct loop *loop, struct series series, size_t depth) {
     const struct function *function = function_at(loop, &loop->points.items[series.first], depth);
     size_t length = series.end - series.first, others = loop->points.count - length;
-    if (length < SAMPLES_MIN || others < BASELINE_MIN)
+    size_t rooted =
+        loop->points.items[series.end - 1].rooted - loop->points.items[series.first].rooted + 1;
+    if (rooted < SAMPLES_MIN || others < BASELINE_MIN)
         return 0;
     double share = (double)(function->points - length) / (double)others;
     double stays = (double)(function->long_series - 1) / (function->series - 1 + UNUSUAL_TIMES);
-    return (double)length * log(MAX(MAX(share, stays), SHARE_MIN));
+    return (double)rooted * log(MAX(MAX(share, stays), SHARE_MIN));
 }
 
 /* The least likely series that begins at a point, if it is unlikely enough; else an empty one. */

@@ -12,7 +12,7 @@ static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
 
 FRAME void index_rebuild(void) {
     pthread_mutex_lock(&index_lock);
-    burn_ns(60 * NS_PER_MS);
+    burn_ns(150 * NS_PER_MS);
     pthread_mutex_unlock(&index_lock);
 }
 

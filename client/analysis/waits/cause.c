@@ -15,6 +15,9 @@
 #define WOKEN_PARTS 4
 /* So much of a waker's time shows what it did, even if its wait was far longer. */
 #define SEEN_ENOUGH_US 5000000
+/* Waits that fill so much of a thread's time, for so long, are steady. */
+#define STEADY_SHARE 0.75
+#define STEADY_MIN_NS NS_PER_S
 
 struct grouping_wakers {
     struct history *history;
@@ -166,8 +169,6 @@ struct watching {
 static void add_activity(struct watching *watching, const struct episode *episode, uint64_t own_us,
                          struct awaited during) {
     uint64_t length_us = MAX(span_length_ns(during.span) / NS_PER_US, 1);
-    /* A wait that stands for many others cannot have taken more than all of the time. */
-    own_us = episode->sample->reason ? MIN(own_us, length_us) : own_us;
     uint64_t weight_us = (unsigned __int128)own_us * during.weight_us / length_us;
     if (!weight_us)
         return;
@@ -184,6 +185,23 @@ static void add_activity(struct watching *watching, const struct episode *episod
     seen->number = MAX(seen->number, own_us);
 }
 
+/* Whether its weight is an estimate, which can be far more than the time that it really took. */
+static bool is_sampled_wait(const struct episode *episode) {
+    const struct sample *sample = episode->sample;
+    return sample->reason && (sample->total > sample->longest_us || episode_is_stretch(episode));
+}
+
+/* By how much to scale sampled waits down, so that they fit into what the other records leave. */
+static double room_for_sampled(const episode_list *during, struct span span) {
+    double left_us = (double)span_length_ns(span) / NS_PER_US, sampled_us = 0;
+    VECTOR_FOREACH(episode, during) {
+        double own_us = (double)episode_weight_in(episode, span);
+        sampled_us += is_sampled_wait(episode) ? own_us : 0;
+        left_us -= is_sampled_wait(episode) ? 0 : own_us;
+    }
+    return sampled_us > MAX(left_us, 0) ? MAX(left_us, 0) / sampled_us : 1;
+}
+
 /* Returns whether the waker has sums that may or may not be from that time. */
 static bool add_activities(struct watching *watching, const struct holding *holding) {
     const struct thread_history *thread = history_thread(watching->history, holding->tid);
@@ -192,9 +210,11 @@ static bool add_activities(struct watching *watching, const struct holding *hold
     struct sampler sampler = {0};
     if (during.count > watching->records_max)
         sampler.interval = span_length_ns(span) / NS_PER_US / watching->records_max;
+    double room = room_for_sampled(&during, span);
     VECTOR_FOREACH(episode, &during) {
-        uint64_t own_us = sampler_take(&sampler, episode_weight_in(episode, span));
-        if (own_us)
+        uint64_t own_us = episode_weight_in(episode, span);
+        own_us = is_sampled_wait(episode) ? (uint64_t)(room * (double)own_us) : own_us;
+        if ((own_us = sampler_take(&sampler, own_us)))
             add_activity(watching, episode, own_us, holding->part);
     }
     bool unsure = false;
@@ -219,15 +239,17 @@ static void activities_clear(struct cause *cause) {
         VECTOR_FREE(&activity->parts);
     }
     VECTOR_FREE(&cause->activities);
+    cause->activity_share = (struct share){0};
 }
 
-static void find_activities(struct cause *cause, struct history *history) {
-    const struct waker *waker = cause->wakers.items;
+/* Find what the waker did during the holdings, or else why that is not known. */
+static enum doubt watch(struct cause *cause, struct history *history, const holding_list *holdings,
+                        bool are_steady) {
     struct watching watching = {.history = history, .cause = cause};
-    watching.records_max = MAX(WAKER_RECORDS_MAX / waker->holdings.count, WAKER_RECORDS_MIN);
+    watching.records_max = MAX(WAKER_RECORDS_MAX / holdings->count, WAKER_RECORDS_MIN);
     AUTO_TABLE doubts = {0};
-    VECTOR_FOREACH(holding, &waker->holdings) {
-        enum doubt doubt = doubt_about(holding->part);
+    VECTOR_FOREACH(holding, holdings) {
+        enum doubt doubt = are_steady ? DOUBT_NONE : doubt_about(holding->part);
         if (!doubt)
             doubt = holding->tid && add_activities(&watching, holding) ? DOUBT_NO_TIMES
                                                                        : DOUBT_FEW_RECORDS;
@@ -241,16 +263,63 @@ static void find_activities(struct cause *cause, struct history *history) {
 
     enum doubt likely = weights_heaviest(&doubts);
     bool enough =
-        watching.total_us > waker->breakdown.total / 2 ||
+        watching.total_us > cause->wakers.items->breakdown.total / 2 ||
         (likely == DOUBT_FEW_RECORDS && cause->activity_share.whole.total >= SEEN_ENOUGH_US);
-    if (!enough) {
-        cause->doubt = likely ?: DOUBT_FEW_RECORDS;
+    if (!enough || !cause->activities.count) {
         activities_clear(cause);
-        return;
+        return likely ?: DOUBT_FEW_RECORDS;
     }
     VECTOR_SORT(&cause->activities, heavier_activity_first);
     cause->activity_share.fraction =
         (double)VECTOR_AT(&cause->activities, 0)->breakdown.total / (double)watching.total_us;
+    return DOUBT_NONE;
+}
+
+/* Each waking thread's holdings as one, if one waiter's fill most of that time. Returns the largest
+ * share that they leave free. */
+static double join_steady(const holding_list *holdings, holding_list *joined) {
+    AUTO_TABLE positions = {0};
+    AUTO_TABLE by_pair = {0};
+    AUTO_TABLE most_us = {0};
+    VECTOR_FOREACH(holding, holdings) {
+        struct awaited part = holding->part;
+        struct holding fresh = {holding->tid, {part.wait, part.span, 0}};
+        struct awaited *whole = &VECTOR_FOR_KEY(joined, &positions, holding->tid, fresh)->part;
+        whole->span = span_union(whole->span, part.span);
+        whole->weight_us += part.weight_us;
+        uint32_t waiter = sample_tid(part.wait->profile, part.wait->sample);
+        uint64_t pair_us = table_insert(&by_pair, (uint64_t)waiter << 32 | holding->tid)->number +=
+            waiter ? part.weight_us : 0;
+        struct table_entry *most = table_insert(&most_us, holding->tid);
+        most->number = MAX(most->number, pair_us);
+    }
+    double least = 1;
+    VECTOR_FOREACH(whole, joined) {
+        double filled = (double)table_number(&most_us, whole->tid) * NS_PER_US /
+                        (double)MAX(span_length_ns(whole->part.span), STEADY_MIN_NS);
+        if (filled >= STEADY_SHARE)
+            least = MIN(least, filled);
+        else
+            whole->tid = 0;
+    }
+    VECTOR_RETAIN(whole, joined, whole->tid);
+    return 1 - least;
+}
+
+static void find_activities(struct cause *cause, struct history *history) {
+    const holding_list *holdings = &cause->wakers.items->holdings;
+    cause->doubt = watch(cause, history, holdings, false);
+    if (!cause->doubt || estimate_has_few_samples(&cause->share.whole))
+        return;
+    /* Steady waits need no times. If a thread waited for nine tenths of its time, then more than
+     * half of anything that took over a fifth of its waker's time happened during the waits. */
+    AUTO_VECTOR holding_list steady = {0};
+    double free_share = join_steady(holdings, &steady);
+    if (steady.count && !watch(cause, history, &steady, true) &&
+        cause->activity_share.fraction > 2 * free_share)
+        cause->doubt = DOUBT_NONE;
+    else
+        activities_clear(cause);
 }
 
 struct cause cause_find(struct history *history, const awaited_list *waits) {

@@ -26,14 +26,16 @@ enum doubt {
     DOUBT_COUNT,
 };
 
+typedef VECTOR(struct holding {
+    uint32_t tid;
+    struct awaited part; /* for which it was awaited */
+}) holding_list;
+
 /* The wakers that have one program and one excerpt; or the owner of a mutex. */
 struct waker {
     enum link link;
     struct breakdown breakdown; /* of the waiting time that it caused */
-    VECTOR(struct holding {
-        uint32_t tid;
-        struct awaited part; /* for which it was awaited */
-    }) holdings;
+    holding_list holdings;
 };
 
 /* What a waker did: one wait, or running, or waiting for a CPU. */
@@ -54,8 +56,8 @@ struct cause {
     uint64_t woken_us;           /* that time */
     bool handed_on; /* much of it ended when a thread ahead in the lock's queue let go */
     bool peers;     /* the first waker is mostly threads that are among the waiters */
-    VECTOR(struct activity)
-    activities;                  /* of the first waker, from the heaviest; none if in doubt */
+    /* Of the first waker, from the heaviest; none if in doubt. */
+    VECTOR(struct activity) activities;
     struct share activity_share; /* the first one's part of them */
     enum doubt doubt;
 };

@@ -15,17 +15,17 @@ struct chain_builder {
 };
 
 static uint64_t cpus_key(const struct cpu_use *use) {
-    if (use && use->cgroup)
-        return text_hash(use->cgroup, REASON_THROTTLED);
-    if (!use)
+    if (!cpu_use_is_known(use))
         return 0;
+    if (use->cgroup)
+        return text_hash(use->cgroup, REASON_THROTTLED);
     const struct cpu_user *rival = cpu_use_main_user(use);
     return text_hash(rival ? rival->threads.items->comm : "", REASON_RUNQUEUE);
 }
 
 /* Of a waker that was running or runnable. */
 static uint64_t busy_key(const struct chain_activity *activity, uint32_t tid) {
-    if (activity->cpus)
+    if (cpu_use_is_known(activity->cpus))
         return cpus_key(activity->cpus);
     uint64_t key = tid;
     VECTOR_FOREACH(frame, &activity->stack.excerpt)
@@ -33,13 +33,25 @@ static uint64_t busy_key(const struct chain_activity *activity, uint32_t tid) {
     return key;
 }
 
+/* A stretch of waits for a CPU has the stack of only one of them. If that may be from another time,
+ * the thread's samples show better where it was. */
+static const struct activity *activity_with_place(const struct cause *cause) {
+    const struct awaited *part = cause->activities.items->parts.items;
+    if (episode_is_stretch(part->wait) &&
+        span_length_ns(part->span) < span_length_ns(part->wait->span))
+        VECTOR_FOREACH(activity, &cause->activities)
+            if (!activity->parts.items->wait->sample->reason)
+                return activity;
+    return cause->activities.items;
+}
+
 static const struct chain_activity *activity_of(struct chain_builder *builder,
                                                 const struct cause *cause) {
     const struct activity *activity = cause->activities.items;
     const struct sample *sample = activity->parts.items->wait->sample;
     struct chain_activity result = {activity->key, sample->reason, .share = cause->activity_share};
-    result.stack = breakdown_typical_stack(&activity->breakdown, &builder->history->excerpts,
-                                           sample, builder->arena);
+    result.stack = breakdown_typical_stack(&activity_with_place(cause)->breakdown,
+                                           &builder->history->excerpts, sample, builder->arena);
     if (reason_is_runnable(sample->reason))
         result.cpus = cpu_use_during(builder->history, &activity->parts, builder->arena,
                                      &builder->chain->doubt);

@@ -8,6 +8,9 @@
 #define QUOTA_PERIOD_NS (100 * NS_PER_MS)
 /* Samples are placed on the curve to a millisecond, or in so many steps if those are longer. */
 #define STEPS_MAX 1000000
+/* A shortage is steady if no span has more of the waiting, and no more of the CPUs was idle. */
+#define STEADY_SPAN_SHARE 0.4
+#define STEADY_IDLE_SHARE 0.25
 #define CPUS_MAX 1e6
 #define MILLIONTHS 1e6
 
@@ -168,6 +171,19 @@ static bool times_suffice(const struct profile *profile, const awaited_list *wai
     return unsure_us <= total_us / 2;
 }
 
+/* Sums also show who had the CPUs if those were busy throughout, and the waiting was in many spans.
+ */
+static bool is_steady_shortage(const struct cpu_use *use, const awaited_list *waits) {
+    AUTO_TABLE by_span = {0};
+    double total_us = 0;
+    VECTOR_FOREACH(wait, waits) {
+        weights_add(&by_span, wait->wait->sample->span, wait->weight_us);
+        total_us += (double)wait->weight_us;
+    }
+    double most_us = (double)table_number(&by_span, weights_heaviest(&by_span));
+    return most_us <= STEADY_SPAN_SHARE * total_us && use->idle <= STEADY_IDLE_SHARE * use->count;
+}
+
 /* Add the on-CPU samples, in one pass. False if they do not show who ran during the waits. */
 static bool add_samples(struct usage *usage, const awaited_list *waits, const curve *corners) {
     const struct profile *profile = usage->profile;
@@ -241,6 +257,8 @@ const struct cpu_use *cpu_use_during(struct history *history, const awaited_list
         use->cgroup = string_copy(arena, profile, weights_heaviest(&usage.cgroups));
     else
         add_host(use, &usage, &corners);
+    if (*ret_doubt == DOUBT_NO_TIMES && is_steady_shortage(use, waits))
+        *ret_doubt = DOUBT_NONE;
     VECTOR_SORT(&usage.programs, heavier_program_first);
     VECTOR_FOREACH(program, &usage.programs) {
         if (use->user_count < CPU_USERS_MAX && !*ret_doubt)
@@ -251,5 +269,6 @@ const struct cpu_use *cpu_use_during(struct history *history, const awaited_list
     VECTOR_FREE(&usage.programs);
     table_clear(&usage.positions);
     table_clear(&usage.cgroups);
-    return *ret_doubt && !use->cgroup ? NULL : use;
+    use->in_doubt = *ret_doubt;
+    return use;
 }

@@ -21,14 +21,18 @@ struct cpu_use {
     double outside;                       /* used by processes that were not recorded */
     struct cpu_user users[CPU_USERS_MAX]; /* from the heaviest */
     size_t user_count;
+    bool in_doubt; /* it then has no users, and the host's figures are of whole windows */
 };
+
+static inline bool cpu_use_is_known(const struct cpu_use *use) {
+    return use && (use->cgroup || !use->in_doubt);
+}
 
 /* Who had most of the CPUs, unless that was the hypervisor or unrecorded processes. */
 static inline const struct cpu_user *cpu_use_main_user(const struct cpu_use *use) {
     return use->user_count && use->users->cpus >= MAX(use->outside, use->steal) ? use->users : NULL;
 }
 
-/* `waits` are one or more, all for a CPU or all throttled. If it is in doubt who had the CPUs, the
- * result has only a quota's cgroup, or is NULL. */
+/* `waits` are one or more, all for a CPU or all throttled. */
 const struct cpu_use *cpu_use_during(struct history *history, const awaited_list *waits,
                                      struct arena *arena, enum doubt *ret_doubt);

@@ -71,12 +71,19 @@ static const char *const runtime_functions[] = {
 };
 // clang-format on
 
-/* In a UTF-8 locale fnmatch() first converts both strings, so rule out most patterns without it. */
+/* In a UTF-8 locale fnmatch() first converts both strings, so rule out most patterns without it:
+ * by their first character, and then by all that comes before a wildcard. */
 static bool may_match(const char *text, const char *pattern) {
     bool anywhere = *pattern == '*';
-    size_t length = strcspn(pattern += anywhere, "*?[\\");
-    return anywhere ? memmem(text, strlen(text), pattern, length) != NULL
-                    : strncmp(text, pattern, length) == 0;
+    pattern += anywhere;
+    if (*pattern == '\\')
+        return true;
+    if (!anywhere)
+        return *text == *pattern && strncmp(text, pattern, strcspn(pattern, "*[")) == 0;
+    for (; (text = strchr(text, *pattern)); text++)
+        if (strncmp(text, pattern, strcspn(pattern, "*[")) == 0)
+            return true;
+    return false;
 }
 
 static bool matches_any(const char *text, const char *const *patterns) {

@@ -36,6 +36,12 @@ static inline struct awaited awaited_whole(const struct episode *wait) {
     return (struct awaited){wait, wait->span, wait->weight_us};
 }
 
+/* Whether it is a stall for want of a CPU, which may stand for many waits with running between. */
+static inline bool episode_is_stretch(const struct episode *episode) {
+    return reason_is_runnable(episode->sample->reason) &&
+           sample_labels(episode->profile, episode->sample)->role;
+}
+
 /* A damaged store can hold any time. Two lengths that end before this limit can be added. */
 static inline bool sample_time_is_sane(const struct sample *sample) {
     return sample_longest(sample).end_ns < INT64_MAX / 2;

@@ -207,14 +207,14 @@ static void join_by_cause(struct single *singles, size_t count) {
         const struct chain *chain = &stall->chain;
         singles[i].leader = i;
         join_by_key(singles, i, &holders, singles[i].tid);
-        bool lacked_cpu = chain->cpus;
+        bool lacked_cpu = cpu_use_is_known(chain->cpus);
         /* Who let a stopped thread go on is not why it was stopped. */
         enum reason awaited = stall->reason;
         for (const struct chain_step *step = chain->steps;
              step < chain->steps + chain->step_count && awaited != REASON_STOPPED; step++) {
             if (step->threads.count)
                 join_by_key(singles, i, &holders, step->threads.items->tid);
-            lacked_cpu |= step->activity && step->activity->cpus;
+            lacked_cpu |= step->activity && cpu_use_is_known(step->activity->cpus);
             awaited = step->activity ? step->activity->reason : REASON_NONE;
         }
         if (stall->reason == REASON_STOPPED)

@@ -41,7 +41,7 @@ static void put_cpu_share(const char **separator, const char *name, double cpus,
 }
 
 static void print_cpus(const struct cpu_use *use, int indent) {
-    if (!use)
+    if (!cpu_use_is_known(use))
         return;
     const struct cpu_user *end = use->users + use->user_count;
     line_begin(indent, indent + 2);
@@ -124,7 +124,9 @@ static void print_other_wakers(const struct chain_step *step, const thread_list 
 static void print_step(const struct chain_step *step, enum reason awaited,
                        const thread_list *waiters, int indent) {
     bool owner = step->link == LINK_OWNER, timer = step->link == LINK_TIMER;
-    bool holder = awaited == REASON_LOCK && !owner && step->threads.count;
+    /* Where a lock's queue could not be followed, its waiters may only have passed it on. */
+    bool holder =
+        awaited == REASON_LOCK && !owner && step->threads.count && (step->activity || !step->peers);
     bool few = estimate_has_few_samples(&step->share.whole);
     double share = step->share.fraction;
     const char *hedge = few                  ? "perhaps "
@@ -182,7 +184,7 @@ void print_chain(const struct chain *chain, enum reason reason, const thread_lis
     if (chain->doubt) {
         int indent = INDENT + 2 * (int)shown;
         line_begin(indent, indent + 2);
-        line_put(STYLE_DIM, "%s%s", shown || chain->cpus ? "" : "└ ",
+        line_put(STYLE_DIM, "%s%s", shown || cpu_use_is_known(chain->cpus) ? "" : "└ ",
                  chain->doubt == DOUBT_NO_WAKER && ongoing ? "nothing has woken it yet"
                                                            : doubt_sentences[chain->doubt]);
         line_end();

@@ -75,7 +75,7 @@ static struct phrase cause_phrase(const struct stall *stall) {
     struct phrase phrase = {0};
     if (is_own_doing(stall)) {
         phrase_add(&phrase, "it did not return to its poll");
-    } else if (chain->cpus) {
+    } else if (cpu_use_is_known(chain->cpus)) {
         phrase_add_cpus(&phrase, chain->cpus);
     } else if (!step) {
         bool unwoken = stall->ongoing && chain->doubt == DOUBT_NO_WAKER;
@@ -90,7 +90,7 @@ static struct phrase cause_phrase(const struct stall *stall) {
         phrase_add(&phrase, "%s%s was %s", share <= 0.5 ? "in part, " : "",
                    threads_phrase(&step->threads, threads_pid(&alike)).text,
                    reason_verbs[step->activity->reason]);
-        if (step->activity->cpus) {
+        if (cpu_use_is_known(step->activity->cpus)) {
             phrase_add(&phrase, ": ");
             phrase_add_cpus(&phrase, step->activity->cpus);
         } else {

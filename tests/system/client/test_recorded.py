@@ -119,7 +119,8 @@ def test_diff_puts_the_regression_first(recorder, runs):
 def test_timeline_finds_the_regression(recorder, runs):
     timeline = ask(recorder, "timeline", *during((runs.first[0], runs.slower[1])))
     peak = timeline["peaks"][0]
-    assert peak["end_ns"] > float(runs.slower[0][1:]) * 1e9
+    began_s = float(runs.slower[0][1:]) - 1
+    assert peak["start_ns"] / 1e9 > began_s - 0.11 and peak["end_ns"] / 1e9 > began_s
     assert (peak["group"], peak["function"]) == ("service", "C")
 
 

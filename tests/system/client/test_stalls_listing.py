@@ -130,6 +130,14 @@ def test_a_wait_for_a_cpu_is_blamed_on_a_rival_that_had_it(make_store, rival_ms,
     assert cause in lines(make_store(*windows))[0]
 
 
+def test_a_starved_holder_is_shown_where_it_was_during_the_wait(store_of):
+    records = stall(worker(0), GET, 1000, 400, "lock", waker=HOLDER)
+    records += stall(HOLDER, "run;earlier", 800, 600, "runqueue")
+    (found,) = stalls(store_of(records + running(HOLDER, "run;rebuild", 1100, 80)))
+    activity = found["chain"][0]["activity"]
+    assert (activity["reason"], activity["frames"]) == ("runqueue", ["rebuild", "run"])
+
+
 @pytest.mark.parametrize("words", [[], ["--at=22:20:15"], ["--until=22:20:06"]])
 def test_a_stall_across_windows_is_whole(store_of, words):
     (found,) = stalls(store_of(convoy(1, 5000, 18000), 3), *words)

@@ -123,7 +123,50 @@ def test_sums_do_not_say_who_caused_a_passing_cpu_shortage(make_store, seconds, 
     )
     store = make_store(window(0, *samples, cpus=1))
     entry = first_wait(store)
-    assert "cpus" not in entry and entry["doubt"] == "no_times" and "late" not in text(store)
+    assert users(entry) == [] and entry["doubt"] == "no_times" and "late" not in text(store)
+
+
+@pytest.mark.parametrize("idle_s, named", [(0, ["hog"]), (10, [])])
+def test_sums_say_who_had_the_cpus_in_a_steady_shortage(make_store, idle_s, named):
+    samples = wait(APP, "main", 2 * SECOND, "runqueue", 100), cpu(HOG, "main", 10 * SECOND)
+    host = {"user_us": 10 * SECOND, "idle_us": idle_s * SECOND}
+    windows = [window(i, *samples, cpus=1 + idle_s // 10, host=host) for i in range(6)]
+    assert users(first_wait(make_store(*windows))) == named
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("waited, scanned, known", [(9, 8, True), (8, 3, False), (7, 7, False)])
+def test_steady_short_waits_show_what_the_waker_mostly_did(
+    make_store, timed, waited, scanned, known
+):
+    """In tenths of the time. The waker polls for the rest of the waiter's, and reads for a part."""
+    others = [
+        (POLL, "poll", 10 - waited),
+        ("main;read", "disk", (waited - scanned) // 2),
+        (GET, "lock", (waited - scanned) // 2),
+    ]
+    records = []
+    for ms in range(0, 10000, 100):
+        records += call(ms, 1, weight_ms=10 * waited) + running(DB, "main;scan", ms, 10 * scanned)
+        for stack, reason, tenths in filter(lambda other: other[2], others):
+            records += waiting(DB, stack, ms + 99, 1, reason, weight_ms=10 * tenths)
+    sums = [{**record, "timed": False, "records": 0} for record in records]
+    entry = first_wait(make_store(*timed_windows([0], records) if timed else [window(0, *sums)]))
+    activity = entry["chain"][0]["activity"]
+    assert (activity and activity["frames"]) == (["scan", "main"] if known else None)
+    assert (entry["doubt"] is None) == known
+
+
+def test_one_sampled_wait_does_not_outweigh_the_wakers_samples(make_store):
+    records = call(1000, 400) + running(DB, "main;scan", 1000, 300)
+    records += waiting(DB, "main;scan", 1300, 3, "runqueue", weight_ms=640)
+    activity = first_wait(make_store(*timed_windows([0], records)))["chain"][0]["activity"]
+    assert (activity["reason"], activity["share"]) == (None, 0.75)
+
+
+def test_waiters_that_woke_each_other_are_not_said_to_have_held_the_lock(make_store):
+    samples = [wait(worker(n), GET, SECOND, "lock", 99, waker=worker(1 - n)) for n in range(2)]
+    assert "woken by one of them" in text(make_store(window(0, *samples)))
 
 
 def test_a_quota_is_used_by_who_ran_before_the_throttling(make_store):

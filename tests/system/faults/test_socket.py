@@ -23,6 +23,8 @@ from weights import own_answer, sampling_error, weight
 from witness import SANITIZED, descriptors, memory_bytes
 
 HOURS = 7 * 24
+# Windows begin and end on whole milliseconds.
+PRECISION_NS = 10**6
 WEEK_START = int(time.time()) - (HOURS + 1) * 3600
 PEERS_MAX = 128
 FREQUENCY_HZ = 997
@@ -71,7 +73,7 @@ def test_a_query_hands_over_every_file_in_batches(connect, week):
     connection, asked_ns = connect(), time.time_ns()
     first, *batches = connection.fetch(request="query", parts=["cpu"])
     assert first["held_start_ns"] == WEEK_START * NS
-    assert asked_ns < first["held_end_ns"] < time.time_ns()
+    assert asked_ns - PRECISION_NS < first["held_end_ns"] < time.time_ns()
     assert [len(batch["files"]) for batch in batches[:2]] == [64, 64]
     assert connection.is_closed()
     assert connection.contents.pop("[open window]")
@@ -183,7 +185,7 @@ def test_drains_for_queries_are_shared_and_five_a_second(daemon):
         with Connection(daemon.socket) as connection:
             asked_ns = time.time_ns()
             end_ns = connection.ask(request="query")["held_end_ns"]
-            assert end_ns > asked_ns
+            assert end_ns > asked_ns - PRECISION_NS
             return end_ns
 
     began = time.monotonic()

@@ -25,9 +25,6 @@ START_ERROR_NS = 20 * NS_PER_MS
 LENGTH_ERROR = 0.1
 DEFAULT_SAMPLE_US = 1e6 / 98.618
 WINDOW_S = 10
-# It would stop the tests beside it.
-REALTIME = "realtime-hog"
-ORDINARY = [name for name in KINDS if name != REALTIME]
 
 
 def stalls_at(lines, tid, ns):
@@ -41,23 +38,22 @@ def why_at(recorder, ns, *selection):
 # Drills
 
 
-@contextlib.contextmanager
-def drilled(names_wanted):
+def drills(test):
+    """Their hogs would starve the tests beside them, and those tests' workloads their culprits."""
+    return pytest.mark.alone(pytest.mark.unsanitized(test))
+
+
+@pytest.fixture(scope="module")
+def drill():
     """One fault of each kind. The workload has ended by the time of the questions."""
     with Recorder() as recorder:
         with Stage(recorder) as stage:
-            kinds = [name for name in names_wanted if name in stage.kinds]
+            kinds = stage.kinds
             truth = stage.run(seed=1, count=len(kinds), kinds=kinds, lengths_ms=(400, 800))
         lines = ask(recorder, "stalls", *truth.range)["stalls"]
         yield SimpleNamespace(
             recorder=recorder, kinds=kinds, truth=truth, lines=lines, judgement=judge(truth, lines)
         )
-
-
-@pytest.fixture(scope="module")
-def drill():
-    with drilled(ORDINARY) as result:
-        yield result
 
 
 def verdict_on(name, drill, judgement):
@@ -72,13 +68,15 @@ def each_kind(names_wanted):
     return pytest.mark.parametrize("name", [pytest.param(n, marks=m) for n, m in marks.items()])
 
 
-@each_kind(ORDINARY)
+@each_kind(KINDS)
+@drills
 def test_a_fault_is_listed_with_its_cause(drill, name):
     verdict = verdict_on(name, drill, drill.judgement)
     assert verdict.outcome == RIGHT, verdict.details()
 
 
-@each_kind(ORDINARY)
+@each_kind(KINDS)
+@drills
 def test_why_explains_the_moment_of_a_fault(drill, name):
     fault = verdict_on(name, drill, drill.judgement).fault
     longest = max(fault.stalls, key=lambda stall: stall.length_ns)
@@ -88,17 +86,20 @@ def test_why_explains_the_moment_of_a_fault(drill, name):
 
 
 @each_kind(["mutex-computing", "mutex-sleeping", "flock", "sigstop", "pipe"])
+@drills
 def test_threads_that_stalled_together_are_one_line(drill, name):
     verdict = verdict_on(name, drill, drill.judgement)
     assert len(verdict.lines) == 1, verdict.details()
     assert ids(verdict.lines[0]) >= {stall.tid for stall in verdict.fault.stalls}
 
 
+@drills
 def test_stalls_are_in_order_of_time(drill):
     starts = [line["start_ns"] for line in drill.lines]
     assert len(starts) >= len(drill.kinds) and starts == sorted(starts)
 
 
+@drills
 def test_long_sleeps_and_a_batch_job_are_not_stalls(drill):
     for name in "napper", "idle-loop", "periodic", "batch":
         assert drill.recorder.folded("--kind=wall", f"--thread={name}", *drill.truth.range)
@@ -106,14 +107,7 @@ def test_long_sleeps_and_a_batch_job_are_not_stalls(drill):
     assert not [describe(line) for line in unfounded]
 
 
-@pytest.mark.alone
-@pytest.mark.may_skip
-def test_a_realtime_hog_is_listed_as_the_cause():
-    with drilled([REALTIME]) as drill:
-        verdict = verdict_on(REALTIME, drill, drill.judgement)
-        assert verdict.outcome == RIGHT, verdict.details()
-
-
+@drills
 def test_a_cpu_shortage_is_not_blamed_on_a_process_that_started_after_it():
     """The latecomer uses three times as much of the same CPU, in the same window."""
     with Recorder() as recorder, Stage(recorder) as stage:
