@@ -9,6 +9,9 @@
 /* A sampled wait stands for others that may lie anywhere in its stratum. Of a long stratum, only so
  * much is taken to be near it. */
 #define NEAR_US 40000
+/* It takes so many of those to vouch for a stretch, unless the waits' own lengths fill so much. */
+#define SAMPLED_MIN 3
+#define MEASURED_SHARE 0.4
 /* The thread waits so many times less outside its stretches. */
 #define CONTRAST 3
 /* A job that always runs shares its CPU as a matter of course, and is stalled only if it all but
@@ -18,6 +21,7 @@
 struct stretch {
     struct span span;
     uint64_t weight_us, long_us;    /* of its waits, and of those that are long themselves */
+    uint64_t measured_us, sampled;  /* their own lengths, and how many stand for others too */
     const struct episode *heaviest; /* of the reason that has more of the weight */
 };
 
@@ -54,6 +58,8 @@ static const struct episode *stretch_grow(const struct episode *first, const str
                                     wait->span, (struct span){grown.span.end_ns, INT64_MAX});
         grown.span = span_union(grown.span, wait->span);
         grown.weight_us += weight_us;
+        grown.measured_us += MIN(weight_us, wait->sample->longest_us);
+        grown.sampled += wait->weight_us > wait->sample->longest_us;
         grown.long_us += span_length_ns(wait->span) >= STALL_MIN_NS ? weight_us : 0;
         struct stretch *own = &by_reason[wait->sample->reason == REASON_THROTTLED];
         own->weight_us += weight_us;
@@ -89,6 +95,12 @@ static bool has_run_little(const struct recent_thread *thread, struct span span)
     VECTOR_FOREACH(episode, &during)
         run_us += episode->sample->reason ? 0 : episode_weight_in(episode, span);
     return (int64_t)run_us * 3 <= span_length_ns(span) / NS_PER_US;
+}
+
+static bool is_vouched_for(const struct stretch *stretch) {
+    return stretch->sampled >= SAMPLED_MIN ||
+           (double)stretch->measured_us * NS_PER_US >=
+               MEASURED_SHARE * (double)span_length_ns(stretch->span);
 }
 
 static bool is_stall(const struct search *search, const struct recent_thread *thread,
@@ -137,7 +149,7 @@ void search_queued(struct search *search, uint32_t tid) {
         struct stretch stretch = {0};
         if (at >= next)
             next = stretch_grow(at, end, &stretch);
-        if (span_length_ns(stretch.span) >= STALL_MIN_NS)
+        if (span_length_ns(stretch.span) >= STALL_MIN_NS && is_vouched_for(&stretch))
             VECTOR_PUSH(&stretches, stretch);
     }
 

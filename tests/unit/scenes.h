@@ -13,6 +13,7 @@ struct step {
     const char *stack;
     const char *syscall;
     struct who waker;
+    uint64_t weight_ms; /* if it is given, the wait is a sample under so high a threshold */
 };
 
 /* A thread that repeats its usual steps, each of which varies by half of its length. */

@@ -13,7 +13,8 @@
 #define WAKER_RECORDS_MIN 128
 /* The wakers that are known speak for the waits only if they ended one of so many parts of them. */
 #define WOKEN_PARTS 4
-/* So much of a waker's time shows what it did, even if its wait was far longer. */
+/* A waker's records speak for all of the waiting if they cover so much of it, or so long a time. */
+#define SEEN_ALL_SHARE 0.8
 #define SEEN_ENOUGH_US 5000000
 /* Waits that fill so much of a thread's time, for so long, are steady. */
 #define STEADY_SHARE 0.75
@@ -262,16 +263,19 @@ static enum doubt watch(struct cause *cause, struct history *history, const hold
     table_clear(&watching.seen_us);
 
     enum doubt likely = weights_heaviest(&doubts);
-    bool enough =
-        watching.total_us > cause->wakers.items->breakdown.total / 2 ||
+    VECTOR_SORT(&cause->activities, heavier_activity_first);
+    double whole_us = (double)cause->wakers.items->breakdown.total,
+           seen_us = (double)watching.total_us;
+    double first_us =
+        cause->activities.count ? (double)cause->activities.items->breakdown.total : 0;
+    bool speaks_for_all =
+        seen_us >= SEEN_ALL_SHARE * whole_us ||
         (likely == DOUBT_FEW_RECORDS && cause->activity_share.whole.total >= SEEN_ENOUGH_US);
-    if (!enough || !cause->activities.count) {
+    if (first_us <= 0 || (!speaks_for_all && seen_us <= whole_us / 2 && first_us <= whole_us / 3)) {
         activities_clear(cause);
         return likely ?: DOUBT_FEW_RECORDS;
     }
-    VECTOR_SORT(&cause->activities, heavier_activity_first);
-    cause->activity_share.fraction =
-        (double)VECTOR_AT(&cause->activities, 0)->breakdown.total / (double)watching.total_us;
+    cause->activity_share.fraction = first_us / (speaks_for_all ? seen_us : whole_us);
     return DOUBT_NONE;
 }
 

@@ -58,7 +58,7 @@ struct cause {
     bool peers;     /* the first waker is mostly threads that are among the waiters */
     /* Of the first waker, from the heaviest; none if in doubt. */
     VECTOR(struct activity) activities;
-    struct share activity_share; /* the first one's part of them */
+    struct share activity_share; /* the first one's part of that time */
     enum doubt doubt;
 };
 

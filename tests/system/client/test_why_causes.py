@@ -164,6 +164,12 @@ def test_one_sampled_wait_does_not_outweigh_the_wakers_samples(make_store):
     assert (activity["reason"], activity["share"]) == (None, 0.75)
 
 
+def test_a_share_counts_the_time_of_which_nothing_was_recorded(make_store):
+    records = call(1000, 400) + running(DB, "main;scan", 1000, 160)
+    activity = first_wait(make_store(*timed_windows([0], records)))["chain"][0]["activity"]
+    assert (activity["frames"], activity["share"]) == (["scan", "main"], 0.4)
+
+
 def test_waiters_that_woke_each_other_are_not_said_to_have_held_the_lock(make_store):
     samples = [wait(worker(n), GET, SECOND, "lock", 99, waker=worker(1 - n)) for n in range(2)]
     assert "woken by one of them" in text(make_store(window(0, *samples)))
