@@ -30,8 +30,8 @@
 /* A request is late by this much at least, and late requests less far apart are one stall. */
 #define LATE_NS (4 * NS_PER_MS)
 #define APART_NS (30 * NS_PER_MS)
-/* Half of the shortest stall that is listed by default. */
-#define LOGGED_NS (50 * NS_PER_MS)
+/* The least waiting that a listed thread can have: 60% of the shortest stall. */
+#define LOGGED_NS (30 * NS_PER_MS)
 
 static const char *process_name;
 static char **arguments;

@@ -37,7 +37,7 @@ static void play_wait(struct playing *playing, const struct step *step, int64_t 
     struct sample sample = playing->blank;
     sample.unfinished = playing->now_us > playing->until_us;
     sample.longest_us = MIN(playing->now_us, playing->until_us) - start_us;
-    sample.total = step->weight_ms * 1000 ?: (uint64_t)kept_us;
+    sample.total = step->weight_ms ? step->weight_ms * 1000 : (uint64_t)kept_us;
     if (sample.longest_us < THRESHOLD_US && !step->weight_ms) {
         uint64_t *line_us = &playing->short_waits_us[reason_is_runnable(step->reason)];
         *line_us += sample.longest_us;
