@@ -409,7 +409,12 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
     }
     if (kind == KIND_OFFCPU)
         name_wait(naming, raw_sample, &sample);
-    add_records(naming, raw_sample, &sample);
+    if (raw_sample->value.last_time) {
+        add_records(naming, raw_sample, &sample);
+        return;
+    }
+    sample.timed = sample_is_one_wait(&sample);
+    profile_add_sample(naming->profile, &sample);
 }
 
 static void name_lost_weight(struct naming *naming, enum count_kind counted,
@@ -442,6 +447,7 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     struct naming naming = {.raw_window = raw_window, .namer = namer, .profile = profile_new()};
     struct window window = raw_window->window;
     users_refresh(&namer->users);
+    table_reserve(&naming.threads, raw_window->counters.count);
     profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
 
     VECTOR_FOREACH(raw_sample, &raw_window->samples)

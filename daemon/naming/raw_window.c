@@ -23,6 +23,8 @@ struct raw_window *raw_window_copy(const struct raw_window *raw) {
     struct raw_window *copy = NEW(struct raw_window);
     copy->window = raw->window;
     memcpy(copy->lost, raw->lost, sizeof(copy->lost));
+    table_reserve(&copy->sample_numbers, raw->samples.count);
+    table_reserve(&copy->counter_numbers, raw->counters.count);
     VECTOR_FOREACH(sample, &raw->samples)
         raw_window_add(copy, sample, raw->times.items);
     VECTOR_FOREACH(counters, &raw->counters) {

@@ -33,17 +33,17 @@ void recent_add(struct recent *recent, struct profile *profile) {
                                    .record_count = count,
                                    .earlier = xcalloc(count, sizeof(*window.earlier)),
                                    .stored = xcalloc(count, sizeof(*window.stored))};
+    table_reserve(&window.latest, profile->counters.count);
+    table_reserve(&window.counters, profile->counters.count);
     for (size_t i = 0; i < count; i++) {
         const struct sample *sample = &profile->samples.items[i];
-        uint32_t tid = sample_tid(profile, sample);
-        if (!sample->timed || !tid || !(PARTS_WALL & 1U << sample->kind))
+        if (!recent_is_indexed(profile, sample))
             continue;
-        struct table_entry *latest = table_insert(&window.latest, tid);
+        struct table_entry *latest = table_insert(&window.latest, sample_tid(profile, sample));
         window.earlier[i] = latest->number;
         latest->number = i + 1;
     }
-    /* A thread that was renamed in the window has two rows, and the counts are nearly all in one.
-     */
+    /* A thread that was renamed has two rows, and the counts are nearly all in one. */
     for (size_t i = 0; i < profile->counters.count; i++)
         table_insert(&window.counters,
                      profile->threads.items[profile->counters.items[i].thread].tid)

@@ -36,6 +36,10 @@ struct recent {
     struct table threads;                 /* by tid, those that have been asked for */
 };
 
+static inline bool recent_is_indexed(const struct profile *profile, const struct sample *sample) {
+    return sample->timed && PARTS_WALL & 1U << sample->kind && sample_tid(profile, sample);
+}
+
 /* Takes over one ownership of the profile. */
 void recent_add(struct recent *recent, struct profile *profile);
 /* Forget the newest window, or those that are no longer needed. */

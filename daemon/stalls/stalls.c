@@ -30,6 +30,25 @@ static void keep_open_stalls(struct stall_finder *finder, const stall_list *foun
                             stall_key(stall->tid, stall->type), *stall) = *stall;
 }
 
+static void search_threads(struct search *search) {
+    const struct recent_window *newest = recent_newest(search->recent);
+    int64_t known_since_ns = recent_span(search->recent).start_ns - NS_PER_MS;
+    for (size_t i = 0; i < newest->record_count; i++) {
+        const struct sample *sample = &newest->profile->samples.items[i];
+        uint32_t tid = sample_tid(newest->profile, sample);
+        /* Each thread once, at its first record. Most have slept since before the recent windows.
+         */
+        if (!recent_is_indexed(newest->profile, sample) || newest->earlier[i] ||
+            (sample->unfinished && sample_is_blocked(sample) &&
+             sample->longest_start_ns < known_since_ns &&
+             !table_find(search->open_positions, stall_key(tid, STALL_BLOCKED))))
+            continue;
+        search_blocked(search, tid);
+        search_queued(search, tid);
+        search_runs(search, tid);
+    }
+}
+
 void stall_finder_search(struct stall_finder *finder, struct profile *profile,
                          enum window_use use) {
     struct window *window = profile->windows.items;
@@ -39,11 +58,7 @@ void stall_finder_search(struct stall_finder *finder, struct profile *profile,
                             use == WINDOW_LAST,
                             &finder->open,
                             .open_positions = &finder->open_positions};
-    TABLE_FOREACH(thread, &recent_newest(&finder->recent)->latest) {
-        search_blocked(&search, thread->key);
-        search_queued(&search, thread->key);
-        search_runs(&search, thread->key);
-    }
+    search_threads(&search);
     search_held_up(&search);
 
     /* Episodes point at the profile's samples, so those are added last. */

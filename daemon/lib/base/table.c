@@ -38,6 +38,14 @@ static void resize(struct table *table, size_t capacity) {
     *table = resized;
 }
 
+void table_reserve(struct table *table, size_t count) {
+    size_t capacity = CAPACITY_MIN;
+    while (4 * count >= 3 * capacity)
+        capacity *= 2;
+    if (capacity > table->capacity)
+        resize(table, capacity);
+}
+
 struct table_entry *table_insert(struct table *table, uint64_t key) {
     if (4 * table->count >= 3 * table->capacity)
         resize(table, MAX(2 * table->capacity, CAPACITY_MIN));

@@ -24,6 +24,9 @@ struct table_entry *table_find(const struct table *table, uint64_t key);
 /* Start loading the key's slot, ahead of a lookup that would miss the cache. */
 void table_prefetch(const struct table *table, uint64_t key);
 
+/* Make room for so many entries in all. */
+void table_reserve(struct table *table, size_t count);
+
 /* The key's entry. A new one holds zero, and the caller must give it a value at once. */
 struct table_entry *table_insert(struct table *table, uint64_t key);
 
