@@ -7,13 +7,6 @@
 /* Other wakers are shown if they have so much of the time. */
 #define OTHER_WAKER_SHARE 0.05
 
-struct chain_builder {
-    struct history *history;
-    const struct table *deadlocked;
-    struct arena *arena;
-    struct chain *chain;
-};
-
 static uint64_t cpus_key(const struct cpu_use *use) {
     if (!cpu_use_is_known(use))
         return 0;
@@ -45,22 +38,24 @@ static const struct activity *activity_with_place(const struct cause *cause) {
     return cause->activities.items;
 }
 
-static const struct chain_activity *activity_of(struct chain_builder *builder,
-                                                const struct cause *cause) {
+static const struct chain_activity *activity_of(const struct following *following,
+                                                const struct cause *cause, enum doubt *ret_doubt) {
     const struct activity *activity = cause->activities.items;
     const struct sample *sample = activity->parts.items->wait->sample;
     struct chain_activity result = {activity->key, sample->reason, .share = cause->activity_share};
-    result.stack = breakdown_typical_stack(&activity_with_place(cause)->breakdown,
-                                           &builder->history->excerpts, sample, builder->arena);
+    if (!following->without_stacks)
+        result.stack =
+            breakdown_typical_stack(&activity_with_place(cause)->breakdown,
+                                    &following->history->excerpts, sample, following->arena);
     if (reason_is_runnable(sample->reason))
-        result.cpus = cpu_use_during(builder->history, &activity->parts, builder->arena,
-                                     &builder->chain->doubt);
-    return arena_copy(builder->arena, &result, sizeof(result));
+        result.cpus =
+            cpu_use_during(following->history, &activity->parts, following->arena, ret_doubt);
+    return arena_copy(following->arena, &result, sizeof(result));
 }
 
 /* Of the threads that woke the waiters from one place, leave out those with a trifle of the time.
  */
-static thread_list waker_threads(struct chain_builder *builder, const struct waker *waker) {
+static thread_list waker_threads(const struct following *following, const struct waker *waker) {
     if (waker->link > LINK_OWNER)
         return (thread_list){0};
     const struct table *threads = &waker->breakdown.threads;
@@ -70,17 +65,20 @@ static thread_list waker_threads(struct chain_builder *builder, const struct wak
     TABLE_FOREACH(thread, threads)
         if (thread->number >= least_us)
             breakdown_add(&kept, thread->key, 0, thread->number);
-    return breakdown_threads(&kept, builder->history->profile, builder->arena);
+    return breakdown_threads(&kept, following->history->profile, following->arena);
 }
 
-static struct typical_stack waker_stack(struct chain_builder *builder, const struct waker *waker) {
-    return breakdown_heaviest_stack(&waker->breakdown, &builder->history->excerpts, false,
-                                    builder->arena);
+static struct typical_stack waker_stack(const struct following *following,
+                                        const struct waker *waker) {
+    if (following->without_stacks)
+        return (struct typical_stack){0};
+    return breakdown_heaviest_stack(&waker->breakdown, &following->history->excerpts, false,
+                                    following->arena);
 }
 
-static void follow(struct chain_builder *builder, const awaited_list *waits) {
-    struct chain *chain = builder->chain;
-    CLEANUP(cause_clear) struct cause cause = cause_find(builder->history, waits);
+static void follow(const struct following *following, const awaited_list *waits,
+                   struct chain *chain) {
+    CLEANUP(cause_clear) struct cause cause = cause_find(following->history, waits);
     const struct waker *waker = cause.wakers.items;
     chain->doubt = cause.doubt;
     if (!waker)
@@ -91,44 +89,44 @@ static void follow(struct chain_builder *builder, const awaited_list *waits) {
         .share = cause.share,
         .handed_on = cause.handed_on,
         .peers = cause.peers,
-        .threads = waker_threads(builder, waker),
-        .stack = waker_stack(builder, waker),
+        .threads = waker_threads(following, waker),
+        .stack = waker_stack(following, waker),
     };
     for (size_t i = 1; i < cause.wakers.count && step->other_count < OTHER_WAKERS_MAX; i++) {
         double share = (double)waker[i].breakdown.total / (double)MAX(cause.woken_us, 1);
         if (share >= OTHER_WAKER_SHARE)
             step->others[step->other_count++] =
-                (struct other_waker){waker[i].link, share, waker_threads(builder, &waker[i]),
-                                     waker_stack(builder, &waker[i])};
+                (struct other_waker){waker[i].link, share, waker_threads(following, &waker[i]),
+                                     waker_stack(following, &waker[i])};
     }
     uint32_t tid = step->threads.count ? step->threads.items->tid : 0;
-    step->deadlocked = waker->link == LINK_OWNER && table_find(builder->deadlocked, tid);
+    step->deadlocked = waker->link == LINK_OWNER && table_find(following->deadlocked, tid);
     if (step->deadlocked)
         chain->doubt = DOUBT_NONE;
     if (!cause.activities.count || step->deadlocked)
         return;
 
     const struct activity *activity = cause.activities.items;
-    step->activity = activity_of(builder, &cause);
+    step->activity = activity_of(following, &cause, &chain->doubt);
     bool blocked = sample_is_blocked(activity->parts.items->wait->sample);
     chain->cause_key = blocked ? activity->key : busy_key(step->activity, tid);
     if (blocked && chain->step_count == CHAIN_STEPS_MAX)
         chain->doubt = step->activity->reason == REASON_SLEEP ? DOUBT_NONE : DOUBT_LONG_CHAIN;
     else if (blocked)
-        follow(builder, &activity->parts);
+        follow(following, &activity->parts, chain);
 }
 
-struct chain chain_follow(struct history *history, const awaited_list *waits,
-                          const struct table *deadlocked, struct arena *arena) {
+struct chain chain_follow(const struct following *following, const awaited_list *waits) {
+    struct history *history = following->history;
     struct chain chain = {.followed = history->range};
     if (!waits->count) {
         chain.doubt = DOUBT_FEW_RECORDS;
     } else if (reason_is_runnable(waits->items->wait->sample->reason)) {
-        chain.cpus = cpu_use_during(history, waits, arena, &chain.doubt);
+        chain.cpus = cpu_use_during(history, waits, following->arena, &chain.doubt);
         chain.cause_key = cpus_key(chain.cpus);
     } else {
         chain.cause_key = excerpt_key(&history->excerpts, waits->items->wait->sample);
-        follow(&(struct chain_builder){history, deadlocked, arena, &chain}, waits);
+        follow(following, waits, &chain);
     }
     return chain;
 }
@@ -194,7 +192,8 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
                 dataset_read(answer->dataset, &everyone, range, HISTORY_DETAIL, NULL), range);
         }
         AUTO_VECTOR awaited_list found = find_in_history(&history, *wait, answer->profile);
-        chains[*wait - waits] = chain_follow(&history, &found, deadlocked, arena);
+        chains[*wait - waits] =
+            chain_follow(&(struct following){&history, deadlocked, .arena = arena}, &found);
     }
     for (size_t i = 0; i < count; i++)
         for (size_t earlier = i; earlier--;)

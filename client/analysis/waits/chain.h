@@ -49,9 +49,15 @@ struct chain {
     uint64_t cause_key;
 };
 
-/* `waits` are of the history, and have one key. `deadlocked` is a set of tids. */
-struct chain chain_follow(struct history *history, const awaited_list *waits,
-                          const struct table *deadlocked, struct arena *arena);
+struct following {
+    struct history *history;
+    const struct table *deadlocked; /* a set of tids */
+    struct arena *arena;
+    bool without_stacks; /* the chain only has to show who is on it */
+};
+
+/* `waits` are of the history, and have one key. */
+struct chain chain_follow(const struct following *following, const awaited_list *waits);
 
 /* An array with a chain for each of the first `count` waits, which are the answer's. It reads all
  * threads from the answer's dataset. */

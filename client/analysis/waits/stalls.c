@@ -147,8 +147,9 @@ static int rank_of(const struct single *single) {
     return 2 * rank + (rank && chain->step_count && chain->steps[0].activity);
 }
 
-static void single_explain(struct single *single, struct history *history,
-                           const struct table *deadlocked, struct arena *arena) {
+static void single_explain(struct single *single, const struct following *following) {
+    struct history *history = following->history;
+    struct arena *arena = following->arena;
     const struct thread_history *thread = history_thread(history, single->tid);
     const struct episode *wait = single->reason ? wait_of(history, single) : NULL;
     AUTO_BREAKDOWN breakdown = {0};
@@ -163,8 +164,7 @@ static void single_explain(struct single *single, struct history *history,
     if (wait) {
         breakdown_add(&breakdown, wait->sample->thread, wait->sample->stack, 1);
         struct awaited whole = awaited_whole(wait);
-        stall->chain =
-            chain_follow(history, &(awaited_list){.items = &whole, .count = 1}, deadlocked, arena);
+        stall->chain = chain_follow(following, &(awaited_list){.items = &whole, .count = 1});
         stall->key = excerpt_key(&history->excerpts, wait->sample);
     } else if (single->reason) {
         stall->chain.doubt = DOUBT_FEW_RECORDS;
@@ -172,8 +172,9 @@ static void single_explain(struct single *single, struct history *history,
     struct named_thread named =
         named_thread_of(arena, history->profile, wait ? wait->sample->thread : thread->thread);
     stall->threads = (thread_list){.items = arena_copy(arena, &named, sizeof(named)), .count = 1};
-    stall->stack = breakdown_typical_stack(&breakdown, &history->excerpts,
-                                           wait ? wait->sample : &(struct sample){0}, arena);
+    if (!following->without_stacks)
+        stall->stack = breakdown_typical_stack(&breakdown, &history->excerpts,
+                                               wait ? wait->sample : &(struct sample){0}, arena);
     single->rank = rank_of(single);
 }
 
@@ -229,8 +230,10 @@ static int by_group_and_rank(const void *left, const void *right) {
     return COMPARE(a->leader, b->leader) ?: COMPARE(b->rank, a->rank) ?: COMPARE(span_length_ns(b->span), span_length_ns(a->span)) ?: earlier_first(a, b);
 }
 
-static struct stall stall_of_group(const struct single *members, size_t count,
-                                   struct arena *arena) {
+static struct stall stall_of_group(struct single *members, size_t count,
+                                   const struct following *following) {
+    struct arena *arena = following->arena;
+    single_explain(members, following);
     struct stall stall = members->stall;
     AUTO_TABLE listed = {0};
     stall.threads =
@@ -250,7 +253,12 @@ static struct stall stall_of_group(const struct single *members, size_t count,
 }
 
 static void add_groups(struct stalls *stalls, struct single *singles, size_t count, int64_t min_ns,
-                       struct arena *arena) {
+                       const struct following *following) {
+    /* Only the one that leads a line needs its stacks, which are half of the cost. */
+    struct following brief = *following;
+    brief.without_stacks = true;
+    for (size_t i = 0; i < count; i++)
+        single_explain(&singles[i], &brief);
     join_by_cause(singles, count);
     AUTO_TABLE longest = {0};
     for (size_t i = 0; i < count; i++) {
@@ -269,7 +277,7 @@ static void add_groups(struct stalls *stalls, struct single *singles, size_t cou
         for (end = first; end < count && singles[end].leader == singles[first].leader;)
             end++;
         if ((int64_t)table_number(&longest, singles[first].leader) >= min_ns)
-            VECTOR_PUSH(&stalls->list, stall_of_group(singles + first, end - first, arena));
+            VECTOR_PUSH(&stalls->list, stall_of_group(singles + first, end - first, following));
     }
 }
 
@@ -329,12 +337,9 @@ struct stalls stalls_find(const struct answer *answer, struct stall_request requ
         struct history history = history_of(
             dataset_read(answer->dataset, &everyone, range, HISTORY_DETAIL, NULL), range);
         for (const struct cluster *cluster = clusters.items + first; cluster < clusters.items + end;
-             cluster++) {
-            for (size_t i = cluster->first; i < cluster->end; i++)
-                single_explain(&singles.items[i], &history, deadlocked, arena);
+             cluster++)
             add_groups(&stalls, singles.items + cluster->first, cluster->end - cluster->first,
-                       request.min_ns, arena);
-        }
+                       request.min_ns, &(struct following){&history, deadlocked, .arena = arena});
     }
     KEEP_FIRST(&stalls.list, request.limit, longer_stall_first, earlier_stall_first,
                &stalls.left_out);
