@@ -461,7 +461,7 @@ What the selected threads waited for, and on whom. It prints how their time spli
 into running, runnable and blocked; then deadlocks; then the range's worst stall, if one
 lasted 100 ms; then the waits that matter. With *--at*, it explains the stalls that
 overlap that time in their place, each whole. If there are none, it answers as for any
-range.
+range, but a time with a fraction is not compared with the range before.
 
 Idle threads are counted apart from that split. Each of them was active, which is
 running or in a wait that is not idle, for under 1% of its time, and together they

@@ -9,10 +9,12 @@ static const struct option_spec options[] = {
     {0},
 };
 
-/* The range of the same length just before, if the source has any of it. */
+/* The range of the same length just before, if the source has any of it. A moment is not compared:
+ * what differs from one to the next is chance. */
 static int load_before(const struct answer *answer, struct answer **ret) {
     struct span covered = answer->covered;
-    if (!covered.end_ns || answer->dataset->held.start_ns >= covered.start_ns)
+    bool is_moment = answer->query.range.at && span_length_ns(answer->asked) < NS_PER_S;
+    if (is_moment || !covered.end_ns || answer->dataset->held.start_ns >= covered.start_ns)
         return 0;
     struct range range = {.until_ns = covered.start_ns,
                           .last_ns = covered.end_ns - covered.start_ns};

@@ -164,6 +164,8 @@ def bench_stalls(day: Path) -> None:
         stall = json.loads(found)["stalls"][0]
         middle_s = stall["start_ns"] / 1e9 + stall["duration_us"] / 2e6
         commands[f"why --at, in {name}"] = [LOOKBACK, "why", "--dir", day, f"--at=@{middle_s:.3f}"]
+    for name, at in ("between two coarse hours", "13:00:00.0"), ("a minute with times", "22:30"):
+        commands[f"why --at, {name}"] = [LOOKBACK, "why", "--dir", day, f"--at=2026-01-01T{at}Z"]
     for name, (time, _) in measure_queries("The busy host's stalls", commands).items():
         target(name, time.median, at_most=1, unit=" s")
 

@@ -203,6 +203,12 @@ def test_why_at_explains_the_stall_of_that_moment_whole(several):
     assert "held by holder/9000" in text and "in rebuild ← run" in text
 
 
+@pytest.mark.parametrize("at, compared", [("22:20:08.5", False), ("22:20:08", True)])
+def test_a_moment_is_not_compared_with_the_one_before(store_of, at, compared):
+    store = store_of(running(APP, "main", 0, 10000))
+    assert lookback_json("why", "--dir", store, f"--at={at}")["compared"] == compared
+
+
 def test_why_over_a_range_explains_its_worst_stall(several):
     assert tids(lookback_json("why", "--dir", several)["stalls"]) == [[12, 11]]
     assert "\nWorst stall: lock 900ms at " in lookback("why", "--dir", several).stdout
