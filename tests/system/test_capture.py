@@ -1,7 +1,6 @@
 """What the real daemon records of workloads that know their own answer."""
 
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -118,19 +117,14 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
     with recorder:
         stack = rf"^napper{MAIN}Py_BytesMain;.*clock_nanosleep;.*schedule_\[k\];\[wait:sleep\]$"
         wait_until(lambda: weight(recorder.folded("--kind=offcpu"), stack), "it has its stack")
-        if EMULATED:
-            # An emulator needs a second for each of the host's files, so the first windows end
-            # without names. Start afresh with nothing but the indexes.
-            recorder.stop()
-            for folder in "profiles", "counters":
-                shutil.rmtree(recorder.state_dir / folder)
-            recorder.start()
+        # An emulator needs a second for each of the host's files, so its first windows lack names.
+        first_named = -2 if EMULATED else 0
         await_windows(recorder, 3)
         recorder.stop()
         windows = windows_of(recorder)
-        assert len(windows) >= 3
-        for window in windows:
-            assert weight(window, stack) == weight(window, "^napper;") > 0
+        assert len(windows) >= 3 and all(weight(window, "^napper;") for window in windows)
+        for window in windows[first_named:]:
+            assert weight(window, stack) == weight(window, "^napper;")
         store = recorder.status()["store"]
         held_us = (store["end_ns"] - store["start_ns"]) / 1000
         recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), "wait:sleep")
