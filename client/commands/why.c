@@ -16,8 +16,7 @@ static int load_before(const struct answer *answer, struct answer **ret) {
     bool is_moment = answer->query.range.at && span_length_ns(answer->asked) < NS_PER_S;
     if (is_moment || !covered.end_ns || answer->dataset->held.start_ns >= covered.start_ns)
         return 0;
-    struct range range = {.until_ns = covered.start_ns,
-                          .last_ns = covered.end_ns - covered.start_ns};
+    struct range range = {.until_ns = covered.start_ns, .last_ns = span_length_ns(covered)};
     struct query before = QUERY_WITH(&answer->query, .range = &range);
     return answer_load(&before, DETAIL_SERVICES | DETAIL_STACKS | DETAIL_WAIT_COUNTS, ret);
 }

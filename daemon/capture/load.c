@@ -34,11 +34,11 @@ static void size_maps(struct capture *capture) {
 
     /* Room for what a few seconds can bring if no two records are alike. */
     uint64_t records = cpus * (options->frequency_hz + 4ULL * options->wait_budget + 100);
-    uint32_t entries = options->count_entries ?: MAX(3 * records, 8192);
+    uint32_t room = MAX(3 * records, 8192), entries = options->count_entries ?: room;
     bpf_map__set_max_entries(programs->maps.counts_even, entries);
     bpf_map__set_max_entries(programs->maps.counts_odd, entries);
-    programs->rodata->settings.log_entries = MAX(3 * records, 8192);
-    bpf_map__set_max_entries(programs->maps.time_logs, 2 * programs->rodata->settings.log_entries);
+    programs->rodata->settings.log_entries = room;
+    bpf_map__set_max_entries(programs->maps.time_logs, 2 * room);
     bpf_map__set_max_entries(programs->maps.cpus, capture->possible_cpus);
     scratch_size_map(capture);
 

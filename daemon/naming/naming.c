@@ -409,12 +409,7 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
     }
     if (kind == KIND_OFFCPU)
         name_wait(naming, raw_sample, &sample);
-    if (raw_sample->value.last_time) {
-        add_records(naming, raw_sample, &sample);
-        return;
-    }
-    sample.timed = sample_is_one_wait(&sample);
-    profile_add_sample(naming->profile, &sample);
+    add_records(naming, raw_sample, &sample);
 }
 
 static void name_lost_weight(struct naming *naming, enum count_kind counted,

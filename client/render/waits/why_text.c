@@ -89,7 +89,7 @@ static void print_wait(const struct wait *wait, size_t number, struct span cover
 
     struct span followed = wait->chain->followed;
     if ((wait->chain->step_count || cpu_use_is_known(wait->chain->cpus)) &&
-        followed.end_ns - followed.start_ns < covered.end_ns - covered.start_ns) {
+        span_length_ns(followed) < span_length_ns(covered)) {
         line_begin(INDENT, INDENT);
         line_put(STYLE_DIM, "(the cause as it was from %s)", span_text(followed).text);
         line_end();

@@ -32,6 +32,11 @@ static double others_of(const struct record_time *time) {
 
 void sample_split(const struct sample *sum, const struct record_time *times, size_t count,
                   sample_vector *into) {
+    if (!count) {
+        VECTOR_PUSH(into, *sum);
+        into->items[into->count - 1].timed = sample_is_one_wait(sum);
+        return;
+    }
     uint64_t records = sample_records(sum), missing = records - MIN(count, records);
     struct divider others = {.amount = sum->count - MIN(records, sum->count)};
     struct divider variance = {.amount = sum->count_variance};
@@ -40,7 +45,7 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
         variance.whole += others_of(&times[i]) * (others_of(&times[i]) + 1);
     }
     /* The missing records are taken to be like the others. */
-    double scale = count ? (double)(count + missing) / (double)count : 1;
+    double scale = (double)(count + missing) / (double)count;
     others.whole = others.whole * scale ?: 1;
     variance.whole = variance.whole * scale ?: 1;
 
@@ -67,9 +72,7 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
         record.sleeps = times[i].sleeps;
         VECTOR_PUSH(into, record);
     }
-    if (!count)
-        rest.timed = sample_is_one_wait(sum);
-    if (missing || !count)
+    if (missing)
         VECTOR_PUSH(into, rest);
 }
 
