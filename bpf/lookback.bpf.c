@@ -5,6 +5,7 @@
  * daemon loads for each file, and only a count is left for the daemon to drain. Programs are named
  * lb_*, by which the daemon knows its own frames. */
 #include "bpf/sample/timer.h"
+#include "bpf/sched/lifetime.h"
 #include "bpf/sched/sweep.h"
 #include "bpf/unwind/prefetch.h"
 
@@ -124,15 +125,28 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(lb_exit, struct task_struct *task) {
     struct cpu_state *cpu = this_cpu();
     struct thread_state *state = thread_of(task).state;
-    if (cpu && state)
-        exit_prepare(cpu, task, state);
+    if (!cpu || !state)
+        return 0;
+    exit_prepare(cpu, task, state);
+    if (!task->signal->live.counter)
+        end_send(task);
+    return 0;
+}
+
+SEC("tp_btf/signal_generate")
+int BPF_PROG(lb_signal, int number, struct kernel_siginfo *info, struct task_struct *task,
+             int is_for_group, int result) {
+    if (result == SIGNAL_DELIVERED && signal_may_end(task, number) && task_in_scope(task))
+        signal_note(task, number, info);
     return 0;
 }
 
 SEC("tp_btf/sched_process_exec")
-int BPF_PROG(lb_exec, struct task_struct *task) {
-    if (task_in_scope(task))
-        prefetch_program(task);
+int BPF_PROG(lb_exec, struct task_struct *task, int old_pid, struct linux_binprm *program) {
+    if (!task_in_scope(task))
+        return 0;
+    prefetch_program(task);
+    exec_send(task, program);
     return 0;
 }
 

@@ -25,9 +25,7 @@ INLINE struct walk *request_walk(__u64 task_address, __u64 tid) {
     struct walk *walk = &scratch->walk;
     walk->task = task_address;
     walk->mm = (__u64)BPF_CORE_READ(task, mm);
-    walk->process =
-        process_hash(BPF_CORE_READ(task, tgid), BPF_CORE_READ(task, group_leader, start_time),
-                     BPF_CORE_READ(task, self_exec_id));
+    walk->process = task_process_hash(task);
     walk->stack.depth = 0;
     registers_assume_64_bit(&walk->saved);
     walk->search.file.prefetch = false;
@@ -125,16 +123,25 @@ int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registe
              __u64 switches) {
     struct memory_copy *copy = memory_copy_get();
     struct walk *walk = request_walk((__u64)task, tid);
-    if (!copy || !walk || bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers))
+    struct scratch *scratch = scratch_get(SCRATCH_REQUEST);
+    if (!copy || !walk || !scratch ||
+        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers))
         return 0;
 
     walk_run(walk);
     __u32 owner = mutex_owner(walk);
+    if (copy->page_count == copy->pages_copied)
+        target_take(scratch, (__u64)registers, 0, BPF_CORE_READ(task, __state));
     bpf_loop(copy->page_count - copy->pages_copied, check_wanted_page, &walk, 0);
     if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
         BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
         copy->page_count = copy->pages_copied;
     else if (copy->page_count == copy->pages_copied && !stack_send(walk, walk->process))
-        sleeper_send(tid, switches, walk->stack.hash, owner, walk->stack.end);
+        sleeper_send((struct sleeper_event){.tid = tid,
+                                            .switches = switches,
+                                            .user_stack = walk->stack.hash,
+                                            .target = scratch->target.result,
+                                            .owner = owner,
+                                            .end = walk->stack.end});
     return 0;
 }

@@ -73,6 +73,8 @@ static const struct setting settings[] = {
     {"max-size", "SIZE", option_size, FIELD(max_size_bytes), NULL, 64 * KIB, UINT64_MAX,
      "the most disk to use (64M a CPU, at least 1G)"},
     {"faults", "yes|no", parse_switch, FIELD(faults), "yes", 0, 0, "record page-fault stacks"},
+    {"targets", "yes|no", parse_switch, FIELD(targets), "yes", 0, 0,
+     "store the addresses, paths and locks of waits"},
     {"wait-budget", "N", option_number, FIELD(wait_budget), "50", 1, 100000,
      "waits unwound a second on each CPU"},
     {"count-entries", "N", option_number, FIELD(count_entries), "0", 0, 1 << 24,

@@ -15,7 +15,7 @@ struct config {
     int64_t window_ns;
     int64_t retain_ns;
     uint64_t max_size_bytes;
-    bool faults;
+    bool faults, targets;
     uint64_t wait_budget;       /* waits unwound a second on each CPU */
     uint64_t count_entries;     /* 0: choose from the number of CPUs */
     uint64_t unwind_size_bytes; /* 0: likewise */

@@ -143,6 +143,7 @@ static int start_recorder(struct daemon *daemon) {
         .capture = daemon->capture,
         .frequency_hz = config->frequency_hz,
         .faults = config->faults,
+        .targets = config->targets,
         .window_ns = config->window_ns,
         .cache = daemon->cache,
         .store_bytes = config->max_size_bytes,

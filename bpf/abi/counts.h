@@ -39,6 +39,7 @@ struct wait_detail {
 struct count_key {
     struct thread_stacks stacks;
     struct thread_stacks waker;
+    __u64 target; /* see targets.h */
     struct wait_detail wait;
     __u32 kind; /* enum count_kind */
 };
@@ -86,5 +87,5 @@ struct count_time {
 #define FAULT_LEVEL_MAX 12
 #define FAULT_QUOTA 16 /* stacks to count on one CPU in a second */
 
-_Static_assert(sizeof(struct count_key) == 56, "a key has no padding");
+_Static_assert(sizeof(struct count_key) == 64, "a key has no padding");
 _Static_assert((WAIT_THRESHOLD_NS << WAIT_LEVEL_MAX) <= 1000000000, "a wait of 1 s is exact");

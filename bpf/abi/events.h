@@ -1,4 +1,5 @@
-/* The records of the event ring. Each starts with its type. Those of runtimes are in runtimes.h. */
+/* The records of the event ring. Each starts with its type. Others are in runtimes.h, targets.h
+ * and lifetime.h. */
 #pragma once
 
 #include "bpf/abi/stacks.h"
@@ -6,6 +7,10 @@
 
 #define PATH_BYTES 1024
 #define COMM_BYTES 16
+#define HOSTNAME_BYTES 64
+
+/* A process that ends sooner is brief. */
+#define LASTING_NS 1000000000LL
 
 enum event_type {
     EVENT_STACK,
@@ -16,6 +21,9 @@ enum event_type {
     EVENT_EXIT,
     EVENT_CODE,
     EVENT_PROCESS,
+    EVENT_TARGET,
+    EVENT_EXEC,
+    EVENT_END,
     EVENT_TIMER_STOPPED,
     EVENT_DRAIN_NEEDED, /* only a type: the count map is half full */
 };
@@ -46,10 +54,22 @@ struct thread_labels {
     char name[COMM_BYTES];
 };
 
+/* Of a thread's process, as it was when the labels were sent. */
+struct process_origin {
+    __u64 started;
+    __u64 image; /* its own hash or, if it is a fork, that of the ancestor that called exec */
+    __u32 ppid;
+    __u32 elder_pid; /* of its nearest ancestor that had lived for LASTING_NS */
+    __u32 is_interpreter;
+    char parent_comm[COMM_BYTES];
+    char hostname[HOSTNAME_BYTES];
+};
+
 struct thread_event {
     __u32 type;
     __u64 hash;
     struct thread_labels labels;
+    struct process_origin origin;
     struct reversed_path cgroup;
 };
 
@@ -77,12 +97,13 @@ struct scan_event {
     struct task_handle task;
 };
 
-/* The user stack of a wait that a sweep reported. */
+/* The user stack and the target of a wait that a sweep reported. */
 struct sleeper_event {
     __u32 type;
     __u32 tid;
     __u64 switches;
     __u64 user_stack;
+    __u64 target;
     __u32 owner; /* of the mutex, as a tid in the sleeper's pid namespace; or 0 */
     __u32 end;   /* enum walk_end */
 };

@@ -9,7 +9,7 @@ enum sweep_mode {
     SWEEP_REPORT,     /* reports that time, but claims nothing */
     SWEEP_REPORT_ALL, /* likewise, for waits of any length */
     /* As SWEEP_REPORT, without stacks. It leaves out the threads that are still in the sleep that
-     * the last SWEEP_CREDIT claimed. */
+     * the last SWEEP_CREDIT claimed, unless they lead a process that has other threads. */
     SWEEP_COUNT,
 };
 
@@ -33,6 +33,10 @@ struct thread_totals {
     __u64 minor_faults, major_faults;
 };
 
+struct resident_pages {
+    __u32 all, anonymous;
+};
+
 /* What the sweep reports for each thread. */
 struct sweep_row {
     struct thread_totals totals;
@@ -46,6 +50,7 @@ struct sweep_row {
     __u64 throttled_ns; /* the part of waited_ns spent over a CPU quota */
     __u64 kernel_stack;
     __u64 sampled_user_stack; /* if it is running: from its last sample */
+    struct resident_pages resident; /* of its process; in most processes only one thread has it */
     struct wait_detail wait;
     __u32 kind;              /* enum count_kind */
     struct count_time where; /* only its last three members */

@@ -5,7 +5,7 @@
  *
  *   registers      struct saved_registers (the kernel's pt_regs, with `ip`, `sp` and `syscall`),
  *                  the registers_*() functions, and REGISTERS_ALL
- *   system calls   SYSCALL_* and syscall_argument()
+ *   system calls   SYSCALL_*, __NR_* and syscall_argument()
  *   frames         RETURN_ADDRESS_BYTES, FRAME_RECORD_BYTES, STACK_ALIGNMENT, PLT_*,
  *                  and depth_outside_frame()
  *   signals        UCONTEXT_*
@@ -24,6 +24,7 @@
  *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the
  *                        daemon. A weaker memory model needs barriers. A task's thread_info, with
  *                        its CPU, is inside its task_struct.
+ *   targets/take.h       There are the calls poll, select and epoll_wait. Numbers are little-endian.
  *   lookback.bpf.c       Interrupts run on a stack of their own.
  *
  * The indexer's list is in daemon/indexer/arch/arch.h. */

@@ -1,6 +1,7 @@
 /* What is particular to x86-64. arch.h lists what a port must supply. */
 #pragma once
 
+#include <asm/unistd_64.h>
 #include <linux/types.h>
 #include <stdbool.h>
 

@@ -20,9 +20,13 @@ INLINE __u64 *seen_slot(__u64 hash) {
 }
 
 /* An event that is not urgent waits for the next drain, unless the ring is filling. */
-INLINE bool event_send(void *event, __u64 size, bool urgent) {
+INLINE __u64 event_wakeup(bool urgent) {
     urgent = urgent || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > settings.ring_wake_bytes;
-    if (!bpf_ringbuf_output(&events, event, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+    return urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+INLINE bool event_send(void *event, __u64 size, bool urgent) {
+    if (!bpf_ringbuf_output(&events, event, size, event_wakeup(urgent)))
         return true;
     count_loss(LOSS_RING_FULL);
     return false;

@@ -38,7 +38,16 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct list_head {
+    struct list_head *next;
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
 struct qstr {
+    __u64 hash_len;
     const unsigned char *name;
 };
 
@@ -65,7 +74,7 @@ struct path {
 };
 
 struct fs_struct {
-    struct path root;
+    struct path root, pwd;
 };
 
 struct super_block {
@@ -79,6 +88,7 @@ struct timespec64 {
 };
 
 struct inode {
+    unsigned short i_mode;
     struct super_block *i_sb;
     unsigned long i_ino;
     __s64 i_size;
@@ -99,6 +109,8 @@ struct file {
     unsigned int f_mode;
     struct path f_path;
     struct inode *f_inode;
+    void *private_data;
+    struct hlist_head *f_ep;
 };
 
 struct backing_file {
@@ -130,10 +142,25 @@ struct mm_struct___before_6_14 {
     int mm_lock_seq;
 };
 
+struct mm_struct___before_6_2 {
+    struct mm_rss_stat {
+        struct {
+            long counter;
+        } count[4];
+    } rss_stat;
+};
+
+struct percpu_counter {
+    __s64 count;
+};
+
 struct mm_struct {
     struct seqcount mm_lock_seq;
     struct maple_tree mm_mt;
     unsigned long start_code, end_code, start_data;
+    unsigned long arg_start, arg_end;
+    struct percpu_counter rss_stat[4];
+    struct file *exe_file;
     mm_context_t context;
 };
 
@@ -205,6 +232,25 @@ struct sched_info {
     unsigned long long run_delay, last_arrival, last_queued;
 };
 
+struct signal_struct {
+    atomic_t live;
+    int nr_threads;
+    int group_exit_code;
+    struct mm_struct *oom_mm;
+};
+
+struct new_utsname {
+    char nodename[65];
+};
+
+struct uts_namespace {
+    struct new_utsname name;
+};
+
+struct nsproxy {
+    struct uts_namespace *uts_ns;
+};
+
 struct thread_info {
     __u32 cpu;
 };
@@ -234,7 +280,12 @@ struct task_struct {
     __u64 self_exec_id;
     const struct cred *real_cred;
     char comm[16];
+    struct nameidata *nameidata;
     struct fs_struct *fs;
+    struct files_struct *files;
+    struct nsproxy *nsproxy;
+    struct signal_struct *signal;
+    struct sighand_struct *sighand;
     struct css_set *cgroups;
     int *clear_child_tid;
     struct thread_struct thread;

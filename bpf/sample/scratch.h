@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/base/cpus.h"
+#include "bpf/sample/target_search.h"
 #include "bpf/unwind/state.h"
 
 /* Programs interrupt each other, so each has working memory of its own on every CPU. */
@@ -21,8 +22,10 @@ struct scratch {
     struct count_value value;
     struct count_time time;
     struct sweep_row row;
+    __u64 task;        /* that `thread` is of */
     __u64 cgroup_node; /* the next component of thread.cgroup */
     struct thread_event thread;
+    struct target_search target;
     struct walk walk;
 };
 

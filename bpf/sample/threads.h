@@ -2,7 +2,7 @@
  * seen. */
 #pragma once
 
-#include "bpf/base/events.h"
+#include "bpf/sample/origin.h"
 #include "bpf/sample/scratch.h"
 
 static long cgroup_path_step(__attribute__((unused)) __u32 step, struct scratch **scratch) {
@@ -30,16 +30,13 @@ SUBPROGRAM int thread_send(struct scratch *scratch) {
         return 0;
 
     event->type = EVENT_THREAD;
+    origin_read(&event->origin, scratch->task);
     event->cgroup.size = 0;
     struct scratch *context = scratch;
     bpf_loop(CGROUP_DEPTH_MAX, cgroup_path_step, &context, 0);
     if (event_send_with_path(event, &event->cgroup, false))
         *slot = event->hash;
     return 0;
-}
-
-INLINE __u64 process_hash(__u64 pid, __u64 started, __u64 execs) {
-    return hash_finish(hash_mix(hash_mix(hash_mix(0, pid), started), execs));
 }
 
 INLINE void comm_copy(char *to, const struct task_struct *task) {
@@ -60,6 +57,7 @@ INLINE __u64 thread_take(struct scratch *scratch, struct task_struct *task) {
     labels->is_kernel = !!(task->flags & PF_KTHREAD);
     comm_copy(labels->comm, leader);
     comm_copy(labels->name, task);
+    scratch->task = (__u64)task;
     scratch->cgroup_node = (__u64)cgroup;
     thread_send(scratch);
     return scratch->thread.hash;

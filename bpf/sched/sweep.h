@@ -17,6 +17,32 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
     wait_describe_cpus(task, &row->where);
 }
 
+/* enum in include/linux/mm_types_task.h */
+#define MM_FILEPAGES 0
+#define MM_ANONPAGES 1
+#define MM_SHMEMPAGES 3
+
+/* Each CPU or thread keeps a small change to itself, and so a count can be below zero. */
+#define RESIDENT_PAGES(mm, member)                                                                \
+    ({                                                                                            \
+        __s64 pages =                                                                             \
+            bpf_core_field_exists(struct mm_struct___before_6_2, rss_stat.count)                  \
+                ? ((struct mm_struct___before_6_2 *)(mm))->rss_stat.count[member].counter         \
+                : (mm)->rss_stat[member].count;                                                   \
+        pages > 0 ? pages : 0;                                                                    \
+    })
+
+/* The leader reports it, unless that has exited before the other threads. */
+INLINE void sweep_measure(struct task_struct *task, struct resident_pages *resident) {
+    struct mm_struct *mm = task->mm;
+    if ((task->pid != task->tgid && !task->group_leader->exit_state) || !mm ||
+        task->flags & PF_KTHREAD)
+        return;
+    resident->anonymous = RESIDENT_PAGES(mm, MM_ANONPAGES);
+    resident->all =
+        resident->anonymous + RESIDENT_PAGES(mm, MM_FILEPAGES) + RESIDENT_PAGES(mm, MM_SHMEMPAGES);
+}
+
 /* Start the timeline of a thread that has not arrived on a CPU since recording began, or whose
  * arrival was missed. A wait in progress counts from now. */
 INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 stamp,
@@ -130,7 +156,8 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task, struct
 INLINE bool sweep_leaves_out(struct task_struct *task, const struct timeline *timeline) {
     return controls.sweep_mode == SWEEP_COUNT && task->__state != TASK_RUNNING &&
            (timeline->stamp & (STAMP_CREDITED | STAMP_QUEUED)) == STAMP_CREDITED &&
-           (__u32)task_switches(task) - timeline->counts.switches == 1 && !READ_FIELD(task, on_cpu);
+           (__u32)task_switches(task) - timeline->counts.switches == 1 && !READ_FIELD(task, on_cpu) &&
+           (task->pid != task->tgid || task->signal->nr_threads == 1);
 }
 
 /* Fill scratch->row; false for a thread that is not to be reported. */
@@ -154,6 +181,7 @@ INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
     bool running = READ_FIELD(task, on_cpu);
     row->wait_began = row->swept_at = now.time + now.offset;
     sweep_identify(task, row);
+    sweep_measure(task, &row->resident);
     thread_totals_take(scratch, task, state);
     if (controls.sweep_mode == SWEEP_CREDIT)
         state->peak_level = 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/base/kernel.h"
-#include "bpf/sched/futex.h"
+#include "bpf/targets/futex.h"
 
 /* `state` is the task's while it slept. */
 INLINE void wait_describe_sleep(struct task_struct *task, __u32 state, struct wait_detail *wait) {

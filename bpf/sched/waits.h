@@ -11,6 +11,7 @@
 #include "bpf/sched/totals.h"
 #include "bpf/sched/wait_detail.h"
 #include "bpf/sched/waking.h"
+#include "bpf/targets/take.h"
 
 /* The thread has run without the resume hook, so its waits before and after have no stacks. */
 INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *state,
@@ -61,7 +62,7 @@ struct wait {
     bool slept;
 };
 
-/* The stacks are in scratch->key.stacks. */
+/* The stacks and the target are in scratch->key. */
 INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
                               const struct thread_state *state, const struct wait *wait) {
     wait_describe_cpus(task, &scratch->time);
@@ -76,6 +77,7 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
         return;
 
     key->waker = (struct thread_stacks){0};
+    key->target = 0;
     key->wait.state = 'R';
     key->wait.flags = 0;
     __u64 throttled = throttling_end(&state->throttling, task, wait->slept);
@@ -84,8 +86,8 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     wait_record(scratch, COUNT_RUNQUEUE, &wait->parts.runnable, wait->runnable_weight - throttled);
 }
 
-INLINE void sleeper_send(__u32 tid, __u64 switches, __u64 user_stack, __u32 owner, __u32 end) {
-    struct sleeper_event event = {EVENT_SLEEPER, tid, switches, user_stack, owner, end};
+INLINE void sleeper_send(struct sleeper_event event) {
+    event.type = EVENT_SLEEPER;
     event_send(&event, sizeof(event), false);
 }
 
@@ -101,9 +103,19 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     struct thread_stacks *stacks = &scratch->key.stacks;
     stacks->thread = thread_take(scratch, task);
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
+    scratch->target.result = 0;
+    if (stacks->user_stack >= HASH_FIRST && wait->slept &&
+        (wait->blocked_weight || stamp & STAMP_REPORTED))
+        target_take(scratch, address_of((void *)bpf_task_pt_regs(task)),
+                    wait->parts.blocked.length ?: 1, state->sleep_state);
+    scratch->key.target = scratch->target.result;
     /* The thread may have woken before the daemon could read that stack. */
     if (stamp & STAMP_REPORTED)
-        sleeper_send(task->pid, task_switches(task), stacks->user_stack, 0, WALK_WHOLE);
+        sleeper_send((struct sleeper_event){.tid = task->pid,
+                                            .switches = task_switches(task),
+                                            .user_stack = stacks->user_stack,
+                                            .target = scratch->key.target,
+                                            .end = WALK_WHOLE});
     if (!recorded)
         return;
 

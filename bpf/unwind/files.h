@@ -47,6 +47,18 @@ INLINE struct path *file_user_path(struct file *file) {
     return __builtin_preserve_access_index(&file->f_path);
 }
 
+/* Add to search.file.path the folders from a struct path up to the root of walk->task. */
+INLINE void file_path_append(struct walk *walk, struct path *path) {
+    struct task_struct *task = (void *)walk->task;
+    struct mapping_search *search = &walk->search;
+    search->dentry = (__u64)BPF_CORE_READ(path, dentry);
+    search->mount = (__u64)BPF_CORE_READ(path, mnt);
+    search->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
+    search->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
+    struct walk *context = walk;
+    bpf_loop(PATH_DEPTH_MAX, file_path_step, &context, 0);
+}
+
 /* Tell the daemon of the file in walk->mapping. The path lets it open the file after the process
  * has gone. */
 SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
@@ -54,8 +66,7 @@ SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
         return false;
     struct task_struct *task = (void *)walk->task;
     struct file *file = (void *)file_address;
-    struct mapping_search *search = &walk->search;
-    struct file_event *event = &search->file;
+    struct file_event *event = &walk->search.file;
     event->type = EVENT_FILE;
     event->id = walk->mapping.file.id;
     event->key = key;
@@ -66,14 +77,8 @@ SUBPROGRAM int file_announce(struct walk *walk, __u64 key, __u64 file_address) {
     event->parent_pid = BPF_CORE_READ(task, real_parent, tgid);
     event->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
     event->path.size = 0;
-
-    struct path *path = file_user_path(file);
-    search->dentry = (__u64)BPF_CORE_READ(path, dentry);
-    search->mount = (__u64)BPF_CORE_READ(path, mnt);
-    search->root_dentry = (__u64)BPF_CORE_READ(task, fs, root.dentry);
-    search->root_mount = (__u64)BPF_CORE_READ(task, fs, root.mnt);
-    struct walk *context = walk;
-    bpf_loop(file ? PATH_DEPTH_MAX : 0, file_path_step, &context, 0);
+    if (file)
+        file_path_append(walk, file_user_path(file));
     return event_send_with_path(event, &event->path, true);
 }
 

@@ -34,6 +34,9 @@ static uint32_t find_group(struct groups *groups, struct table *by_text,
     uint64_t hash = 0;
     for (size_t i = 0; i < LABEL_COUNT && labels[i]; i++)
         hash = text_hash(labels[i], hash);
+    for (size_t i = 0; i < by->count; i++)
+        if (by->labels[i] == LABEL_CONTAINER) /* two can have one name */
+            hash += label_value(profile, sample, LABEL_CONTAINER);
 
     struct table_entry *entry = table_insert(by_text, hash);
     if (!entry->number) {

@@ -3,11 +3,15 @@ function_sums_sources = files('function_sums.c', 'functions.c', 'function_weight
 
 client_sources += function_sums_sources
 client_sources += files(
+  'ancestors.c',
   'arena.c',
   'call_tree.c',
   'diff.c',
+  'events.c',
   'groups.c',
+  'resident.c',
   'series.c',
+  'series_memory.c',
   'top.c',
   'tracks.c',
   'weights.c',
@@ -24,8 +28,10 @@ client_sources += files(
   'waits/history.c',
   'waits/lock_queue.c',
   'waits/ranking.c',
+  'waits/requests.c',
   'waits/screen.c',
   'waits/stalls.c',
+  'waits/targets.c',
   'waits/thread_dump.c',
   'waits/time_split.c',
   'waits/why.c',

@@ -47,7 +47,7 @@ static int64_t round_step_ns(int64_t least_ns, int64_t unit_ns) {
 
 /* The windows' length, or a minute if some data is that coarse. A run's first and last spans do
  * not count, since they do not lie between multiples of their length. */
-static int64_t resolution_ns(const struct answer *answer) {
+int64_t series_resolution_ns(const struct answer *answer) {
     int64_t longest_ns = 0;
     AUTO_VECTOR numbers lengths = {0};
     VECTOR_FOREACH(each, &answer->profile->spans) {
@@ -64,8 +64,8 @@ int64_t series_choose_step(const struct answer *answer, size_t count) {
     struct span extent = series_extent(answer);
     /* Aligning the steps can add one. */
     int64_t least_ns = (extent.end_ns - extent.start_ns) / (int64_t)MAX(count - 1, 1);
-    int64_t window_ns = resolution_ns(answer), fine_ns = round_step_ns(least_ns, STEP_MIN_NS);
-    bool has_times = answer->timed && !answer->coverage.untimed_ns;
+    int64_t window_ns = series_resolution_ns(answer), fine_ns = round_step_ns(least_ns, STEP_MIN_NS);
+    bool has_times = answer->timed && !answer->coverage.untimed_ns && !answer->query.of_memory;
     return has_times && fine_ns < window_ns ? fine_ns : round_step_ns(least_ns, window_ns);
 }
 
@@ -96,8 +96,7 @@ static void spread(struct series *series, const struct answer *answer, struct sp
     }
 }
 
-struct series *series_new(const struct answer *answer, int64_t step_ns) {
-    const struct profile *profile = answer->profile;
+struct series *series_empty(const struct answer *answer, int64_t step_ns) {
     struct series *series = NEW(struct series);
     struct span extent = series_extent(answer);
     series->step_ns = step_ns;
@@ -106,7 +105,12 @@ struct series *series_new(const struct answer *answer, int64_t step_ns) {
         struct span span = series_span(series, series->steps.count, series->steps.count);
         VECTOR_PUSH(&series->steps, (struct step){.recorded_ns = recorded_in(answer, span)});
     } while (series_span(series, 0, series->steps.count - 1).end_ns < extent.end_ns);
+    return series;
+}
 
+struct series *series_new(const struct answer *answer, int64_t step_ns) {
+    const struct profile *profile = answer->profile;
+    struct series *series = series_empty(answer, step_ns);
     series->groups = groups_new(profile, &answer->query.by);
     size_t named = MIN(series->groups->list.count, SERIES_GROUPS);
     AUTO_FREE struct step *of_span = xcalloc(profile->spans.count, sizeof(*of_span));
@@ -128,6 +132,7 @@ void series_free(struct series *series) {
     VECTOR_FOREACH(peak, &series->peaks)
         free(peak->function);
     VECTOR_FREE(&series->peaks);
+    VECTOR_FREE(&series->growths);
     VECTOR_FREE(&series->steps);
     groups_free(series->groups);
     free(series);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/analysis/groups.h"
+#include "client/analysis/resident.h"
 #include "client/query/answer.h"
 
 #define STEPS_MAX 100000
@@ -14,6 +15,7 @@ struct step {
     int64_t recorded_ns; /* 0 in a gap */
     double total;
     double of_group[SERIES_GROUPS];
+    uint64_t anonymous_bytes; /* in a series of memory */
 };
 
 struct peak {
@@ -30,6 +32,12 @@ struct series {
     VECTOR(struct step) steps;
     struct groups *groups;
     VECTOR(struct peak) peaks; /* from the highest */
+    /* In a series of memory, rates are bytes, and these are the groups that grew most. */
+    bool is_of_memory;
+    VECTOR(struct growth {
+        const char *group;
+        struct resident_sum resident;
+    }) growths;
 };
 
 /* The part of the range asked for in which the source has anything. */
@@ -39,8 +47,16 @@ struct span series_extent(const struct answer *answer);
  * windows, unless it is shorter than one and all have times. */
 int64_t series_choose_step(const struct answer *answer, size_t count);
 
+/* The length of its windows, or of its spans where those are longer. */
+int64_t series_resolution_ns(const struct answer *answer);
+
+/* Only the steps, with the time that was recorded in each. */
+struct series *series_empty(const struct answer *answer, int64_t step_ns);
 /* The answer has DETAIL_SPANS and some span. If it is of a store, it was read in these steps. */
 struct series *series_new(const struct answer *answer, int64_t step_ns);
+/* The same for an answer that was read with `of_memory`, in steps of whole windows. The memory of
+ * each process at the end of each step becomes a sample of the answer. */
+struct series *series_of_memory(struct answer *answer, int64_t step_ns);
 void series_free(struct series *series);
 DEFINE_AUTO(series)
 

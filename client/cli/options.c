@@ -70,6 +70,8 @@ static const struct option_spec kind_options[] = {
 static const struct option_spec stack_options[] = {
     {"reason", 0, "REASON,...", parse_filter, (void *)&label_table[LABEL_REASON],
      "waits for lock, disk, network, runqueue..."},
+    {"target", 0, "GLOB,...", parse_filter, (void *)&label_table[LABEL_TARGET],
+     "waits on these, such as tcp:10.0.0.7:* or file:/var/*"},
     {"no-idle", 0, NULL, option_flag, &parsed.filters.no_idle,
      "leave out waits that are usually idle"},
     {"match", 0, "REGEX", parse_match, &parsed.filters, "stacks with such a frame"},
@@ -205,9 +207,10 @@ static int finish_kind(struct query *query) {
     query->any_kind = !query->kind_given && query->source.inputs.count;
     if (of_waits && !query->kind_given && !query->any_kind)
         query->parts = 1U << KIND_OFFCPU;
-    if (query->filters.reasons && query->kind_given && !(query->parts & 1U << KIND_OFFCPU))
-        return log_refusal(-EINVAL, "--reason selects waits: use --kind offcpu, not %s",
-                           kind_of_parts(query->parts)->name);
+    if ((query->filters.reasons || query->filters.lists[LABEL_TARGET].count) && query->kind_given &&
+        !(query->parts & 1U << KIND_OFFCPU))
+        return log_refusal(-EINVAL, "--%s selects waits: use --kind offcpu, not %s",
+                           query->filters.reasons ? "reason" : "target", kind_of_parts(query->parts)->name);
     return 0;
 }
 

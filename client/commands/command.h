@@ -15,6 +15,7 @@
     X(stalls)       \
     X(why)          \
     X(stacks)       \
+    X(events)       \
     X(folded)       \
     X(save)         \
     X(export)       \

@@ -1,6 +1,7 @@
 client_sources += files(
   'annotate.c',
   'diff.c',
+  'events.c',
   'export.c',
   'flame.c',
   'folded.c',

@@ -41,6 +41,8 @@ static const struct option_spec option_specs[] = {
      "trust these authorities in place of the system's"},
     {"label", 0, "NAME=VALUE", parse_label, &profile_options,
      "add a label to every profile (default: host=NAME)"},
+    {"targets", 0, NULL, option_flag, &profile_options.sends_targets,
+     "also send what waits were on: addresses, paths and locks"},
     {"dir", 0, "DIR", option_string, &settings.directory, "the store (default: /var/lib/lookback)"},
     {"cursor", 0, "FILE", option_string, &checkpoint_path, "where to note what has been sent"},
     {"backfill", 0, "DURATION", option_duration, &settings.backfill_ns,

@@ -4,7 +4,7 @@
 #include "client/render/time_text.h"
 #include "client/render/waits/waits.h"
 
-#define DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
+#define DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS | DETAIL_TARGETS)
 
 static void describe_dump(const struct thread_dump *dump, size_t all_threads, bool stored) {
     fflush(stdout);

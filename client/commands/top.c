@@ -14,7 +14,7 @@ static bool once;
 
 static const struct option_spec options[] = {
     {"sort", 0, "COLUMN", option_choice, &sort,
-     "cpu, user, system, runnable, blocked, switches, migrations, faults or selected"},
+     "cpu, user, system, runnable, blocked, switches, migrations, faults, rss, growth or selected"},
     {"limit", 'n', "N", option_number, &limit,
      "print this many rows, once (default: 30); 0 for all"},
     {"once", 0, NULL, option_flag, &once, "print once, also on a terminal"},
@@ -38,8 +38,9 @@ static int print_once(const struct query *asked, enum label label, enum top_orde
     } else if (count) {
         AUTO_FREE char *host =
             text_fit(host_phrase(answer, terminal_width()).text, terminal_width());
+        AUTO_FREE char *memory = text_fit(host_memory_phrase(answer).text, terminal_width());
         if (*host)
-            printf("%s\n\n", host);
+            printf("%s\n%s%s\n", host, memory, *memory ? "\n" : "");
         AUTO(grid) *grid = top_table(top);
         grid_print(grid);
         if (limit == LIMIT_UNSET)
@@ -71,8 +72,10 @@ const struct command top_command = {
     .name = "top",
     .summary = "Show processes and threads: running, runnable and blocked; live on a terminal",
     .details = "The numbers are the scheduler's own counts, and include threads that have exited.\n"
+               "Brief processes count in the row of their nearest lasting ancestor.\n"
                "Live, it shows the last 30s; Enter opens a row, and ? lists the keys.\n\n"
                "  lookback top\n"
+               "  lookback top --last 6h --sort growth\n"
                "  lookback top --since 14:00 --until 14:05 --by thread --sort runnable --once\n",
     .shared = OPTIONS_VIEW | OPTIONS_JSON,
     .options = options,

@@ -18,14 +18,14 @@ static int load_before(const struct answer *answer, struct answer **ret) {
         return 0;
     struct range range = {.until_ns = covered.start_ns, .last_ns = span_length_ns(covered)};
     struct query before = QUERY_WITH(&answer->query, .range = &range);
-    return answer_load(&before, DETAIL_SERVICES | DETAIL_STACKS | DETAIL_WAIT_COUNTS, ret);
+    return answer_load(&before, DETAIL_SERVICES | DETAIL_STACKS | DETAIL_TARGETS | DETAIL_WAIT_COUNTS, ret);
 }
 
 static int why_run(const struct query *asked) {
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
-    int error = answer_load(&query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS, &answer);
+    int error = answer_load(&query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS | DETAIL_WITH_EVENTS, &answer);
     if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 
@@ -44,7 +44,7 @@ const struct command why_command = {
     .details = "Deadlocks come first, then the worst stall, then the waits that matter, each\n"
                "followed to its cause. With --at, it explains every stall of that moment.\n"
                "Idle waits are folded unless they have grown against the range before;\n"
-               "--reason, --thread, --tid or --match shows them all.\n\n"
+               "--reason, --target, --thread, --tid or --match shows them all.\n\n"
                "  lookback why --at 03:41:25.3\n"
                "  lookback why -u postgresql --since 14:00 --until 14:05\n"
                "  lookback why -p 1234 --reason poll\n",

@@ -5,7 +5,7 @@
 _lookback_values() {
     case $1 in
     --kind) echo cpu offcpu wall faults ;;
-    --by) echo pid thread user unit container script module reason syscall ;;
+    --by) echo pid comm thread user unit container pod parent script module reason syscall target ;;
     --reason)
         echo lock disk network pipe fault memory stopped runqueue throttled other \
             condition poll sleep child idle
@@ -13,13 +13,13 @@ _lookback_values() {
     --count) echo us ms samples ;;
     --sort)
         if [[ $2 == top ]]; then
-            echo cpu user system runnable blocked switches migrations faults selected
+            echo cpu user system runnable blocked switches migrations faults rss growth selected
         else
             echo self total
         fi
         ;;
     --format) if [[ $2 == flame ]]; then echo svg html; else echo pprof speedscope firefox; fi ;;
-    --faults) echo yes no ;;
+    --faults | --targets) echo yes no ;;
     --last) echo 1m 5m 15m 1h 1d ;;
     --min) echo 50ms 100ms 500ms 1s ;;
     --step) echo 100ms 1s 10s 1m ;;

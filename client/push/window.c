@@ -76,7 +76,7 @@ const char *pyroscope_part_service(const struct pyroscope_window *window,
 /* A sample's place in the order. It is made from names, since compaction renumbers all else. */
 struct sort_key {
     uint64_t series; /* of the service and the kind */
-    uint64_t stack;  /* of the frames, the process's name and the reason */
+    uint64_t stack;  /* of the frames, the process's name, the reason and the target */
     const struct sample *sample;
 };
 
@@ -98,9 +98,11 @@ static struct sort_key *sort_keys_new(const struct profile *profile) {
     for (size_t i = 0; i < profile->samples.count; i++) {
         const struct sample *sample = &profile->samples.items[i];
         const char *comm = sample_comm(profile, sample);
+        uint32_t target = sample_labels(profile, sample)->target;
+        uint64_t place = hashes[sample->stack] + sample->reason;
         keys[i] = (struct sort_key){
             .series = text_hash(service_of(profile, sample), sample->kind),
-            .stack = text_hash(comm, hashes[sample->stack] + sample->reason),
+            .stack = text_hash(comm, target ? text_hash(profile_string(profile, target), place) : place),
             .sample = sample,
         };
     }

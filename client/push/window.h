@@ -13,6 +13,7 @@ struct pyroscope_options {
     VECTOR(struct pyroscope_label) labels; /* of every profile */
     uint64_t max_bytes;                    /* of one profile, before compression */
     uint64_t max_samples;
+    bool sends_targets;
 };
 
 /* Set a label from "NAME=VALUE", in place of any of that name. Returns NULL, or what is wrong. */

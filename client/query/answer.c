@@ -26,7 +26,8 @@ int answer_open(const struct query *query, unsigned detail, struct answer **ret)
     answer->counts_waits = detail & DETAIL_WAIT_COUNTS && query->parts & 1U << KIND_OFFCPU;
     struct query opened =
         QUERY_WITH(query, .more_parts = (answer->counts_waits ? PART_COUNTERS : 0) |
-                                        (detail & DETAIL_WITH_STALLS ? PART_STALLS : 0));
+                                        (detail & DETAIL_WITH_STALLS ? PART_STALLS : 0) |
+                                        (detail & DETAIL_WITH_EVENTS ? PART_EVENTS : 0));
     int error = dataset_open(&opened, answer->detail, &answer->dataset);
     if (error < 0)
         return error;

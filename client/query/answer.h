@@ -25,8 +25,9 @@ struct answer {
  * threads' context switches. */
 #define DETAIL_WAIT_COUNTS (DETAIL_ALL + 1)
 
-/* And this for one that goes on to read the stalls part from the answer's dataset. */
+/* And these for one that goes on to read that part from the answer's dataset. */
 #define DETAIL_WITH_STALLS (DETAIL_WAIT_COUNTS << 1)
+#define DETAIL_WITH_EVENTS (DETAIL_WAIT_COUNTS << 2)
 
 /* `detail` is what to keep apart, of enum detail, besides what --by needs; less is faster. Returns
  * 0, also when nothing is selected, or a logged error that a command can return. */

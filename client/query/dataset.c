@@ -9,7 +9,7 @@
 #include "client/formats/input.h"
 #include "client/query/local_time.h"
 
-#define STALL_MARGIN_NS (5 * NS_PER_MINUTE)
+#define SPARSE_MARGIN_NS (5 * NS_PER_MINUTE)
 #define JOIN_THE_GROUP "use sudo, or join the group \"lookback\""
 
 int daemon_call_failed(const struct protocol_call *call, int error) {
@@ -29,9 +29,9 @@ static struct span range_resolve(const struct range *range, int64_t end_ns) {
     return (struct span){range->since_ns ?: MAX(end_ns - range->last_ns, 0), end_ns};
 }
 
-struct span dataset_stall_range(struct span range) {
-    return (struct span){MAX(range.start_ns, STALL_MARGIN_NS) - STALL_MARGIN_NS,
-                         MIN(range.end_ns, INT64_MAX - STALL_MARGIN_NS) + STALL_MARGIN_NS};
+struct span dataset_sparse_range(struct span range) {
+    return (struct span){MAX(range.start_ns, SPARSE_MARGIN_NS) - SPARSE_MARGIN_NS,
+                         MIN(range.end_ns, INT64_MAX - SPARSE_MARGIN_NS) + SPARSE_MARGIN_NS};
 }
 
 static int open_daemon(struct dataset *dataset, const struct query *query) {
@@ -39,7 +39,7 @@ static int open_daemon(struct dataset *dataset, const struct query *query) {
     dataset->asked = range_resolve(&query->range, clock_ns(CLOCK_REALTIME));
     struct protocol_call call = {.socket = query->source.socket};
     struct span range =
-        query->parts & PART_STALLS ? dataset_stall_range(dataset->asked) : dataset->asked;
+        query->parts & PARTS_SPARSE ? dataset_sparse_range(dataset->asked) : dataset->asked;
     int error = protocol_query(&call, range, query->parts, reader_add_file, dataset->reader,
                                &dataset->held);
     return error < 0 ? daemon_call_failed(&call, error) : 0;

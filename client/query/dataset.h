@@ -13,10 +13,11 @@ struct dataset {
     struct span held; /* all that the source has; zeroes if that is nothing, or for --input */
 };
 
-/* Where the stalls of a range are stored. One may have begun before it, and end after it. */
-struct span dataset_stall_range(struct span range);
+/* Where the stalls and events of a range are stored. One may have begun before it, and be noticed
+ * after it. */
+struct span dataset_sparse_range(struct span range);
 
-/* From a daemon, it has the query's parts in the query's range, or with the stalls in theirs.
+/* From a daemon, it has the query's parts in the query's range, or with sparse parts in theirs.
  * `detail` is the most that will be read. Returns 0, or a logged error that a command can return.
  */
 int dataset_open(const struct query *query, unsigned detail, struct dataset **ret);

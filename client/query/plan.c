@@ -27,9 +27,9 @@ static bool is_listed(const struct window *window, const struct listed_span *spa
            window->sequence <= span->last_sequence;
 }
 
-/* Counters have no times, and a stall is of use only whole. */
+/* Counters have no times, and a stall or an event is of use only whole. */
 static bool parts_can_be_cut(unsigned parts) {
-    return !(parts & (PART_COUNTERS | PART_STALLS));
+    return !(parts & (PART_COUNTERS | PARTS_SPARSE));
 }
 
 /* A span that is not cut is left out if the range begins at the span's nominal or printed end and

@@ -34,6 +34,7 @@ struct query query_derive(const struct query *query, const struct query_change *
     derived.step_ns = change->step_ns ?: query->step_ns;
     derived.samples_max = change->samples_max ?: query->samples_max;
     derived.cuts_samples |= change->cuts_samples;
+    derived.of_memory |= change->of_memory;
     filters_drop(&derived.filters, change->drop_filters);
     if (!change->filters)
         return derived;
@@ -53,6 +54,7 @@ struct selection query_selection(const struct query *query, struct span range, u
     selection.step_ns = query->step_ns;
     selection.samples_max = query->samples_max;
     selection.cuts_samples = query->cuts_samples;
+    selection.of_memory = query->of_memory;
     return selection;
 }
 

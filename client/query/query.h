@@ -42,7 +42,7 @@ struct query {
     /* As in struct selection. */
     int64_t step_ns;
     size_t samples_max;
-    bool cuts_samples;
+    bool cuts_samples, of_memory;
 };
 
 enum filter_group {
@@ -68,7 +68,7 @@ struct query_change {
     bool drop_debuginfo;
     int64_t step_ns;
     size_t samples_max;
-    bool cuts_samples;
+    bool cuts_samples, of_memory;
 };
 
 /* The one way to make a query from another, so that all that is not named is kept:

@@ -21,7 +21,7 @@ static bool totals_suffice(const struct planned_file *planned, const struct sele
                            bool all_selected) {
     unsigned summed = DETAIL_THREADS | DETAIL_TIMES;
     if (planned->part == KIND_OFFCPU)
-        summed |= DETAIL_WAKERS;
+        summed |= DETAIL_WAKERS | DETAIL_TARGETS;
     if (planned->stored->file->directory.spans.count > 1)
         summed |= DETAIL_SPANS;
     unsigned filtered = selection_filtered_detail(selection) & ~(all_selected ? DETAIL_THREADS : 0);
@@ -200,8 +200,15 @@ static int span_compare(const void *left, const void *right) {
     return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->end_ns, b->end_ns);
 }
 
-/* Give the answer its spans in order of time, and point the plan's at them. */
-static void number_spans(struct plan *plan, struct profile *into) {
+/* The step in which a span ends. */
+static struct span step_at_end(struct span span, int64_t step_ns) {
+    int64_t last_ns = MAX(span_nominal(span).end_ns - 1, 0);
+    return (struct span){last_ns - last_ns % step_ns, last_ns - last_ns % step_ns + step_ns};
+}
+
+/* Give the answer its spans in order of time, and point the plan's at them. With a step, those that
+ * end in one become one. */
+static void number_spans(struct plan *plan, int64_t step_ns, struct profile *into) {
     struct span_slot {
         struct span span;
         uint32_t *mapped;
@@ -212,7 +219,7 @@ static void number_spans(struct plan *plan, struct profile *into) {
         for (size_t i = 0; i < directory->spans.count; i++) {
             struct span taken = plan_taken(plan, &directory->spans.items[i]);
             if (planned->span_map[i] != SPAN_LEFT_OUT)
-                VECTOR_PUSH(&slots, (struct span_slot){taken, &planned->span_map[i]});
+                VECTOR_PUSH(&slots, (struct span_slot){step_ns ? step_at_end(taken, step_ns) : taken, &planned->span_map[i]});
         }
     }
     VECTOR_SORT(&slots, span_compare);
@@ -273,7 +280,7 @@ static struct profile *read_planned(struct reader *reader, struct span range,
         else if (selection->step_ns && plan.cuts && coverage.windows)
             steps = number_steps(&plan, covered, selection->step_ns, profile);
         else
-            number_spans(&plan, profile);
+            number_spans(&plan, selection->of_memory ? selection->step_ns : 0, profile);
         bool apart = selection->cuts_samples && parts & PART_COUNTERS && parts & PARTS_OF_KINDS &&
                      !(selection->detail & DETAIL_SPANS);
         if (apart ? !merge_apart(reader, &plan, selection, profile, &coverage.of_samples)
@@ -302,7 +309,7 @@ struct profile *reader_outline(struct reader *reader, struct span range, unsigne
     plan_make(reader, range.start_ns, range.end_ns, NULL, parts, &plan);
     *ret_coverage = plan_coverage(&plan, reader, parts);
     struct profile *profile = profile_new();
-    number_spans(&plan, profile);
+    number_spans(&plan, 0, profile);
     VECTOR_FOREACH(window, &plan.windows)
         VECTOR_PUSH(&profile->windows, *window);
     return profile;

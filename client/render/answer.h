@@ -10,6 +10,16 @@
  * total}. */
 struct json_object *answer_json(const struct answer *answer);
 
+/* Of those, the six from start to gaps. */
+void json_add_coverage(struct json_object *root, const struct answer *answer);
+
+/* Adds a label of --by, whose text is given. A container has its id there, and its names beside. */
+void json_add_label(struct json_object *object, enum label label, const char *text,
+                    const struct profile *profile, const struct thread *thread);
+
+/* Adds KEY, in ISO 8601, and KEY_ns. */
+void json_add_time(struct json_object *object, const char *key, int64_t ns);
+
 /* Adds count, count_basis and records. */
 void json_add_wait_count(struct json_object *object, const struct estimate *estimate);
 

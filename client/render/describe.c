@@ -13,6 +13,7 @@
 
 #define GAPS_NAMED 3
 #define PROCESSES_NAMED 6
+#define VALUES_NAMED 12
 #define MODULES_NAMED 3
 #define SKIPPED_FILES_NAMED 10
 #define SUGGESTIONS 3
@@ -131,6 +132,57 @@ static struct phrase heaviest_names(const struct profile *profile, const struct 
     return names;
 }
 
+/* Whether a pattern of the selection has a value of this label, and the heaviest that there are. */
+struct label_values {
+    bool is_matched;
+    struct table weights; /* by string */
+};
+
+static void label_values_add(struct label_values *values, const struct selection *filters,
+                             const struct profile *profile, const struct sample *sample,
+                             enum label label) {
+    const struct thread *thread = &profile->threads.items[sample->thread];
+    uint32_t value = label_value(profile, sample, label);
+    uint32_t shown = label == LABEL_CONTAINER ? thread->container_name ?: value : value;
+    for (size_t i = 0; !values->is_matched && i < filters->lists[label].count; i++)
+        values->is_matched = label_matches(label, value, filters->lists[label].items[i],
+                                           profile->strings.items, thread);
+    if (shown)
+        weights_add(&values->weights, shown, sample->total + 1);
+}
+
+/* For each label that the selection has no match in, such as a misspelt unit: what there is. An idle
+ * process shows only in the counters. */
+static void describe_unmatched_labels(const struct answer *answer) {
+    const struct selection *filters = &answer->query.filters;
+    for (enum label label = 0; answer->timed && label < LABEL_COUNT; label++) {
+        if (!filters->lists[label].count || label_table[label].is_number || label == LABEL_COMM)
+            continue;
+        struct query query = QUERY_WITH(
+            &answer->query, .parts = label < THREAD_LABEL_COUNT ? PART_COUNTERS : 1U << KIND_OFFCPU,
+            .drop_filters = FILTERS_ALL, .drop_debuginfo = true);
+        query.of_memory = false;
+        query.by.count = 0;
+        AUTO(answer) *all = NULL;
+        if (answer_load(&query, label_table[label].detail, &all) < 0)
+            return;
+        struct label_values values = {0};
+        VECTOR_FOREACH(sample, &all->profile->samples)
+            label_values_add(&values, filters, all->profile, sample, label);
+        VECTOR_FOREACH(counters, &all->profile->counters) {
+            struct sample ran = {.thread = counters->thread,
+                                 .total = counters->values[THREAD_USER_US]};
+            label_values_add(&values, filters, all->profile, &ran, label);
+        }
+        if (!values.is_matched)
+            log_info("no %s matches; the range has %s", label_table[label].name,
+                     values.weights.count
+                         ? heaviest_names(all->profile, &values.weights, VALUES_NAMED).text
+                         : "none");
+        table_clear(&values.weights);
+    }
+}
+
 static void describe_empty_selection(const struct answer *answer) {
     struct query unfiltered =
         QUERY_WITH(&answer->query, .parts = answer->timed ? answer->query.parts : PARTS_ALL,
@@ -148,6 +200,7 @@ static void describe_empty_selection(const struct answer *answer) {
         phrase_add(&line, "; the store holds %s", span_text(answer->dataset->held).text);
     log_info("%s%s", profile->samples.count ? "nothing matches the selection" : "no samples",
              line.text);
+    describe_unmatched_labels(answer);
 }
 
 static void describe_nameless(const struct answer *answer, const struct defect_weights *defects) {
@@ -206,6 +259,53 @@ void describe_precision(const struct answer *answer, int64_t wanted_ns) {
                  duration_text(untimed_ns).text);
 }
 
+/* The files that were skipped and, if the range has no window, what the source does hold. */
+static bool describe_has_windows(const struct answer *answer) {
+    fflush(stdout);
+    describe_skipped_files(&answer->coverage);
+    if (!answer->coverage.windows)
+        describe_empty_range(answer->dataset);
+    return answer->coverage.windows;
+}
+
+/* The host's memory came with the releases that keep events and the memory of processes. */
+static void describe_older_release(const struct answer *answer, const char *what) {
+    int64_t older_ns = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows)
+        older_ns += window->memory_kib ? 0 : window->end_ns - window->start_ns;
+    if (older_ns)
+        log_info("%s was recorded by a release that kept no %s", duration_text(older_ns).text, what);
+}
+
+void describe_memory(const struct answer *answer) {
+    if (!describe_has_windows(answer))
+        return;
+    describe_coverage(answer->total ? "memory, " : "no process was measured, ", &answer->coverage);
+    if (!answer->total)
+        describe_unmatched_labels(answer);
+    describe_older_release(answer, "measurements of memory");
+}
+
+void describe_events(const struct answer *answer, size_t shown, size_t left_out) {
+    if (!describe_has_windows(answer))
+        return;
+    describe_coverage(shown                           ? "events, "
+                      : query_filters(&answer->query) ? "no event in the selection, "
+                                                      : "no event, ",
+                      &answer->coverage);
+    if (!shown)
+        describe_unmatched_labels(answer);
+    describe_older_release(answer, "events");
+    size_t dropped = 0;
+    VECTOR_FOREACH(window, &answer->profile->windows)
+        dropped += window->events_dropped;
+    if (dropped)
+        log_info("%zu events were not kept, since too many came at once", dropped);
+    if (left_out)
+        log_info("showing the %zu that matter most of %zu; --limit 0 shows all", shown,
+                 shown + left_out);
+}
+
 void describe_stalls(const struct answer *answer, size_t shown, size_t left_out, int64_t min_ns) {
     int64_t unsearched_ns = 0;
     bool searched = false;
@@ -215,15 +315,13 @@ void describe_stalls(const struct answer *answer, size_t shown, size_t left_out,
         searched |= window->has_times;
         dropped += window->stalls_dropped;
     }
-    fflush(stdout);
-    describe_skipped_files(&answer->coverage);
-    if (!answer->coverage.windows) {
-        describe_empty_range(answer->dataset);
+    if (!describe_has_windows(answer))
         return;
-    }
     AUTO_FREE char *none = xasprintf("no stall of %s or more%s, ", duration_text(min_ns).text,
                                      query_filters(&answer->query) ? " in the selection" : "");
     describe_coverage(shown || !searched ? "stalls, " : none, &answer->coverage);
+    if (!shown)
+        describe_unmatched_labels(answer);
     if (unsearched_ns)
         log_info("%s was recorded by a release that did not look for stalls; \"lookback why\" has "
                  "its longest waits",

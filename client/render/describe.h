@@ -19,5 +19,8 @@ void describe_basis(const struct answer *answer);
 void describe_precision(const struct answer *answer, int64_t wanted_ns);
 /* For a list of stalls: the range, and what the list lacks. */
 void describe_stalls(const struct answer *answer, size_t shown, size_t left_out, int64_t min_ns);
+/* Likewise, for a list of events and for a chart of memory. */
+void describe_events(const struct answer *answer, size_t shown, size_t left_out);
+void describe_memory(const struct answer *answer);
 /* That a table was cut short, if it was. */
 void describe_limit(size_t shown, size_t count, const char *things);

@@ -188,7 +188,9 @@ static void labels_add(struct encoder *encoder, const struct sample *sample, Ppr
     Pprof__Label *found[LABEL_COUNT];
     if (sample->reason)
         found[out->n_labels++] = label_of(encoder, "reason", reason_names[sample->reason]);
-    for (enum label label = 0; label < LABEL_COUNT && !encoder->options->few_series; label++) {
+    for (enum label label = 0; label < LABEL_COUNT; label++) {
+        if (encoder->options->few_series && label != LABEL_TARGET)
+            continue;
         const struct label_info *info = &label_table[label];
         uint32_t value = label_value(profile, sample, label);
         /* Numbers go as text, since pprof would scale and round them. */

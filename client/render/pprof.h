@@ -11,7 +11,7 @@ struct pprof_options {
     struct span time; /* zeroes if it is not known */
     struct grouping by;
     /* Pyroscope makes a series of each sample type and each set of labels. For it, write one type
-     * and no label but `reason`, and the process's name as the root frame. */
+     * and no label but `reason` and `target`, and the process's name as the root frame. */
     bool few_series;
 };
 

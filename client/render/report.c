@@ -74,7 +74,8 @@ static void print_groups_json(const struct answer *answer, const struct groups *
         const struct group *group = groups_at_rank(groups, rank);
         struct json_object *object = json_add_object(list, NULL);
         for (size_t i = 0; i < by->count; i++)
-            json_add_string(object, label_table[by->labels[i]].name, group->labels[i]);
+            json_add_label(object, by->labels[i], group->labels[i], answer->profile,
+                           &answer->profile->threads.items[group->thread]);
         if (groups_are_in_one_process(by))
             json_add_string(object, "process", group_process(answer->profile, group));
         json_add_uint(object, "total", group->total);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/render/events.h"
+#include "client/render/resident.h"
 #include "client/render/tables.h"
 #include "client/render/time_text.h"
 
@@ -31,6 +33,8 @@ size_t chart_columns(void) {
 
 /* Time per second is a number of CPUs or of threads. */
 static struct unit_text rate_text(const struct chart *chart, double rate) {
+    if (chart->series->is_of_memory)
+        return bytes_text((uint64_t)rate);
     return count_text(answer_is_time(chart->answer) ? rate / 1e6 : rate);
 }
 
@@ -49,11 +53,14 @@ static double scale_top(const struct series *series) {
     VECTOR_FOREACH(step, &series->steps)
         if (step_is_recorded(series, step))
             highest = MAX(highest, step_rate(step, step->total));
+    /* A size is round in its own unit. */
+    double unit = series->is_of_memory && highest >= 1 ? pow(KIB, floor(log2(highest) / 10)) : 1;
+    highest /= unit;
     double power = highest > 0 ? pow(10, floor(log10(highest))) : 1;
     size_t i = 0;
     while (i + 1 < LENGTH(round_numbers) && round_numbers[i] * power < 0.999 * highest)
         i++;
-    return round_numbers[i] * power;
+    return round_numbers[i] * power * unit;
 }
 
 static void print_bar(const struct chart *chart, const struct step *step, enum style style,
@@ -199,14 +206,31 @@ static void print_peaks(const struct chart *chart) {
     grid_print(grid);
 }
 
-void chart_print(const struct series *series, const struct answer *answer) {
+static void print_growths(const struct series *series) {
+    AUTO(grid) *grid = GRID_NEW({"GREW MOST", .min_width = 20}, {"FROM", .right = true},
+                                {"TO", .right = true}, {"GROWTH", .right = true},
+                                {"OF THAT ANON", .right = true});
+    VECTOR_FOREACH(growth, &series->growths) {
+        const struct resident_sum *resident = &growth->resident;
+        grid_add(grid, STYLE_PLAIN, "%s", growth->group);
+        grid_add_resident(grid, resident, resident->first.bytes);
+        grid_add_resident(grid, resident, resident->last.bytes);
+        grid_add_growth(grid, resident, resident_growth(resident));
+        grid_add_growth(grid, resident, resident_anonymous_growth(resident));
+    }
+    putchar('\n');
+    grid_print(grid);
+}
+
+void chart_print(const struct series *series, const struct answer *answer,
+                 const struct events *events) {
     struct chart chart = {series, answer, .top = scale_top(series)};
     size_t columns = chart_columns();
     chart.bar_width = MIN(MAX(columns / series->steps.count, 1), BAR_WIDTH_MOST);
     bool has_gap = false;
     VECTOR_FOREACH(step, &series->steps)
         has_gap |= !step_is_recorded(series, step);
-    style_printf(STYLE_BOLD, "%s", answer->timed ? answer_kind(answer)->rate : "counts a second");
+    style_printf(STYLE_BOLD, "%s", series->is_of_memory ? "resident memory" : answer->timed ? answer_kind(answer)->rate : "counts a second");
     printf(", in steps of %s%s\n", duration_text(series->step_ns).text,
            has_gap ? "; " GAP_MARK " was not recorded" : "");
 
@@ -222,6 +246,11 @@ void chart_print(const struct series *series, const struct answer *answer) {
     }
     if (series->peaks.count)
         print_peaks(&chart);
+    if (series->growths.count)
+        print_growths(series);
+    if (events->list.count)
+        putchar('\n');
+    events_print_mentions(events);
 }
 
 static void add_steps(struct json_object *array, const struct series *series) {
@@ -229,10 +258,15 @@ static void add_steps(struct json_object *array, const struct series *series) {
         const struct step *step = &series->steps.items[i];
         struct json_object *object = json_add_object(array, NULL);
         json_add_span(object, series_span(series, i, i));
-        json_add_real(object, "recorded_s", (double)step->recorded_ns / NS_PER_S);
-        json_add(object, "total",
-                 step->recorded_ns ? json_object_new_int64(llround(step->total)) : NULL);
-        json_add_real(object, "per_second", step->recorded_ns ? step_rate(step, step->total) : NAN);
+        if (series->is_of_memory) {
+            json_add_uint_if(object, "rss_bytes", step->recorded_ns, llround(step->total));
+            json_add_uint_if(object, "anon_bytes", step->recorded_ns, step->anonymous_bytes);
+        } else {
+            json_add_real(object, "recorded_s", (double)step->recorded_ns / NS_PER_S);
+            json_add_uint_if(object, "total", step->recorded_ns, llround(step->total));
+            json_add_real(object, "per_second",
+                          step->recorded_ns ? step_rate(step, step->total) : NAN);
+        }
         struct json_object *groups = json_add_object(object, "groups");
         for (size_t rank = 0; rank < MIN(series->groups->list.count, SERIES_GROUPS); rank++)
             if (step->recorded_ns)
@@ -241,8 +275,24 @@ static void add_steps(struct json_object *array, const struct series *series) {
     }
 }
 
-void series_print_json(const struct series *series, const struct answer *answer) {
-    AUTO_JSON *root = answer_json(answer);
+static struct json_object *memory_json(const struct series *series, const struct answer *answer) {
+    struct json_object *root = json_object_new_object();
+    json_add_string(root, "kind", "memory");
+    json_add_string(root, "unit", "bytes");
+    json_add_coverage(root, answer);
+    struct json_object *list = json_add_array(root, "growth");
+    VECTOR_FOREACH(growth, &series->growths) {
+        struct json_object *object = json_add_object(list, NULL);
+        json_add_string(object, "group", growth->group);
+        json_add_resident(object, &growth->resident);
+    }
+    return root;
+}
+
+void series_print_json(const struct series *series, const struct answer *answer,
+                       const struct events *events) {
+    AUTO_JSON *root = answer->query.of_memory ? memory_json(series, answer) : answer_json(answer);
+    json_add_events(root, events);
     json_add_real(root, "step_s", series->step_ns ? (double)series->step_ns / NS_PER_S : NAN);
     json_add_real(root, "untimed_s", (double)answer_precision_ns(answer) / NS_PER_S);
     add_steps(json_add_array(root, "steps"), series);

@@ -5,9 +5,11 @@
 #include "base/memory.h"
 #include "bpf/abi/events.h"
 #include "bpf/abi/files.h"
+#include "bpf/abi/lifetime.h"
 #include "bpf/abi/runtimes.h"
 #include "bpf/abi/siphash.h"
 #include "bpf/abi/state.h"
+#include "bpf/abi/targets.h"
 
 struct capture_options {
     const char *cgroup; /* a cgroup v2 directory, or NULL for the whole host */
@@ -37,6 +39,9 @@ struct capture_sink {
     void (*swept)(void *context, const struct sweep_row *row);
     void (*code)(void *context, const struct code_event *event);
     void (*process)(void *context, const struct process_event *event);
+    void (*target)(void *context, const struct target_event *event, const char *path);
+    void (*exec)(void *context, const struct exec_event *event);
+    void (*end)(void *context, const struct end_event *event);
 };
 
 struct capture;
@@ -69,7 +74,7 @@ int capture_sweep(struct capture *capture, const struct capture_sink *sink, enum
 /* Call every second or two: holds waits to their budget, and samples CPUs that have come online. */
 void capture_maintain(struct capture *capture);
 
-/* Have a stack or thread sent again at its next use. */
+/* Have a stack, thread or target sent again at its next use. */
 void capture_forget_hash(struct capture *capture, uint64_t hash);
 
 struct capture_status {

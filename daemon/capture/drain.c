@@ -41,6 +41,7 @@ static int on_event(void *context, void *bytes, size_t size) {
     const struct capture_sink *sink = capture->sink;
     const struct thread_event *thread = bytes;
     const struct file_event *file = bytes;
+    const struct target_event *target = bytes;
     switch ((enum event_type)thread->type) {
     case EVENT_STACK:
         sink->stack(sink->context, bytes);
@@ -65,6 +66,15 @@ static int on_event(void *context, void *bytes, size_t size) {
         break;
     case EVENT_PROCESS:
         sink->process(sink->context, bytes);
+        break;
+    case EVENT_TARGET:
+        sink->target(sink->context, target, path_unreverse(&target->path).text);
+        break;
+    case EVENT_EXEC:
+        sink->exec(sink->context, bytes);
+        break;
+    case EVENT_END:
+        sink->end(sink->context, bytes);
         break;
     case EVENT_TIMER_STOPPED:
         sampler_restart(capture, ((const struct timer_stopped_event *)bytes)->cpu);

@@ -1,4 +1,5 @@
-/* Expiry of what the kernel sends only once: stacks, threads, files, functions and processes.
+/* Expiry of what the kernel sends only once: stacks, threads, targets, files, functions and
+ * processes.
  *
  * An unused entry goes in two steps. It is first retired: the kernel is told to forget it, and will
  * send it again at its next use. Counts that refer to it may still exist then, so it is freed only

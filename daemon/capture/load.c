@@ -145,6 +145,7 @@ static int attach(struct capture *capture) {
         {programs->progs.lb_resume, &programs->links.lb_resume},
         {programs->progs.lb_resume_probe, &programs->links.lb_resume_probe},
         {programs->progs.lb_waking, &programs->links.lb_waking},
+        {programs->progs.lb_signal, &programs->links.lb_signal},
         {programs->progs.lb_exit, &programs->links.lb_exit},
         {programs->progs.lb_fork, &programs->links.lb_fork},
         {programs->progs.lb_exec, &programs->links.lb_exec},

@@ -33,6 +33,15 @@ static uint32_t segments_write(const struct binary *binary, struct buffer *outpu
     return count;
 }
 
+static uint32_t variables_write(const struct binary *binary, const struct binary *debug,
+                                struct buffer *output, struct buffer *names) {
+    AUTO_VECTOR struct functions variables = {0};
+    symtab_read_variables(&variables, binary, binary);
+    if (debug)
+        symtab_read_variables(&variables, binary, debug);
+    return functions_write(&variables, &(struct rows){0}, output, names);
+}
+
 static uint32_t symbols_write(const struct binary *binary, const struct binary *debug,
                               const char *const *wanted, struct buffer *output,
                               struct buffer *names) {
@@ -76,6 +85,7 @@ void index_build(const struct binary *binary, const struct binary *debug, const 
     buffer_extend(output, sizeof(header));
     header.segment_count = segments_write(binary, output);
     header.function_count = functions_write(&functions, rows, output, &names);
+    header.variable_count = variables_write(binary, debug ?: embedded, output, &names);
     header.symbol_count = symbols_write(binary, debug, wanted, output, &names);
     header.layout = rows_write(rows, output);
     header.names_size = names.size;

@@ -8,6 +8,7 @@
 #include "index/job.h"
 #include "indexer/build.h"
 #include "indexer/compile_units.h"
+#include "indexer/containers.h"
 #include "indexer/debug_files.h"
 #include "indexer/golang.h"
 #include "indexer/perf_map_reader.h"
@@ -58,6 +59,20 @@ static int perf_map_job(UNUSED const struct binary *binary, UNUSED const char *c
     return error ?: perf_map_read(&previous, JOB_FILE_FD, output);
 }
 
+/* container ID: a struct container_names. */
+static int container_job(UNUSED const struct binary *binary, const char *const *arguments,
+                         struct buffer *output) {
+    AUTO_BUFFER file = {0};
+    struct container_names names;
+    int error = *arguments ? io_read_all(JOB_FILE_FD, CONTAINER_FILE_BYTES_MAX, &file) : -EINVAL;
+    if (!error)
+        error = container_names_read((struct text){(char *)file.bytes, file.size}, *arguments,
+                                     &names);
+    if (!error)
+        buffer_append(output, &names, sizeof(names));
+    return error;
+}
+
 static const struct job_type {
     const char *name;
     int (*run)(const struct binary *binary, const char *const *arguments, struct buffer *output);
@@ -68,6 +83,7 @@ static const struct job_type {
     {"identify", identify_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"lines", lines_job, .limits = {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
     {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .reads_text = true},
+    {"container", container_job, {.memory_bytes = GIB / 4, .cpu_seconds = 2}, .reads_text = true},
 };
 
 static int job_do(const struct job_type *type, const char *const *arguments) {

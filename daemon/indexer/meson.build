@@ -5,6 +5,7 @@ indexer_reader_sources = files(
   'cfi.c',
   'cfi_program.c',
   'compile_units.c',
+  'containers.c',
   'debug_files.c',
   'functions.c',
   'gaps.c',
@@ -29,6 +30,7 @@ indexer_reader_libraries = [
   dependency('liblzma'),
   dependency('libseccomp'),
   index,
+  json_c,
   xxhash,
 ]
 indexer_readers = declare_dependency(

@@ -68,6 +68,31 @@ void symtab_read_functions(struct functions *functions, const struct binary *bin
     }
 }
 
+void symtab_read_variables(struct functions *variables, const struct binary *binary,
+                           const struct binary *with_symbols) {
+    GElf_Phdr read_only;
+    if (!binary_program_header(binary, PT_GNU_RELRO, &read_only))
+        read_only = (GElf_Phdr){0};
+    for (size_t i = 0; i < LENGTH(table_names); i++) {
+        struct symtab table = symtab_open(with_symbols, table_names[i]);
+        for (size_t number = 1; number < table.count; number++) {
+            Elf64_Sym symbol;
+            const char *name = symtab_get(&table, number, &symbol);
+            if (!*name || ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT ||
+                symbol.st_size < sizeof(uint32_t) ||
+                symbol.st_value - read_only.p_vaddr < read_only.p_memsz)
+                continue;
+            VECTOR_FOREACH(segment, &binary->segments) {
+                uint64_t into = symbol.st_value - segment->p_vaddr;
+                uint64_t start = segment->p_offset + into;
+                if (segment->p_flags & PF_W && into < segment->p_memsz)
+                    functions_add(variables, (struct function){start, start + symbol.st_size, name,
+                                                               ORIGIN_EXPORTED});
+            }
+        }
+    }
+}
+
 bool symtab_find(const struct binary *binary, const char *name, struct range *ret) {
     for (size_t i = 0; i < LENGTH(table_names); i++) {
         struct symtab table = symtab_open(binary, table_names[i]);

@@ -5,6 +5,9 @@
 
 /* The code symbols of .symtab and .dynsym. */
 void symtab_read_functions(struct functions *functions, const struct binary *binary);
+/* Their writable variables that can hold a lock, placed as in struct index. */
+void symtab_read_variables(struct functions *variables, const struct binary *binary,
+                           const struct binary *with_symbols);
 /* The entries of the procedure linkage tables, by the symbols that they lead to. */
 void symtab_read_stubs(struct functions *functions, const struct binary *binary);
 /* The address and size of the symbol with that name; false if the file does not define it. */

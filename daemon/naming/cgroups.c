@@ -1,8 +1,7 @@
 #include "naming/cgroups.h"
 
 #include "base/memory.h"
-
-#define CONTAINER_ID_DIGITS 64
+#include "processes/container_files.h"
 
 /* The types of unit that have processes. */
 static const char *const unit_suffixes[] = {".service", ".scope", ".socket", ".mount", ".swap"};
@@ -48,4 +47,13 @@ struct text cgroup_unit(const char *path) {
 
 struct text cgroup_container(const char *path) {
     return innermost(path, match_container);
+}
+
+static struct text match_user(struct text component) {
+    bool is_user = text_strip_start(&component, "user@") && text_strip_end(&component, ".service");
+    return is_user && text_all(component, is_digit) ? component : (struct text){0};
+}
+
+uint32_t cgroup_owner(const char *path) {
+    return text_number(innermost(path, match_user));
 }

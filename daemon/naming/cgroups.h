@@ -8,3 +8,5 @@ struct text cgroup_unit(const char *path);
 
 /* The 64-digit id of the innermost container in it; empty without one. */
 struct text cgroup_container(const char *path);
+/* The user whose own systemd manages the cgroup, as it does rootless containers; or 0. */
+uint32_t cgroup_owner(const char *path);

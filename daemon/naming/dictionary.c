@@ -3,6 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "profile/profile.h"
+
 #define IDLE_WINDOWS 2
 
 void dictionary_add_stack(struct dictionary *dictionary, const struct stack_event *event) {
@@ -27,19 +29,35 @@ void dictionary_add_thread(struct dictionary *dictionary, const struct thread_ev
         size_t cgroup_bytes = strlen(cgroup) + 1;
         struct raw_thread *thread = entry->pointer = xcalloc(1, sizeof(*thread) + cgroup_bytes);
         thread->labels = event->labels;
+        thread->origin = event->origin;
         memcpy(thread->cgroup, cgroup, cgroup_bytes);
     }
     expiry_touch(entry->pointer, dictionary->clock);
 }
 
+void dictionary_add_target(struct dictionary *dictionary, const struct target_event *event,
+                           const char *path) {
+    struct table_entry *entry = table_insert(&dictionary->targets, event->hash);
+    if (!entry->pointer) {
+        size_t path_bytes = strlen(path) + 1;
+        struct raw_target *target = entry->pointer = xcalloc(1, sizeof(*target) + path_bytes);
+        target->target = event->target;
+        memcpy(target->path, path, path_bytes);
+    }
+    expiry_touch(entry->pointer, dictionary->clock);
+}
+
 uint64_t dictionary_add_labels(struct dictionary *dictionary, const struct thread_labels *labels,
-                               const char *cgroup) {
-    struct thread_event event = {.hash = XXH3_64bits(labels, sizeof(*labels)), .labels = *labels};
+                               const struct process_origin *origin, const char *cgroup) {
+    struct thread_event event = {
+        .hash = XXH3_64bits_withSeed(labels, sizeof(*labels), origin->elder_pid),
+        .labels = *labels,
+        .origin = *origin};
     dictionary_add_thread(dictionary, &event, cgroup);
     return event.hash;
 }
 
-/* Both kinds of entry begin with their expiry. */
+/* Every entry begins with its expiry. */
 static void *look_up(struct dictionary *dictionary, const struct table *table, uint64_t hash) {
     struct expiry *expiry = table_pointer(table, hash);
     if (expiry)
@@ -55,7 +73,11 @@ const struct raw_thread *dictionary_thread(struct dictionary *dictionary, uint64
     return look_up(dictionary, &dictionary->threads, hash);
 }
 
-uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash) {
+const struct raw_target *dictionary_target(struct dictionary *dictionary, uint64_t hash) {
+    return look_up(dictionary, &dictionary->targets, hash);
+}
+
+uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash, int64_t started_ns) {
     const struct raw_thread *thread = table_pointer(&dictionary->threads, hash);
     if (!thread)
         return HASH_NONE;
@@ -63,8 +85,16 @@ uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash) {
                                    .uid = thread->labels.uid,
                                    .is_kernel = thread->labels.is_kernel};
     memcpy(merged.comm, thread->labels.comm, strnlen(thread->labels.comm, COMM_BYTES));
+    struct process_origin origin = {.elder_pid = thread->origin.elder_pid};
+    if (thread->labels.tid != thread->labels.pid &&
+        started_ns - (int64_t)thread->origin.started >= LASTING_NS) {
+        merged.process = thread->labels.process;
+        merged.pid = thread->labels.pid;
+        strcpy(merged.name, MARKER_OMITTED);
+        origin = thread->origin;
+    }
     VECTOR_PUSH(&dictionary->merged, hash);
-    return dictionary_add_labels(dictionary, &merged, thread->cgroup);
+    return dictionary_add_labels(dictionary, &merged, &origin, thread->cgroup);
 }
 
 void dictionary_note_counted(struct dictionary *dictionary, uint64_t hash) {
@@ -138,11 +168,13 @@ static bool keep_entry(struct table_entry *entry, void *context) {
 void dictionary_expire(struct dictionary *dictionary) {
     table_retain(&dictionary->stacks, keep_entry, dictionary, free);
     table_retain(&dictionary->threads, keep_entry, dictionary, free);
+    table_retain(&dictionary->targets, keep_entry, dictionary, free);
 }
 
 void dictionary_clear(struct dictionary *dictionary) {
     table_free_values(&dictionary->stacks);
     table_free_values(&dictionary->threads);
+    table_free_values(&dictionary->targets);
     VECTOR_FREE(&dictionary->merged);
     VECTOR_FREE(&dictionary->released);
 }

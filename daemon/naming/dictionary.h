@@ -1,5 +1,5 @@
-/* Maps the hashes in counts to the stacks and threads that they stand for. The kernel sends each
- * once, and unused ones expire. */
+/* Maps the hashes in counts to the stacks, threads and targets that they stand for. The kernel
+ * sends each once, and unused ones expire. */
 #pragma once
 
 #include "base/table.h"
@@ -20,8 +20,15 @@ struct raw_stack {
 struct raw_thread {
     struct expiry expiry;
     struct thread_labels labels;
+    struct process_origin origin;
     bool counted; /* a count or a sweep has referred to it */
     char cgroup[];
+};
+
+struct raw_target {
+    struct expiry expiry;
+    struct target target;
+    char path[];
 };
 
 typedef VECTOR(uint64_t) hash_list;
@@ -29,7 +36,7 @@ typedef VECTOR(uint64_t) hash_list;
 struct dictionary {
     struct capture *capture;
     const struct window_clock *clock;
-    struct table stacks, threads;
+    struct table stacks, threads, targets;
     hash_list merged;   /* threads to drop, oldest first */
     hash_list released; /* stacks to drop, likewise */
     uint64_t drains;
@@ -41,17 +48,22 @@ void dictionary_add_stack(struct dictionary *dictionary, const struct stack_even
 void dictionary_add_thread(struct dictionary *dictionary, const struct thread_event *event,
                            const char *cgroup);
 
+void dictionary_add_target(struct dictionary *dictionary, const struct target_event *event,
+                           const char *path);
+
 /* Add a synthetic thread, and return its hash. */
 uint64_t dictionary_add_labels(struct dictionary *dictionary, const struct thread_labels *labels,
-                               const char *cgroup);
+                               const struct process_origin *origin, const char *cgroup);
 
 /* NULL if the event was lost. Borrowed until a drain or a window ends. */
 const struct raw_stack *dictionary_stack(struct dictionary *dictionary, uint64_t hash);
 const struct raw_thread *dictionary_thread(struct dictionary *dictionary, uint64_t hash);
+const struct raw_target *dictionary_target(struct dictionary *dictionary, uint64_t hash);
 
-/* For a thread that has ended: the hash of a synthetic thread without a pid or a name, which stands
- * for all threads of that command, user and cgroup. The original is dropped early. */
-uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash);
+/* For a thread that has ended: the hash of a synthetic thread without a tid, which stands for all
+ * such threads of a process that had lasted when the thread started. For any other it has no pid either, and stands for all of that
+ * command, user, cgroup and lasting ancestor. The original is dropped early. */
+uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash, int64_t started_ns);
 /* Keeps a merged thread from being dropped early. */
 void dictionary_note_counted(struct dictionary *dictionary, uint64_t hash);
 

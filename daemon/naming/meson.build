@@ -1,3 +1,3 @@
 sources = files('cgroups.c', 'dictionary.c', 'kernel_stack.c', 'kernel_symbols.c', 'naming.c')
-sources += files('raw_window.c', 'reasons.c', 'users.c')
+sources += files('containers.c', 'raw_window.c', 'reasons.c', 'targets.c', 'threads.c', 'users.c')
 dependencies = [runtimes]

@@ -1,16 +1,9 @@
-#include "naming/naming.h"
-
 #include <inttypes.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/units.h"
-#include "naming/cgroups.h"
-#include "naming/kernel_stack.h"
-#include "naming/reasons.h"
-#include "naming/users.h"
+#include "naming/internal.h"
 #include "profile/processor.h"
-#include "profile/times.h"
 
 _Static_assert((int)WALK_END_COUNT == STACK_END_COUNT && (int)WALK_SKIPPED == STACK_SKIPPED &&
                    (int)WALK_NO_ROW == STACK_NO_ROW,
@@ -20,94 +13,6 @@ static const enum kind kind_of_count[COUNT_KINDS] = {
     [COUNT_CPU] = KIND_CPU,          [COUNT_BLOCKED] = KIND_OFFCPU, [COUNT_RUNQUEUE] = KIND_OFFCPU,
     [COUNT_THROTTLED] = KIND_OFFCPU, [COUNT_FAULTS] = KIND_FAULTS,
 };
-
-struct namer {
-    struct dictionary *dictionary;
-    struct mapped_files *files;
-    struct runtimes *runtimes;
-    struct kernel_symbols kernel;
-    struct users users;
-};
-
-/* The naming of one window. The tables remember the profile's index for each raw thread, stack and
- * frame, so that each is named once. */
-struct naming {
-    const struct raw_window *raw_window;
-    struct namer *namer;
-    struct profile *profile;
-    struct table threads, processes, user_stacks, frames, kernel_frames, modules, whole_stacks;
-    struct table reasons;
-    VECTOR(struct record_time) times; /* of one sample */
-    sample_vector records;
-    uint64_t remainder_ns[PART_COUNT];
-};
-
-static uint32_t add_string(struct naming *naming, const char *text) {
-    return profile_add_string(naming->profile, text);
-}
-
-static uint32_t add_slice(struct naming *naming, struct text slice) {
-    return profile_add_bytes(naming->profile, slice.at, slice.length);
-}
-
-/* Threads */
-
-static uint32_t add_comm(struct naming *naming, const char comm[COMM_BYTES]) {
-    return add_slice(naming, (struct text){comm, strnlen(comm, COMM_BYTES)});
-}
-
-static uint32_t name_no_thread(struct naming *naming, const char *comm) {
-    return profile_add_thread(naming->profile, &(struct thread){.comm = add_string(naming, comm)});
-}
-
-/* All labels but the thread's own id and name. */
-static struct thread name_process(struct naming *naming, const struct raw_thread *raw) {
-    const struct thread_labels *labels = &raw->labels;
-    bool idle = labels->process && !labels->pid;
-    char uid[16];
-    snprintf(uid, sizeof(uid), "%u", labels->uid);
-    struct thread thread = {
-        .pid = labels->pid,
-        .uid = labels->uid,
-        /* Each CPU's idle task has its own name, and all are process 0. */
-        .comm = idle ? add_string(naming, "swapper") : add_comm(naming, labels->comm),
-        .user = add_string(naming, users_name(&naming->namer->users, labels->uid) ?: uid),
-        .cgroup = add_string(naming, raw->cgroup),
-        .unit = add_slice(naming, cgroup_unit(raw->cgroup)),
-        .container = add_slice(naming, cgroup_container(raw->cgroup)),
-    };
-    if (!thread.comm)
-        thread.comm = add_string(naming, "[unnamed]");
-    const struct instance *instance =
-        runtimes_find_instance(naming->namer->runtimes, labels->process);
-    if (instance) {
-        AUTO_FREE char *hint = instance_hint(instance);
-        thread.script = add_string(naming, instance_script(instance));
-        thread.hint = add_string(naming, hint ?: "");
-    }
-    return thread;
-}
-
-static uint32_t name_thread(struct naming *naming, uint64_t hash) {
-    uint32_t known = table_number(&naming->threads, hash);
-    if (known)
-        return known;
-    const struct raw_thread *raw = dictionary_thread(naming->namer->dictionary, hash);
-    if (!raw)
-        return name_no_thread(naming, MARKER_LOST);
-
-    struct thread_labels shared = raw->labels;
-    shared.tid = 0;
-    memset(shared.name, 0, sizeof(shared.name));
-    struct table_entry *sibling =
-        table_insert(&naming->processes, XXH3_64bits(&shared, sizeof(shared)));
-    struct thread thread = sibling->number ? naming->profile->threads.items[sibling->number]
-                                           : name_process(naming, raw);
-    thread.tid = raw->labels.tid;
-    thread.name = add_comm(naming, raw->labels.name);
-    sibling->number = profile_add_thread(naming->profile, &thread);
-    return table_insert(&naming->threads, hash)->number = sibling->number;
-}
 
 /* Frames */
 
@@ -131,7 +36,7 @@ static uint32_t name_module(struct naming *naming, const struct image *image) {
 }
 
 static struct frame name_native_frame(struct naming *naming, uint64_t raw) {
-    struct image *image = mapped_files_image(naming->namer->files, frame_file_id(raw));
+    struct image *image = mapped_files_image(naming->namer->options.files, frame_file_id(raw));
     if (!image)
         return (struct frame){.name = add_string(naming, "[unknown]"), .nameless = true};
 
@@ -168,7 +73,7 @@ static struct frame name_source_frame(struct naming *naming, enum frame_kind kin
 }
 
 static struct frame name_jit_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
-    const struct instance *instance = runtimes_find_instance(naming->namer->runtimes, process_hash);
+    const struct instance *instance = runtimes_find_instance(naming->namer->options.runtimes, process_hash);
     CLEANUP(source_function_clear) struct source_function code = {0};
     bool known = instance && instance_describe_jit_code(instance, frame_rest(raw), &code);
     return name_source_frame(naming, FRAME_JIT, known ? &code : NULL, 0);
@@ -188,7 +93,7 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
             frame = name_jit_frame(naming, process_hash, raw);
         else
             frame = name_source_frame(naming, FRAME_INTERPRETED,
-                                      runtimes_find_function(naming->namer->runtimes, raw),
+                                      runtimes_find_function(naming->namer->options.runtimes, raw),
                                       raw & CODE_POSITION_UNKNOWN);
         entry->number = profile_add_frame(naming->profile, &frame);
     }
@@ -199,14 +104,14 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
 static uint32_t mark_call(struct naming *naming, uint32_t stack, uint64_t caller, uint64_t callee,
                           uint32_t callee_frame) {
     const struct namer *namer = naming->namer;
-    const struct builds *builds = runtimes_builds(namer->runtimes);
+    const struct builds *builds = runtimes_builds(namer->options.runtimes);
     if (!builds->last || frame_tag(callee) != TAG_NATIVE)
         return stack;
     const struct runtime *runtime = NULL;
     if (frame_tag(caller) == TAG_INTERPRETED)
-        runtime = runtimes_of_frame(namer->runtimes, caller);
+        runtime = runtimes_of_frame(namer->options.runtimes, caller);
     else if (frame_tag(caller) == TAG_NATIVE && frame_file_id(caller) != frame_file_id(callee))
-        runtime = builds_runtime(builds, mapped_files_build(namer->files, frame_file_id(caller)));
+        runtime = builds_runtime(builds, mapped_files_build(namer->options.files, frame_file_id(caller)));
     if (!runtime || !runtime->mark_call)
         return stack;
     uint32_t name = naming->profile->frames.items[callee_frame].name;
@@ -235,7 +140,7 @@ static const struct raw_stack *raw_stack(struct naming *naming, uint64_t hash) {
     static const struct raw_stack none = {.end = WALK_WHOLE}, skipped = {.end = WALK_SKIPPED};
     if (hash < HASH_FIRST)
         return hash == HASH_SKIPPED ? &skipped : &none;
-    return dictionary_stack(naming->namer->dictionary, hash);
+    return dictionary_stack(naming->namer->options.dictionary, hash);
 }
 
 static uint32_t name_user_stack(struct naming *naming, const struct raw_stack *raw) {
@@ -285,7 +190,8 @@ static bool name_stack(struct naming *naming, const struct thread_stacks *stacks
     return true;
 }
 
-static void name_waker(struct naming *naming, const struct thread_stacks *waker,
+/* Other traffic that ends a wait for an unanswered request is no cause of it. */
+static void name_waker(struct naming *naming, const struct thread_stacks *waker, bool is_unanswered,
                        struct sample *sample) {
     const struct raw_stack *raw_kernel = raw_stack(naming, waker->kernel_stack);
     /* Only the kernel stack tells a waker from an interrupted thread. */
@@ -295,6 +201,8 @@ static void name_waker(struct naming *naming, const struct thread_stacks *waker,
     kernel_stack_read(&naming->namer->kernel, raw_kernel, KERNEL_STACK_WAKER, &kernel);
     /* An interrupt's entry may be among the frames that the kernel did not give. */
     if (kernel.context == WAKER_IS_TASK && (raw_kernel->end != WALK_WHOLE || !raw_kernel->depth))
+        return;
+    if (is_unanswered && kernel.context != WAKER_IS_TIMER)
         return;
     if (kernel.context != WAKER_IS_TASK) {
         bool timer = kernel.context == WAKER_IS_TIMER;
@@ -320,35 +228,38 @@ static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t 
     return weight / NS_PER_US;
 }
 
-static enum reason wait_reason(struct naming *naming, const struct count_key *key, uint32_t stack) {
+static struct verdict judge_wait(struct naming *naming, const struct count_key *key,
+                                 uint32_t stack) {
     if (key->kind != COUNT_BLOCKED)
-        return key->kind == COUNT_THROTTLED ? REASON_THROTTLED : REASON_RUNQUEUE;
+        return (struct verdict){.reason = key->kind == COUNT_THROTTLED ? REASON_THROTTLED
+                                                                       : REASON_RUNQUEUE};
     const struct raw_thread *thread =
-        dictionary_thread(naming->namer->dictionary, key->stacks.thread);
-    enum reason reason = reason_of_wait(&naming->reasons, naming->profile, stack, &key->wait,
-                                        thread && thread->labels.is_kernel);
-    if (reason != REASON_CONDITION || !thread)
-        return reason;
+        dictionary_thread(naming->namer->options.dictionary, key->stacks.thread);
+    struct verdict verdict = wait_verdict(&naming->reasons, naming->profile, stack, &key->wait,
+                                          thread && thread->labels.is_kernel);
+    if (verdict.reason == REASON_POLL && key->target & TARGET_AWAITED)
+        verdict.reason = REASON_NETWORK;
+    if (verdict.reason != REASON_CONDITION || !thread)
+        return verdict;
     const struct instance *instance =
-        runtimes_find_instance(naming->namer->runtimes, thread->labels.process);
+        runtimes_find_instance(naming->namer->options.runtimes, thread->labels.process);
     const struct runtime *runtime = instance ? instance_runtime(instance) : NULL;
-    return runtime && runtime->explain_wait ? runtime->explain_wait(naming->profile, stack)
-                                            : reason;
-}
-
-static int64_t wall_clock_ns(const struct raw_window *raw, uint64_t monotonic_ns) {
-    return MAX(raw->window.end_ns - (raw->end_monotonic_ns - (int64_t)monotonic_ns), 0);
+    if (runtime && runtime->explain_wait)
+        verdict.reason = runtime->explain_wait(naming->profile, stack);
+    return verdict;
 }
 
 static void name_wait(struct naming *naming, const struct raw_sample *raw_sample,
                       struct sample *sample) {
-    sample->reason = wait_reason(naming, &raw_sample->key, sample->stack);
+    struct verdict verdict = judge_wait(naming, &raw_sample->key, sample->stack);
+    sample->reason = verdict.reason;
     struct label_set labels = {
         .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, raw_sample->key.wait.syscall)),
         .syscall_number = raw_sample->key.wait.syscall,
         .state = raw_sample->key.wait.state,
         /* In any other wait, the futex only looked like a mutex. */
         .owner_tid = sample->reason == REASON_LOCK ? raw_sample->owner_tid : 0,
+        .target = name_target(naming, &raw_sample->key, verdict),
     };
     sample->labels = profile_add_labels(naming->profile, &labels);
     sample->unfinished = raw_sample->unfinished;
@@ -360,7 +271,9 @@ static void name_wait(struct naming *naming, const struct raw_sample *raw_sample
         sample->count_variance = MAX(raw_sample->value.events_variance / EVENT_UNIT, 1);
     sample->longest_us = raw_sample->value.longest_ns / NS_PER_US;
     sample->longest_start_ns = wall_clock_ns(naming->raw_window, raw_sample->value.longest_start);
-    name_waker(naming, &raw_sample->key.waker, sample);
+    name_waker(naming, &raw_sample->key.waker,
+               sample->reason == REASON_NETWORK && raw_sample->key.target & TARGET_UNANSWERED,
+               sample);
 }
 
 static void add_records(struct naming *naming, const struct raw_sample *raw_sample,
@@ -402,7 +315,7 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
     if (!name_stack(naming, &stacks, use, &sample.stack)) {
         sample.stack = append_marker(naming, 0, MARKER_LOST);
         window->lost[kind] += sample.total;
-    } else if (!dictionary_thread(naming->namer->dictionary, stacks.thread)) {
+    } else if (!dictionary_thread(naming->namer->options.dictionary, stacks.thread)) {
         window->lost[kind] += sample.total;
     } else if (stacks.user_stack != HASH_NONE) {
         window->stack_ends[raw_stack(naming, stacks.user_stack)->end] += raw_sample->value.records;
@@ -422,7 +335,7 @@ static void name_lost_weight(struct naming *naming, enum count_kind counted,
     };
     if (kind == KIND_OFFCPU) {
         struct count_key key = {.kind = counted, .wait.syscall = SYSCALL_NONE};
-        sample.reason = wait_reason(naming, &key, 0);
+        sample.reason = judge_wait(naming, &key, 0).reason;
         sample.labels = profile_add_labels(naming->profile,
                                            &(struct label_set){.syscall_number = SYSCALL_NONE});
     }
@@ -435,7 +348,29 @@ static void name_counters(struct naming *naming, const struct raw_counters *raw)
     for (int i = 0; i < THREAD_COUNTER_COUNT; i++)
         counters.values[i] =
             i <= THREAD_BLOCKED_US ? (raw->values[i] + NS_PER_US / 2) / NS_PER_US : raw->values[i];
+    uint64_t page_kib = getpagesize() / KIB;
+    if (raw->resident.all)
+        counters.resident.first = counters.resident.last = (struct resident){
+            naming->raw_window->window.end_ns, MIN(raw->resident.all * page_kib, UINT32_MAX),
+            MIN(raw->resident.anonymous * page_kib, UINT32_MAX)};
     profile_add_counters(naming->profile, &counters);
+}
+
+static void name_event(struct naming *naming, const struct raw_event *event) {
+    struct label_set labels = {
+        .event = event->type, .signal = event->signal.number, .status = event->status};
+    struct sample sample = {
+        .kind = PART_OF_EVENTS,
+        .thread = name_thread(naming, event->thread),
+        .waker = event->has_sender ? name_sender(naming, &event->signal) : 0,
+        .labels = profile_add_labels(naming->profile, &labels),
+        .timed = true,
+        .total = event->processes,
+        .count = 1,
+        .longest_start_ns = wall_clock_ns(naming->raw_window, event->start_ns),
+        .longest_us = (event->end_ns - event->start_ns) / NS_PER_US,
+    };
+    profile_add_sample(naming->profile, &sample);
 }
 
 struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window) {
@@ -454,6 +389,11 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     VECTOR_FOREACH(counters, &raw_window->counters)
         if (window.parts & PART_COUNTERS)
             name_counters(&naming, counters);
+    if (naming.targets.count)
+        targets_limit(naming.profile);
+    VECTOR_FOREACH(event, &raw_window->events)
+        if (window.parts & PART_EVENTS)
+            name_event(&naming, event);
     VECTOR_PUSH(&naming.profile->windows, window);
 
     table_clear(&naming.threads);
@@ -464,6 +404,7 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     table_clear(&naming.modules);
     table_clear(&naming.whole_stacks);
     table_clear(&naming.reasons);
+    table_clear(&naming.targets);
     VECTOR_FREE(&naming.times);
     VECTOR_FREE(&naming.records);
     return naming.profile;
@@ -473,12 +414,11 @@ static const char *describe_kernel_address(void *capture, uint64_t address) {
     return capture_name_address(capture, address);
 }
 
-struct namer *namer_new(struct capture *capture, struct dictionary *dictionary,
-                        struct mapped_files *files, struct runtimes *runtimes) {
+struct namer *namer_new(const struct namer_options *options) {
     struct namer *namer = NEW(struct namer);
-    *namer = (struct namer){.dictionary = dictionary, .files = files, .runtimes = runtimes};
+    namer->options = *options;
     namer->kernel =
-        (struct kernel_symbols){.describe = describe_kernel_address, .context = capture};
+        (struct kernel_symbols){.describe = describe_kernel_address, .context = options->capture};
     return namer;
 }
 

@@ -1,18 +1,29 @@
-/* Makes a profile of a raw window: names for its frames, labels for its threads, and reasons for
- * its waits. */
+/* Makes a profile of a raw window: names for its frames, labels for its threads, and reasons and
+ * targets for its waits. */
 #pragma once
 
+#include "naming/containers.h"
 #include "naming/dictionary.h"
 #include "naming/raw_window.h"
 #include "processes/mapped_files.h"
+#include "runtimes/programs.h"
 #include "runtimes/runtimes.h"
 
 /* Remembers the names of kernel functions and of users from one window to the next. */
 struct namer;
 
-/* The arguments outlive the namer. */
-struct namer *namer_new(struct capture *capture, struct dictionary *dictionary,
-                        struct mapped_files *files, struct runtimes *runtimes);
+/* What they point at outlives the namer. */
+struct namer_options {
+    struct capture *capture;
+    struct dictionary *dictionary;
+    struct mapped_files *files;
+    struct runtimes *runtimes;
+    struct known_programs *programs;
+    struct containers *containers;
+    bool names_targets;
+};
+
+struct namer *namer_new(const struct namer_options *options);
 void namer_free(struct namer *namer);
 
 /* A new profile with one window, and with only those parts that its `window.parts` names. */

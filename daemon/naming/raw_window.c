@@ -14,9 +14,19 @@ void raw_window_free(struct raw_window *raw) {
     VECTOR_FREE(&raw->samples);
     VECTOR_FREE(&raw->times);
     VECTOR_FREE(&raw->counters);
+    VECTOR_FREE(&raw->events);
+    VECTOR_FREE(&raw->briefs);
+    table_clear(&raw->brief_numbers);
+    table_clear(&raw->event_notes);
     table_clear(&raw->sample_numbers);
     table_clear(&raw->counter_numbers);
     free(raw);
+}
+
+static void table_add_all(struct table *into, const struct table *from) {
+    table_reserve(into, from->count);
+    TABLE_FOREACH(entry, from)
+        table_insert(into, entry->key)->number = entry->number;
 }
 
 struct raw_window *raw_window_copy(const struct raw_window *raw) {
@@ -27,10 +37,14 @@ struct raw_window *raw_window_copy(const struct raw_window *raw) {
     table_reserve(&copy->counter_numbers, raw->counters.count);
     VECTOR_FOREACH(sample, &raw->samples)
         raw_window_add(copy, sample, raw->times.items);
-    VECTOR_FOREACH(counters, &raw->counters) {
-        memcpy(raw_window_counters(copy, counters->thread), counters->values,
-               sizeof(counters->values));
-    }
+    VECTOR_FOREACH(counters, &raw->counters)
+        *raw_window_counters(copy, counters->thread) = *counters;
+    VECTOR_FOREACH(event, &raw->events)
+        VECTOR_PUSH(&copy->events, *event);
+    VECTOR_FOREACH(brief, &raw->briefs)
+        VECTOR_PUSH(&copy->briefs, *brief);
+    table_add_all(&copy->brief_numbers, &raw->brief_numbers);
+    table_add_all(&copy->event_notes, &raw->event_notes);
     return copy;
 }
 
@@ -68,9 +82,9 @@ void raw_window_add(struct raw_window *raw, const struct raw_sample *sample,
     }
 }
 
-uint64_t *raw_window_counters(struct raw_window *raw, uint64_t thread) {
+struct raw_counters *raw_window_counters(struct raw_window *raw, uint64_t thread) {
     struct raw_counters zeroes = {.thread = thread};
-    return VECTOR_FOR_KEY(&raw->counters, &raw->counter_numbers, thread, zeroes)->values;
+    return VECTOR_FOR_KEY(&raw->counters, &raw->counter_numbers, thread, zeroes);
 }
 
 void raw_window_note_wait_level(struct raw_window *raw, unsigned level) {

@@ -3,12 +3,13 @@
 
 #include "base/table.h"
 #include "bpf/abi/counts.h"
+#include "bpf/abi/lifetime.h"
 #include "profile/profile.h"
 
 struct raw_sample {
     struct count_key key;
-    /* For a wait in progress, its sleep_id(). The recorder fills in the user stack and the owner by
-     * it, just before naming. */
+    /* For a wait in progress, its sleep_id(). The recorder fills in the user stack, the target and the
+     * owner by it, just before naming. */
     uint64_t sleep;
     uint32_t owner_tid; /* of the mutex that such a wait is for, or 0 */
     bool unfinished;
@@ -18,6 +19,26 @@ struct raw_sample {
 struct raw_counters {
     uint64_t thread;                       /* hash */
     uint64_t values[THREAD_COUNTER_COUNT]; /* times in nanoseconds, despite their names */
+    struct resident_pages resident;
+};
+
+struct raw_event {
+    enum process_event_type type;
+    uint64_t thread; /* hash */
+    int64_t start_ns, end_ns;
+    uint64_t processes;
+    uint32_t status;
+    struct sent_signal signal;
+    bool has_sender;
+};
+
+/* One that ended in the window, before it had lived for LASTING_NS. */
+struct brief_process {
+    uint64_t thread; /* hash */
+    int64_t started_ns, ended_ns;
+    uint32_t ppid;
+    uint32_t ancestor; /* pid */
+    uint64_t count;    /* in a storm, it also stands for later ones of that ancestor */
 };
 
 struct raw_window {
@@ -30,7 +51,11 @@ struct raw_window {
     VECTOR(struct raw_sample) samples;
     VECTOR(struct count_time) times;
     VECTOR(struct raw_counters) counters;
+    VECTOR(struct raw_event) events;
+    VECTOR(struct brief_process) briefs;
     struct table sample_numbers, counter_numbers; /* hash → index plus 1 */
+    struct table brief_numbers;                   /* likewise, by pid */
+    struct table event_notes;                     /* see record/events.c */
 };
 
 void raw_window_free(struct raw_window *raw);
@@ -42,7 +67,7 @@ struct raw_window *raw_window_copy(const struct raw_window *raw);
 void raw_window_add(struct raw_window *raw, const struct raw_sample *sample,
                     const struct count_time *log);
 
-/* The thread's values, to add to. Valid until the next call. */
-uint64_t *raw_window_counters(struct raw_window *raw, uint64_t thread);
+/* The thread's, to add to. Valid until the next call. */
+struct raw_counters *raw_window_counters(struct raw_window *raw, uint64_t thread);
 
 void raw_window_note_wait_level(struct raw_window *raw, unsigned level);

@@ -28,6 +28,7 @@ struct rule {
     uint8_t flag; /* one or more of enum wait_flag */
     enum caller caller;
     bool kernel_thread;
+    enum lock_word word; /* no condition, but a result */
     const int *syscalls;
     const char *const *kernel; /* frames, by kernel_name_is() */
     const char *const *user;   /* frames near the leaf, by user_name_has() */
@@ -99,23 +100,26 @@ static const struct rule rules[] = {
                   "Mutex::ReaderLockWhen", "Mutex::Await")},
 
     /* Locks that sleep in a futex, a semaphore or a poll, known by the function that takes them. */
+    {REASON_LOCK, .word = WORD_OF_WAITER,
+     .user = LIST("RawMutex::lock_slow", "RawRwLock::lock_",
+                  "RawRwLock::wait_for_readers",                   /* parking_lot */
+                  "Mutex::LockSlow$",                              /* Abseil */
+                  "runtime.lock2",                                 /* Go's runtime */
+                  "ObjectMonitor::enter", "ObjectMonitor::EnterI", /* Java */
+                  "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock",
+                  "WriteLock.lock", "ProcSleep", "LWLockAcquire",
+                  "ProcWaitForSignal")}, /* postgres */
+    {REASON_LOCK, .word = WORD_IN_RWLOCK, .user = LIST("pthread_rwlock_")},
     {REASON_LOCK,
-     .user =
-         LIST("pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
-              "pthread_mutex_cond_lock", "pthread_rwlock_", "lll_lock_wait", "mtx_lock",
-              "cxa_guard_acquire",                                   /* C, C++ */
-              "lock_contended", "read_contended", "write_contended", /* Rust */
-              "RawMutex::lock_slow", "RawRwLock::lock_",
-              "RawRwLock::wait_for_readers",                      /* parking_lot */
-              "g_mutex_lock", "g_bit_lock", "g_pointer_bit_lock", /* GLib */
-              "Mutex::LockSlow$",                                 /* Abseil */
-              "runtime.lock2",                                    /* Go's runtime */
-              "ObjectMonitor::enter", "ObjectMonitor::EnterI",    /* Java */
-              "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock", "WriteLock.lock",
-              "ProcSleep", "LWLockAcquire", "ProcWaitForSignal", /* postgres */
-              "ngx_shmtx_lock")},
+     .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
+                  "pthread_mutex_cond_lock", "lll_lock_wait", "mtx_lock",
+                  "cxa_guard_acquire",                                   /* C, C++ */
+                  "lock_contended", "read_contended", "write_contended", /* Rust */
+                  "g_mutex_lock", "g_bit_lock", "g_pointer_bit_lock",    /* GLib */
+                  "ngx_shmtx_lock")},
     /* CPython's only condition variables are those of its global lock. */
-    {REASON_LOCK, .user = LIST("pthread_cond_"), .files = LIST("python3", "libpython3")},
+    {REASON_LOCK, .word = WORD_OF_WAITER, .user = LIST("pthread_cond_"),
+     .files = LIST("python3", "libpython3")},
     {REASON_SLEEP, .user = LIST("pg_sleep")},
     /* A poll for the answer to a request is not an idle one. */
     {REASON_NETWORK, .syscalls = POLL,
@@ -127,7 +131,7 @@ static const struct rule rules[] = {
     /* Without such a name, go by the futex's arguments, if the caller's use of them is known. The
        mutex rule is first because a condition wait takes its mutex again when it wakes. */
     {REASON_LOCK, .flag = WAIT_MUTEX, .caller = CALLER_LIBC},
-    {REASON_CONDITION, .syscalls = FUTEX,
+    {REASON_CONDITION, .word = WORD_OF_WAITER, .syscalls = FUTEX,
      .user = LIST("pthread_cond_", "g_cond_wait", "Condvar", "condvar")},
     {REASON_CHILD, .flag = WAIT_JOIN, .caller = CALLER_LIBC},
     {REASON_LOCK, .flag = WAIT_LOCK_LIKE | WAIT_RUST_LOCK, .caller = CALLER_LIBC},
@@ -266,7 +270,7 @@ static bool syscall_is_any(int number, const int *syscalls) {
     return false;
 }
 
-enum reason reason_of_wait(struct table *cache, const struct profile *profile, uint32_t stack,
+struct verdict wait_verdict(struct table *cache, const struct profile *profile, uint32_t stack,
                            const struct wait_detail *wait, bool kernel_thread) {
     struct matching matching = rules_matching_stack(cache, profile, stack);
     for (size_t i = 0; i < LENGTH(rules); i++) {
@@ -277,7 +281,7 @@ enum reason reason_of_wait(struct table *cache, const struct profile *profile, u
             (!rule->flag || rule->flag & wait->flags) && (!rule->kernel_thread || kernel_thread) &&
             (!rule->syscalls || syscall_is_any(wait->syscall, rule->syscalls)) &&
             (!rule->caller || rule->caller == caller_of(profile, stack)))
-            return rule->reason;
+            return (struct verdict){rule->reason, rule->word};
     }
-    return REASON_OTHER;
+    return (struct verdict){.reason = REASON_OTHER};
 }

@@ -1,6 +1,7 @@
 #include "processes/images.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
@@ -472,6 +473,18 @@ struct image_function image_function_at(struct image *image, uint64_t file_offse
         .address = address,
         .start = function ? function->start : address,
     };
+}
+
+char *image_variable_at(struct image *image, uint64_t file_offset) {
+    if (!image_start_is_readable(image))
+        return NULL;
+    image->touched = true;
+    const struct index_function *variable = index_variable_at(&image->index, file_offset);
+    const char *name = variable ? index_function_name(&image->index, variable) : NULL;
+    if (!name)
+        return NULL;
+    uint64_t offset = file_offset - variable->start;
+    return offset ? xasprintf("%s+0x%" PRIx64, name, offset) : xstrdup(name);
 }
 
 const struct index_symbol *image_symbol(const struct image *image, const char *name) {

@@ -82,6 +82,8 @@ struct unwind_layout image_unwind_layout(const struct image *image);
 /* unwind_table_words() words, or NULL. */
 const uint32_t *image_unwind_table(struct image *image);
 struct image_function image_function_at(struct image *image, uint64_t file_offset);
+/* The variable at an offset, for the caller to free: "lock", or "table+0x40"; or NULL. */
+char *image_variable_at(struct image *image, uint64_t file_offset);
 /* One of the options' symbols; NULL unless the file defines it. */
 const struct index_symbol *image_symbol(const struct image *image, const char *name);
 /* Its first bytes in the file, likewise; none if there is no such symbol. */

@@ -88,9 +88,10 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row) {
      * again, or shows that its table has arrived. */
     bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->clock->open;
     sleep->wanted_in = sleepers->clock->open;
-    /* A mutex can change hands while this thread sleeps on. */
-    bool may_have_owner = row->wait.flags & WAIT_MUTEX || sleep->result.owner_tid;
-    if (sleep->result.user_stack == HASH_SKIPPED || may_have_owner || may_improve)
+    /* While this thread sleeps on, a mutex can change hands, and a request become too old. */
+    bool may_change = row->wait.flags & WAIT_MUTEX || sleep->result.owner_tid ||
+                      sleep->result.target & TARGET_AWAITED;
+    if (sleep->result.user_stack == HASH_SKIPPED || may_change || may_improve)
         enqueue(sleepers, id);
 }
 
@@ -103,7 +104,7 @@ void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *even
     else if (event->user_stack == HASH_SKIPPED)
         return;
     struct sleep *sleep = entry->pointer;
-    sleep->result = (struct sleep_result){event->user_stack, owner_tid};
+    sleep->result = (struct sleep_result){event->user_stack, event->target, owner_tid};
     sleep->wanted_in = sleepers->clock->open;
     sleep->lacked_table = event->end == WALK_TABLE_PENDING || event->end == WALK_NO_TABLE;
     if (event->end == WALK_TABLE_PENDING && sleep->attempts < ATTEMPTS_MAX) {

@@ -1,4 +1,4 @@
-/* The user stacks of waits in progress. Each is read once, by a child with a deadline, and kept
+/* The user stacks and targets of waits in progress. Each is read once, by a child with a deadline, and kept
  * for as long as the thread does not run. */
 #pragma once
 
@@ -11,6 +11,7 @@ struct sleepers;
 
 struct sleep_result {
     uint64_t user_stack; /* HASH_SKIPPED if it was not read */
+    uint64_t target;     /* as in a count's key */
     uint32_t owner_tid;
 };
 

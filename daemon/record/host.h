@@ -1,4 +1,4 @@
-/* The host's own counters, from /proc/stat. */
+/* The host's own counters, from /proc. */
 #pragma once
 
 #include "profile/profile.h"
@@ -7,5 +7,6 @@ struct host_totals {
     uint64_t values[HOST_COUNTER_COUNT];
 };
 
-/* Add to `counters` what has been counted since `totals`, and bring those up to date. */
-void host_count(struct host_totals *totals, uint64_t counters[HOST_COUNTER_COUNT]);
+/* Add to the window what has been counted since `totals`, and bring those up to date. Also sets the
+ * window's memory. */
+void host_count(struct host_totals *totals, struct window *window);

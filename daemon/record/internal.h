@@ -5,6 +5,7 @@
 #include "naming/naming.h"
 #include "processes/prefetch.h"
 #include "processes/sleepers.h"
+#include "record/events.h"
 #include "record/host.h"
 #include "record/recorder.h"
 #include "record/threads.h"
@@ -19,11 +20,14 @@ struct recorder {
     struct prefetch prefetch;
     struct sleepers *sleepers;
     struct runtimes *runtimes;
+    struct known_programs programs;
+    struct containers containers;
     struct dictionary dictionary;
     struct namer *namer;
     struct stall_finder *stalls;
 
     struct threads threads;
+    struct events events;
     struct host_totals host;
     struct recorder_status status;
     bool drain_failed, sweep_failed; /* the last of each */
@@ -50,6 +54,8 @@ void sink_drain(struct recorder *recorder);
 void sink_read_events(struct recorder *recorder);
 /* A sample of where a swept thread is, and of its wait so far. Asks for a sleeper's user stack. */
 struct raw_sample sink_sample_of_swept(struct recorder *recorder, const struct sweep_row *swept);
+/* For any swept thread: has what its process runs looked up, if that is needed. */
+void sink_note_program(struct recorder *recorder, const struct sweep_row *swept);
 /* Add the time that the sweep has found the thread to have waited. */
 void sink_add_wait(struct recorder *recorder, const struct sweep_row *swept,
                    struct raw_window *raw);
@@ -68,5 +74,7 @@ void shorten_to_share(struct recorder *recorder, struct thread_stacks *stacks, e
 
 /* snapshot.c */
 
-/* Drain now, and sweep as far as the parts need it. The caller sets the window's end. */
-struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot, unsigned parts);
+/* Drain now, and sweep as far as the parts need it. The caller sets the window's end, which is
+ * `now_ns`. */
+struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot, unsigned parts,
+                                 int64_t now_ns);

@@ -30,6 +30,7 @@ static struct raw_window *raw_window_new(const struct recorder *recorder, uint64
     raw->window.frequency_hz = recorder->options.frequency_hz;
     raw->window.parts = raw->window.recorded_parts =
         PARTS_REGULAR & ~(recorder->options.faults ? 0 : 1U << KIND_FAULTS);
+    raw->window.parts |= PART_EVENTS; /* until it proves to have none */
     raw_window_note_wait_level(raw, 0);
     return raw;
 }
@@ -70,17 +71,21 @@ static void end_raw_window(struct recorder *recorder, struct raw_window *raw, st
 /* Bring the open window up to now: all counts, and each wait in progress. */
 static void catch_up(struct recorder *recorder, struct instant now) {
     sink_drain(recorder);
+    recorder->open->end_monotonic_ns = now.monotonic_ns;
     threads_begin_sweep(&recorder->threads);
+    events_begin_sweep(&recorder->events);
     recorder->sweep_failed =
         capture_sweep(recorder->options.capture, &recorder->sink, SWEEP_CREDIT) < 0;
     threads_end_sweep(&recorder->threads, now.monotonic_ns);
+    events_end_sweep(&recorder->events, now.monotonic_ns);
     end_raw_window(recorder, recorder->open, now);
-    host_count(&recorder->host, recorder->open->window.host);
+    host_count(&recorder->host, &recorder->open->window);
 }
 
 static void close_window(struct recorder *recorder, struct instant end) {
     catch_up(recorder, end);
     struct raw_window *raw = recorder->open;
+    events_end_window(&recorder->events, raw);
     VECTOR_PUSH(&recorder->closed, raw);
     recorder->clock.open++;
     open_window(recorder, raw->window.run_id, raw->window.end_ns, raw->end_monotonic_ns);
@@ -113,6 +118,7 @@ static void add_sleeper_stacks(struct recorder *recorder, struct raw_window *raw
         if (sample->sleep) {
             struct sleep_result result = sleepers_result(recorder->sleepers, sample->sleep);
             sample->key.stacks.user_stack = result.user_stack;
+            sample->key.target = result.target;
             sample->owner_tid = result.owner_tid;
         }
 }
@@ -135,6 +141,8 @@ static void finish_oldest_window(struct recorder *recorder) {
     mapped_files_expire(recorder->files);
     sleepers_expire(recorder->sleepers);
     runtimes_expire(recorder->runtimes);
+    programs_expire(&recorder->programs);
+    containers_expire(&recorder->containers);
     namer_expire(recorder->namer);
 }
 
@@ -161,7 +169,8 @@ static void finish_snapshot(struct recorder *recorder, enum snapshot snapshot) {
  * will be. */
 static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t timeout_ns,
                    int64_t *next_ns) {
-    if (!sleepers_busy(recorder->sleepers) &&
+    if (!sleepers_busy(recorder->sleepers) && !errands_busy(recorder->programs.errands) &&
+        !errands_busy(recorder->containers.errands) &&
         !mapped_files_pending_since(recorder->files, drained_ns) &&
         !runtimes_pending_since(recorder->runtimes, drained_ns))
         return true;
@@ -171,11 +180,13 @@ static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t 
     return false;
 }
 
-/* Read events, start reading sleepers, and hand over each window and snapshot that is due. */
+/* Read events, start reading sleepers and names, and hand over each window and snapshot that is due. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
     sink_read_events(recorder);
     sleepers_read(recorder->sleepers,
                   tables_arrived || !mapped_files_pending_since(recorder->files, INT64_MAX));
+    errands_start(recorder->programs.errands);
+    errands_start(recorder->containers.errands);
 
     int64_t next_ns = TIMER_NEVER;
     if (!recorder->status.ready &&
@@ -235,7 +246,7 @@ static void on_drain_timer(void *context) {
 
 void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot, unsigned parts) {
     struct instant now = instant_now();
-    recorder->snapshots[snapshot] = snapshot_take(recorder, snapshot, parts);
+    recorder->snapshots[snapshot] = snapshot_take(recorder, snapshot, parts, now.monotonic_ns);
     end_raw_window(recorder, recorder->snapshots[snapshot], now);
     advance(recorder, false);
 }
@@ -266,8 +277,12 @@ static int start_layers(struct recorder *recorder, sd_event *event) {
         return r;
     recorder->sleepers = sleepers_new(event, capture, clock, on_progress, recorder);
     recorder->dictionary = (struct dictionary){.capture = capture, .clock = clock};
-    recorder->namer =
-        namer_new(capture, &recorder->dictionary, recorder->files, recorder->runtimes);
+    programs_start(&recorder->programs, event, clock, on_progress, recorder);
+    containers_start(&recorder->containers, event, clock, on_progress, recorder);
+    recorder->events = (struct events){&recorder->dictionary, .threads = &recorder->threads};
+    recorder->namer = namer_new(&(struct namer_options){
+        capture, &recorder->dictionary, recorder->files, recorder->runtimes, &recorder->programs,
+        &recorder->containers, recorder->options.targets});
     return prefetch_start(&recorder->prefetch, event, capture);
 }
 
@@ -297,6 +312,7 @@ int recorder_start(sd_event *event, const struct recorder_options *options, stru
 
     /* The first sweep stamps the threads that are asleep, and sets where counters count from. */
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
+    recorder->events.announced_ns = recorder->started_ns + LASTING_NS;
     recorder->status.interruptions = interruptions_begin();
     open_window(recorder, run_id, clock_ns(CLOCK_REALTIME), recorder->started_ns);
     catch_up(recorder, instant_now());
@@ -318,6 +334,9 @@ void recorder_free(struct recorder *recorder) {
     stall_finder_free(recorder->stalls);
     namer_free(recorder->namer);
     dictionary_clear(&recorder->dictionary);
+    programs_clear(&recorder->programs);
+    containers_clear(&recorder->containers);
+    events_clear(&recorder->events);
     sleepers_free(recorder->sleepers);
     prefetch_clear(&recorder->prefetch);
     mapped_files_free(recorder->files);

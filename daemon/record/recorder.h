@@ -12,7 +12,7 @@
 struct recorder_options {
     struct capture *capture; /* outlives the recorder */
     unsigned frequency_hz;
-    bool faults;
+    bool faults, targets;
     int64_t window_ns;
     struct cache *cache;  /* outlives the recorder */
     uint64_t store_bytes; /* of which each process has a share */

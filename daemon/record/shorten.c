@@ -30,7 +30,7 @@ static uint64_t add_omitted_thread(struct dictionary *dictionary, const struct r
     labels.tid = 0;
     strncpy(labels.name, MARKER_OMITTED, COMM_BYTES);
     memcpy(labels.comm, comm, COMM_BYTES);
-    return dictionary_add_labels(dictionary, &labels, thread->cgroup);
+    return dictionary_add_labels(dictionary, &labels, &thread->origin, thread->cgroup);
 }
 
 void shorten_to_share(struct recorder *recorder, struct thread_stacks *stacks, enum stack_use use) {

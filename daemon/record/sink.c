@@ -19,7 +19,22 @@ static void on_stack(void *context, const struct stack_event *event) {
 }
 
 static void on_thread(void *context, const struct thread_event *event, const char *cgroup) {
-    dictionary_add_thread(&((struct recorder *)context)->dictionary, event, cgroup);
+    struct recorder *recorder = context;
+    dictionary_add_thread(&recorder->dictionary, event, cgroup);
+    containers_note(&recorder->containers, cgroup, event->origin.hostname);
+}
+
+static void on_target(void *context, const struct target_event *event, const char *path) {
+    dictionary_add_target(&((struct recorder *)context)->dictionary, event, path);
+}
+
+static void on_exec(void *context, const struct exec_event *event) {
+    programs_note_exec(&((struct recorder *)context)->programs, event);
+}
+
+static void on_end(void *context, const struct end_event *event) {
+    struct recorder *recorder = context;
+    events_note_end(&recorder->events, event, recorder->open);
 }
 
 static void on_file(void *context, const struct file_event *event, const char *path) {
@@ -42,7 +57,7 @@ static void on_thread_exit(void *context, const struct exit_event *event) {
     struct thread_totals totals = event->totals;
     if (totals.run_ns < SHORT_LIVED_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
         ++recorder->open->short_lived_threads > SHORT_LIVED_THREADS_MAX)
-        totals.thread = dictionary_merge_thread(&recorder->dictionary, totals.thread);
+        totals.thread = dictionary_merge_thread(&recorder->dictionary, totals.thread, (int64_t)totals.started);
     threads_note_exit(&recorder->threads, &totals, recorder->open);
 }
 
@@ -121,10 +136,21 @@ void sink_add_wait(struct recorder *recorder, const struct sweep_row *swept,
                   swept->waited_ns - swept->throttled_ns);
 }
 
+void sink_note_program(struct recorder *recorder, const struct sweep_row *swept) {
+    const struct raw_thread *thread =
+        swept->pid == swept->totals.tid
+            ? dictionary_thread(&recorder->dictionary, swept->totals.thread)
+            : NULL;
+    if (thread)
+        programs_note_living(&recorder->programs, &thread->labels, &thread->origin);
+}
+
 static void on_swept(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_note_swept(&recorder->threads, swept, recorder->open);
     dictionary_note_counted(&recorder->dictionary, swept->totals.thread);
+    sink_note_program(recorder, swept);
+    events_note_living(&recorder->events, swept, true, recorder->open);
     if (swept->waited_ns)
         sink_add_wait(recorder, swept, recorder->open);
     else if (has_sleep(swept) && recorder->threads.sweeps == 0)
@@ -134,7 +160,7 @@ static void on_swept(void *context, const struct sweep_row *swept) {
 struct capture_sink sink_new(struct recorder *recorder) {
     return (struct capture_sink){recorder, on_stack,   on_thread,      on_file,
                                  on_scan,  on_sleeper, on_thread_exit, on_count,
-                                 on_lost,  on_swept,   on_function,    on_process};
+                                 on_lost,  on_swept,   on_function,    on_process, on_target, on_exec, on_end};
 }
 
 void sink_drain(struct recorder *recorder) {

@@ -7,6 +7,7 @@ static void on_reported(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_identify(&recorder->threads, swept);
     dictionary_note_counted(&recorder->dictionary, swept->totals.thread);
+    sink_note_program(recorder, swept);
     VECTOR_PUSH(&recorder->reported, *swept);
 }
 
@@ -40,16 +41,20 @@ static struct raw_window *open_window_with_counters(struct recorder *recorder) {
 }
 
 /* Most of the cost is in the sweep and in the stacks of sleepers, and few parts need those. */
-static struct raw_window *snapshot_open_window(struct recorder *recorder, unsigned parts) {
+static struct raw_window *snapshot_open_window(struct recorder *recorder, unsigned parts, int64_t now_ns) {
     if (parts & PART_STALLS)
         parts |= PARTS_WALL | PART_COUNTERS;
     struct raw_window *raw = parts & 1U << KIND_OFFCPU ? open_window_with_waits(recorder)
-                             : parts & PART_COUNTERS   ? open_window_with_counters(recorder)
+                             : parts & (PART_COUNTERS | PART_EVENTS) ? open_window_with_counters(recorder)
                                                        : raw_window_copy(recorder->open);
     raw->window.parts &= parts;
     raw->wants_stalls = parts & PART_STALLS;
+    raw->end_monotonic_ns = now_ns;
+    VECTOR_FOREACH(swept, &recorder->reported)
+        events_note_living(&recorder->events, swept, false, raw);
+    events_end_window(&recorder->events, raw);
     struct host_totals host = recorder->host;
-    host_count(&host, raw->window.host);
+    host_count(&host, &raw->window);
     return raw;
 }
 
@@ -57,6 +62,7 @@ static struct raw_window *snapshot_threads(struct recorder *recorder) {
     sweep(recorder, SWEEP_REPORT_ALL);
     struct raw_window *raw = NEW(struct raw_window);
     raw->window = recorder->open->window;
+    raw->window.parts &= PARTS_REGULAR;
     raw->window.has_times = false;
     VECTOR_FOREACH(swept, &recorder->reported) {
         struct raw_sample sample = sink_sample_of_swept(recorder, swept);
@@ -68,10 +74,10 @@ static struct raw_window *snapshot_threads(struct recorder *recorder) {
 }
 
 struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot,
-                                 unsigned parts) {
+                                 unsigned parts, int64_t now_ns) {
     sink_drain(recorder);
     struct raw_window *raw = snapshot == SNAPSHOT_THREADS ? snapshot_threads(recorder)
-                                                          : snapshot_open_window(recorder, parts);
+                                                          : snapshot_open_window(recorder, parts, now_ns);
     VECTOR_FREE(&recorder->reported);
     return raw;
 }

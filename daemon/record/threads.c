@@ -5,6 +5,7 @@
 
 struct known_thread {
     struct thread_totals totals;
+    uint64_t hash; /* also where it has only been identified */
     uint64_t sweep;
     uint64_t pid_namespace; /* 0 for the host's */
     uint32_t namespace_tid;
@@ -34,7 +35,7 @@ static uint64_t system_part(uint64_t run_ns, const struct thread_totals *before,
 
 static void count_growth(struct raw_window *raw, const struct thread_totals *before,
                          const struct thread_totals *now) {
-    uint64_t *values = raw_window_counters(raw, now->thread);
+    uint64_t *values = raw_window_counters(raw, now->thread)->values;
     uint64_t run_ns = growth(before->run_ns, now->run_ns);
     uint64_t system_ns = system_part(run_ns, before, now);
     values[THREAD_USER_US] += run_ns - system_ns;
@@ -79,7 +80,9 @@ void threads_count_swept(const struct threads *threads, const struct sweep_row *
     count_totals(known, &row->totals, threads->swept_ns, raw);
     int counter = row->kind == COUNT_BLOCKED ? THREAD_BLOCKED_US : THREAD_RUNNABLE_US;
     if (row->waited_ns)
-        raw_window_counters(raw, row->totals.thread)[counter] += row->waited_ns;
+        raw_window_counters(raw, row->totals.thread)->values[counter] += row->waited_ns;
+    if (row->resident.all)
+        raw_window_counters(raw, row->totals.thread)->resident = row->resident;
 }
 
 struct known_thread *threads_identify(struct threads *threads, const struct sweep_row *row) {
@@ -88,6 +91,7 @@ struct known_thread *threads_identify(struct threads *threads, const struct swee
     struct known_thread *known = entry->pointer = entry->pointer ?: NEW(struct known_thread);
     forget_namespace_tid(threads, known);
     known->sweep = threads->sweeps;
+    known->hash = row->totals.thread;
     known->pid_namespace = row->pid_namespace;
     known->namespace_tid = row->namespace_tid;
     if (row->pid_namespace)
@@ -103,7 +107,7 @@ void threads_note_swept(struct threads *threads, const struct sweep_row *row,
     threads_identify(threads, row)->totals = row->totals;
     if (sweep_row_has_claimed_sleep(row))
         VECTOR_PUSH(&threads->asleep,
-                    (struct sleeping_thread){row->totals.thread, row->totals.tid});
+                    (struct sleeping_thread){row->totals.thread, row->totals.tid, row->resident});
 }
 
 void threads_note_woken(struct threads *threads, uint32_t tid) {
@@ -111,9 +115,13 @@ void threads_note_woken(struct threads *threads, uint32_t tid) {
 }
 
 void threads_count_asleep(const struct threads *threads, int64_t now_ns, struct raw_window *raw) {
-    VECTOR_FOREACH(each, &threads->asleep)
-        if (!table_find(&threads->woken, each->tid))
-            raw_window_counters(raw, each->thread)[THREAD_BLOCKED_US] += now_ns - threads->swept_ns;
+    VECTOR_FOREACH(each, &threads->asleep) {
+        if (table_find(&threads->woken, each->tid))
+            continue;
+        struct raw_counters *counters = raw_window_counters(raw, each->thread);
+        counters->values[THREAD_BLOCKED_US] += now_ns - threads->swept_ns;
+        counters->resident = each->resident;
+    }
 }
 
 /* A row that the sweep took just before the exit may still come, and must find an entry. */
@@ -133,6 +141,11 @@ void threads_note_exit(struct threads *threads, const struct thread_totals *tota
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals) {
     return is_same_thread(table_pointer(&threads->by_tid, totals->tid), totals);
+}
+
+uint64_t threads_hash_of(const struct threads *threads, uint32_t tid) {
+    const struct known_thread *known = table_pointer(&threads->by_tid, tid);
+    return known ? known->hash : 0;
 }
 
 static bool keep_thread(struct table_entry *entry, void *context) {

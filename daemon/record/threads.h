@@ -7,6 +7,7 @@
 struct sleeping_thread {
     uint64_t thread; /* hash */
     uint32_t tid;
+    struct resident_pages resident;
 };
 
 struct threads {
@@ -38,6 +39,8 @@ void threads_note_woken(struct threads *threads, uint32_t tid);
 void threads_count_asleep(const struct threads *threads, int64_t now_ns, struct raw_window *raw);
 
 bool threads_have_swept(const struct threads *threads, const struct thread_totals *totals);
+/* The hash of a thread that a sweep has found, or 0. */
+uint64_t threads_hash_of(const struct threads *threads, uint32_t tid);
 
 void threads_begin_sweep(struct threads *threads);
 /* Forget the threads that have left the scope. */

@@ -9,8 +9,7 @@
 /* Class paths are long. */
 #define COMMAND_BYTES_MAX (2 * MIB)
 
-/* Ended by NULL, for the caller to free. The words are borrowed. */
-static char **split_words(const struct buffer *bytes) {
+char **command_words(const struct buffer *bytes) {
     VECTOR(char *) words = {0};
     struct cursor cursor = cursor_over(bytes->bytes, bytes->size);
     for (const char *word = cursor_string(&cursor); !cursor.overrun; word = cursor_string(&cursor))
@@ -19,12 +18,17 @@ static char **split_words(const struct buffer *bytes) {
     return words.items;
 }
 
+void script_keep(char kept[SCRIPT_BYTES], struct text script) {
+    size_t length = MIN(script.length, SCRIPT_BYTES - 1);
+    *(char *)mempcpy(kept, text_end(script) - length, length) = '\0';
+}
+
 static bool may_have_option(const struct runtime *runtime, char *const *arguments,
                             const struct buffer *environment) {
     for (; *arguments; arguments++)
         if (!strcmp(*arguments, runtime->option) || **arguments == '@') /* a file of options */
             return true;
-    AUTO_FREE char **variables = split_words(environment);
+    AUTO_FREE char **variables = command_words(environment);
     for (char **variable = variables; *variable; variable++)
         for (const char *const *name = runtime->option_variables; name && *name; name++)
             if (text_starts(text_of(*variable), *name) && strstr(*variable, runtime->option))
@@ -35,17 +39,15 @@ static bool may_have_option(const struct runtime *runtime, char *const *argument
 struct command command_parse(const struct runtime *runtime, const struct buffer *arguments,
                              const struct buffer *environment) {
     struct command command = {0};
-    AUTO_FREE char **words = split_words(arguments);
+    AUTO_FREE char **words = command_words(arguments);
     if (!*words)
         return command;
-    const char *script = (runtime->script ? runtime->script(words) : NULL) ?: "";
-    size_t length = MIN(strlen(script), SCRIPT_BYTES - 1);
-    memcpy(command.script, script + strlen(script) - length, length);
+    script_keep(command.script, text_of((runtime->script ? runtime->script(words) : NULL) ?: ""));
     command.lacks_option = runtime->option && !may_have_option(runtime, words, environment);
     return command;
 }
 
-static void read_proc_file(pid_t pid, const char *name, struct buffer *ret) {
+void command_read_file(pid_t pid, const char *name, struct buffer *ret) {
     AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (io_read_all(fd, COMMAND_BYTES_MAX, ret) < 0)
@@ -55,8 +57,8 @@ static void read_proc_file(pid_t pid, const char *name, struct buffer *ret) {
 struct command command_read(const struct runtime *runtime, pid_t pid) {
     AUTO_BUFFER arguments = {0};
     AUTO_BUFFER environment = {0};
-    read_proc_file(pid, "cmdline", &arguments);
+    command_read_file(pid, "cmdline", &arguments);
     if (runtime->option_variables)
-        read_proc_file(pid, "environ", &environment);
+        command_read_file(pid, "environ", &environment);
     return command_parse(runtime, &arguments, &environment);
 }

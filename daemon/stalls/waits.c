@@ -32,6 +32,14 @@ static enum wait_class class_of(const struct profile *profile, const struct samp
     return writes ? CLASS_OBSTRUCTED : CLASS_READ;
 }
 
+/* An event loop waits in one place, whether or not it has a request outstanding. */
+static bool is_loop_wait(const struct episode *wait) {
+    const struct label_set *labels = sample_labels(wait->profile, wait->sample);
+    return wait->sample->reason == REASON_POLL ||
+           (wait->sample->reason == REASON_NETWORK &&
+            text_starts(text_of(profile_string(wait->profile, labels->syscall)), "epoll"));
+}
+
 static uint64_t place_of(const struct search *search, const struct episode *episode) {
     uint32_t stack = profile_user_stack(episode->profile, episode->sample->stack);
     return recent_stack_keys(search->recent, episode->profile)[stack] + episode->sample->reason;
@@ -109,7 +117,7 @@ static struct others others_of(const struct search *search, const struct recent_
             others.long_count += MAX(sample->count, 1);
             others.long_us += other->weight_us;
         }
-        if (sample->reason == REASON_POLL &&
+        if (is_loop_wait(other) &&
             (!others.home || sample->count > others.home->sample->count))
             others.home = other;
     }
@@ -119,7 +127,7 @@ static struct others others_of(const struct search *search, const struct recent_
 bool thread_is_loop(const struct recent_thread *thread) {
     uint64_t polls = 0, poll_us = 0, others = 0, other_us = 0;
     VECTOR_FOREACH(episode, &thread->track) {
-        bool is_poll = episode->sample->reason == REASON_POLL;
+        bool is_poll = is_loop_wait(episode);
         if (!sample_is_blocked(episode->sample))
             continue;
         *(is_poll ? &polls : &others) += MAX(episode->sample->count, 1);

@@ -177,7 +177,7 @@ static int expiry_compare(const void *left, const void *right) {
     return COMPARE(a->position_ns, b->position_ns) ?: entry_compare(&a->file, &b->file);
 }
 
-/* A file of stalls ends at its last stall, but lasts as long as that window's other parts. */
+/* A file of a sparse part ends at its last record, but lasts as long as that window's other parts. */
 static expiry_list list_by_expiry(struct store *store) {
     AUTO_VECTOR entry_list files = catalog_list(store, ENTRY_STORED);
     expiry_list list = {0};
@@ -185,8 +185,8 @@ static expiry_list list_by_expiry(struct store *store) {
     for (size_t i = files.count; i--;) {
         const struct summary *own = &files.items[i]->summary;
         struct expiry expiry = {files.items[i], own->position_ns};
-        for (unsigned part = 0; own->parts == PART_STALLS && part < PART_COUNT; part++)
-            if (next[part] && next[part]->run_id == own->run_id &&
+        for (unsigned part = 0; own->parts & PARTS_SPARSE && part < PART_COUNT; part++)
+            if (next[part] && PARTS_REGULAR & 1U << part && next[part]->run_id == own->run_id &&
                 next[part]->first_sequence <= own->last_sequence)
                 expiry.position_ns = MAX(expiry.position_ns, next[part]->position_ns);
         if (!expiry.file->unknown)

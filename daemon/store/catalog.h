@@ -87,9 +87,9 @@ static inline bool entry_is_coarse(const struct entry *entry) {
     return entry->summary.step >= (entry->summary.has_times ? STEP_COARSE : STEP_HOUR);
 }
 
-/* Whether coarsening is still to make it smaller. Stalls keep their times for good. */
+/* Whether coarsening is still to make it smaller. Sparse parts keep their times for good. */
 static inline bool entry_has_detail(const struct entry *entry) {
-    return !entry_is_coarse(entry) && !entry->error && entry_part(entry) != PART_OF_STALLS;
+    return !entry_is_coarse(entry) && !entry->error && !(entry->summary.parts & PARTS_SPARSE);
 }
 
 /* With the lock held: append an entry. Its path is the summary's unless one is given. */

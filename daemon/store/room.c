@@ -55,23 +55,23 @@ struct rates {
 
 static struct rates growth_rates(const struct store *store) {
     struct usage detail[PART_COUNT] = {0}, coarse[PART_COUNT] = {0};
-    double stalls_bytes = 0, held_ns = 0;
+    double sparse_bytes = 0, held_ns = 0;
     VECTOR_FOREACH(item, &store->entries) {
         const struct entry *entry = *item;
         unsigned part = entry_part(entry);
         if (entry->state != ENTRY_STORED || entry->unknown)
             continue;
         held_ns += part == KIND_CPU ? (double)entry->summary.recorded_ns : 0;
-        if (part == PART_OF_STALLS)
-            stalls_bytes += (double)entry->bytes;
+        if (PARTS_SPARSE & 1U << part)
+            sparse_bytes += (double)entry->bytes;
         else if (entry_is_coarse(entry))
             usage_add(&coarse[part], entry, STEP_COARSE);
         else
             usage_add(&detail[part], entry, entry->summary.step);
     }
-    /* Files of stalls hold only some windows, so their own recorded time is no measure. */
-    double stalls = held_ns > 0 ? stalls_bytes / held_ns : 0;
-    struct rates rates = {stalls, stalls};
+    /* Files of sparse parts hold only some windows, so their own recorded time is no measure. */
+    double sparse = held_ns > 0 ? sparse_bytes / held_ns : 0;
+    struct rates rates = {sparse, sparse};
     for (size_t part = 0; part < PART_COUNT; part++) {
         rates.detail += usage_rate(&detail[part], &coarse[part]);
         rates.coarse += usage_rate(&coarse[part], &detail[part]);

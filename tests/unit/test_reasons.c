@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "bpf/sched/futex.h"
+#include "bpf/targets/futex.h"
 #include "naming/reasons.h"
 #include "unit.h"
 
@@ -37,7 +37,7 @@ static const char *reason(const char *frames, struct wait_detail wait, bool kern
         stack = profile_add_stack(profile, stack, profile_add_frame(profile, &frame));
     }
     AUTO_TABLE cache = {0};
-    return reason_names[reason_of_wait(&cache, profile, stack, &wait, kernel_thread)];
+    return reason_names[wait_verdict(&cache, profile, stack, &wait, kernel_thread).reason];
 }
 
 static const char *futex_reason(const char *user, uint64_t word, int operation, uint32_t value) {

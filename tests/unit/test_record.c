@@ -114,7 +114,7 @@ TEST(test_a_loopback_packet_wakes_for_its_sender) {
 }
 
 static uint64_t run_ns_of(struct raw_window *raw, uint64_t thread) {
-    return raw_window_counters(raw, thread)[THREAD_USER_US];
+    return raw_window_counters(raw, thread)->values[THREAD_USER_US];
 }
 
 TEST(test_a_thread_that_exits_during_a_sweep_is_counted_once) {

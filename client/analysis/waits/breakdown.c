@@ -25,6 +25,7 @@ struct named_thread named_thread_of(struct arena *arena, const struct profile *p
         .pid = thread->pid,
         .tid = thread->tid,
         .comm = string_copy(arena, profile, thread->comm),
+        .program = string_copy(arena, profile, thread->program ?: thread->comm),
         .name = string_copy(arena, profile, thread->name),
         .script = thread->script ? string_copy(arena, profile, thread->script) : NULL,
         .unit = thread->unit ? string_copy(arena, profile, thread->unit) : NULL,

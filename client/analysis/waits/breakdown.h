@@ -18,6 +18,7 @@ void breakdown_clear(struct breakdown *breakdown);
 struct named_thread {
     uint32_t pid, tid;
     const char *comm, *name;
+    const char *program;       /* `comm`, or the whole name that it is the start of */
     const char *script, *unit; /* or NULL */
 };
 typedef VECTOR(struct named_thread) thread_list;

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "client/analysis/waits/lock_queue.h"
+#include "client/analysis/waits/requests.h"
 
 /* A lock's queue is followed through so many waiters one by one, and then in jumps. */
 #define HAND_OVERS_EXACT 256
@@ -100,8 +101,9 @@ static bool add_lock_holdings(struct grouping_wakers *grouping, struct awaited p
 static enum doubt doubt_about(struct awaited part) {
     if (!part.wait->sample->timed)
         return DOUBT_NO_TIMES;
-    return part.wait->sample->longest_us < FOLLOWED_WAIT_MIN_NS / NS_PER_US ? DOUBT_SHORT_WAITS
-                                                                            : DOUBT_NONE;
+    bool is_short = part.wait->sample->longest_us < FOLLOWED_WAIT_MIN_NS / NS_PER_US &&
+                    span_length_ns(part.span) < FOLLOWED_WAIT_MIN_NS;
+    return is_short ? DOUBT_SHORT_WAITS : DOUBT_NONE;
 }
 
 /* A timeout says nothing of who has a lock. */
@@ -328,7 +330,8 @@ static void find_activities(struct cause *cause, struct history *history) {
 
 struct cause cause_find(struct history *history, const awaited_list *waits) {
     struct cause cause = {0};
-    uint64_t unknown_us = group_by_waker(&cause, history, waits);
+    AUTO_VECTOR awaited_list requests = requests_join(history, waits);
+    uint64_t unknown_us = group_by_waker(&cause, history, &requests);
     const struct waker *waker = cause.wakers.items;
     if (!waker || cause.woken_us < unknown_us / (WOKEN_PARTS - 1)) {
         cause_clear(&cause);

@@ -47,6 +47,8 @@ static const struct chain_activity *activity_of(const struct following *followin
         result.stack =
             breakdown_typical_stack(&activity_with_place(cause)->breakdown,
                                     &following->history->excerpts, sample, following->arena);
+    if (!following->without_stacks)
+        result.targets = targets_of_waits(&activity->parts, following->arena);
     if (reason_is_runnable(sample->reason))
         result.cpus =
             cpu_use_during(following->history, &activity->parts, following->arena, ret_doubt);

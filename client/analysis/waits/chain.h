@@ -14,6 +14,7 @@ struct chain_activity {
     enum reason reason; /* REASON_NONE if it was running */
     struct share share; /* of its time */
     struct typical_stack stack;
+    target_list targets;
     const struct cpu_use *cpus; /* if it waited for one; else NULL */
 };
 

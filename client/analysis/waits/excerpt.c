@@ -202,13 +202,22 @@ static uint64_t combine_keys(uint64_t key, uint64_t seed) {
     return XXH3_64bits_withSeed(&key, sizeof(key), seed) ?: 1;
 }
 
+/* A lock of the kernel's own need not belong to the file that the call works on. */
+uint32_t sample_lock(const struct profile *profile, const struct sample *sample) {
+    return sample->reason == REASON_LOCK && !sample_needs_kernel_frame(profile, sample)
+               ? sample_labels(profile, sample)->target
+               : 0;
+}
+
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
     /* One fsync waits in several places in the kernel, but each kernel lock is its own wait. */
     const struct profile *profile = excerpts->profile;
     bool with_kernel = sample->reason == REASON_LOCK && sample_needs_kernel_frame(profile, sample);
     uint64_t of_stack =
         stack_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
-    return combine_keys(program_key(profile, sample->thread), of_stack + sample->reason);
+    uint32_t lock = sample_lock(profile, sample);
+    return combine_keys(program_key(profile, sample->thread),
+                        (lock ? hash_string(profile, lock, of_stack) : of_stack) + sample->reason);
 }
 
 uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sample) {

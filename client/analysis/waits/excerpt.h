@@ -36,7 +36,10 @@ bool sample_needs_kernel_frame(const struct profile *profile, const struct sampl
 /* Equal, in any profile with DETAIL_SERVICES, for threads of one process name, script and unit. */
 uint64_t program_key(const struct profile *profile, uint32_t thread);
 
-/* Equal, in any such profile, for one program, reason and excerpt. Never 0. The stack does not
+/* The string that names the lock which it waited for, or 0. */
+uint32_t sample_lock(const struct profile *profile, const struct sample *sample);
+
+/* Equal, in any such profile, for one program, reason, excerpt and lock. Never 0. The stack does not
  * count for running or for waiting for a CPU. */
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample);
 

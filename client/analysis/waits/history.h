@@ -4,7 +4,7 @@
 #include "client/analysis/waits/excerpt.h"
 
 #define HISTORY_DETAIL \
-    (DETAIL_SPANS | DETAIL_TIMES | DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
+    (DETAIL_SPANS | DETAIL_TIMES | DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS | DETAIL_TARGETS)
 
 struct thread_history {
     uint32_t thread; /* its last entry in the profile */

@@ -34,6 +34,7 @@ static wait_list group_waits(const struct profile *profile, const struct table *
         struct wait *wait =
             VECTOR_FOR_KEY(&waits, positions, key, (struct wait){.key = key, .longest = sample});
         breakdown_add(&wait->breakdown, sample->thread, sample->stack, sample->total);
+        weights_add(&wait->by_target, sample_labels(profile, sample)->target, sample->total);
         estimate_add(&wait->estimate, sample, sample->total);
         if (sample->longest_us > wait->longest->longest_us)
             wait->longest = sample;
@@ -165,7 +166,9 @@ wait_list waits_rank(const struct answer *answer, const struct answer *before,
 }
 
 void waits_clear(wait_list *waits) {
-    VECTOR_FOREACH(wait, waits)
+    VECTOR_FOREACH(wait, waits) {
         breakdown_clear(&wait->breakdown);
+        table_clear(&wait->by_target);
+    }
     VECTOR_FREE(waits);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "client/analysis/waits/breakdown.h"
+#include "client/analysis/waits/targets.h"
 #include "client/query/answer.h"
 
-/* All waits of one program, reason and excerpt. */
+/* All waits of one program, reason, excerpt and lock. */
 struct wait {
     uint64_t key; /* excerpt_key() */
     struct breakdown breakdown;
+    struct table by_target; /* weights, by string */
     struct estimate estimate;
     const struct sample *longest; /* the sample that has the longest of them */
     enum reason reason;
@@ -23,6 +25,7 @@ struct wait {
 
     /* Set by why_new(), for the waits that it explains. */
     thread_list threads;
+    target_list targets;
     struct typical_stack stack;
     const struct chain *chain;
     size_t folded_under; /* the number, from 1, of an earlier wait with the same cause; or 0 */

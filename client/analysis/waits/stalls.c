@@ -75,7 +75,7 @@ static void join_parts(single_list *singles) {
 }
 
 static single_list singles_read(const struct answer *answer) {
-    struct span range = answer->asked, wide = dataset_stall_range(range);
+    struct span range = answer->asked, wide = dataset_sparse_range(range);
     AUTO_SELECTION roles = {0};
     AUTO_FREE char *numbers = xasprintf("%d,%d", ROLE_STALL, ROLE_HELD_UP);
     selection_add(&roles, LABEL_ROLE, numbers);
@@ -166,6 +166,8 @@ static void single_explain(struct single *single, const struct following *follow
         struct awaited whole = awaited_whole(wait);
         stall->chain = chain_follow(following, &(awaited_list){.items = &whole, .count = 1});
         stall->key = excerpt_key(&history->excerpts, wait->sample);
+        uint32_t target = sample_labels(history->profile, wait->sample)->target;
+        stall->target = target ? string_copy(arena, history->profile, target) : NULL;
     } else if (single->reason) {
         stall->chain.doubt = DOUBT_FEW_RECORDS;
     }
@@ -200,7 +202,8 @@ static void join_by_key(struct single *singles, size_t index, struct table *hold
 }
 
 /* Stalls have one cause if they have a thread in common, as a victim or on their chains, or if
- * those end in the same rival or quota; failing any thread, if they are the same wait. */
+ * those end in the same rival or quota; failing any thread, if they are the same wait, on the same
+ * target. */
 static void join_by_cause(struct single *singles, size_t count) {
     AUTO_TABLE holders = {0};
     for (size_t i = 0; i < count; i++) {
@@ -221,7 +224,9 @@ static void join_by_cause(struct single *singles, size_t count) {
         if (stall->reason == REASON_STOPPED)
             join_by_key(singles, i, &holders, text_hash("stopped", stall->threads.items->pid));
         else if (stall->key && (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
-            join_by_key(singles, i, &holders, chain->cause_key ?: stall->key);
+            join_by_key(singles, i, &holders,
+                        lacked_cpu ? chain->cause_key
+                                   : text_hash(stall->target ?: "", chain->cause_key ?: stall->key));
     }
 }
 

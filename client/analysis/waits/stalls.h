@@ -16,6 +16,7 @@ struct stall {
     thread_list threads;
     size_t alike; /* so many of the first threads stalled for that reason; it held up the rest */
     struct typical_stack stack;
+    const char *target; /* or NULL */
     struct chain chain;
 };
 

@@ -56,13 +56,13 @@ static void group_threads(struct thread_dump *dump, const struct profile *profil
         const struct label_set *labels = sample_labels(profile, sample);
         bool in_cycle = table_find(deadlocked, thread->tid);
         uint32_t alike[] = {thread->comm,      sample->stack, sample->reason,
-                            labels->owner_tid, labels->state, in_cycle};
+                            labels->owner_tid, labels->state, in_cycle, sample_lock(profile, sample)};
         struct thread_group *group =
             VECTOR_FOR_KEY(&dump->groups, &positions, XXH3_64bits(alike, sizeof(alike)),
                            group_new(&dump->arena, profile, sample, in_cycle));
         bool older = !group->running && sample->longest_start_ns < recording_since_ns + ROUNDING_NS;
         VECTOR_PUSH(&group->threads, named_thread_of(&dump->arena, profile, sample->thread));
-        VECTOR_PUSH(&group->waits, (struct thread_wait){sample->longest_us, older});
+        VECTOR_PUSH(&group->waits, (struct thread_wait){sample->longest_us, older, labels->target, labels->target ? profile_string(profile, labels->target) : NULL});
     }
     VECTOR_SORT(&dump->groups, more_urgent_first);
 }
@@ -86,6 +86,10 @@ struct thread_dump *thread_dump_new(const struct profile *everyone, const struct
         if (group->owner_tid && table_find(&by_tid, group->owner_tid))
             group->owner =
                 named_thread_of(&dump->arena, everyone, table_number(&by_tid, group->owner_tid));
+        AUTO_TABLE counts = {0};
+        VECTOR_FOREACH(wait, &group->waits)
+            weights_add(&counts, wait->target, 1);
+        group->targets = targets_rank(&counts, selected, &dump->arena);
         arena_adopt(&dump->arena, group->threads.items);
         arena_adopt(&dump->arena, group->waits.items);
     }

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "client/analysis/waits/deadlocks.h"
+#include "client/analysis/waits/targets.h"
 
 struct thread_wait {
     uint64_t duration_us;
     bool at_least; /* it began before the recording did */
+    uint32_t target; /* a string of the profile */
+    const char *target_name; /* or NULL */
 };
 
-/* Threads of one process name that agree in stack, state, reason and owner. */
+/* Threads of one process name that agree in stack, state, reason, lock and owner. */
 struct thread_group {
     bool running, deadlocked;
     char state;                       /* as ps shows it, or '?' */
@@ -17,6 +20,7 @@ struct thread_group {
     thread_list threads;              /* from the one that has waited longest */
     VECTOR(struct thread_wait) waits; /* one for each thread */
     frame_list stack;
+    target_list targets; /* by their numbers of threads */
     uint32_t owner_tid;        /* of the mutex that they wait for, or 0 */
     struct named_thread owner; /* all zeroes if that thread is not in the recording */
 };

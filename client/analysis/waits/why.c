@@ -7,7 +7,7 @@
 /* A user who names threads or waits wants to see them, even if they look idle. */
 static bool asks_for_all(const struct selection *filters) {
     return filters->lists[LABEL_TID].count || filters->lists[LABEL_THREAD].count ||
-           filters->reasons || filters->matches.count;
+           filters->lists[LABEL_TARGET].count || filters->reasons || filters->matches.count;
 }
 
 /* Divides all the time of the selected threads, also where only some of their waits were asked
@@ -72,6 +72,22 @@ static struct other_waits sum_others(struct why *why, const struct profile *prof
     return (struct other_waits){count, sum.total, breakdown_threads(&sum, profile, &why->arena)};
 }
 
+static void add_chain_pids(struct table *pids, const struct chain *chain) {
+    for (size_t i = 0; i < chain->step_count; i++)
+        VECTOR_FOREACH(thread, &chain->steps[i].threads)
+            weights_add(pids, thread->pid, 1);
+}
+
+/* The pids of the selection's wakers, and of all that are on its chains. */
+static struct table peers_of(const struct why *why, const struct profile *profile) {
+    struct table pids = waker_pids(profile);
+    for (size_t i = 0; i < why->explained; i++)
+        add_chain_pids(&pids, why->waits.items[i].chain);
+    VECTOR_FOREACH(stall, &why->stalls.list)
+        add_chain_pids(&pids, &stall->chain);
+    return pids;
+}
+
 struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit) {
     struct why *why = NEW(struct why);
     AUTO_TABLE deadlocked = {0};
@@ -91,10 +107,13 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
     for (size_t i = 0; i < why->explained; i++) {
         struct wait *wait = &why->waits.items[i];
         wait->threads = breakdown_threads(&wait->breakdown, answer->profile, &why->arena);
+        wait->targets = targets_rank(&wait->by_target, answer->profile, &why->arena);
         wait->stack =
             breakdown_shared_stack(&wait->breakdown, &excerpts, wait->longest, &why->arena);
         wait->chain = &chains[i];
     }
+    AUTO_TABLE peers = peers_of(why, answer->profile);
+    why->events = events_worth_mention(answer, &peers, &why->arena);
     why->smaller = sum_others(why, answer->profile, false);
     why->idle = sum_others(why, answer->profile, true);
     return why;

@@ -2,12 +2,13 @@
  * waits that matter, each followed to its cause. Weights are microseconds. */
 #pragma once
 
+#include "client/analysis/events.h"
 #include "client/analysis/waits/chain.h"
 #include "client/analysis/waits/deadlocks.h"
 #include "client/analysis/waits/stalls.h"
 #include "client/analysis/waits/time_split.h"
 
-#define WHY_DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS)
+#define WHY_DETAIL (DETAIL_THREADS | DETAIL_STACKS | DETAIL_WAKERS | DETAIL_TARGETS)
 /* As a limit: a screenful, without the waits that are too small to matter, and with those of one
  * cause folded together. */
 #define WHY_LIMIT_AUTOMATIC UINT64_MAX
@@ -23,6 +24,7 @@ struct why {
     struct arena arena;
     struct time_split all;    /* of the selected threads */
     struct time_split active; /* the same without the idle threads */
+    struct events events;     /* of the selection and its peers */
     deadlock_list deadlocks;
     struct stalls stalls; /* those of the moment that was asked about, or the range's worst */
     bool compared;        /* with the range before */

@@ -13,7 +13,7 @@
  * later, so that one for a window's end finds it stored and costs the daemon no snapshot. */
 #define UPDATE_LAG_NS (250 * NS_PER_MS)
 #define DEPTH_MAX 32
-#define LINES_ABOVE 3 /* the title, the host, and the table's own titles */
+#define LINES_ABOVE 4 /* the title, two on the host, and the table's own titles */
 #define LINES_BELOW 1
 
 struct live {
@@ -296,6 +296,8 @@ static void draw_title(struct live *live) {
     screen_move(1);
     struct phrase host = host_phrase(answer, screen_width());
     screen_put(STYLE_PLAIN, answer->recorded_ns ? host.text : "Nothing was recorded then.");
+    screen_move(2);
+    screen_put(STYLE_PLAIN, host_memory_phrase(answer).text);
 }
 
 static void draw_table(struct live *live) {

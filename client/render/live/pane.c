@@ -65,6 +65,12 @@ static struct scope row_target(const struct top *top, const struct top_row *row)
     const char *name = top_row_name(top, row);
     struct scope target = {LEVEL_PROCESSES, LABEL_PID,
                            .filter = top->label == LABEL_THREAD ? LABEL_TID : top->label};
+    if (top->label == LABEL_PARENT) {
+        target.filter = LABEL_PPID;
+        target.title = row->id ? xasprintf("children of %s %u", name, row->id) : NULL;
+        target.value = xasprintf("%u", row->id);
+        return target;
+    }
     if (top->label != LABEL_PID && top->label != LABEL_THREAD) {
         target.title = *name ? xstrdup(name) : NULL;
         target.value = glob_for(name);

@@ -79,8 +79,9 @@ static void print_activity(const struct chain_activity *activity, int indent) {
              estimate_has_few_samples(&activity->share.whole) ? " perhaps" : "");
     line_put(STYLE_BOLD, " %s", reason_verbs[activity->reason]);
     put_share(&activity->share, true);
+    bool has_targets = line_put_targets(", ", &activity->targets);
     if (activity->stack.excerpt.count)
-        line_put(STYLE_PLAIN, " in");
+        line_put(STYLE_PLAIN, has_targets ? ", in" : " in");
     line_put_frames(&activity->stack.excerpt);
     line_end();
     print_cpus(activity->cpus, indent);

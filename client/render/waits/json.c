@@ -1,13 +1,6 @@
 #include "client/render/answer.h"
-#include "client/render/time_text.h"
+#include "client/render/events.h"
 #include "client/render/waits/waits.h"
-
-/* Adds KEY, in ISO 8601, and KEY_ns. */
-static void add_time(struct json_object *object, const char *key, int64_t ns) {
-    AUTO_FREE char *exact_key = xasprintf("%s_ns", key);
-    json_add_string(object, key, time_iso_text(ns).text);
-    json_add_int(object, exact_key, ns);
-}
 
 static struct json_object *add_thread(struct json_object *parent, const char *key,
                                       const struct named_thread *thread) {
@@ -15,6 +8,7 @@ static struct json_object *add_thread(struct json_object *parent, const char *ke
     json_add_uint(object, "pid", thread->pid);
     json_add_uint(object, "tid", thread->tid);
     json_add_string(object, "comm", thread->comm);
+    json_add_string(object, "program", thread->program);
     if (thread->script)
         json_add_string(object, "script", thread->script);
     if (thread->unit)
@@ -40,12 +34,22 @@ static void add_stack(struct json_object *object, const struct typical_stack *st
     add_frames(object, "stack", &stack->whole);
 }
 
+static void add_targets(struct json_object *object, const target_list *targets) {
+    json_add_string(object, "target", targets_main(targets));
+    struct json_object *array = json_add_array(object, "targets");
+    VECTOR_FOREACH(target, targets) {
+        struct json_object *each = json_add_object(array, NULL);
+        json_add_string(each, "target", target->name);
+        json_add_real(each, "share", target->share);
+    }
+}
+
 static void add_deadlocks(struct json_object *root, const deadlock_list *deadlocks) {
     struct json_object *array = json_add_array(root, "deadlocks");
     VECTOR_FOREACH(deadlock, deadlocks) {
         struct json_object *object = json_add_object(array, NULL);
         struct span span = deadlock->span;
-        add_time(object, "since", span.start_ns);
+        json_add_time(object, "since", span.start_ns);
         json_add_int(object, "duration_us", (span.end_ns - span.start_ns) / NS_PER_US);
         json_add_bool(object, "ongoing", deadlock->ongoing);
         struct json_object *threads = json_add_array(object, "threads");
@@ -113,6 +117,7 @@ static void add_step(struct json_object *object, const struct chain_step *step) 
         return;
     json_add_string(object, "reason", activity->reason ? reason_names[activity->reason] : NULL);
     add_share(object, &activity->share);
+    add_targets(object, &activity->targets);
     add_stack(object, &activity->stack);
     add_cpus(object, activity->cpus);
 }
@@ -129,12 +134,12 @@ static void add_stalls(struct json_object *root, const struct stalls *stalls) {
     struct json_object *array = json_add_array(root, "stalls");
     VECTOR_FOREACH(stall, &stalls->list) {
         struct json_object *object = json_add_object(array, NULL);
-        add_time(object, "start", stall->span.start_ns);
+        json_add_time(object, "start", stall->span.start_ns);
         json_add_int(object, "duration_us", span_length_ns(stall->span) / NS_PER_US);
         json_add_bool(object, "ongoing", stall->ongoing);
         add_threads(object, &stall->threads);
         json_add_string(object, "reason", stall->reason ? reason_names[stall->reason] : NULL);
-        json_add(object, "target", NULL);
+        json_add_string(object, "target", stall->target);
         add_stack(object, &stall->stack);
         add_chain(object, &stall->chain);
     }
@@ -150,9 +155,10 @@ void stalls_print_json(const struct stalls *stalls, const struct answer *answer)
 static void add_wait(struct json_object *object, const struct wait *wait) {
     json_add_string(object, "reason", reason_names[wait->reason]);
     json_add_uint(object, "total", wait->breakdown.total);
+    add_targets(object, &wait->targets);
     json_add_wait_count(object, &wait->estimate);
     json_add_uint(object, "longest_us", wait->longest->longest_us);
-    add_time(object, "longest_start", wait->longest->longest_start_ns);
+    json_add_time(object, "longest_start", wait->longest->longest_start_ns);
     json_add_bool(object, "longest_ongoing", wait->ongoing);
     json_add(object, "before", wait->compared ? json_object_new_int64(wait_before_us(wait)) : NULL);
     json_add_bool(object, "grown", wait->grown);
@@ -190,6 +196,7 @@ void why_print_json(const struct why *why, const struct answer *answer) {
     add_time_split(json_add_object(root, "active"), &why->active);
     add_deadlocks(root, &why->deadlocks);
     add_stalls(root, &why->stalls);
+    json_add_events(root, &why->events);
     json_add_bool(root, "compared", why->compared);
     struct json_object *waits = json_add_array(root, "waits");
     for (size_t i = 0; i < why->explained; i++)
@@ -206,6 +213,7 @@ static void add_group(struct json_object *object, const struct thread_group *gro
     json_add_string(object, "state", (char[]){group->state, '\0'});
     json_add_string(object, "reason", running ? NULL : reason_names[group->longest->reason]);
     json_add_string(object, "syscall", group->syscall);
+    add_targets(object, &group->targets);
     json_add_bool(object, "deadlocked", group->deadlocked);
     struct json_object *threads = json_add_array(object, "threads");
     for (size_t i = 0; i < group->threads.count; i++) {
@@ -213,6 +221,7 @@ static void add_group(struct json_object *object, const struct thread_group *gro
         struct json_object *thread = add_thread(threads, NULL, &group->threads.items[i]);
         json_add(thread, "duration_us", running ? NULL : json_object_new_uint64(wait->duration_us));
         json_add_bool(thread, "at_least", wait->at_least);
+        json_add_string(thread, "target", wait->target_name);
     }
     add_frames(object, "stack", &group->stack);
     json_add(object, "owner_tid",
@@ -225,7 +234,7 @@ static void add_group(struct json_object *object, const struct thread_group *gro
 
 void thread_dump_print_json(const struct thread_dump *dump) {
     AUTO_JSON *root = json_object_new_object();
-    add_time(root, "time", dump->time_ns);
+    json_add_time(root, "time", dump->time_ns);
     json_add_uint(root, "thread_count", dump->thread_count);
     add_deadlocks(root, &dump->deadlocks);
     struct json_object *groups = json_add_array(root, "groups");

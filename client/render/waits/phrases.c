@@ -6,6 +6,9 @@
 #include "client/render/time_text.h"
 
 #define PIDS_NAMED 3
+#define TARGETS_NAMED 3
+#define TARGET_SHARE_NAMED 0.05
+#define TARGET_SHARE_WHOLE 0.995
 /* Lines that go to a file or a pager are still for reading. */
 #define WIDTH_MAX 120
 #define FRAME_WIDTH_MAX 60
@@ -17,7 +20,7 @@
 
 static void add_process(struct phrase *phrase, const char *before,
                         const struct named_thread *thread) {
-    phrase_add(phrase, "%s%s", before, thread->comm);
+    phrase_add(phrase, "%s%s", before, thread->program);
     if (thread->pid)
         phrase_add(phrase, "[%u]", thread->pid);
     if (thread->script)
@@ -52,7 +55,7 @@ static struct summary summary_of(const thread_list *threads) {
         uint32_t pid = thread->pid;
         if (!table_insert(&pids, pid)->number++ && summary.processes++ < PIDS_NAMED)
             summary.pids[summary.processes - 1] = pid;
-        summary.one_comm &= !strcmp(thread->comm, threads->items->comm);
+        summary.one_comm &= !strcmp(thread->program, threads->items->program);
         if (summary.script && strcmp(summary.script, thread->script ?: "") != 0)
             summary.script = NULL;
 
@@ -79,7 +82,7 @@ struct phrase processes_phrase(const thread_list *threads) {
     if (summary.processes == 1)
         add_process(&phrase, "", threads->items);
     else if (summary.one_comm)
-        phrase_add(&phrase, "%zu %s processes", summary.processes, threads->items->comm);
+        phrase_add(&phrase, "%zu %s processes", summary.processes, threads->items->program);
     else
         phrase_add(&phrase, "%zu processes", summary.processes);
     if (summary.processes > 1 && summary.script)
@@ -156,6 +159,19 @@ void line_put_frames(const frame_list *frames) {
             return;
         line_put(STYLE_CYAN, "%s", text);
     }
+}
+
+bool line_put_targets(const char *before, const target_list *targets) {
+    size_t shown = 0;
+    for (; shown < MIN(targets->count, TARGETS_NAMED); shown++) {
+        const struct target_share *target = &targets->items[shown];
+        if (target->share < TARGET_SHARE_NAMED)
+            break;
+        AUTO_FREE char *share = xasprintf("%.0f%% ", 100 * target->share);
+        line_put(STYLE_MAGENTA, "%s%son %s", shown ? ", " : before,
+                 target->share < TARGET_SHARE_WHOLE ? share : "", target->name);
+    }
+    return shown;
 }
 
 void line_end(void) {

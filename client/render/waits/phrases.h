@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/analysis/waits/deadlocks.h"
+#include "client/analysis/waits/targets.h"
 #include "client/render/terminal.h"
 
 /* "flusher/1235 of shop[1234]", or "shop[1234]" for a main thread. The process is left out if it is
@@ -27,6 +28,8 @@ void line_put_text(enum style style, char *text);
 #define line_put(style, ...) line_put_text(style, xasprintf(__VA_ARGS__))
 /* Those up to the program's first, and as many more as fit: "read ← load_page ← main". */
 void line_put_frames(const frame_list *frames);
+/* "94% on tcp:10.0.0.7:5432, 5% on …", after `before`; false if none has a share to speak of. */
+bool line_put_targets(const char *before, const target_list *targets);
 void line_end(void);
 
 /* Each is followed by an empty line. */

@@ -21,6 +21,7 @@ static void print_heading(const struct thread_group *group) {
     } else {
         line_put(STYLE_PLAIN, " %s (%c)", reason_names[group->longest->reason], group->state);
         put_durations(group);
+        line_put_targets(", ", &group->targets);
     }
     if (group->owner.tid)
         line_put(STYLE_YELLOW, ", held by %s",

@@ -94,6 +94,8 @@ static struct phrase cause_phrase(const struct stall *stall) {
             phrase_add(&phrase, ": ");
             phrase_add_cpus(&phrase, step->activity->cpus);
         } else {
+            if (targets_main(&step->activity->targets))
+                phrase_add(&phrase, " (%s)", targets_main(&step->activity->targets));
             phrase_add_place(&phrase, &step->activity->stack, step->activity->reason);
         }
     }
@@ -113,6 +115,8 @@ void stalls_print(const struct stalls *stalls) {
         if (stall->threads.count > stall->alike)
             phrase_add(&who, " +%zu", stall->threads.count - stall->alike);
         phrase_add(&what, "%s", stall_word(stall));
+        if (stall->target)
+            phrase_add(&what, " on %s", stall->target);
         if (!reason_is_runnable(stall->reason) && stall->reason != REASON_STOPPED)
             phrase_add_place(&what, &stall->stack, stall->reason);
         grid_add(grid, STYLE_PLAIN, "%s", time_exact_text(stall->span.start_ns).text);
@@ -129,6 +133,8 @@ void stall_print(const struct stall *stall, const char *title, size_t same_as) {
     thread_list alike = threads_alike(stall), held_up = threads_held_up(stall);
     line_begin(0, INDENT);
     line_put(STYLE_BOLD, "%s: %s %s", title, stall_word(stall), stall_length_text(stall).text);
+    if (stall->target)
+        line_put(STYLE_MAGENTA, " on %s", stall->target);
     line_put(STYLE_PLAIN, stall->ongoing ? " so far, since %s" : " at %s",
              time_exact_text(stall->span.start_ns).text);
     line_put(STYLE_PLAIN, ": %s", threads_phrase(&alike, 0).text);

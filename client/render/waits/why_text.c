@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/render/events.h"
 #include "client/render/tables.h"
 #include "client/render/time_text.h"
 #include "client/render/waits/chain_text.h"
@@ -72,7 +73,8 @@ static void print_wait(const struct wait *wait, size_t number, struct span cover
     line_put(STYLE_BOLD, "%zu. %s %s", number, reason_names[wait->reason],
              microseconds_text(wait->breakdown.total).text);
     put_growth(wait);
-    line_put(STYLE_PLAIN, ": %s", threads_phrase(&wait->threads, 0).text);
+    bool has_targets = line_put_targets(": ", &wait->targets);
+    line_put(STYLE_PLAIN, "%s %s", has_targets ? ";" : ":", threads_phrase(&wait->threads, 0).text);
     put_count(&wait->estimate);
     line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
              wait->ongoing ? "so far, since" : "at",
@@ -102,6 +104,7 @@ static void print_folded(const struct wait *wait, const struct wait *entry) {
     line_put(STYLE_PLAIN, "%s: %s %s", on_chain ? "on this chain" : "same cause",
              reason_names[wait->reason], microseconds_text(wait->breakdown.total).text);
     put_growth(wait);
+    line_put_targets(" ", &wait->targets);
     line_put(STYLE_PLAIN, ", %s",
              threads_phrase(&wait->threads, threads_pid(&entry->threads)).text);
     const struct named_frame *own = frames_first_own(&wait->stack.excerpt);
@@ -164,11 +167,15 @@ void why_print(const struct why *why, const struct answer *answer) {
             stall_print(stall, "Stall", 0);
         if (stalls->left_out)
             printf("At least %zu shorter (--limit 0 shows all)\n", stalls->left_out);
+        events_print_mentions(&why->events);
         return;
     }
+    if (why->all.threads.count)
+        print_time(why);
+    if (events_print_mentions(&why->events))
+        line_end();
     if (!why->all.threads.count)
         return;
-    print_time(why);
     print_deadlocks(&why->deadlocks);
     VECTOR_FOREACH(stall, &stalls->list)
         stall_print(stall, "Worst stall", entry_of_stall(why, stall));

@@ -178,8 +178,7 @@ static void sum_counters(struct builder *builder) {
         struct thread_counters row = counters[first];
         for (end = first + 1; end < builder->counters.count && counters[end].thread == row.thread;
              end++)
-            for (size_t value = 0; value < THREAD_COUNTER_COUNT; value++)
-                row.values[value] += counters[end].values[value];
+            thread_counters_add(&row, &counters[end]);
         VECTOR_PUSH(&builder->counter_rows, row);
         if (builder->counter_rows.count == BLOCK_ROWS)
             end_block(builder);
@@ -215,7 +214,7 @@ void builder_add_sample(struct builder *builder, const struct sample *sample, ui
         row.labels = profile_add_labels(builder->merge.into, &labels);
     }
     row.thread = note_weighted(builder, row.thread);
-    if (builder->part != PART_OF_STALLS)
+    if (PARTS_OF_KINDS & 1U << builder->part)
         profile_add_sample(builder->merge.into, &row);
 }
 

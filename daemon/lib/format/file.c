@@ -383,10 +383,16 @@ static bool decode_samples(const struct file *file, enum kind kind, struct decod
 static bool decode_counters(const struct file *file, struct decoder *decoder) {
     if (!BLOCK_READ(&decoder->weights, &counters_schema, &decoder->counters))
         return false;
-    VECTOR_FOREACH(counters, &decoder->counters)
+    VECTOR_FOREACH(counters, &decoder->counters) {
         if (counters->span >= file->directory.spans.count ||
             counters->thread >= decoder->shard.threads.count)
             return false;
+        struct resident_range *resident = &counters->resident;
+        if (resident->last.all_kib) {
+            resident->last.at_ns = file->directory.spans.items[counters->span].end_ns;
+            resident->first = resident->last;
+        }
+    }
     return true;
 }
 

@@ -31,7 +31,8 @@ SCHEMA(window, 3, 1 << 20, COLUMN(1, run_id, DELTA), COLUMN(2, sequence, DELTA),
        COLUMN(3, start_ns, DELTA), COLUMN(4, end_ns, DELTA), COLUMN(5, recorded_parts, PLAIN),
        COLUMN(6, frequency_hz, PLAIN), COLUMN(7, cpus, PLAIN), COLUMN(8, threshold_us, PLAIN),
        COLUMN(9, processor, DELTA), COLUMN(10, has_times, FLAG), COLUMN(11, stalls_dropped, PLAIN),
-       COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
+       COLUMN(12, events_dropped, PLAIN), COLUMN(13, has_pressure, FLAG),
+       COLUMN(14, memory_kib, DELTA), COLUMN(15, available_kib, DELTA), COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
 #undef ROW
 
 #define ROW struct file_span
@@ -104,6 +105,7 @@ SCHEMA(time, 19, BLOCK_TIMES_MAX, COLUMN(1, low, PLAIN), COLUMN(2, high, PLAIN),
 
 #define ROW struct thread_counters
 SCHEMA(counters, 15, 1 << 16, COLUMN(1, thread, DELTA), COLUMN(2, span, DELTA),
+       COLUMN(3, resident.last.all_kib, PLAIN), COLUMN(4, resident.last.anonymous_kib, PLAIN),
        COLUMNS(32, values));
 #undef ROW
 
@@ -164,5 +166,6 @@ const char *part_folder(unsigned part) {
 const char *part_extension(unsigned part) {
     return part == PART_OF_COUNTERS ? ".counters.zst"
            : part == PART_OF_STALLS ? ".stalls.zst"
+           : part == PART_OF_EVENTS ? ".events.zst"
                                     : ".folded.zst";
 }

@@ -42,6 +42,7 @@ bool index_parse(struct index *index) {
     cursor_bytes(&cursor, sizeof(*header) - sizeof(checksum));
     index->segments = cursor_bytes(&cursor, header->segment_count * sizeof(*index->segments));
     index->functions = cursor_bytes(&cursor, header->function_count * sizeof(*index->functions));
+    index->variables = cursor_bytes(&cursor, header->variable_count * sizeof(*index->variables));
     index->symbols = cursor_bytes(&cursor, header->symbol_count * sizeof(*index->symbols));
     index->unwind_table =
         cursor_bytes(&cursor, unwind_table_words(&header->layout) * sizeof(uint32_t));
@@ -111,6 +112,11 @@ const struct index_function *functions_search(const struct residency *residency,
 const struct index_function *index_function_at(const struct index *index, uint64_t address) {
     return functions_search(&index->residency, index->functions, index->header->function_count,
                             address);
+}
+
+const struct index_function *index_variable_at(const struct index *index, uint64_t file_offset) {
+    return functions_search(&index->residency, index->variables, index->header->variable_count,
+                            file_offset);
 }
 
 const char *index_function_name(const struct index *index, const struct index_function *function) {

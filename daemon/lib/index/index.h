@@ -7,7 +7,7 @@
 #include "bpf/abi/unwind_table.h"
 #include "index/residency.h"
 
-#define INDEX_VERSION 6
+#define INDEX_VERSION 7
 #define INDEX_BYTES_MAX (512U << 20)
 #define BUILD_ID_TEXT_SIZE 136 /* 64 bytes in hexadecimal, and a NUL */
 #define FUNCTION_NAME_MAX 1024
@@ -18,7 +18,7 @@ struct index_header {
     uint32_t version;
     uint32_t lacks_debug_file; /* a debug file would have added names */
     struct unwind_layout layout;
-    uint32_t segment_count, function_count, symbol_count, names_size;
+    uint32_t segment_count, function_count, variable_count, symbol_count, names_size;
     char build_id[BUILD_ID_TEXT_SIZE]; /* the linker's, or else a hash of the code */
 };
 
@@ -44,6 +44,9 @@ struct index {
     const struct index_header *header;
     const struct index_segment *segments;
     const struct index_function *functions;
+    /* The writable ones. Their `start` is an offset in the file, or would be if the file held its
+     * zeroed variables too. */
+    const struct index_function *variables;
     const struct index_symbol *symbols;
     const uint32_t *unwind_table;
     const char *names;
@@ -62,10 +65,11 @@ void index_trim(const struct index *index);
 
 /* The ELF virtual address of a file offset, or the offset if no segment holds it. */
 uint64_t index_address(const struct index *index, uint64_t file_offset);
-/* Both return NULL if no function covers the address. */
+/* These return NULL if nothing covers the address. */
 const struct index_function *functions_search(const struct residency *residency,
                                               const struct index_function *functions, size_t count,
                                               uint64_t address);
 const struct index_function *index_function_at(const struct index *index, uint64_t address);
+const struct index_function *index_variable_at(const struct index *index, uint64_t file_offset);
 /* NULL if it has none. Borrowed from the index. */
 const char *index_function_name(const struct index *index, const struct index_function *function);

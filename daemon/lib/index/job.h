@@ -29,6 +29,12 @@ struct identity {
     uint8_t has_code;                  /* a debug file has none */
 };
 
+/* The answer of the "container" job. Either may be empty. */
+struct container_names {
+    char name[256];
+    char pod[320]; /* NAMESPACE/NAME */
+};
+
 struct job {
     /* The name of a job type in main.c, its arguments, and NULL. */
     const char *const *arguments;

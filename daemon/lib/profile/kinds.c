@@ -39,5 +39,6 @@ struct kind_key kind_status_key(enum kind kind) {
 const char *part_name(unsigned part) {
     return part == PART_OF_COUNTERS ? "counters"
            : part == PART_OF_STALLS ? "stalls"
+           : part == PART_OF_EVENTS ? "events"
                                     : kind_info(part)->name;
 }

@@ -4,10 +4,9 @@
 
 #include <stdbool.h>
 
-/* A window is stored in parts: one for each kind, one for the scheduler's counters, and one for
- * its stalls if it has any. A part's id
- * is in the files, so it never changes. It is below 31. A set of parts has the bit 1 << id for
- * each.
+/* A window is stored in parts: one for each kind, one for the scheduler's counters, and one each
+ * for its stalls and its events if it has any. A part's id is in the files, so it never changes. It
+ * is below 31. A set of parts has the bit 1 << id for each.
  *
  * The rows are in the order in which users see them: KIND(NAME, its part's id, struct
  * kind_info...), or SUM(parts, struct kind_info...) for kinds that are shown together. */
@@ -29,13 +28,15 @@
          .title = "Page faults", .phrase = "page faults", .button = "Faults",                      \
          .tooltip = "Page faults", .rate = "faults a second", .short_rate = "faults/s",            \
          .pprof_type = "faults", .pyroscope_name = "page_faults")                                  \
-    /* The next kind's id is 5. */
+    /* The next kind's id is 6. */
 // clang-format on
 
 #define PART_OF_COUNTERS 3
 /* Timed samples, with this as their kind: stalls, and copies of the records that show their causes.
  * Those with a reason are waits, and the others are of running threads. */
 #define PART_OF_STALLS 4
+/* Likewise, what happened to processes: see enum process_event_type. */
+#define PART_OF_EVENTS 5
 
 enum color {
     COLOR_WARM,
@@ -73,11 +74,14 @@ enum kind {
 enum {
     PART_COUNTERS = 1U << PART_OF_COUNTERS,
     PART_STALLS = 1U << PART_OF_STALLS,
+    PART_EVENTS = 1U << PART_OF_EVENTS,
+    /* Only some windows have these. Their records keep their times, and are never cut. */
+    PARTS_SPARSE = PART_STALLS | PART_EVENTS,
     PARTS_WALL = 1U << KIND_CPU | 1U << KIND_OFFCPU,
     PARTS_OF_KINDS = 0 KINDS(KINDS_BIT, KINDS_SKIP),
     PARTS_REGULAR = PARTS_OF_KINDS | PART_COUNTERS, /* of every window */
-    PARTS_ALL = PARTS_REGULAR | PART_STALLS,
-    PART_COUNT = 2 KINDS(KINDS_ONE, KINDS_SKIP),
+    PARTS_ALL = PARTS_REGULAR | PARTS_SPARSE,
+    PART_COUNT = 3 KINDS(KINDS_ONE, KINDS_SKIP),
     KIND_ROWS = 0 KINDS(KINDS_ONE, KINDS_ONE),
 };
 _Static_assert(PARTS_ALL == (1U << PART_COUNT) - 1, "each id is used once, and none is left out");
@@ -86,7 +90,7 @@ extern const struct kind_info kinds[KIND_ROWS];
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define KIND_FOREACH(id) \
-    for (enum kind id = 0; (int)id < PART_COUNT; id += id + 1 == PART_OF_COUNTERS ? 3 : 1)
+    for (enum kind id = 0; (int)id < PART_COUNT; id += id + 1 == PART_OF_COUNTERS ? 4 : 1)
 #define KIND_ROW_FOREACH(row) \
     for (const struct kind_info *row = kinds; row < kinds + KIND_ROWS; row++)
 // NOLINTEND(bugprone-macro-parentheses)

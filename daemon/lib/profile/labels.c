@@ -33,6 +33,27 @@ static struct label_text thread_text(const struct profile *profile, const struct
     return numbered(profile_string(profile, thread->name), "/", thread->tid);
 }
 
+static struct label_text comm_text(const struct profile *profile, const struct sample *sample) {
+    return named(thread_program(profile, &profile->threads.items[sample->thread]), 0);
+}
+
+static struct label_text parent_text(const struct profile *profile, const struct sample *sample) {
+    const struct thread *thread = &profile->threads.items[sample->thread];
+    return thread->ppid ? numbered(profile_string(profile, thread->parent), "/", thread->ppid)
+                        : named("", 0);
+}
+
+/* Containers of different pods often have one name. */
+static struct label_text container_text(const struct profile *profile,
+                                        const struct sample *sample) {
+    const struct thread *thread = &profile->threads.items[sample->thread];
+    const char *name = profile_string(profile, thread->container_name ?: thread->container);
+    AUTO_FREE char *in_pod =
+        thread->pod ? xasprintf("%s/%s", basename(profile_string(profile, thread->pod)), name)
+                    : NULL;
+    return named(in_pod ?: name, 0);
+}
+
 static struct label_text user_text(const struct profile *profile, const struct sample *sample) {
     const struct thread *thread = &profile->threads.items[sample->thread];
     return thread->user || !thread->uid ? named(profile_string(profile, thread->user), 0)
@@ -89,6 +110,7 @@ static bool kernel_name_matches(const char *pattern, const char *name) {
 static bool comm_matches(const char *pattern, const char *const *strings,
                          const struct thread *thread) {
     return kernel_name_matches(pattern, strings[thread->comm]) ||
+           glob_matches(pattern, strings[thread->program]) ||
            glob_matches(pattern, strings[thread->script]) ||
            glob_matches(pattern, basename(strings[thread->script]));
 }
@@ -123,12 +145,27 @@ static bool cgroup_matches(const char *pattern, const char *const *strings,
     return fnmatch(pattern, cgroup, FNM_NOESCAPE | FNM_LEADING_DIR) == 0;
 }
 
-/* A name, or an id. Either id may be cut short. */
+/* With or without its namespace. */
+static bool pod_matches(const char *pattern, const char *const *strings,
+                        const struct thread *thread) {
+    return glob_matches(pattern, strings[thread->pod]) ||
+           glob_matches(pattern, basename(strings[thread->pod]));
+}
+
+/* A name, perhaps after its pod's, or an id. Either id may be cut short. */
 static bool container_matches(const char *pattern, const char *const *strings,
                               const struct thread *thread) {
+    const char *slash = strrchr(pattern, '/');
+    if (slash) {
+        AUTO_FREE char *pod = xasprintf("%.*s", (int)(slash - pattern), pattern);
+        if (!pod_matches(pod, strings, thread))
+            return false;
+        pattern = slash + 1;
+    }
     struct text wanted = text_of(pattern), container = text_of(strings[thread->container]);
     size_t length = MIN(wanted.length, container.length);
-    return glob_matches(pattern, container.at) ||
+    return glob_matches(pattern, strings[thread->container_name]) ||
+           glob_matches(pattern, container.at) ||
            (text_all(wanted, is_hex_digit) && text_all(container, is_hex_digit) &&
             length >= CONTAINER_ID_MIN && strncmp(pattern, container.at, length) == 0);
 }

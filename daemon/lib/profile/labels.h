@@ -14,7 +14,8 @@ enum detail {
     DETAIL_WAKERS = 1 << 4,    /* of waits: the waker, its stack, and the owner of a mutex */
     DETAIL_SERVICES = 1 << 5,  /* the labels that all threads of a service share */
     DETAIL_TIMES = 1 << 6,     /* each record apart, with its time; only with DETAIL_SPANS */
-    DETAIL_ALL = (1 << 7) - 1,
+    DETAIL_TARGETS = 1 << 7,   /* of waits */
+    DETAIL_ALL = (1 << 8) - 1,
 };
 
 /* Each row is LABEL(NAME, member, column, coding, struct label_info...). The column and its coding
@@ -26,7 +27,8 @@ enum detail {
           .groups = true, .option = {'p', "PID,...", "only these processes"})                      \
     LABEL(TID, tid, 2, DELTA, .name = "tid", .is_number = true, .detail = DETAIL_THREADS,          \
           .option = {'t', "TID,...", "only these threads"})                                        \
-    LABEL(COMM, comm, 4, PLAIN, .name = "comm", .matches = comm_matches,                           \
+    LABEL(COMM, comm, 4, PLAIN, .name = "comm",                                                    \
+          .groups = true, .text = comm_text, .matches = comm_matches,                              \
           .option = {0, "GLOB,...", "processes with these names"})                                 \
     LABEL(THREAD, name, 5, PLAIN, .name = "thread", .detail = DETAIL_THREADS,                      \
           .groups = true, .text = thread_text, .matches = thread_matches,                          \
@@ -41,14 +43,28 @@ enum detail {
           .matches = cgroup_matches,                                                               \
           .option = {0, "PATH,...", "processes in or below these cgroups"})                        \
     LABEL(CONTAINER, container, 9, PLAIN, .name = "container", .detail = DETAIL_SERVICES,          \
-          .groups = true, .matches = container_matches,                                            \
-          .option = {0, "ID,...", "processes in these containers"})                                \
+          .groups = true, .text = container_text, .matches = container_matches,                    \
+          .option = {0, "NAME,...", "processes in these containers, by name or id"})               \
+    LABEL(CONTAINER_NAME, container_name, 12, PLAIN, .name = "container_name",                     \
+          .detail = DETAIL_SERVICES)                                                               \
+    /* NAMESPACE/NAME. */                                                                          \
+    LABEL(POD, pod, 13, PLAIN, .name = "pod", .detail = DETAIL_SERVICES,                           \
+          .groups = true, .matches = pod_matches,                                                  \
+          .option = {0, "GLOB,...", "processes in these Kubernetes pods"})                         \
+    /* The name of the parent process. */                                                          \
+    LABEL(PARENT, parent, 14, PLAIN, .name = "parent", .detail = DETAIL_THREADS,                   \
+          .groups = true, .text = parent_text)                                                     \
+    LABEL(PPID, ppid, 15, DELTA, .is_number = true, .detail = DETAIL_THREADS)                      \
+    /* Of a brief process, the pid of its nearest ancestor that was not known to be brief too. */  \
+    LABEL(ANCESTOR, ancestor, 16, DELTA, .is_number = true, .detail = DETAIL_THREADS)              \
+    /* The whole of a name that `comm` has only the start of. */                                   \
+    LABEL(PROGRAM, program, 17, PLAIN, .name = "program")                                          \
     /* An interpreter's script or main class. */                                                   \
     LABEL(SCRIPT, script, 10, PLAIN, .name = "script", .detail = DETAIL_SERVICES, .groups = true)  \
     /* What the process needs for better stacks, as a sentence. */                                 \
     LABEL(HINT, hint, 11, PLAIN, .name = NULL)                                                     \
     LABEL(UID, uid, 3, PLAIN, .is_number = true, .detail = DETAIL_SERVICES)                        \
-    /* The next column of a thread is 12. */
+    /* The next column of a thread is 18. */
 
 #define SAMPLE_LABELS(LABEL)                                                                       \
     /* A file keeps this name once for each number, and so it has no column. */                    \
@@ -64,7 +80,14 @@ enum detail {
     LABEL(ROLE, role, 17, PLAIN, .is_number = true)                                                \
     /* There, of a wait for a CPU: on how many CPUs its rivals were looked for. */                 \
     LABEL(RIVAL_CPUS, rival_cpus, 18, PLAIN, .is_number = true)                                    \
-    /* The next column of a sample is 19. */
+    /* What a wait was on, such as tcp:10.0.0.7:5432 or file:/var/lib/x. */                        \
+    LABEL(TARGET, target, 19, PLAIN, .name = "target", .detail = DETAIL_TARGETS, .of_waits = true, \
+          .groups = true)                                                                          \
+    /* In the events part: enum process_event_type, and how the process ended. */                  \
+    LABEL(EVENT, event, 20, PLAIN, .is_number = true)                                              \
+    LABEL(SIGNAL, signal, 21, PLAIN, .is_number = true)                                            \
+    LABEL(STATUS, status, 22, PLAIN, .is_number = true)                                            \
+    /* The next column of a sample is 23. */
 // clang-format on
 
 #define SYSCALL_NONE (-1)
@@ -77,6 +100,20 @@ enum stall_role {
     /* A thread's time on the CPUs for which another was waiting, who is given as its waker. */
     ROLE_RIVAL,
 };
+
+/* An event is a timed sample. It lasts for as long as its process had lived, and its waker is who
+ * sent the signal, with pid 0 for the kernel. */
+enum process_event_type {
+    PROCESS_STARTED = 1,
+    PROCESS_EXITED, /* with a status, perhaps after a signal had asked it to */
+    PROCESS_KILLED, /* by a signal */
+    PROCESS_OOM_KILLED,
+    PROCESS_BURST, /* its weight is a number of brief descendants; it lasts as long as those did */
+    PROCESS_EVENT_END,
+};
+
+/* Stands for the targets that a process had too many of. */
+#define TARGET_OTHER "other"
 
 #define LABELS_ID(NAME, ...) LABEL_##NAME,
 #define LABELS_MEMBER(NAME, member, ...) uint32_t member;

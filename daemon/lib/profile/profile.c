@@ -365,10 +365,8 @@ void profile_add_counters(struct profile *profile, const struct thread_counters 
     size_t count = profile->counters.count;
     uint32_t at =
         INTERN(&profile->lookup->counters, &profile->counters, counters, COUNTERS_KEY_SIZE);
-    if (at == count)
-        return;
-    for (size_t i = 0; i < THREAD_COUNTER_COUNT; i++)
-        profile->counters.items[at].values[i] += counters->values[i];
+    if (at != count)
+        thread_counters_add(&profile->counters.items[at], counters);
 }
 
 uint32_t profile_user_stack(const struct profile *profile, uint32_t stack) {

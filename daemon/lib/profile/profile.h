@@ -63,6 +63,7 @@ enum stack_end {
 #define WAKER_TIMER "[timer]"
 #define WAKER_INTERRUPT "[interrupt]"
 #define WAKER_OUTSIDE "[outside]"
+#define SENDER_KERNEL "[kernel]"
 
 struct module {
     uint32_t path;     /* string: as the process saw it; "[kernel]", "[vdso]", "[ext4]" */
@@ -164,11 +165,39 @@ enum thread_counter {
     THREAD_COUNTER_COUNT,
 };
 
+/* A process's resident memory, as measured at the end of a span. */
+struct resident {
+    int64_t at_ns; /* 0 if it was not measured */
+    uint32_t all_kib, anonymous_kib;
+};
+
+struct resident_range {
+    struct resident first, last;
+};
+
+static inline void resident_range_add(struct resident_range *sum,
+                                      const struct resident_range *other) {
+    if (!other->last.at_ns)
+        return;
+    if (!sum->first.at_ns || other->first.at_ns < sum->first.at_ns)
+        sum->first = other->first;
+    if (other->last.at_ns > sum->last.at_ns)
+        sum->last = other->last;
+}
+
 struct thread_counters {
     uint32_t span;
     uint32_t thread;
     uint64_t values[THREAD_COUNTER_COUNT];
+    struct resident_range resident; /* of its process. Usually only the main thread has it. */
 };
+
+static inline void thread_counters_add(struct thread_counters *sum,
+                                       const struct thread_counters *other) {
+    for (size_t i = 0; i < THREAD_COUNTER_COUNT; i++)
+        sum->values[i] += other->values[i];
+    resident_range_add(&sum->resident, &other->resident);
+}
 
 /* Summed over the host's CPUs, whatever the recording's scope. */
 enum host_counter {
@@ -180,6 +209,12 @@ enum host_counter {
     HOST_SOFTIRQ_US,
     HOST_STEAL_US,
     HOST_SWITCHES,
+    /* Pressure: the time for which some task, or all that had work, lacked a resource. */
+    HOST_CPU_SOME_US,
+    HOST_MEMORY_SOME_US,
+    HOST_MEMORY_FULL_US,
+    HOST_IO_SOME_US,
+    HOST_IO_FULL_US,
     HOST_COUNTER_COUNT,
 };
 
@@ -194,10 +229,13 @@ struct window {
     uint32_t processor;        /* see processor.h */
     bool has_times;            /* its records were timed, and it was searched for stalls */
     uint32_t stalls_dropped;   /* for being more than a window keeps */
+    uint32_t events_dropped;   /* likewise */
     uint64_t threshold_us;     /* no wait this long was missed; shorter ones were sampled */
     uint64_t lost[PART_COUNT]; /* by kind: weight under MARKER_LOST */
     uint64_t stack_ends[STACK_END_COUNT]; /* user stacks walked */
     uint64_t host[HOST_COUNTER_COUNT];
+    bool has_pressure;                  /* the kernel measured it */
+    uint64_t memory_kib, available_kib; /* of the host, at the end; 0 if they are not known */
 };
 
 struct profile {
@@ -254,6 +292,12 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
 static inline const struct label_set *sample_labels(const struct profile *profile,
                                                     const struct sample *sample) {
     return &profile->label_sets.items[sample->labels];
+}
+
+/* The name of a thread's process, whole where that is known. */
+static inline const char *thread_program(const struct profile *profile,
+                                         const struct thread *thread) {
+    return profile_string(profile, thread->program ?: thread->comm);
 }
 
 /* The names that users see, in lower case. */

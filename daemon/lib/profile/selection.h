@@ -48,6 +48,7 @@ struct selection {
     unsigned parts;             /* 1 << kind for each kind, and PART_COUNTERS */
     unsigned detail;            /* enum detail */
     bool no_idle;
+    bool of_memory; /* only the counters that have it; with `step_ns`, those are kept in steps */
     const struct stack_hooks *hooks; /* or NULL; only with DETAIL_STACKS */
 
     /* Only a reader of stores heeds these three. */

@@ -80,7 +80,7 @@ struct span sample_extent_in(const struct sample *sample, struct span span) {
     if (!sample->timed)
         return span;
     struct span own = sample_longest(sample);
-    if (sample->kind == PART_OF_STALLS)
+    if (PARTS_SPARSE & 1U << sample->kind)
         return own;
     if (sample->unfinished && wait_reaches(own.end_ns, span.end_ns))
         own.end_ns = span.end_ns;

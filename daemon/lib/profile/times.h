@@ -73,8 +73,8 @@ bool sample_is_one_wait(const struct sample *sample);
 void sample_split(const struct sample *sum, const struct record_time *times, size_t count,
                   sample_vector *into);
 
-/* The stretch of time over which its weight lies evenly, which is within its span. Only the stalls
- * part has samples that reach outside theirs. */
+/* The stretch of time over which its weight lies evenly, which is within its span. Only the sparse
+ * parts have samples that reach outside theirs. */
 struct span sample_extent(const struct profile *profile, const struct sample *sample);
 struct span sample_extent_in(const struct sample *sample, struct span span);
 

@@ -49,3 +49,9 @@ static inline uint32_t episode_awaited_tid(const struct episode *episode) {
 /* Times are kept to a millisecond, so what happened during a shorter wait than this cannot be told
  * from what happened just before it. */
 #define FOLLOWED_WAIT_MIN_NS 4000000
+
+/* Whether it is a wait in poll(), select() or epoll_wait(), in any of their forms. */
+static inline bool sample_is_in_poll(const struct profile *profile, const struct sample *sample) {
+    const char *call = profile_string(profile, sample_labels(profile, sample)->syscall);
+    return strstr(call, "poll") || strstr(call, "select");
+}
