@@ -134,14 +134,11 @@ int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registe
         target_take(scratch, (__u64)registers, 0, BPF_CORE_READ(task, __state));
     bpf_loop(copy->page_count - copy->pages_copied, check_wanted_page, &walk, 0);
     if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
-        BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches)
+        BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches) {
         copy->page_count = copy->pages_copied;
-    else if (copy->page_count == copy->pages_copied && !stack_send(walk, walk->process))
-        sleeper_send((struct sleeper_event){.tid = tid,
-                                            .switches = switches,
-                                            .user_stack = walk->stack.hash,
-                                            .target = scratch->target.result,
-                                            .owner = owner,
-                                            .end = walk->stack.end});
+    } else if (copy->page_count == copy->pages_copied && !stack_send(walk, walk->process)) {
+        scratch->key.stacks.user_stack = walk->stack.hash;
+        sleeper_send(scratch, tid, switches, owner, walk->stack.end);
+    }
     return 0;
 }

@@ -23,13 +23,13 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
 #define MM_SHMEMPAGES 3
 
 /* Each CPU or thread keeps a small change to itself, and so a count can be below zero. */
-#define RESIDENT_PAGES(mm, member)                                                                \
-    ({                                                                                            \
-        __s64 pages =                                                                             \
-            bpf_core_field_exists(struct mm_struct___before_6_2, rss_stat.count)                  \
-                ? ((struct mm_struct___before_6_2 *)(mm))->rss_stat.count[member].counter         \
-                : (mm)->rss_stat[member].count;                                                   \
-        pages > 0 ? pages : 0;                                                                    \
+#define RESIDENT_PAGES(mm, member)                                                             \
+    ({                                                                                         \
+        struct mm_struct___before_6_2 *older = (void *)(mm);                                   \
+        __s64 pages = bpf_core_field_exists(older->rss_stat.count)                             \
+                          ? BPF_CORE_READ(older, rss_stat.count[member].counter)               \
+                          : (mm)->rss_stat[member].count;                                      \
+        pages > 0 ? pages : 0;                                                                 \
     })
 
 /* The leader reports it, unless that has exited before the other threads. */

@@ -86,9 +86,14 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     wait_record(scratch, COUNT_RUNQUEUE, &wait->parts.runnable, wait->runnable_weight - throttled);
 }
 
-INLINE void sleeper_send(struct sleeper_event event) {
-    event.type = EVENT_SLEEPER;
-    event_send(&event, sizeof(event), false);
+/* The user stack is in scratch->key, and the target in scratch->target. */
+SUBPROGRAM int sleeper_send(struct scratch *scratch, __u32 tid, __u64 switches, __u32 owner,
+                            __u32 end) {
+    if (!scratch)
+        return 0;
+    struct sleeper_event event = {
+        EVENT_SLEEPER, tid, switches, scratch->key.stacks.user_stack, scratch->target.result, owner, end};
+    return event_send(&event, sizeof(event), false);
 }
 
 /* Take the stacks of a wait that is to be recorded, or that a sweep has reported. */
@@ -106,16 +111,12 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     scratch->target.result = 0;
     if (stacks->user_stack >= HASH_FIRST && wait->slept &&
         (wait->blocked_weight || stamp & STAMP_REPORTED))
-        target_take(scratch, address_of((void *)bpf_task_pt_regs(task)),
+        target_take(scratch, bpf_task_pt_regs(task),
                     wait->parts.blocked.length ?: 1, state->sleep_state);
     scratch->key.target = scratch->target.result;
     /* The thread may have woken before the daemon could read that stack. */
     if (stamp & STAMP_REPORTED)
-        sleeper_send((struct sleeper_event){.tid = task->pid,
-                                            .switches = task_switches(task),
-                                            .user_stack = stacks->user_stack,
-                                            .target = scratch->key.target,
-                                            .end = WALK_WHOLE});
+        sleeper_send(scratch, task->pid, task_switches(task), 0, WALK_WHOLE);
     if (!recorded)
         return;
 

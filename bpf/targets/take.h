@@ -191,7 +191,10 @@ SUBPROGRAM int target_of_poll(struct scratch *scratch, __u64 waited_ns) {
     return true;
 }
 
-INLINE void target_of_call(struct scratch *scratch, __u64 waited_ns) {
+/* Of any other wait. */
+SUBPROGRAM int target_of_call(struct scratch *scratch) {
+    if (!scratch)
+        return 0;
     const struct saved_registers *saved = &scratch->walk.saved;
     __u64 first = syscall_argument(saved, 0);
     struct scratch *context = scratch;
@@ -225,9 +228,9 @@ INLINE void target_of_call(struct scratch *scratch, __u64 waited_ns) {
             target_of_unix_connect(scratch);
         break;
     default:
-        if (!target_of_poll(scratch, waited_ns))
-            target_of_lookup(scratch);
+        target_of_lookup(scratch);
     }
+    return 0;
 }
 
 SUBPROGRAM int target_send(struct scratch *scratch) {
@@ -256,19 +259,16 @@ SUBPROGRAM int target_send(struct scratch *scratch) {
 
 /* Leave the hash in scratch->target.result. The walk is prepared, and `registers` is the address of
  * its saved ones. `waited_ns` is 0 for a wait that has not ended. */
-SUBPROGRAM int target_take(struct scratch *scratch, __u64 registers, __u64 waited_ns,
-                           __u32 sleep_state) {
-    if (!scratch)
-        return 0;
+INLINE void target_take(struct scratch *scratch, __u64 registers, __u64 waited_ns,
+                        __u32 sleep_state) {
     struct target_search *search = &scratch->target;
     search->result = search->base = 0;
     search->registers = registers;
     search->is_for_disk = sleep_state & TASK_UNINTERRUPTIBLE;
     __builtin_memset(&search->event.target, 0, sizeof(search->event.target));
     scratch->walk.search.file.path.size = 0;
-    if (!registers_are_32_bit(&scratch->walk.saved))
-        target_of_call(scratch, waited_ns);
+    if (!registers_are_32_bit(&scratch->walk.saved) && !target_of_poll(scratch, waited_ns))
+        target_of_call(scratch);
     if (search->event.target.kind)
         target_send(scratch);
-    return 0;
 }

@@ -1,5 +1,5 @@
 """How many planted faults `lookback stalls` lists with the right cause, at default settings, and
-what it lists while all is quiet."""
+what it lists while all is quiet; then how many incidents of processes are answered rightly."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ from drill_judge import FALSE, MISSED, RIGHT, describe, judge, span
 from drills import KINDS, Stage, Truth
 from measure import Series, finish, table, target
 from paths import LOOKBACK
+from process_drills import INCIDENTS, run_process_drills
 from recorder import Recorder
 
 
@@ -71,10 +72,23 @@ def report(folder):
     target(f"lines in {(truth.end_ns - truth.quiet_ns) / 1e9:.0f} quiet seconds", quiet, at_most=0)
 
 
+def report_incidents(outcomes):
+    for name, problem in outcomes:
+        if problem:
+            print(f"wrong: {name}: {problem}")
+    rows = [
+        [name, *(sum(n == name and bool(p) == wrong for n, p in outcomes) for wrong in (0, 1))]
+        for name in INCIDENTS
+    ]
+    table("Incidents of processes", ["incident", RIGHT, "wrong"], rows)
+    target("incidents with a wrong answer", sum(row[2] for row in rows), at_most=0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=100, help="faults to plant")
+    parser.add_argument("--incidents", type=int, default=20, help="of processes, to plant")
     parser.add_argument("--quiet", type=float, default=600, metavar="SECONDS")
     parser.add_argument("--kind", action="append", choices=KINDS, help="plant only these")
     folders = parser.add_mutually_exclusive_group()
@@ -89,6 +103,8 @@ def main():
         if not options.judge:
             record(folder, options)
         report(folder)
+    if options.incidents and not (options.judge or options.kind):
+        report_incidents(run_process_drills(options.seed, options.incidents))
     finish()
 
 

@@ -8,6 +8,7 @@
  * A thread logs `stall` when its own requests were late, whatever the cause, and `fault` when it
  * has caused one. QUEUED_NS is the part of that time that it spent waiting for a CPU. */
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -336,6 +337,83 @@ FRAME void run_server(void) {
     serve(process_name, handle_request, strtol(arguments[0], NULL, 10) * 1000);
 }
 
+/* Victims with three targets, which they use in turn from one place */
+
+#define TARGETS 3
+#define PATIENCE_MS 400
+
+static int target_fds[TARGETS];
+
+static int next_target(void) {
+    static unsigned turn;
+    return target_fds[turn++ % TARGETS];
+}
+
+FRAME void sync_file(int64_t work_ns) {
+    handle_request(work_ns);
+    if (fsync(next_target()))
+        _exit(0);
+}
+
+/* FILE FILE FILE */
+FRAME void run_syncer(void) {
+    for (int i = 0; i < TARGETS; i++)
+        target_fds[i] = open(arguments[i], O_RDONLY | O_CLOEXEC);
+    serve(process_name, sync_file, REQUEST_NS);
+}
+
+static bool (*await_answer)(int fd);
+
+FRAME void call_backend(int64_t work_ns) {
+    handle_request(work_ns);
+    int fd = next_target();
+    char byte = '?';
+    if (write(fd, &byte, 1) != 1 || ((!await_answer || await_answer(fd)) && read(fd, &byte, 1) != 1))
+        _exit(0);
+}
+
+static void backends_connect(void) {
+    for (int i = 0; i < TARGETS; i++) {
+        struct sockaddr_in address = {.sin_family = AF_INET,
+                                      .sin_port = htons(strtol(arguments[i], NULL, 10)),
+                                      .sin_addr = {htonl(INADDR_LOOPBACK)}};
+        target_fds[i] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (connect(target_fds[i], (struct sockaddr *)&address, sizeof(address)))
+            abort();
+    }
+}
+
+/* PORT PORT PORT, as for the next two: it blocks in its read. */
+FRAME void run_client(void) {
+    backends_connect();
+    serve(process_name, call_backend, REQUEST_NS);
+}
+
+static bool poll_with_timeout(int fd) {
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MS) > 0;
+}
+
+FRAME void run_impatient(void) {
+    await_answer = poll_with_timeout;
+    run_client();
+}
+
+static int backends_epoll_fd;
+
+static bool poll_all_backends(__attribute__((unused)) int fd) {
+    return epoll_wait(backends_epoll_fd, &(struct epoll_event){0}, 1, -1) > 0;
+}
+
+FRAME void run_proxy(void) {
+    backends_connect();
+    backends_epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    for (int i = 0; i < TARGETS; i++)
+        epoll_ctl(backends_epoll_fd, EPOLL_CTL_ADD, target_fds[i],
+                  &(struct epoll_event){.events = EPOLLIN});
+    await_answer = poll_all_backends;
+    serve(process_name, call_backend, REQUEST_NS);
+}
+
 /* Hogs */
 
 static pthread_barrier_t hogs_ready;
@@ -423,6 +501,7 @@ int main(int argc, char **argv) {
         {"gateway", run_gateway, 0}, {"stopper", run_stopper, 1}, {"producer", run_producer, 1},
         {"shipper", run_shipper, 1}, {"reactor", run_reactor, 0}, {"server", run_server, 1},
         {"hog", run_hog, 2},         {"batch", run_batch, 0},     {"bystanders", run_bystanders, 0},
+        {"client", run_client, 3}, {"proxy", run_proxy, 3}, {"impatient", run_impatient, 3}, {"syncer", run_syncer, 3},
     };
     for (size_t i = 0; i < COUNT(roles); i++) {
         if (argc != 3 + roles[i].argument_count || strcmp(argv[1], roles[i].name) != 0)

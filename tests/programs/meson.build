@@ -3,7 +3,7 @@ workloads = ['shares', 'stall', 'toucher']
 workloads += ['lives', 'shop', 'tiers', 'waiters']
 workloads += ['generator']
 workloads += ['pollers', 'rally', 'spinners', 'wanderer']
-workloads += ['cadence', 'edges']
+workloads += ['cadence', 'edges', 'lockers']
 
 workloads += ['crowd', 'forker', 'mapper']
 workloads += ['drill', 'hiccups']

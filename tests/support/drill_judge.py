@@ -65,6 +65,8 @@ def describe(line: Line) -> str:
         when(line["start_ns"], line["duration_us"] * 1000),
         f"{line['reason'] or 'run'} of {who(line)} in {line['frames']}",
     ]
+    if target := line.get("target"):
+        parts.append(f"on {target}")
     for step in line["chain"]:
         activity = step["activity"]
         doing = f", {activity['reason'] or 'running'} in {activity['frames']}" if activity else ""
@@ -134,12 +136,22 @@ def check_cgroup(kind: Kind, fault: Fault, line: Line) -> Finding:
     return RIGHT, ""
 
 
+def check_target(kind: Kind, fault: Fault, line: Line) -> Finding:
+    """The culprit is outside the recording."""
+    if any(ids(step) for step in line["chain"]):
+        return FALSE, "a recorded thread is blamed"
+    if line["target"] != fault.cause.target:
+        return FALSE if line["target"] else MISSED, f"the target is not {fault.cause.target}"
+    return RIGHT, ""
+
+
 CHECKS: dict[str, Callable[[Kind, Fault, Line], Finding]] = {
     "stack": check_stack,
     "waker": check_waker,
     "chain": check_chain,
     "cpus": check_cpus,
     "cgroup": check_cgroup,
+    "target": check_target,
 }
 
 

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
 
+from drill_targets import FILES, PATIENCE_MS, Targets
 from paths import PROGRAMS
 from recorder import Cgroup, Recorder, Word, cgroup_mount, wait_until
 
@@ -49,6 +50,7 @@ class Event:
     start_ns: int
     length_ns: int
     queued_ns: int
+    target: str = ""  # that a fault made slow
 
     @property
     def end_ns(self) -> int:
@@ -65,12 +67,12 @@ class Kind:
     name: str
     plant: Callable[["Stage", "Kind", int], None]  # given the milliseconds
     victim: str  # the name of the processes that stall
-    culprit: str  # the name of the process that causes it
+    culprit: str  # the name of the process that causes it, if that is recorded
     reason: str | None
     evidence: str  # where the line shows the cause: a key of drill_judge.CHECKS
     function: str = ""  # in which the culprit is meanwhile
     activity: str | None = None  # the reason of the culprit's own wait; None if it computes
-    needs: str = ""  # what the host must allow: "realtime" or "quota"
+    needs: str = ""  # what the host must allow: "realtime", "quota" or "fuse"
 
 
 def order(stage: "Stage", kind: Kind, ms: int) -> None:
@@ -90,6 +92,15 @@ def start_ordinary_hogs(stage: "Stage", kind: Kind, ms: int) -> None:
 
 def use_up_quota(stage: "Stage", kind: Kind, ms: int) -> None:
     stage.start("hog", kind.culprit, 1, ms, cpu=stage.cpus[0], prefix=stage.enter_quota)
+
+
+def slow_down(stage: "Stage", kind: Kind, ms: int) -> None:
+    """One of the victim's three targets."""
+    stage.targets.delays_ms[stage.random.choice(stage.targets.by_victim[kind.victim])] = ms
+
+
+def drop_request(stage: "Stage", kind: Kind, ms: int) -> None:
+    slow_down(stage, kind, PATIENCE_MS)
 
 
 KINDS = {
@@ -113,6 +124,10 @@ KINDS = {
         Kind("quota", use_up_quota, "tenant", "greedy", "throttled", "cgroup", needs="quota"),
         Kind("loop-computing", order, "reactor", "reactor", None, "stack", "render_report"),
         Kind("loop-sleeping", order, "reactor", "reactor", "sleep", "stack", "resolve_name"),
+        Kind("slow-backend", slow_down, "client", "", "network", "target"),
+        Kind("slow-upstream", slow_down, "proxy", "", "network", "target"),
+        Kind("silent-backend", drop_request, "impatient", "", "network", "target"),
+        Kind("slow-file", slow_down, "syncer", "", "disk", "target", needs="fuse"),
     ]
 }
 
@@ -201,12 +216,19 @@ class Stage:
         self.cgroup = self.cleanup.enter_context(contextlib.closing(Cgroup(recorder.cgroup)))
         self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.log = self.cleanup.enter_context(open(self.folder / "log", "a"))
+        self.random = random.Random(0)
+        self.targets = Targets(self.cleanup, self.log_slow_target)
+
+    def log_slow_target(self, start_ns: int, length_ns: int, target: str) -> None:
+        line = f"fault {os.getpid()} 0 - - {start_ns} {length_ns} 0 {target}\n"
+        os.write(self.log.fileno(), line.encode())
 
     def __enter__(self) -> "Stage":
         try:
             self.make_quota()
             realtime = subprocess.run(["chrt", "--fifo", "1", "true"], capture_output=True)
             allowed = {"": True, "realtime": not realtime.returncode, "quota": self.enter_quota}
+            allowed["fuse"] = os.access("/dev/fuse", os.W_OK)
             self.kinds = [name for name, kind in KINDS.items() if allowed[kind.needs]]
             self.start_roles()
             self.recorder.settle()
@@ -278,16 +300,25 @@ class Stage:
             self.start("server", "tenant", 50, cpu=self.cpus[0], prefix=self.enter_quota),
             self.start("bystanders", "bystanders"),
             self.start("batch", "batch", nice=19),
+            self.start("client", "client", *self.targets.add_backends("client")),
+            self.start("proxy", "proxy", *self.targets.add_backends("proxy")),
+            self.start("impatient", "impatient", *self.targets.add_backends("impatient", True)),
         }
+        if "slow-file" in self.kinds:
+            mount = self.targets.add_files("syncer", self.folder / "mount")
+            paths = [mount.path / name for name in FILES]
+            pids.add(self.start("syncer", "syncer", *paths, prefix=mount.enter))
         wait_until(lambda: pids <= {event.pid for event in self.events()}, "all roles are ready")
 
     def events(self, only: str = "") -> list[Event]:
         events = []
         # The last line is empty, or still being written.
         for line in (self.folder / "log").read_text().split("\n")[:-1]:
-            event, pid, tid, process, thread, *times = line.split()
+            event, pid, tid, process, thread, *rest = line.split()
             if only in ("", event):
-                events.append(Event(event, int(pid), int(tid), process, thread, *map(int, times)))
+                start_ns, length_ns, queued_ns = map(int, rest[:3])
+                who = event, int(pid), int(tid), process, thread
+                events.append(Event(*who, start_ns, length_ns, queued_ns, *rest[3:]))
         return events
 
     def plant(self, name: str, ms: int) -> Event:
@@ -309,7 +340,7 @@ class Stage:
     ) -> Truth:
         """Plants faults until so many have stalled their victims, in shuffled rounds of all kinds.
         Their lengths are log-uniform."""
-        generator = random.Random(seed)
+        generator = self.random = random.Random(seed)
         start_ns = time.time_ns()
         deck: list[str] = []
         rested_at: dict[str, float] = {}

@@ -87,13 +87,17 @@ class Redis(Server):
 class Nginx(Server):
     comm = "nginx"
 
+    def __init__(self, cgroup: Cgroup, site: str = "root .;", upstreams: str = "") -> None:
+        self.site, self.upstreams = site, upstreams
+        super().__init__(cgroup)
+
     def prepare(self) -> Sequence[Word]:
         temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         (self.folder / "index.html").write_text("<p>Hello\n" * 500)
         (self.folder / "nginx.conf").write_text(
-            "daemon off; worker_processes 2; pid nginx.pid; events {}\n"
+            "daemon off; worker_processes 2; pid nginx.pid; events { worker_connections 4096; }\n"
             f"http {{ access_log off; {' '.join(f'{t}_temp_path {t};' for t in temporary)}\n"
-            f"  server {{ listen 127.0.0.1:{self.port}; root .; }} }}\n"
+            f"  {self.upstreams} server {{ listen 127.0.0.1:{self.port}; {self.site} }} }}\n"
         )
         return ["nginx", "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
 

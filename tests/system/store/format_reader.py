@@ -18,18 +18,20 @@ SHEETS = {
     2: "parts step start_ns end_ns run_id first_sequence last_sequence recorded_ns position_ns "
     "has_text has_times",
     3: "run_idΔ sequenceΔ start_nsΔ end_nsΔ recorded_parts frequency_hz cpus threshold_us "
-    "processorΔ has_times stalls_dropped",
+    "processorΔ has_times stalls_dropped events_dropped has_pressure memory_kibΔ available_kibΔ",
     4: "windows start_nsΔ end_nsΔ",
     5: "part blocks processes",
     6: "type offsetΔ size first_span last_span",
-    8: "pidΔ tidΔ uid comm name user cgroup unit container script hint",
+    8: "pidΔ tidΔ uid comm name user cgroup unit container script hint container_name pod "
+    "parent ppidΔ ancestorΔ program",
     10: "pathΔ build_id",
     11: "nameΔ module file kind nameless",
     12: "parent← frameΔ",
     13: "unit",
     14: "stackΔ spanΔ thread count excess± reason syscall± state unfinished longest "
-    "longest_start± waker waker_stack owner_tid records variance± role rival_cpus",
-    15: "threadΔ spanΔ",
+    "longest_start± waker waker_stack owner_tid records variance± role rival_cpus target event "
+    "signal status",
+    15: "threadΔ spanΔ rss_kib anon_kib",
     16: "address line",
     18: "more±",
     19: "low high earlier length_us weight",
