@@ -25,7 +25,7 @@ struct poll_search {
     struct polled best;
     struct polled unheard; /* a Unix socket whose server is not reading it */
     __u64 ready_count;
-    __u64 ready_peer; /* that all the ready ones have, or 0 */
+    __u64 ready_peer; /* of the descriptor that woke the thread, or 0 */
     __u64 serves;     /* a descriptor is a listener or an accepted socket */
     __u64 count, last_file;
 

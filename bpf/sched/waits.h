@@ -96,6 +96,18 @@ SUBPROGRAM int sleeper_send(struct scratch *scratch, __u32 tid, __u64 switches, 
     return event_send(&event, sizeof(event), false);
 }
 
+/* Inline, these branches would multiply the paths that the verifier follows. */
+SUBPROGRAM int wait_target_take(struct scratch *scratch, __u64 is_wanted, __u64 blocked_ns,
+                                __u32 sleep_state) {
+    if (!scratch)
+        return 0;
+    scratch->target.result = 0;
+    if (is_wanted && blocked_ns && scratch->key.stacks.user_stack >= HASH_FIRST)
+        target_take(scratch, bpf_task_pt_regs(bpf_get_current_task_btf()), blocked_ns, sleep_state);
+    scratch->key.target = scratch->target.result;
+    return 0;
+}
+
 /* Take the stacks of a wait that is to be recorded, or that a sweep has reported. */
 INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *task,
                       struct thread_state *state, const struct wait *wait, __u64 stamp) {
@@ -108,12 +120,8 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     struct thread_stacks *stacks = &scratch->key.stacks;
     stacks->thread = thread_take(scratch, task);
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
-    scratch->target.result = 0;
-    if (stacks->user_stack >= HASH_FIRST && wait->slept &&
-        (wait->blocked_weight || stamp & STAMP_REPORTED))
-        target_take(scratch, bpf_task_pt_regs(task),
-                    wait->parts.blocked.length ?: 1, state->sleep_state);
-    scratch->key.target = scratch->target.result;
+    wait_target_take(scratch, wait->blocked_weight | (stamp & STAMP_REPORTED),
+                     wait->parts.blocked.length, state->sleep_state);
     /* The thread may have woken before the daemon could read that stack. */
     if (stamp & STAMP_REPORTED)
         sleeper_send(scratch, task->pid, task_switches(task), 0, WALK_WHOLE);

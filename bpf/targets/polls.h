@@ -80,8 +80,11 @@ SUBPROGRAM int poll_consider(struct poll_search *poll, __u64 file, __u64 fd, __u
     struct request request = {REQUEST_NONE, 0};
     if (sk)
         request = socket_request(poll, &polled, sk, is_ready);
-    if (is_ready)
-        poll->ready_peer = !poll->ready_count++ || poll->ready_peer == polled.peer ? polled.peer : 0;
+    /* The first on epoll's list is the one that woke the thread. poll() keeps no order. */
+    if (is_ready && !poll->ready_count++)
+        poll->ready_peer = polled.peer;
+    else if (is_ready && !poll->eventpoll && poll->ready_peer != polled.peer)
+        poll->ready_peer = 0;
 
     polled.rank = RANK_AWAITED + request.age;
     if (request.state == REQUEST_UNHEARD && polled.rank > poll->unheard.rank)

@@ -1,10 +1,11 @@
-"""backend.py ADDRESS MILLISECONDS: an HTTP server that takes so long over each answer.
+"""backend.py ADDRESS MILLISECONDS: an HTTP server that takes about so long over each answer.
 
 ADDRESS is a loopback address or the path of a Unix socket, and a negative time is for ever. It
 prints its target, as lookback names it.
 """
 
 import os
+import random
 import socket
 import sys
 import threading
@@ -14,7 +15,7 @@ ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
 def consult_database(seconds: float) -> None:
-    time.sleep(seconds if seconds >= 0 else 86400)
+    time.sleep(seconds * random.uniform(0.5, 1.5) if seconds >= 0 else 86400)
 
 
 def serve(connection: socket.socket, seconds: float) -> None:

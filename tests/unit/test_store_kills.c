@@ -168,7 +168,7 @@ TEST(test_no_kill_loses_or_doubles_a_window_even_for_a_query_meanwhile) {
         assert_int_equal(store_flush(store), 0);
     }
     AUTO_FREE char *pattern =
-        xasprintf("%s/{counters,stalls,profiles/*[a-z]}/*.*[a-z]", (char *)*state);
+        xasprintf("%s/{counters,events,stalls,profiles/*[a-z]}/*.*[a-z]", (char *)*state);
     CLEANUP(globfree) glob_t found = {0};
     assert_int_equal(glob(pattern, GLOB_BRACE | GLOB_PERIOD, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, store_status(store).files);

@@ -134,6 +134,9 @@ static struct profile *make_window(uint64_t run_id, uint64_t sequence, int64_t s
         struct thread_counters counters = {.thread = random_thread(window, &random)};
         for (size_t value = 0; value < THREAD_COUNTER_COUNT; value++)
             counters.values[value] = random_below(&random, 1000);
+        uint32_t anonymous = 1 + counters.values[0];
+        struct resident resident = {window->windows.items[0].end_ns, 2 * anonymous, anonymous};
+        counters.resident = (struct resident_range){resident, resident};
         profile_add_counters(window, &counters);
     }
     return window;

@@ -21,7 +21,6 @@ static void print_heading(const struct thread_group *group) {
     } else {
         line_put(STYLE_PLAIN, " %s (%c)", reason_names[group->longest->reason], group->state);
         put_durations(group);
-        line_put_targets(", ", &group->targets);
     }
     if (group->owner.tid)
         line_put(STYLE_YELLOW, ", held by %s",
@@ -30,6 +29,7 @@ static void print_heading(const struct thread_group *group) {
         line_put(STYLE_YELLOW, ", held by thread %u (exited, or not recorded)", group->owner_tid);
     if (group->deadlocked)
         line_put(STYLE_RED, ", deadlocked");
+    line_put_targets(", ", &group->targets);
     line_end();
 }
 

@@ -136,7 +136,7 @@ def test_the_chain_goes_on_into_a_local_upstream(recorder, backends, is_unix):
         address = f"{folder}/{{}}.socket" if is_unix else "127.0.0.1"
         targets = backends(2, SLOW_MS, 2, address=address, local=True)
         with proxy(recorder, targets) as nginx, traffic(recorder, nginx):
-            selection = [of(nginx), *record_for(recorder, 4)]
+            selection = [of(nginx), *record_for(recorder, 8)]
     step = assert_named_first(recorder, selection, targets[1])["chain"][0]
     shown = recorder.query("why", *selection)
     assert {thread["pid"] for thread in step["threads"]} == {backends.processes[1].pid}, shown
