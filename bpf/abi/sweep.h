@@ -49,7 +49,7 @@ struct sweep_row {
     __u64 waited_ns;    /* the part of its wait not yet counted; see enum sweep_mode */
     __u64 throttled_ns; /* the part of waited_ns spent over a CPU quota */
     __u64 kernel_stack;
-    __u64 sampled_user_stack; /* if it is running: from its last sample */
+    __u64 sampled_user_stack;       /* if it is running: from its last sample */
     struct resident_pages resident; /* of its process; in most processes only one thread has it */
     struct wait_detail wait;
     __u32 kind;              /* enum count_kind */

@@ -24,8 +24,8 @@
  *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the
  *                        daemon. A weaker memory model needs barriers. A task's thread_info, with
  *                        its CPU, is inside its task_struct.
- *   targets/take.h       There are the calls poll, select and epoll_wait. Numbers are little-endian.
- *   lookback.bpf.c       Interrupts run on a stack of their own.
+ *   targets/take.h       There are the calls poll, select and epoll_wait. Numbers are
+ * little-endian. lookback.bpf.c       Interrupts run on a stack of their own.
  *
  * The indexer's list is in daemon/indexer/arch/arch.h. */
 #pragma once

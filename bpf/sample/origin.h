@@ -20,7 +20,7 @@ INLINE struct task_struct *task_parent(struct task_struct *task) {
 
 /* Whether the program's name starts like one whose scripts the daemon can tell. */
 SUBPROGRAM int task_is_interpreter(__u64 address) {
-    static const char starts[][4] = {"sh",   "ash",  "bash", "dash", "ksh", "mksh",
+    static const char starts[][4] = {"sh",  "ash",  "bash", "dash", "ksh",  "mksh",
                                      "zsh", "busy", "perl", "php",  "pyth", "ruby"};
     struct task_struct *task = (void *)address;
     __u32 name = kernel_word((__u64)BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));

@@ -63,10 +63,9 @@ INLINE struct signal_slot *signal_slot_of(struct task_struct *task) {
 INLINE bool signal_may_end(struct task_struct *task, __u32 number) {
     if (SIGNAL_BIT(number) & (SIGNALS_THAT_END | SIGNALS_THAT_SPARE))
         return SIGNAL_BIT(number) & SIGNALS_THAT_END;
-    struct k_sigaction *action =
-        (void *)((__u64)BPF_CORE_READ(task, sighand) +
-                 bpf_core_field_offset(struct sighand_struct, action) +
-                 (number - 1ULL) * bpf_core_type_size(struct k_sigaction));
+    struct k_sigaction *action = (void *)((__u64)BPF_CORE_READ(task, sighand) +
+                                          bpf_core_field_offset(struct sighand_struct, action) +
+                                          (number - 1ULL) * bpf_core_type_size(struct k_sigaction));
     return !BPF_CORE_READ(action, sa.sa_handler);
 }
 
@@ -85,7 +84,8 @@ INLINE void signal_note(struct task_struct *task, __u32 number, struct kernel_si
     if (!slot || (slot->owner == signal_owner(task) && slot->signal.number == number &&
                   sender->tgid == task->tgid && address_of(info) != INFO_FROM_KERNEL))
         return;
-    *slot = (struct signal_slot){signal_owner(task), {.time = bpf_ktime_get_ns(), .number = number}};
+    *slot =
+        (struct signal_slot){signal_owner(task), {.time = bpf_ktime_get_ns(), .number = number}};
     if (!signal_is_from_current(info))
         return;
     struct sent_signal *signal = &slot->signal;

@@ -23,13 +23,13 @@ INLINE void sweep_identify(struct task_struct *task, struct sweep_row *row) {
 #define MM_SHMEMPAGES 3
 
 /* Each CPU or thread keeps a small change to itself, and so a count can be below zero. */
-#define RESIDENT_PAGES(mm, member)                                                             \
-    ({                                                                                         \
-        struct mm_struct___before_6_2 *older = (void *)(mm);                                   \
-        __s64 pages = bpf_core_field_exists(older->rss_stat.count)                             \
-                          ? BPF_CORE_READ(older, rss_stat.count[member].counter)               \
-                          : (mm)->rss_stat[member].count;                                      \
-        pages > 0 ? pages : 0;                                                                 \
+#define RESIDENT_PAGES(mm, member)                                               \
+    ({                                                                           \
+        struct mm_struct___before_6_2 *older = (void *)(mm);                     \
+        __s64 pages = bpf_core_field_exists(older->rss_stat.count)               \
+                          ? BPF_CORE_READ(older, rss_stat.count[member].counter) \
+                          : (mm)->rss_stat[member].count;                        \
+        pages > 0 ? pages : 0;                                                   \
     })
 
 /* The leader reports it, unless that has exited before the other threads. */
@@ -156,8 +156,8 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task, struct
 INLINE bool sweep_leaves_out(struct task_struct *task, const struct timeline *timeline) {
     return controls.sweep_mode == SWEEP_COUNT && task->__state != TASK_RUNNING &&
            (timeline->stamp & (STAMP_CREDITED | STAMP_QUEUED)) == STAMP_CREDITED &&
-           (__u32)task_switches(task) - timeline->counts.switches == 1 && !READ_FIELD(task, on_cpu) &&
-           (task->pid != task->tgid || task->signal->nr_threads == 1);
+           (__u32)task_switches(task) - timeline->counts.switches == 1 &&
+           !READ_FIELD(task, on_cpu) && (task->pid != task->tgid || task->signal->nr_threads == 1);
 }
 
 /* Fill scratch->row; false for a thread that is not to be reported. */

@@ -92,7 +92,8 @@ SUBPROGRAM int sleeper_send(struct scratch *scratch, __u32 tid, __u64 switches, 
     if (!scratch)
         return 0;
     struct sleeper_event event = {
-        EVENT_SLEEPER, tid, switches, scratch->key.stacks.user_stack, scratch->target.result, owner, end};
+        EVENT_SLEEPER,          tid,   switches, scratch->key.stacks.user_stack,
+        scratch->target.result, owner, end};
     return event_send(&event, sizeof(event), false);
 }
 

@@ -186,7 +186,8 @@ static long tree_item_step(__u32 step, struct scratch **context) {
     COPY_START(copy, item);
     if ((__u64)COPIED(copy, item, ep) != poll->eventpoll)
         return 1;
-    struct rb_node *left = COPIED(copy, item, rbn.rb_left), *right = COPIED(copy, item, rbn.rb_right);
+    struct rb_node *left = COPIED(copy, item, rbn.rb_left),
+                   *right = COPIED(copy, item, rbn.rb_right);
     bool is_left_first = poll->random >> step % 32 & 1;
     tree_push(poll, is_left_first ? right : left);
     tree_push(poll, is_left_first ? left : right);

@@ -59,7 +59,8 @@ INLINE bool tcp_sent_last(struct sock *sk) {
     if (!BPF_CORE_READ(tcp, data_segs_in))
         return segments <= ONE_WAY_SEGMENTS ||
                BPF_CORE_READ(tcp, bytes_sent) / segments > SMALL_SEGMENT_BYTES;
-    __s32 lead = (__s32)(sent_at - BPF_CORE_READ((struct inet_connection_sock *)sk, icsk_ack.lrcvtime));
+    __s32 lead =
+        (__s32)(sent_at - BPF_CORE_READ((struct inet_connection_sock *)sk, icsk_ack.lrcvtime));
     if (lead)
         return lead > 0;
     /* Both were in one tick. An answer would have acknowledged the request, and been the peer's

@@ -111,7 +111,8 @@ static enum rank rank_of(const struct process_event *event) {
     }
 }
 
-/* The first start of a program after a bad end is a restart. That of a brief process says little. */
+/* The first start of a program after a bad end is a restart. That of a brief process says little.
+ */
 static void rank_events(struct events *events) {
     AUTO_TABLE starts = {0};
     AUTO_TABLE ended = {0};

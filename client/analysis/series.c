@@ -64,7 +64,8 @@ int64_t series_choose_step(const struct answer *answer, size_t count) {
     struct span extent = series_extent(answer);
     /* Aligning the steps can add one. */
     int64_t least_ns = (extent.end_ns - extent.start_ns) / (int64_t)MAX(count - 1, 1);
-    int64_t window_ns = series_resolution_ns(answer), fine_ns = round_step_ns(least_ns, STEP_MIN_NS);
+    int64_t window_ns = series_resolution_ns(answer),
+            fine_ns = round_step_ns(least_ns, STEP_MIN_NS);
     bool has_times = answer->timed && !answer->coverage.untimed_ns && !answer->query.of_memory;
     return has_times && fine_ns < window_ns ? fine_ns : round_step_ns(least_ns, window_ns);
 }

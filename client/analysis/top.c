@@ -3,7 +3,8 @@
 #include "client/analysis/ancestors.h"
 
 const char *const top_order_names[ORDER_COUNT + 1] = {
-    "cpu", "user", "system", "runnable", "blocked", "switches", "migrations", "faults", "rss", "growth", "selected",
+    "cpu",        "user",   "system", "runnable", "blocked",  "switches",
+    "migrations", "faults", "rss",    "growth",   "selected",
 };
 
 #define BIT(counter) (1U << (counter))
@@ -34,8 +35,8 @@ uint64_t top_row_measure(const struct top_row *row, enum top_order order) {
 
 static uint32_t name_string(const struct thread *thread, enum label label) {
     return label == LABEL_PID || label == LABEL_COMM ? thread->program ?: thread->comm
-           : label == LABEL_THREAD ? thread->name ?: thread->comm
-                                   : thread->values[label];
+           : label == LABEL_THREAD                   ? thread->name ?: thread->comm
+                                                     : thread->values[label];
 }
 
 const char *top_row_name(const struct top *top, const struct top_row *row) {
@@ -64,7 +65,8 @@ static uint32_t ancestor_of(const struct top *top, uint32_t thread) {
 
 static uint64_t row_key(const struct top *top, uint32_t thread) {
     const struct profile *profile = top->answer->profile;
-    return ancestor_of(top, thread) ?: label_key(profile, &profile->threads.items[thread], top->label);
+    return ancestor_of(top, thread)
+               ?: label_key(profile, &profile->threads.items[thread], top->label);
 }
 
 struct builder {

@@ -47,8 +47,8 @@ struct top {
     VECTOR(struct top_row) rows;
 };
 
-/* `label` is one that a thread has. By pid, a brief process counts in its ancestor's row, unless the
- * query is for JSON or for certain pids. */
+/* `label` is one that a thread has. By pid, a brief process counts in its ancestor's row, unless
+ * the query is for JSON or for certain pids. */
 struct top *top_new(const struct answer *answer, enum label label);
 void top_free(struct top *top);
 DEFINE_AUTO(top)

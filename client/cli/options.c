@@ -210,7 +210,8 @@ static int finish_kind(struct query *query) {
     if ((query->filters.reasons || query->filters.lists[LABEL_TARGET].count) && query->kind_given &&
         !(query->parts & 1U << KIND_OFFCPU))
         return log_refusal(-EINVAL, "--%s selects waits: use --kind offcpu, not %s",
-                           query->filters.reasons ? "reason" : "target", kind_of_parts(query->parts)->name);
+                           query->filters.reasons ? "reason" : "target",
+                           kind_of_parts(query->parts)->name);
     return 0;
 }
 

@@ -75,8 +75,8 @@ static int timeline_run(const struct query *asked) {
     struct query query =
         QUERY_WITH(asked, .parts = of_memory ? PART_COUNTERS : 0, .of_memory = of_memory);
     AUTO(answer) *answer = NULL;
-    error = answer_open(&query, DETAIL_SPANS | DETAIL_WITH_EVENTS | (of_memory ? DETAIL_THREADS : 0),
-                        &answer);
+    error = answer_open(
+        &query, DETAIL_SPANS | DETAIL_WITH_EVENTS | (of_memory ? DETAIL_THREADS : 0), &answer);
     if (error < 0)
         return error;
     answer_outline(answer);

@@ -18,14 +18,16 @@ static int load_before(const struct answer *answer, struct answer **ret) {
         return 0;
     struct range range = {.until_ns = covered.start_ns, .last_ns = span_length_ns(covered)};
     struct query before = QUERY_WITH(&answer->query, .range = &range);
-    return answer_load(&before, DETAIL_SERVICES | DETAIL_STACKS | DETAIL_TARGETS | DETAIL_WAIT_COUNTS, ret);
+    return answer_load(&before,
+                       DETAIL_SERVICES | DETAIL_STACKS | DETAIL_TARGETS | DETAIL_WAIT_COUNTS, ret);
 }
 
 static int why_run(const struct query *asked) {
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
-    int error = answer_load(&query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS | DETAIL_WITH_EVENTS, &answer);
+    int error = answer_load(
+        &query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS | DETAIL_WITH_EVENTS, &answer);
     if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 

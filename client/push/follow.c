@@ -137,8 +137,9 @@ static size_t round_send(struct follower *follower, struct pyroscope_window *win
 
 static struct pyroscope_window *window_read(const struct push *push, struct reader *reader,
                                             const struct listed_span *span, size_t done) {
-    struct selection selection =
-        query_selection(push->query, SPAN_ALL_TIME, DETAIL_THREADS | DETAIL_STACKS | (push->options->sends_targets ? DETAIL_TARGETS : 0));
+    struct selection selection = query_selection(
+        push->query, SPAN_ALL_TIME,
+        DETAIL_THREADS | DETAIL_STACKS | (push->options->sends_targets ? DETAIL_TARGETS : 0));
     AUTO_COVERAGE coverage = {0};
     struct profile *profile = reader_read_span(reader, span, &selection, &coverage);
     VECTOR_FOREACH(file, &coverage.skipped)

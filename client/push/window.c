@@ -102,7 +102,8 @@ static struct sort_key *sort_keys_new(const struct profile *profile) {
         uint64_t place = hashes[sample->stack] + sample->reason;
         keys[i] = (struct sort_key){
             .series = text_hash(service_of(profile, sample), sample->kind),
-            .stack = text_hash(comm, target ? text_hash(profile_string(profile, target), place) : place),
+            .stack =
+                text_hash(comm, target ? text_hash(profile_string(profile, target), place) : place),
             .sample = sample,
         };
     }

@@ -219,7 +219,9 @@ static void number_spans(struct plan *plan, int64_t step_ns, struct profile *int
         for (size_t i = 0; i < directory->spans.count; i++) {
             struct span taken = plan_taken(plan, &directory->spans.items[i]);
             if (planned->span_map[i] != SPAN_LEFT_OUT)
-                VECTOR_PUSH(&slots, (struct span_slot){step_ns ? step_at_end(taken, step_ns) : taken, &planned->span_map[i]});
+                VECTOR_PUSH(&slots,
+                            (struct span_slot){step_ns ? step_at_end(taken, step_ns) : taken,
+                                               &planned->span_map[i]});
         }
     }
     VECTOR_SORT(&slots, span_compare);

@@ -151,8 +151,8 @@ static void label_values_add(struct label_values *values, const struct selection
         weights_add(&values->weights, shown, sample->total + 1);
 }
 
-/* For each label that the selection has no match in, such as a misspelt unit: what there is. An idle
- * process shows only in the counters. */
+/* For each label that the selection has no match in, such as a misspelt unit: what there is. An
+ * idle process shows only in the counters. */
 static void describe_unmatched_labels(const struct answer *answer) {
     const struct selection *filters = &answer->query.filters;
     for (enum label label = 0; answer->timed && label < LABEL_COUNT; label++) {
@@ -274,7 +274,8 @@ static void describe_older_release(const struct answer *answer, const char *what
     VECTOR_FOREACH(window, &answer->profile->windows)
         older_ns += window->memory_kib ? 0 : window->end_ns - window->start_ns;
     if (older_ns)
-        log_info("%s was recorded by a release that kept no %s", duration_text(older_ns).text, what);
+        log_info("%s was recorded by a release that kept no %s", duration_text(older_ns).text,
+                 what);
 }
 
 void describe_memory(const struct answer *answer) {

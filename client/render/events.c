@@ -85,10 +85,10 @@ static enum style event_style(const struct process_event *event) {
 void events_print(const struct events *events) {
     if (!events->list.count)
         return;
-    AUTO(grid) *grid = GRID_NEW({.title = "TIME"}, {.title = "PROCESS", .min_width = 20},
-                                {.title = "PARENT", .min_width = 12, .drop = 1},
-                                {.title = "IN", .min_width = 10, .drop = 2},
-                                {.title = "WHAT", .min_width = 44});
+    AUTO(grid) *grid =
+        GRID_NEW({.title = "TIME"}, {.title = "PROCESS", .min_width = 20},
+                 {.title = "PARENT", .min_width = 12, .drop = 1},
+                 {.title = "IN", .min_width = 10, .drop = 2}, {.title = "WHAT", .min_width = 44});
     VECTOR_FOREACH(event, &events->list) {
         const struct event_process *process = &event->process;
         grid_add(grid, STYLE_PLAIN, "%s", time_exact_text(event->time_ns).text);
@@ -135,7 +135,8 @@ static void add_event(struct json_object *object, const struct process_event *ev
     json_add_string(object, "container", process->container);
     json_add_string(object, "container_name", process->container_name);
     json_add_string(object, "pod", process->pod);
-    json_add_uint_if(object, "duration_us", event->type != PROCESS_STARTED, event->duration_ns / NS_PER_US);
+    json_add_uint_if(object, "duration_us", event->type != PROCESS_STARTED,
+                     event->duration_ns / NS_PER_US);
     json_add_uint_if(object, "status", event->type == PROCESS_EXITED, event->status);
     json_add_uint_if(object, "processes", event->type == PROCESS_BURST, event->processes);
     json_add_uint_if(object, "signal", event->signal, event->signal);

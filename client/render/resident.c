@@ -7,7 +7,8 @@ struct unit_text bytes_text(uint64_t bytes) {
     for (; amount >= 999.5; unit++)
         amount /= KIB;
     if (bytes)
-        snprintf(out.text, sizeof(out.text), "%.*f%c", amount < 99.95 && *unit != 'K', amount, *unit);
+        snprintf(out.text, sizeof(out.text), "%.*f%c", amount < 99.95 && *unit != 'K', amount,
+                 *unit);
     return out;
 }
 

@@ -207,9 +207,9 @@ static void print_peaks(const struct chart *chart) {
 }
 
 static void print_growths(const struct series *series) {
-    AUTO(grid) *grid = GRID_NEW({"GREW MOST", .min_width = 20}, {"FROM", .right = true},
-                                {"TO", .right = true}, {"GROWTH", .right = true},
-                                {"OF THAT ANON", .right = true});
+    AUTO(grid) *grid =
+        GRID_NEW({"GREW MOST", .min_width = 20}, {"FROM", .right = true}, {"TO", .right = true},
+                 {"GROWTH", .right = true}, {"OF THAT ANON", .right = true});
     VECTOR_FOREACH(growth, &series->growths) {
         const struct resident_sum *resident = &growth->resident;
         grid_add(grid, STYLE_PLAIN, "%s", growth->group);
@@ -230,7 +230,10 @@ void chart_print(const struct series *series, const struct answer *answer,
     bool has_gap = false;
     VECTOR_FOREACH(step, &series->steps)
         has_gap |= !step_is_recorded(series, step);
-    style_printf(STYLE_BOLD, "%s", series->is_of_memory ? "resident memory" : answer->timed ? answer_kind(answer)->rate : "counts a second");
+    style_printf(STYLE_BOLD, "%s",
+                 series->is_of_memory ? "resident memory"
+                 : answer->timed      ? answer_kind(answer)->rate
+                                      : "counts a second");
     printf(", in steps of %s%s\n", duration_text(series->step_ns).text,
            has_gap ? "; " GAP_MARK " was not recorded" : "");
 

@@ -7,5 +7,7 @@
 /* How many steps fit across the terminal. */
 size_t chart_columns(void);
 
-void chart_print(const struct series *series, const struct answer *answer, const struct events *events);
-void series_print_json(const struct series *series, const struct answer *answer, const struct events *events);
+void chart_print(const struct series *series, const struct answer *answer,
+                 const struct events *events);
+void series_print_json(const struct series *series, const struct answer *answer,
+                       const struct events *events);

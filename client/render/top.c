@@ -59,8 +59,8 @@ static double host_percent(const struct host *host, int counter) {
 }
 
 static double pressure_percent(const struct host *host, int counter) {
-    return MIN(percent_of_real((double)host->values[counter], (double)host->pressure_ns / NS_PER_US),
-               100);
+    return MIN(
+        percent_of_real((double)host->values[counter], (double)host->pressure_ns / NS_PER_US), 100);
 }
 
 /* Of one CPU. */

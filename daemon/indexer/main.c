@@ -66,8 +66,8 @@ static int container_job(UNUSED const struct binary *binary, const char *const *
     struct container_names names;
     int error = *arguments ? io_read_all(JOB_FILE_FD, CONTAINER_FILE_BYTES_MAX, &file) : -EINVAL;
     if (!error)
-        error = container_names_read((struct text){(char *)file.bytes, file.size}, *arguments,
-                                     &names);
+        error =
+            container_names_read((struct text){(char *)file.bytes, file.size}, *arguments, &names);
     if (!error)
         buffer_append(output, &names, sizeof(names));
     return error;

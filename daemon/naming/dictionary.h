@@ -61,8 +61,9 @@ const struct raw_thread *dictionary_thread(struct dictionary *dictionary, uint64
 const struct raw_target *dictionary_target(struct dictionary *dictionary, uint64_t hash);
 
 /* For a thread that has ended: the hash of a synthetic thread without a tid, which stands for all
- * such threads of a process that had lasted when the thread started. For any other it has no pid either, and stands for all of that
- * command, user, cgroup and lasting ancestor. The original is dropped early. */
+ * such threads of a process that had lasted when the thread started. For any other it has no pid
+ * either, and stands for all of that command, user, cgroup and lasting ancestor. The original is
+ * dropped early. */
 uint64_t dictionary_merge_thread(struct dictionary *dictionary, uint64_t hash, int64_t started_ns);
 /* Keeps a merged thread from being dropped early. */
 void dictionary_note_counted(struct dictionary *dictionary, uint64_t hash);

@@ -73,7 +73,8 @@ static struct frame name_source_frame(struct naming *naming, enum frame_kind kin
 }
 
 static struct frame name_jit_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
-    const struct instance *instance = runtimes_find_instance(naming->namer->options.runtimes, process_hash);
+    const struct instance *instance =
+        runtimes_find_instance(naming->namer->options.runtimes, process_hash);
     CLEANUP(source_function_clear) struct source_function code = {0};
     bool known = instance && instance_describe_jit_code(instance, frame_rest(raw), &code);
     return name_source_frame(naming, FRAME_JIT, known ? &code : NULL, 0);
@@ -111,7 +112,8 @@ static uint32_t mark_call(struct naming *naming, uint32_t stack, uint64_t caller
     if (frame_tag(caller) == TAG_INTERPRETED)
         runtime = runtimes_of_frame(namer->options.runtimes, caller);
     else if (frame_tag(caller) == TAG_NATIVE && frame_file_id(caller) != frame_file_id(callee))
-        runtime = builds_runtime(builds, mapped_files_build(namer->options.files, frame_file_id(caller)));
+        runtime =
+            builds_runtime(builds, mapped_files_build(namer->options.files, frame_file_id(caller)));
     if (!runtime || !runtime->mark_call)
         return stack;
     uint32_t name = naming->profile->frames.items[callee_frame].name;

@@ -8,8 +8,8 @@
 
 struct raw_sample {
     struct count_key key;
-    /* For a wait in progress, its sleep_id(). The recorder fills in the user stack, the target and the
-     * owner by it, just before naming. */
+    /* For a wait in progress, its sleep_id(). The recorder fills in the user stack, the target and
+     * the owner by it, just before naming. */
     uint64_t sleep;
     uint32_t owner_tid; /* of the mutex that such a wait is for, or 0 */
     bool unfinished;

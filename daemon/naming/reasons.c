@@ -101,22 +101,20 @@ static const struct rule rules[] = {
 
     /* Locks that sleep in a futex, a semaphore or a poll, known by the function that takes them. */
     {REASON_LOCK, .word = WORD_OF_WAITER,
-     .user = LIST("RawMutex::lock_slow", "RawRwLock::lock_",
-                  "RawRwLock::wait_for_readers",                   /* parking_lot */
-                  "Mutex::LockSlow$",                              /* Abseil */
-                  "runtime.lock2",                                 /* Go's runtime */
-                  "ObjectMonitor::enter", "ObjectMonitor::EnterI", /* Java */
-                  "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock",
-                  "WriteLock.lock", "ProcSleep", "LWLockAcquire",
-                  "ProcWaitForSignal")}, /* postgres */
+     .user = LIST(
+         "RawMutex::lock_slow", "RawRwLock::lock_", "RawRwLock::wait_for_readers", /* parking_lot */
+         "Mutex::LockSlow$",                                                       /* Abseil */
+         "runtime.lock2",                                 /* Go's runtime */
+         "ObjectMonitor::enter", "ObjectMonitor::EnterI", /* Java */
+         "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock", "WriteLock.lock",
+         "ProcSleep", "LWLockAcquire", "ProcWaitForSignal")}, /* postgres */
     {REASON_LOCK, .word = WORD_IN_RWLOCK, .user = LIST("pthread_rwlock_")},
-    {REASON_LOCK,
-     .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock",
-                  "pthread_mutex_cond_lock", "lll_lock_wait", "mtx_lock",
-                  "cxa_guard_acquire",                                   /* C, C++ */
-                  "lock_contended", "read_contended", "write_contended", /* Rust */
-                  "g_mutex_lock", "g_bit_lock", "g_pointer_bit_lock",    /* GLib */
-                  "ngx_shmtx_lock")},
+    {REASON_LOCK, .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock",
+                               "pthread_mutex_clocklock", "pthread_mutex_cond_lock",
+                               "lll_lock_wait", "mtx_lock", "cxa_guard_acquire",      /* C, C++ */
+                               "lock_contended", "read_contended", "write_contended", /* Rust */
+                               "g_mutex_lock", "g_bit_lock", "g_pointer_bit_lock",    /* GLib */
+                               "ngx_shmtx_lock")},
     /* CPython's only condition variables are those of its global lock. */
     {REASON_LOCK, .word = WORD_OF_WAITER, .user = LIST("pthread_cond_"),
      .files = LIST("python3", "libpython3")},
@@ -271,7 +269,7 @@ static bool syscall_is_any(int number, const int *syscalls) {
 }
 
 struct verdict wait_verdict(struct table *cache, const struct profile *profile, uint32_t stack,
-                           const struct wait_detail *wait, bool kernel_thread) {
+                            const struct wait_detail *wait, bool kernel_thread) {
     struct matching matching = rules_matching_stack(cache, profile, stack);
     for (size_t i = 0; i < LENGTH(rules); i++) {
         const struct rule *rule = &rules[i];

@@ -19,4 +19,4 @@ struct verdict {
 
 /* `cache` remembers which rules each name matches. It starts empty, and serves one profile. */
 struct verdict wait_verdict(struct table *cache, const struct profile *profile, uint32_t stack,
-                           const struct wait_detail *wait, bool kernel_thread);
+                            const struct wait_detail *wait, bool kernel_thread);

@@ -30,9 +30,9 @@ static char *unix_text(const struct target *target) {
 
 static char *lock_text(struct naming *naming, const struct target *target, enum lock_word word) {
     uint64_t into = word == WORD_IN_RWLOCK ? RWLOCK_FUTEX_OFFSET(target->number) : 0;
-    struct image *image =
-        target->place ? mapped_files_image(naming->namer->options.files, frame_file_id(target->place))
-                      : NULL;
+    struct image *image = target->place ? mapped_files_image(naming->namer->options.files,
+                                                             frame_file_id(target->place))
+                                        : NULL;
     AUTO_FREE char *variable =
         image ? image_variable_at(image, frame_file_offset(target->place) - into) : NULL;
     return variable ? xasprintf("lock:%s", variable)
@@ -89,8 +89,10 @@ static bool fits(enum target_kind kind, struct verdict verdict, const struct wai
 
 uint32_t name_target(struct naming *naming, const struct count_key *key, struct verdict verdict) {
     uint64_t hash = TARGET_HASH(key->target);
-    const struct raw_target *raw = hash ? dictionary_target(naming->namer->options.dictionary, hash) : NULL;
-    if (!raw || !naming->namer->options.names_targets || !fits(raw->target.kind, verdict, &key->wait))
+    const struct raw_target *raw =
+        hash ? dictionary_target(naming->namer->options.dictionary, hash) : NULL;
+    if (!raw || !naming->namer->options.names_targets ||
+        !fits(raw->target.kind, verdict, &key->wait))
         return 0;
     struct table_entry *known = table_insert(&naming->targets, hash ^ verdict.word);
     if (!known->number) {

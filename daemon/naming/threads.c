@@ -31,8 +31,10 @@ static uint32_t ancestor_of(const struct raw_window *window, const struct raw_th
 static struct thread name_process(struct naming *naming, const struct raw_thread *raw) {
     const struct thread_labels *labels = &raw->labels;
     bool idle = labels->process && !labels->pid;
-    struct container_labels container = containers_find(naming->namer->options.containers, raw->cgroup);
-    struct program_labels program = programs_find(naming->namer->options.programs, labels, &raw->origin);
+    struct container_labels container =
+        containers_find(naming->namer->options.containers, raw->cgroup);
+    struct program_labels program =
+        programs_find(naming->namer->options.programs, labels, &raw->origin);
     struct thread thread = {
         .pid = labels->pid,
         .uid = labels->uid,
@@ -53,8 +55,8 @@ static struct thread name_process(struct naming *naming, const struct raw_thread
         thread.comm = add_string(naming, "[unnamed]");
     const struct instance *instance =
         runtimes_find_instance(naming->namer->options.runtimes, labels->process);
-    const char *script = instance && *instance_script(instance) ? instance_script(instance)
-                                                                : program.script;
+    const char *script =
+        instance && *instance_script(instance) ? instance_script(instance) : program.script;
     thread.script = add_string(naming, *program.application ? program.application : script);
     if (instance) {
         AUTO_FREE char *hint = instance_hint(instance);

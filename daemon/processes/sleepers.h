@@ -1,5 +1,5 @@
-/* The user stacks and targets of waits in progress. Each is read once, by a child with a deadline, and kept
- * for as long as the thread does not run. */
+/* The user stacks and targets of waits in progress. Each is read once, by a child with a deadline,
+ * and kept for as long as the thread does not run. */
 #pragma once
 
 #include <systemd/sd-event.h>

@@ -43,8 +43,8 @@ static bool has_room(struct raw_window *raw, const struct raw_thread *thread, ui
            note_count(raw, NOTE_OF_TYPE, 0, sort) < EVENTS_MAX;
 }
 
-static void add_event(struct events *events, struct raw_window *raw, const struct raw_thread *thread,
-                      const struct raw_event *event) {
+static void add_event(struct events *events, struct raw_window *raw,
+                      const struct raw_thread *thread, const struct raw_event *event) {
     if (!has_room(raw, thread, event->type, EVENTS_OF_PROGRAM_MAX)) {
         raw->window.events_dropped++;
         return;
@@ -62,8 +62,9 @@ static void add_start(struct events *events, struct raw_window *raw, uint64_t ha
     int64_t started_ns = (int64_t)thread->origin.started;
     if (is_unannounced(events, thread) &&
         !note_count(raw, NOTE_STARTED, thread->labels.pid, started_ns))
-        add_event(events, raw, thread,
-                  &(struct raw_event){PROCESS_STARTED, hash, started_ns, started_ns, .processes = 1});
+        add_event(
+            events, raw, thread,
+            &(struct raw_event){PROCESS_STARTED, hash, started_ns, started_ns, .processes = 1});
 }
 
 /* Ends */
@@ -74,9 +75,9 @@ static struct raw_event event_of_end(const struct end_event *end, int64_t starte
     const struct sent_signal *signal = &end->signal;
     if (!WIFSIGNALED(end->status)) {
         event.status = WEXITSTATUS(end->status);
-        event.has_sender = (signal->number == SIGTERM || signal->number == SIGINT ||
-                            signal->number == SIGQUIT) &&
-                           end->time - signal->time < OBEYING_NS;
+        event.has_sender =
+            (signal->number == SIGTERM || signal->number == SIGINT || signal->number == SIGQUIT) &&
+            end->time - signal->time < OBEYING_NS;
     } else {
         event.signal.number = WTERMSIG(end->status);
         event.has_sender = signal->number == event.signal.number;
@@ -95,14 +96,13 @@ static bool brief_end_is_kept(struct raw_window *raw, const struct raw_thread *t
                               const struct raw_event *event) {
     if (event->type != PROCESS_EXITED)
         return event->signal.number != SIGPIPE;
-    return event->status &&
-           has_room(raw, thread, PROCESS_EVENT_END, BRIEF_FAILURES_OF_PROGRAM_MAX);
+    return event->status && has_room(raw, thread, PROCESS_EVENT_END, BRIEF_FAILURES_OF_PROGRAM_MAX);
 }
 
 static void add_brief(struct raw_window *raw, const struct raw_thread *thread,
                       const struct raw_event *end) {
-    struct brief_process brief = {end->thread,         end->start_ns,           end->end_ns,
-                                  thread->origin.ppid, thread->origin.elder_pid, 0};
+    struct brief_process brief = {
+        end->thread, end->start_ns, end->end_ns, thread->origin.ppid, thread->origin.elder_pid, 0};
     if (raw->briefs.count < BRIEFS_MAX) {
         brief.count = 1;
         VECTOR_PUSH(&raw->briefs, brief);
@@ -183,7 +183,8 @@ static uint32_t ancestor_of(const struct raw_window *raw, const struct brief_pro
     for (int i = 0; i < ANCESTORS_MAX; i++) {
         size_t number = table_number(&raw->brief_numbers, brief->ppid);
         const struct brief_process *parent = number ? VECTOR_AT(&raw->briefs, number - 1) : NULL;
-        if (!parent || parent->started_ns > brief->started_ns || parent->ended_ns < brief->started_ns)
+        if (!parent || parent->started_ns > brief->started_ns ||
+            parent->ended_ns < brief->started_ns)
             return brief->ppid;
         brief = parent;
     }
@@ -231,7 +232,8 @@ static void add_bursts(struct events *events, struct raw_window *raw) {
         if (burst->event.processes < BURST_MIN)
             continue;
         burst->event.thread = thread_of_ancestor(events, raw, burst->nearest);
-        const struct raw_thread *thread = dictionary_thread(events->dictionary, burst->event.thread);
+        const struct raw_thread *thread =
+            dictionary_thread(events->dictionary, burst->event.thread);
         if (thread)
             add_event(events, raw, thread, &burst->event);
     }

@@ -180,7 +180,8 @@ static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t 
     return false;
 }
 
-/* Read events, start reading sleepers and names, and hand over each window and snapshot that is due. */
+/* Read events, start reading sleepers and names, and hand over each window and snapshot that is
+ * due. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
     sink_read_events(recorder);
     sleepers_read(recorder->sleepers,

@@ -57,7 +57,8 @@ static void on_thread_exit(void *context, const struct exit_event *event) {
     struct thread_totals totals = event->totals;
     if (totals.run_ns < SHORT_LIVED_RUN_NS && !threads_have_swept(&recorder->threads, &totals) &&
         ++recorder->open->short_lived_threads > SHORT_LIVED_THREADS_MAX)
-        totals.thread = dictionary_merge_thread(&recorder->dictionary, totals.thread, (int64_t)totals.started);
+        totals.thread =
+            dictionary_merge_thread(&recorder->dictionary, totals.thread, (int64_t)totals.started);
     threads_note_exit(&recorder->threads, &totals, recorder->open);
 }
 
@@ -158,9 +159,9 @@ static void on_swept(void *context, const struct sweep_row *swept) {
 }
 
 struct capture_sink sink_new(struct recorder *recorder) {
-    return (struct capture_sink){recorder, on_stack,   on_thread,      on_file,
-                                 on_scan,  on_sleeper, on_thread_exit, on_count,
-                                 on_lost,  on_swept,   on_function,    on_process, on_target, on_exec, on_end};
+    return (struct capture_sink){recorder,    on_stack,       on_thread, on_file, on_scan,
+                                 on_sleeper,  on_thread_exit, on_count,  on_lost, on_swept,
+                                 on_function, on_process,     on_target, on_exec, on_end};
 }
 
 void sink_drain(struct recorder *recorder) {

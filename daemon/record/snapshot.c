@@ -41,12 +41,14 @@ static struct raw_window *open_window_with_counters(struct recorder *recorder) {
 }
 
 /* Most of the cost is in the sweep and in the stacks of sleepers, and few parts need those. */
-static struct raw_window *snapshot_open_window(struct recorder *recorder, unsigned parts, int64_t now_ns) {
+static struct raw_window *snapshot_open_window(struct recorder *recorder, unsigned parts,
+                                               int64_t now_ns) {
     if (parts & PART_STALLS)
         parts |= PARTS_WALL | PART_COUNTERS;
     struct raw_window *raw = parts & 1U << KIND_OFFCPU ? open_window_with_waits(recorder)
-                             : parts & (PART_COUNTERS | PART_EVENTS) ? open_window_with_counters(recorder)
-                                                       : raw_window_copy(recorder->open);
+                             : parts & (PART_COUNTERS | PART_EVENTS)
+                                 ? open_window_with_counters(recorder)
+                                 : raw_window_copy(recorder->open);
     raw->window.parts &= parts;
     raw->wants_stalls = parts & PART_STALLS;
     raw->end_monotonic_ns = now_ns;
@@ -73,11 +75,12 @@ static struct raw_window *snapshot_threads(struct recorder *recorder) {
     return raw;
 }
 
-struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot,
-                                 unsigned parts, int64_t now_ns) {
+struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapshot, unsigned parts,
+                                 int64_t now_ns) {
     sink_drain(recorder);
-    struct raw_window *raw = snapshot == SNAPSHOT_THREADS ? snapshot_threads(recorder)
-                                                          : snapshot_open_window(recorder, parts, now_ns);
+    struct raw_window *raw = snapshot == SNAPSHOT_THREADS
+                                 ? snapshot_threads(recorder)
+                                 : snapshot_open_window(recorder, parts, now_ns);
     VECTOR_FREE(&recorder->reported);
     return raw;
 }

@@ -105,8 +105,8 @@ static void on_settled(void *context) {
 void programs_start(struct known_programs *programs, sd_event *event,
                     const struct window_clock *clock, void (*settled)(void *context),
                     void *context) {
-    struct errands_options options = {sizeof(struct reading), DEADLINE_NS, read_program,
-                                      on_answered,            on_settled,  programs};
+    struct errands_options options = {
+        sizeof(struct reading), DEADLINE_NS, read_program, on_answered, on_settled, programs};
     *programs = (struct known_programs){clock, errands_new(event, &options), .settled = settled,
                                         .context = context};
 }

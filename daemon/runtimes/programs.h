@@ -1,6 +1,7 @@
-/* What each process runs, beyond the 15 bytes that the kernel keeps: its whole name, and its script.
- * They come with its exec. For a process that is older than the recording, or that may have rewritten
- * its title, a child reads the command line. Nothing is kept for a process that has neither. */
+/* What each process runs, beyond the 15 bytes that the kernel keeps: its whole name, and its
+ * script. They come with its exec. For a process that is older than the recording, or that may have
+ * rewritten its title, a child reads the command line. Nothing is kept for a process that has
+ * neither. */
 #pragma once
 
 #include "base/table.h"

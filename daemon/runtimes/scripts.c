@@ -48,7 +48,8 @@ static int values_of(const struct syntax *syntax, const char *option) {
                : syntax->others_have_script || !strcmp(option, "--file") ? 0
                                                                          : NO_SCRIPT;
     int values = 0;
-    for (const char *letter = option + 1; *letter && !strchr(syntax->with_rest, *letter); letter++) {
+    for (const char *letter = option + 1; *letter && !strchr(syntax->with_rest, *letter);
+         letter++) {
         if (strchr(syntax->without_script, *letter))
             return NO_SCRIPT;
         if (strchr(syntax->with_value, *letter))

@@ -117,8 +117,7 @@ static struct others others_of(const struct search *search, const struct recent_
             others.long_count += MAX(sample->count, 1);
             others.long_us += other->weight_us;
         }
-        if (is_loop_wait(other) &&
-            (!others.home || sample->count > others.home->sample->count))
+        if (is_loop_wait(other) && (!others.home || sample->count > others.home->sample->count))
             others.home = other;
     }
     return others;

@@ -177,7 +177,8 @@ static int expiry_compare(const void *left, const void *right) {
     return COMPARE(a->position_ns, b->position_ns) ?: entry_compare(&a->file, &b->file);
 }
 
-/* A file of a sparse part ends at its last record, but lasts as long as that window's other parts. */
+/* A file of a sparse part ends at its last record, but lasts as long as that window's other parts.
+ */
 static expiry_list list_by_expiry(struct store *store) {
     AUTO_VECTOR entry_list files = catalog_list(store, ENTRY_STORED);
     expiry_list list = {0};

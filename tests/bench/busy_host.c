@@ -168,6 +168,8 @@ static void add_threads(struct host *host, struct service *service, const char *
     struct thread thread = {.uid = 1000 + host->services.count,
                             .comm = profile_add_string(model, name),
                             .user = profile_add_string(model, name),
+                            .parent = profile_add_string(model, "systemd"),
+                            .ppid = 1,
                             .cgroup = profile_add_string(model, cgroup),
                             .unit = profile_add_string(model, basename(cgroup))};
     service->first_thread = model->threads.count;
@@ -290,7 +292,7 @@ static uint32_t wait_labels(struct profile *model, int syscall) {
     return profile_add_labels(model, &labels);
 }
 
-/* A place of waiting has one reason, and a few places that wake it. */
+/* A place of waiting has one reason, and a few targets and places that wake it. */
 static void add_wait(struct host *host, uint32_t thread, const struct span *span, bool unfinished) {
     const struct service *service = &host->services.items[host->thread_services.items[thread - 1]];
     const index_map *stacks = &service->stacks[KIND_OFFCPU];
@@ -313,6 +315,14 @@ static void add_wait(struct host *host, uint32_t thread, const struct span *span
                             (unfinished ? 0 : random_below(&host->random, 9000000) * NS_PER_US),
     };
     sample.count_variance = sample_even_variance(&sample);
+    if (sample.reason == REASON_NETWORK || sample.reason == REASON_DISK) {
+        struct label_set labels = *sample_labels(host->model, &sample);
+        AUTO_FREE char *target =
+            xasprintf("%s%u", sample.reason == REASON_DISK ? "file:/srv/data/" : "tcp:10.0.0.7:",
+                      stack % 1000 + (uint32_t)draw_geometric(&host->random, 0.5));
+        labels.target = profile_add_string(host->model, target);
+        sample.labels = profile_add_labels(host->model, &labels);
+    }
     if (!unfinished) {
         sample.waker = random_below(&place, 3) ? draw_thread(host, service) : host->timer;
         place += draw_geometric(&host->random, 0.5);
@@ -377,12 +387,17 @@ static void add_incident(struct host *host, const struct span *span) {
     }
 }
 
-static void add_counters(struct host *host, uint32_t thread) {
+static void add_counters(struct host *host, uint32_t thread, int64_t end_ns) {
     static const uint32_t limits[THREAD_COUNTER_COUNT] = {500000, 100000, 100000, 10000000, 5000,
                                                           200,    100,    300,    2};
     struct thread_counters counters = {.thread = thread};
     for (size_t i = 0; i < THREAD_COUNTER_COUNT; i++)
         counters.values[i] = random_below(&host->random, limits[i]);
+    if (host->model->threads.items[thread].pid == host->model->threads.items[thread].tid) {
+        uint32_t anonymous_kib = 100 * thread + 4 * random_below(&host->random, 100);
+        struct resident resident = {end_ns, anonymous_kib + 20000, anonymous_kib};
+        counters.resident = (struct resident_range){resident, resident};
+    }
     merge_counters(&host->merge, &counters);
     profile_add_counters(host->merge.into, &counters);
 }
@@ -415,7 +430,7 @@ struct profile *host_window(struct host *host, uint64_t sequence, int64_t start_
         add_wait(host, 1 + random_below(&host->random, threads), &span, false);
     for (uint32_t thread = 1; thread <= threads; thread++) {
         add_wait(host, thread, &span, true);
-        add_counters(host, thread);
+        add_counters(host, thread, span.end_ns);
     }
     if (random_below(&host->random, WINDOWS_AN_INCIDENT) == 0)
         add_incident(host, &span);

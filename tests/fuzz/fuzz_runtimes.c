@@ -1,11 +1,12 @@
 /* The input as each thing that a runtime reads from a process: a command line and an environment,
- * a name in a perf map, and a description of code. */
+ * a title, a name in a perf map, and a description of code. */
 #include "fuzz.h"
 
 #include <assert.h>
 #include <string.h>
 
 #include "runtimes/command.h"
+#include "runtimes/scripts.h"
 
 static void read_with(const struct runtime *runtime, const struct buffer *input) {
     struct command command = command_parse(runtime, input, input);
@@ -23,6 +24,17 @@ static void read_with(const struct runtime *runtime, const struct buffer *input)
                code.lines.items[i].line);
 }
 
+static void read_script_and_title(const struct buffer *input) {
+    char *words[64] = {0}, *start = (char *)input->bytes, *end = start + input->size;
+    size_t count = 0;
+    for (char *word = start; word < end && count < LENGTH(words) - 1; word += strlen(word) + 1)
+        words[count++] = word;
+    const char *script = script_of_arguments(words);
+    assert(!script || (script > start && script < end));
+    struct text application = application_of_title(start);
+    assert(memmem(start, input->size, application.at, application.length));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     AUTO_BUFFER input = {0};
     buffer_append(&input, bytes, size);
@@ -30,5 +42,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     read_with(&python_runtime, &input);
     read_with(&java_runtime, &input);
     read_with(&node_runtime, &input);
+    read_script_and_title(&input);
     return 0;
 }

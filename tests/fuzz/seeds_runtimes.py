@@ -7,6 +7,10 @@ TEXTS = [
     "python3\0-uX\0dev\0-m\0http.server\0--\0a.py",
     "java\0-cp\0a.jar\0--module=a/b.C\0@options\0JAVA_TOOL_OPTIONS=-XX:+PreserveFramePointer",
     "node\0-r\0hook\0--inspect\0--eval\0a.mjs",
+    "busybox\0sh\0-euo\0pipefail\0--rcfile\0a\0--\0a.sh",
+    "php8.2\0-d\0a=b\0--file\0a.php",
+    "gunicorn: worker [shop:create(1)]",
+    "sidekiq 7.1.2 shop [0 of 5 busy]",
     "JS:*total file:///srv/my cart.js:12:15",
     "long com.example.Cart.total(int, java.lang.String[])",
 ]

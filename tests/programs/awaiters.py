@@ -104,8 +104,16 @@ def add_datagrams() -> None:
     loose.sendto(b"x", address)
     sender = server.recvfrom(1)[1]
     peer = ("network", f"udp:127.0.0.1:{address[1]}")
-    add("udp", lambda: connected.recv(1), lambda: server.sendto(b"x", connected.getsockname()), peer)
-    add("udp-loose", lambda: loose.recv(1), lambda: server.sendto(b"x", sender), ("network", None), peer)
+    add(
+        "udp", lambda: connected.recv(1), lambda: server.sendto(b"x", connected.getsockname()), peer
+    )
+    add(
+        "udp-loose",
+        lambda: loose.recv(1),
+        lambda: server.sendto(b"x", sender),
+        ("network", None),
+        peer,
+    )
     own = ("network", f"udp-in:{address[1]}")
     add("udp-in", lambda: server.recv(1), lambda: connected.send(b"x"), own)
 

@@ -368,7 +368,8 @@ FRAME void call_backend(int64_t work_ns) {
     handle_request(work_ns);
     int fd = next_target();
     char byte = '?';
-    if (write(fd, &byte, 1) != 1 || ((!await_answer || await_answer(fd)) && read(fd, &byte, 1) != 1))
+    if (write(fd, &byte, 1) != 1 ||
+        ((!await_answer || await_answer(fd)) && read(fd, &byte, 1) != 1))
         _exit(0);
 }
 
@@ -501,7 +502,8 @@ int main(int argc, char **argv) {
         {"gateway", run_gateway, 0}, {"stopper", run_stopper, 1}, {"producer", run_producer, 1},
         {"shipper", run_shipper, 1}, {"reactor", run_reactor, 0}, {"server", run_server, 1},
         {"hog", run_hog, 2},         {"batch", run_batch, 0},     {"bystanders", run_bystanders, 0},
-        {"client", run_client, 3}, {"proxy", run_proxy, 3}, {"impatient", run_impatient, 3}, {"syncer", run_syncer, 3},
+        {"client", run_client, 3},   {"proxy", run_proxy, 3},     {"impatient", run_impatient, 3},
+        {"syncer", run_syncer, 3},
     };
     for (size_t i = 0; i < COUNT(roles); i++) {
         if (argc != 3 + roles[i].argument_count || strcmp(argv[1], roles[i].name) != 0)

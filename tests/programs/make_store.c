@@ -13,8 +13,9 @@ static const char *const thread_counter_keys[THREAD_COUNTER_COUNT] = {
 };
 
 static const char *const host_counter_keys[HOST_COUNTER_COUNT] = {
-    "user_us", "system_us", "idle_us", "iowait_us", "irq_us", "softirq_us", "steal_us", "switches",
-    "cpu_some_us", "memory_some_us", "memory_full_us", "io_some_us", "io_full_us",
+    "user_us",        "system_us",  "idle_us",    "iowait_us",   "irq_us",
+    "softirq_us",     "steal_us",   "switches",   "cpu_some_us", "memory_some_us",
+    "memory_full_us", "io_some_us", "io_full_us",
 };
 
 static const char *const frame_kind_words[] = {

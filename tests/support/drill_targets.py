@@ -53,7 +53,9 @@ class Targets:
             ports.append(listener.getsockname()[1])
             target = f"tcp:127.0.0.1:{ports[-1]}"
             self.by_victim.setdefault(victim, []).append(target)
-            thread = threading.Thread(target=self.serve, args=[listener, target, drops], daemon=True)
+            thread = threading.Thread(
+                target=self.serve, args=[listener, target, drops], daemon=True
+            )
             thread.start()
             go_first(thread)
         return ports

@@ -54,7 +54,9 @@ def test_a_process_that_lasts_has_its_start_and_its_status(recorder):
         assert fields(end, "type", "status", "signal", "sender") == ("exit", 3, None, None)
         assert ending_ns - PRECISION_NS <= end["time_ns"] <= ended_ns + PRECISION_NS
         recorder.await_window_end()
-    only_end = ask(recorder, "events", f"--pid={process.pid}", f"--since={time_word(started_ns + 10**8)}")
+    only_end = ask(
+        recorder, "events", f"--pid={process.pid}", f"--since={time_word(started_ns + 10**8)}"
+    )
     assert only_end["events"] == [end]
     assert "exited with status 3" in recorder.query("events", f"--pid={process.pid}")
 
@@ -75,7 +77,10 @@ def test_a_kill_names_its_sender_and_an_oom_kill_is_told_from_it(limited):
     end = events_of(recorder, victim)[-1]
     assert fields(end, "type", "signal", "signal_name") == ("signal", 9, "SIGKILL")
     assert fields(end["sender"], "pid", "comm", "ppid", "user") == (
-        killer.pid, "kill", os.getpid(), "root"
+        killer.pid,
+        "kill",
+        os.getpid(),
+        "root",
     )
     shown = recorder.query("events", f"--pid={victim.pid}")
     assert f"was killed by SIGKILL from kill[{killer.pid}] (root, child of " in shown

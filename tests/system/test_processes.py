@@ -85,9 +85,10 @@ def test_scripts_and_whole_names_are_known_and_no_argument_is_stored(tmp_path):
             assert rows["program"]["program"] == "a-program-with-a-long-name"
             assert {row["ppid"] for row in rows.values()} == {os.getpid()}
         assert "a-program-with-a-long-name" in recorder.query("top", "--comm=*-long-name")
-        assert all(stack.startswith("a-program-with-;") for stack in recorder.folded(
-            "--kind=offcpu", "--comm=a-program-with-a-long-name"
-        ))
+        assert all(
+            stack.startswith("a-program-with-;")
+            for stack in recorder.folded("--kind=offcpu", "--comm=a-program-with-a-long-name")
+        )
         (children,) = ask(recorder, "top", "--by=parent", "--comm=*.pl")["rows"]
         assert (children["ppid"], children["threads"]) == (os.getpid(), 2)
         stored = stored_bytes(recorder)
@@ -140,6 +141,25 @@ def test_the_script_of_a_burst_leads_top(recorder, tmp_path):
     assert len({row["pid"] for row in rows["rows"]}) >= 4 * jobs
 
 
+def test_brief_threads_count_in_their_processs_row(recorder):
+    script = """
+import threading
+for _ in range(3000):
+    thread = threading.Thread(target=sum, args=[range(20_000)])
+    thread.start(), thread.join()
+"""
+    with contextlib.closing(Cgroup(recorder.cgroup)) as cgroup:
+        since = f"--since=@{recorder.await_window_end()}"
+        process = cgroup.start([sys.executable, "-c", script])
+        usage = os.wait4(process.pid, 0)[2]
+        answer = ask(recorder, "top", f"--cgroup={cgroup.name}", since)
+    assert {row["pid"] for row in answer["rows"]} == {process.pid}
+    true_percent = 100 * (usage.ru_utime + usage.ru_stime) / answer["recorded_s"]
+    assert sum(row["cpu_percent"] for row in answer["rows"]) == pytest.approx(
+        true_percent, rel=0.25
+    )
+
+
 def resident_bytes(process, key="VmRSS"):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return 1024 * int(re.search(rf"{key}:\s*(\d+)", status)[1])
@@ -148,7 +168,9 @@ def resident_bytes(process, key="VmRSS"):
 @pytest.mark.in_guests
 def test_a_leak_leads_by_growth_and_is_in_the_timeline(recorder):
     with contextlib.closing(Cgroup(recorder.cgroup)) as cgroup:
-        leaker, large = (cgroup.start([sys.executable, "-c", LEAKER], bufsize=0, **PIPES) for _ in "12")
+        leaker, large = (
+            cgroup.start([sys.executable, "-c", LEAKER], bufsize=0, **PIPES) for _ in "12"
+        )
 
         def grow(process, mebibytes):
             process.stdin.write(b"%d\n" % mebibytes)

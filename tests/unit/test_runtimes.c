@@ -2,6 +2,7 @@
 
 #include "runtimes/builds.h"
 #include "runtimes/command.h"
+#include "runtimes/scripts.h"
 #include "unit.h"
 
 /* From words between spaces. */
@@ -46,6 +47,48 @@ TEST(test_the_script_is_found_and_never_an_argument) {
         struct command command = parse(cases[i].runtime, cases[i].line, "");
         assert_string_equal(command.script, cases[i].script);
     }
+}
+
+TEST(test_so_is_that_of_a_shell_perl_ruby_or_php) {
+    static const char *const cases[][2] = {
+        {"/bin/sh /etc/cron.daily/backup secret", "/etc/cron.daily/backup"},
+        {"bash -euo pipefail +x --rcfile secret job.sh secret", "job.sh"},
+        {"busybox sh -e -- job.sh secret", "job.sh"},
+        {"bash -lc secret", ""},
+        {"sh -s secret", ""},
+        {"perl5.36.0 -w -I lib -Mstrict job.pl secret", "job.pl"},
+        {"perl -pe secret file", ""},
+        {"perl - secret", ""},
+        {"ruby3.1 -r json --enable jit job.rb secret", "job.rb"},
+        {"ruby -ne secret", ""},
+        {"php8.2 -d key=secret -f job.php secret", "job.php"},
+        {"php -r secret", ""},
+        {"php --run secret", ""},
+        {"php -- secret", ""},
+        {"shred secret", ""},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        AUTO_FREE char *line = xstrdup(cases[i][0]);
+        char *words[16] = {0}, *rest = line;
+        for (char **word = words; rest; word++)
+            *word = strsep(&rest, " ");
+        assert_string_equal(script_of_arguments(words) ?: "", cases[i][1]);
+    }
+}
+
+TEST(test_a_title_gives_its_application_and_nothing_else) {
+    static const char *const cases[][2] = {
+        {"gunicorn: worker [shop:app]", "shop:app"},
+        {"gunicorn: master [shop:create(secret)]", "shop:create"},
+        {"puma 6.4.2 (tcp://0.0.0.0:3000) [shop]", "shop"},
+        {"php-fpm: pool www", "www"},
+        {"sidekiq 7.1.2 shop [0 of 5 busy]", "shop"},
+        {"sidekiq 7.1.2 [0 of 5 busy]", ""},
+        {"postgres: secret shop 10.0.0.7(41234) idle", ""},
+        {"grep [secret]", ""},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_true(text_is(application_of_title(cases[i][0]), cases[i][1]));
 }
 
 TEST(test_javas_option_is_missed_only_if_nothing_can_have_given_it) {
@@ -103,6 +146,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_build_keeps_its_number_while_a_file_holds_it_and_no_longer),
         cmocka_unit_test(test_the_script_is_found_and_never_an_argument),
+        cmocka_unit_test(test_so_is_that_of_a_shell_perl_ruby_or_php),
+        cmocka_unit_test(test_a_title_gives_its_application_and_nothing_else),
         cmocka_unit_test(test_javas_option_is_missed_only_if_nothing_can_have_given_it),
         cmocka_unit_test(test_names_in_perf_maps_are_cut_to_the_function),
     };

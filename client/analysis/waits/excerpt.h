@@ -39,8 +39,8 @@ uint64_t program_key(const struct profile *profile, uint32_t thread);
 /* The string that names the lock which it waited for, or 0. */
 uint32_t sample_lock(const struct profile *profile, const struct sample *sample);
 
-/* Equal, in any such profile, for one program, reason, excerpt and lock. Never 0. The stack does not
- * count for running or for waiting for a CPU. */
+/* Equal, in any such profile, for one program, reason, excerpt and lock. Never 0. The stack does
+ * not count for running or for waiting for a CPU. */
 uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample);
 
 /* The same for the stack from which the sample's waker woke it. */

@@ -225,8 +225,9 @@ static void join_by_cause(struct single *singles, size_t count) {
             join_by_key(singles, i, &holders, text_hash("stopped", stall->threads.items->pid));
         else if (stall->key && (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
             join_by_key(singles, i, &holders,
-                        lacked_cpu ? chain->cause_key
-                                   : text_hash(stall->target ?: "", chain->cause_key ?: stall->key));
+                        lacked_cpu
+                            ? chain->cause_key
+                            : text_hash(stall->target ?: "", chain->cause_key ?: stall->key));
     }
 }
 

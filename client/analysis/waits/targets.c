@@ -11,9 +11,8 @@ target_list targets_rank(const struct table *weights, const struct profile *prof
     AUTO_FREE struct table_entry *sorted = weights_sorted(weights);
     for (size_t i = 0; i < weights->count && targets.count < TARGETS_LISTED; i++)
         if (sorted[i].key)
-            VECTOR_PUSH(&targets,
-                        (struct target_share){string_copy(arena, profile, sorted[i].key),
-                                              (double)sorted[i].number / whole});
+            VECTOR_PUSH(&targets, (struct target_share){string_copy(arena, profile, sorted[i].key),
+                                                        (double)sorted[i].number / whole});
     arena_adopt(arena, targets.items);
     return targets;
 }

@@ -55,14 +55,22 @@ static void group_threads(struct thread_dump *dump, const struct profile *profil
         const struct thread *thread = &profile->threads.items[sample->thread];
         const struct label_set *labels = sample_labels(profile, sample);
         bool in_cycle = table_find(deadlocked, thread->tid);
-        uint32_t alike[] = {thread->comm,      sample->stack, sample->reason,
-                            labels->owner_tid, labels->state, in_cycle, sample_lock(profile, sample)};
+        uint32_t alike[] = {thread->comm,
+                            sample->stack,
+                            sample->reason,
+                            labels->owner_tid,
+                            labels->state,
+                            in_cycle,
+                            sample_lock(profile, sample)};
         struct thread_group *group =
             VECTOR_FOR_KEY(&dump->groups, &positions, XXH3_64bits(alike, sizeof(alike)),
                            group_new(&dump->arena, profile, sample, in_cycle));
         bool older = !group->running && sample->longest_start_ns < recording_since_ns + ROUNDING_NS;
         VECTOR_PUSH(&group->threads, named_thread_of(&dump->arena, profile, sample->thread));
-        VECTOR_PUSH(&group->waits, (struct thread_wait){sample->longest_us, older, labels->target, labels->target ? profile_string(profile, labels->target) : NULL});
+        VECTOR_PUSH(
+            &group->waits,
+            (struct thread_wait){sample->longest_us, older, labels->target,
+                                 labels->target ? profile_string(profile, labels->target) : NULL});
     }
     VECTOR_SORT(&dump->groups, more_urgent_first);
 }

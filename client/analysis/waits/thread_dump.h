@@ -6,8 +6,8 @@
 
 struct thread_wait {
     uint64_t duration_us;
-    bool at_least; /* it began before the recording did */
-    uint32_t target; /* a string of the profile */
+    bool at_least;           /* it began before the recording did */
+    uint32_t target;         /* a string of the profile */
     const char *target_name; /* or NULL */
 };
 
@@ -20,7 +20,7 @@ struct thread_group {
     thread_list threads;              /* from the one that has waited longest */
     VECTOR(struct thread_wait) waits; /* one for each thread */
     frame_list stack;
-    target_list targets; /* by their numbers of threads */
+    target_list targets;       /* by their numbers of threads */
     uint32_t owner_tid;        /* of the mutex that they wait for, or 0 */
     struct named_thread owner; /* all zeroes if that thread is not in the recording */
 };

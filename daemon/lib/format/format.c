@@ -32,7 +32,8 @@ SCHEMA(window, 3, 1 << 20, COLUMN(1, run_id, DELTA), COLUMN(2, sequence, DELTA),
        COLUMN(6, frequency_hz, PLAIN), COLUMN(7, cpus, PLAIN), COLUMN(8, threshold_us, PLAIN),
        COLUMN(9, processor, DELTA), COLUMN(10, has_times, FLAG), COLUMN(11, stalls_dropped, PLAIN),
        COLUMN(12, events_dropped, PLAIN), COLUMN(13, has_pressure, FLAG),
-       COLUMN(14, memory_kib, DELTA), COLUMN(15, available_kib, DELTA), COLUMNS(32, lost), COLUMNS(64, stack_ends), COLUMNS(96, host));
+       COLUMN(14, memory_kib, DELTA), COLUMN(15, available_kib, DELTA), COLUMNS(32, lost),
+       COLUMNS(64, stack_ends), COLUMNS(96, host));
 #undef ROW
 
 #define ROW struct file_span

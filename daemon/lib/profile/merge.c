@@ -370,7 +370,8 @@ void merge_samples(struct merge *merge, struct sample *samples, size_t count,
 bool merge_counters(struct merge *merge, struct thread_counters *counters) {
     const struct selection *selection = merge->selection;
     return (selection->parts & PART_COUNTERS) &&
-           (!selection->of_memory || counters->resident.last.at_ns) && map_thread(merge, &counters->thread);
+           (!selection->of_memory || counters->resident.last.at_ns) &&
+           map_thread(merge, &counters->thread);
 }
 
 /* Without DETAIL_SPANS the one span grows to cover each that is merged. */

@@ -119,6 +119,16 @@ def test_each_service_and_kind_arrives_with_the_stores_totals(server, tmp_path):
         assert message.label_keys() <= {"reason"}
 
 
+@pytest.mark.parametrize("options", [[], ["--targets"]])
+def test_targets_are_sent_only_when_asked(server, tmp_path, options):
+    waits = [{**wait(WEB, "main", 7, "network"), "target": f"tcp:10.0.0.{n}:80"} for n in (1, 2)]
+    push(server, write_store(tmp_path / "store", window(0, *waits, start=START)), *options)
+    (received,) = server.profiles.values()
+    assert received.message.label_keys() == {"reason", *(["target"] if options else [])}
+    assert ("10.0.0.1" in repr(vars(received.message))) == bool(options)
+    assert server.totals() == {("off_cpu", "nginx.service"): {"nginx;main;[wait:network]": 14000}}
+
+
 def test_selection_limits_what_is_sent(server, tmp_path):
     contents = [cpu(WEB, "main", 10_000), wait(WEB, "main", 5, "poll"), wait(WEB, "f", 7, "disk")]
     contents.append(wait(DATABASE, "main", 9, "disk"))

@@ -43,7 +43,7 @@ def test_piped_table_has_the_host_and_every_column(store):
     assert host.startswith("4 CPUs: 40.0% user, 10.0 sys, 40.0 idle, 0.0 iowait, 0.0 irq, 0.0 soft")
     assert "10.0 steal" in host
     assert titles.split()[2:8] == ["THR", "CPU%", "USER%", "SYS%", "RUNNABLE", "BLOCKED"]
-    assert first.split() == "100 server 2 90.0 70.0 20.0 4s 18s 100 0 0 0 67% hash".split()
+    assert first.split() == "100 server 2 90.0 70.0 20.0 4s 18s 100 0 0 0 - - - 67% hash".split()
 
 
 def test_host_line_is_abbreviated_to_fit(store):

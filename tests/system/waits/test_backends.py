@@ -85,7 +85,9 @@ def proxy(recorder, targets, keeps=False):
     if keeps:
         servers += "keepalive 8;"
         site += 'proxy_http_version 1.1; proxy_set_header Connection "";'
-    site = f"keepalive_requests 9999999; location / {{ {site} }} location /static {{ return 200 ok; }}"
+    site = (
+        f"keepalive_requests 9999999; location / {{ {site} }} location /static {{ return 200 ok; }}"
+    )
     upstreams = f"upstream backends {{ {servers} }}"
     with contextlib.closing(Cgroup(recorder.cgroup)) as cgroup:
         with contextlib.closing(Nginx(cgroup, site, upstreams)) as nginx:

@@ -81,7 +81,9 @@ def test_other_runtimes_files_give_names_and_the_hostname_is_the_fallback(record
             assert parent.start(["unshare", "--uts", "sh", "-c", script], **pipes).stdout.readline()
             expected[identity] = name, pod
         found = containers(recorder, f"--cgroup={parent.name}")
-        assert {key: (row["container_name"], row.get("pod")) for key, row in found.items()} == expected
+        assert {
+            key: (row["container_name"], row.get("pod")) for key, row in found.items()
+        } == expected
         for pattern in "web-0", "shop/*":
             assert len(containers(recorder, f"--pod={pattern}")) == 2
         assert "shop/web-0" in recorder.query("top", "--by=pod")
