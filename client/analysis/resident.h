@@ -12,6 +12,11 @@ struct resident_sum {
     } first, last;
 };
 
+/* That takes two measurements. */
+static inline bool resident_has_growth(const struct resident_sum *sum) {
+    return sum->last.at_ns > sum->first.at_ns;
+}
+
 static inline int64_t resident_growth(const struct resident_sum *sum) {
     return (int64_t)(sum->last.bytes - sum->first.bytes);
 }

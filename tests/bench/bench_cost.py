@@ -30,6 +30,7 @@ PARTS = {
         "lb_fork",
         "lb_exec",
         "lb_exit",
+        "lb_signal",
     ],
     "daemon": ["daemon"],
     "all": [],
