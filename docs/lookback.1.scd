@@ -16,14 +16,15 @@ lookback - show what a host was doing, and waiting for, in any past range
 
 *lookback* reads what *lookbackd*(8) has recorded. Every view takes the same
 sources and the same selection, so a question can be narrowed in one view and
-asked again in the next. But *stalls*, *why* and *stacks* need more than text holds,
-and take no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by*.
+asked again in the next. But *events*, *stalls*, *why* and *stacks* need more than text
+holds, and take no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by*.
 
 Results go to standard output. Standard error has one line on what the answer
 rests on: the range really covered, its gaps, the share that was lost or is in
 incomplete stacks, and the length below which waits were sampled. Hints on how to
 get better stacks may follow it. A selection that matches nothing is no error:
-*lookback* then says what the store does hold.
+*lookback* then says what the store does hold, and lists the values of each label that
+matched nothing.
 
 # SOURCE
 
@@ -114,8 +115,8 @@ An *--until* that is earlier in the day than *--since* is on the next day, as in
 
 *--kind* *cpu*|*offcpu*|*wall*|*faults*
 	Time on a CPU (the default); time off it, blocked or runnable; both; or page
-	faults. *--reason*, *--no-idle*, *--wakers* and *--by* *reason* or *syscall* make
-	*offcpu* the default.
+	faults. *--reason*, *--target*, *--no-idle*, *--wakers* and *--by* *reason*,
+	*target* or *syscall* make *offcpu* the default.
 
 ## Threads
 
@@ -129,7 +130,8 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 	Threads, by their id on the host.
 
 *--comm* _GLOB_,...
-	Processes by name, or interpreters by their script or main class.
+	Processes by name, also the whole one where the kernel cut it, or by their script,
+	main class or application.
 
 *--thread* _GLOB_,...
 	Threads by name.
@@ -143,8 +145,11 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 *--cgroup* _PATH_,...
 	Processes in a cgroup or below it; _/sys/fs/cgroup_ may be left out.
 
-*--container* _ID_,...
-	Processes by their container's id, or its first 4 or more digits.
+*--container* _NAME_,...
+	Processes by their container's name or id, or the id's first 4 or more digits.
+
+*--pod* _GLOB_,...
+	Processes by their Kubernetes pod, as _NAME_ or _NAMESPACE_/_NAME_.
 
 ## Stacks
 
@@ -152,6 +157,11 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 	Waits by their reason: *lock*, *disk*, *network*, *pipe*, *fault*, *memory*,
 	*stopped*, *runqueue*, *throttled* or *other*; or the usually idle *condition*,
 	*poll*, *sleep*, *child* and *idle*.
+
+*--target* _GLOB_,...
+	Waits by what they were on, such as *tcp:10.0.0.7:5432*, *unix:/run/app.sock*,
+	*file:/var/lib/\**, *pipe:*_INODE_ or *lock:*_SYMBOL_; _waits.md_ in the
+	documentation has all the forms.
 
 *--no-idle*
 	Leave out the waits that are usually idle.
@@ -174,9 +184,9 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 	may be repeated.
 
 *--by* _LABEL_,...
-	Group by *pid*, *thread*, *user*, *unit*, *container*, *script*, *module*,
-	*reason* or *syscall*. In folded text and flame graphs the labels are leading
-	frames.
+	Group by *pid*, *thread*, *comm*, *parent*, *user*, *unit*, *container*, *pod*,
+	*script*, *module*, *reason*, *target* or *syscall*. In folded text and flame graphs
+	the labels are leading frames. A container shows by its name, if that is known.
 
 # COMMANDS
 
@@ -200,16 +210,22 @@ ready and recording. With *--dir* it describes a store.
 
 The host, and a row for each process, from the scheduler's exact counters.
 Threads that exited in the range are included. *--by* takes one of *pid* (the
-default), *thread*, *user*, *unit*, *container* and *script*. In a fork storm,
-past 10,000 in one window, threads that ran for less than 10 ms share a row
-without a pid for each process name, user and cgroup.
+default), *thread*, *comm*, *parent*, *user*, *unit*, *container*, *pod* and *script*.
+
+In the table, processes that lived for under a second count in the row of their nearest
+ancestor that lasted. With *--pid*, and in JSON, each has its own row. In a fork storm,
+past 10,000 threads in one window, processes that ran for less than 10 ms share a row
+without a pid for each name, user and cgroup. A lasting process keeps all its threads.
+
+The header has the host's CPU time, its available memory at the end, and its pressure:
+the share of the time in which some task lacked a CPU, memory or I/O.
 
 The counters are kept by window, so they cover each window that the range touches.
 SELECTED and HOTTEST come from samples, and cover just the range. Where the two
 differ, *top* prints both ranges.
 
 [[ PROCESS
-:< Its name, and an interpreter's script or main class
+:< Its name, its script or application, and as *+*_N_ its brief descendants
 |  CPU%, USER%, SYS%
 :  Time on a CPU, where 100 is one CPU for the whole range
 |  RUNNABLE
@@ -222,14 +238,18 @@ differ, *top* prints both ranges.
 :  Context switches, and moves between CPUs
 |  FAULTS, MAJOR
 :  Page faults, and those that read from a disk
+|  RSS, ANON
+:  Resident memory when last measured, and the part that no file backs. It is measured at each window's end, and for a query
+|  GROWTH
+:  The change in RSS from the first measurement to the last
 |  SELECTED
 :  With a filter on stacks, the weight that it keeps
 |  HOTTEST
 :  The function with most of the row's samples of *--kind*
 
 *--sort* _COLUMN_
-	*cpu*, *user*, *system*, *runnable*, *blocked*, *switches*, *migrations*, *faults*
-	or *selected*. The default follows the kind and the filters.
+	*cpu*, *user*, *system*, *runnable*, *blocked*, *switches*, *migrations*, *faults*,
+	*rss*, *growth* or *selected*. The default follows the kind and the filters.
 
 *-n*, *--limit* _N_
 	Print _N_ rows, once; 0 for all. Default: 30.
@@ -265,6 +285,26 @@ On a terminal *top* is live, and shows the last 30s unless a range is given:
 :  A longer or a shorter range
 |  *?*, *q*
 :  List the keys; quit
+
+## events
+
+What happened to processes, in order of time, each with its parent and its container or
+unit:
+
+- The start and the end of each process that lived for a second.
+- An exit has its status. If it came within 90 seconds of SIGTERM, SIGINT or SIGQUIT,
+  it has that signal's sender too.
+- A kill has its signal and its sender. A kill for lack of memory says so.
+- A briefer process is listed only if it failed, and three times a window at most for
+  one program. Ten or more in a window are one line, under their lasting ancestor.
+
+A window keeps 64 events of one program and 512 of one type, and standard error says if
+there were more. *why* and *timeline* mention up to five events: those of the selection,
+and the bad ends and restarts of the processes that woke it.
+
+*-n*, *--limit* _N_
+	Only the _N_ that matter most, with kills and failures first; 0 for all.
+	Default: 40, or all in JSON.
 
 ## report
 
@@ -333,6 +373,10 @@ a table gives its range, the group that rose most, and its hottest function then
 
 *--peaks* _N_
 	Peaks to explain, 9 at most. Default: 3.
+
+*--memory*
+	Chart the selected processes' resident memory, in steps of at least a window, and
+	list the groups that grew most. Shared pages count in each process.
 
 ## flame
 
@@ -434,7 +478,7 @@ threads; their causes may be in any process.
 |  *WHO*
 :  The threads. *+2* counts those that stalled with them for another reason
 |  *WHAT*
-:  The wait's reason, or *running*, and the program's own function
+:  The wait's reason, or *running*, its target, and the program's own function
 |  *CAUSE*
 :  The end of the chain that *why* shows. "In part" means that it explains at most
    half of the stall
@@ -467,8 +511,8 @@ Idle threads are counted apart from that split. Each of them was active, which i
 running or in a wait that is not idle, for under 1% of its time, and together they
 have under 1% of all active time.
 
-A wait is one reason at one place in one program. Each has its total, its threads,
-its count, the longest and when that began, and its telling frames, from the
+A wait is one reason at one place in one program, and for a lock, one lock. Each has its
+total, its targets with their shares, its threads, its count, the longest and when that began, and its telling frames, from the
 innermost. Under it is its chain: the thread that ended it, or that owns its mutex, and
 what that thread did during the wait, followed for up to three steps. Up to three other
 wakers follow, if they have 5% of the time. A waker has its unit, unless that is the
@@ -521,8 +565,8 @@ show them all. The selection chooses the waiters; their causes may be in any pro
 
 ## stacks
 
-Where each selected thread is now: its state, its reason, for how long, and its whole
-stack, from the innermost frame. No thread is stopped or traced. Equal stacks are
+Where each selected thread is now: its state, its reason, for how long, on what, and its
+whole stack, from the innermost frame. No thread is stopped or traced. Equal stacks are
 grouped, and idle ones come last. A thread that is running has the stack of its last
 sample.
 
@@ -597,6 +641,9 @@ _/etc/default/lookback-push_.
 *--label* _NAME_=_VALUE_
 	Add a label to every profile; 16 at most. *host* is the host's name unless
 	it is given.
+
+*--targets*
+	Also send the label *target*, which has addresses and paths.
 
 *--dir* _DIR_
 	The store. Default: _/var/lib/lookback_.
@@ -682,6 +729,20 @@ It goes on, by command:
 	except for text, and the common times are those of the counters. *samples* has the
 	four times of what *total*, *selected* and *hottest* cover.
 
+	A row also has *rss_bytes*, *anon_bytes*, *rss_growth_bytes* and *anon_growth_bytes*,
+	each null if it was not measured; and a process has *parent*, *ppid* and, if *comm* is cut,
+	*program*. By container, *container* is the id, beside *container_name* and *pod*. *host*
+	also has *memory_bytes*, *available_bytes*, *least_available_bytes* and *pressure*, which has a
+	*\_percent* for each of *cpu_some*, *memory_some*, *memory_full*, *io_some* and *io_full*.
+
+*events*
+	Of the common fields it has only the times, *recorded_s* and *gaps*. *events* have *time*,
+	*time_ns*, *type* (*start*, *exit*, *signal*, *oom* or *burst*), *pid*, *ppid*, *comm*,
+	*program*, *parent*, *user*, *script*, *unit*, *container*, *container_name*, *pod*,
+	*duration_us* (of the process's life, or the burst), *status*, *processes* (in a burst),
+	*signal*, *signal_name* and *sender*, whose *pid* is 0 for the kernel. *more_events* is the
+	number left out. *why* and *timeline* have both fields too.
+
 *report*
 	*functions* have *process*, *function*, *module*, *space*, *self*, *total*,
 	*self_percent* and *total_percent*. *callers* and *callees* are the same in the
@@ -698,7 +759,9 @@ It goes on, by command:
 	*step_s*; *untimed_s*, the longest span that has only sums, or 0;
 	*steps* with their times, *recorded_s*, *total*, *per_second* (both null
 	in a gap) and the five heaviest *groups*; *peaks* with their times, *per_second*,
-	*group*, *group_percent*, *function* and *function_percent*.
+	*group*, *group_percent*, *function* and *function_percent*. With *--memory*, *kind*
+	is *memory*; *steps* have *rss_bytes*, *anon_bytes* and *groups*; and *growth* has each
+	*group* with the four fields of memory in *top*.
 
 *diff*
 	*against*, with the common fields of the earlier side; *measure*, which is
@@ -725,7 +788,8 @@ It goes on, by command:
 	*more* and *idle* sum up the rest. *count_basis* is *exact*,
 	*estimate* or *few_samples*; with the last, rely only on *records*, the number of
 	waits recorded. A step and an activity have *records* too, and *few_samples*, which is
-	true if their *share* rests on too few.
+	true if their *share* rests on too few. A wait or an activity has *targets*, each
+	with *target* and *share*, and the first of them as *target*, or null.
 
 	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
 	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads
@@ -742,8 +806,8 @@ It goes on, by command:
 
 *stacks*
 	In place of the common fields, *time* and *thread_count*. *deadlocks* are as in *why*.
-	*groups* have *state*, *reason*, *syscall*, *deadlocked*, *stack*, *owner_tid*, *owner*
-	and *threads*, these with *duration_us* and *at_least*, which is true if the wait
+	*groups* have *state*, *reason*, *target* and *targets* as in *why*, *syscall*, *deadlocked*, *stack*, *owner_tid*, *owner*
+	and *threads*, these with *target*, *duration_us* and *at_least*, which is true if the wait
 	began before the daemon.
 
 # LIMITS

@@ -82,6 +82,10 @@ Each is both a flag and a key in the file; a flag wins. A _DURATION_ has units, 
 *--faults* *yes*|*no*
 	Record the stacks that cause page faults. Default: yes.
 
+*--targets* *yes*|*no*
+	Store what each wait was on: the addresses of peers, the paths of files, and
+	locks. The reasons of waits are the same either way. Default: yes.
+
 *--wait-budget* _N_
 	Waits unwound a second on each CPU. Beyond it short waits are sampled more
 	thinly; totals stay right, and a wait of a second is never missed. Half of it

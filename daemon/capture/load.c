@@ -1,6 +1,7 @@
 /* Sizes, loads and attaches the programs. */
 #include <bpf/btf.h>
 #include <errno.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -221,6 +222,8 @@ int capture_start(const struct capture_options *options, struct capture **ret) {
     }
     if ((r = attach(capture)) < 0)
         return r;
+    /* libbpf has freed some 10 MiB, such as the kernel's types, from the middle of the heap. */
+    malloc_trim(0);
     *ret = MOVE(capture);
     return 0;
 }
