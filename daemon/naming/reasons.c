@@ -26,8 +26,8 @@ struct rule {
     enum reason reason;
     char state;
     uint8_t flag; /* one or more of enum wait_flag */
-    enum caller caller;
     bool kernel_thread;
+    enum caller caller;
     enum lock_word word; /* no condition, but a result */
     const int *syscalls;
     const char *const *kernel; /* frames, by kernel_name_is() */

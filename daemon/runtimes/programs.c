@@ -80,8 +80,9 @@ static struct program *program_find(struct known_programs *programs, uint64_t pr
 
 static struct program *program_add(struct known_programs *programs, uint64_t process) {
     struct table_entry *entry = table_insert(&programs->by_process, process);
-    entry->pointer = entry->pointer ?: NEW(struct program);
-    return program_find(programs, process);
+    struct program *program = entry->pointer = entry->pointer ?: NEW(struct program);
+    expiry_touch(&program->expiry, programs->clock);
+    return program;
 }
 
 static void set_if_unknown(char **known, const char *text) {

@@ -1,5 +1,5 @@
-"""A FUSE mount, in a mount namespace of its own, that can be slow or stop answering. It then goes on
-reading requests, which leaves their senders in a sleep that not even SIGKILL ends.
+"""A FUSE mount, in a mount namespace of its own, that can be slow or stop answering. It then goes
+on reading requests, which leaves their senders in a sleep that not even SIGKILL ends.
 
 The structures are those of <linux/fuse.h>.
 """
@@ -24,8 +24,8 @@ eval "exec $1<&-" && echo mounted && read -r _"""
 
 
 class Mount:
-    """Every name in it is another executable file with the same content. `on_use` is called with the
-    name before each read or sync, and may take its time."""
+    """Every name in it is another executable file with the same content. `on_use` is called with
+    the name before each read or sync, and may take its time."""
 
     def __init__(self, path: Path, content: bytes) -> None:
         self.path, self.content = path, content

@@ -1,4 +1,4 @@
-"""What happens to whole processes, for tests and drills: a burst, a leak, and running out of memory."""
+"""Incidents of processes, for tests and drills: a burst, a leak, and running out of memory."""
 
 import re
 import tempfile
@@ -27,15 +27,15 @@ exit 0
 
 
 def write_burst_script(folder: Path) -> Path:
-    """Its argument is a number of jobs, each of four brief processes. It lasts for a second more."""
+    """Its argument is a number of jobs, each of four brief processes. It lasts a second more."""
     (script := folder / "nightly.sh").write_text(BURST)
     return script
 
 
 class MemoryLimit:
-    """A cgroup in which a command that follows `enter` has LIMIT_BYTES, and no swap. The parent must
-    have no processes itself. Where the controller is in cgroup v1, the command also joins a group
-    below the one that we are in there."""
+    """A cgroup in which a command that follows `enter` has LIMIT_BYTES, and no swap. The parent
+    must have no processes itself. Where the controller is in cgroup v1, the command also joins a
+    group below the one that we are in there."""
 
     def __init__(self, parent: Cgroup) -> None:
         self.cgroup = Cgroup(parent)
