@@ -319,7 +319,7 @@ static void add_wait(struct host *host, uint32_t thread, const struct span *span
         struct label_set labels = *sample_labels(host->model, &sample);
         AUTO_FREE char *target =
             xasprintf("%s%u", sample.reason == REASON_DISK ? "file:/srv/data/" : "tcp:10.0.0.7:",
-                      stack % 1000 + (uint32_t)draw_geometric(&host->random, 0.5));
+                      stack % 1000 + (uint32_t)draw_geometric(&(uint64_t){length_us}, 0.5));
         labels.target = profile_add_string(host->model, target);
         sample.labels = profile_add_labels(host->model, &labels);
     }
@@ -394,7 +394,7 @@ static void add_counters(struct host *host, uint32_t thread, int64_t end_ns) {
     for (size_t i = 0; i < THREAD_COUNTER_COUNT; i++)
         counters.values[i] = random_below(&host->random, limits[i]);
     if (host->model->threads.items[thread].pid == host->model->threads.items[thread].tid) {
-        uint32_t anonymous_kib = 100 * thread + 4 * random_below(&host->random, 100);
+        uint32_t anonymous_kib = 100 * thread + 4 * (counters.values[0] % 100);
         struct resident resident = {end_ns, anonymous_kib + 20000, anonymous_kib};
         counters.resident = (struct resident_range){resident, resident};
     }

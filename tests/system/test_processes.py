@@ -179,7 +179,7 @@ def test_a_leak_leads_by_growth_and_is_in_the_timeline(recorder):
         grow(leaker, 0), grow(large, 60)
         before = resident_bytes(leaker)
         selection = [f"--cgroup={cgroup.name}", f"--since=@{recorder.await_window_end()}"]
-        recorder.await_window_end()
+        first_end = recorder.await_window_end()
         grow(leaker, 30)
         truth = {key: resident_bytes(leaker, key) for key in ("VmRSS", "RssAnon")}
         # Each CPU keeps up to this much of each of the kernel's three counts to itself.
@@ -195,6 +195,8 @@ def test_a_leak_leads_by_growth_and_is_in_the_timeline(recorder):
         timeline = ask(recorder, "timeline", "--memory", "--by=pid", *selection)
         shown = recorder.query("top", "--sort=growth", *selection)
 
+    once = ask(recorder, "top", f"--pid={leaker.pid}", *selection, f"--until=@{first_end}")
+    assert once["rows"][0]["rss_bytes"] and once["rows"][0]["rss_growth_bytes"] is None
     assert timeline["growth"][0]["group"] == str(leaker.pid)
     series = [step["groups"][str(leaker.pid)] for step in timeline["steps"] if step["rss_bytes"]]
     assert [series[0], series[-1]] == pytest.approx([before, truth["VmRSS"]], abs=error)

@@ -136,6 +136,15 @@ def test_every_thread_gives_up_the_capabilities_it_does_not_need(recorder):
         assert "NoNewPrivs:\t1" in status
 
 
+@pytest.mark.unsanitized
+def test_the_memory_that_loading_took_is_given_back():
+    with Recorder() as recorder:
+        status = Path(f"/proc/{recorder.pid}/status").read_text()
+    # The loader reads the kernel's types, which alone are larger.
+    kernel_types = Path("/sys/kernel/btf/vmlinux").stat().st_size
+    assert 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1]) < kernel_types
+
+
 @pytest.mark.figures
 @pytest.mark.unsanitized
 @pytest.mark.in_guests
