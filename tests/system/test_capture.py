@@ -1,5 +1,6 @@
 """What the real daemon records of workloads that know their own answer."""
 
+import os
 import re
 import subprocess
 import sys
@@ -47,6 +48,10 @@ def test_the_total_is_the_cpu_clock(shares):
     assert weight(stacks) == pytest.approx(total_us, rel=0.05)
 
 
+def children_seconds():
+    return os.times().children_user + os.times().children_system
+
+
 def test_stock_programs_have_whole_stacks(recorder):
     source = ROOT / "daemon/lib/base/table.c"
     compile_one = f"gcc -O2 -D_GNU_SOURCE -I{ROOT}/daemon/lib -c {source} -o /dev/null"
@@ -60,7 +65,10 @@ def test_stock_programs_have_whole_stacks(recorder):
         recorder.cgroup.run(["sh", "-c", script])
         recorder.settle()
         before = recorder.folded("--comm", names)
-        recorder.cgroup.run(["sh", "-c", script])
+        # The same CPU time on a machine of any speed.
+        enough_s = children_seconds() + 400 * SAMPLE_US / 1e6
+        while children_seconds() < enough_s:
+            recorder.cgroup.run(["sh", "-c", script])
         stacks = recorder.folded("--comm", names)
         later = {stack: value - before.get(stack, 0) for stack, value in stacks.items()}
         assert weight(later) > 200 * SAMPLE_US

@@ -15,12 +15,12 @@ from recorder import Recorder, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 
-KIND = """KIND(TOUCHES, 5, .name = "touches", .folder = "profiles/touches", .color = COLOR_GREEN,
+KIND = """KIND(TOUCHES, 6, .name = "touches", .folder = "profiles/touches", .color = COLOR_GREEN,
     .unit = "pages", .singular = "page", .title = "First touches", .phrase = "first touches",
     .button = "Touches", .tooltip = "First touches", .rate = "pages a second",
     .short_rate = "pages/s", .pprof_type = "touches", .pyroscope_name = "touches")"""
-THREAD_LABEL = """LABEL(POD, pod, 100, PLAIN, .name = "pod", .detail = DETAIL_SERVICES,
-    .groups = true, .option = {0, "GLOB,...", "processes in these pods"})"""
+THREAD_LABEL = """LABEL(RACK, rack, 100, PLAIN, .name = "rack", .detail = DETAIL_SERVICES,
+    .groups = true, .option = {0, "GLOB,...", "processes in these racks"})"""
 SAMPLE_LABEL = """LABEL(CALL, call, 100, PLAIN, .name = "call", .of_waits = true,
     .detail = DETAIL_WAKERS, .groups = true, .option = {0, "GLOB,...", "waits in these calls"})"""
 
@@ -30,7 +30,7 @@ CHANGES = [
     ("lib/profile/kinds.h", r"/\* The next kind's id.*", KIND),
     ("naming/naming.c", r"(\[COUNT_FAULTS\] =) KIND_FAULTS", r"\1 KIND_TOUCHES"),
     ("lib/profile/labels.h", r"/\* The next column of a thread.*", THREAD_LABEL),
-    ("naming/naming.c", r"\.cgroup( = .*,)", r"\g<0> .pod\1"),
+    ("naming/threads.c", r"\.cgroup( = .*,)", r"\g<0> .rack\1"),
     ("lib/profile/labels.h", r"/\* The next column of a sample.*", SAMPLE_LABEL),
     ("naming/naming.c", r" \.syscall( = .*,)", r"\g<0> .call\1"),
 ]
@@ -127,14 +127,14 @@ def test_the_page_has_a_switch_for_a_new_kind(ask, total, tmp_path):
 
 
 def test_a_new_label_of_threads_selects_and_groups(ask, recorder, tmp_path):
-    (group,) = json.loads(ask("report", "--by=pod", "--json"))["groups"]
-    pod = group["pod"]
-    assert pod.endswith(f"/{recorder.cgroup.path.name}")
-    assert [row["pod"] for row in json.loads(ask("top", "--by=pod", "--json"))["rows"]] == [pod]
-    assert ask("folded", f"--pod=*/{recorder.cgroup.path.name}") == ask("folded") != ""
-    assert ask("folded", "--pod=another") == ""
+    (group,) = json.loads(ask("report", "--by=rack", "--json"))["groups"]
+    rack = group["rack"]
+    assert rack.endswith(f"/{recorder.cgroup.path.name}")
+    assert [row["rack"] for row in json.loads(ask("top", "--by=rack", "--json"))["rows"]] == [rack]
+    assert ask("folded", f"--rack=*/{recorder.cgroup.path.name}") == ask("folded") != ""
+    assert ask("folded", "--rack=another") == ""
     ask("export", "--format=pprof", "-o", tmp_path / "pprof")
-    assert list(tags(tmp_path / "pprof")["pod"]) == [pod]
+    assert list(tags(tmp_path / "pprof")["rack"]) == [rack]
 
 
 def test_a_new_label_of_samples_selects_and_groups(ask):
