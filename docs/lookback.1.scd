@@ -789,7 +789,7 @@ It goes on, by command:
 	*estimate* or *few_samples*; with the last, rely only on *records*, the number of
 	waits recorded. A step and an activity have *records* too, and *few_samples*, which is
 	true if their *share* rests on too few. A wait or an activity has *targets*, each
-	with *target* and *share*, and the first of them as *target*, or null.
+	with *target* and *share*, and as *target* the one with over half of the time, or null.
 
 	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
 	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads

@@ -25,7 +25,8 @@
  *                        daemon. A weaker memory model needs barriers. A task's thread_info, with
  *                        its CPU, is inside its task_struct.
  *   targets/take.h       There are the calls poll, select and epoll_wait. Numbers are
- * little-endian. lookback.bpf.c       Interrupts run on a stack of their own.
+ *                        little-endian.
+ *   lookback.bpf.c       Interrupts run on a stack of their own.
  *
  * The indexer's list is in daemon/indexer/arch/arch.h. */
 #pragma once
