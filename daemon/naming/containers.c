@@ -43,18 +43,12 @@ static void on_answered(void *context, const void *job) {
     container->is_queued = false;
 }
 
-static void on_settled(void *context) {
-    struct containers *containers = context;
-    containers->settled(containers->context);
-}
-
 void containers_start(struct containers *containers, sd_event *event,
                       const struct window_clock *clock, void (*settled)(void *context),
                       void *context) {
-    struct errands_options options = {sizeof(struct lookup), DEADLINE_NS, look_up,
-                                      on_answered,           on_settled,  containers};
-    *containers = (struct containers){clock, errands_new(event, &options), .settled = settled,
-                                      .context = context};
+    struct errands_options options = {
+        sizeof(struct lookup), DEADLINE_NS, look_up, on_answered, containers, settled, context};
+    *containers = (struct containers){clock, .errands = errands_new(event, &options)};
 }
 
 void containers_clear(struct containers *containers) {

@@ -11,8 +11,6 @@ struct containers {
     const struct window_clock *clock;
     struct errands *errands;
     struct table by_id;
-    void (*settled)(void *context);
-    void *context;
 };
 
 /* It must not move afterwards. `settled` is called from the event loop when names have come. */

@@ -82,7 +82,7 @@ static void on_batch_ended(void *context, UNUSED int result) {
     size_t done = __atomic_load_n(&errands->answers->count, __ATOMIC_ACQUIRE);
     batch_finish(errands, done, done ?: 1);
     errands_start(errands);
-    errands->options.settled(errands->options.context);
+    errands->options.settled(errands->options.settled_context);
 }
 
 void errands_start(struct errands *errands) {

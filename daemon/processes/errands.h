@@ -13,8 +13,9 @@ struct errands_options {
     void (*run)(void *job);
     /* From the event loop: for each job, with or without its answer; and after each child. */
     void (*answered)(void *context, const void *job);
-    void (*settled)(void *context);
     void *context;
+    void (*settled)(void *settled_context);
+    void *settled_context;
 };
 
 struct errands *errands_new(sd_event *event, const struct errands_options *options);

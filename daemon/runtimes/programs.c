@@ -98,18 +98,12 @@ static void on_answered(void *context, const void *job) {
     set_if_unknown(&program->application, reading->application);
 }
 
-static void on_settled(void *context) {
-    struct known_programs *programs = context;
-    programs->settled(programs->context);
-}
-
 void programs_start(struct known_programs *programs, sd_event *event,
                     const struct window_clock *clock, void (*settled)(void *context),
                     void *context) {
     struct errands_options options = {
-        sizeof(struct reading), DEADLINE_NS, read_program, on_answered, on_settled, programs};
-    *programs = (struct known_programs){clock, errands_new(event, &options), .settled = settled,
-                                        .context = context};
+        sizeof(struct reading), DEADLINE_NS, read_program, on_answered, programs, settled, context};
+    *programs = (struct known_programs){clock, .errands = errands_new(event, &options)};
 }
 
 void programs_clear(struct known_programs *programs) {

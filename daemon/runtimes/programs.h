@@ -13,8 +13,6 @@ struct known_programs {
     const struct window_clock *clock;
     struct errands *errands;
     struct table by_process;
-    void (*settled)(void *context);
-    void *context;
 };
 
 /* It must not move afterwards. `settled` is called from the event loop when some have been read. */
