@@ -195,7 +195,7 @@ INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
         row->wait_began = state->timeline.arrived.time + now.offset;
     else
         sweep_stamp(task, thread, stamp, now, row);
-    row->kernel_stack = state->sampled.kernel_stack;
-    row->sampled_user_stack = state->sampled.user_stack;
+    row->kernel_stack = state->sampled_kernel;
+    row->sampled_user_stack = state->sampled_user;
     return true;
 }

@@ -24,9 +24,11 @@ struct thread_state {
     struct throttling throttling;
 
     struct thread_stacks waker;
-    struct thread_stacks sampled; /* by the last on-CPU sample */
-    __u64 swept_kernel;           /* the kernel stack that the last sweep took */
+    __u64 sampled_user, sampled_kernel; /* the stacks of the last on-CPU sample */
+    __u64 swept_kernel;                 /* the kernel stack that the last sweep took */
+    __u32 sampled_thread;               /* the low half of the hash of that sample's labels */
     __u32 swept_switches;
+    __u32 watched_fd; /* plus one: see waking_is_answer() */
     __u32 waker_at; /* the low half of the time of the wake-up that `waker` is of */
 };
 

@@ -13,6 +13,10 @@
 #include "bpf/sched/waking.h"
 #include "bpf/targets/take.h"
 
+/* A wait that is recorded only for its waker weighs the least that a file can hold. It has been
+ * through the estimator, which accounts for its time. */
+#define WAKER_ONLY_WEIGHT_NS 1000
+
 /* The thread has run without the resume hook, so its waits before and after have no stacks. */
 INLINE void waits_count_as_lost(struct task_struct *task, struct thread_state *state,
                                 __u64 lost_ns) {
@@ -68,7 +72,7 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     wait_describe_cpus(task, &scratch->time);
     struct count_key *key = &scratch->key;
     key->waker = (struct thread_stacks){0};
-    if (state->timeline.woken && state->waker_at == (__u32)state->timeline.woken)
+    if (waker_is_taken(state))
         key->waker = state->waker;
     wait_describe_sleep(task, state->sleep_state, &key->wait);
     wait_describe_call(task, &scratch->walk.saved, &key->wait);
@@ -123,6 +127,10 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
     wait_target_take(scratch, wait->blocked_weight | (stamp & STAMP_REPORTED),
                      wait->parts.blocked.length, state->sleep_state);
+    /* A record of an answer starts no watch, so there is at most one for each sampled wait. */
+    if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS)
+        state->watched_fd =
+            scratch->key.target & TARGET_UNANSWERED ? scratch->target.poll.best.fd + 1 : 0;
     /* The thread may have woken before the daemon could read that stack. */
     if (stamp & STAMP_REPORTED)
         sleeper_send(scratch, task->pid, task_switches(task), 0, WALK_WHOLE);
@@ -134,6 +142,10 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     if (!(stamp & STAMP_CREDITED))
         cpu->waits_recorded++;
     thread_find_quota(state, task);
+}
+
+INLINE bool wait_is_answered(const struct thread_state *state) {
+    return RARELY(waker_is_taken(state)) && state->watched_fd;
 }
 
 /* End any wait, and return when the thread's run counts from. */
@@ -154,6 +166,10 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     wake_latency_note(state, end - wait.parts.runnable.length);
     __u64 spared_ns = long_wait_least(&state->habit, cpu->long_waits_paid_at, end);
     wait.blocked_weight = wait_weigh(cpu, state, &wait.parts.blocked, spared_ns, end);
+    if (wait_is_answered(state)) {
+        wait.blocked_weight = wait.blocked_weight ?: WAKER_ONLY_WEIGHT_NS;
+        state->watched_fd = 0;
+    }
     spared_ns = long_wait_least_queued(counts, spared_ns, cpu->long_waits_paid_at, end);
     wait.runnable_weight = wait_weigh(cpu, state, &wait.parts.runnable, spared_ns, end);
     wait_habit_note(&state->habit, wait.parts.blocked.length + wait.parts.runnable.length);
@@ -171,6 +187,7 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
     if (RARELY(STAMP_FLAGS(timeline->stamp) != STAMP_KNOWN ||
                counts->switches - timeline->counts.switches != 1 ||
                length >= WAIT_THRESHOLD_NS / 2 || estimator_is_due(&state->estimator, now.time) ||
+               wait_is_answered(state) ||
                !estimator_pass(&state->estimator, WAIT_THRESHOLDS, length)))
         return false;
     timeline->stamp = STAMP(now.time, STAMP_KNOWN);

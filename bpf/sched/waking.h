@@ -5,6 +5,7 @@
 #include "bpf/sample/threads.h"
 #include "bpf/sched/stolen.h"
 #include "bpf/sched/wait_budget.h"
+#include "bpf/targets/polls.h"
 
 /* A longer way from a wake-up to the run queue is an outlier, and is not expected again. */
 #define WAKE_LATENCY_MAX_NS 1000000ULL
@@ -40,7 +41,8 @@ INLINE __u64 sleep_least_recorded(const struct thread_state *state, __u64 spared
  * until a wake-up is timed or the estimator is reviewed. */
 INLINE void waking_plan(struct thread_state *state, const struct cpu_state *cpu, struct moment now,
                         __u64 run_ns) {
-    state->wanted_from = now.time - run_ns + sleep_least_recorded(state, LONG_WAIT_NS);
+    __u64 least_ns = state->watched_fd ? 0 : sleep_least_recorded(state, LONG_WAIT_NS);
+    state->wanted_from = now.time - run_ns + least_ns;
     state->ticks_lead = cpu->ticks_lead + now.offset;
 }
 
@@ -48,6 +50,17 @@ INLINE bool waking_may_matter(const struct task_struct *task, const struct threa
     __u64 time = scheduler_time_at_most(state->ticks_lead);
     return time_since(state->wanted_from, time - task->se.sum_exec_runtime) ||
            estimator_is_due(&state->estimator, time) || scheduler_miscounts_sleep(task);
+}
+
+/* A busy loop waits for one answer in hundreds of polls, and sampling would nearly always miss the
+ * last, which alone has the backend as its waker. So after a recorded poll that other traffic
+ * ended, the thread's wake-ups are watched until the awaited socket can be read. */
+INLINE bool waking_is_answer(struct task_struct *task, const struct thread_state *state) {
+    return state->watched_fd && socket_is_readable(address_of(task), state->watched_fd - 1);
+}
+
+INLINE bool waker_is_taken(const struct thread_state *state) {
+    return state->timeline.woken && state->waker_at == (__u32)state->timeline.woken;
 }
 
 INLINE void waking(void *context, struct task_struct *task, struct thread thread) {
@@ -70,7 +83,7 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
     __u64 spared_ns =
         cpu ? long_wait_least(&state->habit, cpu->long_waits_paid_at, now) : LONG_WAIT_NEVER;
     if (RARELY(timeline->stamp & STAMP_CREDITED ||
-               slept_ns >= sleep_least_recorded(state, spared_ns)) &&
+               slept_ns >= sleep_least_recorded(state, spared_ns) || waking_is_answer(task, state)) &&
         task_in_scope(task)) {
         waker_take(context, &state->waker);
         state->waker_at = timeline->woken;

@@ -87,15 +87,18 @@ class Redis(Server):
 class Nginx(Server):
     comm = "nginx"
 
-    def __init__(self, cgroup: Cgroup, site: str = "root .;", upstreams: str = "") -> None:
-        self.site, self.upstreams = site, upstreams
+    def __init__(
+        self, cgroup: Cgroup, site: str = "root .;", upstreams: str = "", workers: int = 2
+    ) -> None:
+        self.site, self.upstreams, self.workers = site, upstreams, workers
         super().__init__(cgroup)
 
     def prepare(self) -> Sequence[Word]:
         temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         (self.folder / "index.html").write_text("<p>Hello\n" * 500)
         (self.folder / "nginx.conf").write_text(
-            "daemon off; worker_processes 2; pid nginx.pid; events { worker_connections 4096; }\n"
+            f"daemon off; worker_processes {self.workers}; pid nginx.pid;\n"
+            "events { worker_connections 4096; }\n"
             f"http {{ access_log off; {' '.join(f'{t}_temp_path {t};' for t in temporary)}\n"
             f"  {self.upstreams} server {{ listen 127.0.0.1:{self.port}; {self.site} }} }}\n"
         )

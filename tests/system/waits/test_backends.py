@@ -79,7 +79,8 @@ def test_a_client_of_three_backends_names_the_slow_one(recorder, backends, way, 
 
 
 @contextlib.contextmanager
-def proxy(recorder, targets, keeps=False):
+def proxy(recorder, targets, keeps=False, workers=1):
+    """A lone worker has all the other traffic too, which is the harder case."""
     servers = "".join(f"server {target.removeprefix('tcp:')} max_fails=0;" for target in targets)
     site = "proxy_pass http://backends; proxy_read_timeout 2s; proxy_next_upstream off;"
     if keeps:
@@ -90,7 +91,7 @@ def proxy(recorder, targets, keeps=False):
     )
     upstreams = f"upstream backends {{ {servers} }}"
     with contextlib.closing(Cgroup(recorder.cgroup)) as cgroup:
-        with contextlib.closing(Nginx(cgroup, site, upstreams)) as nginx:
+        with contextlib.closing(Nginx(cgroup, site, upstreams, workers)) as nginx:
             yield nginx
 
 
