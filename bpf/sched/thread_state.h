@@ -29,7 +29,7 @@ struct thread_state {
     __u32 sampled_thread;               /* the low half of the hash of that sample's labels */
     __u32 swept_switches;
     __u32 watched_fd; /* plus one: see waking_is_answer() */
-    __u32 waker_at; /* the low half of the time of the wake-up that `waker` is of */
+    __u32 waker_at;   /* the low half of the time of the wake-up that `waker` is of */
 };
 
 #define SLOT_FREE 0

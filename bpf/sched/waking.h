@@ -83,7 +83,8 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
     __u64 spared_ns =
         cpu ? long_wait_least(&state->habit, cpu->long_waits_paid_at, now) : LONG_WAIT_NEVER;
     if (RARELY(timeline->stamp & STAMP_CREDITED ||
-               slept_ns >= sleep_least_recorded(state, spared_ns) || waking_is_answer(task, state)) &&
+               slept_ns >= sleep_least_recorded(state, spared_ns) ||
+               waking_is_answer(task, state)) &&
         task_in_scope(task)) {
         waker_take(context, &state->waker);
         state->waker_at = timeline->woken;

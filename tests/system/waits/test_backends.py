@@ -79,7 +79,7 @@ def test_a_client_of_three_backends_names_the_slow_one(recorder, backends, way, 
 
 
 @contextlib.contextmanager
-def proxy(recorder, targets, keeps=False, workers=1):
+def proxy(recorder, targets, keeps=False):
     """A lone worker has all the other traffic too, which is the harder case."""
     servers = "".join(f"server {target.removeprefix('tcp:')} max_fails=0;" for target in targets)
     site = "proxy_pass http://backends; proxy_read_timeout 2s; proxy_next_upstream off;"
@@ -91,7 +91,7 @@ def proxy(recorder, targets, keeps=False, workers=1):
     )
     upstreams = f"upstream backends {{ {servers} }}"
     with contextlib.closing(Cgroup(recorder.cgroup)) as cgroup:
-        with contextlib.closing(Nginx(cgroup, site, upstreams, workers)) as nginx:
+        with contextlib.closing(Nginx(cgroup, site, upstreams, workers=1)) as nginx:
             yield nginx
 
 
@@ -132,7 +132,7 @@ def test_nginx_names_its_slow_upstream(recorder, backends, slow_ms, keeps, idle_
     assert blamed <= {backends.processes[1].pid}, "other traffic is taken for the cause"
 
 
-@pytest.mark.parametrize("is_unix", [False, True])
+@pytest.mark.parametrize("is_unix", [False, guest_too(True)])
 def test_the_chain_goes_on_into_a_local_upstream(recorder, backends, is_unix):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
@@ -140,8 +140,10 @@ def test_the_chain_goes_on_into_a_local_upstream(recorder, backends, is_unix):
         targets = backends(2, SLOW_MS, 2, address=address, local=True)
         with proxy(recorder, targets) as nginx, traffic(recorder, nginx):
             selection = [of(nginx), *record_for(recorder, 8)]
-    step = assert_named_first(recorder, selection, targets[1])["chain"][0]
+    chain = assert_named_first(recorder, selection, targets[1])["chain"]
     shown = recorder.query("why", *selection)
+    assert chain, shown
+    step = chain[0]
     assert {thread["pid"] for thread in step["threads"]} == {backends.processes[1].pid}, shown
     assert step["activity"] and step["activity"]["reason"] == "sleep", shown
     assert "consult_database (backend.py)_[j]" in step["activity"]["stack"]
