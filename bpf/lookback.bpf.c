@@ -59,12 +59,9 @@ int lb_sample(struct perf_context *context) {
     if (!state)
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */
-    const struct thread_stacks *stacks = &scratch->key.stacks;
-    if (state->sampled_thread != (__u32)stacks->thread)
+    if (state->sampled.thread != scratch->key.stacks.thread)
         thread_find_quota(state, task);
-    state->sampled_thread = stacks->thread;
-    state->sampled_user = stacks->user_stack;
-    state->sampled_kernel = stacks->kernel_stack;
+    state->sampled = scratch->key.stacks;
     stolen_add_back(task, &state->timeline);
     return 0;
 }

@@ -19,8 +19,9 @@ enum loss {
 struct estimator {
     __s32 until_point, after_point; /* from here to the next point, and on to its stratum's end */
     __s32 until_stratum_end;        /* from here */
-    __u16 level;
-    __u16 records; /* exact items and strata, since `since` */
+    __u8 level;
+    __u8 peak_level; /* for whoever reports it to keep */
+    __u16 records;   /* exact items and strata, since `since` */
     __u64 since;
 };
 

@@ -184,7 +184,7 @@ INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
     sweep_measure(task, &row->resident);
     thread_totals_take(scratch, task, state);
     if (controls.sweep_mode == SWEEP_CREDIT)
-        state->peak_level = 0;
+        state->estimator.peak_level = 0;
     if (!running) {
         sweep_wait(scratch, task, thread, stamp, now);
         return true;
@@ -195,7 +195,7 @@ INLINE bool sweep_thread(struct scratch *scratch, struct task_struct *task) {
         row->wait_began = state->timeline.arrived.time + now.offset;
     else
         sweep_stamp(task, thread, stamp, now, row);
-    row->kernel_stack = state->sampled_kernel;
-    row->sampled_user_stack = state->sampled_user;
+    row->kernel_stack = state->sampled.kernel_stack;
+    row->sampled_user_stack = state->sampled.user_stack;
     return true;
 }

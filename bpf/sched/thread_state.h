@@ -17,19 +17,20 @@ struct thread_state {
     __u16 wake_latency;            /* from a wake-up to the run queue: a decaying maximum */
     struct wait_habit habit;
     __u16 sleep_state; /* as task_struct had it at the wake-up */
-    __u8 peak_level;
-    bool limited; /* by a CPU quota: `throttling` is in use */
+    bool is_watching;  /* see waking_is_answer() */
+    bool limited;      /* by a CPU quota: `throttling` is in use */
     struct estimator estimator;
     struct timeline timeline;
     struct throttling throttling;
 
-    struct thread_stacks waker;
-    __u64 sampled_user, sampled_kernel; /* the stacks of the last on-CPU sample */
-    __u64 swept_kernel;                 /* the kernel stack that the last sweep took */
-    __u32 sampled_thread;               /* the low half of the hash of that sample's labels */
+    union {
+        __u64 watched_socket; /* until a waker is taken, which ends the watch */
+        struct thread_stacks waker;
+    };
+    struct thread_stacks sampled; /* by the last on-CPU sample */
+    __u64 swept_kernel;           /* the kernel stack that the last sweep took */
     __u32 swept_switches;
-    __u32 watched_fd; /* plus one: see waking_is_answer() */
-    __u32 waker_at;   /* the low half of the time of the wake-up that `waker` is of */
+    __u32 waker_at; /* the low half of the time of the wake-up that `waker` is of */
 };
 
 #define SLOT_FREE 0

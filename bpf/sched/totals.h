@@ -15,7 +15,7 @@ INLINE void thread_totals_take(struct scratch *scratch, struct task_struct *task
     totals->thread = thread_take(scratch, task);
     totals->started = task->start_time;
     totals->tid = task->pid;
-    totals->wait_level = state->peak_level;
+    totals->wait_level = state->estimator.peak_level;
     totals->run_ns = task->se.sum_exec_runtime;
     totals->user_ticked_ns = task->utime;
     totals->system_ticked_ns = task->stime;

@@ -127,10 +127,6 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
     wait_target_take(scratch, wait->blocked_weight | (stamp & STAMP_REPORTED),
                      wait->parts.blocked.length, state->sleep_state);
-    /* A record of an answer starts no watch, so there is at most one for each sampled wait. */
-    if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS)
-        state->watched_fd =
-            scratch->key.target & TARGET_UNANSWERED ? scratch->target.poll.best.fd + 1 : 0;
     /* The thread may have woken before the daemon could read that stack. */
     if (stamp & STAMP_REPORTED)
         sleeper_send(scratch, task->pid, task_switches(task), 0, WALK_WHOLE);
@@ -139,13 +135,18 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
 
     stacks->kernel_stack = kernel_stack_take(context, &scratch->walk);
     wait_record_parts(scratch, task, state, wait);
+    /* A record of an answer starts no watch, so there is at most one for each sampled wait. */
+    if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS) {
+        state->watched_socket = target_unanswered_socket(scratch);
+        state->is_watching = state->watched_socket;
+    }
     if (!(stamp & STAMP_CREDITED))
         cpu->waits_recorded++;
     thread_find_quota(state, task);
 }
 
-INLINE bool wait_is_answered(const struct thread_state *state) {
-    return RARELY(waker_is_taken(state)) && state->watched_fd;
+INLINE bool wait_ends_watch(const struct thread_state *state) {
+    return RARELY(state->is_watching) && waker_is_taken(state);
 }
 
 /* End any wait, and return when the thread's run counts from. */
@@ -166,9 +167,9 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     wake_latency_note(state, end - wait.parts.runnable.length);
     __u64 spared_ns = long_wait_least(&state->habit, cpu->long_waits_paid_at, end);
     wait.blocked_weight = wait_weigh(cpu, state, &wait.parts.blocked, spared_ns, end);
-    if (wait_is_answered(state)) {
+    if (wait_ends_watch(state)) {
         wait.blocked_weight = wait.blocked_weight ?: WAKER_ONLY_WEIGHT_NS;
-        state->watched_fd = 0;
+        state->is_watching = false;
     }
     spared_ns = long_wait_least_queued(counts, spared_ns, cpu->long_waits_paid_at, end);
     wait.runnable_weight = wait_weigh(cpu, state, &wait.parts.runnable, spared_ns, end);
@@ -187,7 +188,7 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
     if (RARELY(STAMP_FLAGS(timeline->stamp) != STAMP_KNOWN ||
                counts->switches - timeline->counts.switches != 1 ||
                length >= WAIT_THRESHOLD_NS / 2 || estimator_is_due(&state->estimator, now.time) ||
-               wait_is_answered(state) ||
+               wait_ends_watch(state) ||
                !estimator_pass(&state->estimator, WAIT_THRESHOLDS, length)))
         return false;
     timeline->stamp = STAMP(now.time, STAMP_KNOWN);
@@ -217,8 +218,8 @@ INLINE void resume(void *context) {
 
     struct moment now = scheduler_moment(cpu, arrival);
     struct scheduled counts = task_scheduled(task, now.time);
-    if (RARELY(state->estimator.level > state->peak_level))
-        state->peak_level = state->estimator.level;
+    if (RARELY(state->estimator.level > state->estimator.peak_level))
+        state->estimator.peak_level = state->estimator.level;
     __u64 left = thread_left(task, thread);
     if (RARELY(!wait_pass(state, left, now, &counts))) {
         if (counts.switches == state->timeline.counts.switches)

@@ -5,7 +5,7 @@
 #include "bpf/sample/threads.h"
 #include "bpf/sched/stolen.h"
 #include "bpf/sched/wait_budget.h"
-#include "bpf/targets/polls.h"
+#include "bpf/targets/kernel.h"
 
 /* A longer way from a wake-up to the run queue is an outlier, and is not expected again. */
 #define WAKE_LATENCY_MAX_NS 1000000ULL
@@ -41,8 +41,7 @@ INLINE __u64 sleep_least_recorded(const struct thread_state *state, __u64 spared
  * until a wake-up is timed or the estimator is reviewed. */
 INLINE void waking_plan(struct thread_state *state, const struct cpu_state *cpu, struct moment now,
                         __u64 run_ns) {
-    __u64 least_ns = state->watched_fd ? 0 : sleep_least_recorded(state, LONG_WAIT_NS);
-    state->wanted_from = now.time - run_ns + least_ns;
+    state->wanted_from = now.time - run_ns + sleep_least_recorded(state, LONG_WAIT_NS);
     state->ticks_lead = cpu->ticks_lead + now.offset;
 }
 
@@ -54,9 +53,13 @@ INLINE bool waking_may_matter(const struct task_struct *task, const struct threa
 
 /* A busy loop waits for one answer in hundreds of polls, and sampling would nearly always miss the
  * last, which alone has the backend as its waker. So after a recorded poll that other traffic
- * ended, the thread's wake-ups are watched until the awaited socket can be read. */
-INLINE bool waking_is_answer(struct task_struct *task, const struct thread_state *state) {
-    return state->watched_fd && socket_is_readable(address_of(task), state->watched_fd - 1);
+ * ended, the thread's wake-ups are watched until the awaited socket can be read. If the socket has
+ * been freed, at worst some other poll is recorded: its own target says whose waker it has. */
+INLINE bool waking_is_answer(const struct thread_state *state) {
+    if (!RARELY(state->is_watching))
+        return false;
+    struct sock *sk = (void *)state->watched_socket;
+    return BPF_CORE_READ(sk, sk_receive_queue.qlen);
 }
 
 INLINE bool waker_is_taken(const struct thread_state *state) {
@@ -69,7 +72,9 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
     if (RARELY(state->limited))
         throttling_note_wake_up(&state->throttling, task);
     struct timeline *timeline = &state->timeline;
-    if (!RARELY(waking_may_matter(task, state)) || (__u32)task->nvcsw == timeline->counts.sleeps)
+    bool is_answer = waking_is_answer(state);
+    if (!RARELY(is_answer || waking_may_matter(task, state)) ||
+        (__u32)task->nvcsw == timeline->counts.sleeps)
         return; /* in the second case, it has not gone to sleep yet */
 
     timeline->woken = bpf_ktime_get_ns();
@@ -82,9 +87,8 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
     struct cpu_state *cpu = this_cpu();
     __u64 spared_ns =
         cpu ? long_wait_least(&state->habit, cpu->long_waits_paid_at, now) : LONG_WAIT_NEVER;
-    if (RARELY(timeline->stamp & STAMP_CREDITED ||
-               slept_ns >= sleep_least_recorded(state, spared_ns) ||
-               waking_is_answer(task, state)) &&
+    if (RARELY(is_answer || timeline->stamp & STAMP_CREDITED ||
+               slept_ns >= sleep_least_recorded(state, spared_ns)) &&
         task_in_scope(task)) {
         waker_take(context, &state->waker);
         state->waker_at = timeline->woken;

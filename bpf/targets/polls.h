@@ -48,12 +48,6 @@ INLINE bool file_is_ready(struct file *file, struct sock *sk, enum readiness rea
            (readiness == READY_IF_CONNECTED && SOCKET_COMMON(sk, skc_state) == TCP_ESTABLISHED);
 }
 
-SUBPROGRAM int socket_is_readable(__u64 task, __u32 fd) {
-    struct file *file = task_file((void *)task, fd);
-    struct sock *sk = file_socket(file);
-    return sk && file_is_ready(file, sk, READY_IF_READABLE);
-}
-
 /* Also sets the descriptor's peer. */
 INLINE struct request socket_request(struct poll_search *poll, struct polled *polled,
                                      struct sock *sk, bool is_ready) {

@@ -272,3 +272,10 @@ INLINE void target_take(struct scratch *scratch, __u64 registers, __u64 waited_n
     if (search->event.target.kind)
         target_send(scratch);
 }
+
+/* After target_take(): the socket that a poll waited for, if something else ended it; or 0. */
+SUBPROGRAM __u64 target_unanswered_socket(struct scratch *scratch) {
+    if (!scratch || !(scratch->target.result & TARGET_UNANSWERED))
+        return 0;
+    return (__u64)file_socket((void *)scratch->target.poll.best.file);
+}

@@ -100,8 +100,8 @@ def of(server):
 
 
 @contextlib.contextmanager
-def traffic(recorder, nginx):
-    """Eight clients of the backends. Another asks for something else every few milliseconds."""
+def traffic(recorder, nginx, count=8):
+    """Clients of the backends. Another asks for something else every few milliseconds."""
     other = (
         "import socket, time\n"
         f"connection = socket.create_connection(('127.0.0.1', {nginx.port}))\n"
@@ -109,7 +109,7 @@ def traffic(recorder, nginx):
         "    connection.send(b'GET /static HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n')\n"
         f"    connection.recv(999), time.sleep({0.03 if EMULATED else 0.002})\n"
     )
-    load = ["wrk", "-t1", "-c8", "-d24h", "--timeout=1m", f"http://127.0.0.1:{nginx.port}/"]
+    load = ["wrk", "-t1", f"-c{count}", "-d24h", "--timeout=1m", f"http://127.0.0.1:{nginx.port}/"]
     clients = [recorder.cgroup.start(words, **QUIET) for words in (load, [PYTHON, "-c", other])]
     yield
     for client in clients:
@@ -134,11 +134,12 @@ def test_nginx_names_its_slow_upstream(recorder, backends, slow_ms, keeps, idle_
 
 @pytest.mark.parametrize("is_unix", [False, guest_too(True)])
 def test_the_chain_goes_on_into_a_local_upstream(recorder, backends, is_unix):
+    """With two clients, so few polls end in an answer that sampling alone seldom finds one."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         address = f"{folder}/{{}}.socket" if is_unix else "127.0.0.1"
         targets = backends(2, SLOW_MS, 2, address=address, local=True)
-        with proxy(recorder, targets) as nginx, traffic(recorder, nginx):
+        with proxy(recorder, targets) as nginx, traffic(recorder, nginx, count=2):
             selection = [of(nginx), *record_for(recorder, 8)]
     chain = assert_named_first(recorder, selection, targets[1])["chain"]
     shown = recorder.query("why", *selection)
