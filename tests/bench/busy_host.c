@@ -394,7 +394,7 @@ static void add_counters(struct host *host, uint32_t thread, int64_t end_ns) {
     for (size_t i = 0; i < THREAD_COUNTER_COUNT; i++)
         counters.values[i] = random_below(&host->random, limits[i]);
     if (host->model->threads.items[thread].pid == host->model->threads.items[thread].tid) {
-        uint32_t anonymous_kib = 100 * thread + 4 * (counters.values[0] % 100);
+        uint32_t anonymous_kib = 100 * thread + 4 * (uint32_t)(counters.values[0] % 100);
         struct resident resident = {end_ns, anonymous_kib + 20000, anonymous_kib};
         counters.resident = (struct resident_range){resident, resident};
     }
