@@ -20,11 +20,9 @@ struct perf_context {
 };
 
 INLINE void sample_record(struct perf_context *context, struct scratch *scratch,
-                          struct task_struct *task, enum count_kind kind, __u64 weight) {
-    scratch->time = (struct count_time){.start = bpf_ktime_get_ns(),
-                                        .weight = weight,
-                                        .cpu = task->thread_info.cpu,
-                                        .sleeps = task->nvcsw};
+                          struct task_struct *task, enum count_kind kind, __u64 weight, __u16 run) {
+    scratch->time = (struct count_time){
+        .start = bpf_ktime_get_ns(), .weight = weight, .cpu = task->thread_info.cpu, .run = run};
     struct thread_stacks *stacks = &scratch->key.stacks;
     stacks->thread = thread_take(scratch, task);
     bool in_user_mode = registers_are_of_user_mode(&context->interrupted);
@@ -53,9 +51,9 @@ int lb_sample(struct perf_context *context) {
     struct scratch *scratch = scratch_get(SCRATCH_SAMPLE);
     if (!scratch)
         return 0;
-    sample_record(context, scratch, task, COUNT_CPU, settings.sample_period_ns);
-
     struct thread_state *state = thread_of(task).state;
+    sample_record(context, scratch, task, COUNT_CPU, settings.sample_period_ns,
+                  state ? run_of_sample(&state->run) : task->nvcsw);
     if (!state)
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */
@@ -80,7 +78,7 @@ int lb_fault(struct perf_context *context) {
     __u64 weight = estimator_weigh(&cpu->faults, FAULT_THRESHOLDS, FAULT_PERIOD, now, FAULT_QUOTA);
     struct scratch *scratch = weight ? scratch_get(SCRATCH_FAULT) : NULL;
     if (scratch)
-        sample_record(context, scratch, task, COUNT_FAULTS, weight);
+        sample_record(context, scratch, task, COUNT_FAULTS, weight, 0);
     return 0;
 }
 

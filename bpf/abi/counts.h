@@ -70,7 +70,7 @@ struct count_time {
     __u32 previous; /* the count's last_time before this record */
     __u16 cpu : 15, is_niced : 1;
     union {
-        __u16 sleeps;       /* of a sample: the thread's voluntary switches so far */
+        __u16 run;          /* of an on-CPU sample: see sched/runs.h */
         __u16 cpus_allowed; /* of a wait */
     };
 };

@@ -8,10 +8,11 @@
 #include "bpf/base/cpus.h"
 #include "bpf/sample/estimator.h"
 #include "bpf/sched/long_waits.h"
+#include "bpf/sched/runs.h"
 #include "bpf/sched/throttling.h"
 #include "bpf/sched/timeline.h"
 
-/* In a slot, a wake-up mostly touches the first cache line, and a switch the first two. */
+/* In a slot, a wake-up mostly touches the first cache line, and a switch the first three. */
 struct thread_state {
     __u64 wanted_from, ticks_lead; /* see waking_plan() */
     __u16 wake_latency;            /* from a wake-up to the run queue: a decaying maximum */
@@ -21,6 +22,9 @@ struct thread_state {
     bool limited;      /* by a CPU quota: `throttling` is in use */
     struct estimator estimator;
     struct timeline timeline;
+    struct thread_run run;
+    bool has_waker; /* `waker` is of the wake-up that the timeline has timed */
+    __u32 swept_switches;
     struct throttling throttling;
 
     union {
@@ -28,9 +32,7 @@ struct thread_state {
         struct thread_stacks waker;
     };
     struct thread_stacks sampled; /* by the last on-CPU sample */
-    __u64 swept_kernel;           /* the kernel stack that the last sweep took */
-    __u32 swept_switches;
-    __u32 waker_at; /* the low half of the time of the wake-up that `waker` is of */
+    __u64 swept_kernel;           /* the kernel stack that a sweep took at `swept_switches` */
 };
 
 #define SLOT_FREE 0

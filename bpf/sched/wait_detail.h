@@ -26,6 +26,21 @@ INLINE void wait_describe_call(struct task_struct *task, const struct saved_regi
         futex_flags_in_thread(saved, task->TASK_THREAD_POINTER, (__u64)task->clear_child_tid);
 }
 
+/* Of the wait from which the task has just resumed. */
+INLINE bool wait_may_be_poll(struct task_struct *task) {
+    struct saved_registers saved;
+    bpf_probe_read_kernel(&saved, sizeof(saved), (void *)bpf_task_pt_regs(task));
+    switch (saved.syscall) {
+    // clang-format off
+    case __NR_poll: case __NR_ppoll: case __NR_select: case __NR_pselect6: case __NR_io_uring_enter:
+    case __NR_epoll_wait: case __NR_epoll_pwait: case __NR_epoll_pwait2:
+        // clang-format on
+        return true;
+    default:
+        return registers_are_32_bit(&saved);
+    }
+}
+
 /* Where and with what priority the thread may run. The rest of the record is cleared. */
 INLINE void wait_describe_cpus(struct task_struct *task, struct count_time *time) {
     bool is_niced = task->static_prio > DEFAULT_PRIO || task->policy == SCHED_IDLE;

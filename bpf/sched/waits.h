@@ -201,6 +201,19 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
     return true;
 }
 
+/* The thread has arrived again after `switches` switches, of which `sleeps` were voluntary. Before
+ * it left, it ran for `ran_ns`. */
+SUBPROGRAM int run_follow(struct thread_run *run, __u64 ran_ns, __u64 blocked_ns, __u32 switches,
+                          __u32 sleeps) {
+    if (!run)
+        return 0;
+    run_note_running(run, ran_ns);
+    if (sleeps)
+        run_note_sleep(run, blocked_ns,
+                       switches != 1 || wait_may_be_poll(bpf_get_current_task_btf()));
+    return 0;
+}
+
 INLINE void resume(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct cpu_state *cpu = cpu_of_current(task);
@@ -231,7 +244,13 @@ INLINE void resume(void *context) {
         waking_plan(state, cpu, now, counts.run_ns);
     }
 
-    timeline_begin(&state->timeline, now, &counts);
+    struct timeline *timeline = &state->timeline;
+    if (RARELY(state->run.grace))
+        run_follow(&state->run, counts.run_ns - timeline->counts.run_ns,
+                   time_since(left + timeline_runnable_ns(timeline, left, now, &counts), now.time),
+                   counts.switches - timeline->counts.switches,
+                   counts.sleeps - timeline->counts.sleeps);
+    timeline_begin(timeline, now, &counts);
     if (RARELY(state->limited))
         throttling_note_arrival(&state->throttling, task);
     if (RARELY(task->flags & PF_EXITING))

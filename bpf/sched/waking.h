@@ -63,7 +63,7 @@ INLINE bool waking_is_answer(const struct thread_state *state) {
 }
 
 INLINE bool waker_is_taken(const struct thread_state *state) {
-    return state->timeline.woken && state->waker_at == (__u32)state->timeline.woken;
+    return state->timeline.woken && state->has_waker;
 }
 
 INLINE void waking(void *context, struct task_struct *task, struct thread thread) {
@@ -77,6 +77,7 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
         (__u32)task->nvcsw == timeline->counts.sleeps)
         return; /* in the second case, it has not gone to sleep yet */
 
+    state->has_waker = false;
     timeline->woken = bpf_ktime_get_ns();
     __u64 now = timeline->woken - timeline->arrived.offset;
     if (estimator_is_due(&state->estimator, now)) {
@@ -91,7 +92,7 @@ INLINE void waking(void *context, struct task_struct *task, struct thread thread
                slept_ns >= sleep_least_recorded(state, spared_ns)) &&
         task_in_scope(task)) {
         waker_take(context, &state->waker);
-        state->waker_at = timeline->woken;
+        state->has_waker = true;
     }
 }
 

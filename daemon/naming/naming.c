@@ -294,7 +294,7 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
                         .cpu = time->cpu,
                         .is_confined = sum->reason && time->cpus_allowed < raw->window.cpus,
                         .is_niced = time->is_niced,
-                        .sleeps = sum->reason ? 0 : time->sleeps,
+                        .run = sum->reason ? 0 : time->run,
                     });
     }
     sample_split(sum, naming->times.items, naming->times.count, &naming->records);

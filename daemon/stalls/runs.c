@@ -1,9 +1,9 @@
 /* Unbroken runs of a thread that usually returns to its poll.
  *
  * No hook sees a poll that does not block, so the evidence is in the thread's samples. A run is a
- * series of them with no sleep between, and none in a poll. That is enough for a loop that is
- * mostly idle. A saturated loop never sleeps, and there a stall is a series that stays in one
- * function for far longer than that function's usual share of the samples explains. */
+ * series of them with one number (bpf/sched/runs.h), and none in a poll. That is enough for a loop
+ * that is mostly idle. A saturated loop never sleeps, and there a stall is a series that stays in
+ * one function for far longer than that function's usual share of the samples explains. */
 #include "stalls/search.h"
 
 #include <math.h>
@@ -105,7 +105,7 @@ static size_t loop_take_points(struct loop *loop) {
             (last && episode->span.start_ns - last->span.start_ns < SPACING_MIN_NS))
             continue;
         bool polls = is_in_poll(episode->profile, episode->sample->stack);
-        bool breaks = !last || polls || polled || last->sample->sleeps != episode->sample->sleeps;
+        bool breaks = !last || polls || polled || last->sample->run != episode->sample->run;
         VECTOR_PUSH(&loop->points,
                     (struct point){episode, episode->span.start_ns, .breaks = breaks});
         length = breaks ? 1 : length + 1;

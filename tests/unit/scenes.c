@@ -1,5 +1,6 @@
 #include "scenes.h"
 
+#include "bpf/sched/runs.h"
 #include "profile/track.h"
 #include "tests/support/random.h"
 
@@ -13,6 +14,7 @@ struct playing {
     int64_t from_us, until_us, now_us;
     struct sample blank;
     struct thread_counters counters;
+    struct thread_run run;
     uint64_t seed, short_waits_us[2]; /* blocked, and runnable */
 };
 
@@ -20,15 +22,20 @@ static int64_t moment_ns(int64_t us) {
     return PROFILE_START_NS + us * NS_PER_US;
 }
 
-static void play_run(struct playing *playing, const struct step *step, struct span part_us) {
-    for (int64_t us = roundup(part_us.start_ns, PERIOD_US); us < part_us.end_ns; us += PERIOD_US) {
+static void play_run(struct playing *playing, const struct step *step, int64_t start_us) {
+    for (int64_t us = roundup(start_us, PERIOD_US); us < playing->now_us; us += PERIOD_US) {
         struct sample sample = playing->blank;
+        sample.run = run_of_sample(&playing->run);
+        if (us < playing->from_us || us >= playing->until_us)
+            continue;
         sample.stack = add_stack(playing->profile, step->stack);
         sample.total = PERIOD_US;
         sample.count = 1;
         sample.longest_start_ns = moment_ns(us);
         profile_add_sample(playing->profile, &sample);
     }
+    if (playing->run.grace)
+        run_note_running(&playing->run, (playing->now_us - start_us) * NS_PER_US);
 }
 
 static void play_wait(struct playing *playing, const struct step *step, int64_t start_us,
@@ -63,7 +70,10 @@ static void play_step(struct playing *playing, const struct step *step, int64_t 
     int64_t start_us = playing->now_us;
     playing->now_us += length_us;
     bool sleeps = step->reason && !reason_is_runnable(step->reason);
-    playing->blank.sleeps += sleeps;
+    if (sleeps)
+        run_note_sleep(&playing->run, length_us * NS_PER_US, step->reason == REASON_POLL);
+    if (!step->reason)
+        play_run(playing, step, start_us);
     struct span part_us = {MAX(start_us, playing->from_us),
                            MIN(playing->now_us, playing->until_us)};
     int64_t kept_us = span_length_ns(part_us);
@@ -73,10 +83,8 @@ static void play_step(struct playing *playing, const struct step *step, int64_t 
     values[sleeps         ? THREAD_BLOCKED_US
            : step->reason ? THREAD_RUNNABLE_US
                           : THREAD_USER_US] += kept_us;
-    if (!step->reason) {
-        play_run(playing, step, part_us);
+    if (!step->reason)
         return;
-    }
     values[sleeps ? THREAD_VOLUNTARY_SWITCHES : THREAD_INVOLUNTARY_SWITCHES] +=
         start_us >= playing->from_us;
     play_wait(playing, step, start_us, kept_us);

@@ -114,7 +114,7 @@ struct sample {
     uint16_t cpu : 14;        /* on which it ran, or got to run */
     uint16_t is_confined : 1; /* of a wait: the thread may not run on all CPUs */
     uint16_t is_niced : 1;    /* of a wait: the thread has less than the usual priority */
-    uint16_t sleeps;          /* of a running thread: the low bits of how often it had slept */
+    uint16_t run;             /* of an on-CPU sample: the same as in the one before, in one run */
 
     uint64_t total; /* in its kind's unit */
     uint64_t count; /* samples taken; for waits, an estimate of how many ended */

@@ -69,7 +69,7 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
         record.cpu = times[i].cpu;
         record.is_confined = times[i].is_confined;
         record.is_niced = times[i].is_niced;
-        record.sleeps = times[i].sleeps;
+        record.run = times[i].run;
         VECTOR_PUSH(into, record);
     }
     if (missing)

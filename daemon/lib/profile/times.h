@@ -11,7 +11,7 @@ struct record_time {
     int64_t start_ns;
     uint64_t length_us; /* of a wait, whole */
     uint64_t weight;
-    uint16_t cpu, is_confined, is_niced, sleeps; /* as in struct sample */
+    uint16_t cpu, is_confined, is_niced, run; /* as in struct sample */
 };
 
 static inline int64_t span_length_ns(struct span span) {

@@ -235,21 +235,35 @@ def test_a_range_of_just_the_slow_redis_command_holds_only_its_samples(slow_keys
     assert range_us - keys.queued_us - error_us <= weight(stacks) <= range_us + error_us
 
 
-def test_a_node_event_loop_that_is_blocked_once():
+def node_stalls(job):
+    """Gives the loop's stalls in the middle of the job, and the job's start and length."""
     command = [*FIRST, "node", ROOT / "tests/programs/runtimes/blocked_loop.js"]
     with Recorder() as recorder:
         node = recorder.cgroup.start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert node.stdout.readline()
         recorder.settle()
         time.sleep(HISTORY_S)
-        os.write(node.stdin.fileno(), b"700\n")
+        os.write(node.stdin.fileno(), f"{job} 700\n".encode())
         start_ms, length_ms = map(int, node.stdout.readline().split())
         time.sleep(0.5)
+        assert recorder.folded(f"--tid={node.pid}")
         lines = ask(recorder, "stalls", "--last=1h")["stalls"]
-    (line,) = stalls_at(lines, node.pid, (start_ms + length_ms // 2) * NS_PER_MS)
+    return stalls_at(lines, node.pid, (start_ms + length_ms // 2) * NS_PER_MS), start_ms, length_ms
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("job", ["computing", "allocating"])
+def test_a_node_event_loop_that_is_blocked_once(job):
+    """Other tests' workloads have its priority, and samples miss a thread that shares its CPU."""
+    (line,), start_ms, length_ms = node_stalls(job)
     assert line["start_ns"] == pytest.approx(start_ms * NS_PER_MS, abs=START_ERROR_NS)
     assert line["duration_us"] == pytest.approx(length_ms * 1000, rel=LENGTH_ERROR)
     assert line["reason"] in (None, "runqueue") and "uv_run" in line["stack"], describe(line)
+
+
+def test_a_busy_node_event_loop_that_keeps_returning_to_its_poll_is_not_blocked():
+    lines, _, _ = node_stalls("yielding")
+    assert not [describe(line) for line in lines if line["reason"] not in CPU_WAITS]
 
 
 # Busy threads
