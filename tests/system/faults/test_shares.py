@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from paths import PROGRAMS, ROOT
 from recorder import Recorder
+from system.store.format_reader import TIMES, File
 from weights import own_answer, weight, whole_share
 from witness import SANITIZED, await_windows, memory_bytes
 
@@ -65,11 +66,16 @@ def test_an_answer_says_that_frames_were_omitted(recorder, flood):
     assert "% with frames omitted" in recorder.ask("report", f"--pid={flood[0]}").stderr
 
 
-def test_the_store_keeps_a_day(recorder, flood):
-    """By its middling window, before any compaction: the first has its savings too."""
-    sizes = sorted(file.stat().st_size for file in (recorder.state_dir / "profiles/cpu").iterdir())
+def size_without_times(path):
+    return path.stat().st_size - sum(each.size for each in File(path).places if each.type == TIMES)
+
+
+def test_a_day_of_its_stacks_fits_in_half_of_the_store(recorder, flood):
+    """By its middling window, before any compaction: the first has its savings too. No share bounds
+    the samples' times, which the store drops when it needs their room."""
+    sizes = sorted(map(size_without_times, (recorder.state_dir / "profiles/cpu").iterdir()))
     assert len(sizes) >= 4
-    assert sizes[len(sizes) // 2] * 6 * 60 * 24 < 0.6 * recorder.status()["store"]["max_bytes"]
+    assert sizes[len(sizes) // 2] * 6 * 60 * 24 < 0.5 * recorder.status()["store"]["max_bytes"]
 
 
 def test_status_names_it_alone(recorder, flood):

@@ -174,5 +174,6 @@ class File:
         (self.summary,) = read_block(data, 20)[2]
         directory = read_block(data, offset)
         self.windows, self.spans = directory[3], directory[4]
-        places = iter(directory[6])
+        self.places = directory[6]
+        places = iter(self.places)
         self.shards = [Shard(data, itertools.islice(places, row.blocks)) for row in directory[5]]
