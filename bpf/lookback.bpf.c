@@ -52,8 +52,10 @@ int lb_sample(struct perf_context *context) {
     if (!scratch)
         return 0;
     struct thread_state *state = thread_of(task).state;
-    sample_record(context, scratch, task, COUNT_CPU, settings.sample_period_ns,
-                  state ? run_of_sample(&state->run) : task->nvcsw);
+    __u64 period_ns = settings.sample_period_ns;
+    __u16 run =
+        state ? run_note_sample(&state->run, period_ns, bpf_get_prandom_u32()) : task->nvcsw;
+    sample_record(context, scratch, task, COUNT_CPU, period_ns, run);
     if (!state)
         return 0;
     /* A quota that is set later is found at the first wait that it causes. */

@@ -3,7 +3,7 @@
  *
  * A sample begins a run, and a sleep in a poll ends it. Other sleeps need not: a handler that
  * blocks its loop also waits briefly for a collector's helpers, the allocator's lock or a page.
- * Those are paid for from a grace that grows by a quarter of the time that the thread runs. A
+ * Those are paid for from a grace that grows by an eighth of the time that the thread runs. A
  * thread that waits for work outside a poll uses that up, and so does one that switches often,
  * after which its switches cost nothing more.
  *
@@ -25,17 +25,12 @@ struct thread_run {
     __u8 grace; /* 0 once the run has ended */
 };
 
-/* The number of the run that a sample is in. */
-INLINE __u8 run_of_sample(struct thread_run *run) {
-    if (!run->grace)
-        *run = (struct thread_run){run->number + 1, GRACE_AT_START};
+/* The number of the run that a sample is in. `random` rounds the grace that it earns. */
+INLINE __u8 run_note_sample(struct thread_run *run, __u64 period_ns, __u32 random) {
+    __u64 earned = (period_ns / 8 + random % (1U << GRACE_UNIT_SHIFT)) >> GRACE_UNIT_SHIFT;
+    run->number += !run->grace;
+    run->grace = run->grace ? min_u64(run->grace + earned, GRACE_MAX) : GRACE_AT_START;
     return run->number;
-}
-
-/* These two are for a run that has not ended. */
-
-INLINE void run_note_running(struct thread_run *run, __u64 length) {
-    run->grace = min_u64(run->grace + (length / 4 >> GRACE_UNIT_SHIFT), GRACE_MAX);
 }
 
 INLINE void run_note_sleep(struct thread_run *run, __u64 length, bool may_be_poll) {

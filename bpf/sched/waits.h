@@ -149,6 +149,13 @@ INLINE bool wait_ends_watch(const struct thread_state *state) {
     return RARELY(state->is_watching) && waker_is_taken(state);
 }
 
+/* Inline, these branches would multiply the paths that the verifier follows. */
+SUBPROGRAM int run_follow(struct thread_run *run, __u32 slept, __u64 blocked_ns) {
+    if (run && run->grace && slept)
+        run_note_sleep(run, blocked_ns, wait_may_be_poll(bpf_get_current_task_btf()));
+    return 0;
+}
+
 /* End any wait, and return when the thread's run counts from. */
 INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *task,
                       struct thread_state *state, __u64 left, struct moment now,
@@ -159,11 +166,13 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
         return now.time;
     if (counts->switches - timeline->counts.switches != 1) {
         waits_count_as_lost(task, state, timeline_lost_ns(timeline, stamp, left, now.time));
+        state->run.grace = 0;
         return now.time;
     }
 
     struct wait wait = {.slept = counts->sleeps != timeline->counts.sleeps};
     __u64 end = timeline_end_wait(timeline, stamp, left, now, counts, &wait.parts);
+    run_follow(&state->run, wait.slept, wait.parts.blocked.length);
     wake_latency_note(state, end - wait.parts.runnable.length);
     __u64 spared_ns = long_wait_least(&state->habit, cpu->long_waits_paid_at, end);
     wait.blocked_weight = wait_weigh(cpu, state, &wait.parts.blocked, spared_ns, end);
@@ -179,8 +188,8 @@ INLINE __u64 wait_end(void *context, struct cpu_state *cpu, struct task_struct *
     return end;
 }
 
-/* The same for nearly every wait: one that is too short for a sweep to claim, and is not recorded.
- * False, and nothing is done, for any other. */
+/* The same for nearly every wait: one that is too short for a sweep to claim, is not recorded, and
+ * cannot end a run. False, and nothing is done, for any other. */
 INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
                       const struct scheduled *counts) {
     struct timeline *timeline = &state->timeline;
@@ -188,6 +197,7 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
     if (RARELY(STAMP_FLAGS(timeline->stamp) != STAMP_KNOWN ||
                counts->switches - timeline->counts.switches != 1 ||
                length >= WAIT_THRESHOLD_NS / 2 || estimator_is_due(&state->estimator, now.time) ||
+               (state->run.grace && counts->sleeps != timeline->counts.sleeps) ||
                wait_ends_watch(state) ||
                !estimator_pass(&state->estimator, WAIT_THRESHOLDS, length)))
         return false;
@@ -199,19 +209,6 @@ INLINE bool wait_pass(struct thread_state *state, __u64 left, struct moment now,
     if (RARELY(state->habit.usual_ms))
         wait_habit_note(&state->habit, length);
     return true;
-}
-
-/* The thread has arrived again after `switches` switches, of which `sleeps` were voluntary. Before
- * it left, it ran for `ran_ns`. */
-SUBPROGRAM int run_follow(struct thread_run *run, __u64 ran_ns, __u64 blocked_ns, __u32 switches,
-                          __u32 sleeps) {
-    if (!run)
-        return 0;
-    run_note_running(run, ran_ns);
-    if (sleeps)
-        run_note_sleep(run, blocked_ns,
-                       switches != 1 || wait_may_be_poll(bpf_get_current_task_btf()));
-    return 0;
 }
 
 INLINE void resume(void *context) {
@@ -244,13 +241,7 @@ INLINE void resume(void *context) {
         waking_plan(state, cpu, now, counts.run_ns);
     }
 
-    struct timeline *timeline = &state->timeline;
-    if (RARELY(state->run.grace))
-        run_follow(&state->run, counts.run_ns - timeline->counts.run_ns,
-                   time_since(left + timeline_runnable_ns(timeline, left, now, &counts), now.time),
-                   counts.switches - timeline->counts.switches,
-                   counts.sleeps - timeline->counts.sleeps);
-    timeline_begin(timeline, now, &counts);
+    timeline_begin(&state->timeline, now, &counts);
     if (RARELY(state->limited))
         throttling_note_arrival(&state->throttling, task);
     if (RARELY(task->flags & PF_EXITING))

@@ -25,7 +25,7 @@ static int64_t moment_ns(int64_t us) {
 static void play_run(struct playing *playing, const struct step *step, int64_t start_us) {
     for (int64_t us = roundup(start_us, PERIOD_US); us < playing->now_us; us += PERIOD_US) {
         struct sample sample = playing->blank;
-        sample.run = run_of_sample(&playing->run);
+        sample.run = run_note_sample(&playing->run, PERIOD_US * NS_PER_US, us * NS_PER_US);
         if (us < playing->from_us || us >= playing->until_us)
             continue;
         sample.stack = add_stack(playing->profile, step->stack);
@@ -34,8 +34,6 @@ static void play_run(struct playing *playing, const struct step *step, int64_t s
         sample.longest_start_ns = moment_ns(us);
         profile_add_sample(playing->profile, &sample);
     }
-    if (playing->run.grace)
-        run_note_running(&playing->run, (playing->now_us - start_us) * NS_PER_US);
 }
 
 static void play_wait(struct playing *playing, const struct step *step, int64_t start_us,
