@@ -15,7 +15,9 @@ const jobs = {
     while (Date.now() < end) compute(10000);
   },
   // It keeps enough for the collector to use its helper threads, for which the loop then waits.
+  // Those also take its CPU, and samples would miss its start, so it computes first.
   allocating(end) {
+    jobs.computing(Date.now() + 50);
     const kept = [];
     for (let i = 0; Date.now() < end; i++) kept[i % 50000] = JSON.parse('{"a":[1,2,3],"b":"c"}');
   },
