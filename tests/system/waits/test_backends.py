@@ -145,7 +145,10 @@ def test_the_chain_goes_on_into_a_local_upstream(recorder, backends, is_unix):
     shown = recorder.query("why", *selection)
     assert chain, shown
     step = chain[0]
-    assert {thread["pid"] for thread in step["threads"]} == {backends.processes[1].pid}, shown
+    # A fast one that lacks a CPU is waited for too, but comes later.
+    pids = [thread["pid"] for thread in step["threads"]]
+    assert pids[0] == backends.processes[1].pid, shown
+    assert set(pids) <= {process.pid for process in backends.processes}, shown
     assert step["activity"] and step["activity"]["reason"] == "sleep", shown
     assert "consult_database (backend.py)_[j]" in step["activity"]["stack"]
 
