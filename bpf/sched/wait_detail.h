@@ -34,6 +34,7 @@ INLINE bool wait_may_be_poll(struct task_struct *task) {
     // clang-format off
     case __NR_poll: case __NR_ppoll: case __NR_select: case __NR_pselect6: case __NR_io_uring_enter:
     case __NR_epoll_wait: case __NR_epoll_pwait: case __NR_epoll_pwait2:
+    case __NR_io_getevents: case __NR_io_pgetevents:
         // clang-format on
         return true;
     default:
