@@ -11,6 +11,8 @@
 /* Samples that are closer are not independent, and are passed over. */
 #define SPACING_MIN_NS (8 * NS_PER_MS)
 #define SAMPLES_MIN 5
+/* A poll takes microseconds, so a thread that samples find in so many has made thousands. */
+#define POLLS_MIN 3
 /* A function's usual share is known from so many other samples, and is taken to be at least this.
  */
 #define BASELINE_MIN 50
@@ -38,7 +40,7 @@ struct loop {
     int64_t period_ns;
     VECTOR(struct point) points;
     VECTOR(uint64_t) paths;
-    size_t polls; /* among the points */
+    size_t polls; /* points that are in one, after a point that is not */
     bool waits_in_polls;
     VECTOR(struct function) functions;
     struct table positions;
@@ -110,7 +112,7 @@ static size_t loop_take_points(struct loop *loop) {
                     (struct point){episode, episode->span.start_ns, .breaks = breaks});
         length = breaks ? 1 : length + 1;
         longest = MAX(longest, length);
-        loop->polls += polls;
+        loop->polls += polls && !polled;
         polled = polls;
         last = episode;
     }
@@ -156,18 +158,40 @@ static double series_chance(struct loop *loop, struct series series, size_t dept
     return (double)rooted * log(MAX(MAX(share, stays), SHARE_MIN));
 }
 
-/* The least likely series that begins at a point, if it is unlikely enough; else an empty one. */
-static struct series rare_series_from(struct loop *loop, size_t first) {
+/* The least likely series that begins at a point, or an empty one if none is less likely than
+ * `least`, which is lowered to its chance. */
+static struct series rarest_series_from(struct loop *loop, size_t first, double *least) {
     const struct point *points = loop->points.items;
     struct series rarest = {first, first}, series = {first, first + 1};
-    double least = log(CHANCE_MAX);
     for (size_t depth = points[first].depth; depth-- > points[first].common_depth;) {
         while (series.end < loop->points.count && points[series.end].common_depth > depth)
             series.end++;
         double chance = series_chance(loop, series, depth);
-        if (chance < least) {
-            least = chance;
+        if (chance < *least) {
+            *least = chance;
             rarest = series;
+        }
+    }
+    return rarest;
+}
+
+/* Whether a series is long enough to stand for one that holds it. */
+static bool is_most_of(size_t length, struct series whole) {
+    return length >= whole.end - whole.first - (whole.end - whole.first) / 5;
+}
+
+/* A series that is unlikely enough, or an empty one. A caller of the slow function may have the
+ * points just before it too, from its usual work, so a rarer series inside marks the start better.
+ */
+static struct series rare_series_from(struct loop *loop, size_t first) {
+    double least = log(CHANCE_MAX);
+    struct series outer = rarest_series_from(loop, first, &least), rarest = outer;
+    for (size_t at = first + 1; at < outer.end && is_most_of(outer.end - at, outer); at++) {
+        double chance = least;
+        struct series inner = rarest_series_from(loop, at, &chance);
+        if (is_most_of(inner.end - at, outer)) {
+            least = chance;
+            rarest = inner;
         }
     }
     return rarest;
@@ -232,7 +256,7 @@ static bool usually_returns(const struct loop *loop, struct span run) {
     const struct recent_thread *thread = loop->thread;
     uint64_t length_us = span_length_ns(run) / NS_PER_US;
     uint64_t other_run_us = thread->run_us - MIN(length_us, thread->run_us);
-    return loop->polls >= SAMPLES_MIN ||
+    return loop->polls >= POLLS_MIN ||
            (thread->track.items->span.start_ns <= run.start_ns - HISTORY_MIN_NS &&
             loop->waits_in_polls &&
             (other_run_us * UNUSUAL_TIMES <= length_us * thread->sleeps ||
@@ -244,18 +268,18 @@ static void judge_run(struct loop *loop, struct series run) {
     bool is_loop = usually_returns(loop, span);
     const struct stall *open = search_continued(loop->search, loop->thread->tid, STALL_RUN, span);
     AUTO_VECTOR VECTOR(struct series) rare = {0};
-    size_t longest = 0, length = run.end - run.first;
+    size_t longest = 0;
     for (size_t at = run.first; (is_loop || open) && at < run.end;) {
         struct series series = rare_series_from(loop, at);
         if (series.end > at)
             VECTOR_PUSH(&rare, series);
-        longest = MAX(longest, series.end - at);
+        longest = MAX(longest, series.end - series.first);
         at = MAX(series.end, at + 1);
     }
     /* A rare function marks the ends better: the run may go on with the work that has piled up. */
     bool whole = open ? open->span.start_ns <= span.start_ns + loop->period_ns
                       : is_loop && is_between_calms(loop, run) && !run_is_habit(loop, run);
-    if (whole && longest < length - length / 5)
+    if (whole && !is_most_of(longest, run))
         add_stall(loop, run);
     else
         VECTOR_FOREACH(series, &rare)
@@ -270,7 +294,7 @@ void search_runs(struct search *search, uint32_t tid) {
     if (loop_take_points(&loop) < SAMPLES_MIN)
         return;
     loop.waits_in_polls = thread_is_loop(loop.thread);
-    if (loop.polls < SAMPLES_MIN && !loop.waits_in_polls &&
+    if (loop.polls < POLLS_MIN && !loop.waits_in_polls &&
         !table_find(search->open_positions, stall_key(tid, STALL_RUN)))
         return;
     int64_t period_ns = (int64_t)MAX(loop.points.items->episode->weight_us, 1) * NS_PER_US;

@@ -121,6 +121,37 @@ TEST(test_a_query_during_a_fault_changes_nothing) {
     }
 }
 
+TEST(test_a_slow_command_begins_after_the_quick_ones_that_have_its_caller) {
+    for (uint64_t seed = 1; seed <= 50; seed++) {
+        SCENE scene = {ACTORS({APP,
+                               {RUN(0.45, "main;loop;call;get"), RUN(0.45, "main;loop;reply"),
+                                RUN(0.1, POLL ";do_epoll_wait_[k]")},
+                               15000,
+                               .once = {RUN(400, "main;loop;call;keys")}}),
+                       .windows = 2, .seed = seed};
+        scene_play(&scene);
+        assert_int_equal(scene.stalls.count, 1);
+        assert_in_range(scene.stalls.items->start_ms, 15000 - ERROR_MS, 15000 + ERROR_MS);
+        assert_in_range(scene.stalls.items->length_ms, 400 - 2 * ERROR_MS, 400 + 2 * ERROR_MS);
+    }
+}
+
+/* Twenty seconds have seven samples in its polls on average, and three or more in 97% of scenes. */
+TEST(test_a_saturated_loop_is_known_by_few_samples_in_its_polls) {
+    size_t found = 0;
+    for (uint64_t seed = 1; seed <= 100; seed++) {
+        SCENE scene = {ACTORS({APP,
+                               {RUN(0.5, "main;loop;get"), RUN(0.5, "main;loop;reply"),
+                                RUN(0.004, POLL ";do_epoll_wait_[k]")},
+                               15000,
+                               .once = {RUN(400, "main;loop;keys")}}),
+                       .windows = 2, .seed = seed};
+        scene_play(&scene);
+        found += scene.stalls.count;
+    }
+    assert_in_range(found, 92, 100);
+}
+
 TEST(test_steady_threads_and_idle_ones_have_no_stalls) {
     static const struct actor actors[] = {
         {APP, .usual = LOOP},
@@ -147,6 +178,8 @@ TEST(test_steady_threads_and_idle_ones_have_no_stalls) {
          .once = {WAIT(11, RUNQUEUE, "run;job"), WAIT(55, CONDITION, "run;next"),
                   WAIT(1, RUNQUEUE, "run;job", .weight_ms = 160)}},
         {APP, WORKER, 15000, .once = {RUN(3000, "run;job")}},
+        {APP, BATCH, 15000,
+         .once = {RUN(100, "main;barrier;do_sys_poll_[k]"), RUN(400, "main;merge")}},
         {APP, WORKER, 15000, .once = {WAIT(49, LOCK, "run;job;take")}},
         {WHO("kworker", 9),
          {WAIT(3, IDLE, "kthread_[k]")},
@@ -227,6 +260,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_fault_is_found_once_wherever_it_lies_in_a_window),
         cmocka_unit_test(test_a_query_during_a_fault_changes_nothing),
+        cmocka_unit_test(test_a_slow_command_begins_after_the_quick_ones_that_have_its_caller),
+        cmocka_unit_test(test_a_saturated_loop_is_known_by_few_samples_in_its_polls),
         cmocka_unit_test(test_steady_threads_and_idle_ones_have_no_stalls),
         cmocka_unit_test(test_a_wait_that_has_not_ended_is_ongoing),
         cmocka_unit_test(test_the_evidence_is_what_the_waker_did_during_the_wait_in_both_windows),

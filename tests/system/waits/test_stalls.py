@@ -182,7 +182,8 @@ def slow_keys(request):
         load = recorder.cgroup.start([*FIRST, "redis-benchmark", *address, *gets], **QUIET)
         recorder.start()
         recorder.settle()
-        time.sleep(HISTORY_S)
+        # Only samples show that a saturated loop polls, and one in a hundred is in its poll.
+        time.sleep(WINDOW_S if request.param == "saturated" else HISTORY_S)
         before_ns = queued_ns(pid)
         sent_ns, answered_ns, length_us = run_keys(redis)
         queued_us = (queued_ns(pid) - before_ns) / 1000
