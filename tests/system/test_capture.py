@@ -128,16 +128,18 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
         # An emulator needs a second for each of the host's files, so its first windows lack names.
         first_named = -2 if EMULATED else 0
         await_windows(recorder, 3)
+        recording_s = recorder.poll()["recording_s"]
         recorder.stop()
+        stopped_ns = time.time_ns()
         windows = windows_of(recorder)
         assert len(windows) >= 3 and all(weight(window, "^napper;") for window in windows)
         for window in windows[first_named:]:
             assert weight(window, stack) == weight(window, "^napper;")
-        store = recorder.status()["store"]
-        held_us = (store["end_ns"] - store["start_ns"]) / 1000
         recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), "wait:sleep")
-        # The first sweep, which starts the count, takes its time on an emulated machine.
-        assert recorded == pytest.approx(held_us, rel=0.2 if EMULATED else 0.02)
+        # The count starts with the first sweep, after the first window has begun and before
+        # `recording_s` counts. It ends with the last sweep, while the daemon stops.
+        longest_us = (stopped_ns - recorder.status()["store"]["start_ns"]) / 1000
+        assert recording_s * 1e6 <= recorded <= longest_us
 
 
 def test_after_a_kill_every_finished_window_is_there_and_the_gap_is_reported():
