@@ -225,7 +225,7 @@ SELECTED and HOTTEST come from samples, and cover just the range. Where the two
 differ, *top* prints both ranges.
 
 [[ PROCESS
-:< Its name, its script or application, and as *+*_N_ its brief descendants
+:< Its name, its script or application, and as *+*_N_ its brief descendants, of which those with one pid count once
 |  CPU%, USER%, SYS%
 :  Time on a CPU, where 100 is one CPU for the whole range
 |  RUNNABLE

@@ -10,7 +10,7 @@ static uint64_t process_key(const struct thread *thread) {
     return (uint64_t)thread->ppid << 32 | thread->pid;
 }
 
-/* The daemon knows a process to be brief only in the window in which it ends. Before, it has no
+/* The daemon knows a process to be brief only from the window in which it ends. Before, it has no
  * ancestor, and is taken for the ancestor of its own children. */
 uint32_t *ancestors_find(const struct profile *profile) {
     uint32_t *ancestors = xcalloc(profile->threads.count, sizeof(*ancestors));

@@ -38,7 +38,9 @@ struct brief_process {
     int64_t started_ns, ended_ns;
     uint32_t ppid;
     uint32_t ancestor; /* pid */
-    uint64_t count;    /* in a storm, it also stands for later ones of that ancestor */
+    /* In a storm, it also stands for later ones of that ancestor. 0 if it ended in the window
+     * before, and was still dying. */
+    uint64_t count;
 };
 
 struct raw_window {

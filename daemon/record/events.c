@@ -99,14 +99,20 @@ static bool brief_end_is_kept(struct raw_window *raw, const struct raw_thread *t
     return event->status && has_room(raw, thread, PROCESS_EVENT_END, BRIEF_FAILURES_OF_PROGRAM_MAX);
 }
 
-static void add_brief(struct raw_window *raw, const struct raw_thread *thread,
-                      const struct raw_event *end) {
+static void push_brief(struct raw_window *raw, uint32_t pid, struct brief_process brief,
+                       uint64_t count) {
+    brief.count = count;
+    VECTOR_PUSH(&raw->briefs, brief);
+    table_insert(&raw->brief_numbers, pid)->number = raw->briefs.count;
+}
+
+static void add_brief(struct events *events, struct raw_window *raw,
+                      const struct raw_thread *thread, const struct raw_event *end) {
     struct brief_process brief = {
         end->thread, end->start_ns, end->end_ns, thread->origin.ppid, thread->origin.elder_pid, 0};
     if (raw->briefs.count < BRIEFS_MAX) {
-        brief.count = 1;
-        VECTOR_PUSH(&raw->briefs, brief);
-        table_insert(&raw->brief_numbers, thread->labels.pid)->number = raw->briefs.count;
+        push_brief(raw, thread->labels.pid, brief, 1);
+        table_insert(&events->dying, thread->labels.tid)->number = thread->labels.pid;
         return;
     }
     brief.ppid = brief.ancestor;
@@ -127,7 +133,7 @@ void events_note_end(struct events *events, const struct end_event *end, struct 
         note_count(raw, NOTE_ENDED, thread->labels.pid, event.start_ns))
         return;
     if (is_brief)
-        add_brief(raw, thread, &event);
+        add_brief(events, raw, thread, &event);
     else
         table_insert(&raw->event_notes, note_key(NOTE_THREAD, thread->labels.pid, 0))->number =
             end->thread;
@@ -135,6 +141,19 @@ void events_note_end(struct events *events, const struct end_event *end, struct 
         return;
     add_start(events, raw, end->thread, thread);
     add_event(events, raw, thread, &event);
+}
+
+void events_note_death(struct events *events, uint32_t tid) {
+    table_remove(&events->dying, tid);
+}
+
+void events_begin_window(struct events *events, const struct raw_window *before,
+                         struct raw_window *raw) {
+    TABLE_FOREACH(entry, &events->dying) {
+        size_t number = table_number(&before->brief_numbers, entry->number);
+        push_brief(raw, entry->number, *VECTOR_AT(&before->briefs, number - 1), 0);
+    }
+    table_clear(&events->dying);
 }
 
 /* Starts */
@@ -219,6 +238,8 @@ static void add_bursts(struct events *events, struct raw_window *raw) {
     AUTO_VECTOR VECTOR(struct burst) bursts = {0};
     AUTO_TABLE positions = {0};
     VECTOR_FOREACH(brief, &raw->briefs) {
+        if (!brief->count)
+            continue;
         brief->ancestor = ancestor_of(raw, brief);
         struct burst fresh = {brief, {PROCESS_BURST, .start_ns = brief->started_ns}};
         struct burst *burst = VECTOR_FOR_KEY(&bursts, &positions, brief->ancestor, fresh);
@@ -249,5 +270,6 @@ void events_end_window(struct events *events, struct raw_window *raw) {
 }
 
 void events_clear(struct events *events) {
+    table_clear(&events->dying);
     VECTOR_FREE(&events->young);
 }

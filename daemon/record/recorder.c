@@ -89,6 +89,7 @@ static void close_window(struct recorder *recorder, struct instant end) {
     VECTOR_PUSH(&recorder->closed, raw);
     recorder->clock.open++;
     open_window(recorder, raw->window.run_id, raw->window.end_ns, raw->end_monotonic_ns);
+    events_begin_window(&recorder->events, raw, recorder->open);
 }
 
 /* The timer is always a little late. Round, so that a window ends at 10.000 s and not at 10.001 s.

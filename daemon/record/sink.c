@@ -60,6 +60,7 @@ static void on_thread_exit(void *context, const struct exit_event *event) {
         totals.thread =
             dictionary_merge_thread(&recorder->dictionary, totals.thread, (int64_t)totals.started);
     threads_note_exit(&recorder->threads, &totals, recorder->open);
+    events_note_death(&recorder->events, totals.tid);
 }
 
 static void on_function(void *context, const struct code_event *event) {

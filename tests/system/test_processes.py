@@ -119,8 +119,10 @@ def test_two_gunicorn_applications_are_told_apart(recorder, tmp_path):
         wait_until(lambda: processes_by_script() == expected, "each has its master and two workers")
 
 
+@pytest.mark.alone
 @pytest.mark.in_guests
 def test_the_script_of_a_burst_leads_top(recorder, tmp_path):
+    """Beside a fork storm, the burst would get some pids twice."""
     jobs = 20 if EMULATED else 700
     with contextlib.closing(Cgroup(recorder.cgroup)) as cgroup:
         # It takes far more of a CPU than any one process of the burst, but less than all of them.

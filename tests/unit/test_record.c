@@ -1,10 +1,10 @@
 /* Labels from cgroup paths, the reading of kernel stacks, the sharing of table space, and the
- * counters of threads that exit. */
+ * threads and processes that exit. */
 #include <string.h>
 
 #include "naming/cgroups.h"
 #include "naming/kernel_stack.h"
-#include "record/threads.h"
+#include "record/events.h"
 #include "unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -142,6 +142,35 @@ TEST(test_a_thread_that_exits_during_a_sweep_is_counted_once) {
     assert_int_equal(run_ns_of(raw, 9), 0);
 }
 
+static void end_brief(struct events *events, uint32_t pid, struct raw_window *raw) {
+    struct thread_labels labels = {.process = pid, .pid = pid, .tid = pid};
+    struct process_origin origin = {.started = 100, .ppid = 7, .elder_pid = 7};
+    uint64_t thread = dictionary_add_labels(events->dictionary, &labels, &origin, "/");
+    events_note_end(events, &(struct end_event){.thread = thread, .time = 200}, raw);
+}
+
+TEST(test_a_process_that_dies_in_the_window_after_its_end_is_brief_there_and_in_one_burst) {
+    CLEANUP(dictionary_clear) struct dictionary dictionary = {.clock = &(struct window_clock){0}};
+    static const struct threads threads;
+    CLEANUP(events_clear) struct events events = {&dictionary, .threads = &threads};
+    AUTO(raw_window) *first = NEW(struct raw_window), *second = NEW(struct raw_window);
+    end_brief(&events, 10, first);
+    events_note_death(&events, 10);
+    for (uint32_t pid = 20; pid < 30; pid++)
+        end_brief(&events, pid, first);
+    events_end_window(&events, first);
+    events_begin_window(&events, first, second);
+    events_end_window(&events, second);
+
+    assert_int_equal(second->briefs.count, 10);
+    assert_null(table_find(&second->brief_numbers, 10));
+    size_t number = table_number(&second->brief_numbers, 20);
+    assert_int_equal(VECTOR_AT(&second->briefs, number - 1)->ancestor, 7);
+    assert_int_equal(first->events.count, 1);
+    assert_int_equal(first->events.items->processes, 11);
+    assert_int_equal(second->events.count, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_units_and_containers_are_read_from_cgroup_paths),
@@ -150,6 +179,8 @@ int main(void) {
         cmocka_unit_test(test_so_does_an_interrupt_under_fred),
         cmocka_unit_test(test_a_loopback_packet_wakes_for_its_sender),
         cmocka_unit_test(test_a_thread_that_exits_during_a_sweep_is_counted_once),
+        cmocka_unit_test(
+            test_a_process_that_dies_in_the_window_after_its_end_is_brief_there_and_in_one_burst),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
