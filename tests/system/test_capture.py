@@ -137,9 +137,10 @@ def test_a_thread_blocked_since_before_the_start_is_in_every_window():
             assert weight(window, stack) == weight(window, "^napper;")
         recorded = weight(recorder.folded("--kind=offcpu", "--comm=napper"), "wait:sleep")
         # The count starts with the first sweep, after the first window has begun and before
-        # `recording_s` counts. It ends with the last sweep, while the daemon stops.
+        # `recording_s` counts. It ends with the last sweep, while the daemon stops. It is on the
+        # scheduler's clock, from which NTP may slew the others by 0.05%.
         longest_us = (stopped_ns - recorder.status()["store"]["start_ns"]) / 1000
-        assert recording_s * 1e6 <= recorded <= longest_us
+        assert 0.999 * recording_s * 1e6 <= recorded <= 1.001 * longest_us
 
 
 def test_after_a_kill_every_finished_window_is_there_and_the_gap_is_reported():

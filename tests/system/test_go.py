@@ -17,7 +17,7 @@ ROOT = r"runtime\.(goexit|mstart|mcall|morestack|clone|rt0_go)|gogo|_rt0_amd64\w
 PLACES = {
     r"main\.compute": VISIT + r"main\.compute",
     r"main\.callKernel;.*_\[k\]": VISIT + r"main\.callKernel;",
-    r"time\.now;.*(clock_gettime|vdso)": r";main\.(visit|readClock);(.*;)?time\.(runtimeN|N)ow;",
+    r"time\.now;.*(clock_gettime|vdso)": r";main\.readClock;(.*;)?time\.(runtimeN|N)ow;",
     r"main\.allocate;runtime\.newobject": VISIT + r"main\.allocate;",
     r"main\.descend": r"^goroutines;runtime\.goexit;main\.growStack\.func1;main\.descend",
 }

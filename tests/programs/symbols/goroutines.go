@@ -14,6 +14,7 @@ type node struct{ next *node }
 var (
 	kept   *node
 	sum    int
+	slept  time.Duration
 	places = []func(){compute, callKernel, readClock, block, allocate, growStack, yield}
 )
 
@@ -42,6 +43,7 @@ func readClock() {
 //go:noinline
 func block() {
 	_ = syscall.Nanosleep(&syscall.Timespec{Nsec: 20e6}, nil)
+	slept += 20 * time.Millisecond
 }
 
 //go:noinline
@@ -75,10 +77,17 @@ func yield() {
 	}
 }
 
+// spent leaves out waits for a CPU, so that a busy machine takes no samples from a place.
+func spent() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return slept + time.Duration(usage.Utime.Nano()+usage.Stime.Nano())
+}
+
 //go:noinline
 func visit(each time.Duration, done chan bool) {
 	for _, place := range places {
-		for start := time.Now(); time.Since(start) < each; {
+		for start := spent(); spent()-start < each; {
 			place()
 		}
 	}

@@ -131,7 +131,11 @@ def proc_cpu_us(stat):
 
 def test_top_agrees_with_proc_and_has_the_threads_that_exited(recorder, threads, reader_tid):
     proc = Path(f"/proc/{threads.pid}")
-    alive = {int(task.name): proc_cpu_us(task / "stat") for task in (proc / "task").iterdir()}
+    # `stat` rounds each of its two times down to a tick, which for three threads is 2%.
+    alive = {
+        int(task.name): int((task / "schedstat").read_text().split()[0]) / 1000
+        for task in (proc / "task").iterdir()
+    }
     (process,) = ask(recorder, "top", "-p", threads.pid)["rows"]
     rows = ask(recorder, "top", "-p", threads.pid, "--by", "thread")["rows"]
     assert process["threads"] == len(rows) == 24

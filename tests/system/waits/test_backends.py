@@ -43,12 +43,15 @@ def backends(recorder):
 
 
 def assert_named_first(recorder, selection, target):
-    first = ask(recorder, "why", *selection)["waits"][0]
+    """Other work on the machine can cause a wait for a CPU that rightly comes before it."""
+    waits = ask(recorder, "why", *selection)["waits"]
+    place, first = next(each for each in enumerate(waits, 1) if each[1]["reason"] != "runqueue")
     shown = recorder.query("why", *selection)
     assert (first["reason"], first["target"]) == ("network", target), shown
     print(f"{first['targets'][0]['share']:.1%} on the slow one")
     assert first["targets"][0]["share"] >= LEAST_SHARE, shown
-    assert re.search(rf"^1\. network [^:]*: (\d+% )?on {re.escape(target)}[,;]", shown, re.M), shown
+    entry = rf"^{place}\. network [^:]*: (\d+% )?on {re.escape(target)}[,;]"
+    assert re.search(entry, shown, re.M), shown
     return first
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from paths import PROGRAMS
-from recorder import EMULATED, HZ, Recorder
-from watching import FIRST, ask, names, record_for, start_ready
+from recorder import EMULATED, HZ, Recorder, wait_until
+from watching import FIRST, THRESHOLD_US, ask, names, record_for, start_ready
 from weights import weight
 
 pytestmark = pytest.mark.in_guests
@@ -79,7 +79,17 @@ def test_the_threads_time_is_split_and_the_idle_are_folded(why):
     assert not any("idler" in names(wait) for wait in why["waits"])
 
 
-def test_the_writer_waits_for_the_disk(recorder, during):
+@pytest.fixture(scope="module")
+def synced(recorder, during):
+    """A fast disk takes seconds to add up to one sampled wait."""
+
+    def waited_us():
+        return weight(recorder.folded("--thread=writer", "--reason=disk"))
+
+    wait_until(lambda: waited_us() >= 5 * THRESHOLD_US, "the writer has five waits for the disk")
+
+
+def test_the_writer_waits_for_the_disk(recorder, synced):
     stacks = recorder.folded("--kind=offcpu", "--thread=writer", "--match=^fsync$")
     blocked = weight(stacks) - weight(stacks, r"\[wait:runqueue\]")
     assert weight(stacks, r"\[wait:disk\]") == blocked > 0, stacks
@@ -87,7 +97,7 @@ def test_the_writer_waits_for_the_disk(recorder, during):
     assert names(wait) == ["writer"] and "journal_flush" in wait["frames"]
 
 
-def test_an_interrupt_is_the_waker_and_never_the_thread_that_it_interrupted(recorder, during):
+def test_an_interrupt_is_the_waker_and_never_the_thread_that_it_interrupted(recorder, synced):
     stacks = recorder.folded("--wakers", "--thread=writer", "--reason=disk")
     completions = [stack for stack in stacks if re.search(r";--;.*;blk_update_request_", stack)]
     assert weight(stacks, r";\[interrupt\]$"), stacks
