@@ -96,6 +96,7 @@ def groups_of(recorder, program, threads):
         groups = groups_at_rest(recorder, len(threads.split()) + 1, "--pid", process.pid)
     finally:
         process.kill()
+        process.wait()  # A sleep is recorded once its thread runs again.
     del groups[program.name]
     assert sorted(groups) == sorted(threads.split())
     return process.pid, groups
