@@ -171,6 +171,16 @@ class Recorder:
         self.query("folded", "--last=1s", "--kind=wall")
         wait_until(lambda: not self.poll()["files"]["pending"], "no file is pending")
 
+    def introduce(self, words: Sequence[Word], **options: Any) -> None:
+        """Runs a command until a run brings no new file. It may end before the daemon has scanned
+        it, and walks then come to a file only once they have the tables of those before."""
+        counts: list[int] = []
+        while len(counts) < 2 or counts[-1] != counts[-2]:
+            self.cgroup.run(words, **options)
+            self.settle()
+            files = self.poll()["files"]
+            counts.append(files["indexed"] + files["from_cache"])
+
     def await_window_end(self) -> float:
         """Returns once all up to now is stored, with the time from which on nothing is yet."""
         now_ns = time.time_ns()

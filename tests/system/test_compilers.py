@@ -29,9 +29,8 @@ def recorder(request):
 
 
 def record(recorder, script, names, *words):
-    """The stacks of a script's second run, whose files are known, and its CPU time."""
-    recorder.cgroup.run(["sh", "-c", script])
-    recorder.settle()
+    """The stacks of a later run of a script, whose files are known, and its CPU time."""
+    recorder.introduce(["sh", "-c", script])
     before = recorder.folded("--comm", names, *words)
     _, status, usage = os.wait4(recorder.cgroup.start(["sh", "-c", script]).pid, 0)
     assert status == 0

@@ -41,9 +41,8 @@ def go(request):
 
 
 def record(recorder, program):
-    """The stacks on and off the CPU of its second run."""
-    recorder.cgroup.run([program, "30"])
-    recorder.settle()
+    """The stacks on and off the CPU of a run whose files are known."""
+    recorder.introduce([program, "30"])
     process = recorder.cgroup.start([program, "250"])
     assert process.wait() == 0
     selection = f"--pid={process.pid}", f"--comm={program.name}"

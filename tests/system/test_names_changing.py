@@ -179,8 +179,7 @@ def test_no_function_takes_the_name_next_door(recorder, tmp_path, hidden):
     program = compile_to(tmp_path / "neighbours", "neighbours.c", "-rdynamic")
     if hidden != "hidden":
         tool("strip", program)
-    recorder.cgroup.run([program, "50"])
-    recorder.settle()
+    recorder.introduce([program, "50"])
     process = start(recorder, program, "200")
     assert process.wait() == 0
 

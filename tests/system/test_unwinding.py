@@ -51,8 +51,7 @@ def program(request, recorder, tmp_path_factory):
     compiler, flags = BUILDS[request.param]
     path = tmp_path_factory.mktemp("situations") / "situations"
     compile_to(path, "situations.c", "-fomit-frame-pointer", *flags, compiler=compiler)
-    recorder.cgroup.run([path, "run", "15"])
-    recorder.settle()
+    recorder.introduce([path, "run", "15"])
     return path, [name for name in INSIDE if name != "in_loader" or GLIBC[0] in flags]
 
 
@@ -103,8 +102,7 @@ def test_sleeping_stacks_are_whole(recorder, program):
 
 def test_lazy_binding_is_walked_through(recorder, tmp_path):
     path = compile_to(tmp_path / "situations", "situations.c", "-Wl,-z,lazy")
-    recorder.cgroup.run([path, "run", "5"])
-    recorder.settle()
+    recorder.introduce([path, "run", "5"])
     stacks = record(recorder, [path, "run", "30"], env=os.environ | {"LD_BIND_NOT": "1"})
     assert weight(stacks, r";main;enter;in_plt(;\[ld-linux[^;]*\]){2}")
     assert whole_share(named(stacks, "in_plt")) >= 0.9

@@ -26,13 +26,6 @@ def record(recorder, command, **options):
     return recorder.folded(f"--pid={process.pid}")
 
 
-def introduce(recorder, command, **options):
-    """Have its files indexed. A walk comes to some only once it has the tables of others."""
-    for _ in range(2):
-        recorder.cgroup.run(command, **options)
-        recorder.settle()
-
-
 def assert_always(stacks, place, pattern):
     """But for a sample that falls on a page that the kernel is moving, which cannot be read."""
     there = {stack: value for stack, value in stacks.items() if re.search(place, stack)}
@@ -46,7 +39,7 @@ def assert_always(stacks, place, pattern):
 def shapes(recorder, tmp_path_factory):
     path = tmp_path_factory.mktemp("assembly") / "assembly"
     compile_to(path, "assembly.c", "-g0", "-fno-omit-frame-pointer")
-    introduce(recorder, [path, "5"])
+    recorder.introduce([path, "5"])
     return record(recorder, [path, "80"])
 
 
@@ -80,7 +73,7 @@ for kind in "float32", "float64":
 def test_numpys_product_on_openblas_is_whole(recorder, core):
     """Each of these has a kernel that realigns its stack."""
     environment = os.environ | {"OPENBLAS_CORETYPE": core, "OPENBLAS_NUM_THREADS": "1"}
-    introduce(recorder, [PYTHON, "-c", PRODUCT, "0.05"], env=environment)
+    recorder.introduce([PYTHON, "-c", PRODUCT, "0.05"], env=environment)
     stacks = record(recorder, [PYTHON, "-c", PRODUCT, "0.3"], env=environment)
     for letter in "sd":
         kernel = f";{letter}gemm_kernel_{core.upper()}"
@@ -135,7 +128,7 @@ FIBERS = {
 
 
 def record_fiber(recorder, path, kind):
-    introduce(recorder, [path, kind, "10"])
+    recorder.introduce([path, kind, "10"])
     return record(recorder, [path, kind, "100"])
 
 

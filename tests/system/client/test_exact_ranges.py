@@ -160,8 +160,7 @@ class TestRecording:
     @pytest.fixture(scope="class")
     def recording(self):
         with Recorder(window="1s") as recorder:
-            recorder.cgroup.run([PROGRAMS / "phases", "30"])
-            recorder.settle()
+            recorder.introduce([PROGRAMS / "phases", "30"])
             lines = recorder.cgroup.run([PROGRAMS / "phases", str(self.PHASE_MS)]).splitlines()
             recorder.stop()
             phases = {name: (int(a), int(b)) for name, a, b in map(str.split, lines)}

@@ -15,8 +15,7 @@ WAIT_S = 3
 @pytest.fixture(scope="module")
 def recorder():
     with Recorder() as started:
-        started.cgroup.run(["sh", "-c", "sleep 0.1 | cat"])
-        started.settle()
+        started.introduce(["sh", "-c", "sleep 0.1 | cat"])
         yield started
 
 

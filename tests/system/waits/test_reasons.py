@@ -163,8 +163,7 @@ def test_musls_conditions_and_joins_are_not_locks(recorder, tmp_path, flags):
 
 @pytest.mark.slow
 def test_pythons_global_lock_is_a_lock(recorder):
-    recorder.cgroup.run([sys.executable, "-c", CONTENDERS.replace("0.4", "0.05")])
-    recorder.settle()
+    recorder.introduce([sys.executable, "-c", CONTENDERS.replace("0.4", "0.05")])
     tid = recorder.cgroup.run([sys.executable, "-c", CONTENDERS]).strip()
     stacks = recorder.folded("--kind=offcpu", "--tid", tid)
     assert weight(stacks, r"\[wait:lock\]") > 10 * weight(stacks, r"\[wait:condition\]")
