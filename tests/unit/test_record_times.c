@@ -50,6 +50,21 @@ TEST(test_records_add_up_to_their_sum_even_if_some_have_no_time) {
     }
 }
 
+TEST(test_each_record_stands_for_the_waits_that_its_own_length_implies) {
+    struct record_time sampled = {window.start_ns, 100, .weight = 320000};
+    struct record_time other = {window.start_ns, 1000, .weight = 320000};
+    struct record_time exact = {window.start_ns, 800000, .weight = 800000};
+    struct record_time times[] = {sampled, other, exact, sampled, other};
+    struct sample sum = {
+        .kind = KIND_OFFCPU, .reason = REASON_DISK, .total = 1440000, .count = 3521, .records = 3};
+    for (size_t first = 0; first < 3; first++) {
+        AUTO_VECTOR sample_vector records = {0};
+        sample_split(&sum, times + first, 3, &records);
+        VECTOR_FOREACH(record, &records)
+            assert_int_equal(record->count, record->total / record->longest_us);
+    }
+}
+
 TEST(test_the_parts_in_adjacent_ranges_add_up_to_the_whole) {
     for (uint64_t round = 1, seed = 1; round < 200; round++) {
         struct record_time times[RECORDS_MAX];
@@ -102,6 +117,7 @@ TEST(test_a_track_joins_the_parts_of_one_wait_and_not_two_waits) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_records_add_up_to_their_sum_even_if_some_have_no_time),
+        cmocka_unit_test(test_each_record_stands_for_the_waits_that_its_own_length_implies),
         cmocka_unit_test(test_the_parts_in_adjacent_ranges_add_up_to_the_whole),
         cmocka_unit_test(test_a_sample_on_a_bound_is_in_the_later_range),
         cmocka_unit_test(test_a_track_joins_the_parts_of_one_wait_and_not_two_waits),

@@ -54,8 +54,9 @@ void sample_split(const struct sample *sum, const struct record_time *times, siz
         struct sample record = rest;
         if (missing || i + 1 < count) {
             double more = others_of(&times[i]);
+            uint64_t waits = 1 + divider_take(&others, more); /* MIN() would take it twice */
             record.total = MIN(times[i].weight, rest.total);
-            record.count = MIN(1 + divider_take(&others, more), rest.count);
+            record.count = MIN(waits, rest.count);
             record.records = MIN(1, rest.records);
             record.count_variance = divider_take(&variance, more * (more + 1));
         }
