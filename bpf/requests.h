@@ -2,6 +2,7 @@
  * BPF_PROG_TEST_RUN, which passes arguments as a raw tracepoint does. None can block. */
 #pragma once
 
+#include "bpf/runtimes/hotspot_locks.h"
 #include "bpf/sched/waits.h"
 
 #pragma clang diagnostic ignored "-Wunused-parameter" /* BPF_PROG() adds `ctx` */
@@ -74,7 +75,7 @@ int BPF_PROG(lb_name_address, __u64 address) {
 static long scan_mapping(__u32 step, struct walk **context) {
     struct walk *walk = *context;
     if (walk_find_mapping(walk, walk->ip) && walk->mapping.has_file && walk->mapping.file.build)
-        runtime_file_store(walk, walk->mapping.file_key);
+        runtime_file_store(walk, walk->mapping.file_key, walk->mapping.start - walk->mapping.file_offset);
     walk->ip = walk->search.last + 1;
     return !walk->ip;
 }
@@ -105,19 +106,28 @@ INLINE __u32 mutex_owner(struct walk *walk) {
 }
 
 /* Only what lies in a mapping may be read: a read below a stack would make the stack grow. */
-static long check_wanted_page(__u32 step, struct walk **walk) {
+static long check_wanted_range(__u32 step, struct walk **walk) {
     struct memory_copy *copy = memory_copy_get();
-    __u64 index = copy ? copy->pages_copied + step : NEVER;
+    __u64 index = copy ? copy->ranges_copied + step : NEVER;
     OPAQUE(index);
-    if (!copy || index >= MEMORY_COPY_PAGES)
+    if (!copy || index >= MEMORY_COPY_RANGES)
         return 1;
-    if (!vma_find(*walk, copy->addresses[index], &(*walk)->mapping))
-        copy->addresses[index] |= MEMORY_COPY_UNREADABLE;
+    struct mapping *last = &(*walk)->mapping;
+    __u64 address = copy->ranges[index].address;
+    if ((!step || address < last->start || address >= last->end) && !vma_find(*walk, address, last)) {
+        copy->ranges[index].address |= MEMORY_COPY_UNREADABLE;
+        last->end = 0;
+    }
     return 0;
 }
 
-/* Walk a sleeper's stack in the copy of its memory. Unless that leaves a
- * page wanted, or the thread has run since, the result is sent as a sleeper_event. */
+INLINE bool task_has_run(struct task_struct *task, __u64 switches) {
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
+           BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches;
+}
+
+/* Walk a sleeper's stack in the copy of its memory, unless the thread has run since the sweep.
+ * If that leaves no memory wanted, the result is sent as a sleeper_event. */
 SEC("raw_tp")
 int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registers,
              __u64 switches) {
@@ -125,18 +135,17 @@ int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registe
     struct walk *walk = request_walk((__u64)task, tid);
     struct scratch *scratch = scratch_get(SCRATCH_REQUEST);
     if (!copy || !walk || !scratch ||
-        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers))
+        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers) ||
+        task_has_run(task, switches))
         return 0;
 
     walk_run(walk);
-    __u32 owner = mutex_owner(walk);
-    if (copy->page_count == copy->pages_copied)
+    __u32 owner = mutex_owner(walk) ?: hotspot_lock_owner(walk);
+    if (copy->range_count == copy->ranges_copied)
         target_take(scratch, (__u64)registers, 0, BPF_CORE_READ(task, __state));
-    bpf_loop(copy->page_count - copy->pages_copied, check_wanted_page, &walk, 0);
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ||
-        BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) != switches) {
-        copy->page_count = copy->pages_copied;
-    } else if (copy->page_count == copy->pages_copied && !stack_send(walk, walk->process)) {
+    bpf_loop(copy->range_count - copy->ranges_copied, check_wanted_range, &walk, 0);
+    if (copy->range_count == copy->ranges_copied && !task_has_run(task, switches) &&
+        !stack_send(walk, walk->process)) {
         scratch->key.stacks.user_stack = walk->stack.hash;
         sleeper_send(scratch, tid, switches, owner, walk->stack.end);
     }

@@ -127,9 +127,9 @@ static void put_builds(struct json_object *list, const struct builds *builds) {
         const struct known_build *known = build_by_age(builds, age);
         struct json_object *build = json_add_object(list, NULL);
         json_add_string(build, "name", known->build.runtime->name);
-        json_add_string(build, "version", *known->build.version ? known->build.version : NULL);
+        json_add_string(build, "version", *known->report.version ? known->report.version : NULL);
         json_add_string(build, "file", known->path);
-        json_add_string(build, "problem", known->build.problem);
+        json_add_string(build, "problem", *known->report.problem ? known->report.problem : NULL);
         json_add_uint(build, "processes", known->processes);
         bytes += strlen(json_object_to_json_string_ext(build, JSON_C_TO_STRING_PLAIN));
     }
@@ -209,13 +209,13 @@ static void warn_of_builds(struct json_object *warnings, const struct builds *bu
     AUTO(profile) *names = profile_new();
     for (uint32_t age = 0, count = 0; age < builds->last && count < BUILD_WARNINGS_MAX; age++) {
         const struct known_build *known = build_by_age(builds, age);
-        if (!known->build.problem || !known->processes)
+        if (!*known->report.problem || !known->processes)
             continue;
         uint32_t path =
             profile_add_bytes(names, known->path, strnlen(known->path, WARNING_PATH_BYTES_MAX));
         warn(warnings,
              xasprintf("%s %s (%s) shows only native frames: %s", known->build.runtime->name,
-                       known->build.version, profile_string(names, path), known->build.problem));
+                       known->report.version, profile_string(names, path), known->report.problem));
         count++;
     }
     if (builds->refused)

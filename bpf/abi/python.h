@@ -20,12 +20,10 @@ struct python_layout {
 };
 
 /* A code object's description is a word with its first line, and then its qualified name, its file
- * and its line table. Each of the three is a word with its size in bytes (low half) and the size of
- * a character (high half), and then the bytes, padded with zeroes to whole words. */
-#define PYTHON_STRING_BYTES_MAX 256
+ * and its line table, each as a text. */
 #define PYTHON_LINES_BYTES_MAX 4096
 
 _Static_assert(sizeof(struct python_layout) <= sizeof(((struct runtime_entry *)0)->layout),
                "the layout fits a build's entry");
-_Static_assert(4 + (2 * PYTHON_STRING_BYTES_MAX + PYTHON_LINES_BYTES_MAX) / 8 <= CODE_WORDS_MAX,
+_Static_assert(4 + (2 * CODE_TEXT_BYTES_MAX + PYTHON_LINES_BYTES_MAX) / 8 <= CODE_WORDS_MAX,
                "a description fits its event");

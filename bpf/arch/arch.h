@@ -10,6 +10,7 @@
  *                  and depth_outside_frame()
  *   signals        UCONTEXT_*
  *   C libraries    where glibc and musl keep thread-specific data
+ *   HotSpot        a second header, with its registers, frames, prologues and epilogues
  *   the kernel     PAGE_SHIFT, KERNEL_TEXT_START, struct call_instruction and its two functions;
  *                  struct thread_struct, TASK_THREAD_POINTER and SWITCH_FRAME*
  *
@@ -20,6 +21,7 @@
  *   abi/stacks.h         Every kernel address has its top two bits set.
  *   unwind/walk.h        A call pushes its return address, with no signature in it. With a link
  *                        register, leaves and prologues have that address in a register.
+ *   runtimes/            So do the walkers of HotSpot and V8, and their frames have x86-64's slots.
  *   unwind/mappings.h    The size of a page is known when compiling.
  *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the
  *                        daemon. A weaker memory model needs barriers. A task's thread_info, with
@@ -32,3 +34,6 @@
 #pragma once
 
 #include "bpf/arch/x86.h"
+#ifdef __bpf__
+#include "bpf/arch/x86_hotspot.h"
+#endif

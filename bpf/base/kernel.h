@@ -285,6 +285,7 @@ struct task_struct {
     struct files_struct *files;
     struct nsproxy *nsproxy;
     struct signal_struct *signal;
+    struct list_head thread_node;
     struct sighand_struct *sighand;
     struct css_set *cgroups;
     int *clear_child_tid;

@@ -1,13 +1,13 @@
-/* Describes an interpreter's code object to the daemon. A walker calls code_begin(), adds words and
+/* Describes a function of a runtime to the daemon. A walker calls code_begin(), adds words and
  * bytes in a format of its own, and gets the description's id from code_finish(). */
 #pragma once
 
 #include "bpf/unwind/walk.h"
 
-INLINE void code_begin(struct walk *walk) {
+INLINE void code_begin(struct walk *walk, enum walker walker) {
     struct code_event *code = &walk->interpreted.code;
     code->size = 0;
-    code->id = walk->interpreted.entry.walker;
+    code->id = code->walker = walker;
 }
 
 INLINE void code_add(struct walk *walk, __u64 word) {
@@ -45,6 +45,27 @@ SUBPROGRAM int code_copy(struct walk *walk, __u64 address, __u32 bytes) {
     return !walk->interpreted.copy_bytes;
 }
 
+/* Add a text, from any address. It sets walk->unreadable if it fails. */
+SUBPROGRAM int code_add_text(struct walk *walk, __u64 address, __u64 bytes, __u64 character_bytes) {
+    if (!walk || bytes > sizeof(walk->copied))
+        return 0;
+    __u64 *words = (__u64 *)walk->copied;
+    words[(bytes - 1) / 8 % (sizeof(walk->copied) / 8)] = 0;
+    if (!walk_copy(walk, address, bytes))
+        return 0;
+    code_add(walk, bytes | character_bytes << 32);
+    for (__u64 i = 0; i < sizeof(walk->copied) / 8 && 8 * i < bytes; i++)
+        code_add(walk, words[i]);
+    return 0;
+}
+
+/* `code` is from code_finish(), or 0 if it could not be read. */
+INLINE __u64 code_frame(__u64 code, __u64 position) {
+    if (!code || position > CODE_POSITION_UNKNOWN)
+        position = CODE_POSITION_UNKNOWN;
+    return frame_pack(TAG_INTERPRETED, code << CODE_POSITION_BITS | position);
+}
+
 /* Send the description unless the daemon has it, and return its id. */
 INLINE __u64 code_finish(struct walk *walk) {
     struct code_event *code = &walk->interpreted.code;
@@ -54,7 +75,6 @@ INLINE __u64 code_finish(struct walk *walk) {
     if (!slot || *slot == id || size > CODE_WORDS_MAX)
         return id;
     code->type = EVENT_CODE;
-    code->build = walk->interpreted.build;
     if (event_send(code, __builtin_offsetof(struct code_event, words) + 8 * size, false))
         *slot = id;
     return id;

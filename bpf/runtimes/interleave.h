@@ -5,7 +5,7 @@
  * them by its address: they replace the native frame that holds it. */
 #pragma once
 
-#include "bpf/unwind/walk.h"
+#include "bpf/runtimes/code.h"
 
 /* Move the next native frame to the stack. */
 SUBPROGRAM int interleave_keep_native(struct walk *walk) {
@@ -70,16 +70,14 @@ INLINE bool interleave_abort(struct walk *walk, enum walk_end end) {
     return walk_end(walk, end);
 }
 
-/* `code` is from code_finish(), or 0 if it could not be read. False when the walk has ended. */
+/* False when the walk has ended. */
 INLINE bool interleave_stage(struct walk *walk, __u64 code, __u64 position) {
     struct interpreted_walk *state = &walk->interpreted;
     __u64 count = state->staged_count;
     OPAQUE(count);
     if (count >= USER_FRAMES_MAX)
         return interleave_abort(walk, WALK_TOO_DEEP);
-    if (!code || position > CODE_POSITION_UNKNOWN)
-        position = CODE_POSITION_UNKNOWN;
-    state->staged[count] = frame_pack(TAG_INTERPRETED, code << CODE_POSITION_BITS | position);
+    state->staged[count] = code_frame(code, position);
     state->staged_count = count + 1;
     return true;
 }

@@ -14,7 +14,6 @@
 
 #define STACK_REFERENCE_TAGS 3ULL
 #define INSTRUCTION_BYTES 2
-#define LOWEST_ADDRESS 4096
 
 /* After this much of one stack's code has been read, its further frames go without lines. */
 #define PYTHON_LINES_BUDGET (64ULL * 1024)
@@ -100,7 +99,7 @@ SUBPROGRAM int python_add_string(struct walk *walk, __u64 string) {
     __u64 text = string + layout->string_ascii_text;
     if (!(state & STRING_ASCII))
         text += STRING_WIDE_HEADER_BYTES(layout);
-    __u64 cut = bytes > PYTHON_STRING_BYTES_MAX ? (bytes - PYTHON_STRING_BYTES_MAX + 7) & ~7ULL : 0;
+    __u64 cut = bytes > CODE_TEXT_BYTES_MAX ? (bytes - CODE_TEXT_BYTES_MAX + 7) & ~7ULL : 0;
     return python_add_part(walk, text + cut, bytes - cut, STRING_CHARACTER_BYTES(state));
 }
 
@@ -129,7 +128,7 @@ INLINE bool python_describe(struct walk *walk, __u64 code) {
 
     python->code = code;
     python->code_id = 0;
-    code_begin(walk);
+    code_begin(walk, WALKER_PYTHON);
     code_add(walk, first_line);
     /* Both are tried, so that both pages of a sleeper are asked for at once. */
     bool named = python_add_string(walk, name);

@@ -1,6 +1,6 @@
 /* Which file holds a process's runtime, for walks that stop before they come to it. An
  * interpreter's frames are found from the thread, not from the native stack, so they can still be
- * read.
+ * read; and a new process's generated code can be walked before it has an entry of its own.
  *
  * This is only a cache. A walk that passes through the file fills it. If no walk of a process does,
  * the daemon is asked to scan its mappings, which takes too long for a hook. */
@@ -14,23 +14,32 @@
 #define SCAN_PAUSE_DOUBLINGS_MAX 9
 
 struct runtime_file {
-    __u64 key;
-    __u64 check; /* key ^ process: other processes share the slot, and other CPUs write to it */
+    __u64 key, base;
+    __u64 check; /* of those and the process: others share the slot, and other CPUs write to it */
     __u64 scanned_process, scanned_at, scans;
 };
 
 DEFINE_MAP(runtime_files, BPF_MAP_TYPE_ARRAY, __u32, struct runtime_file, RUNTIME_FILE_SLOTS, 0);
+
+/* Only the daemon adds to it, so a host without runtimes has no entries to pay for. */
+DEFINE_MAP(runtime_entries, BPF_MAP_TYPE_HASH, __u64, struct runtime_entry,
+           RUNTIME_BUILDS_MAX + RUNTIME_PROCESSES_MAX, BPF_F_NO_PREALLOC);
+
+INLINE const struct runtime_entry *runtime_entry_of(__u64 build_or_process) {
+    return build_or_process ? bpf_map_lookup_elem(&runtime_entries, &build_or_process) : NULL;
+}
 
 INLINE struct runtime_file *runtime_file_slot(const struct walk *walk) {
     __u32 index = walk->process % RUNTIME_FILE_SLOTS;
     return bpf_map_lookup_elem(&runtime_files, &index);
 }
 
-INLINE void runtime_file_store(const struct walk *walk, __u64 key) {
+INLINE void runtime_file_store(const struct walk *walk, __u64 key, __u64 base) {
     struct runtime_file *slot = runtime_file_slot(walk);
-    if (slot && (slot->key != key || slot->check != (key ^ walk->process))) {
+    if (slot && (slot->key != key || slot->check != (key ^ base ^ walk->process))) {
         slot->key = key;
-        slot->check = key ^ walk->process;
+        slot->base = base;
+        slot->check = key ^ base ^ walk->process;
     }
 }
 
@@ -47,20 +56,30 @@ INLINE void runtime_file_request_scan(const struct walk *walk, struct runtime_fi
     scan_request((struct task_handle){walk->task, BPF_CORE_READ(task, pid)});
 }
 
-/* For a walk that stopped short and met no runtime: fill in the process's, if it is known. */
+/* For a walk that has met no runtime: fill in the process's, if it is known. */
+INLINE bool runtime_file_recall(struct walk *walk) {
+    const struct runtime_file *slot = runtime_file_slot(walk);
+    if (!slot)
+        return false;
+    struct interpreted_walk *state = &walk->interpreted;
+    state->file_key = slot->key;
+    state->file_base = slot->base;
+    const struct file_entry *file = slot->check == (state->file_key ^ state->file_base ^ walk->process)
+                                        ? bpf_map_lookup_elem(&files, &state->file_key)
+                                        : NULL;
+    if (!file)
+        return false;
+    state->build = file->build;
+    state->file_id = file->id;
+    return state->build;
+}
+
+/* The same for one that stopped short. */
 SUBPROGRAM int runtime_file_lookup(struct walk *walk) {
     struct runtime_file *slot = walk ? runtime_file_slot(walk) : NULL;
-    if (!slot)
-        return 0;
-    __u64 key = slot->key;
-    const struct file_entry *file =
-        slot->check == (key ^ walk->process) ? bpf_map_lookup_elem(&files, &key) : NULL;
-    if (file && file->build) {
-        walk->interpreted.build = file->build;
-        walk->interpreted.file_id = file->id;
-    } else if (walk->stack.end != WALK_TABLE_PENDING && walk->stack.end != WALK_UNREADABLE) {
-        /* Those two causes are temporary. */
+    /* Those two causes are temporary. */
+    if (slot && !runtime_file_recall(walk) && walk->stack.end != WALK_TABLE_PENDING &&
+        walk->stack.end != WALK_UNREADABLE)
         runtime_file_request_scan(walk, slot);
-    }
     return 0;
 }

@@ -9,8 +9,6 @@
 /* Every frame may come with a record of its entry, which takes a step as well. */
 #define WALKER_STEPS_MAX (2 * USER_FRAMES_MAX + 2)
 
-DEFINE_MAP(runtime_builds, BPF_MAP_TYPE_ARRAY, __u32, struct runtime_entry, RUNTIME_BUILDS_MAX, 0);
-
 /* False if the thread has no interpreted frames. */
 INLINE bool walker_begin(struct walk *walk) {
     switch (walk->interpreted.entry.walker) {
@@ -35,11 +33,22 @@ static long walker_loop_step(__attribute__((unused)) __u32 step, struct walk **w
     return loop_ends_if(!walker_step(*walk));
 }
 
+SUBPROGRAM int runtime_entry_take(struct walk *walk) {
+    if (!walk)
+        return 0;
+    struct runtime_entry *entry = &walk->interpreted.entry;
+    const struct runtime_entry *found = runtime_entry_of(walk->interpreted.build);
+    if (!found || bpf_probe_read_kernel(entry, sizeof(*entry), found))
+        entry->walker = WALKER_NONE;
+    return 0;
+}
+
 SUBPROGRAM int process_announce(struct walk *walk) {
     if (!walk)
         return 0;
     __u16 traits = (walk->interpreted.build ? PROCESS_HAS_BUILD : 0) |
-                   (walk->stack.process ? PROCESS_HAS_JIT_CODE : 0);
+                   (walk->stack.process ? PROCESS_HAS_JIT_CODE : 0) |
+                   (walker_steps(walk->interpreted.entry.walker) ? PROCESS_BUILD_STEPS : 0);
     __u64 *slot = seen_slot(walk->process ^ traits);
     if (!slot || *slot == (walk->process ^ traits))
         return 0;
@@ -53,6 +62,7 @@ SUBPROGRAM int process_announce(struct walk *walk) {
     event.traits = traits;
     event.process = walk->process;
     event.started = BPF_CORE_READ(leader, start_time);
+    event.base = walk->interpreted.file_base;
     event.pid = BPF_CORE_READ(task, tgid);
     event.namespace_pid = BPF_CORE_READ(innermost, nr);
     event.uid = BPF_CORE_READ(task, real_cred, euid.val);
@@ -66,12 +76,7 @@ SUBPROGRAM int interleave_begin(struct walk *walk) {
     if (!walk)
         return false;
     struct interpreted_walk *state = &walk->interpreted;
-    __u32 build = state->build;
-    const struct runtime_entry *entry = bpf_map_lookup_elem(&runtime_builds, &build);
-    if (!entry)
-        return false;
     struct task_struct *task = (void *)walk->task;
-    state->entry = *entry;
     state->thread_pointer = BPF_CORE_READ(task, TASK_THREAD_POINTER);
     if (!walker_begin(walk))
         return false;
@@ -101,12 +106,13 @@ SUBPROGRAM int interleave_finish(struct walk *walk) {
 
 INLINE void runtimes_walk(struct walk *walk) {
     if (walk->interpreted.build)
-        runtime_file_store(walk, walk->interpreted.file_key);
+        runtime_file_store(walk, walk->interpreted.file_key, walk->interpreted.file_base);
     else if (walk->stack.end != WALK_WHOLE && walk->stack.end != WALK_TOO_DEEP &&
              walk->stack.end != WALK_32_BIT)
         runtime_file_lookup(walk);
     if (!walk->interpreted.build && !walk->stack.process)
         return;
+    runtime_entry_take(walk);
     process_announce(walk);
     if (!interleave_begin(walk))
         return;

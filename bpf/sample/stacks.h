@@ -2,6 +2,7 @@
  * that it has not seen. */
 #pragma once
 
+#include "bpf/runtimes/generated.h"
 #include "bpf/runtimes/walkers.h"
 #include "bpf/sample/scratch.h"
 
@@ -80,7 +81,7 @@ INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
 }
 
 static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
-    return loop_ends_if(!walk_step(*walk));
+    return loop_ends_if(!frame_step(*walk));
 }
 
 /* Walk the stack of walk->task from walk->saved. */
@@ -89,7 +90,7 @@ INLINE void walk_run(struct walk *walk) {
     walk->rule_cache = rule_cache_start();
     rule_cache_warm(walk->rule_cache);
     walk_begin(walk);
-    bpf_loop(USER_FRAMES_MAX + 1, walk_loop_step, &context, 0);
+    bpf_loop(2 * USER_FRAMES_MAX, walk_loop_step, &context, 0);
     runtimes_walk(walk);
 }
 

@@ -8,6 +8,7 @@
 #include "bpf/arch/arch.h"
 
 #define BLOCK_BYTES 256
+#define LOWEST_ADDRESS 4096
 #define KNOWN_PROCESSES 32
 #define KNOWN_MAPPINGS 4
 
@@ -40,10 +41,10 @@ struct mapping_search {
     struct file_event file;
 };
 
-/* Working memory for bpf/runtimes/. The unwinder fills in the first four. */
+/* Working memory for bpf/runtimes/. The unwinder fills in the first five. */
 struct interpreted_walk {
     __u32 build, file_id;                      /* of the runtime nearest the leaf, or 0 */
-    __u64 file_key;                            /* of that file */
+    __u64 file_key, file_base;                 /* of that file */
     __u32 stack_pointers[USER_FRAMES_MAX + 1]; /* the low half of each native frame's */
 
     struct runtime_entry entry;
@@ -53,6 +54,18 @@ struct interpreted_walk {
     __u64 copy_from, copy_bytes, bytes_copied;
     __u64 native[USER_FRAMES_MAX], staged[USER_FRAMES_MAX];
     struct code_event code;
+};
+
+/* Working memory for the walkers that step through generated code. */
+struct generated_walk {
+    __u64 code_start, code_bytes; /* the code in which no mapping needs to be looked up */
+    __u32 has_begun;
+    __u32 is_incomplete; /* `cached` must not be remembered */
+    __u64 spent;         /* of the walker's budget for one stack */
+    struct runtime_entry entry;
+    struct cached_frames cached;
+    __u64 state_process; /* the one that `walker_state` still holds for, or 0 */
+    __u64 walker_state[36];
 };
 
 struct walk {
@@ -67,6 +80,7 @@ struct walk {
     __u64 process;
 
     struct mapping mapping; /* of this frame */
+    __u64 frame;            /* as the unwinder would record it */
     struct unwind_rule rule;
     __u64 row_low, row_high;
     __u32 rule_cache; /* where this CPU's part of `rule_caches` begins */
@@ -74,9 +88,12 @@ struct walk {
     __u64 word; /* what walk_read() found */
     __u64 block_address;
     __u64 block[BLOCK_BYTES / 8];
+    __u64 peeked, unreadable; /* see walk_peek() */
+    _Alignas(8) __u8 copied[CODE_TEXT_BYTES_MAX];
 
     struct stack_event stack;
     struct mapping_search search;
     struct interpreted_walk interpreted;
+    struct generated_walk generated;
     struct known_mappings known_mappings[KNOWN_PROCESSES]; /* by the process's hash */
 };

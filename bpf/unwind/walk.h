@@ -1,5 +1,6 @@
 /* The user-stack unwinder. For each frame it takes a rule from the file's table, or the frame
- * pointer in JIT code, or the registers that a signal saved. If none of these applies, it stops.
+ * pointer, or the registers that a signal saved. If none of these applies, it stops. It leaves
+ * generated code to its caller, which knows the runtimes.
  *
  * In BPF, calls of subprograms may nest eight deep, and here they reach seven. Under the
  * mitigations of speculative execution a return costs as much as a hundred instructions, so what
@@ -25,6 +26,12 @@ static __u64 *rule_cache_slot(__u32 index);
 #define FRAME_BYTES_MAX (1 << 20)
 /* Stands for callers that may be missing. No file has the id 0, so it is named [unknown]. */
 #define FRAME_UNKNOWN 0
+
+enum step_result {
+    STEP_ENDED, /* false */
+    STEP_TAKEN,
+    STEP_GENERATED, /* walk->frame is in JIT code, or in a runtime's code without rows */
+};
 
 /* Read an aligned word of the process into walk->word. */
 SUBPROGRAM int walk_read(struct walk *walk, __u64 address) {
@@ -263,6 +270,22 @@ INLINE void walk_mark_missing_caller(struct walk *walk) {
     }
 }
 
+/* Step out of a frame that has the caller's frame pointer right below the return address. */
+INLINE int walk_by_frame_record(struct walk *walk, __u64 cfa) {
+    walk->rule.ip_place = PLACE_CFA;
+    walk->rule.ip_offset = -RETURN_ADDRESS_BYTES;
+    walk->rule.saved_places = PLACE_LOST << 4 | PLACE_CFA;
+    walk->rule.bp_offset = -FRAME_RECORD_BYTES;
+    return walk_return(walk, cfa);
+}
+
+INLINE int walk_leave_by_frame_pointer(struct walk *walk) {
+    if (!walk_register(walk, REGISTER_BP) ||
+        walk->word - walk->registers[REGISTER_SP] > FRAME_BYTES_MAX)
+        return walk_end(walk, WALK_NO_ROW);
+    return walk_by_frame_record(walk, walk->word + FRAME_RECORD_BYTES);
+}
+
 INLINE int walk_by_frame_pointer(struct walk *walk) {
     walk->guessed = true;
     int depth = walk_depth_outside_frame(walk);
@@ -270,14 +293,20 @@ INLINE int walk_by_frame_pointer(struct walk *walk) {
         return walk_by_depth(walk, depth);
     if (walk->mapping.has_file)
         walk_mark_missing_caller(walk);
-    if (!walk_register(walk, REGISTER_BP) ||
-        walk->word - walk->registers[REGISTER_SP] > FRAME_BYTES_MAX)
-        return walk_end(walk, WALK_NO_ROW);
-    walk->rule.ip_place = PLACE_CFA;
-    walk->rule.ip_offset = -RETURN_ADDRESS_BYTES;
-    walk->rule.saved_places = PLACE_LOST << 4 | PLACE_CFA;
-    walk->rule.bp_offset = -FRAME_RECORD_BYTES;
-    return walk_return(walk, walk->word + FRAME_RECORD_BYTES);
+    return walk_leave_by_frame_pointer(walk);
+}
+
+/* Record walk->frame. */
+INLINE bool walk_keep_frame(struct walk *walk) {
+    if (frame_tag(walk->frame) == TAG_JIT)
+        walk->stack.process = walk->process;
+    walk_note_stack_pointer(walk);
+    return walk_push(walk, walk->frame) || walk_end(walk, WALK_TOO_DEEP);
+}
+
+/* After STEP_GENERATED, for code that no walker knows. */
+SUBPROGRAM int walk_step_by_frame_pointer(struct walk *walk) {
+    return walk && walk_keep_frame(walk) && walk_by_frame_pointer(walk);
 }
 
 INLINE int walk_by_rule(struct walk *walk) {
@@ -319,7 +348,7 @@ SUBPROGRAM int walk_returns_to_entry(struct walk *walk, __u64 offset) {
            rule->cfa_register == REGISTER_SP && rule->cfa_offset == RETURN_ADDRESS_BYTES;
 }
 
-/* Record this frame and move to its caller. False when the walk has ended. */
+/* Record this frame and move to its caller. Returns an enum step_result. */
 SUBPROGRAM int walk_step(struct walk *walk) {
     if (!walk)
         return false;
@@ -338,25 +367,22 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     if ((type == UNWIND_SIGNAL && walk->stack.depth) || type == UNWIND_FIBER_ROOT)
         offset += !walk->interrupted;
 
-    __u64 frame = (__u64)mapping->file.id << FRAME_OFFSET_BITS | frame_file_offset(offset);
+    walk->frame = (__u64)mapping->file.id << FRAME_OFFSET_BITS | frame_file_offset(offset);
     if (!mapping->has_file) {
-        frame = frame_pack(TAG_JIT, address);
-        walk->stack.process = walk->process;
+        walk->frame = frame_pack(TAG_JIT, address);
     } else if (mapping->file.build && !walk->interpreted.build) {
         walk->interpreted.build = mapping->file.build;
         walk->interpreted.file_id = mapping->file.id;
         walk->interpreted.file_key = mapping->file_key;
+        walk->interpreted.file_base = mapping->start - mapping->file_offset;
     }
-    walk_note_stack_pointer(walk);
-    if (!walk_push(walk, frame))
-        return walk_end(walk, WALK_TOO_DEEP);
-
-    if (registers_are_32_bit(&walk->saved))
-        return walk_end(walk, WALK_32_BIT);
-    if (registers_are_of_new_thread(&walk->saved))
-        return walk_end(walk, WALK_WHOLE);
-    if (!mapping->has_file)
-        return walk_by_frame_pointer(walk);
+    bool is_32_bit = registers_are_32_bit(&walk->saved);
+    if (is_32_bit || registers_are_of_new_thread(&walk->saved))
+        return walk_keep_frame(walk) && walk_end(walk, is_32_bit ? WALK_32_BIT : WALK_WHOLE);
+    if (!mapping->has_file || (type == UNWIND_FRAME_POINTER && mapping->file.build))
+        return STEP_GENERATED;
+    if (!walk_keep_frame(walk))
+        return false;
     if (mapping->file.state == FILE_PENDING)
         return walk_end(walk, WALK_TABLE_PENDING);
     if (mapping->file.state == FILE_NO_TABLE)
@@ -383,7 +409,7 @@ SUBPROGRAM int walk_step(struct walk *walk) {
     }
 }
 
-/* Start from walk->saved. Call walk_step() until it is false, then walk_finish(). */
+/* Start from walk->saved. Take steps until the walk has ended, then call walk_finish(). */
 INLINE void walk_begin(struct walk *walk) {
     registers_by_dwarf_number(&walk->saved, walk->registers);
     walk->ip = walk->saved.ip;
@@ -406,6 +432,7 @@ INLINE void walk_begin(struct walk *walk) {
     walk->stack.hash = 0;
     walk->stack.process = 0;
     walk->interpreted.build = 0;
+    walk->generated.has_begun = walk->generated.code_bytes = 0;
 }
 
 INLINE void walk_finish(struct walk *walk) {

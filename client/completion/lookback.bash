@@ -7,8 +7,8 @@ _lookback_values() {
     --kind) echo cpu offcpu wall faults ;;
     --by) echo pid comm thread user unit container pod parent script module reason syscall target ;;
     --reason)
-        echo lock disk network pipe fault memory stopped runqueue throttled other \
-            condition poll sleep child idle
+        echo lock disk network pipe fault memory gc safepoint stopped runqueue \
+            throttled other condition poll sleep child idle
         ;;
     --count) echo us ms samples ;;
     --sort)

@@ -95,7 +95,9 @@ unsigned capture_cpus(const struct capture *capture);
 
 int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry);
 void capture_remove_file(struct capture *capture, uint64_t key);
-int capture_set_build(struct capture *capture, uint32_t build, const struct runtime_entry *entry);
+/* `key` is a build's number or a process's hash. */
+int capture_set_runtime(struct capture *capture, uint64_t key, const struct runtime_entry *entry);
+void capture_remove_runtime(struct capture *capture, uint64_t key);
 
 /* Requests */
 

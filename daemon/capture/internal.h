@@ -37,6 +37,7 @@ struct capture {
         unsigned count;
     } scratch_blocks;
     struct mapped cpus, seen, time_logs, memory_copy;
+    bool has_frame_cache;
 
     struct ring_buffer *ring;
     const struct capture_sink *sink; /* while the ring is read */

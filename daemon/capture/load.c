@@ -117,7 +117,7 @@ static int map_arrays(struct capture *capture) {
                         &capture->time_logs);
     if (r >= 0)
         r = mapped_open(bpf_map__fd(programs->maps.memory_copies), 0,
-                        offsetof(struct memory_copy, pages), &capture->memory_copy);
+                        offsetof(struct memory_copy, slots), &capture->memory_copy);
     return r < 0 ? log_errno(r, "cannot map the BPF arrays") : 0;
 }
 

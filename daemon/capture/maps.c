@@ -1,4 +1,4 @@
-/* Maps BPF arrays into memory, and writes the maps of files and of runtimes' builds. */
+/* Maps BPF arrays into memory, and writes the maps of files and of runtimes. */
 #include <errno.h>
 #include <sys/mman.h>
 
@@ -32,7 +32,21 @@ void capture_remove_file(struct capture *capture, uint64_t key) {
     files_version_raise(capture);
 }
 
-int capture_set_build(struct capture *capture, uint32_t build, const struct runtime_entry *entry) {
-    return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.runtime_builds), &build, entry,
+static int frame_cache_create(struct capture *capture) {
+    AUTO_CLOSE int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "frame_cache", sizeof(uint32_t),
+                                       sizeof(struct cached_frames), FRAME_CACHE_SLOTS, NULL);
+    return fd < 0 ? fd
+                  : bpf_map_update_elem(bpf_map__fd(capture->programs->maps.frame_caches),
+                                        &(uint32_t){0}, &fd, BPF_ANY);
+}
+
+int capture_set_runtime(struct capture *capture, uint64_t key, const struct runtime_entry *entry) {
+    if (walker_steps(entry->walker) && !capture->has_frame_cache)
+        capture->has_frame_cache = frame_cache_create(capture) >= 0;
+    return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.runtime_entries), &key, entry,
                                BPF_ANY);
+}
+
+void capture_remove_runtime(struct capture *capture, uint64_t key) {
+    bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.runtime_entries), &key);
 }

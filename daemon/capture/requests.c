@@ -9,6 +9,9 @@
 #define CHECK_PAGES 600
 #define CHECK_STRIDE 7
 
+#define BATCH_RANGES 128
+#define BATCH_BYTES (8 * MEMORY_COPY_PAGE_BYTES)
+
 /* The program's result, or 0 if it could not be run. */
 static uint32_t request(int program_fd, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
     uint64_t arguments[] = {a, b, c, d};
@@ -60,19 +63,30 @@ uint64_t capture_file_key(int file_key_fd, const void *address) {
     return high << 32 | request(file_key_fd, (uintptr_t)address, 0, 0, 0);
 }
 
-/* The page goes through a buffer of our own: a child that was abandoned in the read must not
- * write to the copy of the one that took its place. */
-static void copy_page(struct memory_copy *copy, pid_t tid) {
-    size_t index = copy->pages_copied % MEMORY_COPY_PAGES;
-    uint64_t address = copy->addresses[index];
-    uint8_t page[MEMORY_COPY_PAGE_BYTES];
-    struct iovec local = {page, sizeof(page)}, remote = {(void *)address, sizeof(page)};
-    bool copied = !(address & MEMORY_COPY_UNREADABLE) &&
-                  process_vm_readv(tid, &local, 1, &remote, 1, 0) == sizeof(page);
-    copy->pages_copied++;
-    if (copied)
-        memcpy(copy->pages[index], page, sizeof(page));
-    copy->addresses[index] = address | (copied ? 0 : MEMORY_COPY_UNREADABLE);
+/* Copy some of the ranges that are wanted. They go through a buffer of our own: a child that was
+ * abandoned in the read must not write to the copy of the one that took its place. */
+static void copy_ranges(struct memory_copy *copy, pid_t tid) {
+    uint8_t buffer[BATCH_BYTES];
+    struct iovec local = {buffer, 0}, remote[BATCH_RANGES];
+    struct memory_range *first = copy->ranges + copy->ranges_copied;
+    size_t count = 0, most = MIN(copy->range_count - copy->ranges_copied, BATCH_RANGES);
+    for (; count < most && !(first[count].address & MEMORY_COPY_UNREADABLE) &&
+           local.iov_len + first[count].bytes <= sizeof(buffer);
+         count++) {
+        remote[count] = (struct iovec){(void *)first[count].address, first[count].bytes};
+        local.iov_len += first[count].bytes;
+    }
+    /* It stops at the first range that it cannot read. */
+    ssize_t left = count ? process_vm_readv(tid, &local, 1, remote, count, 0) : 0;
+    size_t done = 0;
+    for (const uint8_t *from = buffer; done < count && left >= first[done].bytes; done++) {
+        memcpy(copy->bytes + first[done].at, from, first[done].bytes);
+        from += first[done].bytes;
+        left -= first[done].bytes;
+    }
+    if (done < count || !count)
+        first[done++].address |= MEMORY_COPY_UNREADABLE;
+    copy->ranges_copied += done;
 }
 
 int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *sleepers,
@@ -83,13 +97,13 @@ int capture_read_sleepers(const struct capture_fds *fds, const struct sleeper *s
         return r;
     struct memory_copy *copy = mapped.memory;
     for (const struct sleeper *sleeper = sleepers; sleeper < sleepers + count; sleeper++) {
-        for (copy->page_count = copy->pages_copied = 0;;) {
+        for (copy->range_count = copy->ranges_copied = copy->bytes_used = 0;;) {
             request(fds->walk_sleeper, sleeper->task.address, sleeper->task.tid, sleeper->registers,
                     sleeper->switches);
-            if (copy->pages_copied >= copy->page_count)
+            if (copy->ranges_copied >= copy->range_count)
                 break;
-            while (copy->pages_copied < copy->page_count)
-                copy_page(copy, (pid_t)sleeper->task.tid);
+            while (copy->ranges_copied < copy->range_count)
+                copy_ranges(copy, (pid_t)sleeper->task.tid);
         }
         copy->sleepers_done++;
     }

@@ -5,10 +5,29 @@
 #include "indexer/arch/arch.h"
 #include "indexer/cfi.h"
 #include "indexer/debug_files.h"
+#include "indexer/gaps.h"
 #include "indexer/golang.h"
 #include "indexer/symtab.h"
 
 /* In order of trust. */
+#define V8_BUILTINS_BYTES_MIN MIB
+
+/* V8's builtins are one long run of code without unwind information. They make and pop frames for
+ * each other, which no reading of a single one can follow, but rbp always points at a frame. */
+static void read_v8_builtins(struct rows *rows) {
+    AUTO_VECTOR range_list gaps = gaps_find(rows);
+    VECTOR_FOREACH(gap, &gaps) {
+        if (gap->end - gap->start < V8_BUILTINS_BYTES_MIN ||
+            !symtab_find(rows->binary, "v8dbg_SmiTag", &(struct range){0}))
+            continue;
+        struct unwind_rule rule = rule_of_type(UNWIND_FRAME_POINTER);
+        rows_begin(rows, gap->start, gap->end);
+        rows_add(rows, gap->start, &rule);
+        rows_end(rows);
+    }
+    rows_commit(rows);
+}
+
 static void rows_gather(struct rows *rows, struct functions *functions,
                         const struct binary *debug) {
     cfi_read_eh_frame(rows, rows->binary);
@@ -18,6 +37,7 @@ static void rows_gather(struct rows *rows, struct functions *functions,
     /* Go's .debug_frame repeats its own table, but omits the frame pointer. */
     if (!is_go)
         cfi_read_debug_frame(rows, debug ?: rows->binary);
+    read_v8_builtins(rows);
     arch_derive_rows(rows, functions);
 }
 
@@ -46,11 +66,15 @@ static uint32_t symbols_write(const struct binary *binary, const struct binary *
                               const char *const *wanted, struct buffer *output,
                               struct buffer *names) {
     uint32_t count = 0;
-    for (; wanted[count]; count++) {
+    for (bool has_leader = false; wanted[count]; count++) {
+        bool depends = *wanted[count] == SYMBOL_DEPENDS;
+        const char *name = wanted[count] + depends;
         struct index_symbol record = {0};
         struct range found;
-        if (symtab_find(binary, wanted[count], &found) ||
-            (debug && symtab_find(debug, wanted[count], &found))) {
+        bool has = (!depends || has_leader) && (symtab_find(binary, name, &found) ||
+            (debug && symtab_find(debug, name, &found)));
+        has_leader = depends ? has_leader : has;
+        if (has) {
             struct cursor bytes = binary_bytes_at(binary, found.start);
             record.address = found.start;
             record.size = found.end - found.start;

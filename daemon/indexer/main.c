@@ -11,6 +11,7 @@
 #include "indexer/containers.h"
 #include "indexer/debug_files.h"
 #include "indexer/golang.h"
+#include "indexer/hotspot.h"
 #include "indexer/perf_map_reader.h"
 #include "indexer/sandbox.h"
 
@@ -73,17 +74,31 @@ static int container_job(UNUSED const struct binary *binary, const char *const *
     return error;
 }
 
+/* hotspot BASE FIELDS TYPES: a struct runtime_report. The file is the process's memory. */
+static int hotspot_job(UNUSED const struct binary *binary, const char *const *arguments,
+                       struct buffer *output) {
+    if (!arguments[0] || !arguments[1] || !arguments[2])
+        return -EINVAL;
+    struct hotspot_request request = {text_number(text_of(arguments[0])), text_number(text_of(arguments[1])), text_number(text_of(arguments[2]))};
+    struct runtime_report report;
+    int error = hotspot_describe(JOB_FILE_FD, &request, &report);
+    if (!error)
+        buffer_append(output, &report, sizeof(report));
+    return error;
+}
+
 static const struct job_type {
     const char *name;
     int (*run)(const struct binary *binary, const char *const *arguments, struct buffer *output);
     struct sandbox_limits limits;
-    bool reads_text; /* and is given no binary */
+    bool is_not_elf; /* its file, so it is given no binary */
 } job_types[] = {
     {"index", index_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"identify", identify_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"lines", lines_job, .limits = {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
-    {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .reads_text = true},
-    {"container", container_job, {.memory_bytes = GIB / 4, .cpu_seconds = 2}, .reads_text = true},
+    {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .is_not_elf = true},
+    {"container", container_job, {.memory_bytes = GIB / 4, .cpu_seconds = 2}, .is_not_elf = true},
+    {"hotspot", hotspot_job, {.memory_bytes = GIB / 4, .cpu_seconds = 2}, .is_not_elf = true},
 };
 
 static int job_do(const struct job_type *type, const char *const *arguments) {
@@ -92,7 +107,7 @@ static int job_do(const struct job_type *type, const char *const *arguments) {
         return log_errno(error, "cannot enter the sandbox"), -ENOPKG;
     AUTO(binary) *binary = NULL;
     AUTO_BUFFER output = {0};
-    error = type->reads_text ? 0 : binary_open(JOB_FILE_FD, &binary);
+    error = type->is_not_elf ? 0 : binary_open(JOB_FILE_FD, &binary);
     error = error ?: type->run(binary, arguments, &output);
     return error ?: io_write_all(JOB_OUTPUT_FD, output.bytes, output.size);
 }

@@ -80,6 +80,14 @@ static struct frame name_jit_frame(struct naming *naming, uint64_t process_hash,
     return name_source_frame(naming, FRAME_JIT, known ? &code : NULL, 0);
 }
 
+/* All frames of a runtime that compiles are of one kind, so that a function's tiers merge. */
+static struct frame name_described_frame(struct naming *naming, uint64_t raw) {
+    struct runtimes *runtimes = naming->namer->options.runtimes;
+    const struct runtime *runtime = runtimes_of_frame(runtimes, raw);
+    return name_source_frame(naming, runtime && walker_steps(runtime->walker) ? FRAME_JIT : FRAME_INTERPRETED,
+                             runtimes_find_function(runtimes, raw), raw & CODE_POSITION_UNKNOWN);
+}
+
 static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
     enum frame_tag tag = frame_tag(raw);
     struct table_entry *entry =
@@ -93,9 +101,7 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
         else if (tag == TAG_JIT)
             frame = name_jit_frame(naming, process_hash, raw);
         else
-            frame = name_source_frame(naming, FRAME_INTERPRETED,
-                                      runtimes_find_function(naming->namer->options.runtimes, raw),
-                                      raw & CODE_POSITION_UNKNOWN);
+            frame = name_described_frame(naming, raw);
         entry->number = profile_add_frame(naming->profile, &frame);
     }
     return entry->number;
@@ -241,13 +247,13 @@ static struct verdict judge_wait(struct naming *naming, const struct count_key *
                                           thread && thread->labels.is_kernel);
     if (verdict.reason == REASON_POLL && key->target & TARGET_AWAITED)
         verdict.reason = REASON_NETWORK;
-    if (verdict.reason != REASON_CONDITION || !thread)
+    if (!thread)
         return verdict;
     const struct instance *instance =
         runtimes_find_instance(naming->namer->options.runtimes, thread->labels.process);
     const struct runtime *runtime = instance ? instance_runtime(instance) : NULL;
     if (runtime && runtime->explain_wait)
-        verdict.reason = runtime->explain_wait(naming->profile, stack);
+        verdict.reason = runtime->explain_wait(naming->profile, stack, verdict.reason);
     return verdict;
 }
 

@@ -491,7 +491,7 @@ const struct index_symbol *image_symbol(const struct image *image, const char *n
     const char *const *wanted = image->images->options.symbols;
     for (uint32_t i = 0; wanted && i < image->header.symbol_count && wanted[i]; i++) {
         const struct index_symbol *symbol = &image->index.symbols[i];
-        if (strcmp(wanted[i], name) == 0 &&
+        if (strcmp(wanted[i] + (*wanted[i] == SYMBOL_DEPENDS), name) == 0 &&
             residency_check(&image->index.residency, symbol, sizeof(*symbol)) && symbol->address)
             return symbol;
     }

@@ -16,7 +16,7 @@ struct mapped_files_options {
     void (*settled)(void *context);
     /* For a file whose runtime had the number `old_build`, or 0: the number that it has now. Called
      * when its image is ready, and with a NULL image when the file is forgotten. */
-    uint32_t (*update_build)(void *context, uint32_t old_build, const struct image *image);
+    uint32_t (*update_build)(void *context, uint32_t old_build, struct image *image);
     const char *const *symbols; /* that `update_build` looks up in an image */
     void *context;
 };

@@ -185,8 +185,10 @@ static bool is_due(const struct recorder *recorder, int64_t drained_ns, int64_t 
  * due. */
 static void advance(struct recorder *recorder, bool tables_arrived) {
     sink_read_events(recorder);
+    /* A walk may also have stopped for want of a runtime's layout. */
     sleepers_read(recorder->sleepers,
-                  tables_arrived || !mapped_files_pending_since(recorder->files, INT64_MAX));
+                  tables_arrived || (!mapped_files_pending_since(recorder->files, INT64_MAX) &&
+                                     !runtimes_pending_since(recorder->runtimes, INT64_MAX)));
     errands_start(recorder->programs.errands);
     errands_start(recorder->containers.errands);
 
@@ -262,7 +264,7 @@ void recorder_stop(struct recorder *recorder, void (*stopped)(void *context)) {
     advance(recorder, false);
 }
 
-static uint32_t on_update_build(void *context, uint32_t old_build, const struct image *image) {
+static uint32_t on_update_build(void *context, uint32_t old_build, struct image *image) {
     return runtimes_update_build(((struct recorder *)context)->runtimes, old_build, image);
 }
 

@@ -15,14 +15,13 @@ const char *const *builds_symbols(void) {
         return symbols.items;
     for (size_t i = 0; i < LENGTH(runtimes); i++)
         for (const char *const *symbol = runtimes[i]->symbols; *symbol; symbol++)
-            VECTOR_PUSH(&symbols, *symbol);
+            VECTOR_PUSH(&symbols, symbol == runtimes[i]->symbols ? *symbol : xasprintf("%c%s", SYMBOL_DEPENDS, *symbol));
     VECTOR_PUSH(&symbols, NULL);
     return symbols.items;
 }
 
 static bool builds_agree(const struct runtime_build *a, const struct runtime_build *b) {
-    return a->runtime == b->runtime && a->problem == b->problem &&
-           !strcmp(a->version, b->version) && !memcmp(&a->entry, &b->entry, sizeof(a->entry));
+    return !memcmp(a, b, sizeof(*a));
 }
 
 /* Numbers are given out round-robin, so that a released one is reused as late as possible. */
@@ -34,7 +33,7 @@ static uint32_t builds_add(struct builds *builds, const struct runtime_build *bu
         if (known->files)
             continue;
         free(known->path);
-        *known = (struct known_build){.build = *build, .path = xstrdup(path), .files = 1};
+        *known = (struct known_build){.build = *build, .report = build->report, .path = xstrdup(path), .files = 1};
         builds->last = MAX(builds->last, builds->newest);
         return builds->newest;
     }
@@ -56,14 +55,20 @@ void builds_release(struct builds *builds, uint32_t number) {
         builds->by_number[number].files--;
 }
 
-uint32_t builds_recognise(struct builds *builds, const struct image *image) {
+uint32_t builds_recognise(struct builds *builds, struct image *image) {
     for (size_t i = 0; i < LENGTH(runtimes); i++) {
         if (!image_symbol(image, runtimes[i]->symbols[0]))
             continue;
         struct runtime_build build = {.runtime = runtimes[i]};
-        if (runtimes[i]->describe_build)
-            runtimes[i]->describe_build(image, &build);
+        runtimes[i]->describe_build(image, &build);
         return builds_hold(builds, &build, image_path(image));
     }
     return 0;
+}
+
+const struct runtime *runtime_of_walker(enum walker walker) {
+    for (size_t i = 0; i < LENGTH(runtimes); i++)
+        if (runtimes[i]->walker == walker)
+            return runtimes[i];
+    return NULL;
 }

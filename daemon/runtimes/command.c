@@ -23,27 +23,11 @@ void script_keep(char kept[SCRIPT_BYTES], struct text script) {
     *(char *)mempcpy(kept, text_end(script) - length, length) = '\0';
 }
 
-static bool may_have_option(const struct runtime *runtime, char *const *arguments,
-                            const struct buffer *environment) {
-    for (; *arguments; arguments++)
-        if (!strcmp(*arguments, runtime->option) || **arguments == '@') /* a file of options */
-            return true;
-    AUTO_FREE char **variables = command_words(environment);
-    for (char **variable = variables; *variable; variable++)
-        for (const char *const *name = runtime->option_variables; name && *name; name++)
-            if (text_starts(text_of(*variable), *name) && strstr(*variable, runtime->option))
-                return true;
-    return false;
-}
-
-struct command command_parse(const struct runtime *runtime, const struct buffer *arguments,
-                             const struct buffer *environment) {
+struct command command_parse(const struct runtime *runtime, const struct buffer *arguments) {
     struct command command = {0};
     AUTO_FREE char **words = command_words(arguments);
-    if (!*words)
-        return command;
-    script_keep(command.script, text_of((runtime->script ? runtime->script(words) : NULL) ?: ""));
-    command.lacks_option = runtime->option && !may_have_option(runtime, words, environment);
+    if (*words)
+        script_keep(command.script, text_of((runtime->script ? runtime->script(words) : NULL) ?: ""));
     return command;
 }
 
@@ -56,9 +40,6 @@ void command_read_file(pid_t pid, const char *name, struct buffer *ret) {
 
 struct command command_read(const struct runtime *runtime, pid_t pid) {
     AUTO_BUFFER arguments = {0};
-    AUTO_BUFFER environment = {0};
     command_read_file(pid, "cmdline", &arguments);
-    if (runtime->option_variables)
-        command_read_file(pid, "environ", &environment);
-    return command_parse(runtime, &arguments, &environment);
+    return command_parse(runtime, &arguments);
 }

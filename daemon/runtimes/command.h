@@ -1,4 +1,4 @@
-/* What is kept of a process's command line: its script, and whether it has its runtime's option. */
+/* What is kept of a process's command line: its script. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,7 +8,6 @@
 
 struct command {
     char script[SCRIPT_BYTES]; /* its end, if it is longer */
-    bool lacks_option;
 };
 
 /* Ended by NULL, for the caller to free. The words are borrowed, and each must end in a NUL. */
@@ -18,8 +17,7 @@ char **command_words(const struct buffer *bytes);
 void script_keep(char kept[SCRIPT_BYTES], struct text script);
 
 /* From words that each end in a NUL, as /proc has them. */
-struct command command_parse(const struct runtime *runtime, const struct buffer *arguments,
-                             const struct buffer *environment);
+struct command command_parse(const struct runtime *runtime, const struct buffer *arguments);
 
 /* All zeroes once the process has gone. It can block on the process's memory: for a child. */
 struct command command_read(const struct runtime *runtime, pid_t pid);

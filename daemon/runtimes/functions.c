@@ -22,9 +22,9 @@ static size_t known_bytes(const struct known_function *known) {
 }
 
 void runtimes_add_function(struct runtimes *runtimes, const struct code_event *event) {
-    const struct runtime *runtime = builds_runtime(&runtimes->builds, event->build);
+    const struct runtime *runtime = runtime_of_walker(event->walker);
     struct known_function *known = table_pointer(&runtimes->functions, event->id);
-    if (!known && (!runtime || !runtime->describe_code || runtimes->function_bytes > BYTES_MAX)) {
+    if (!known && (!runtime || runtimes->function_bytes > BYTES_MAX)) {
         runtimes->functions_dropped++;
         capture_forget_hash(runtimes->options.capture, event->id);
         return;

@@ -11,7 +11,7 @@
 #define DEADLINE_NS (20 * NS_PER_S)
 
 /* The child sends each result at once, so that a step that hangs loses no earlier one. The messages
- * are: the command; a byte, with the descriptor of /tmp; a stamp, with that of the map. */
+ * are: the command; the layout; a byte, with the descriptor of /tmp; a stamp, with that of the map. */
 struct inspection {
     const struct inspection_request *request; /* for the child */
     int sockets[2];                           /* ours and the child's */
@@ -42,14 +42,19 @@ static int inspect_in_child(void *context) {
     if (request->runtime)
         command = command_read(request->runtime, request->process.pid);
     io_send_with_fd(inspection->sockets[1], &command, sizeof(command), -1);
+    struct inspected_layout layout = {.error = -ENOENT};
+    if (request->pending)
+        layout.error = request->pending->runtime->describe_process(request->pending, request->process.pid, request->base, &layout.report);
+    io_send_with_fd(inspection->sockets[1], &layout, sizeof(layout), -1);
     return request->wants_map ? read_perf_map(request, inspection->sockets[1]) : 0;
 }
 
 static void on_child_ended(void *context, int error) {
     const struct inspection *inspection = context;
-    struct inspection_result result = {.error = error};
+    struct inspection_result result = {.error = error, .layout.error = -ENOENT};
     int socket_fd = inspection->sockets[0];
     io_receive_with_fd(socket_fd, &result.command, sizeof(result.command));
+    io_receive_with_fd(socket_fd, &result.layout, sizeof(result.layout));
     result.tmp_fd = io_receive_with_fd(socket_fd, &(bool){0}, sizeof(bool));
     AUTO_CLOSE int map_fd = io_receive_with_fd(socket_fd, &result.stamp, sizeof(result.stamp));
     if (map_fd >= 0)

@@ -1,4 +1,4 @@
-/* Reads a process's command line and perf map, in a child that can be abandoned. The process is
+/* Reads a process's command line, its runtime's layout and its perf map, in a child that can be abandoned. The process is
  * neither stopped nor changed. For the event loop's thread alone. */
 #pragma once
 
@@ -8,6 +8,9 @@
 struct inspection_request {
     struct jit_process process;
     const struct runtime *runtime; /* to have the command line read; or NULL */
+
+    const struct runtime_build *pending; /* to have the layout read; or NULL */
+    uint64_t base;
 
     bool wants_map;
     int tmp_fd; /* from an earlier inspection, or -1 */
@@ -19,6 +22,10 @@ struct inspection_request {
 struct inspection_result {
     int error;
     struct command command;
+    struct inspected_layout {
+        int error; /* negative unless it was read */
+        struct runtime_report report;
+    } layout;
     int tmp_fd; /* the process's /tmp, if that is newly found and not ours; else negative */
     struct jit_stamp stamp;
     struct perf_map map; /* empty unless it was read */

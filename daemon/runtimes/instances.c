@@ -8,16 +8,18 @@
 #include "base/log.h"
 #include "runtimes/inspection.h"
 
-#define INSTANCES_MAX 8192
 #define INSPECTIONS_MAX 4
 #define IDLE_WINDOWS 2
 
-/* An inspection costs a fork, too much for a process that ends sooner than this.
- */
+/* An inspection costs a fork, too much for a process that ends sooner than this. */
 #define FIRST_INSPECTION_NS (50 * NS_PER_MS)
 /* After an inspection that failed, or that found no map where none is expected. */
 #define BACKOFF_FIRST_NS (NS_PER_S / 2)
 #define BACKOFF_MAX_NS (256 * BACKOFF_FIRST_NS)
+
+/* After a layout could not be read. A runtime that is starting soon has it. */
+#define LAYOUT_BACKOFF_FIRST_NS (10 * NS_PER_MS)
+#define LAYOUT_TRIES_AWAITED 6
 
 /* A private /tmp, which would vanish with its process, is held open until the process has ended and
  * its map has been read once more. Each takes two descriptors. */
@@ -32,7 +34,11 @@ struct instance {
     struct runtimes *runtimes;
     struct jit_process identity;
     int64_t started_ns;
-    const struct runtime_build *build; /* or NULL */
+    uint64_t process, base;
+    uint32_t build;                /* or 0 */
+    const struct runtime *runtime; /* of that */
+    struct runtime_report report;
+    struct backoff layout_backoff;
     struct command command;
     bool command_is_read, has_jit_code;
 
@@ -53,11 +59,11 @@ struct instance {
 };
 
 const struct runtime *instance_runtime(const struct instance *instance) {
-    return instance->build ? instance->build->runtime : NULL;
+    return instance->runtime;
 }
 
 static bool instance_expects_map(const struct instance *instance) {
-    return instance->build && instance->build->runtime->describe_jit_code;
+    return *instance->report.problem && instance->runtime->describe_jit_code;
 }
 
 static bool instance_wants_map(const struct instance *instance) {
@@ -106,10 +112,37 @@ static void instance_hold_tmp(struct instance *instance, int found_fd) {
         instance_release_tmp(instance);
 }
 
+/* Tell the kernel how to walk the process's generated code. */
+static void instance_set_report(struct instance *instance, const struct runtime_report *report) {
+    instance->report = *report;
+    instance->report.entry.base = instance->base;
+    if (walker_steps(instance->runtime->walker) && !report->entry.is_pending)
+        capture_set_runtime(instance->runtimes->options.capture, instance->process, &instance->report.entry);
+}
+
+/* A process may lie about its layout. So others go by it only until theirs has been read. */
+static void instance_note_layout(struct instance *instance, const struct inspected_layout *layout) {
+    struct runtimes *runtimes = instance->runtimes;
+    if (layout->error) {
+        backoff_fail(&instance->layout_backoff, LAYOUT_BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
+        instance_request_inspection(instance, instance->started_ns);
+        return;
+    }
+    instance->layout_backoff = (struct backoff){0};
+    instance_set_report(instance, &layout->report);
+    struct known_build *known = &runtimes->builds.by_number[instance->build];
+    if (known->build.runtime == instance->runtime) {
+        known->report = layout->report;
+        capture_set_runtime(runtimes->options.capture, instance->build, &known->report.entry);
+    }
+    if (instance_expects_map(instance))
+        instance_request_inspection(instance, instance->started_ns);
+}
+
 static void on_inspected(void *context, const struct inspection_result *result) {
     struct instance *instance = context;
     struct runtimes *runtimes = instance->runtimes;
-    if (result->command.script[0] || result->command.lacks_option)
+    if (result->command.script[0])
         instance->command = result->command;
     if (result->map.bytes) {
         cached_free(instance->cached);
@@ -129,10 +162,12 @@ static void on_inspected(void *context, const struct inspection_result *result) 
         log_line(LOG_DEBUG, result->error, "cannot look at process %d", instance->identity.pid);
         runtimes->failed_inspections++;
     }
-    if (result->error || (!instance->map.bytes && !instance_expects_map(instance)))
+    if (result->error || (instance->has_jit_code && !instance->map.bytes && !instance_expects_map(instance)))
         backoff_fail(&instance->backoff, BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
     else
         instance->backoff.failures = 0;
+    if (instance->report.entry.is_pending)
+        instance_note_layout(instance, &result->layout);
     instance->inspected = true;
     inspection_free(MOVE(instance->inspection));
     runtimes->inspections--;
@@ -150,9 +185,12 @@ static void instance_inspect(struct instance *instance) {
     if (instance->is_final && !may_have_map)
         return;
 
+    const struct runtime_build *build = &runtimes->builds.by_number[instance->build].build;
     struct inspection_request request = {
         .process = instance->identity,
         .runtime = instance->command_is_read ? NULL : instance_runtime(instance),
+        .pending = instance->report.entry.is_pending && build->report.entry.is_pending ? build : NULL,
+        .base = instance->base,
         .wants_map = instance_wants_map(instance),
         .tmp_fd = instance->tmp_fd,
         .stamp = instance->stamp,
@@ -165,6 +203,8 @@ static void instance_inspect(struct instance *instance) {
     if (error < 0) {
         runtimes->failed_inspections++;
         backoff_fail(&instance->backoff, BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
+        if (request.pending)
+            instance_note_layout(instance, &(struct inspected_layout){.error = error});
     } else {
         runtimes->inspections++;
         instance->command_is_read |= request.runtime != NULL;
@@ -179,7 +219,7 @@ void instances_dispatch(void *context) {
     int64_t now = clock_ns(CLOCK_MONOTONIC), next_ns = TIMER_NEVER;
     VECTOR_FOREACH(item, &runtimes->busy) {
         struct instance *instance = *item;
-        int64_t due_ns = instance->started_ns + FIRST_INSPECTION_NS;
+        int64_t due_ns = MAX(instance->started_ns + FIRST_INSPECTION_NS, instance->layout_backoff.until_ns);
         if (instance->wanted_ns && due_ns > now)
             next_ns = MIN(next_ns, due_ns);
         else if (instance->wanted_ns && !instance->inspection &&
@@ -194,13 +234,13 @@ void instances_dispatch(void *context) {
 
 void runtimes_add_instance(struct runtimes *runtimes, const struct process_event *event) {
     struct instance *instance = table_pointer(&runtimes->instances, event->process);
-    if (!instance && runtimes->instances.count == INSTANCES_MAX)
+    if (!instance && runtimes->instances.count == RUNTIME_PROCESSES_MAX)
         return;
     if (!instance) {
         instance = table_insert(&runtimes->instances, event->process)->pointer =
             NEW(struct instance);
         int64_t started_ns = (int64_t)event->started;
-        *instance = (struct instance){.runtimes = runtimes, .started_ns = started_ns, .tmp_fd = -1};
+        *instance = (struct instance){.runtimes = runtimes, .process = event->process, .started_ns = started_ns, .tmp_fd = -1};
         instance->identity = (struct jit_process){
             .pid = (pid_t)event->pid,
             .namespace_pid = (pid_t)event->namespace_pid,
@@ -211,10 +251,15 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
     expiry_touch(&instance->expiry, runtimes->options.clock);
     bool wanted_map = instance_wants_map(instance);
     instance->has_jit_code |= !!(event->traits & PROCESS_HAS_JIT_CODE);
-    if (!instance->build && builds_runtime(&runtimes->builds, event->build)) {
+    const struct runtime *runtime = builds_runtime(&runtimes->builds, event->build);
+    /* Of two runtimes in a process, the one that generates code needs to be known. */
+    if (runtime && (!instance->runtime || walker_steps(runtime->walker) > walker_steps(instance->runtime->walker))) {
         struct known_build *known = &runtimes->builds.by_number[event->build];
         known->processes++;
-        instance->build = &known->build;
+        instance->runtime = runtime;
+        instance->build = event->build;
+        instance->base = event->base;
+        instance_set_report(instance, &known->build.report);
         instance->backoff = (struct backoff){0};
     } else if (instance_wants_map(instance) == wanted_map) {
         return;
@@ -236,7 +281,7 @@ bool runtimes_pending_since(const struct runtimes *runtimes, int64_t drained_ns)
     VECTOR_FOREACH(item, &runtimes->busy) {
         const struct instance *instance = *item;
         int64_t since_ns = instance->inspection ? instance->inspecting_ns : instance->wanted_ns;
-        if (since_ns && since_ns <= drained_ns && instance->backoff.failures < 2)
+        if (since_ns && since_ns <= drained_ns && instance->backoff.failures < 2 && instance->layout_backoff.failures < LAYOUT_TRIES_AWAITED)
             return true;
     }
     return false;
@@ -269,12 +314,11 @@ const char *instance_script(const struct instance *instance) {
 
 char *instance_hint(const struct instance *instance) {
     const struct runtime *runtime = instance_runtime(instance);
-    if (!runtime || !runtime->hint)
+    if (!*instance->report.problem)
         return NULL;
     return runtime->hint(&(struct process_facts){
         .pid = instance->identity.pid,
-        .build = instance->build,
-        .lacks_option = instance->command.lacks_option,
+        .report = &instance->report,
         .has_perf_map = instance->map.bytes,
         .perf_map_is_stale = instance->unnamed_samples >= STALE_SAMPLES &&
                              instance->unnamed_samples * STALE_SAMPLES > instance->jit_samples,
@@ -284,7 +328,7 @@ char *instance_hint(const struct instance *instance) {
 bool instance_describe_jit_code(const struct instance *instance, uint64_t address,
                                 struct source_function *ret) {
     const char *entry = perf_map_name_at(&instance->map, address);
-    if (entry && instance_expects_map(instance))
+    if (entry && instance->runtime && instance->runtime->describe_jit_code)
         instance_runtime(instance)->describe_jit_code(entry, ret);
     else if (entry)
         *ret = (struct source_function){.name = xstrdup(entry)};
@@ -295,6 +339,8 @@ bool instance_describe_jit_code(const struct instance *instance, uint64_t addres
 
 static void instance_free(void *pointer) {
     struct instance *instance = pointer;
+    if (instance->runtime)
+        capture_remove_runtime(instance->runtimes->options.capture, instance->process);
     inspection_free(instance->inspection);
     instance_release_tmp(instance);
     cached_free(instance->cached);

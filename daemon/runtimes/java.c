@@ -1,9 +1,98 @@
-/* HotSpot. The unwinder follows frame pointers through its code, and its perf map names that. */
+/* HotSpot. bpf/runtimes/hotspot.h walks its frames, by a layout that the indexer reads from each
+ * process. Where it cannot, the unwinder follows frame pointers, and a perf map names the code. */
+#include "runtimes/java.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
 
-#include "runtimes/runtime.h"
+#include "runtimes/descriptions.h"
 
-#define FRAME_POINTER_OPTION "-XX:+PreserveFramePointer"
+/* Layouts */
+
+static const char *const java_symbols[] = {"gHotSpotVMStructs", "gHotSpotVMTypes", NULL};
+
+static void java_describe_build(struct image *image, struct runtime_build *build) {
+    uint64_t text_offset = image_unwind_layout(image).text_offset;
+    uint64_t shift = image_function_at(image, text_offset).address - text_offset;
+    for (size_t i = 0; i < LENGTH(build->tables); i++) {
+        const struct index_symbol *symbol = image_symbol(image, java_symbols[i]);
+        build->tables[i] = symbol ? symbol->address - shift : 0;
+    }
+    build->report.entry = (struct runtime_entry){.walker = WALKER_HOTSPOT, .is_pending = true};
+}
+
+/* The indexer's answer is trusted no more than the process. */
+static void make_printable(char *text, size_t size) {
+    text[size - 1] = '\0';
+    for (; *text; text++)
+        *text = (char)(*text >= ' ' && *text <= '~' ? *text : '?');
+}
+
+static int java_describe_process(const struct runtime_build *build, pid_t pid, uint64_t base,
+                                 struct runtime_report *ret) {
+    AUTO_FREE char *path = xasprintf("/proc/%d/mem", pid);
+    AUTO_CLOSE int memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int output_fd = memory_fd < 0 ? -1 : memfd_create("layout", MFD_CLOEXEC);
+    if (output_fd < 0)
+        return -errno;
+    AUTO_FREE char *start = xasprintf("%" PRIu64, base);
+    AUTO_FREE char *fields = xasprintf("%" PRIu64, base + build->tables[0]);
+    AUTO_FREE char *types = xasprintf("%" PRIu64, base + build->tables[1]);
+    int error = job_run(&(struct job){.arguments = LIST("hotspot", start, fields, types), .file_fd = memory_fd, .request_fd = -1, .output_fd = output_fd});
+    if (error || pread(output_fd, ret, sizeof(*ret), 0) != sizeof(*ret))
+        return error ?: -EBADMSG;
+    make_printable(ret->version, sizeof(ret->version));
+    make_printable(ret->problem, sizeof(ret->problem));
+    ret->entry.walker = *ret->problem ? WALKER_NONE : WALKER_HOTSPOT;
+    ret->entry.is_pending = false;
+    return 0;
+}
+
+/* Methods */
+
+static char *take_symbol(struct cursor *words) {
+    unsigned width;
+    struct cursor bytes = description_take_bytes(words, &width);
+    return xasprintf("%.*s", (int)cursor_left(&bytes), cursor_left(&bytes) ? (const char *)bytes.at : "");
+}
+
+/* A generated class has an address or a serial number in its name, which differs between runs. */
+static void drop_numbers(char *class) {
+    char *address = strstr(class, "+0x") ?: strstr(class, "/0x");
+    if (address)
+        *address = '\0';
+    char *end = class + strlen(class);
+    while (end > class && is_digit(end[-1]))
+        end--;
+    struct text stem = text_between(class, end);
+    if (text_ends(stem, "$$Lambda$"))
+        end[-1] = '\0';
+    else if (text_ends(stem, "$Proxy") || (text_find(stem, "reflect/Generated") && text_ends(stem, "Accessor")))
+        *end = '\0';
+}
+
+/* The file is where a source tree has it: "com/example/Cart.java". A stub has only a first text. */
+static void java_describe_code(const __u64 *words, size_t count, struct source_function *ret) {
+    struct cursor cursor = cursor_over(words, count * sizeof(*words));
+    *ret = (struct source_function){.line = cursor_u64(&cursor), .has_line_positions = true};
+    AUTO_FREE char *class = take_symbol(&cursor);
+    AUTO_FREE char *method = take_symbol(&cursor);
+    AUTO_FREE char *source = take_symbol(&cursor);
+    if (!*method) {
+        ret->name = MOVE(class);
+        return;
+    }
+    drop_numbers(class);
+    const char *slash = strrchr(class, '/');
+    if (*source)
+        ret->file = xasprintf("%.*s%s", slash ? (int)(slash + 1 - class) : 0, class, source);
+    for (char *at = class; (at = strchr(at, '/'));)
+        *at = '.';
+    ret->name = xasprintf("%s.%s", class, method);
+}
 
 /* A method is "long com.example.Cart.total(int, java.lang.String[])". Stubs have free text, such as
  * "StubRoutines (2)" and "I2C/C2I adapters(0xa)". */
@@ -16,16 +105,17 @@ static void java_describe_jit_code(const char *entry, struct source_function *re
 }
 
 static char *java_hint(const struct process_facts *facts) {
-    const char *restart = "for whole stacks, start it with " FRAME_POINTER_OPTION;
+    const struct runtime_report *report = facts->report;
     if (facts->has_perf_map && !facts->perf_map_is_stale)
-        return facts->lacks_option ? xstrdup(restart) : NULL;
+        return xasprintf("Java %s is named from its perf map: %s", report->version, report->problem);
     /* In the past tense: the hint is stored, and still shows for this window after the user has
      * followed it. */
-    return xasprintf("%s; \"jcmd %d Compiler.perfmap\" names its methods from then on%s%s",
-                     facts->has_perf_map ? "its perf map was out of date" : "it had no perf map",
-                     facts->pid, facts->lacks_option ? "; " : "",
-                     facts->lacks_option ? restart : "");
+    return xasprintf("Java %s showed only native frames: %s; with -XX:+PreserveFramePointer, "
+                     "\"jcmd %d Compiler.perfmap\" names its methods from then on",
+                     report->version, report->problem, facts->pid);
 }
+
+/* The command line */
 
 static const char *java_script(char *const *arguments) {
     const char *const *with_value =
@@ -48,10 +138,14 @@ static const char *java_script(char *const *arguments) {
 
 const struct runtime java_runtime = {
     .name = "java",
-    .symbols = LIST("gHotSpotVMStructs"),
+    .walker = WALKER_HOTSPOT,
+    .symbols = java_symbols,
+    .describe_build = java_describe_build,
+    .describe_process = java_describe_process,
     .script = java_script,
-    .option = FRAME_POINTER_OPTION,
-    .option_variables = LIST("JAVA_TOOL_OPTIONS=", "JDK_JAVA_OPTIONS=", "_JAVA_OPTIONS="),
     .hint = java_hint,
+    .describe_code = java_describe_code,
     .describe_jit_code = java_describe_jit_code,
+    .explain_wait = java_explain_wait,
+    .is_collecting = java_is_collecting,
 };

@@ -1,3 +1,4 @@
-sources = files('builds.c', 'command.c', 'functions.c', 'inspection.c', 'instances.c', 'java.c')
-sources += files('node.c', 'programs.c', 'python.c', 'runtime.c', 'runtimes.c', 'scripts.c')
+sources = files('builds.c', 'command.c', 'descriptions.c', 'functions.c', 'inspection.c')
+sources += files('instances.c', 'java.c', 'java_waits.c', 'node.c', 'programs.c', 'python.c')
+sources += files('runtime.c', 'runtimes.c', 'scripts.c')
 dependencies = [profile, processes]

@@ -1,9 +1,8 @@
-/* CPython. bpf/python.h walks its frames. */
+/* CPython. bpf/runtimes/python.h walks its frames. */
 #include <string.h>
 
-#include "base/buffer.h"
-#include "base/cursor.h"
 #include "bpf/abi/python.h"
+#include "runtimes/descriptions.h"
 #include "runtimes/runtime.h"
 
 #define MARKER_GIL "[GIL]"
@@ -107,58 +106,31 @@ static const char *find_layout(const struct image *image, uint32_t number,
     return type && type->size == version->type_bytes ? NULL : "its objects have another layout";
 }
 
-static void python_describe_build(const struct image *image, struct runtime_build *build) {
+static void python_describe_build(struct image *image, struct runtime_build *build) {
+    struct runtime_report *report = &build->report;
     struct cursor bytes = image_symbol_bytes(image, "Py_Version"); /* since 3.11 */
     uint32_t number = cursor_u32(&bytes);
     if (number)
-        snprintf(build->version, sizeof(build->version), "%u.%u.%u", number >> 24,
+        snprintf(report->version, sizeof(report->version), "%u.%u.%u", number >> 24,
                  number >> 16 & 0xff, number >> 8 & 0xff);
     else
-        snprintf(build->version, sizeof(build->version), "before 3.11");
+        snprintf(report->version, sizeof(report->version), "before 3.11");
 
     struct python_layout layout;
-    build->problem = find_layout(image, number, &layout);
-    if (!build->problem) {
-        build->entry.walker = WALKER_PYTHON;
-        memcpy(build->entry.layout, &layout, sizeof(layout));
+    const char *problem = find_layout(image, number, &layout);
+    snprintf(report->problem, sizeof(report->problem), "%s", problem ?: "");
+    if (!problem) {
+        report->entry.walker = WALKER_PYTHON;
+        memcpy(report->entry.layout, &layout, sizeof(layout));
     }
 }
 
 static char *python_hint(const struct process_facts *facts) {
-    if (!facts->build->problem)
-        return NULL;
-    return xasprintf("Python %s shows only native frames: %s", facts->build->version,
-                     facts->build->problem);
+    return xasprintf("Python %s shows only native frames: %s", facts->report->version,
+                     facts->report->problem);
 }
 
 /* Code */
-
-/* The bytes of the next part, which the kernel may have cut short. */
-static struct cursor read_part(struct cursor *words, unsigned *ret_character_bytes) {
-    size_t bytes = cursor_u32(words);
-    *ret_character_bytes = cursor_u32(words);
-    struct cursor padded = cursor_take(words, MIN(roundup(bytes, 8), cursor_left(words)));
-    return cursor_take(&padded, MIN(bytes, cursor_left(&padded)));
-}
-
-/* An invalid code point comes out as invalid UTF-8, which the profile replaces. */
-static void append_utf8(struct buffer *text, uint32_t character) {
-    int trailing = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    uint8_t lead = trailing ? 0xff80 >> trailing : 0;
-    buffer_uint(text, lead | (character ?: '?') >> 6 * trailing, 1);
-    while (trailing--)
-        buffer_uint(text, 0x80 | (character >> 6 * trailing & 0x3f), 1);
-}
-
-static char *read_string(struct cursor *words) {
-    unsigned width;
-    struct cursor characters = read_part(words, &width);
-    AUTO_BUFFER text = {0};
-    while (width >= 1 && width <= 4 && cursor_left(&characters) >= width)
-        append_utf8(&text, cursor_uint(&characters, width));
-    buffer_uint(&text, 0, 1);
-    return xstrdup((const char *)text.bytes);
-}
 
 /* The location table, as Objects/locations.md has it. An entry's first byte alone has the top bit,
  * and holds its form and how many instructions it covers. */
@@ -197,11 +169,11 @@ static void read_lines(struct cursor table, uint32_t line, struct source_functio
 static void python_describe_code(const __u64 *words, size_t count, struct source_function *ret) {
     struct cursor cursor = cursor_over(words, count * sizeof(*words));
     uint32_t first_line = cursor_u64(&cursor);
-    AUTO_FREE char *name = read_string(&cursor);
-    *ret = (struct source_function){.file = read_string(&cursor)};
+    AUTO_FREE char *name = description_take_text(&cursor);
+    *ret = (struct source_function){.file = description_take_text(&cursor)};
     ret->name = xasprintf("%s (%s)", name, basename(ret->file));
     unsigned width;
-    read_lines(read_part(&cursor, &width), first_line, ret);
+    read_lines(description_take_bytes(&cursor, &width), first_line, ret);
 }
 
 /* Waits */
@@ -236,8 +208,9 @@ static const struct {
     {"_shutdown (threading.py)", REASON_CHILD},
 };
 
-static enum reason python_explain_wait(const struct profile *profile, uint32_t stack) {
-    enum reason reason = REASON_CONDITION;
+static enum reason python_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason) {
+    if (reason != REASON_CONDITION)
+        return reason;
     for (; stack; stack = profile->stacks.items[stack].parent) {
         const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
         const char *name = profile_string(profile, frame->name);
@@ -273,6 +246,7 @@ static const char *python_script(char *const *arguments) {
 
 const struct runtime python_runtime = {
     .name = "python",
+    .walker = WALKER_PYTHON,
     .symbols = LIST("PyEval_EvalCode", "Py_Version", "PyCode_Type", "_PyRuntime"),
     .describe_build = python_describe_build,
     .script = python_script,

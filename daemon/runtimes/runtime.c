@@ -9,6 +9,8 @@ void source_function_clear(struct source_function *code) {
 }
 
 uint32_t source_function_line(const struct source_function *code, uint32_t position) {
+    if (code->has_line_positions)
+        return position == CODE_POSITION_UNKNOWN ? 0 : code->line + position;
     VECTOR_FOREACH(run, &code->lines) {
         if (position < run->end)
             return run->line;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "bpf/abi/runtimes.h"
+#include "index/job.h"
 #include "processes/images.h"
 #include "profile/profile.h"
 
@@ -13,9 +13,8 @@
 /* Files that agree in all of this are one build. */
 struct runtime_build {
     const struct runtime *runtime;
-    char version[24];    /* or empty */
-    const char *problem; /* why its frames cannot be walked, or NULL */
-    struct runtime_entry entry;
+    struct runtime_report report;
+    uint64_t tables[2]; /* where a process has what describe_process() reads, from its base */
 };
 
 /* The positions below `end`, from the run before on, are on this line. */
@@ -29,6 +28,7 @@ struct source_function {
     char *file; /* or NULL */
     uint32_t line;
     VECTOR(struct line_run) lines; /* if they are known by position */
+    bool has_line_positions;       /* or else a position is so many lines after `line` */
 };
 
 void source_function_clear(struct source_function *code);
@@ -38,37 +38,40 @@ uint32_t source_function_line(const struct source_function *code, uint32_t posit
 /* What a hint is based on. */
 struct process_facts {
     pid_t pid;
-    const struct runtime_build *build;
-    bool lacks_option; /* the runtime's `option` is known to be missing */
+    const struct runtime_report *report;
     bool has_perf_map;
     bool perf_map_is_stale; /* much of the JIT code that ran is not in it */
 };
 
-/* All but the first two are optional. */
+/* All but the first four are optional. */
 struct runtime {
     const char *name;
+    enum walker walker;
     /* The ELF symbols to index. A file that defines the first one holds this runtime. */
     const char *const *symbols;
-    /* Fill in the version, the problem and the entry, which start as all zeroes. */
-    void (*describe_build)(const struct image *image, struct runtime_build *build);
+    /* Fill in the rest of the build, which starts as all zeroes. */
+    void (*describe_build)(struct image *image, struct runtime_build *build);
+    /* For a build whose entry is pending, in a child: read the report from a process. Returns 0,
+     * -EAGAIN if that is still starting, or another -errno. */
+    int (*describe_process)(const struct runtime_build *build, pid_t pid, uint64_t base,
+                            struct runtime_report *ret);
 
     /* From a command line, ended by NULL: the script or main class, borrowed; or NULL. */
     const char *(*script)(char *const *arguments);
-    /* An option that good stacks need, and the variables that may give it too. */
-    const char *option;
-    const char *const *option_variables;
-    /* What the process needs for better stacks, for the caller to free; or NULL. */
+    /* For a report with a problem: what to tell the user, for the caller to free. */
     char *(*hint)(const struct process_facts *facts);
 
-    /* For an interpreter: read what its walker sent. */
+    /* Read what its walker sent. */
     void (*describe_code)(const __u64 *words, size_t count, struct source_function *ret);
-    /* For a compiler: read the name that it gave some code in its perf map. */
+    /* For a compiler that cannot be walked: read the name that it gave some code in its perf map. */
     void (*describe_jit_code)(const char *entry, struct source_function *ret);
 
     /* A frame to put where the runtime's own code calls that function of a library; or NULL. */
     const char *(*mark_call)(const char *callee);
-    /* The real reason of a wait that looks like REASON_CONDITION. */
-    enum reason (*explain_wait)(const struct profile *profile, uint32_t stack);
+    /* The real reason of a wait that looks like `reason`. */
+    enum reason (*explain_wait)(const struct profile *profile, uint32_t stack, enum reason reason);
+    /* Whether a thread in this stack shows that its process is stopped for a collection. */
+    bool (*is_collecting)(const struct profile *profile, uint32_t stack);
 };
 
 extern const struct runtime python_runtime, java_runtime, node_runtime;

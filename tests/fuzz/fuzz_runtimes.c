@@ -9,7 +9,7 @@
 #include "runtimes/scripts.h"
 
 static void read_with(const struct runtime *runtime, const struct buffer *input) {
-    struct command command = command_parse(runtime, input, input);
+    struct command command = command_parse(runtime, input);
     assert(memmem(input->bytes, input->size, command.script, strlen(command.script)));
 
     CLEANUP(source_function_clear) struct source_function code = {0};

@@ -13,11 +13,9 @@ static struct buffer as_in_proc(const char *words) {
     return bytes;
 }
 
-static struct command parse(const struct runtime *runtime, const char *line,
-                            const char *variables) {
+static struct command parse(const struct runtime *runtime, const char *line) {
     AUTO_BUFFER arguments = as_in_proc(line);
-    AUTO_BUFFER environment = as_in_proc(variables);
-    return command_parse(runtime, &arguments, &environment);
+    return command_parse(runtime, &arguments);
 }
 
 TEST(test_the_script_is_found_and_never_an_argument) {
@@ -44,7 +42,7 @@ TEST(test_the_script_is_found_and_never_an_argument) {
         {&node_runtime, "node -e secret.js", ""},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        struct command command = parse(cases[i].runtime, cases[i].line, "");
+        struct command command = parse(cases[i].runtime, cases[i].line);
         assert_string_equal(command.script, cases[i].script);
     }
 }
@@ -91,14 +89,6 @@ TEST(test_a_title_gives_its_application_and_nothing_else) {
         assert_true(text_is(application_of_title(cases[i][0]), cases[i][1]));
 }
 
-TEST(test_javas_option_is_missed_only_if_nothing_can_have_given_it) {
-    assert_true(parse(&java_runtime, "java Main", "OTHER=-XX:+PreserveFramePointer").lacks_option);
-    assert_false(parse(&java_runtime, "java -XX:+PreserveFramePointer Main", "").lacks_option);
-    assert_false(parse(&java_runtime, "java @options Main", "").lacks_option);
-    assert_false(parse(&java_runtime, "java Main", "JAVA_TOOL_OPTIONS=-XX:+PreserveFramePointer")
-                     .lacks_option);
-}
-
 TEST(test_names_in_perf_maps_are_cut_to_the_function) {
     static const struct {
         const struct runtime *runtime;
@@ -124,7 +114,7 @@ TEST(test_names_in_perf_maps_are_cut_to_the_function) {
 
 static uint32_t hold_nth(struct builds *builds, unsigned n) {
     struct runtime_build build = {.runtime = &python_runtime};
-    snprintf(build.version, sizeof(build.version), "%u", n);
+    snprintf(build.report.version, sizeof(build.report.version), "%u", n);
     return builds_hold(builds, &build, "/python");
 }
 
@@ -138,7 +128,7 @@ TEST(test_a_build_keeps_its_number_while_a_file_holds_it_and_no_longer) {
     assert_int_equal(builds->refused, 1);
     builds_release(builds, 70);
     assert_int_equal(hold_nth(builds, 100000), 70);
-    assert_string_equal(builds->by_number[70].build.version, "100000");
+    assert_string_equal(builds->by_number[70].build.report.version, "100000");
     builds_clear(builds);
 }
 
@@ -148,7 +138,6 @@ int main(void) {
         cmocka_unit_test(test_the_script_is_found_and_never_an_argument),
         cmocka_unit_test(test_so_is_that_of_a_shell_perl_ruby_or_php),
         cmocka_unit_test(test_a_title_gives_its_application_and_nothing_else),
-        cmocka_unit_test(test_javas_option_is_missed_only_if_nothing_can_have_given_it),
         cmocka_unit_test(test_names_in_perf_maps_are_cut_to_the_function),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,9 +75,14 @@ static int map_object(struct dl_phdr_info *object, __attribute__((unused)) size_
     return 0;
 }
 
+static bool step(void) {
+    int result = walk_step(&walk);
+    return result == STEP_GENERATED ? walk_step_by_frame_pointer(&walk) : result;
+}
+
 static void walk_whole(void) {
     walk_begin(&walk);
-    for (int i = 0; i <= USER_FRAMES_MAX && walk_step(&walk);)
+    for (int i = 0; i <= USER_FRAMES_MAX && step();)
         i++;
     walk_finish(&walk);
 }

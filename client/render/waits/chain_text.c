@@ -23,6 +23,8 @@ const char *const reason_verbs[REASON_COUNT] = {
     [REASON_SLEEP] = "sleeping",
     [REASON_CHILD] = "waiting for a child",
     [REASON_IDLE] = "idle",
+    [REASON_GC] = "waiting for a garbage collection",
+    [REASON_SAFEPOINT] = "held at a safepoint",
 };
 
 static const char *const doubt_sentences[DOUBT_COUNT] = {

@@ -7,7 +7,7 @@
 #include "bpf/abi/unwind_table.h"
 #include "index/residency.h"
 
-#define INDEX_VERSION 7
+#define INDEX_VERSION 8
 #define INDEX_BYTES_MAX (512U << 20)
 #define BUILD_ID_TEXT_SIZE 136 /* 64 bytes in hexadecimal, and a NUL */
 #define FUNCTION_NAME_MAX 1024
@@ -33,7 +33,10 @@ struct index_function {
     uint32_t name; /* an offset into the names; 0 for none */
 };
 
-/* One for each symbol that the job asked for, in that order. */
+/* One for each symbol that the job asked for, in that order. A name that starts with this is looked
+ * for only if the last one without it was found, since each search reads all symbols. */
+#define SYMBOL_DEPENDS '+'
+
 struct index_symbol {
     uint64_t address; /* 0 if the file does not define it */
     uint64_t size;

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "bpf/abi/runtimes.h"
 #include "index/index.h"
 
 /* The indexer's descriptors. It exits with 0 or an errno. */
@@ -33,6 +34,13 @@ struct identity {
 struct container_names {
     char name[256];
     char pod[320]; /* NAMESPACE/NAME */
+};
+
+/* What is known of a runtime's layout, and the answer of the "hotspot" job. */
+struct runtime_report {
+    char version[24]; /* or empty */
+    char problem[96]; /* why its frames cannot be walked, or empty */
+    struct runtime_entry entry;
 };
 
 struct job {

@@ -9,7 +9,7 @@
 
 const char *const reason_names[REASON_COUNT] = {
     "none",     "lock",      "disk",  "network",   "pipe", "fault", "memory", "stopped",
-    "runqueue", "throttled", "other", "condition", "poll", "sleep", "child",  "idle",
+    "runqueue", "throttled", "other", "condition", "poll", "sleep", "child",  "idle", "gc", "safepoint",
 };
 
 const char *const stack_end_names[STACK_END_COUNT] = {

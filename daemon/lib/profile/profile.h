@@ -31,11 +31,13 @@ enum reason {
     REASON_RUNQUEUE,
     REASON_THROTTLED,
     REASON_OTHER,
-    REASON_CONDITION, /* from here on, usually idle */
+    REASON_CONDITION, /* from here to REASON_IDLE, usually idle */
     REASON_POLL,
     REASON_SLEEP,
     REASON_CHILD,
     REASON_IDLE,
+    REASON_GC,
+    REASON_SAFEPOINT,
     REASON_COUNT,
 };
 
@@ -305,7 +307,7 @@ extern const char *const reason_names[REASON_COUNT];
 extern const char *const stack_end_names[STACK_END_COUNT];
 
 static inline bool reason_is_idle(enum reason reason) {
-    return reason >= REASON_CONDITION;
+    return reason >= REASON_CONDITION && reason <= REASON_IDLE;
 }
 
 /* The stack without its kernel frames: 0 for a kernel thread's. */

@@ -1,0 +1,7 @@
+/* What java.c takes from java_waits.c, as struct runtime describes them. */
+#pragma once
+
+#include "runtimes/runtime.h"
+
+enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason);
+bool java_is_collecting(const struct profile *profile, uint32_t stack);
