@@ -93,15 +93,13 @@ INLINE bool v8_push_regexp(struct walk *walk) {
     return true;
 }
 
-/* Record walk->frame, or the function that it runs, and move to its caller. A builtin that is the
- * leaf may have no frame of its own, as the handlers of bytecodes have not, so it is kept too. Code
- * that has yet to make its frame, or has popped it, counts as its caller. */
+/* Record the function that walk->frame runs, or else that frame, and move to its caller. Builtins
+ * without a frame, such as the handlers of bytecodes, count as the function that runs them. So does
+ * a function that has yet to make its frame, or has popped it. */
 SUBPROGRAM int v8_step(struct walk *walk) {
     if (!walk)
         return false;
-    bool is_recorded = walk->interrupted && walk->mapping.has_file;
-    if (is_recorded)
-        walk_keep_frame(walk);
+    bool is_recorded = false;
     walk->guessed = true;
     int depth = walk_depth_outside_frame(walk);
     if (depth)
@@ -110,11 +108,11 @@ SUBPROGRAM int v8_step(struct walk *walk) {
     __u64 bp = walk->registers[REGISTER_BP], built = bp - walk->registers[REGISTER_SP];
     bool has_frame = walk->known >> REGISTER_BP & 1 && built <= FRAME_BYTES_MAX;
     if (has_frame && built < V8_FRAME_FUNCTION) {
-        is_recorded |= walk->interrupted;
+        is_recorded = walk->interrupted;
     } else if (has_frame && walk_read(walk, bp - V8_FRAME_CONTEXT)) {
         __u64 marker = walk->word;
         if (V8_IS_POINTER(marker) && walk_read_near(walk, bp - V8_FRAME_FUNCTION))
-            is_recorded |= v8_push_function(walk, walk->word);
+            is_recorded = v8_push_function(walk, walk->word);
         else if (marker && marker == v8_layout_of(walk)->regexp_marker)
             is_recorded = v8_push_regexp(walk);
     }

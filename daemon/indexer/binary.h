@@ -41,23 +41,6 @@ static inline int range_compare(const void *left, const void *right) {
     return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
 }
 
-/* Binary search: the first `index` below `count` at which the condition holds, or else `count`. The
- * condition must hold at every later index too. */
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define FIRST_WHERE(index, count, condition)          \
-    ({                                                \
-        size_t low_ = 0;                              \
-        for (size_t high_ = (count); low_ < high_;) { \
-            size_t index = (low_ + high_) / 2;        \
-            if (condition)                            \
-                high_ = index;                        \
-            else                                      \
-                low_ = index + 1;                     \
-        }                                             \
-        low_;                                         \
-    })
-// NOLINTEND(bugprone-macro-parentheses)
-
 /* In hexadecimal; empty if it is too long. */
 struct build_id_text build_id_text(const void *bytes, size_t size);
 

@@ -14,7 +14,7 @@
 
 /* V8's builtins are one long run of code without unwind information. They make and pop frames for
  * each other, which no reading of a single one can follow, but rbp always points at a frame. */
-static void read_v8_builtins(struct rows *rows) {
+static void read_v8_builtins(struct rows *rows, struct functions *functions) {
     AUTO_VECTOR range_list gaps = gaps_find(rows);
     VECTOR_FOREACH(gap, &gaps) {
         if (gap->end - gap->start < V8_BUILTINS_BYTES_MIN ||
@@ -24,6 +24,8 @@ static void read_v8_builtins(struct rows *rows) {
         rows_begin(rows, gap->start, gap->end);
         rows_add(rows, gap->start, &rule);
         rows_end(rows);
+        functions_add(functions, (struct function){gap->start, gap->end, "Builtins", ORIGIN_LOCAL});
+        rows->has_short_assembly = true;
     }
     rows_commit(rows);
 }
@@ -37,7 +39,7 @@ static void rows_gather(struct rows *rows, struct functions *functions,
     /* Go's .debug_frame repeats its own table, but omits the frame pointer. */
     if (!is_go)
         cfi_read_debug_frame(rows, debug ?: rows->binary);
-    read_v8_builtins(rows);
+    read_v8_builtins(rows, functions);
     arch_derive_rows(rows, functions);
 }
 

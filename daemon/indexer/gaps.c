@@ -43,7 +43,7 @@ range_list gaps_find(const struct rows *rows) {
 
     range_list gaps = {0};
     /* A gap with the size and alignment of padding is assumed to be padding, and is not read. */
-    bool skips_padding = !binary_may_hold_libc(binary);
+    bool skips_padding = !binary_may_hold_libc(binary) && !rows->has_short_assembly;
     uint64_t done_to = 0;
     VECTOR_FOREACH(range, &code) {
         struct cursor bytes = binary_bytes_at(binary, range->start);

@@ -26,6 +26,7 @@ struct rows {
     VECTOR(struct unwind_rule) rules;
     struct table rule_numbers;
     range_list frame_pointers, fiber_roots; /* by offset in the file */
+    bool has_short_assembly; /* which has no rows, and may have the size of padding */
 };
 
 struct rows *rows_new(const struct binary *binary);

@@ -3,7 +3,9 @@
 
 #include "naming/kernel_stack.h"
 #include "naming/naming.h"
+#include "naming/pauses.h"
 #include "naming/reasons.h"
+#include "naming/tries.h"
 #include "naming/users.h"
 #include "profile/times.h"
 
@@ -11,6 +13,9 @@ struct namer {
     struct namer_options options;
     struct kernel_symbols kernel;
     struct users users;
+    /* What the last finished window left unfinished. */
+    struct tries tries;
+    collection_list collections;
 };
 
 /* The naming of one window. The tables remember the profile's index for each raw thread, stack and
@@ -20,9 +25,12 @@ struct naming {
     struct namer *namer;
     struct profile *profile;
     struct table threads, processes, user_stacks, frames, kernel_frames, modules, whole_stacks;
-    struct table reasons, targets;
+    struct table reasons, targets, explained, collecting;
     VECTOR(struct record_time) times; /* of one sample */
     sample_vector records;
+    /* These are added last, since each depends on other records. */
+    sample_vector lock_waits, safepoint_waits;
+    collection_list collections;
     uint64_t remainder_ns[PART_COUNT];
 };
 

@@ -236,6 +236,13 @@ static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t 
     return weight / NS_PER_US;
 }
 
+static const struct runtime *runtime_of_thread(struct naming *naming, uint64_t hash) {
+    const struct raw_thread *thread = dictionary_thread(naming->namer->options.dictionary, hash);
+    const struct instance *instance =
+        thread ? runtimes_find_instance(naming->namer->options.runtimes, thread->labels.process) : NULL;
+    return instance ? instance_runtime(instance) : NULL;
+}
+
 static struct verdict judge_wait(struct naming *naming, const struct count_key *key,
                                  uint32_t stack) {
     if (key->kind != COUNT_BLOCKED)
@@ -247,14 +254,22 @@ static struct verdict judge_wait(struct naming *naming, const struct count_key *
                                           thread && thread->labels.is_kernel);
     if (verdict.reason == REASON_POLL && key->target & TARGET_AWAITED)
         verdict.reason = REASON_NETWORK;
-    if (!thread)
+    const struct runtime *runtime = runtime_of_thread(naming, key->stacks.thread);
+    if (!runtime || !runtime->explain_wait)
         return verdict;
-    const struct instance *instance =
-        runtimes_find_instance(naming->namer->options.runtimes, thread->labels.process);
-    const struct runtime *runtime = instance ? instance_runtime(instance) : NULL;
-    if (runtime && runtime->explain_wait)
-        verdict.reason = runtime->explain_wait(naming->profile, stack, verdict.reason);
+    struct table_entry *known = table_insert(&naming->explained, (uint64_t)stack << 16 | runtime->walker << 8 | verdict.reason);
+    known->number = known->number ?: runtime->explain_wait(naming->profile, stack, verdict.reason);
+    verdict.reason = known->number;
     return verdict;
+}
+
+static bool is_collecting(struct naming *naming, uint64_t thread, uint32_t stack) {
+    const struct runtime *runtime = runtime_of_thread(naming, thread);
+    if (!runtime || !runtime->is_collecting)
+        return false;
+    struct table_entry *known = table_insert(&naming->collecting, stack);
+    known->number = known->number ?: 1U + runtime->is_collecting(naming->profile, stack);
+    return known->number > 1;
 }
 
 static void name_wait(struct naming *naming, const struct raw_sample *raw_sample,
@@ -304,8 +319,18 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
                     });
     }
     sample_split(sum, naming->times.items, naming->times.count, &naming->records);
-    VECTOR_FOREACH(record, &naming->records)
-        profile_add_sample(naming->profile, record);
+    bool collects = is_collecting(naming, raw_sample->key.stacks.thread, sum->stack);
+    uint32_t pid = naming->profile->threads.items[sum->thread].pid;
+    VECTOR_FOREACH(record, &naming->records) {
+        if (record->timed && collects)
+            VECTOR_PUSH(&naming->collections, (struct collection){pid, sample_longest(record)});
+        if (record->timed && record->reason == REASON_LOCK)
+            VECTOR_PUSH(&naming->lock_waits, *record);
+        else if (record->timed && record->reason == REASON_SAFEPOINT)
+            VECTOR_PUSH(&naming->safepoint_waits, *record);
+        else
+            profile_add_sample(naming->profile, record);
+    }
 }
 
 static void name_sample(struct naming *naming, const struct raw_sample *raw_sample,
@@ -381,7 +406,8 @@ static void name_event(struct naming *naming, const struct raw_event *event) {
     profile_add_sample(naming->profile, &sample);
 }
 
-struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window) {
+/* `tries` are brought up to the window's end, from `tried`. So are `collections`, from the namer's. */
+static struct profile *name_window(struct namer *namer, const struct raw_window *raw_window, const struct tries *tried, struct tries *tries, collection_list *collections) {
     struct naming naming = {.raw_window = raw_window, .namer = namer, .profile = profile_new()};
     struct window window = raw_window->window;
     users_refresh(&namer->users);
@@ -391,6 +417,17 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     VECTOR_FOREACH(raw_sample, &raw_window->samples)
         if (window.parts & 1U << kind_of_count[raw_sample->key.kind])
             name_sample(&naming, raw_sample, &window);
+    tries_join(tried, naming.profile, &naming.lock_waits, tries);
+    VECTOR_FOREACH(collection, &namer->collections)
+        VECTOR_PUSH(&naming.collections, *collection);
+    pauses_explain(&naming.collections, naming.profile, &naming.safepoint_waits);
+    pauses_keep_latest(&naming.collections, window.start_ns);
+    VECTOR_FREE(collections);
+    *collections = naming.collections;
+    VECTOR_FOREACH(record, &naming.lock_waits)
+        profile_add_sample(naming.profile, record);
+    VECTOR_FOREACH(record, &naming.safepoint_waits)
+        profile_add_sample(naming.profile, record);
     for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
         if (raw_window->lost[kind])
             name_lost_weight(&naming, kind, &window);
@@ -414,8 +451,43 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
     table_clear(&naming.reasons);
     table_clear(&naming.targets);
     VECTOR_FREE(&naming.times);
+    table_clear(&naming.explained);
+    table_clear(&naming.collecting);
     VECTOR_FREE(&naming.records);
+    VECTOR_FREE(&naming.lock_waits);
+    VECTOR_FREE(&naming.safepoint_waits);
     return naming.profile;
+}
+
+struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window) {
+    return name_window(namer, raw_window, &namer->tries, &namer->tries, &namer->collections);
+}
+
+/* The open window's blocked waits, of the threads that now wait for a known owner. */
+static struct raw_window *earlier_waits(const struct raw_window *snapshot, const struct raw_window *open) {
+    AUTO_TABLE waiters = {0};
+    VECTOR_FOREACH(sample, &snapshot->samples)
+        if (sample->owner_tid)
+            table_insert(&waiters, sample->key.stacks.thread)->number = true;
+    if (!waiters.count)
+        return NULL;
+    struct raw_window *earlier = NEW(struct raw_window);
+    earlier->window = snapshot->window;
+    earlier->end_monotonic_ns = snapshot->end_monotonic_ns;
+    VECTOR_FOREACH(sample, &open->samples)
+        if (sample->key.kind == COUNT_BLOCKED && table_find(&waiters, sample->key.stacks.thread))
+            raw_window_add(earlier, sample, open->times.items);
+    return earlier;
+}
+
+struct profile *namer_name_snapshot(struct namer *namer, const struct raw_window *snapshot,
+                                    const struct raw_window *open) {
+    CLEANUP(tries_clear) struct tries tries = {0};
+    AUTO_VECTOR collection_list collections = {0};
+    AUTO(raw_window) *earlier = open ? earlier_waits(snapshot, open) : NULL;
+    if (earlier)
+        profile_free(name_window(namer, earlier, &namer->tries, &tries, &collections));
+    return name_window(namer, snapshot, earlier ? &tries : &namer->tries, &tries, &collections);
 }
 
 static const char *describe_kernel_address(void *capture, uint64_t address) {
@@ -439,5 +511,7 @@ void namer_free(struct namer *namer) {
         return;
     kernel_symbols_clear(&namer->kernel);
     users_clear(&namer->users);
+    tries_clear(&namer->tries);
+    VECTOR_FREE(&namer->collections);
     free(namer);
 }

@@ -105,8 +105,6 @@ static const struct rule rules[] = {
          "RawMutex::lock_slow", "RawRwLock::lock_", "RawRwLock::wait_for_readers", /* parking_lot */
          "Mutex::LockSlow$",                                                       /* Abseil */
          "runtime.lock2",                                 /* Go's runtime */
-         "ObjectMonitor::enter", "ObjectMonitor::EnterI", /* Java */
-         "ReentrantLock.lock", "ReentrantLock$Sync.lock", "ReadLock.lock", "WriteLock.lock",
          "ProcSleep", "LWLockAcquire", "ProcWaitForSignal")}, /* postgres */
     {REASON_LOCK, .word = WORD_IN_RWLOCK, .user = LIST("pthread_rwlock_")},
     {REASON_LOCK, .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock",

@@ -54,6 +54,9 @@ static const struct wait_frame methods[] = {
     {"java.util.concurrent.ThreadPoolExecutor.getTask", REASON_IDLE},
     {"java.util.concurrent.ForkJoinPool.awaitWork", REASON_IDLE},
     {"java.util.TimerThread.mainLoop", REASON_IDLE},
+    {"java.lang.ref.Reference.waitForReferencePendingList", REASON_IDLE},
+    {"java.lang.ref.Reference.tryHandlePending", REASON_IDLE},
+    {"java.lang.ref.ReferenceQueue.remove*", REASON_IDLE},
     {0},
 };
 
@@ -106,17 +109,18 @@ enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enu
     if (reason != REASON_CONDITION && reason != REASON_LOCK && reason != REASON_SLEEP)
         return reason;
     enum reason in_vm = REASON_NONE;
+    bool is_vm_thread = false, is_working = false;
     for (stack = profile_user_stack(profile, stack); stack && frame_at(profile, stack)->kind == FRAME_NATIVE;
          stack = profile->stacks.items[stack].parent) {
         const char *name = profile_string(profile, frame_at(profile, stack)->name);
-        if (name_is_any(name, allocators))
-            return REASON_GC;
-        in_vm = in_vm ?: reason_of(name, vm_frames);
+        in_vm = name_is_any(name, allocators) ? REASON_GC : in_vm ?: reason_of(name, vm_frames);
+        is_vm_thread |= name_is_any(name, LIST("thread_native_entry", "java_start"));
+        is_working |= name_is_any(name, LIST("VM_*", "SafepointSynchronize::begin", "*Task::work"));
     }
-    /* The VM's own threads ask for safepoints as part of their work. */
-    if (in_vm)
-        return stack || in_vm != REASON_SAFEPOINT ? in_vm : reason;
-    return reason == REASON_CONDITION ? explain_by_methods(profile, stack) : reason;
+    /* The VM's own threads have no methods. Nobody waits for them but through a safepoint. */
+    if (!stack)
+        return is_vm_thread && !is_working && reason != REASON_LOCK ? REASON_IDLE : reason;
+    return in_vm ?: reason == REASON_CONDITION ? explain_by_methods(profile, stack) : reason;
 }
 
 bool java_is_collecting(const struct profile *profile, uint32_t stack) {

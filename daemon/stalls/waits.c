@@ -22,7 +22,7 @@ enum wait_class {
 static enum wait_class class_of(const struct profile *profile, const struct sample *wait) {
     const struct label_set *labels = sample_labels(profile, wait);
     const char *call = profile_string(profile, labels->syscall);
-    if (reason_is_idle(wait->reason))
+    if (reason_is_idle(wait->reason) && !sample_is_nested_loop(profile, wait))
         return CLASS_IDLE;
     if (wait->reason == REASON_OTHER)
         return labels->state == 'D' ? CLASS_OBSTRUCTED : CLASS_READ;
@@ -50,9 +50,10 @@ static bool has_timed_out(const struct episode *wait) {
     return !waker->pid && strcmp(profile_string(wait->profile, waker->comm), WAKER_TIMER) == 0;
 }
 
+/* A nested loop wakes for each piece of its child's output. */
 static bool is_retry(const struct search *search, const struct episode *timed_out,
                      const struct episode *wait) {
-    return has_timed_out(timed_out) && timed_out->span.end_ns >= wait->span.start_ns - RETRY_NS &&
+    return (has_timed_out(timed_out) || sample_is_nested_loop(timed_out->profile, timed_out->sample)) && timed_out->span.end_ns >= wait->span.start_ns - RETRY_NS &&
            place_of(search, timed_out) == place_of(search, wait);
 }
 
@@ -178,6 +179,8 @@ static bool is_stall(const struct search *search, const struct recent_thread *th
     struct others others = others_of(search, thread, wait, span);
     switch (class) {
     case CLASS_OBSTRUCTED:
+        if (sample_is_nested_loop(wait->profile, sample))
+            return others.home;
         return sample->reason == REASON_STOPPED ||
                !is_habit(others.long_count, thread->sleeps + thread->run_us / TURN_US,
                          others.long_us, other_us, 0.75);

@@ -17,7 +17,7 @@ from recorder import Recorder
 
 
 def record(folder, options):
-    with Recorder() as recorder, Stage(recorder) as stage:
+    with Recorder() as recorder, Stage(recorder, runtimes=True) as stage:
         if refused := set(options.kind or KINDS) - set(stage.kinds):
             print(f"This host does not allow: {', '.join(sorted(refused))}")
         kinds = [name for name in options.kind or KINDS if name not in refused]

@@ -31,5 +31,12 @@ executable(
   override_options: workload_options + ['b_pie=false'],
 )
 
+shared_module(
+  'bridge',
+  'runtimes/bridge.c',
+  c_args: workload_flags,
+  override_options: workload_options,
+)
+
 executable('make_store', 'make_store.c', dependencies: [store, reader, json_c])
 executable('locate', 'locate.c', dependencies: client)

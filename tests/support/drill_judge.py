@@ -5,6 +5,7 @@ names something wrong; and otherwise missed, which includes a line whose chain e
 """
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any, Callable, Sequence
 
@@ -84,7 +85,7 @@ def is_reason(found: str | None, wanted: str | None, fault: Fault) -> bool:
 
 
 def check_function(kind: Kind, stack: Sequence[str]) -> Finding:
-    if kind.function in stack:
+    if kind.function in stack or f"{kind.function}_[j]" in stack:
         return RIGHT, ""
     return MISSED if not stack or "[truncated]" in stack else FALSE, f"not in {kind.function}"
 
@@ -145,6 +146,23 @@ def check_target(kind: Kind, fault: Fault, line: Line) -> Finding:
     return RIGHT, ""
 
 
+def check_collector(kind: Kind, fault: Fault, line: Line) -> Finding:
+    """Only the JVM's own threads are on the chain, and the stack is that of who asked for it."""
+    names = [thread["name"] for step in line["chain"] for thread in step["threads"]]
+    if not names:
+        return MISSED, "the chain is empty"
+    if names[0] != "VM Thread" or not all(re.match("VM Thread|GC Thread|G1 ", name) for name in names):
+        return FALSE, "a thread of the program is blamed"
+    return check_function(kind, line["stack"])
+
+
+def check_child(kind: Kind, fault: Fault, line: Line) -> Finding:
+    """The victim has started a shell, which sleeps."""
+    if any(t["name"] not in ("sh", "sleep") for step in line["chain"] for t in step["threads"]):
+        return FALSE, "a thread other than its child is blamed"
+    return check_function(kind, line["stack"])
+
+
 CHECKS: dict[str, Callable[[Kind, Fault, Line], Finding]] = {
     "stack": check_stack,
     "waker": check_waker,
@@ -152,6 +170,8 @@ CHECKS: dict[str, Callable[[Kind, Fault, Line], Finding]] = {
     "cpus": check_cpus,
     "cgroup": check_cgroup,
     "target": check_target,
+    "collector": check_collector,
+    "child": check_child,
 }
 
 

@@ -4,7 +4,8 @@
         truth = stage.run(seed=1, count=100)
 
 drill_judge.py compares that truth with what `lookback stalls` lists. A new kind of fault is a row
-in KINDS, with its processes in Stage.start_roles() and their code in drill.c.
+in KINDS, with its processes in Stage.start_roles() and their code in drill.c, or in
+Drill.java or drill.js of tests/programs/runtimes.
 """
 
 import contextlib
@@ -22,6 +23,7 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from drill_targets import FILES, PATIENCE_MS, Targets
+from managed import SOURCES, java_classes
 from paths import PROGRAMS
 from recorder import Cgroup, Recorder, Word, cgroup_mount, wait_until
 
@@ -72,7 +74,7 @@ class Kind:
     evidence: str  # where the line shows the cause: a key of drill_judge.CHECKS
     function: str = ""  # in which the culprit is meanwhile
     activity: str | None = None  # the reason of the culprit's own wait; None if it computes
-    needs: str = ""  # what the host must allow: "realtime", "quota" or "fuse"
+    needs: str = ""  # what the host must allow: "realtime", "quota", "fuse" or "runtimes"
 
 
 def order(stage: "Stage", kind: Kind, ms: int) -> None:
@@ -128,6 +130,16 @@ KINDS = {
         Kind("slow-upstream", slow_down, "proxy", "", "network", "target"),
         Kind("silent-backend", drop_request, "impatient", "", "network", "target"),
         Kind("slow-file", slow_down, "syncer", "", "disk", "target", needs="fuse"),
+        *(
+            dataclasses.replace(kind, needs="runtimes")
+            for kind in [
+                Kind("java-monitor", order, "rates", "rates", "lock", "chain", "Drill.refreshRates", "sleep"),
+                Kind("java-lock", order, "index", "rates", "lock", "chain", "Drill.rebuildIndex"),
+                Kind("java-pool", order, "pool", "rates", "condition", "chain", "Drill.exportReport", "sleep"),
+                Kind("java-gc", order, "catalog", "catalog", "gc", "collector", "java.lang.System.gc"),
+                Kind("node-exec", order, "thumbnails", "thumbnails", "child", "child", "resize (drill.js)"),
+            ]
+        ),
     ]
 }
 
@@ -195,17 +207,18 @@ def fault_of(name: str, cause: Event, events: Sequence[Event]) -> Fault:
         event
         for event in events
         if (event.type, event.process) == ("stall", kind.victim)
-        and (event.tid != cause.tid or kind.evidence == "stack")
+        and (event.tid != cause.tid or kind.evidence in ("stack", "child"))
         and event.overlap_ns(cause.start_ns, cause.end_ns)
     ]
     return Fault(name, cause, stalls)
 
 
 class Stage:
-    """The steady load, for a recorder that has no other. `kinds` are those that the host allows."""
+    """The steady load, for a recorder that has no other. `kinds` are those that the host allows.
+    With `runtimes`, it has two JVMs and Node too."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, runtimes: bool = False) -> None:
+        self.recorder, self.runtimes = recorder, runtimes
         self.cpus = sorted(os.sched_getaffinity(0))
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.enter_quota: list[Word] = []
@@ -229,6 +242,7 @@ class Stage:
             realtime = subprocess.run(["chrt", "--fifo", "1", "true"], capture_output=True)
             allowed = {"": True, "realtime": not realtime.returncode, "quota": self.enter_quota}
             allowed["fuse"] = os.access("/dev/fuse", os.W_OK)
+            allowed["runtimes"] = self.runtimes
             self.kinds = [name for name, kind in KINDS.items() if allowed[kind.needs]]
             self.start_roles()
             self.recorder.settle()
@@ -276,7 +290,10 @@ class Stage:
         """Gives the pid. The default priority is ahead of whatever else the machine runs."""
         pin = [] if cpu is None else ["taskset", "--cpu-list", str(cpu)]
         program: list[Word] = [PROGRAMS / "drill", role, name, *map(str, arguments)]
-        command = ["nice", "-n", str(nice), *pin, *prefix, *program]
+        return self.start_command(name, [*pin, *prefix, *program], nice)
+
+    def start_command(self, name: str, words: Sequence[Word], nice: int = -20) -> int:
+        command = ["nice", "-n", str(nice), *words]
         process = self.cgroup.start(command, stdin=subprocess.PIPE, stdout=self.log, bufsize=0)
         self.cleanup.enter_context(process)
         self.cleanup.callback(process.kill)
@@ -308,6 +325,11 @@ class Stage:
             mount = self.targets.add_files("syncer", self.folder / "mount")
             paths = [mount.path / name for name in FILES]
             pids.add(self.start("syncer", "syncer", *paths, prefix=mount.enter))
+        if self.runtimes:
+            java: list[Word] = ["java", "-cp", java_classes(), "Drill"]
+            pids.add(self.start_command("rates", [*java, "rates", "index", "pool"]))
+            pids.add(self.start_command("catalog", [*java, "catalog"]))
+            pids.add(self.start_command("thumbnails", ["node", SOURCES / "drill.js"]))
         wait_until(lambda: pids <= {event.pid for event in self.events()}, "all roles are ready")
 
     def events(self, only: str = "") -> list[Event]:

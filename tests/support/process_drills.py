@@ -1,5 +1,5 @@
 """Plants incidents of whole processes, in a seeded order and among others like their victims, and
-asks `events` or `top` about each, at default settings."""
+asks `events`, `top` or `why` about each, at default settings."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from drills import time_word
 from incidents import LEAKER, MemoryLimit, write_burst_script
+from managed import java_classes
 from recorder import Cgroup, Recorder
 from servers import QUIET
 
@@ -88,12 +89,26 @@ class Scene:
         first = self.first_of_top(since, "--sort=growth")
         return "" if first == leaker.pid else f"{first} leads, and not {leaker.pid}"
 
+    def deadlock(self) -> str:
+        """Of two Java threads, on monitors or on locks. HotSpot wakes the former every second."""
+        method, names = self.random.choice([("debit", ["credit", "debit"]), ("settle", ["buyer", "seller"])])
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        with self.cgroup.start(["java", "-cp", java_classes(), "Drill"], **pipes) as java:
+            assert java.stdin and java.stdout
+            java.stdin.write(f"Drill.{method} 0\n".encode())
+            java.stdout.readline()
+            time.sleep(self.random.uniform(2, 4))
+            why = json.loads(self.recorder.query("why", f"--pid={java.pid}", "--json"))
+        found = [sorted(t["name"] for t in cycle["threads"]) for cycle in why["deadlocks"]]
+        return "" if found == [names] else f"listed {found}"
+
 
 INCIDENTS: dict[str, Callable[[Scene], str]] = {
     "kill": Scene.kill,
     "oom": Scene.oom,
     "burst": Scene.burst,
     "leak": Scene.leak,
+    "deadlock": Scene.deadlock,
 }
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 from compilers import COMPILERS, daemon_build
+from managed import java_classes
 from paths import ROOT
 from vm.guest import PYTEST, guest_run
 
@@ -28,6 +29,7 @@ def environment(monkeypatch):
 def test_capture_on_a_whole_host(kernel, capfd):
     for compiler in COMPILERS:
         daemon_build(compiler)
+    java_classes()
     capfd.readouterr()  # The build's log is not among the figures.
     # Importing every test module would take an emulator a minute.
     files = f"$(grep -rlw --include='test_*.py' in_guests {PLACES[kernel]} | sort)"

@@ -123,7 +123,10 @@ static bool is_whole_wait(const struct history *history, struct awaited part) {
 static uint64_t group_by_waker(struct cause *cause, struct history *history,
                                const awaited_list *waits) {
     struct grouping_wakers grouping = {.history = history, .cause = cause};
-    bool of_lock = waits->items->wait->sample->reason == REASON_LOCK;
+    enum reason reason = waits->items->wait->sample->reason;
+    bool of_lock = reason == REASON_LOCK;
+    /* The waiters for a pool hand on what they get as well, and older JVMs' at a safepoint. */
+    bool has_queue = of_lock || reason == REASON_CONDITION || reason_is_pause(reason);
     uint64_t total_us = 0, unknown_us = 0;
     VECTOR_FOREACH(part, waits)
         total_us += part->weight_us;
@@ -131,7 +134,7 @@ static uint64_t group_by_waker(struct cause *cause, struct history *history,
                                   waits->count > LOCK_WAITS_MAX ? total_us / LOCK_WAITS_MAX : 0};
     VECTOR_FOREACH(each, waits) {
         struct awaited part = *each;
-        bool queued = of_lock && !doubt_about(part);
+        bool queued = has_queue && !doubt_about(part);
         if (queued && !(part.weight_us = sampler_take(&sampler, part.weight_us)))
             continue;
         if (queued ? add_lock_holdings(&grouping, part) : add_holding(&grouping, part))

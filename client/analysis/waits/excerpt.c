@@ -121,6 +121,15 @@ static void add_own_frames(struct excerpt *excerpt, struct excerpts *excerpts, u
     }
 }
 
+/* Compiled and interpreted code enter their runtime in different ways, which the program never
+ * called, and which must not make two waits of one. */
+static bool is_way_into_vm(struct excerpts *excerpts, uint32_t callee, uint32_t caller_node) {
+    const struct profile *profile = excerpts->profile;
+    const struct frame *frame = &profile->frames.items[callee];
+    const struct frame *caller = &profile->frames.items[profile->stacks.items[caller_node].frame];
+    return caller->kind == FRAME_JIT && frame_is_of_vm(profile, frame);
+}
+
 struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_kernel) {
     const struct stack *nodes = excerpts->profile->stacks.items;
     struct excerpt excerpt = {0};
@@ -140,7 +149,7 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
             outermost = nodes[node].frame;
             innermost = innermost ?: outermost;
         }
-    if (outermost)
+    if (outermost && !(node && is_way_into_vm(excerpts, outermost, node)))
         excerpt.frames[excerpt.count++] = node ? outermost : innermost;
 
     uint32_t own = first_own_node(excerpts, node);
@@ -224,6 +233,10 @@ uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sampl
     const struct thread *waker = &excerpts->profile->threads.items[sample->waker];
     return combine_keys(program_key(excerpts->profile, sample->waker),
                         stack_key(excerpts, waker->tid ? sample->waker_stack : 0, false));
+}
+
+bool excerpt_is_woken_from_its_place(struct excerpts *excerpts, const struct sample *sample) {
+    return stack_key(excerpts, sample->stack, false) == stack_key(excerpts, sample->waker_stack, false);
 }
 
 void excerpts_clear(struct excerpts *excerpts) {

@@ -24,6 +24,9 @@ struct excerpts {
     struct table classes, keys;
 };
 
+/* Whether the waker was where the wait is, as at a barrier. */
+bool excerpt_is_woken_from_its_place(struct excerpts *excerpts, const struct sample *sample);
+
 void excerpts_clear(struct excerpts *excerpts);
 #define AUTO_EXCERPTS CLEANUP(excerpts_clear) struct excerpts
 

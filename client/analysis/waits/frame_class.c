@@ -29,13 +29,20 @@ static const char *const generic_functions[] = {
     /* Go and Java. */
     "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
     "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
-    "java.lang.Object.wait*", "sun.nio.*",
+    "java.lang.Object.wait*", "sun.nio.*", "java.lang.invoke.*", "*$$Lambda.*",
+    /* V8. */
+    "Builtins*",
     /* Python. */
     "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
     "\\[GIL\\]",
     /* postgres. */
     "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
     NULL,
+};
+
+/* In those modules, what tells the work of a JVM's own threads. */
+static const char *const telling_functions[] = {
+    "VM_*::doit", "*Task::work", "*Task::do_it", "SafepointSynchronize::begin", "*Compiler::compile_method", NULL,
 };
 
 /* Of modules and of source files. These come first: Python's packages lie in its own folder. */
@@ -49,7 +56,7 @@ static const char *const runtime_paths[] = {
     "/rustc/*", "/usr/include/*", NULL,
 };
 
-/* Java's frames have no path, and Go and Rust link their libraries into the executable. */
+/* Java's paths tell no more than its names, and Go and Rust link their libraries into the executable. */
 static const char *const library_functions[] = {
     "org.apache.*", "org.springframework.*", "org.eclipse.*", "org.hibernate.*", "org.jboss.*",
     "org.postgresql.*", "org.mariadb.*", "com.mysql.*", "oracle.*", "com.mongodb.*", "com.zaxxer.*",
@@ -93,12 +100,29 @@ static bool matches_any(const char *text, const char *const *patterns) {
     return false;
 }
 
+/* A JIT compiler's stubs, such as "vtable chunks", are in no class and have no source. */
+static bool is_stub(const struct profile *profile, const struct frame *frame) {
+    return frame->kind == FRAME_JIT && !frame->file && !strchr(profile_string(profile, frame->name), '.');
+}
+
+/* A perf map may give such names to the program's own code too. */
+static bool is_vm_stub(const struct profile *profile, const struct frame *frame) {
+    const char *const words[] = {"*stub*", "*Stub*", "*_blob", "*Blob", "*_Java*", "*adapters", NULL};
+    return is_stub(profile, frame) && matches_any(profile_string(profile, frame->name), words);
+}
+
+bool frame_is_of_vm(const struct profile *profile, const struct frame *frame) {
+    const char *path = profile_string(profile, profile->modules.items[frame->module].path);
+    return is_vm_stub(profile, frame) || strcmp(basename(path), "libjvm.so") == 0;
+}
+
 enum frame_rank frame_rank_of(const struct profile *profile, const struct frame *frame) {
     const char *name = profile_string(profile, frame->name);
     const char *path = profile_string(profile, profile->modules.items[frame->module].path);
     if (frame->kind == FRAME_KERNEL)
         return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
-    if (matches_any(basename(path), generic_modules) || matches_any(name, generic_functions))
+    if ((matches_any(basename(path), generic_modules) && !matches_any(name, telling_functions)) ||
+        matches_any(name, generic_functions) || is_vm_stub(profile, frame))
         return RANK_GENERIC;
     if (frame->kind == FRAME_MARKER)
         return RANK_MARKER;
@@ -113,16 +137,14 @@ enum frame_origin frame_origin_of(const struct profile *profile, const struct fr
     const char *module = profile_string(profile, profile->modules.items[frame->module].path);
     const char *file = profile_string(profile, frame->file);
     /* Only compiled code has a package in its name: "time.sleep (app.py)" is not Go's. */
-    bool has_source = frame->kind == FRAME_INTERPRETED || (frame->kind == FRAME_JIT && *file);
+    bool has_source = frame->kind == FRAME_INTERPRETED || (frame->kind == FRAME_JIT && *file && text_ends(text_of(name), ")"));
     if (matches_any(module, library_paths) || matches_any(file, library_paths) ||
         (!has_source && matches_any(name, library_functions)))
         return ORIGIN_LIBRARY;
     if (matches_any(file, runtime_paths) || (!has_source && matches_any(name, runtime_functions)))
         return ORIGIN_RUNTIME;
 
-    /* A JIT compiler's stubs, such as "Interpreter", are in no class. */
-    bool stub = frame->kind == FRAME_JIT && !has_source && !strchr(name, '.');
     /* The script that pip writes to start an installed program is not that program. */
     bool launcher = text_starts(text_of(name), "<module> ") && strstr(file, "/bin/");
-    return stub || launcher || (frame->nameless && !*module) ? ORIGIN_RUNTIME : ORIGIN_PROGRAM;
+    return is_stub(profile, frame) || launcher || (frame->nameless && !*module) ? ORIGIN_RUNTIME : ORIGIN_PROGRAM;
 }

@@ -23,3 +23,5 @@ enum frame_origin {
 
 enum frame_rank frame_rank_of(const struct profile *profile, const struct frame *frame);
 enum frame_origin frame_origin_of(const struct profile *profile, const struct frame *frame);
+/* Whether it is in HotSpot itself, or in one of its stubs. */
+bool frame_is_of_vm(const struct profile *profile, const struct frame *frame);

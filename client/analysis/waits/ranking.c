@@ -1,5 +1,6 @@
 #include "client/analysis/waits/ranking.h"
 #include "profile/defects.h"
+#include "profile/track.h"
 
 /* A wait has grown if it is this many times what it was, and by at least this share of one thread's
  * time. */
@@ -40,6 +41,31 @@ static wait_list group_waits(const struct profile *profile, const struct table *
             wait->longest = sample;
     }
     return waits;
+}
+
+static bool is_of_jit_code(const struct profile *profile, uint32_t stack) {
+    while (stack && profile->frames.items[profile->stacks.items[stack].frame].kind != FRAME_JIT)
+        stack = profile->stacks.items[stack].parent;
+    return stack;
+}
+
+/* Threads that wait for work are woken by others, who bring it. Those that wait for a pool are woken
+ * by each other, as they give back what they took. Native barriers would look the same. */
+static void find_pools(wait_list *waits, const struct table *positions, const struct profile *profile) {
+    AUTO_EXCERPTS excerpts = {.profile = profile};
+    AUTO_TABLE waiters = {0};
+    VECTOR_FOREACH(sample, &profile->samples)
+        if (sample->reason == REASON_CONDITION && sample->waker)
+            weights_add(&waiters, excerpt_key(&excerpts, sample) + sample_tid(profile, sample), 1);
+    VECTOR_FOREACH(sample, &profile->samples) {
+        if (sample->reason != REASON_CONDITION || !sample->waker)
+            continue;
+        uint64_t key = excerpt_key(&excerpts, sample);
+        size_t position = table_number(positions, key);
+        if (position && table_find(&waiters, key + profile->threads.items[sample->waker].tid) &&
+            is_of_jit_code(profile, sample->stack) && !excerpt_is_woken_from_its_place(&excerpts, sample))
+            VECTOR_AT(waits, position - 1)->pooled_us += sample->total;
+    }
 }
 
 static bool has_mean(const struct estimate *estimate) {
@@ -138,9 +164,10 @@ static void score_wait(struct wait *wait, const struct answer *answer, bool with
         wait_reaches(answer->covered.start_ns, began_ns))
         steady = total;
 
-    wait->idle = reason_is_idle(reason) && !wait->grown && !with_idle;
+    bool has_work = wait->pooled_us > wait->breakdown.total / 2 || sample_is_nested_loop(answer->profile, wait->longest);
+    wait->idle = reason_is_idle(reason) && (!wait->grown || reason == REASON_IDLE) && !has_work && !with_idle;
     wait->score = total;
-    if (with_idle || wait->idle)
+    if (with_idle || wait->idle || has_work)
         return;
     if (reason_is_idle(reason))
         wait->score -= steady;
@@ -157,6 +184,7 @@ wait_list waits_rank(const struct answer *answer, const struct answer *before,
                      const struct table *deadlocked, bool with_idle) {
     AUTO_TABLE positions = {0};
     wait_list waits = group_waits(answer->profile, deadlocked, &positions);
+    find_pools(&waits, &positions, answer->profile);
     if (before && before->recorded_ns > 0)
         compare_with_before(&waits, &positions, answer, before);
     VECTOR_FOREACH(wait, &waits)

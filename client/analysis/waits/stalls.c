@@ -137,13 +137,21 @@ static const struct episode *wait_of(struct history *history, const struct singl
     return best;
 }
 
-/* An obstruction says more than a blocked loop, and that more than a wait for an answer. Of equals,
- * the one that is followed further says more. */
-static int rank_of(const struct single *single) {
+/* Of the threads that a JVM has stopped, the one that asked for it. */
+static bool asked_for_pause(const struct profile *profile, const struct episode *wait) {
+    for (uint32_t node = wait && reason_is_pause(wait->sample->reason) ? wait->sample->stack : 0; node; node = profile->stacks.items[node].parent)
+        if (strcmp(profile_string(profile, profile->frames.items[profile->stacks.items[node].frame].name), "VMThread::execute") == 0)
+            return true;
+    return false;
+}
+
+/* A collection says more than another obstruction, that more than a blocked loop, and that more
+ * than a wait for an answer. Of equals, the one that is followed further says more. */
+static int rank_of(const struct single *single, bool asked) {
     const struct chain *chain = &single->stall.chain;
     int rank = single->role != ROLE_STALL                          ? 0
                : !single->reason || reason_is_idle(single->reason) ? 1
-                                                                   : 2;
+                                                                   : 2 + (single->reason == REASON_GC) + asked;
     return 2 * rank + (rank && chain->step_count && chain->steps[0].activity);
 }
 
@@ -177,7 +185,7 @@ static void single_explain(struct single *single, const struct following *follow
     if (!following->without_stacks)
         stall->stack = breakdown_typical_stack(&breakdown, &history->excerpts,
                                                wait ? wait->sample : &(struct sample){0}, arena);
-    single->rank = rank_of(single);
+    single->rank = rank_of(single, asked_for_pause(history->profile, wait));
 }
 
 /* Grouping */
@@ -221,7 +229,7 @@ static void join_by_cause(struct single *singles, size_t count) {
             lacked_cpu |= step->activity && cpu_use_is_known(step->activity->cpus);
             awaited = step->activity ? step->activity->reason : REASON_NONE;
         }
-        if (stall->reason == REASON_STOPPED)
+        if (stall->reason == REASON_STOPPED || reason_is_pause(stall->reason))
             join_by_key(singles, i, &holders, text_hash("stopped", stall->threads.items->pid));
         else if (stall->key && (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
             join_by_key(singles, i, &holders,

@@ -93,3 +93,20 @@
 
 /* -1, 0 or 1, for qsort's comparisons. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Binary search: the first `index` below `count` at which the condition holds, or else `count`. The
+ * condition must hold at every later index too. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FIRST_WHERE(index, count, condition)          \
+    ({                                                \
+        size_t low_ = 0;                              \
+        for (size_t high_ = (count); low_ < high_;) { \
+            size_t index = (low_ + high_) / 2;        \
+            if (condition)                            \
+                high_ = index;                        \
+            else                                      \
+                low_ = index + 1;                     \
+        }                                             \
+        low_;                                         \
+    })
+// NOLINTEND(bugprone-macro-parentheses)

@@ -310,5 +310,10 @@ static inline bool reason_is_idle(enum reason reason) {
     return reason >= REASON_CONDITION && reason <= REASON_IDLE;
 }
 
+/* Whether a runtime has stopped all of its threads. */
+static inline bool reason_is_pause(enum reason reason) {
+    return reason == REASON_GC || reason == REASON_SAFEPOINT;
+}
+
 /* The stack without its kernel frames: 0 for a kernel thread's. */
 uint32_t profile_user_stack(const struct profile *profile, uint32_t stack);

@@ -1,33 +1,209 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.LongUnaryOperator;
 
-/** Prints a line once it is compiled. For each line on stdin, runs that many seconds of CPU time. */
+/**
+ * Service BRIDGE_LIBRARY. Prints a line when it is ready. Each line on stdin is a job and its seconds of CPU time, and is
+ * answered, when that is done, with the nanoseconds that heavy() and light() took.
+ */
 public class Service {
+    static final ThreadMXBean clock = ManagementFactory.getThreadMXBean();
+    static final String classes = System.getProperty("java.class.path");
+    static final Object monitor = new Object();
     static volatile long sink;
+    static volatile boolean isWarm;
+    static long heavyNs, lightNs;
+
+    interface Job {
+        void run() throws Exception;
+    }
 
     static long heavy(long state, int rounds) {
-        for (int i = 0; i < 3 * rounds; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
+        for (int i = 0; i < 3 * rounds; i++) state = state * 6364136223846793005L + (state >>> 17) + i; // heavy line
         return state;
     }
 
-    static long light(long state, int rounds) {
+    public static long light(long state, int rounds) {
         for (int i = 0; i < rounds; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
         return state;
     }
 
-    static void serve(double seconds) {
-        var clock = ManagementFactory.getThreadMXBean();
+    /** Calls light(). */
+    static native long bridge(long state, int rounds);
+
+    /** Turns of one length could stay in step with the sampling timer. */
+    static int rounds() {
+        return (int) (Math.random() * 800_000);
+    }
+
+    static void repeat(double seconds, Job job) throws Exception {
         long end = clock.getCurrentThreadCpuTime() + (long) (seconds * 1e9);
-        while (clock.getCurrentThreadCpuTime() < end) {
-            // Turns of one length could stay in step with the sampling timer.
-            int rounds = (int) (Math.random() * 200_000);
-            sink = light(heavy(sink, rounds), rounds);
+        while (clock.getCurrentThreadCpuTime() < end) job.run();
+    }
+
+    /** About three quarters of the time in heavy(), and one in light(), behind JNI. */
+    static void serve() {
+        int rounds = rounds();
+        long start = clock.getCurrentThreadCpuTime();
+        sink = heavy(sink, rounds);
+        long middle = clock.getCurrentThreadCpuTime();
+        sink = bridge(sink, rounds);
+        heavyNs += middle - start;
+        lightNs += clock.getCurrentThreadCpuTime() - middle;
+    }
+
+    /** Short calls of many kinds, and garbage: prologues, stubs and the collector's barriers. */
+    static void churn() {
+        LongUnaryOperator[] steps = {x -> x + 1, x -> x * 3, x -> x ^ 5, Long::reverse};
+        Map<String, List<Object>> lists = new HashMap<>();
+        for (int i = 0; i < 5000; i++) {
+            sink = steps[i % steps.length].applyAsLong(sink);
+            List<Object> list = lists.computeIfAbsent("key" + i % 97, key -> new ArrayList<>());
+            list.add(Arrays.copyOf(list.toArray(), 20));
         }
-        System.out.println("done");
+    }
+
+    /** Each class is loaded, run and unloaded in turn, so the next takes the same memory. */
+    static void reload(double seconds) throws Exception {
+        byte[] bytes = Files.readAllBytes(Paths.get(classes, "Plugin00.class"));
+        String template = new String(bytes, StandardCharsets.ISO_8859_1);
+        for (int i = 10; i < 20; i++) {
+            byte[] renamed = template.replace("Plugin00", "Plugin" + i).getBytes(StandardCharsets.ISO_8859_1);
+            runPlugin(renamed, i, seconds / 10);
+            System.gc();
+        }
+    }
+
+    static void runPlugin(byte[] bytes, int number, double seconds) throws Exception {
+        class Loader extends ClassLoader {
+            final Class<?> loaded = defineClass(null, bytes, 0, bytes.length);
+        }
+        Runnable plugin = (Runnable) new Loader().loaded.getConstructor().newInstance();
+        start("Plugin" + number, () -> repeat(seconds, plugin::run)).join();
+    }
+
+    // Threads that sleep for good
+
+    static Thread start(String name, Job job) {
+        Thread thread = new Thread(() -> {
+            try {
+                job.run();
+            } catch (Exception error) {
+                throw new IllegalStateException(error);
+            }
+        }, name);
+        thread.setDaemon(true);
+        thread.start();
+        return thread;
+    }
+
+    static class Step {
+        void take() throws Exception {
+            if (isWarm) Thread.sleep(Long.MAX_VALUE);
+        }
+    }
+
+    /** Loading it deoptimises the frames that have inlined the method that it overrides. */
+    static class OtherStep extends Step {
+        @Override
+        void take() {}
+    }
+
+    static void inner(Step step) throws Exception {
+        step.take();
+    }
+
+    static void outer(Step step) throws Exception {
+        inner(step);
+    }
+
+    static void descend(int depth, Job job) throws Exception {
+        if (depth > 0) descend(depth - 1, job);
+        else job.run();
+    }
+
+    static void compiled() throws Exception {
+        Step step = new Step();
+        while (true) descend(3, () -> outer(step));
+    }
+
+    static void rest() throws Exception {
+        Lock lock = new ReentrantReadWriteLock().writeLock();
+        Semaphore ready = new Semaphore(0);
+        Thread holder = start("holder", () -> {
+            lock.lock();
+            synchronized (monitor) {
+                ready.release();
+                descend(150, () -> Thread.sleep(Long.MAX_VALUE));
+            }
+        });
+        ready.acquire();
+        start("monitor", () -> {
+            synchronized (monitor) {
+                sink++;
+            }
+        });
+        start("lock", lock::lock);
+        start("joiner", holder::join);
+        start("semaphore", ready::acquire);
+        start("waiter", () -> {
+            synchronized (ready) {
+                ready.wait();
+            }
+        });
+        Executors.newSingleThreadExecutor(job -> new Thread(job, "worker")).submit(() -> sink++).get();
+        Thread compiled = start("compiled", Service::compiled);
+        while (clock.getThreadCpuTime(compiled.getId()) < 500_000_000) Thread.sleep(10);
+        isWarm = true;
+    }
+
+    /** Six requests at a time, for two connections that each takes for a while. */
+    static void exhaust() {
+        Semaphore connections = new Semaphore(2, true);
+        ExecutorService requests = Executors.newFixedThreadPool(6, job -> new Thread(job, "request"));
+        for (int i = 0; i < 6; i++)
+            requests.submit(() -> {
+                while (true) {
+                    connections.acquire();
+                    Thread.sleep(20);
+                    connections.release();
+                }
+            });
+    }
+
+    static void run(String job, double seconds) throws Exception {
+        if (job.equals("serve")) repeat(seconds, Service::serve);
+        if (job.equals("churn")) repeat(seconds, Service::churn);
+        if (job.equals("reload")) reload(seconds);
+        if (job.equals("rest")) rest();
+        if (job.equals("exhaust")) exhaust();
+        if (job.equals("deoptimise")) Class.forName("Service$OtherStep");
     }
 
     public static void main(String[] arguments) throws Exception {
-        var input = new java.io.BufferedReader(new java.io.InputStreamReader(System.in));
-        serve(0.5);
-        for (String line; (line = input.readLine()) != null; ) serve(Double.parseDouble(line));
+        System.load(arguments[0]);
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        System.out.println("ready");
+        for (String line; (line = input.readLine()) != null; ) {
+            heavyNs = lightNs = 0;
+            run(line.split(" ")[0], Double.parseDouble(line.split(" ")[1]));
+            System.out.println(heavyNs + " " + lightNs);
+        }
+        System.exit(0);
     }
 }

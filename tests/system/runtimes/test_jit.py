@@ -1,132 +1,99 @@
-"""Java, Node and other JIT code, named from perf maps."""
+"""JIT code that no walker knows, named from perf maps."""
 
-import contextlib
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from interpreters import SOURCES, assert_share, frames, gained, start, tell
+from interpreters import gained, required, warm_up, work
+from managed import SOURCES, java_service, node_command
 from paths import PROGRAMS
-from weights import THREAD_ROOT, weight, whole_share
+from weights import THREAD_ROOT, weight
 from witness import await_windows
 
 NODE_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 NOBODY = 65534
 
 
-@pytest.fixture
-def serve(recorder, tmp_path):
-    """Starts a program, and gives it once it has printed a line and its files are known."""
-    with contextlib.ExitStack() as cleanup:
-
-        def started(*command):
-            process = start(recorder, command, cwd=tmp_path)
-            process.map = Path(f"/tmp/perf-{process.pid}.map")
-            cleanup.callback(process.map.unlink, missing_ok=True)
-            cleanup.callback(process.kill)
-            process.first_line = process.stdout.readline()
-            recorder.settle()
-            return process
-
-        yield started
-
-
-def work(recorder, process, line):
-    return gained(recorder, lambda: tell(process, line), f"--pid={process.pid}")
-
-
 def hints(recorder, process):
     return recorder.ask("folded", "--last=1h", f"--pid={process.pid}").stderr
 
 
-def only(stacks, pattern):
-    return {stack: value for stack, value in stacks.items() if re.search(pattern, stack)}
+def patched(path, symbol, value, copy):
+    """Copies an ELF file, with another 32-bit value in one of its constants."""
+    listing = subprocess.check_output(["nm", "--dynamic", path], text=True)
+    address = int(re.search(rf"^(\w+) \w {symbol}\b", listing, re.MULTILINE)[1], 16)
+    headers = subprocess.check_output(["readelf", "--segments", "--wide", path], text=True)
+    shutil.copy(path, copy)
+    for words in re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", headers):
+        offset, start, size = (int(word, 16) for word in words)
+        if start <= address < start + size:
+            with open(copy, "r+b") as file:
+                file.seek(address - start + offset)
+                file.write(value.to_bytes(4, "little"))
+    return copy
 
 
-# Java
+# Versions that cannot be walked
 
 
 @pytest.fixture(scope="module")
-def java(tmp_path_factory):
-    classes = tmp_path_factory.mktemp("classes")
-    javac = ["javac", "-J-XX:TieredStopAtLevel=1", "-d", classes, SOURCES / "Service.java"]
-    subprocess.run(javac, check=True)
-    no_inlining = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Service::*"]
-    return ["java", "-Xbatch", *no_inlining, "-cp", classes]
+def future_node(tmp_path_factory):
+    node = required(node_command("26"))[0]
+    (library,) = node.parents[1].glob("lib/libnode.so.*")
+    folder = tmp_path_factory.mktemp("future")
+    patched(library, "_ZN2v88internal7Version6minor_E", 99, folder / library.name)
+    # Its snapshot is for the true version.
+    yield ["env", f"LD_PRELOAD={folder / library.name}", node, "--no-node-snapshot"]
+    shutil.rmtree(folder)
 
 
 @pytest.mark.slow
-def test_java_methods_are_named_once_the_hint_is_followed(recorder, serve, java):
-    process = serve(*java, "-XX:+PreserveFramePointer", "Service", "hunter2")
-    tell(process, 0.3)
+def test_an_unknown_node_has_whole_stacks_and_says_why_it_has_no_names(recorder, serve, future_node):
+    process = serve(*future_node, SOURCES / "service.js")
+    warm_up(recorder, process, "serve 0.2")
+    stacks, _ = work(recorder, process, "serve 0.4")
+    assert weight(stacks, r";node::Start;.*;uv_run;.*;\[unknown\]") > weight(stacks) / 2, stacks
+    assert re.search(r"service.js: .*V8 14.99.*18 to 26.*--perf-basic-prof", hints(recorder, process))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("contained", [False, True], ids=["host", "container"])
+def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, future_node, contained):
+    # The checkout and the copy may lie in the /tmp that is hidden.
+    library = future_node[1].removeprefix("LD_PRELOAD=")
+    script = 'exec 3<"$0" 4<"$1" && shift && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >service.js; exec "$@"'
+    unshare = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, SOURCES / "service.js", library]
+    inside = ["env", "LD_PRELOAD=/dev/fd/4", *future_node[2:], *NODE_FLAGS, "service.js"]
+    command = [*unshare, *inside] if contained else [*future_node, *NODE_FLAGS, SOURCES / "service.js"]
+    process = serve(*command)
+    stacks = gained(recorder, lambda: process.communicate("late 0.3\n"), "--comm=service.js")
+    assert weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks) / 2, stacks
+
+
+@pytest.mark.slow
+def test_an_unknown_jvm_is_named_once_its_hint_is_followed(recorder, serve, tmp_path):
+    """Its tables lack a field, as those of JDK 23 and 26 do."""
+    home = Path("/usr/bin/java").resolve().parents[1]
+    (tmp_path / "vm").mkdir()
+    vm = (home / "lib/server/libjvm.so").read_bytes()
+    (tmp_path / "vm/libjvm.so").write_bytes(vm.replace(b"\0_orig_pc_offset\0", b"\0_ORIG_pc_offset\0"))
+    script = f'mount --bind {tmp_path}/vm/libjvm.so {home}/lib/server/libjvm.so && exec "$@"'
+    java = java_service(home / "bin/java", "-XX:+PreserveFramePointer", "-Xbatch")
+    process = serve("unshare", "--mount", "sh", "-c", script, "sh", *java)
+    warm_up(recorder, process, "serve 0.5")
     advice = hints(recorder, process)
-    assert "PreserveFramePointer" not in advice
+    assert "its tables lack nmethod::_orig_pc_offset" in advice
+    assert "its tables lack" in recorder.query("status")
     command = re.search(f'"(jcmd {process.pid} Compiler.perfmap)"', advice)[1]
     subprocess.run(command.split(), check=True, capture_output=True)
     await_windows(recorder)
 
-    stacks = work(recorder, process, 1.5)
-    assert whole_share(stacks) >= 0.95, stacks
-    for method, share in ("heavy", 3 / 4), ("light", 1 / 4):
-        assert_share(stacks, rf"{THREAD_ROOT};.*;JavaCalls::.*;Service\.{method}_\[j\]", share)
-    assert recorder.folded("--comm=Service") and not recorder.folded("--comm=hunter2")
+    stacks, _ = work(recorder, process, "serve 0.5")
+    assert weight(stacks, rf"{THREAD_ROOT};.*;Service\.heavy_\[j\]") > weight(stacks) / 2, stacks
     assert "jcmd" not in recorder.ask("folded", "--last=1s", f"--pid={process.pid}").stderr
-
-
-@pytest.mark.slow
-def test_java_without_flags_has_right_native_frames_and_a_hint(recorder, serve, java):
-    process = serve(*java, "Service")
-    tell(process, 0.3)
-    advice = hints(recorder, process)
-    assert f"jcmd {process.pid} Compiler.perfmap" in advice
-    assert "-XX:+PreserveFramePointer" in advice
-    waits = recorder.folded("--kind=offcpu", f"--pid={process.pid}", "--thread=VM Thread")
-    assert weight(waits, f"{THREAD_ROOT};.*;VMThread::run;"), waits
-    assert not process.map.exists()
-
-
-# Node
-
-
-def test_node_functions_have_their_shares(recorder, serve):
-    process = serve("node", *NODE_FLAGS, "--no-turbo-inlining", SOURCES / "service.js")
-    stacks = work(recorder, process, 1)
-    assert whole_share(stacks) >= 0.95, stacks
-    for function, share in ("heavy", 3 / 4), ("light", 1 / 4):
-        path = ";uv_run;.*;" + frames("serve", function, file="service.js")
-        assert_share(only(stacks, ";uv_run;"), path, share)
-    assert "--perf-basic-prof" not in hints(recorder, process)
-    assert recorder.folded("--comm=service.js")
-
-
-def test_node_without_flags_has_whole_stacks_and_a_hint(recorder, serve):
-    process = serve("node", SOURCES / "service.js")
-    stacks = work(recorder, process, 0.4)
-    assert whole_share(stacks) >= 0.95, stacks
-    assert weight(stacks, r";node::Start;.*;uv_run;.*;\[unknown\]") > weight(stacks) / 2, stacks
-    assert re.search(r"node \S*service.js: .*--perf-basic-prof", hints(recorder, process))
-
-
-def test_node_on_huge_pages_has_its_own_names(recorder, serve):
-    process = serve("node", "--use-largepages=on", SOURCES / "service.js")
-    stacks = work(recorder, process, 0.4)
-    assert whole_share(stacks) >= 0.95, stacks
-    called = r";node::Start;.*;uv_run;.*;v8::Function::Call;.*;Builtins_JSEntry;"
-    assert weight(stacks, called) > weight(stacks) / 2, stacks
-
-
-@pytest.mark.parametrize("contained", [False, True], ids=["host", "container"])
-def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, contained):
-    # The checkout may lie in the /tmp that is hidden.
-    script = 'exec 3<"$0" && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >service.js; exec "$@"'
-    unshare = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, SOURCES / "service.js"]
-    node = ["node", *NODE_FLAGS, "--no-turbo-inlining"]
-    command = [*unshare, *node, "service.js"] if contained else [*node, SOURCES / "service.js"]
-    process = serve(*command)
-    stacks = gained(recorder, lambda: process.communicate("late\n"), "--comm=service.js")
-    assert weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks) / 2, stacks
 
 
 # Any JIT compiler, and the files that it may leave

@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from interpreters import SOURCES, assert_share, frames, from_conda, start, tell
+from interpreters import assert_share, frames, from_conda, start, tell
+from managed import SOURCES
 from recorder import wait_until
 from weights import THREAD_ROOT, weight, whole_share
 from witness import await_windows

@@ -4,6 +4,7 @@ machine can stall any thread for want of a CPU, so no test says that there is no
 import contextlib
 import os
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -47,7 +48,7 @@ def drills(test):
 def drill():
     """One fault of each kind. The workload has ended by the time of the questions."""
     with Recorder() as recorder:
-        with Stage(recorder) as stage:
+        with Stage(recorder, runtimes=bool(shutil.which("javac"))) as stage:
             kinds = stage.kinds
             truth = stage.run(seed=1, count=len(kinds), kinds=kinds, lengths_ms=(400, 800))
         lines = ask(recorder, "stalls", *truth.range)["stalls"]
@@ -85,7 +86,7 @@ def test_why_explains_the_moment_of_a_fault(drill, name):
     assert verdict.outcome == RIGHT, verdict.details()
 
 
-@each_kind(["mutex-computing", "mutex-sleeping", "flock", "sigstop", "pipe"])
+@each_kind(["mutex-computing", "mutex-sleeping", "flock", "sigstop", "pipe", "java-monitor", "java-gc"])
 @drills
 def test_threads_that_stalled_together_are_one_line(drill, name):
     verdict = verdict_on(name, drill, drill.judgement)

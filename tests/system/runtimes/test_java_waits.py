@@ -1,0 +1,129 @@
+"""The stacks, reasons and owners of Java's waits. The drills have its stalls."""
+
+import json
+import re
+import subprocess
+import time
+
+import pytest
+from drills import time_word
+from interpreters import required, tell
+from managed import java_classes, java_service, jdk_program
+from recorder import wait_until
+
+pytestmark = pytest.mark.slow
+
+BUILDS = ["8", "11", "debian", "21", "25"]
+REASONS = {
+    "holder": "sleep",
+    "compiled": "sleep",
+    "monitor": "lock",
+    "lock": "lock",
+    "joiner": "child",
+    "semaphore": "condition",
+    "waiter": "condition",
+    "worker": "idle",
+}
+
+
+def ask(recorder, *words):
+    return json.loads(recorder.query(*words, "--json"))
+
+
+def at_rest(recorder, process):
+    """By thread name, the groups of `stacks` once those threads are all asleep for good."""
+    found = {}
+
+    def is_at_rest():
+        recorder.settle()
+        groups = ask(recorder, "stacks", f"--pid={process.pid}")["groups"]
+        found.update({t["name"]: group for group in groups for t in group["threads"]})
+        resting = [found.get(name, {"state": "R"}) for name in REASONS]
+        return all(g["state"] == "S" and "[truncated]" not in g["stack"] for g in resting)
+
+    wait_until(is_at_rest, "its threads sleep")
+    return found
+
+
+def jstack(build, pid):
+    """By thread name, the methods from the root, without the numbers of generated classes."""
+    dump = subprocess.check_output([jdk_program(build, "jstack"), str(pid)], text=True)
+    dump = re.sub(r"\$\$Lambda[^.]*", "$$Lambda", dump.partition("JNI global")[0])
+    threads = re.findall(r'^"([^"]*)".*\n((?:\s.+\n)*)', dump, re.MULTILINE)
+    return {name: re.findall(r"\tat ([^(]+)", frames)[::-1] for name, frames in threads}
+
+
+def methods_of(group):
+    """A stub is in no class."""
+    return [f.removesuffix("_[j]") for f in group["stack"] if f.endswith("_[j]") and "." in f]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_sleepers_have_the_stacks_that_jstack_shows_and_their_reasons(recorder, serve, build):
+    process = serve(*java_service(required(jdk_program(build))))
+    for job in "rest", "deoptimise":
+        tell(process, f"{job} 0")
+        # A stack is read once in a sleep, and a stop ends that.
+        subprocess.run(f"kill -STOP {process.pid}; sleep 0.1; kill -CONT {process.pid}", shell=True)
+        groups, expected = at_rest(recorder, process), jstack(build, process.pid)
+        expected["java"] = expected["main"]
+        for name in REASONS:
+            assert methods_of(groups[name]) == expected[name], name
+    assert methods_of(groups["holder"]).count("Service.descend") == 151
+    assert {name: groups[name]["reason"] for name in REASONS} == REASONS
+    owners = {name: groups[name]["owner"]["name"] for name in REASONS if groups[name].get("owner")}
+    assert owners == {"monitor": "holder", "lock": "holder"}
+
+
+def start_drill(serve, build, *options):
+    process = serve("sh", "-c", 'echo && exec "$@"', "sh", required(jdk_program(build)), *options, "-cp", java_classes(), "Drill")
+    assert tell(process, "Drill.refreshRates 1")
+    return process
+
+
+@pytest.mark.parametrize("build", ["8", "debian", "25"])
+def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, build):
+    """HotSpot wakes such waiters after 1, 8, 64 and 512 ms, and then every second."""
+    process = start_drill(serve, build)
+    recorder.settle()
+    before_ns = time.time_ns()
+    tell(process, "Drill.debit 0")
+    tell(process, "Drill.settle 0")
+    wait_until(lambda: len(ask(recorder, "stacks", f"--pid={process.pid}")["deadlocks"]) == 2, "both")
+    found_ns = time.time_ns()
+    time.sleep(3.3)
+    why = ask(recorder, "why", f"--pid={process.pid}", f"--since={time_word(before_ns)}")
+    for answer in why, ask(recorder, "stacks", f"--pid={process.pid}"):
+        cycles = {tuple(sorted(t["name"] for t in d["threads"])): d for d in answer["deadlocks"]}
+        assert set(cycles) == {("credit", "debit"), ("buyer", "seller")}
+        # Its first tries are too short to be recorded.
+        assert all(before_ns < d["start_ns"] < found_ns + 1e9 for d in cycles.values()), cycles
+    assert not [wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total_us"] > 1e6]
+
+
+@pytest.mark.parametrize("build, collector", [("8", "Parallel"), ("debian", "Serial"), ("25", "G1")])
+def test_a_collection_is_one_stall_of_the_whole_process(recorder, serve, build, collector):
+    java = required(jdk_program(build))
+    process = serve(java, f"-XX:+Use{collector}GC", "-cp", java_classes(), "Drill", "catalog")
+    time.sleep(2)
+    print("java.lang.System.gc 0", file=process.stdin, flush=True)
+    fault = next(line for line in process.stdout if line.startswith("fault")).split()
+    start_ns, length_ns = int(fault[5]), int(fault[6])
+    next(line for line in process.stdout if line.startswith("stall"))
+    moment = time_word(start_ns + length_ns // 2)
+    lines = ask(recorder, "why", f"--pid={process.pid}", f"--at={moment}")["stalls"]
+    (line,) = [line for line in lines if line["reason"] not in ("runqueue", "throttled")]
+    assert line["reason"] == "gc" and "java.lang.System.gc_[j]" in line["stack"]
+    assert {t["name"] for t in line["threads"]} >= {"catalog-0", "catalog-1", "catalog-2"}
+
+
+def test_a_pool_that_has_always_been_exhausted_is_brought_forward(recorder, serve):
+    process = serve(*java_service(jdk_program("debian")))
+    tell(process, "rest 0")
+    tell(process, "exhaust 0")
+    recorder.settle()
+    time.sleep(4.5)
+    waits = ask(recorder, "why", f"--pid={process.pid}", "--last=2s")["waits"]
+    shown = {(t["name"], w["reason"]) for w in waits if not w["idle"] for t in w["threads"]}
+    assert ("request", "condition") in shown
+    assert not {name for name, _ in shown} & {"worker", "semaphore", "waiter", "joiner"}
