@@ -113,6 +113,12 @@ void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *even
     }
 }
 
+void sleepers_repeat(struct sleepers *sleepers, uint32_t pid) {
+    TABLE_FOREACH(entry, &sleepers->by_id)
+        if (((struct sleep *)entry->pointer)->pid == pid)
+            VECTOR_PUSH(&sleepers->stalled, entry->key);
+}
+
 static int read_batch(void *context) {
     struct sleepers *sleepers = context;
     struct capture_fds fds = capture_fds(sleepers->capture);

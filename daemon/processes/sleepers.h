@@ -34,6 +34,9 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row);
 void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *event,
                      uint32_t owner_tid);
 
+/* Have a process's stacks walked again, as if they had met a file without its table. */
+void sleepers_repeat(struct sleepers *sleepers, uint32_t pid);
+
 /* Start reading what is wanted, unless a child is running. A walk that met a file without its
  * table is repeated if `tables_arrived`. */
 void sleepers_read(struct sleepers *sleepers, bool tables_arrived);

@@ -145,7 +145,7 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
      * frames are generic, that would be the thread's start, so the innermost is taken. */
     uint32_t innermost = 0, outermost = 0;
     for (; node && node_rank(excerpts, node) <= RANK_GENERIC; node = nodes[node].parent)
-        if (!excerpts->profile->frames.items[nodes[node].frame].nameless) {
+        if (!frame_is_nameless_or_glue(excerpts->profile, &excerpts->profile->frames.items[nodes[node].frame])) {
             outermost = nodes[node].frame;
             innermost = innermost ?: outermost;
         }

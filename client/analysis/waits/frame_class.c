@@ -29,7 +29,7 @@ static const char *const generic_functions[] = {
     /* Go and Java. */
     "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
     "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
-    "java.lang.Object.wait*", "sun.nio.*", "java.lang.invoke.*", "*$$Lambda.*",
+    "java.lang.Object.wait*", "sun.nio.*",
     /* V8. */
     "Builtins*",
     /* Python. */
@@ -39,6 +39,9 @@ static const char *const generic_functions[] = {
     "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
     NULL,
 };
+
+/* What Java generates between a call and a lambda's method. */
+static const char *const glue_functions[] = {"java.lang.invoke.*", "*$$Lambda.*", NULL};
 
 /* In those modules, what tells the work of a JVM's own threads. */
 static const char *const telling_functions[] = {
@@ -111,6 +114,10 @@ static bool is_vm_stub(const struct profile *profile, const struct frame *frame)
     return is_stub(profile, frame) && matches_any(profile_string(profile, frame->name), words);
 }
 
+bool frame_is_nameless_or_glue(const struct profile *profile, const struct frame *frame) {
+    return frame->nameless || (frame->kind == FRAME_JIT && matches_any(profile_string(profile, frame->name), glue_functions));
+}
+
 bool frame_is_of_vm(const struct profile *profile, const struct frame *frame) {
     const char *path = profile_string(profile, profile->modules.items[frame->module].path);
     return is_vm_stub(profile, frame) || strcmp(basename(path), "libjvm.so") == 0;
@@ -122,7 +129,7 @@ enum frame_rank frame_rank_of(const struct profile *profile, const struct frame 
     if (frame->kind == FRAME_KERNEL)
         return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
     if ((matches_any(basename(path), generic_modules) && !matches_any(name, telling_functions)) ||
-        matches_any(name, generic_functions) || is_vm_stub(profile, frame))
+        matches_any(name, generic_functions) || matches_any(name, glue_functions) || is_vm_stub(profile, frame))
         return RANK_GENERIC;
     if (frame->kind == FRAME_MARKER)
         return RANK_MARKER;

@@ -25,3 +25,5 @@ enum frame_rank frame_rank_of(const struct profile *profile, const struct frame 
 enum frame_origin frame_origin_of(const struct profile *profile, const struct frame *frame);
 /* Whether it is in HotSpot itself, or in one of its stubs. */
 bool frame_is_of_vm(const struct profile *profile, const struct frame *frame);
+/* Whether its name says nothing of what was called. */
+bool frame_is_nameless_or_glue(const struct profile *profile, const struct frame *frame);

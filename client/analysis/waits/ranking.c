@@ -13,6 +13,9 @@
 /* What a read from a socket or pipe counts for, if nothing about it has changed: it may be as idle
  * as a poll. */
 #define STEADY_READ_WEIGHT 0.1
+/* A wait is for a pool if one of so many parts of it ended as something was given back. A waiter
+ * often wakes the next, which accounts for the rest. */
+#define POOLED_PARTS 5
 
 static struct table process_totals(const struct profile *profile) {
     struct table totals = {0};
@@ -164,7 +167,7 @@ static void score_wait(struct wait *wait, const struct answer *answer, bool with
         wait_reaches(answer->covered.start_ns, began_ns))
         steady = total;
 
-    bool has_work = wait->pooled_us > wait->breakdown.total / 2 || sample_is_nested_loop(answer->profile, wait->longest);
+    bool has_work = wait->pooled_us > wait->breakdown.total / POOLED_PARTS || sample_is_nested_loop(answer->profile, wait->longest);
     wait->idle = reason_is_idle(reason) && (!wait->grown || reason == REASON_IDLE) && !has_work && !with_idle;
     wait->score = total;
     if (with_idle || wait->idle || has_work)

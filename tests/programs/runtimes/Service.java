@@ -15,6 +15,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
 /**
@@ -93,8 +94,8 @@ public class Service {
         class Loader extends ClassLoader {
             final Class<?> loaded = defineClass(null, bytes, 0, bytes.length);
         }
-        Runnable plugin = (Runnable) new Loader().loaded.getConstructor().newInstance();
-        start("Plugin" + number, () -> repeat(seconds, plugin::run)).join();
+        LongConsumer plugin = (LongConsumer) new Loader().loaded.getConstructor().newInstance();
+        start("Plugin" + number, () -> plugin.accept((long) (seconds * 1e9))).join();
     }
 
     // Threads that sleep for good
@@ -166,7 +167,7 @@ public class Service {
                 ready.wait();
             }
         });
-        Executors.newSingleThreadExecutor(job -> new Thread(job, "worker")).submit(() -> sink++).get();
+        Executors.newFixedThreadPool(1, job -> new Thread(job, "worker")).submit(() -> sink++).get();
         Thread compiled = start("compiled", Service::compiled);
         while (clock.getThreadCpuTime(compiled.getId()) < 500_000_000) Thread.sleep(10);
         isWarm = true;

@@ -79,8 +79,8 @@ def test_a_class_that_takes_the_place_of_an_unloaded_one_has_its_own_name(record
     process = serve(*service(build))
     warm_up(recorder, process, "serve 0.2")
     stacks, _ = work(recorder, process, "reload 1", f"--pid={process.pid}", "--by=thread")
-    pairs = {tuple(re.findall(r"\bPlugin\d+", stack)) for stack in only(stacks, r"Plugin\d+\.run")}
-    assert pairs == {(f"Plugin{n}", f"Plugin{n}") for n in range(10, 20)}
+    found = {frozenset(re.findall(r"\bPlugin\d+", s)) for s in only(stacks, r"Plugin\d+\.work")}
+    assert found == {frozenset([f"Plugin{n}"]) for n in range(10, 20)}
 
 
 def test_annotate_has_the_lines_of_a_method(recorder, serve):
@@ -128,7 +128,7 @@ def test_the_stacks_of_javac_are_whole_and_named(recorder, tmp_path, build):
 
 
 def jfr_samples(recording):
-    command = ["jfr", "print", "--json", "--stack-depth=1000", "--events=ExecutionSample", recording]
+    command = ["jfr", "print", "--json", "--stack-depth", "1000", "--events", "ExecutionSample", recording]
     for event in json.loads(subprocess.check_output(command))["recording"]["events"]:
         called = [frame["method"] for frame in event["values"]["stackTrace"]["frames"]]
         yield [f"{m['type']['name'].replace('/', '.')}.{m['name']}" for m in called]
@@ -137,7 +137,7 @@ def jfr_samples(recording):
 def test_hot_methods_agree_with_the_flight_recorder(recorder, serve, tmp_path):
     """It samples only threads that run Java's code, and leaves out generated classes."""
     options = f"filename={tmp_path}/jfr,jdk.ExecutionSample#period=1ms"
-    process = serve(*service("debian", f"-XX:StartFlightRecording={options}", "-Xlog:disable"))
+    process = serve(*service("debian", f"-XX:StartFlightRecording={options}", "-Xlog:jfr+startup=off"))
     warm_up(recorder, process, "churn 0.1")
     process.communicate("churn 1.5\nserve 1.5\n")
     stacks = only(recorder.folded(f"--pid={process.pid}", MAIN, "--count=samples"), r"\.\w+_\[j\]$")

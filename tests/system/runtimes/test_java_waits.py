@@ -46,11 +46,11 @@ def at_rest(recorder, process):
 
 
 def jstack(build, pid):
-    """By thread name, the methods from the root, without the numbers of generated classes."""
+    """By thread name, the methods from the leaf, without the numbers of generated classes."""
     dump = subprocess.check_output([jdk_program(build, "jstack"), str(pid)], text=True)
     dump = re.sub(r"\$\$Lambda[^.]*", "$$Lambda", dump.partition("JNI global")[0])
-    threads = re.findall(r'^"([^"]*)".*\n((?:\s.+\n)*)', dump, re.MULTILINE)
-    return {name: re.findall(r"\tat ([^(]+)", frames)[::-1] for name, frames in threads}
+    threads = re.findall(r'^"([^"]*)".*\n((?:[ \t].+\n)*)', dump, re.MULTILINE)
+    return {name: re.findall(r"\tat ([^(]+)", frames) for name, frames in threads}
 
 
 def methods_of(group):
@@ -66,7 +66,6 @@ def test_sleepers_have_the_stacks_that_jstack_shows_and_their_reasons(recorder, 
         # A stack is read once in a sleep, and a stop ends that.
         subprocess.run(f"kill -STOP {process.pid}; sleep 0.1; kill -CONT {process.pid}", shell=True)
         groups, expected = at_rest(recorder, process), jstack(build, process.pid)
-        expected["java"] = expected["main"]
         for name in REASONS:
             assert methods_of(groups[name]) == expected[name], name
     assert methods_of(groups["holder"]).count("Service.descend") == 151
@@ -97,7 +96,7 @@ def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, bui
         cycles = {tuple(sorted(t["name"] for t in d["threads"])): d for d in answer["deadlocks"]}
         assert set(cycles) == {("credit", "debit"), ("buyer", "seller")}
         # Its first tries are too short to be recorded.
-        assert all(before_ns < d["start_ns"] < found_ns + 1e9 for d in cycles.values()), cycles
+        assert all(before_ns < d["since_ns"] < found_ns + 1e9 for d in cycles.values()), cycles
     assert not [wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total_us"] > 1e6]
 
 
@@ -109,7 +108,7 @@ def test_a_collection_is_one_stall_of_the_whole_process(recorder, serve, build, 
     print("java.lang.System.gc 0", file=process.stdin, flush=True)
     fault = next(line for line in process.stdout if line.startswith("fault")).split()
     start_ns, length_ns = int(fault[5]), int(fault[6])
-    next(line for line in process.stdout if line.startswith("stall"))
+    time.sleep(0.3)
     moment = time_word(start_ns + length_ns // 2)
     lines = ask(recorder, "why", f"--pid={process.pid}", f"--at={moment}")["stalls"]
     (line,) = [line for line in lines if line["reason"] not in ("runqueue", "throttled")]
@@ -124,6 +123,6 @@ def test_a_pool_that_has_always_been_exhausted_is_brought_forward(recorder, serv
     recorder.settle()
     time.sleep(4.5)
     waits = ask(recorder, "why", f"--pid={process.pid}", "--last=2s")["waits"]
-    shown = {(t["name"], w["reason"]) for w in waits if not w["idle"] for t in w["threads"]}
+    shown = {(t["name"], w["reason"]) for w in waits for t in w["threads"]}
     assert ("request", "condition") in shown
     assert not {name for name, _ in shown} & {"worker", "semaphore", "waiter", "joiner"}

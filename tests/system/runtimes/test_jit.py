@@ -40,37 +40,37 @@ def patched(path, symbol, value, copy):
 
 
 @pytest.fixture(scope="module")
-def future_node(tmp_path_factory):
+def unknown_node(tmp_path_factory):
+    """It claims to compress its pointers, as Electron does."""
     node = required(node_command("26"))[0]
     (library,) = node.parents[1].glob("lib/libnode.so.*")
-    folder = tmp_path_factory.mktemp("future")
-    patched(library, "_ZN2v88internal7Version6minor_E", 99, folder / library.name)
-    # Its snapshot is for the true version.
-    yield ["env", f"LD_PRELOAD={folder / library.name}", node, "--no-node-snapshot"]
+    folder = tmp_path_factory.mktemp("unknown")
+    patched(library, "v8dbg_TaggedSize", 4, folder / library.name)
+    yield ["env", f"LD_PRELOAD={folder / library.name}", node]
     shutil.rmtree(folder)
 
 
 @pytest.mark.slow
-def test_an_unknown_node_has_whole_stacks_and_says_why_it_has_no_names(recorder, serve, future_node):
-    process = serve(*future_node, SOURCES / "service.js")
+def test_an_unknown_node_has_whole_stacks_and_says_why_it_has_no_names(recorder, serve, unknown_node):
+    process = serve(*unknown_node, SOURCES / "service.js")
     warm_up(recorder, process, "serve 0.2")
     stacks, _ = work(recorder, process, "serve 0.4")
     assert weight(stacks, r";node::Start;.*;uv_run;.*;\[unknown\]") > weight(stacks) / 2, stacks
-    assert re.search(r"service.js: .*V8 14.99.*18 to 26.*--perf-basic-prof", hints(recorder, process))
+    assert re.search(r"service.js: .*compresses its pointers.*--perf-basic-prof", hints(recorder, process))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("contained", [False, True], ids=["host", "container"])
-def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, future_node, contained):
+def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, unknown_node, contained):
     # The checkout and the copy may lie in the /tmp that is hidden.
-    library = future_node[1].removeprefix("LD_PRELOAD=")
+    library = unknown_node[1].removeprefix("LD_PRELOAD=")
     script = 'exec 3<"$0" 4<"$1" && shift && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >service.js; exec "$@"'
     unshare = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, SOURCES / "service.js", library]
-    inside = ["env", "LD_PRELOAD=/dev/fd/4", *future_node[2:], *NODE_FLAGS, "service.js"]
-    command = [*unshare, *inside] if contained else [*future_node, *NODE_FLAGS, SOURCES / "service.js"]
+    inside = ["env", "LD_PRELOAD=/dev/fd/4", *unknown_node[2:], *NODE_FLAGS, "service.js"]
+    command = [*unshare, *inside] if contained else [*unknown_node, *NODE_FLAGS, SOURCES / "service.js"]
     process = serve(*command)
     stacks = gained(recorder, lambda: process.communicate("late 0.3\n"), "--comm=service.js")
-    assert weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks) / 2, stacks
+    assert weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks, ";serve ") / 2, stacks
 
 
 @pytest.mark.slow

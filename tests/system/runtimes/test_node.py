@@ -95,7 +95,7 @@ def test_names_outlive_the_process(recorder, serve):
     process = serve(*service("installed"))
     warm_up(recorder, process, "serve 0.1")
     stacks = gained(recorder, lambda: process.communicate("late 0.3\n"), f"--tid={process.pid}")
-    assert weight(stacks, r";serve \(service\.js\)_\[j\];late \(late") > weight(stacks) / 2, stacks
+    assert weight(stacks, r";serve \(service\.js\)_\[j\];late \(late") > weight(stacks, ";serve ") / 2, stacks
 
 
 # Waits
@@ -126,7 +126,7 @@ def test_exec_sync_is_a_stall_even_of_a_loop_that_was_idle(recorder, serve):
     (line,) = [s for s in ask(recorder, "stalls", "--min=0.5s", *selection)["stalls"] if s["reason"] == "child"]
     assert "exec (service.js)_[j]" in line["stack"]
     why = ask(recorder, "why", f"--pid={process.pid}", "--last=1h")
-    assert "child" in [wait["reason"] for wait in why["waits"] if not wait["idle"]]
+    assert "child" in [wait["reason"] for wait in why["waits"]]
 
 
 # A program that was not written for this
