@@ -62,10 +62,10 @@ INLINE bool runtime_file_recall(struct walk *walk) {
     if (!slot)
         return false;
     struct interpreted_walk *state = &walk->interpreted;
-    state->file_key = slot->key;
+    __u64 key = state->file_key = slot->key;
     state->file_base = slot->base;
-    const struct file_entry *file = slot->check == (state->file_key ^ state->file_base ^ walk->process)
-                                        ? bpf_map_lookup_elem(&files, &state->file_key)
+    const struct file_entry *file = slot->check == (key ^ state->file_base ^ walk->process)
+                                        ? bpf_map_lookup_elem(&files, &key)
                                         : NULL;
     if (!file)
         return false;

@@ -60,8 +60,8 @@ SUBPROGRAM int v8_describe(struct walk *walk, __u64 scope, __u64 script) {
 
 /* False if it is no function. The cache needs no witness: its key has the script's number and the
  * function's number in that script, which follows the flags. */
-SUBPROGRAM int v8_push_function(struct walk *walk, __u64 function) {
-    if (!walk || !V8_IS_POINTER(function))
+INLINE bool v8_push_function(struct walk *walk, __u64 function) {
+    if (!V8_IS_POINTER(function))
         return false;
     const struct v8_layout *layout = v8_layout_of(walk);
     walk->unreadable = false;

@@ -24,7 +24,7 @@ INLINE bool walk_will_repeat(const struct walk *walk) {
 
 /* Where the copy has a range, among its bytes. If it has not, returns NEVER and asks for it. A slot
  * is free unless its range points back at it, so no slot needs clearing. */
-SUBPROGRAM __u64 memory_copy_find(__u64 address, __u64 bytes) {
+INLINE __u64 memory_copy_find(__u64 address, __u64 bytes) {
     struct memory_copy *copy = memory_copy_get();
     __u64 first = hash_mix(bytes, address);
     for (__u64 i = 0; copy && i < MEMORY_COPY_PROBES; i++) {

@@ -279,5 +279,7 @@ struct capture_status capture_status(const struct capture *capture) {
         status.map_bytes += map_bytes(map);
     }
     status.map_bytes += scratch_bytes(capture);
+    if (capture->has_frame_cache)
+        status.map_bytes += FRAME_CACHE_SLOTS * sizeof(struct cached_frames);
     return status;
 }

@@ -20,6 +20,7 @@
 /* After a layout could not be read. A runtime that is starting soon has it. */
 #define LAYOUT_BACKOFF_FIRST_NS (10 * NS_PER_MS)
 #define LAYOUT_TRIES_AWAITED 6
+#define LAYOUT_TRIES_PATIENT 12 /* some 40 s, after which its code is walked as any JIT's */
 
 /* A private /tmp, which would vanish with its process, is held open until the process has ended and
  * its map has been read once more. Each takes two descriptors. */
@@ -126,6 +127,11 @@ static void instance_note_layout(struct instance *instance, const struct inspect
     if (layout->error) {
         backoff_fail(&instance->layout_backoff, LAYOUT_BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
         instance_request_inspection(instance, instance->started_ns);
+        if (instance->layout_backoff.failures == LAYOUT_TRIES_PATIENT) {
+            snprintf(instance->report.problem, sizeof(instance->report.problem), "its tables could not be read: %s",
+                     layout->error == -EAGAIN ? "they show no running VM" : strerror(-layout->error));
+            capture_set_runtime(runtimes->options.capture, instance->process, &(struct runtime_entry){0});
+        }
         return;
     }
     instance->layout_backoff = (struct backoff){0};

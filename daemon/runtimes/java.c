@@ -106,13 +106,14 @@ static void java_describe_jit_code(const char *entry, struct source_function *re
 
 static char *java_hint(const struct process_facts *facts) {
     const struct runtime_report *report = facts->report;
+    const char *space = *report->version ? " " : "";
     if (facts->has_perf_map && !facts->perf_map_is_stale)
-        return xasprintf("Java %s is named from its perf map: %s", report->version, report->problem);
+        return xasprintf("Java%s%s is named from its perf map: %s", space, report->version, report->problem);
     /* In the past tense: the hint is stored, and still shows for this window after the user has
      * followed it. */
-    return xasprintf("Java %s showed only native frames: %s; with -XX:+PreserveFramePointer, "
+    return xasprintf("Java%s%s showed only native frames: %s; with -XX:+PreserveFramePointer, "
                      "\"jcmd %d Compiler.perfmap\" names its methods from then on",
-                     report->version, report->problem, facts->pid);
+                     space, report->version, report->problem, facts->pid);
 }
 
 /* The command line */

@@ -1,4 +1,4 @@
-/* The input as each thing that a runtime reads from a process: a command line and an environment,
+/* The input as each thing that a runtime reads from a process: a command line,
  * a title, a name in a perf map, and a description of code. */
 #include "fuzz.h"
 
@@ -13,11 +13,12 @@ static void read_with(const struct runtime *runtime, const struct buffer *input)
     assert(memmem(input->bytes, input->size, command.script, strlen(command.script)));
 
     CLEANUP(source_function_clear) struct source_function code = {0};
-    if (runtime->describe_jit_code)
+    if (runtime->describe_jit_code) {
         runtime->describe_jit_code((const char *)input->bytes, &code);
-    else
-        runtime->describe_code((const __u64 *)input->bytes, MIN(input->size / 8, CODE_WORDS_MAX),
-                               &code);
+        assert(code.name);
+        source_function_clear(&code);
+    }
+    runtime->describe_code((const __u64 *)input->bytes, MIN(input->size / 8, CODE_WORDS_MAX), &code);
     assert(code.name);
     for (size_t i = 1; i < code.lines.count; i++)
         assert(source_function_line(&code, code.lines.items[i - 1].end) ==

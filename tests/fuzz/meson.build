@@ -4,6 +4,7 @@ fuzz_targets += {'input': [formats]}
 fuzz_targets += {'times': [times]}
 fuzz_targets += {'perf_map': [indexer_readers]}
 fuzz_targets += {'containers': [indexer_readers]}
+fuzz_targets += {'hotspot': [indexer_readers]}
 fuzz_targets += {'runtimes': [runtimes]}
 fuzz_targets += {'protocol': [server]}
 fuzz_targets += {'elf': [indexer_readers]}

@@ -87,5 +87,6 @@ def assert_agreement(ours, theirs):
     shares = {n: [sum(n in s for s in each) / len(each) for each in (ours, theirs)] for n in names}
     hot = {name: pair for name, pair in shares.items() if max(pair) >= 0.1}
     error = SIGMAS * math.sqrt(0.25 / len(ours) + 0.25 / len(theirs))
-    assert len(hot) >= 2 and error < 0.2, "too few samples to tell"
-    assert not {name: pair for name, pair in hot.items() if abs(pair[0] - pair[1]) > error}
+    assert len(hot) >= 2 and error < 0.2, f"{len(ours)} and {len(theirs)} samples are too few"
+    apart = {name: pair for name, pair in hot.items() if abs(pair[0] - pair[1]) > error}
+    assert not apart, f"{apart} differ by over {error}"

@@ -136,13 +136,13 @@ def jfr_samples(recording):
 
 def test_hot_methods_agree_with_the_flight_recorder(recorder, serve, tmp_path):
     """It samples only threads that run Java's code, and leaves out generated classes."""
-    options = f"filename={tmp_path}/jfr,jdk.ExecutionSample#period=1ms"
+    options = f"filename={tmp_path}/own.jfr,jdk.ExecutionSample#period=1ms"
     process = serve(*service("debian", f"-XX:StartFlightRecording={options}", "-Xlog:jfr+startup=off"))
     warm_up(recorder, process, "churn 0.1")
     process.communicate("churn 1.5\nserve 1.5\n")
-    stacks = only(recorder.folded(f"--pid={process.pid}", MAIN, "--count=samples"), r"\.\w+_\[j\]$")
+    stacks = only(recorder.folded(f"--pid={process.pid}", MAIN, "--count=samples"), r"\.[^;]*_\[j\](;[^;]*_\[k\])*$")
     ours = [re.findall(r"([^;]+)_\[j\]", s)[::-1] for s, n in stacks.items() for _ in range(n)]
-    theirs = list(jfr_samples(tmp_path / "jfr"))
+    theirs = list(jfr_samples(tmp_path / "own.jfr"))
     for job in "Service.churn", "Service.serve":
         pair = [[{f"self {s[0]}", *(m for m in s if "$$Lambda" not in m)} for s in each if job in s] for each in (ours, theirs)]
         assert_agreement(*pair)
