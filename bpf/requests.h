@@ -75,7 +75,8 @@ int BPF_PROG(lb_name_address, __u64 address) {
 static long scan_mapping(__u32 step, struct walk **context) {
     struct walk *walk = *context;
     if (walk_find_mapping(walk, walk->ip) && walk->mapping.has_file && walk->mapping.file.build)
-        runtime_file_store(walk, walk->mapping.file_key, walk->mapping.start - walk->mapping.file_offset);
+        runtime_file_store(walk, walk->mapping.file_key,
+                           walk->mapping.start - walk->mapping.file_offset);
     walk->ip = walk->search.last + 1;
     return !walk->ip;
 }
@@ -114,7 +115,8 @@ static long check_wanted_range(__u32 step, struct walk **walk) {
         return 1;
     struct mapping *last = &(*walk)->mapping;
     __u64 address = copy->ranges[index].address;
-    if ((!step || address < last->start || address >= last->end) && !vma_find(*walk, address, last)) {
+    if ((!step || address < last->start || address >= last->end) &&
+        !vma_find(*walk, address, last)) {
         copy->ranges[index].address |= MEMORY_COPY_UNREADABLE;
         last->end = 0;
     }

@@ -155,8 +155,8 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 
 *--reason* _REASON_,...
 	Waits by their reason: *lock*, *disk*, *network*, *pipe*, *fault*, *memory*,
-	*stopped*, *runqueue*, *throttled* or *other*; or the usually idle *condition*,
-	*poll*, *sleep*, *child* and *idle*.
+	*gc*, *safepoint*, *stopped*, *runqueue*, *throttled* or *other*; or the usually
+	idle *condition*, *poll*, *sleep*, *child* and *idle*.
 
 *--target* _GLOB_,...
 	Waits by what they were on, such as *tcp:10.0.0.7:5432*, *unix:/run/app.sock*,

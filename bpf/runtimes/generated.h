@@ -31,7 +31,8 @@ INLINE int generated_step(struct walk *walk) {
         state->has_begun = true;
         state->spent = 0;
         generated_find_entry(walk);
-        if (state->entry.walker == WALKER_HOTSPOT && !state->entry.is_pending && !hotspot_begin(walk) && walk_will_repeat(walk))
+        if (state->entry.walker == WALKER_HOTSPOT && !state->entry.is_pending &&
+            !hotspot_begin(walk) && walk_will_repeat(walk))
             return walk_end(walk, WALK_UNREADABLE);
     }
     if (hotspot_owns(walk, walk->ip))

@@ -14,16 +14,17 @@
 #define CALL_STUB_BYTES 256 /* on either side of its call */
 /* A method's arguments and locals lie between the stack pointer and its caller's. */
 #define LOCALS_BYTES_MAX 4096
-/* The frames of a method are looked up again after 2^32 ns: its witnesses are strong, not perfect. */
+/* The frames of a method are looked up again after 2^32 ns: its witnesses are strong, not perfect.
+ */
 #define METHOD_LIFE_SHIFT 32
 
 /* The first eight bytes of blobs' names. */
-#define NAME_NMETHOD 0x00646f6874656d6eULL /* "nmethod" */
-#define NAME_NATIVE 0x6e2065766974616eULL  /* "native nmethod" */
-#define NAME_UPCALL 0x735f6c6c61637075ULL  /* "upcall_stub" */
-#define NAME_FLUSH 0x63695f6873756c66ULL   /* "flush_icache_stub", which native code calls */
+#define NAME_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
+#define NAME_NATIVE 0x6e2065766974616eULL   /* "native nmethod" */
+#define NAME_UPCALL 0x735f6c6c61637075ULL   /* "upcall_stub" */
+#define NAME_FLUSH 0x63695f6873756c66ULL    /* "flush_icache_stub", which native code calls */
 #define NAME_DISPATCH 0x6320656c62617476ULL /* "vtable chunks" */
-#define NAME_ADAPTER 0x204932432f433249ULL /* "I2C/C2I adapters" */
+#define NAME_ADAPTER 0x204932432f433249ULL  /* "I2C/C2I adapters" */
 
 _Static_assert(sizeof(((struct walk *)0)->copied) == CODE_WINDOW_BYTES, "a window of code fits");
 
@@ -138,7 +139,8 @@ SUBPROGRAM __u64 hotspot_depth_by_code(struct walk *walk, __u64 offset, __u64 fr
     if (depth)
         return depth;
     bool in_prologue = (__s64)offset < complete;
-    __u64 at = hotspot_last_adjustment(&walk->copied, in_prologue || complete < 0 ? offset : offset - complete);
+    __u64 at = hotspot_last_adjustment(&walk->copied,
+                                       in_prologue || complete < 0 ? offset : offset - complete);
     __u64 reserved = hotspot_bytes_reserved(walk->copied, at);
     if (in_prologue && !reserved)
         return code_has_pushed_bp(walk->copied, CODE_WINDOW_BEFORE) ? FRAME_RECORD_BYTES
@@ -146,7 +148,8 @@ SUBPROGRAM __u64 hotspot_depth_by_code(struct walk *walk, __u64 offset, __u64 fr
     if (in_prologue)
         return frame_bytes | (hotspot_saves_bp_next(walk->copied) ? DEPTH_KEEPS_BP : 0);
     /* The entry of a loop that is replaced on the stack is a second prologue. */
-    bool is_prologue = reserved + FRAME_RECORD_BYTES == frame_bytes && code_has_pushed_bp(walk->copied, at);
+    bool is_prologue =
+        reserved + FRAME_RECORD_BYTES == frame_bytes && code_has_pushed_bp(walk->copied, at);
     return frame_bytes + (is_prologue ? 0 : reserved & -8);
 }
 
@@ -172,15 +175,21 @@ SUBPROGRAM __u64 hotspot_stub_frame_end(struct walk *walk, __u64 kind) {
         return 0;
     const struct hotspot_walk *hotspot = hotspot_of(walk);
     __u64 bp = walk->registers[REGISTER_BP], end = bp + FRAME_RECORD_BYTES;
-    if (!(walk->known >> REGISTER_BP & 1) || bp - walk->registers[REGISTER_SP] > STUB_FRAME_BYTES_MAX ||
+    if (!(walk->known >> REGISTER_BP & 1) ||
+        bp - walk->registers[REGISTER_SP] > STUB_FRAME_BYTES_MAX ||
         walk_depth_outside_frame(walk) || !walk_read(walk, end - 8) ||
         (walk->word == NEVER && !walk_read(walk, (end += 8) - 8)))
         return 0;
     __u64 caller = walk->word, blob = hotspot->blob;
     if (!hotspot_owns(walk, caller)) /* native code calls Java through stubs */
-        return kind == NAME_UPCALL || walk->ip - hotspot->call_stub_return + CALL_STUB_BYTES < 2 * CALL_STUB_BYTES ? end : 0;
+        return kind == NAME_UPCALL ||
+                       walk->ip - hotspot->call_stub_return + CALL_STUB_BYTES < 2 * CALL_STUB_BYTES
+                   ? end
+                   : 0;
     return hotspot_callee(walk_peek(walk, caller - 8, 8), caller, blob) - blob <
-           walk_peek(walk, blob + hotspot_layout_of(walk)->blob_bytes, 4) ? end : 0;
+                   walk_peek(walk, blob + hotspot_layout_of(walk)->blob_bytes, 4)
+               ? end
+               : 0;
 }
 
 /* Of a stub that states no size of its frame. `kind` is the start of its name. */
@@ -188,7 +197,8 @@ SUBPROGRAM int hotspot_leave_stub(struct walk *walk, __u64 kind) {
     if (!walk)
         return false;
     __u64 sp = walk->registers[REGISTER_SP];
-    __u64 end = kind == NAME_ADAPTER || kind == NAME_DISPATCH ? 0 : hotspot_stub_frame_end(walk, kind);
+    __u64 end =
+        kind == NAME_ADAPTER || kind == NAME_DISPATCH ? 0 : hotspot_stub_frame_end(walk, kind);
     if (end && walk_read(walk, walk->registers[REGISTER_BP])) {
         walk->registers[REGISTER_BP] = walk->word;
         return walk_read(walk, end - 8) && hotspot_go_to(walk, walk->word, end);
@@ -199,7 +209,9 @@ SUBPROGRAM int hotspot_leave_stub(struct walk *walk, __u64 kind) {
         return hotspot_go_to(walk, popped, walk->registers[HOTSPOT_BYTECODE_REGISTER]);
     if (kind == NAME_FLUSH)
         return walk_by_depth(walk, RETURN_ADDRESS_BYTES);
-    __u64 words = walk->interrupted ? SAVED_WORDS_MAX : kind == NAME_ADAPTER ? 0 : ALIGNING_WORDS_MAX;
+    __u64 words = walk->interrupted      ? SAVED_WORDS_MAX
+                  : kind == NAME_ADAPTER ? 0
+                                         : ALIGNING_WORDS_MAX;
     for (__u64 i = 0; i < SAVED_WORDS_MAX && i < words; i++)
         if (hotspot_return_address_at(walk, sp + 8 * i))
             return hotspot_go_to(walk, walk->word, sp + 8 * i + RETURN_ADDRESS_BYTES);
@@ -211,7 +223,8 @@ SUBPROGRAM int hotspot_undo_deoptimisation(struct walk *walk) {
     if (!walk || walk->interrupted ||
         (walk->ip != HOTSPOT_PART(walk, deopt) && walk->ip != HOTSPOT_PART(walk, deopt_handle)))
         return 0;
-    __u64 at = walk_peek(walk, hotspot_of(walk)->blob + hotspot_layout_of(walk)->blob_original_ip, 4);
+    __u64 at =
+        walk_peek(walk, hotspot_of(walk)->blob + hotspot_layout_of(walk)->blob_original_ip, 4);
     walk->generated.is_incomplete = true; /* the handler stands for all of its calls */
     if (walk_read(walk, walk->registers[REGISTER_SP] + at))
         walk->ip = walk->word;
@@ -235,7 +248,8 @@ SUBPROGRAM int hotspot_step_blob(struct walk *walk) {
         return walk_end(walk, hotspot->blob ? WALK_UNREADABLE : WALK_NO_ROW);
 
     hotspot->scope = 0;
-    bool is_call = kind == NAME_NMETHOD && hotspot_find_scope(walk, walk->ip - code + walk->interrupted) &&
+    bool is_call = kind == NAME_NMETHOD &&
+                   hotspot_find_scope(walk, walk->ip - code + walk->interrupted) &&
                    !walk->interrupted;
     __u64 depth = frame_bytes <= 0 ? 0
                   : is_call        ? (__u64)frame_bytes
@@ -244,7 +258,8 @@ SUBPROGRAM int hotspot_step_blob(struct walk *walk) {
     if (!hotspot->scope || (depth && (__s64)depth < frame_bytes)) {
         hotspot->scope = 0;
         if (kind == NAME_NMETHOD || kind == NAME_NATIVE)
-            hotspot_push_method(walk, walk_peek(walk, hotspot->blob + layout->blob_method, 8), NEVER);
+            hotspot_push_method(walk, walk_peek(walk, hotspot->blob + layout->blob_method, 8),
+                                NEVER);
         else
             hotspot_push_stub(walk, name);
     }
@@ -262,7 +277,9 @@ SUBPROGRAM int hotspot_step_blob(struct walk *walk) {
         return hotspot_leave_stub(walk, kind);
     cached->value = depth;
     cached->witnesses[0] = hotspot->blob - layout->block_bytes + (layout->block_used & -8);
-    cached->witnesses[1] = hotspot->blob + (kind == NAME_NMETHOD || kind == NAME_NATIVE ? layout->blob_compile_id : layout->blob_name);
+    cached->witnesses[1] =
+        hotspot->blob +
+        (kind == NAME_NMETHOD || kind == NAME_NATIVE ? layout->blob_compile_id : layout->blob_name);
     /* Only a depth that is certain is kept. */
     if (!walk->interrupted && (__s64)depth == frame_bytes && (is_call || kind != NAME_NMETHOD))
         frames_remember(walk);

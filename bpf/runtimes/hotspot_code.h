@@ -103,7 +103,8 @@ SUBPROGRAM __u64 hotspot_find_blob(struct walk *walk, __u64 address) {
         return 0;
     __u64 index = 0;
     const struct hotspot_heap *heaps = hotspot_of(walk)->heaps;
-    while (index < HOTSPOT_HEAPS_MAX && (address < heaps[index].start || address >= heaps[index].end))
+    while (index < HOTSPOT_HEAPS_MAX &&
+           (address < heaps[index].start || address >= heaps[index].end))
         index++;
     if (index >= HOTSPOT_HEAPS_MAX)
         return 0;
@@ -128,8 +129,9 @@ SUBPROGRAM __u64 hotspot_part_at(struct walk *walk, __u64 pointer, __u64 offset)
            (offset ? (__s32)walk_peek(walk, blob + offset, 4) : 0);
 }
 
-#define HOTSPOT_PART(walk, name) \
-    hotspot_part_at(walk, hotspot_layout_of(walk)->name.pointer, hotspot_layout_of(walk)->name.offset)
+#define HOTSPOT_PART(walk, name)                                 \
+    hotspot_part_at(walk, hotspot_layout_of(walk)->name.pointer, \
+                    hotspot_layout_of(walk)->name.offset)
 
 /* The next number of the stream. Each byte weighs 64 times as much as the one before. */
 SUBPROGRAM __u32 hotspot_read_number(struct walk *walk) {
@@ -184,5 +186,6 @@ SUBPROGRAM __u64 hotspot_read_scope(struct walk *walk) {
     hotspot->wanted_bytecode = bytecode ? bytecode - 1 : 0;
     /* A caller's scope is written before its callee's, so no list of them can loop. */
     hotspot->scope = outer < hotspot->scope && !walk->unreadable ? outer : 0;
-    return walk->unreadable ? 0 : walk_peek(walk, HOTSPOT_PART(walk, metadata) + 8 * (index - 1), 8);
+    return walk->unreadable ? 0
+                            : walk_peek(walk, HOTSPOT_PART(walk, metadata) + 8 * (index - 1), 8);
 }

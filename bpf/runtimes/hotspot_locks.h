@@ -65,7 +65,8 @@ SUBPROGRAM int hotspot_holds_monitor(struct walk *walk, __u64 thread) {
     bool holds = false;
     if (owner != OWNER_ANONYMOUS) {
         holds = owner == thread ||
-                (layout->thread_owner_id && walk_peek(walk, thread + layout->thread_owner_id, 8) == owner) ||
+                (layout->thread_owner_id &&
+                 walk_peek(walk, thread + layout->thread_owner_id, 8) == owner) ||
                 walk_peek(walk, thread + layout->thread_stack_end, 8) - owner <
                     walk_peek(walk, thread + layout->thread_stack_bytes, 8);
     } else if (layout->thread_locks) {
@@ -92,7 +93,8 @@ static long hotspot_try_sibling(__attribute__((unused)) __u32 step, struct walk 
     if (BPF_CORE_READ(task, signal) != BPF_CORE_READ(waiter, signal))
         return 0;
     __u64 thread_pointer = BPF_CORE_READ(task, TASK_THREAD_POINTER);
-    __u64 thread = walk_peek(walk, hotspot_key_address(walk, thread_pointer, hotspot->key_offset), 8);
+    __u64 thread =
+        walk_peek(walk, hotspot_key_address(walk, thread_pointer, hotspot->key_offset), 8);
     if (!hotspot_holds_monitor(walk, thread))
         return 0;
     hotspot->owner = thread;
@@ -109,7 +111,8 @@ SUBPROGRAM __u64 hotspot_monitor_owner(struct walk *walk, __u64 monitor) {
     if (hotspot->low == OWNER_ANONYMOUS && layout->monitor_stack_lock)
         hotspot->low = walk_peek(walk, monitor + layout->monitor_stack_lock, 8) ?: OWNER_ANONYMOUS;
     if (hotspot->low == OWNER_ANONYMOUS) /* a weak handle, perhaps with a tag */
-        hotspot->object = walk_peek(walk, walk_peek(walk, monitor + layout->monitor_object, 8) & -8, 8);
+        hotspot->object =
+            walk_peek(walk, walk_peek(walk, monitor + layout->monitor_object, 8) & -8, 8);
     if (!hotspot->low || walk_will_repeat(walk))
         return 0;
     if (hotspot_holds_monitor(walk, hotspot->low))
@@ -144,8 +147,8 @@ SUBPROGRAM __u64 hotspot_object_of(struct walk *walk, __u64 thread) {
     return layout->object_is_handle ? walk_peek(walk, object, 8) : object;
 }
 
-/* A parked thread names what it waits for. That may be any object, so an owner counts only if it and
- * a JavaThread point at each other. */
+/* A parked thread names what it waits for. That may be any object, so an owner counts only if it
+ * and a JavaThread point at each other. */
 SUBPROGRAM __u64 hotspot_synchronizer_owner(struct walk *walk) {
     if (!walk)
         return 0;
@@ -155,7 +158,8 @@ SUBPROGRAM __u64 hotspot_synchronizer_owner(struct walk *walk) {
     for (__u64 at = HEADER_BYTES_MIN; blocker && at <= HEADER_BYTES_MAX; at += 4) {
         object = hotspot_reference_at(walk, blocker + at);
         __u64 thread = object ? walk_peek(walk, object + layout->object_thread, 8) : 0;
-        if (thread && hotspot_is_like_thread(walk, thread) && hotspot_object_of(walk, thread) == object)
+        if (thread && hotspot_is_like_thread(walk, thread) &&
+            hotspot_object_of(walk, thread) == object)
             return thread;
     }
     return 0;

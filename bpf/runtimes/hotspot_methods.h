@@ -1,5 +1,5 @@
-/* Names a Java method, and finds the line of one of its bytecodes. Both are read with the sample, so
- * they hold whatever happens later to the class or to the process. */
+/* Names a Java method, and finds the line of one of its bytecodes. Both are read with the sample,
+ * so they hold whatever happens later to the class or to the process. */
 #pragma once
 
 #include "bpf/runtimes/hotspot_code.h"
@@ -24,7 +24,8 @@ static long hotspot_line_step(__attribute__((unused)) __u32 step, struct walk **
         return 1;
     hotspot->bytecode += byte == LINE_LONG_STEP ? hotspot_read_signed(walk) : (__s32)(byte >> 3);
     hotspot->line += byte == LINE_LONG_STEP ? hotspot_read_signed(walk) : (__s32)(byte & 7);
-    if (hotspot->bytecode <= hotspot->wanted_bytecode && hotspot->bytecode >= hotspot->best_bytecode) {
+    if (hotspot->bytecode <= hotspot->wanted_bytecode &&
+        hotspot->bytecode >= hotspot->best_bytecode) {
         hotspot->best_bytecode = hotspot->bytecode;
         hotspot->best_line = hotspot->line;
     }
@@ -48,7 +49,8 @@ INLINE void hotspot_find_line(struct walk *walk, __u64 constant, __u64 position)
     hotspot->wanted_bytecode = position;
     hotspot->stream = code + code_bytes;
     struct walk *context = walk;
-    if (position < code_bytes && walk_peek(walk, constant + layout->const_flags, 2) & CONST_HAS_LINES)
+    if (position < code_bytes &&
+        walk_peek(walk, constant + layout->const_flags, 2) & CONST_HAS_LINES)
         bpf_loop(LINE_ENTRIES_BUDGET, hotspot_line_step, &context, 0);
 }
 
@@ -82,9 +84,11 @@ SUBPROGRAM int hotspot_push_method(struct walk *walk, __u64 method, __u64 positi
     __u64 class = walk_peek(walk, pool + layout->pool_class, 8);
     cached->witnesses[0] = class + layout->class_name;
     cached->witnesses[1] = hotspot_add_symbol(walk, class + layout->class_name);
-    __u64 source = walk_peek(walk, (layout->source_is_in_class ? class : pool) + layout->source_index, 2);
+    __u64 source =
+        walk_peek(walk, (layout->source_is_in_class ? class : pool) + layout->source_index, 2);
     pool = pool ? pool + layout->pool_bytes : 0;
-    hotspot_add_symbol(walk, pool ? pool + 8 * walk_peek(walk, constant + layout->const_name, 2) : 0);
+    hotspot_add_symbol(walk,
+                       pool ? pool + 8 * walk_peek(walk, constant + layout->const_name, 2) : 0);
     if (source)
         hotspot_add_symbol(walk, pool + 8 * source);
     return frames_push(walk, line ? line % CODE_POSITION_UNKNOWN : CODE_POSITION_UNKNOWN);

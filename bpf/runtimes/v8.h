@@ -21,8 +21,8 @@ INLINE const struct v8_layout *v8_layout_of(struct walk *walk) {
     return (void *)walk->generated.entry.layout;
 }
 
-/* The offset of the function's name in its scope. Two slots on is the name that the parser inferred,
- * except at a script's top level. */
+/* The offset of the function's name in its scope. Two slots on is the name that the parser
+ * inferred, except at a script's top level. */
 INLINE __u64 v8_scope_name(struct walk *walk, __u64 scope) {
     __u64 count = v8_member(walk, scope, V8_SCOPE_SLOT(V8_SCOPE_VARIABLE_COUNT)) >> 32;
     return V8_SCOPE_SLOT(v8_layout_of(walk)->scope_variables + count +
@@ -49,7 +49,9 @@ SUBPROGRAM int v8_describe(struct walk *walk, __u64 scope, __u64 script) {
     bool has_script = v8_type(walk, script) == layout->script_type;
     __u64 name_at = v8_type(walk, scope) == layout->scope_type ? v8_scope_name(walk, scope) : 0;
     code_begin(walk, WALKER_V8);
-    code_add(walk, has_script && name_at ? v8_find_line(walk, script, v8_scope_start(walk, scope, name_at)) : 0);
+    code_add(walk, has_script && name_at
+                       ? v8_find_line(walk, script, v8_scope_start(walk, scope, name_at))
+                       : 0);
     if (!v8_add_string(walk, name_at ? v8_member(walk, scope, name_at) : scope) && name_at)
         v8_add_string(walk, v8_member(walk, scope, name_at + 16));
     code_add(walk, 0);
@@ -69,7 +71,8 @@ INLINE bool v8_push_function(struct walk *walk, __u64 function) {
     __u64 scope = v8_member(walk, shared, layout->shared_name);
     __u64 script = v8_member(walk, shared, layout->shared_script);
     __u64 number = walk_peek(walk, shared - 1 + layout->shared_flags + 4, 4);
-    __u64 script_key = hash_mix(hash_mix(walk->process, script), v8_member(walk, script, V8_SCRIPT_ID));
+    __u64 script_key =
+        hash_mix(hash_mix(walk->process, script), v8_member(walk, script, V8_SCRIPT_ID));
     if (walk->unreadable)
         return false;
     if (frames_recall(walk, hash_mix(hash_mix(hash_mix(script_key, shared), scope), number)))

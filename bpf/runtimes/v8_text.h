@@ -19,12 +19,19 @@
 #define V8_SCRIPT_LINE_OFFSET 24
 #define V8_TYPE_NONE 0xffff
 
-enum v8_shape { V8_FLAT, V8_JOINED, V8_EXTERNAL, V8_SLICE, V8_FORWARDED = 5 };
+enum v8_shape {
+    V8_FLAT,
+    V8_JOINED,
+    V8_EXTERNAL,
+    V8_SLICE,
+    V8_FORWARDED = 5
+};
 
 #define V8_STRING_STEPS_MAX 32
 #define V8_PENDING_STRINGS 8
 /* Lines are counted from the nearest mark, of which a script has one after each so many bytes. One
- * walk reads only so much, so the last functions of a new, large script go without lines at first. */
+ * walk reads only so much, so the last functions of a new, large script go without lines at first.
+ */
 #define V8_MARK_BYTES 8192
 #define V8_MARKS_TRIED 4
 #define V8_SOURCE_BUDGET (16 * V8_MARK_BYTES)
@@ -47,7 +54,8 @@ INLINE __u64 v8_member(struct walk *walk, __u64 object, __u64 offset) {
     return walk_peek(walk, object - 1 + offset, 8);
 }
 
-/* While the collector moves an object, the old copy has the new one's address in place of its map. */
+/* While the collector moves an object, the old copy has the new one's address in place of its map.
+ */
 SUBPROGRAM __u32 v8_type(struct walk *walk, __u64 object) {
     if (!walk || !V8_IS_POINTER(object))
         return V8_TYPE_NONE;
@@ -71,7 +79,8 @@ SUBPROGRAM __u64 v8_open_string(struct walk *walk, __u64 string) {
     if (V8_STRING_SHAPE(type) == V8_FORWARDED)
         return v8_member(walk, string, V8_STRING_FIRST);
     if (V8_STRING_SHAPE(type) == V8_JOINED) {
-        v8->pending[v8->pending_count++ % V8_PENDING_STRINGS] = v8_member(walk, string, V8_STRING_FIRST);
+        v8->pending[v8->pending_count++ % V8_PENDING_STRINGS] =
+            v8_member(walk, string, V8_STRING_FIRST);
         walk->unreadable |= v8->pending_count > V8_PENDING_STRINGS;
         return v8_member(walk, string, V8_STRING_SECOND);
     }
@@ -115,7 +124,8 @@ SUBPROGRAM int v8_add_part(struct walk *walk) {
     return 0;
 }
 
-/* Add a string, or its end. Returns whether it has any characters; anything but a string has none. */
+/* Add a string, or its end. Returns whether it has any characters; anything but a string has none.
+ */
 SUBPROGRAM int v8_add_string(struct walk *walk, __u64 string) {
     if (!walk)
         return false;
@@ -194,7 +204,8 @@ SUBPROGRAM __u32 v8_find_line(struct walk *walk, __u64 script, __u64 position) {
     v8->end = position * v8->width;
     v8_find_mark(walk);
     const struct memory_copy *copy = walk->from_copy ? memory_copy_get() : NULL;
-    bool has_room = walk->generated.spent < V8_SOURCE_BUDGET && (!copy || copy->bytes_used < MEMORY_COPY_BYTES / 2);
+    bool has_room = walk->generated.spent < V8_SOURCE_BUDGET &&
+                    (!copy || copy->bytes_used < MEMORY_COPY_BYTES / 2);
     struct walk *context = walk;
     if (has_room)
         bpf_loop(V8_SOURCE_BUDGET / sizeof(walk->copied), v8_count_step, &context, 0);

@@ -74,7 +74,7 @@ static uint32_t symbols_write(const struct binary *binary, const struct binary *
         struct index_symbol record = {0};
         struct range found;
         bool has = (!depends || has_leader) && (symtab_find(binary, name, &found) ||
-            (debug && symtab_find(debug, name, &found)));
+                                                (debug && symtab_find(debug, name, &found)));
         has_leader = depends ? has_leader : has;
         if (has) {
             struct cursor bytes = binary_bytes_at(binary, found.start);

@@ -12,7 +12,7 @@
 #define JAVA_FIELDS_MAX 256
 
 #define CALL_STUB_RETURN "StubRoutines::_call_stub_return_address"
-#define THREAD_CLASS                                                            \
+#define THREAD_CLASS                                                       \
     "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)] " \
     "SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]"
 
@@ -24,7 +24,8 @@ struct reading {
     struct hotspot_layout layout;
 };
 
-static uint64_t needed(struct reading *reading, const char *names, bool exists, uint64_t value, uint64_t most) {
+static uint64_t needed(struct reading *reading, const char *names, bool exists, uint64_t value,
+                       uint64_t most) {
     if (!exists || value > most)
         reading->missing = reading->missing ?: names;
     return value;
@@ -95,9 +96,11 @@ static void read_blobs(struct reading *reading) {
     layout->code = part_of(reading, "CodeBlob::_code_begin", "CodeBlob::_code_offset");
     layout->deopt = part_of(reading, "CompiledMethod::_deopt_handler_begin",
                             "nmethod::_deopt_handler_offset nmethod::_deoptimize_offset");
-    layout->deopt_handle = part_of(reading, "CompiledMethod::_deopt_mh_handler_begin",
-                                   "nmethod::_deopt_mh_handler_offset nmethod::_deoptimize_mh_offset");
-    layout->scopes = part_of(reading, "CompiledMethod::_scopes_data_begin", "nmethod::_scopes_data_offset");
+    layout->deopt_handle =
+        part_of(reading, "CompiledMethod::_deopt_mh_handler_begin",
+                "nmethod::_deopt_mh_handler_offset nmethod::_deoptimize_mh_offset");
+    layout->scopes =
+        part_of(reading, "CompiledMethod::_scopes_data_begin", "nmethod::_scopes_data_offset");
     layout->descriptors.offset = offset_of(reading, "nmethod::_scopes_pcs_offset");
 
     uint16_t apart = offset_if_any(reading, "nmethod::_immutable_data");
@@ -129,8 +132,10 @@ static void read_methods(struct reading *reading) {
     layout->pool_class = offset_of(reading, "ConstantPool::_pool_holder");
     layout->pool_bytes = size_of(reading, "ConstantPool");
     layout->class_name = offset_of(reading, "Klass::_name");
-    layout->source_index = offset_of(reading, "InstanceKlass::_source_file_name_index ConstantPool::_source_file_name_index");
-    layout->source_is_in_class = vm_field(reading->tables, "InstanceKlass::_source_file_name_index").exists;
+    layout->source_index = offset_of(
+        reading, "InstanceKlass::_source_file_name_index ConstantPool::_source_file_name_index");
+    layout->source_is_in_class =
+        vm_field(reading->tables, "InstanceKlass::_source_file_name_index").exists;
     layout->symbol_length = offset_of(reading, "Symbol::_length");
     layout->symbol_text = offset_of(reading, "Symbol::_body");
 }
@@ -144,7 +149,8 @@ static void read_monitors(struct reading *reading) {
     layout->os_tid = offset_of(reading, "OSThread::_thread_id");
     layout->thread_stack_end = offset_of(reading, "JavaThread::_stack_base");
     layout->thread_stack_bytes = offset_of(reading, "JavaThread::_stack_size");
-    layout->thread_monitor = offset_of(reading, "JavaThread::_current_pending_monitor Thread::_current_pending_monitor");
+    layout->thread_monitor =
+        offset_of(reading, "JavaThread::_current_pending_monitor Thread::_current_pending_monitor");
     layout->monitor_owner = offset_of(reading, "ObjectMonitor::_owner");
     layout->monitor_object = offset_of(reading, "ObjectMonitor::_object");
     layout->monitor_stack_lock = offset_if_any(reading, "ObjectMonitor::_stack_locker");
@@ -164,7 +170,8 @@ static bool flag_is_set(struct reading *reading, const char *name) {
     uint16_t name_at = offset_of(reading, "JVMFlag::_name Flag::_name");
     uint16_t value_at = offset_of(reading, "JVMFlag::_addr Flag::_addr");
     for (size_t i = 0; i < MIN(count, FLAGS_MAX); i++, flag += bytes) {
-        struct vm_text found = vm_read_text(tables, vm_read(tables, flag + name_at, 8), strlen(name) + 1);
+        struct vm_text found =
+            vm_read_text(tables, vm_read(tables, flag + name_at, 8), strlen(name) + 1);
         if (strcmp(found.text, name) == 0)
             return vm_read(tables, vm_read(tables, flag + value_at, 8), 1);
     }
@@ -181,9 +188,11 @@ static uint32_t read_number(const struct reading *reading, uint64_t *at) {
     return number;
 }
 
-static void note_thread_field(struct reading *reading, uint64_t pool, uint32_t name_index, uint32_t offset) {
+static void note_thread_field(struct reading *reading, uint64_t pool, uint32_t name_index,
+                              uint32_t offset) {
     struct hotspot_layout *layout = &reading->layout;
-    uint64_t symbol = vm_read(reading->tables, pool + layout->pool_bytes + 8ULL * name_index, 8) & ~1ULL;
+    uint64_t symbol =
+        vm_read(reading->tables, pool + layout->pool_bytes + 8ULL * name_index, 8) & ~1ULL;
     struct vm_text name = vm_read_text(reading->tables, symbol + layout->symbol_text,
                                        vm_read(reading->tables, symbol + layout->symbol_length, 2));
     if (strcmp(name.text, "parkBlocker") == 0)
@@ -195,19 +204,23 @@ static void note_thread_field(struct reading *reading, uint64_t pool, uint32_t n
 /* Up to JDK 20, a field is six 16-bit words: its name is the second, and the last two hold its
  * offset above two bits. Later it is five numbers, and one more for each of three flags. */
 static void read_thread_fields(struct reading *reading) {
-    enum { FLAGS_WITH_NUMBER = 1 | 4 | 16 };
+    enum {
+        FLAGS_WITH_NUMBER = 1 | 4 | 16
+    };
     struct vm_tables *tables = reading->tables;
     uint64_t class = value_of(reading, THREAD_CLASS, 8);
     uint64_t pool = vm_read(tables, class + offset_of(reading, "InstanceKlass::_constants"), 8);
     uint16_t count_at = offset_if_any(reading, "InstanceKlass::_java_fields_count");
-    uint16_t fields_at = offset_of(reading, "InstanceKlass::_fields InstanceKlass::_fieldinfo_stream");
+    uint16_t fields_at =
+        offset_of(reading, "InstanceKlass::_fields InstanceKlass::_fieldinfo_stream");
     uint64_t at = vm_read(tables, class + fields_at, 8) + offset_of(reading, "Array<u1>::_data");
     uint32_t count = count_at ? vm_read(tables, class + count_at, 2) : read_number(reading, &at);
     if (!count_at)
         read_number(reading, &at); /* of the fields that the VM has added */
     for (uint32_t i = 0; i < MIN(count, JAVA_FIELDS_MAX); i++) {
         if (count_at) {
-            note_thread_field(reading, pool, vm_read(tables, at + 2, 2), vm_read(tables, at + 8, 4) >> 2);
+            note_thread_field(reading, pool, vm_read(tables, at + 2, 2),
+                              vm_read(tables, at + 8, 4) >> 2);
             at += 12;
             continue;
         }
@@ -231,8 +244,13 @@ static void read_references(struct reading *reading) {
     layout->reference_bytes = flag_is_set(reading, "UseCompressedOops") ? 4 : 8;
     if (layout->reference_bytes == 8)
         return;
-    layout->reference_base = value_of(reading, "CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base", 8);
-    layout->reference_shift = value_of(reading, "CompressedOops::_shift CompressedOops::_narrow_oop._shift Universe::_narrow_oop._shift", 4);
+    layout->reference_base = value_of(
+        reading,
+        "CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base", 8);
+    layout->reference_shift = value_of(
+        reading,
+        "CompressedOops::_shift CompressedOops::_narrow_oop._shift Universe::_narrow_oop._shift",
+        4);
 }
 
 /* The VM has made its code cache, and loaded its first classes. */
@@ -265,9 +283,11 @@ int hotspot_describe(int memory_fd, const struct hotspot_request *request,
     read_monitors(&reading);
     read_references(&reading);
     if (reading.version < VERSION_OLDEST || reading.version > VERSION_NEWEST)
-        snprintf(ret->problem, sizeof(ret->problem), "only HotSpot %d to %d are supported", VERSION_OLDEST, VERSION_NEWEST);
+        snprintf(ret->problem, sizeof(ret->problem), "only HotSpot %d to %d are supported",
+                 VERSION_OLDEST, VERSION_NEWEST);
     else if (reading.missing)
-        snprintf(ret->problem, sizeof(ret->problem), "its tables lack %.*s", (int)strcspn(reading.missing, " "), reading.missing);
+        snprintf(ret->problem, sizeof(ret->problem), "its tables lack %.*s",
+                 (int)strcspn(reading.missing, " "), reading.missing);
     else
         ret->entry.walker = WALKER_HOTSPOT;
     memcpy(ret->entry.layout, &reading.layout, sizeof(reading.layout));

@@ -79,7 +79,9 @@ static int hotspot_job(UNUSED const struct binary *binary, const char *const *ar
                        struct buffer *output) {
     if (!arguments[0] || !arguments[1] || !arguments[2])
         return -EINVAL;
-    struct hotspot_request request = {text_number(text_of(arguments[0])), text_number(text_of(arguments[1])), text_number(text_of(arguments[2]))};
+    struct hotspot_request request = {text_number(text_of(arguments[0])),
+                                      text_number(text_of(arguments[1])),
+                                      text_number(text_of(arguments[2]))};
     struct runtime_report report;
     int error = hotspot_describe(JOB_FILE_FD, &request, &report);
     if (!error)

@@ -11,8 +11,17 @@
 #define CACHED_PAGES 64
 
 /* VMStructEntry and VMTypeEntry. A table ends with an entry that has no name. */
-enum { FIELD_NAME = 8, FIELD_IS_STATIC = 24, FIELD_OFFSET = 32, FIELD_ADDRESS = 40, FIELD_BYTES = 48 };
-enum { TYPE_SIZE = 32, TYPE_BYTES = 40 };
+enum {
+    FIELD_NAME = 8,
+    FIELD_IS_STATIC = 24,
+    FIELD_OFFSET = 32,
+    FIELD_ADDRESS = 40,
+    FIELD_BYTES = 48
+};
+enum {
+    TYPE_SIZE = 32,
+    TYPE_BYTES = 40
+};
 
 struct vm_tables {
     int memory_fd;
@@ -28,7 +37,8 @@ static uint8_t byte_at(struct vm_tables *tables, uint64_t address) {
     struct page *page = &tables->pages[number % CACHED_PAGES];
     if (page->number_plus_1 != number + 1) {
         page->number_plus_1 = number + 1;
-        ssize_t got = pread(tables->memory_fd, page->bytes, PAGE_BYTES, (off_t)(number * PAGE_BYTES));
+        ssize_t got =
+            pread(tables->memory_fd, page->bytes, PAGE_BYTES, (off_t)(number * PAGE_BYTES));
         got = MAX(got, 0);
         memset(page->bytes + got, 0, PAGE_BYTES - got);
     }

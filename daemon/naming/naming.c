@@ -84,8 +84,9 @@ static struct frame name_jit_frame(struct naming *naming, uint64_t process_hash,
 static struct frame name_described_frame(struct naming *naming, uint64_t raw) {
     struct runtimes *runtimes = naming->namer->options.runtimes;
     const struct runtime *runtime = runtimes_of_frame(runtimes, raw);
-    return name_source_frame(naming, runtime && walker_steps(runtime->walker) ? FRAME_JIT : FRAME_INTERPRETED,
-                             runtimes_find_function(runtimes, raw), raw & CODE_POSITION_UNKNOWN);
+    return name_source_frame(
+        naming, runtime && walker_steps(runtime->walker) ? FRAME_JIT : FRAME_INTERPRETED,
+        runtimes_find_function(runtimes, raw), raw & CODE_POSITION_UNKNOWN);
 }
 
 static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, uint64_t raw) {
@@ -239,7 +240,8 @@ static uint64_t weight_in_units(struct naming *naming, enum kind kind, uint64_t 
 static const struct runtime *runtime_of_thread(struct naming *naming, uint64_t hash) {
     const struct raw_thread *thread = dictionary_thread(naming->namer->options.dictionary, hash);
     const struct instance *instance =
-        thread ? runtimes_find_instance(naming->namer->options.runtimes, thread->labels.process) : NULL;
+        thread ? runtimes_find_instance(naming->namer->options.runtimes, thread->labels.process)
+               : NULL;
     return instance ? instance_runtime(instance) : NULL;
 }
 
@@ -257,7 +259,8 @@ static struct verdict judge_wait(struct naming *naming, const struct count_key *
     const struct runtime *runtime = runtime_of_thread(naming, key->stacks.thread);
     if (!runtime || !runtime->explain_wait)
         return verdict;
-    struct table_entry *known = table_insert(&naming->explained, (uint64_t)stack << 16 | runtime->walker << 8 | verdict.reason);
+    struct table_entry *known = table_insert(
+        &naming->explained, (uint64_t)stack << 16 | runtime->walker << 8 | verdict.reason);
     known->number = known->number ?: runtime->explain_wait(naming->profile, stack, verdict.reason);
     verdict.reason = known->number;
     return verdict;
@@ -406,8 +409,11 @@ static void name_event(struct naming *naming, const struct raw_event *event) {
     profile_add_sample(naming->profile, &sample);
 }
 
-/* `tries` are brought up to the window's end, from `tried`. So are `collections`, from the namer's. */
-static struct profile *name_window(struct namer *namer, const struct raw_window *raw_window, const struct tries *tried, struct tries *tries, collection_list *collections) {
+/* `tries` are brought up to the window's end, from `tried`. So are `collections`, from the namer's.
+ */
+static struct profile *name_window(struct namer *namer, const struct raw_window *raw_window,
+                                   const struct tries *tried, struct tries *tries,
+                                   collection_list *collections) {
     struct naming naming = {.raw_window = raw_window, .namer = namer, .profile = profile_new()};
     struct window window = raw_window->window;
     users_refresh(&namer->users);
@@ -464,7 +470,8 @@ struct profile *namer_name(struct namer *namer, const struct raw_window *raw_win
 }
 
 /* The open window's blocked waits, of the threads that now wait for a known owner. */
-static struct raw_window *earlier_waits(const struct raw_window *snapshot, const struct raw_window *open) {
+static struct raw_window *earlier_waits(const struct raw_window *snapshot,
+                                        const struct raw_window *open) {
     AUTO_TABLE waiters = {0};
     VECTOR_FOREACH(sample, &snapshot->samples)
         if (sample->owner_tid)

@@ -29,8 +29,8 @@ void namer_free(struct namer *namer);
 /* A new profile with one window, and with only those parts that its `window.parts` names. Windows
  * come in order. */
 struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window);
-/* The same for a snapshot, which leaves no trace. If it has only the waits in progress, `open` is the
- * open window, which shows how long those have been tried; else it is NULL. */
+/* The same for a snapshot, which leaves no trace. If it has only the waits in progress, `open` is
+ * the open window, which shows how long those have been tried; else it is NULL. */
 struct profile *namer_name_snapshot(struct namer *namer, const struct raw_window *snapshot,
                                     const struct raw_window *open);
 

@@ -14,7 +14,8 @@ void pauses_explain(collection_list *collections, const struct profile *profile,
     const struct collection *items = collections->items;
     VECTOR_FOREACH(record, records) {
         struct span wait = sample_longest(record);
-        struct collection from = {profile->threads.items[record->thread].pid, .span.end_ns = wait.start_ns};
+        struct collection from = {profile->threads.items[record->thread].pid,
+                                  .span.end_ns = wait.start_ns};
         size_t at = FIRST_WHERE(i, collections->count, by_process_and_end(&items[i], &from) > 0);
         for (size_t end = MIN(at + OVERLAPPING_COLLECTIONS, collections->count); at < end; at++)
             if (items[at].pid == from.pid && items[at].span.start_ns < wait.end_ns)

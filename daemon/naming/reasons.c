@@ -101,11 +101,11 @@ static const struct rule rules[] = {
 
     /* Locks that sleep in a futex, a semaphore or a poll, known by the function that takes them. */
     {REASON_LOCK, .word = WORD_OF_WAITER,
-     .user = LIST(
-         "RawMutex::lock_slow", "RawRwLock::lock_", "RawRwLock::wait_for_readers", /* parking_lot */
-         "Mutex::LockSlow$",                                                       /* Abseil */
-         "runtime.lock2",                                 /* Go's runtime */
-         "ProcSleep", "LWLockAcquire", "ProcWaitForSignal")}, /* postgres */
+     .user = LIST("RawMutex::lock_slow", "RawRwLock::lock_",
+                  "RawRwLock::wait_for_readers",                       /* parking_lot */
+                  "Mutex::LockSlow$",                                  /* Abseil */
+                  "runtime.lock2",                                     /* Go's runtime */
+                  "ProcSleep", "LWLockAcquire", "ProcWaitForSignal")}, /* postgres */
     {REASON_LOCK, .word = WORD_IN_RWLOCK, .user = LIST("pthread_rwlock_")},
     {REASON_LOCK, .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock",
                                "pthread_mutex_clocklock", "pthread_mutex_cond_lock",

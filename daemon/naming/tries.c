@@ -26,10 +26,14 @@ struct tried_wait {
 
 static uint64_t place_of(const struct profile *profile, const struct sample *record) {
     uint64_t hash = 0;
-    for (uint32_t node = profile_user_stack(profile, record->stack); node; node = profile->stacks.items[node].parent) {
+    for (uint32_t node = profile_user_stack(profile, record->stack); node;
+         node = profile->stacks.items[node].parent) {
         const struct frame *frame = &profile->frames.items[profile->stacks.items[node].frame];
         /* A first try may call another function of the C library than the later ones. */
-        const char *name = frame->nameless || (!hash && strstr(profile_string(profile, frame->name), "pthread_")) ? "" : profile_string(profile, frame->name);
+        const char *name =
+            frame->nameless || (!hash && strstr(profile_string(profile, frame->name), "pthread_"))
+                ? ""
+                : profile_string(profile, frame->name);
         hash = *name ? XXH3_64bits_withSeed(name, strlen(name), hash) : hash;
     }
     const char *target = profile_string(profile, sample_labels(profile, record)->target);
@@ -37,7 +41,8 @@ static uint64_t place_of(const struct profile *profile, const struct sample *rec
 }
 
 /* Wakers can be missed, which should not end a long series of timeouts. */
-static bool has_timed_out(const struct profile *profile, const struct sample *record, bool was_tried) {
+static bool has_timed_out(const struct profile *profile, const struct sample *record,
+                          bool was_tried) {
     const struct thread *waker = &profile->threads.items[record->waker];
     const char *comm = profile_string(profile, waker->comm);
     return !waker->pid && (strcmp(comm, WAKER_TIMER) == 0 || (was_tried && !record->waker));
@@ -47,7 +52,8 @@ static bool goes_on(const struct tried_wait *wait, const struct tried_wait *next
     if (wait->is_unfinished)
         return llabs(next->last.start_ns - wait->last.start_ns) <= SAME_START_NS;
     return wait->has_timed_out && wait->place == next->place &&
-           next->last.start_ns - wait->last.end_ns <= MAX(RETRY_NS, span_length_ns(wait->last) / RETRY_PARTS);
+           next->last.start_ns - wait->last.end_ns <=
+               MAX(RETRY_NS, span_length_ns(wait->last) / RETRY_PARTS);
 }
 
 static int by_thread_and_time(const void *left, const void *right, void *profile) {
@@ -63,9 +69,15 @@ static void keep_owner(struct profile *profile, struct sample *record, uint32_t 
 }
 
 /* Add a record to the first `*kept`, or to its wait's record among them. */
-static void take_record(struct tried_wait *wait, struct profile *profile, struct sample record, struct sample *records, size_t *kept) {
+static void take_record(struct tried_wait *wait, struct profile *profile, struct sample record,
+                        struct sample *records, size_t *kept) {
     struct span span = sample_longest(&record);
-    struct tried_wait next = {wait->tid, sample_labels(profile, &record)->owner_tid, place_of(profile, &record), span.start_ns, span, .is_unfinished = record.unfinished};
+    struct tried_wait next = {wait->tid,
+                              sample_labels(profile, &record)->owner_tid,
+                              place_of(profile, &record),
+                              span.start_ns,
+                              span,
+                              .is_unfinished = record.unfinished};
     bool was_tried = false;
     if (goes_on(wait, &next)) {
         was_tried = !wait->is_unfinished || wait->start_ns < wait->last.start_ns;
@@ -91,13 +103,16 @@ void tries_join(const struct tries *before, struct profile *profile, sample_vect
         VECTOR_FOR_KEY(&now.waits, &now.positions, wait->tid, *wait)->record = 0;
     int64_t end_ns = profile->spans.items->end_ns;
     if (records->count)
-        qsort_r(records->items, records->count, sizeof(*records->items), by_thread_and_time, profile);
+        qsort_r(records->items, records->count, sizeof(*records->items), by_thread_and_time,
+                profile);
     size_t kept = 0;
     VECTOR_FOREACH(record, records) {
         uint32_t tid = sample_tid(profile, record);
         /* A sampled wait stands for many others. */
         if (tid && record->count <= 1 && record->total <= record->longest_us + ROUNDING_US)
-            take_record(VECTOR_FOR_KEY(&now.waits, &now.positions, tid, (struct tried_wait){.tid = tid}), profile, *record, records->items, &kept);
+            take_record(
+                VECTOR_FOR_KEY(&now.waits, &now.positions, tid, (struct tried_wait){.tid = tid}),
+                profile, *record, records->items, &kept);
         else
             records->items[kept++] = *record;
     }
@@ -105,7 +120,8 @@ void tries_join(const struct tries *before, struct profile *profile, sample_vect
 
     tries_clear(ret);
     VECTOR_FOREACH(wait, &now.waits)
-        if ((wait->is_unfinished || wait->has_timed_out) && wait->last.end_ns > end_ns - FORGOTTEN_NS)
+        if ((wait->is_unfinished || wait->has_timed_out) &&
+            wait->last.end_ns > end_ns - FORGOTTEN_NS)
             VECTOR_FOR_KEY(&ret->waits, &ret->positions, wait->tid, *wait);
     tries_clear(&now);
 }

@@ -1,5 +1,5 @@
-/* A thread that waits for a lock may wake by a timer, only to look and to wait again. HotSpot's do so
- * every second. Such tries are joined into one wait, also from one window to the next. */
+/* A thread that waits for a lock may wake by a timer, only to look and to wait again. HotSpot's do
+ * so every second. Such tries are joined into one wait, also from one window to the next. */
 #pragma once
 
 #include "base/table.h"

@@ -158,7 +158,10 @@ static void finish_snapshot(struct recorder *recorder, enum snapshot snapshot) {
     AUTO(raw_window) *raw = MOVE(recorder->snapshots[snapshot]);
     bool stored = snapshot == SNAPSHOT_WINDOW && raw->window.sequence < oldest_unfinished(recorder);
     add_sleeper_stacks(recorder, raw);
-    AUTO(profile) *profile = stored ? NULL : namer_name_snapshot(recorder->namer, raw, snapshot == SNAPSHOT_THREADS ? recorder->open : NULL);
+    AUTO(profile) *profile =
+        stored ? NULL
+               : namer_name_snapshot(recorder->namer, raw,
+                                     snapshot == SNAPSHOT_THREADS ? recorder->open : NULL);
     if (profile && raw->wants_stalls)
         stall_finder_search(recorder->stalls, profile, WINDOW_LAST);
     recorder->options.snapshot(recorder->options.context, snapshot, profile);

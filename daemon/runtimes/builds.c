@@ -15,7 +15,9 @@ const char *const *builds_symbols(void) {
         return symbols.items;
     for (size_t i = 0; i < LENGTH(runtimes); i++)
         for (const char *const *symbol = runtimes[i]->symbols; *symbol; symbol++)
-            VECTOR_PUSH(&symbols, symbol == runtimes[i]->symbols ? *symbol : xasprintf("%c%s", SYMBOL_DEPENDS, *symbol));
+            VECTOR_PUSH(&symbols, symbol == runtimes[i]->symbols
+                                      ? *symbol
+                                      : xasprintf("%c%s", SYMBOL_DEPENDS, *symbol));
     VECTOR_PUSH(&symbols, NULL);
     return symbols.items;
 }
@@ -33,7 +35,8 @@ static uint32_t builds_add(struct builds *builds, const struct runtime_build *bu
         if (known->files)
             continue;
         free(known->path);
-        *known = (struct known_build){.build = *build, .report = build->report, .path = xstrdup(path), .files = 1};
+        *known = (struct known_build){
+            .build = *build, .report = build->report, .path = xstrdup(path), .files = 1};
         builds->last = MAX(builds->last, builds->newest);
         return builds->newest;
     }

@@ -8,17 +8,17 @@
 struct known_build {
     struct runtime_build build;
     struct runtime_report report; /* the build's or, if that is pending, its latest process's */
-    char *path;         /* of the first file that held it */
-    uint64_t processes; /* seen to run it */
-    uint32_t files;     /* that hold it now */
+    char *path;                   /* of the first file that held it */
+    uint64_t processes;           /* seen to run it */
+    uint32_t files;               /* that hold it now */
 };
 
 /* All zeroes is none. */
 struct builds {
     struct known_build by_number[RUNTIME_BUILDS_MAX]; /* untouched pages take no memory */
-    uint32_t last;    /* the highest number */
-    uint32_t newest;  /* the number that was given last */
-    uint64_t refused; /* builds that found no number */
+    uint32_t last;                                    /* the highest number */
+    uint32_t newest;                                  /* the number that was given last */
+    uint64_t refused;                                 /* builds that found no number */
 };
 
 void builds_clear(struct builds *builds);

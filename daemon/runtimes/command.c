@@ -27,7 +27,8 @@ struct command command_parse(const struct runtime *runtime, const struct buffer 
     struct command command = {0};
     AUTO_FREE char **words = command_words(arguments);
     if (*words)
-        script_keep(command.script, text_of((runtime->script ? runtime->script(words) : NULL) ?: ""));
+        script_keep(command.script,
+                    text_of((runtime->script ? runtime->script(words) : NULL) ?: ""));
     return command;
 }
 

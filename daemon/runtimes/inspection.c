@@ -11,7 +11,8 @@
 #define DEADLINE_NS (20 * NS_PER_S)
 
 /* The child sends each result at once, so that a step that hangs loses no earlier one. The messages
- * are: the command; the layout; a byte, with the descriptor of /tmp; a stamp, with that of the map. */
+ * are: the command; the layout; a byte, with the descriptor of /tmp; a stamp, with that of the map.
+ */
 struct inspection {
     const struct inspection_request *request; /* for the child */
     int sockets[2];                           /* ours and the child's */
@@ -44,7 +45,8 @@ static int inspect_in_child(void *context) {
     io_send_with_fd(inspection->sockets[1], &command, sizeof(command), -1);
     struct inspected_layout layout = {.error = -ENOENT};
     if (request->pending)
-        layout.error = request->pending->runtime->describe_process(request->pending, request->process.pid, request->base, &layout.report);
+        layout.error = request->pending->runtime->describe_process(
+            request->pending, request->process.pid, request->base, &layout.report);
     io_send_with_fd(inspection->sockets[1], &layout, sizeof(layout), -1);
     return request->wants_map ? read_perf_map(request, inspection->sockets[1]) : 0;
 }

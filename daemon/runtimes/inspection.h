@@ -1,5 +1,5 @@
-/* Reads a process's command line, its runtime's layout and its perf map, in a child that can be abandoned. The process is
- * neither stopped nor changed. For the event loop's thread alone. */
+/* Reads a process's command line, its runtime's layout and its perf map, in a child that can be
+ * abandoned. The process is neither stopped nor changed. For the event loop's thread alone. */
 #pragma once
 
 #include "processes/jit.h"

@@ -118,7 +118,8 @@ static void instance_set_report(struct instance *instance, const struct runtime_
     instance->report = *report;
     instance->report.entry.base = instance->base;
     if (walker_steps(instance->runtime->walker) && !report->entry.is_pending)
-        capture_set_runtime(instance->runtimes->options.capture, instance->process, &instance->report.entry);
+        capture_set_runtime(instance->runtimes->options.capture, instance->process,
+                            &instance->report.entry);
 }
 
 /* A process may lie about its layout. So others go by it only until theirs has been read. */
@@ -128,9 +129,12 @@ static void instance_note_layout(struct instance *instance, const struct inspect
         backoff_fail(&instance->layout_backoff, LAYOUT_BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
         instance_request_inspection(instance, instance->started_ns);
         if (instance->layout_backoff.failures == LAYOUT_TRIES_PATIENT) {
-            snprintf(instance->report.problem, sizeof(instance->report.problem), "its tables could not be read: %s",
-                     layout->error == -EAGAIN ? "they show no running VM" : strerror(-layout->error));
-            capture_set_runtime(runtimes->options.capture, instance->process, &(struct runtime_entry){0});
+            snprintf(instance->report.problem, sizeof(instance->report.problem),
+                     "its tables could not be read: %s",
+                     layout->error == -EAGAIN ? "they show no running VM"
+                                              : strerror(-layout->error));
+            capture_set_runtime(runtimes->options.capture, instance->process,
+                                &(struct runtime_entry){0});
         }
         return;
     }
@@ -168,7 +172,8 @@ static void on_inspected(void *context, const struct inspection_result *result) 
         log_line(LOG_DEBUG, result->error, "cannot look at process %d", instance->identity.pid);
         runtimes->failed_inspections++;
     }
-    if (result->error || (instance->has_jit_code && !instance->map.bytes && !instance_expects_map(instance)))
+    if (result->error ||
+        (instance->has_jit_code && !instance->map.bytes && !instance_expects_map(instance)))
         backoff_fail(&instance->backoff, BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
     else
         instance->backoff.failures = 0;
@@ -195,7 +200,8 @@ static void instance_inspect(struct instance *instance) {
     struct inspection_request request = {
         .process = instance->identity,
         .runtime = instance->command_is_read ? NULL : instance_runtime(instance),
-        .pending = instance->report.entry.is_pending && build->report.entry.is_pending ? build : NULL,
+        .pending =
+            instance->report.entry.is_pending && build->report.entry.is_pending ? build : NULL,
         .base = instance->base,
         .wants_map = instance_wants_map(instance),
         .tmp_fd = instance->tmp_fd,
@@ -225,7 +231,8 @@ void instances_dispatch(void *context) {
     int64_t now = clock_ns(CLOCK_MONOTONIC), next_ns = TIMER_NEVER;
     VECTOR_FOREACH(item, &runtimes->busy) {
         struct instance *instance = *item;
-        int64_t due_ns = MAX(instance->started_ns + FIRST_INSPECTION_NS, instance->layout_backoff.until_ns);
+        int64_t due_ns =
+            MAX(instance->started_ns + FIRST_INSPECTION_NS, instance->layout_backoff.until_ns);
         if (instance->wanted_ns && due_ns > now)
             next_ns = MIN(next_ns, due_ns);
         else if (instance->wanted_ns && !instance->inspection &&
@@ -246,7 +253,10 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
         instance = table_insert(&runtimes->instances, event->process)->pointer =
             NEW(struct instance);
         int64_t started_ns = (int64_t)event->started;
-        *instance = (struct instance){.runtimes = runtimes, .process = event->process, .started_ns = started_ns, .tmp_fd = -1};
+        *instance = (struct instance){.runtimes = runtimes,
+                                      .process = event->process,
+                                      .started_ns = started_ns,
+                                      .tmp_fd = -1};
         instance->identity = (struct jit_process){
             .pid = (pid_t)event->pid,
             .namespace_pid = (pid_t)event->namespace_pid,
@@ -259,7 +269,8 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
     instance->has_jit_code |= !!(event->traits & PROCESS_HAS_JIT_CODE);
     const struct runtime *runtime = builds_runtime(&runtimes->builds, event->build);
     /* Of two runtimes in a process, the one that generates code needs to be known. */
-    if (runtime && (!instance->runtime || walker_steps(runtime->walker) > walker_steps(instance->runtime->walker))) {
+    if (runtime && (!instance->runtime ||
+                    walker_steps(runtime->walker) > walker_steps(instance->runtime->walker))) {
         struct known_build *known = &runtimes->builds.by_number[event->build];
         known->processes++;
         instance->runtime = runtime;
@@ -287,7 +298,8 @@ bool runtimes_pending_since(const struct runtimes *runtimes, int64_t drained_ns)
     VECTOR_FOREACH(item, &runtimes->busy) {
         const struct instance *instance = *item;
         int64_t since_ns = instance->inspection ? instance->inspecting_ns : instance->wanted_ns;
-        if (since_ns && since_ns <= drained_ns && instance->backoff.failures < 2 && instance->layout_backoff.failures < LAYOUT_TRIES_AWAITED)
+        if (since_ns && since_ns <= drained_ns && instance->backoff.failures < 2 &&
+            instance->layout_backoff.failures < LAYOUT_TRIES_AWAITED)
             return true;
     }
     return false;

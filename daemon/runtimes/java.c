@@ -41,7 +41,10 @@ static int java_describe_process(const struct runtime_build *build, pid_t pid, u
     AUTO_FREE char *start = xasprintf("%" PRIu64, base);
     AUTO_FREE char *fields = xasprintf("%" PRIu64, base + build->tables[0]);
     AUTO_FREE char *types = xasprintf("%" PRIu64, base + build->tables[1]);
-    int error = job_run(&(struct job){.arguments = LIST("hotspot", start, fields, types), .file_fd = memory_fd, .request_fd = -1, .output_fd = output_fd});
+    int error = job_run(&(struct job){.arguments = LIST("hotspot", start, fields, types),
+                                      .file_fd = memory_fd,
+                                      .request_fd = -1,
+                                      .output_fd = output_fd});
     if (error || pread(output_fd, ret, sizeof(*ret), 0) != sizeof(*ret))
         return error ?: -EBADMSG;
     make_printable(ret->version, sizeof(ret->version));
@@ -56,7 +59,8 @@ static int java_describe_process(const struct runtime_build *build, pid_t pid, u
 static char *take_symbol(struct cursor *words) {
     unsigned width;
     struct cursor bytes = description_take_bytes(words, &width);
-    return xasprintf("%.*s", (int)cursor_left(&bytes), cursor_left(&bytes) ? (const char *)bytes.at : "");
+    return xasprintf("%.*s", (int)cursor_left(&bytes),
+                     cursor_left(&bytes) ? (const char *)bytes.at : "");
 }
 
 /* A generated class has an address or a serial number in its name, which differs between runs. */
@@ -68,9 +72,14 @@ static void drop_numbers(char *class) {
     while (end > class && is_digit(end[-1]))
         end--;
     struct text stem = text_between(class, end);
-    if (text_ends(stem, "$$Lambda$"))
+    const char proxy[] = "jdk/proxy/$Proxy"; /* its package has a number too */
+    if (text_starts(stem, "jdk/proxy") && text_ends(stem, "/$Proxy") &&
+        stem.length >= strlen(proxy))
+        memcpy(class, proxy, sizeof(proxy));
+    else if (text_ends(stem, "$$Lambda$"))
         end[-1] = '\0';
-    else if (text_ends(stem, "$Proxy") || (text_find(stem, "reflect/Generated") && text_ends(stem, "Accessor")))
+    else if (text_ends(stem, "$Proxy") ||
+             (text_find(stem, "reflect/Generated") && text_ends(stem, "Accessor")))
         *end = '\0';
 }
 
@@ -108,7 +117,8 @@ static char *java_hint(const struct process_facts *facts) {
     const struct runtime_report *report = facts->report;
     const char *space = *report->version ? " " : "";
     if (facts->has_perf_map && !facts->perf_map_is_stale)
-        return xasprintf("Java%s%s is named from its perf map: %s", space, report->version, report->problem);
+        return xasprintf("Java%s%s is named from its perf map: %s", space, report->version,
+                         report->problem);
     /* In the past tense: the hint is stored, and still shows for this window after the user has
      * followed it. */
     return xasprintf("Java%s%s showed only native frames: %s; with -XX:+PreserveFramePointer, "

@@ -30,16 +30,27 @@ static const struct wait_frame vm_frames[] = {
 
 /* Under any of these, a thread waits for memory that only a collection can give it. */
 static const char *const allocators[] = {
-    "*Heap::collect*", "*Heap::try_collect*", "*Heap::do_collection_pause*", "*Heap::mem_allocate*",
-    "*Heap::attempt_allocation*", "*Policy::mem_allocate*", "*::satisfy_failed_metadata_allocation*",
-    "*PageAllocator::alloc_page_*", "*Thread::handle_alloc_failure*", "GC*ocker::stall_until_clear*",
-    "GC*ocker::jni_lock*", "JVM_GC", NULL,
+    "*Heap::collect*",
+    "*Heap::try_collect*",
+    "*Heap::do_collection_pause*",
+    "*Heap::mem_allocate*",
+    "*Heap::attempt_allocation*",
+    "*Policy::mem_allocate*",
+    "*::satisfy_failed_metadata_allocation*",
+    "*PageAllocator::alloc_page_*",
+    "*Thread::handle_alloc_failure*",
+    "GC*ocker::stall_until_clear*",
+    "GC*ocker::jni_lock*",
+    "JVM_GC",
+    NULL,
 };
 
 /* The VM's operations that stop all threads for its collectors. */
 static const char *const collections[] = {
-    "VM_G1*", "VM_ParallelGC*", "VM_ParallelCollect*", "VM_Gen*Collect*", "VM_Serial*", "VM_CMS*", "VM_CGC*",
-    "VM_Z*", "VM_X*", "VM_Shenandoah*", "VM_CollectFor*", NULL,
+    "VM_G1*",          "VM_ParallelGC*", "VM_ParallelCollect*",
+    "VM_Gen*Collect*", "VM_Serial*",     "VM_CMS*",
+    "VM_CGC*",         "VM_Z*",          "VM_X*",
+    "VM_Shenandoah*",  "VM_CollectFor*", NULL,
 };
 
 /* Of the methods from the leaf up to the first of the program's own, the last that has a row
@@ -110,7 +121,8 @@ enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enu
         return reason;
     enum reason in_vm = REASON_NONE;
     bool is_vm_thread = false, is_working = false;
-    for (stack = profile_user_stack(profile, stack); stack && frame_at(profile, stack)->kind == FRAME_NATIVE;
+    for (stack = profile_user_stack(profile, stack);
+         stack && frame_at(profile, stack)->kind == FRAME_NATIVE;
          stack = profile->stacks.items[stack].parent) {
         const char *name = profile_string(profile, frame_at(profile, stack)->name);
         in_vm = name_is_any(name, allocators) ? REASON_GC : in_vm ?: reason_of(name, vm_frames);
@@ -124,7 +136,8 @@ enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enu
 }
 
 bool java_is_collecting(const struct profile *profile, uint32_t stack) {
-    for (; stack && frame_at(profile, stack)->kind != FRAME_JIT; stack = profile->stacks.items[stack].parent)
+    for (; stack && frame_at(profile, stack)->kind != FRAME_JIT;
+         stack = profile->stacks.items[stack].parent)
         if (name_is_any(profile_string(profile, frame_at(profile, stack)->name), collections))
             return true;
     return false;

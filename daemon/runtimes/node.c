@@ -43,7 +43,8 @@ static const char *const node_symbols[] = {
 /* The first of those that has this in its name, and is not 0; or 0. */
 static uint16_t constant(const struct image *image, const char *part) {
     for (const char *const *name = node_symbols; *name; name++) {
-        struct cursor bytes = strstr(*name, part) ? image_symbol_bytes(image, *name) : (struct cursor){0};
+        struct cursor bytes =
+            strstr(*name, part) ? image_symbol_bytes(image, *name) : (struct cursor){0};
         uint32_t value = cursor_u32(&bytes);
         if (value)
             return value;
@@ -69,13 +70,16 @@ static void node_describe_build(struct image *image, struct runtime_build *build
         .debug_type = constant(image, "DEBUG_INFO_TYPE"),
         .regexp_marker = 2 * constant(image, "IrregexpFrame"),
     };
-    layout.last_function_type = constant(image, "LastJSFunctionType") ?: layout.first_function_type + OLD_FUNCTION_TYPES;
+    layout.last_function_type =
+        constant(image, "LastJSFunctionType") ?: layout.first_function_type + OLD_FUNCTION_TYPES;
     const char *problem = NULL;
     if (100 * major + minor < V8_OLDEST || 100 * major + minor > V8_NEWEST)
         problem = "only Node 18 to 26 are supported";
     else if (constant(image, "TaggedSize") == sizeof(uint32_t))
         problem = "it compresses its pointers";
-    else if (!layout.function_shared || !layout.shared_name || !layout.shared_script || !layout.shared_flags || !layout.scope_variables || !layout.first_function_type || !layout.shared_type || !layout.scope_type || !layout.script_type)
+    else if (!layout.function_shared || !layout.shared_name || !layout.shared_script ||
+             !layout.shared_flags || !layout.scope_variables || !layout.first_function_type ||
+             !layout.shared_type || !layout.scope_type || !layout.script_type)
         problem = "it does not publish its layout";
     snprintf(report->problem, sizeof(report->problem), "%s", problem ?: "");
     report->entry.walker = problem ? WALKER_NONE : WALKER_V8;
@@ -91,12 +95,11 @@ static struct source_function function_of(const char *name, const char *file, ui
     if (text_starts(text_of(file), "file://"))
         file += strlen("file://");
     const char *shown = text_starts(text_of(file), "node:") ? file : basename(file);
-    return (struct source_function){
-        .name = *name  ? xasprintf("%s (%s)", name, shown)
-                : line ? xasprintf("<anonymous> (%s:%u)", shown, line)
-                       : xasprintf("<anonymous> (%s)", shown),
-        .file = xstrdup(file),
-        .line = line};
+    return (struct source_function){.name = *name  ? xasprintf("%s (%s)", name, shown)
+                                            : line ? xasprintf("<anonymous> (%s:%u)", shown, line)
+                                                   : xasprintf("<anonymous> (%s)", shown),
+                                    .file = xstrdup(file),
+                                    .line = line};
 }
 
 /* Its parts come from the last to the first. */
@@ -151,21 +154,28 @@ static void node_describe_jit_code(const char *entry, struct source_function *re
 
 static char *node_hint(const struct process_facts *facts) {
     return xasprintf("Node %s %s: %s%s", facts->report->version,
-                     facts->has_perf_map ? "is named from its perf map" : "shows only native frames",
+                     facts->has_perf_map ? "is named from its perf map"
+                                         : "shows only native frames",
                      facts->report->problem,
-                     facts->has_perf_map ? "" : "; to name its functions, start it with --perf-basic-prof --interpreted-frames-native-stack");
+                     facts->has_perf_map ? ""
+                                         : "; to name its functions, start it with "
+                                           "--perf-basic-prof --interpreted-frames-native-stack");
 }
 
 /* Waits */
 
 /* execSync() and its kin run an event loop of their own until the child has ended. */
-static enum reason node_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason) {
+static enum reason node_explain_wait(const struct profile *profile, uint32_t stack,
+                                     enum reason reason) {
     if (reason != REASON_POLL && reason != REASON_NETWORK)
         return reason;
     for (; stack; stack = profile->stacks.items[stack].parent) {
         const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
         if (frame->kind == FRAME_JIT)
-            return strcmp(profile_string(profile, frame->name), "spawnSync (node:internal/child_process)") == 0 ? REASON_CHILD : reason;
+            return strcmp(profile_string(profile, frame->name),
+                          "spawnSync (node:internal/child_process)") == 0
+                       ? REASON_CHILD
+                       : reason;
     }
     return reason;
 }

@@ -208,7 +208,8 @@ static const struct {
     {"_shutdown (threading.py)", REASON_CHILD},
 };
 
-static enum reason python_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason) {
+static enum reason python_explain_wait(const struct profile *profile, uint32_t stack,
+                                       enum reason reason) {
     if (reason != REASON_CONDITION)
         return reason;
     for (; stack; stack = profile->stacks.items[stack].parent) {

@@ -63,7 +63,8 @@ struct runtime {
 
     /* Read what its walker sent. */
     void (*describe_code)(const __u64 *words, size_t count, struct source_function *ret);
-    /* For a compiler that cannot be walked: read the name that it gave some code in its perf map. */
+    /* For a compiler that cannot be walked: read the name that it gave some code in its perf map.
+     */
     void (*describe_jit_code)(const char *entry, struct source_function *ret);
 
     /* A frame to put where the runtime's own code calls that function of a library; or NULL. */

@@ -43,12 +43,12 @@ const struct builds *runtimes_builds(const struct runtimes *runtimes) {
     return &runtimes->builds;
 }
 
-uint32_t runtimes_update_build(struct runtimes *runtimes, uint32_t old_build,
-                               struct image *image) {
+uint32_t runtimes_update_build(struct runtimes *runtimes, uint32_t old_build, struct image *image) {
     struct builds *builds = &runtimes->builds;
     builds_release(builds, old_build);
     uint32_t build = image ? builds_recognise(builds, image) : 0;
     if (build)
-        capture_set_runtime(runtimes->options.capture, build, &builds->by_number[build].report.entry);
+        capture_set_runtime(runtimes->options.capture, build,
+                            &builds->by_number[build].report.entry);
     return build;
 }

@@ -35,8 +35,7 @@ struct runtimes_status runtimes_status(const struct runtimes *runtimes);
 
 const struct builds *runtimes_builds(const struct runtimes *runtimes);
 /* As in struct mapped_files_options. The kernel is told of the build. */
-uint32_t runtimes_update_build(struct runtimes *runtimes, uint32_t old_build,
-                               struct image *image);
+uint32_t runtimes_update_build(struct runtimes *runtimes, uint32_t old_build, struct image *image);
 
 /* Interpreted functions */
 

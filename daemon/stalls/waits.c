@@ -53,7 +53,9 @@ static bool has_timed_out(const struct episode *wait) {
 /* A nested loop wakes for each piece of its child's output. */
 static bool is_retry(const struct search *search, const struct episode *timed_out,
                      const struct episode *wait) {
-    return (has_timed_out(timed_out) || sample_is_nested_loop(timed_out->profile, timed_out->sample)) && timed_out->span.end_ns >= wait->span.start_ns - RETRY_NS &&
+    return (has_timed_out(timed_out) ||
+            sample_is_nested_loop(timed_out->profile, timed_out->sample)) &&
+           timed_out->span.end_ns >= wait->span.start_ns - RETRY_NS &&
            place_of(search, timed_out) == place_of(search, wait);
 }
 

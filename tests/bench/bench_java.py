@@ -15,7 +15,11 @@ from weights import weight, whole_share
 
 WINDOW_S = 10
 JVMS = 10
-ONLY_SAMPLES = ["settings=none", "+jdk.ExecutionSample#enabled=true", "+jdk.ExecutionSample#period=10ms"]
+ONLY_SAMPLES = [
+    "settings=none",
+    "+jdk.ExecutionSample#enabled=true",
+    "+jdk.ExecutionSample#period=10ms",
+]
 
 
 def start_compiler(recorder, build, name):
@@ -46,7 +50,9 @@ def jfr_cost(process, build, path):
     """Of its own threads. What its pauses cost the program is not in, nor its start and its file."""
 
     def jcmd(*words):
-        subprocess.run([jdk_program(build, "jcmd"), str(process.pid), *words], check=True, capture_output=True)
+        subprocess.run(
+            [jdk_program(build, "jcmd"), str(process.pid), *words], check=True, capture_output=True
+        )
 
     jcmd("JFR.start", "name=bench", *ONLY_SAMPLES)
     start, since = jfr_seconds(process.pid), time.monotonic()
@@ -74,9 +80,13 @@ def measure_cpu(options):
 
     depth = sum(stack.count("_[j]") * value for stack, value in stacks.items()) / weight(stacks)
     rows = [[name, series.text(seconds)] for name, series in results.items()]
-    table(f"A sample of javac, whose main thread is {depth:.0f} methods deep", ["", "CPU time"], rows)
+    table(
+        f"A sample of javac, whose main thread is {depth:.0f} methods deep", ["", "CPU time"], rows
+    )
     for part in "lb_sample", "daemon":
-        print(f"{part}: {100 * sum(s.share(part) for s in shares) / len(shares):.2f}% of the machine")
+        print(
+            f"{part}: {100 * sum(s.share(part) for s in shares) / len(shares):.2f}% of the machine"
+        )
     target("whole stacks", 100 * whole_share(stacks), at_least=99, unit="%")
     share = sum(spent.share() for spent in shares) / len(shares)
     target("CPU, with a busy JVM", 100 * share, at_most=1, unit="%")
@@ -97,7 +107,9 @@ def measure_memory(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--build", default="debian", help="or a version of conda-forge's, from 17 on")
+    parser.add_argument(
+        "--build", default="debian", help="or a version of conda-forge's, from 17 on"
+    )
     options = parser.parse_args()
     measure_cpu(options)
     measure_memory(options)

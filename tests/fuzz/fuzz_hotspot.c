@@ -1,4 +1,5 @@
-/* The input as the memory of a JVM, from address 0. Its first two words point at the VM's tables. */
+/* The input as the memory of a JVM, from address 0. Its first two words point at the VM's tables.
+ */
 #include "fuzz.h"
 
 #include <assert.h>

@@ -18,7 +18,8 @@ static void read_with(const struct runtime *runtime, const struct buffer *input)
         assert(code.name);
         source_function_clear(&code);
     }
-    runtime->describe_code((const __u64 *)input->bytes, MIN(input->size / 8, CODE_WORDS_MAX), &code);
+    runtime->describe_code((const __u64 *)input->bytes, MIN(input->size / 8, CODE_WORDS_MAX),
+                           &code);
     assert(code.name);
     for (size_t i = 1; i < code.lines.count; i++)
         assert(source_function_line(&code, code.lines.items[i - 1].end) ==

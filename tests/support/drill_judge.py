@@ -13,6 +13,7 @@ from drills import KINDS, LIMITED, SHORTEST_NS, Fault, Kind, Truth
 
 RIGHT, MISSED, FALSE = "right", "missed", "false"
 CPU_WAITS = ("runqueue", "throttled")
+JVM_THREADS = "VM |GC Thread|G1 |C[12] Compiler|Monitor Deflati"
 
 Line = dict[str, Any]
 # An outcome, and why it is not RIGHT.
@@ -151,7 +152,7 @@ def check_collector(kind: Kind, fault: Fault, line: Line) -> Finding:
     names = [thread["name"] for step in line["chain"] for thread in step["threads"]]
     if not names:
         return MISSED, "the chain is empty"
-    if names[0] != "VM Thread" or not all(re.match("VM Thread|GC Thread|G1 ", name) for name in names):
+    if names[0] != "VM Thread" or not all(re.match(JVM_THREADS, name) for name in names):
         return FALSE, "a thread of the program is blamed"
     return check_function(kind, line["stack"])
 
@@ -212,7 +213,9 @@ def check_line(truth: Truth, fault: Fault, line: Line) -> Finding:
     for thread in line["threads"]:
         # Neither a hog nor the batch job logs its waits for a CPU.
         unlogged = thread["pid"] == fault.cause.pid or thread["name"] == "batch"
-        if thread["tid"] not in stalled and not (on_cpu and unlogged):
+        # Nor do a JVM's own threads, which in a collection also wait for each other's CPUs.
+        of_jvm = re.match(JVM_THREADS, thread["name"]) and (on_cpu or kind.evidence == "collector")
+        if thread["tid"] not in stalled and not (on_cpu and unlogged) and not of_jvm:
             return FALSE, f"{thread['name']}/{thread['tid']} did not stall"
     return CHECKS[kind.evidence](kind, fault, line)
 

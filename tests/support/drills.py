@@ -133,11 +133,39 @@ KINDS = {
         *(
             dataclasses.replace(kind, needs="runtimes")
             for kind in [
-                Kind("java-monitor", order, "rates", "rates", "lock", "chain", "Drill.refreshRates", "sleep"),
+                Kind(
+                    "java-monitor",
+                    order,
+                    "rates",
+                    "rates",
+                    "lock",
+                    "chain",
+                    "Drill.refreshRates",
+                    "sleep",
+                ),
                 Kind("java-lock", order, "index", "rates", "lock", "chain", "Drill.rebuildIndex"),
-                Kind("java-pool", order, "pool", "rates", "condition", "chain", "Drill.exportReport", "sleep"),
-                Kind("java-gc", order, "catalog", "catalog", "gc", "collector", "java.lang.System.gc"),
-                Kind("node-exec", order, "thumbnails", "thumbnails", "child", "child", "resize (drill.js)"),
+                Kind(
+                    "java-pool",
+                    order,
+                    "pool",
+                    "rates",
+                    "condition",
+                    "chain",
+                    "Drill.exportReport",
+                    "sleep",
+                ),
+                Kind(
+                    "java-gc", order, "catalog", "catalog", "gc", "collector", "java.lang.System.gc"
+                ),
+                Kind(
+                    "node-exec",
+                    order,
+                    "thumbnails",
+                    "thumbnails",
+                    "child",
+                    "child",
+                    "resize (drill.js)",
+                ),
             ]
         ),
     ]

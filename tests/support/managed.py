@@ -46,7 +46,9 @@ def javac_command(javac: Path, output: Path) -> Command | None:
 
     def unpack(folder: Path) -> None:
         with zipfile.ZipFile(home / "src.zip") as archive:
-            archive.extractall(folder, [n for n in archive.namelist() if n.startswith("java/util/")])
+            archive.extractall(
+                folder, [n for n in archive.namelist() if n.startswith("java/util/")]
+            )
 
     sources = sorted(cached("java-util-8", unpack).glob("java/util/**/*.java"))
     version = ["-source", "8", "-target", "8", "-bootclasspath", str(home / "jre/lib/rt.jar")]
@@ -58,7 +60,9 @@ def debian_node() -> Command:
 
     def unpack(folder: Path) -> None:
         apt_update()
-        packages = [f"{name}/bookworm-security" if "node-" not in name else name for name in DEBIAN_NODE]
+        packages = [
+            f"{name}/bookworm-security" if "node-" not in name else name for name in DEBIAN_NODE
+        ]
         subprocess.run([*APT_GET, "download", *packages], cwd=folder, check=True)
         for package in folder.glob("*.deb"):
             subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)

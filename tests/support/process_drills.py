@@ -91,7 +91,9 @@ class Scene:
 
     def deadlock(self) -> str:
         """Of two Java threads, on monitors or on locks. HotSpot wakes the former every second."""
-        method, names = self.random.choice([("debit", ["credit", "debit"]), ("settle", ["buyer", "seller"])])
+        method, names = self.random.choice(
+            [("debit", ["credit", "debit"]), ("settle", ["buyer", "seller"])]
+        )
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         with self.cgroup.start(["java", "-cp", java_classes(), "Drill"], **pipes) as java:
             assert java.stdin and java.stdout

@@ -25,6 +25,7 @@ unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'estimator': [daemon_base]}
 unit_tests += {'images': [processes]}
 unit_tests += {'long_waits': [daemon_base]}
+unit_tests += {'managed': [naming, profiles]}
 unit_tests += {'period': [daemon_base]}
 unit_tests += {'perf_map': [indexer_readers]}
 unit_tests += {'runtimes': [runtimes]}

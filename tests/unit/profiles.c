@@ -16,6 +16,7 @@ uint32_t add_stack(struct profile *profile, const char *folded) {
     for (struct text rest = text_of(folded ?: ""); rest.length;) {
         struct text path = text_take_until(&rest, ';'), name = text_take_until(&path, '@');
         struct frame frame = {.kind = text_strip_end(&name, "_[k]") ? FRAME_KERNEL : FRAME_NATIVE};
+        frame.kind = text_strip_end(&name, "_[j]") ? FRAME_JIT : frame.kind;
         struct module module = {.path = profile_add_bytes(profile, path.at, path.length)};
         frame.module = profile_add_module(profile, &module);
         frame.name = profile_add_bytes(profile, name.at, name.length);

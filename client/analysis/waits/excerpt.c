@@ -145,7 +145,8 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
      * frames are generic, that would be the thread's start, so the innermost is taken. */
     uint32_t innermost = 0, outermost = 0;
     for (; node && node_rank(excerpts, node) <= RANK_GENERIC; node = nodes[node].parent)
-        if (!frame_is_nameless_or_glue(excerpts->profile, &excerpts->profile->frames.items[nodes[node].frame])) {
+        if (!frame_is_nameless_or_glue(excerpts->profile,
+                                       &excerpts->profile->frames.items[nodes[node].frame])) {
             outermost = nodes[node].frame;
             innermost = innermost ?: outermost;
         }
@@ -236,7 +237,8 @@ uint64_t excerpt_waker_key(struct excerpts *excerpts, const struct sample *sampl
 }
 
 bool excerpt_is_woken_from_its_place(struct excerpts *excerpts, const struct sample *sample) {
-    return stack_key(excerpts, sample->stack, false) == stack_key(excerpts, sample->waker_stack, false);
+    return stack_key(excerpts, sample->stack, false) ==
+           stack_key(excerpts, sample->waker_stack, false);
 }
 
 void excerpts_clear(struct excerpts *excerpts) {

@@ -105,17 +105,20 @@ static bool matches_any(const char *text, const char *const *patterns) {
 
 /* A JIT compiler's stubs, such as "vtable chunks", are in no class and have no source. */
 static bool is_stub(const struct profile *profile, const struct frame *frame) {
-    return frame->kind == FRAME_JIT && !frame->file && !strchr(profile_string(profile, frame->name), '.');
+    return frame->kind == FRAME_JIT && !frame->file &&
+           !strchr(profile_string(profile, frame->name), '.');
 }
 
 /* A perf map may give such names to the program's own code too. */
 static bool is_vm_stub(const struct profile *profile, const struct frame *frame) {
-    const char *const words[] = {"*stub*", "*Stub*", "*_blob", "*Blob", "*_Java*", "*adapters", NULL};
+    const char *const words[] = {"*stub*",  "*Stub*",    "*_blob", "*Blob",
+                                 "*_Java*", "*adapters", NULL};
     return is_stub(profile, frame) && matches_any(profile_string(profile, frame->name), words);
 }
 
 bool frame_is_nameless_or_glue(const struct profile *profile, const struct frame *frame) {
-    return frame->nameless || (frame->kind == FRAME_JIT && matches_any(profile_string(profile, frame->name), glue_functions));
+    return frame->nameless || (frame->kind == FRAME_JIT &&
+                               matches_any(profile_string(profile, frame->name), glue_functions));
 }
 
 bool frame_is_of_vm(const struct profile *profile, const struct frame *frame) {
@@ -129,7 +132,8 @@ enum frame_rank frame_rank_of(const struct profile *profile, const struct frame 
     if (frame->kind == FRAME_KERNEL)
         return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
     if ((matches_any(basename(path), generic_modules) && !matches_any(name, telling_functions)) ||
-        matches_any(name, generic_functions) || matches_any(name, glue_functions) || is_vm_stub(profile, frame))
+        matches_any(name, generic_functions) || matches_any(name, glue_functions) ||
+        is_vm_stub(profile, frame))
         return RANK_GENERIC;
     if (frame->kind == FRAME_MARKER)
         return RANK_MARKER;
@@ -144,7 +148,8 @@ enum frame_origin frame_origin_of(const struct profile *profile, const struct fr
     const char *module = profile_string(profile, profile->modules.items[frame->module].path);
     const char *file = profile_string(profile, frame->file);
     /* Only compiled code has a package in its name: "time.sleep (app.py)" is not Go's. */
-    bool has_source = frame->kind == FRAME_INTERPRETED || (frame->kind == FRAME_JIT && *file && text_ends(text_of(name), ")"));
+    bool has_source = frame->kind == FRAME_INTERPRETED ||
+                      (frame->kind == FRAME_JIT && *file && text_ends(text_of(name), ")"));
     if (matches_any(module, library_paths) || matches_any(file, library_paths) ||
         (!has_source && matches_any(name, library_functions)))
         return ORIGIN_LIBRARY;
@@ -153,5 +158,6 @@ enum frame_origin frame_origin_of(const struct profile *profile, const struct fr
 
     /* The script that pip writes to start an installed program is not that program. */
     bool launcher = text_starts(text_of(name), "<module> ") && strstr(file, "/bin/");
-    return is_stub(profile, frame) || launcher || (frame->nameless && !*module) ? ORIGIN_RUNTIME : ORIGIN_PROGRAM;
+    return is_stub(profile, frame) || launcher || (frame->nameless && !*module) ? ORIGIN_RUNTIME
+                                                                                : ORIGIN_PROGRAM;
 }

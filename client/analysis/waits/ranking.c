@@ -52,9 +52,10 @@ static bool is_of_jit_code(const struct profile *profile, uint32_t stack) {
     return stack;
 }
 
-/* Threads that wait for work are woken by others, who bring it. Those that wait for a pool are woken
- * by each other, as they give back what they took. Native barriers would look the same. */
-static void find_pools(wait_list *waits, const struct table *positions, const struct profile *profile) {
+/* Threads that wait for work are woken by others, who bring it. Those that wait for a pool are
+ * woken by each other, as they give back what they took. Native barriers would look the same. */
+static void find_pools(wait_list *waits, const struct table *positions,
+                       const struct profile *profile) {
     AUTO_EXCERPTS excerpts = {.profile = profile};
     AUTO_TABLE waiters = {0};
     VECTOR_FOREACH(sample, &profile->samples)
@@ -66,7 +67,8 @@ static void find_pools(wait_list *waits, const struct table *positions, const st
         uint64_t key = excerpt_key(&excerpts, sample);
         size_t position = table_number(positions, key);
         if (position && table_find(&waiters, key + profile->threads.items[sample->waker].tid) &&
-            is_of_jit_code(profile, sample->stack) && !excerpt_is_woken_from_its_place(&excerpts, sample))
+            is_of_jit_code(profile, sample->stack) &&
+            !excerpt_is_woken_from_its_place(&excerpts, sample))
             VECTOR_AT(waits, position - 1)->pooled_us += sample->total;
     }
 }
@@ -167,8 +169,10 @@ static void score_wait(struct wait *wait, const struct answer *answer, bool with
         wait_reaches(answer->covered.start_ns, began_ns))
         steady = total;
 
-    bool has_work = wait->pooled_us > wait->breakdown.total / POOLED_PARTS || sample_is_nested_loop(answer->profile, wait->longest);
-    wait->idle = reason_is_idle(reason) && (!wait->grown || reason == REASON_IDLE) && !has_work && !with_idle;
+    bool has_work = wait->pooled_us > wait->breakdown.total / POOLED_PARTS ||
+                    sample_is_nested_loop(answer->profile, wait->longest);
+    wait->idle = reason_is_idle(reason) && (!wait->grown || reason == REASON_IDLE) && !has_work &&
+                 !with_idle;
     wait->score = total;
     if (with_idle || wait->idle || has_work)
         return;

@@ -139,8 +139,11 @@ static const struct episode *wait_of(struct history *history, const struct singl
 
 /* Of the threads that a JVM has stopped, the one that asked for it. */
 static bool asked_for_pause(const struct profile *profile, const struct episode *wait) {
-    for (uint32_t node = wait && reason_is_pause(wait->sample->reason) ? wait->sample->stack : 0; node; node = profile->stacks.items[node].parent)
-        if (strcmp(profile_string(profile, profile->frames.items[profile->stacks.items[node].frame].name), "VMThread::execute") == 0)
+    for (uint32_t node = wait && reason_is_pause(wait->sample->reason) ? wait->sample->stack : 0;
+         node; node = profile->stacks.items[node].parent)
+        if (strcmp(profile_string(profile,
+                                  profile->frames.items[profile->stacks.items[node].frame].name),
+                   "VMThread::execute") == 0)
             return true;
     return false;
 }
@@ -149,9 +152,10 @@ static bool asked_for_pause(const struct profile *profile, const struct episode 
  * than a wait for an answer. Of equals, the one that is followed further says more. */
 static int rank_of(const struct single *single, bool asked) {
     const struct chain *chain = &single->stall.chain;
-    int rank = single->role != ROLE_STALL                          ? 0
-               : !single->reason || reason_is_idle(single->reason) ? 1
-                                                                   : 2 + (single->reason == REASON_GC) + asked;
+    int rank = single->role != ROLE_STALL ? 0
+               : !single->reason || reason_is_idle(single->reason)
+                   ? 1
+                   : 2 + (single->reason == REASON_GC) + asked;
     return 2 * rank + (rank && chain->step_count && chain->steps[0].activity);
 }
 

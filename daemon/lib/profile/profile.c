@@ -8,8 +8,9 @@
 #define PREFETCH_DISTANCE ((size_t)8)
 
 const char *const reason_names[REASON_COUNT] = {
-    "none",     "lock",      "disk",  "network",   "pipe", "fault", "memory", "stopped",
-    "runqueue", "throttled", "other", "condition", "poll", "sleep", "child",  "idle", "gc", "safepoint",
+    "none",   "lock",    "disk",     "network",   "pipe",  "fault",
+    "memory", "stopped", "runqueue", "throttled", "other", "condition",
+    "poll",   "sleep",   "child",    "idle",      "gc",    "safepoint",
 };
 
 const char *const stack_end_names[STACK_END_COUNT] = {

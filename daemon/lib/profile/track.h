@@ -58,7 +58,9 @@ static inline bool sample_is_in_poll(const struct profile *profile, const struct
 
 /* Whether it waits for a child in a poll, as Node's execSync() does in a loop of its own. The
  * thread's usual loop then stands still. */
-static inline bool sample_is_nested_loop(const struct profile *profile, const struct sample *sample) {
+static inline bool sample_is_nested_loop(const struct profile *profile,
+                                         const struct sample *sample) {
     return sample->reason == REASON_CHILD &&
-           text_starts(text_of(profile_string(profile, sample_labels(profile, sample)->syscall)), "epoll");
+           text_starts(text_of(profile_string(profile, sample_labels(profile, sample)->syscall)),
+                       "epoll");
 }

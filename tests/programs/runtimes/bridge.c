@@ -1,5 +1,5 @@
-/* The native half of Service.java: Java calls this, and this calls Java. It declares the little that
- * it needs of jni.h, so that it is linted without a JDK. */
+/* The native half of Service.java: Java calls this, and this calls Java. It declares the little
+ * that it needs of jni.h, so that it is linted without a JDK. */
 #include <stdint.h>
 
 #define GET_STATIC_METHOD_ID 113
@@ -13,5 +13,6 @@ int64_t Java_Service_bridge(environment java, void *class, int64_t state, int32_
 
 int64_t Java_Service_bridge(environment java, void *class, int64_t state, int32_t rounds) {
     void *method = ((find_method *)(*java)[GET_STATIC_METHOD_ID])(java, class, "light", "(JI)J");
-    return ((call_method *)(*java)[CALL_STATIC_LONG_METHOD])(java, class, method, state, rounds) + 1;
+    return ((call_method *)(*java)[CALL_STATIC_LONG_METHOD])(java, class, method, state, rounds) +
+           1;
 }

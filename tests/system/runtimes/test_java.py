@@ -70,7 +70,11 @@ def test_short_calls_stubs_and_barriers_keep_their_callers(recorder, serve, buil
     assert_whole_and_named(stacks)
     run = methods("Service.main", "Service.run", "Service.repeat")
     whole = only(stacks, f"^java{THREAD_ROOT};.*HashMap")
-    assert weight(whole, f"{run};{methods('Service$$Lambda.run', 'Service.churn')};") == weight(whole) > 0
+    assert (
+        weight(whole, f"{run};{methods('Service$$Lambda.run', 'Service.churn')};")
+        == weight(whole)
+        > 0
+    )
 
 
 @pytest.mark.parametrize("build", ["8", "debian", "25"])
@@ -88,7 +92,10 @@ def test_annotate_has_the_lines_of_a_method(recorder, serve):
     warm_up(recorder, process, "serve 0.2")
     tell(process, "serve 0.5")
     words = "--last=1h", f"--pid={process.pid}", f"--source-dir={SOURCES}", "Service.heavy"
-    hottest = max(re.findall(r"(\d+)(?:\.\d+)?% (.*)", recorder.query("annotate", *words)), key=lambda row: int(row[0]))
+    hottest = max(
+        re.findall(r"(\d+)(?:\.\d+)?% (.*)", recorder.query("annotate", *words)),
+        key=lambda row: int(row[0]),
+    )
     assert "// heavy line" in hottest[1]
 
 
@@ -123,12 +130,23 @@ def test_the_stacks_of_javac_are_whole_and_named(recorder, tmp_path, build):
     assert process.wait() == 0
     stacks = recorder.folded(f"--pid={process.pid}", "--thread=javac")
     assert_whole_and_named(stacks)
-    attribute = methods(*(f"com.sun.tools.javac.{m}" for m in ("main.JavaCompiler.attribute", "comp.Attr.attrib")))
+    attribute = methods(
+        *(f"com.sun.tools.javac.{m}" for m in ("main.JavaCompiler.attribute", "comp.Attr.attrib"))
+    )
     assert weight(stacks, attribute) > weight(stacks) / 5
 
 
 def jfr_samples(recording):
-    command = ["jfr", "print", "--json", "--stack-depth", "1000", "--events", "ExecutionSample", recording]
+    command = [
+        "jfr",
+        "print",
+        "--json",
+        "--stack-depth",
+        "1000",
+        "--events",
+        "ExecutionSample",
+        recording,
+    ]
     for event in json.loads(subprocess.check_output(command))["recording"]["events"]:
         called = [frame["method"] for frame in event["values"]["stackTrace"]["frames"]]
         yield [f"{m['type']['name'].replace('/', '.')}.{m['name']}" for m in called]
@@ -137,12 +155,20 @@ def jfr_samples(recording):
 def test_hot_methods_agree_with_the_flight_recorder(recorder, serve, tmp_path):
     """It samples only threads that run Java's code, and leaves out generated classes."""
     options = f"filename={tmp_path}/own.jfr,jdk.ExecutionSample#period=1ms"
-    process = serve(*service("debian", f"-XX:StartFlightRecording={options}", "-Xlog:jfr+startup=off"))
+    process = serve(
+        *service("debian", f"-XX:StartFlightRecording={options}", "-Xlog:jfr+startup=off")
+    )
     warm_up(recorder, process, "churn 0.1")
     process.communicate("churn 1.5\nserve 1.5\n")
-    stacks = only(recorder.folded(f"--pid={process.pid}", MAIN, "--count=samples"), r"\.[^;]*_\[j\](;[^;]*_\[k\])*$")
+    stacks = only(
+        recorder.folded(f"--pid={process.pid}", MAIN, "--count=samples"),
+        r"\.[^;]*_\[j\](;[^;]*_\[k\])*$",
+    )
     ours = [re.findall(r"([^;]+)_\[j\]", s)[::-1] for s, n in stacks.items() for _ in range(n)]
     theirs = list(jfr_samples(tmp_path / "own.jfr"))
     for job in "Service.churn", "Service.serve":
-        pair = [[{f"self {s[0]}", *(m for m in s if "$$Lambda" not in m)} for s in each if job in s] for each in (ours, theirs)]
+        pair = [
+            [{f"self {s[0]}", *(m for m in s if "$$Lambda" not in m)} for s in each if job in s]
+            for each in (ours, theirs)
+        ]
         assert_agreement(*pair)

@@ -75,7 +75,17 @@ def test_sleepers_have_the_stacks_that_jstack_shows_and_their_reasons(recorder, 
 
 
 def start_drill(serve, build, *options):
-    process = serve("sh", "-c", 'echo && exec "$@"', "sh", required(jdk_program(build)), *options, "-cp", java_classes(), "Drill")
+    process = serve(
+        "sh",
+        "-c",
+        'echo && exec "$@"',
+        "sh",
+        required(jdk_program(build)),
+        *options,
+        "-cp",
+        java_classes(),
+        "Drill",
+    )
     assert tell(process, "Drill.refreshRates 1")
     return process
 
@@ -88,7 +98,9 @@ def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, bui
     before_ns = time.time_ns()
     tell(process, "Drill.debit 0")
     tell(process, "Drill.settle 0")
-    wait_until(lambda: len(ask(recorder, "stacks", f"--pid={process.pid}")["deadlocks"]) == 2, "both")
+    wait_until(
+        lambda: len(ask(recorder, "stacks", f"--pid={process.pid}")["deadlocks"]) == 2, "both"
+    )
     found_ns = time.time_ns()
     time.sleep(3.3)
     why = ask(recorder, "why", f"--pid={process.pid}", f"--since={time_word(before_ns)}")
@@ -97,10 +109,14 @@ def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, bui
         assert set(cycles) == {("credit", "debit"), ("buyer", "seller")}
         # Its first tries are too short to be recorded.
         assert all(before_ns < d["since_ns"] < found_ns + 1e9 for d in cycles.values()), cycles
-    assert not [wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total_us"] > 1e6]
+    assert not [
+        wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total_us"] > 1e6
+    ]
 
 
-@pytest.mark.parametrize("build, collector", [("8", "Parallel"), ("debian", "Serial"), ("25", "G1")])
+@pytest.mark.parametrize(
+    "build, collector", [("8", "Parallel"), ("debian", "Serial"), ("25", "G1")]
+)
 def test_a_collection_is_one_stall_of_the_whole_process(recorder, serve, build, collector):
     java = required(jdk_program(build))
     process = serve(java, f"-XX:+Use{collector}GC", "-cp", java_classes(), "Drill", "catalog")

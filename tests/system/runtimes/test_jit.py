@@ -51,12 +51,16 @@ def unknown_node(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_an_unknown_node_has_whole_stacks_and_says_why_it_has_no_names(recorder, serve, unknown_node):
+def test_an_unknown_node_has_whole_stacks_and_says_why_it_has_no_names(
+    recorder, serve, unknown_node
+):
     process = serve(*unknown_node, SOURCES / "service.js")
     warm_up(recorder, process, "serve 0.2")
     stacks, _ = work(recorder, process, "serve 0.4")
     assert weight(stacks, r";node::Start;.*;uv_run;.*;\[unknown\]") > weight(stacks) / 2, stacks
-    assert re.search(r"service.js: .*compresses its pointers.*--perf-basic-prof", hints(recorder, process))
+    assert re.search(
+        r"service.js: .*compresses its pointers.*--perf-basic-prof", hints(recorder, process)
+    )
 
 
 @pytest.mark.slow
@@ -65,12 +69,26 @@ def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, unknown_node,
     # The checkout and the copy may lie in the /tmp that is hidden.
     library = unknown_node[1].removeprefix("LD_PRELOAD=")
     script = 'exec 3<"$0" 4<"$1" && shift && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >service.js; exec "$@"'
-    unshare = ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, SOURCES / "service.js", library]
+    unshare = [
+        "unshare",
+        "--mount",
+        "--pid",
+        "--fork",
+        "sh",
+        "-c",
+        script,
+        SOURCES / "service.js",
+        library,
+    ]
     inside = ["env", "LD_PRELOAD=/dev/fd/4", *unknown_node[2:], *NODE_FLAGS, "service.js"]
-    command = [*unshare, *inside] if contained else [*unknown_node, *NODE_FLAGS, SOURCES / "service.js"]
+    command = (
+        [*unshare, *inside] if contained else [*unknown_node, *NODE_FLAGS, SOURCES / "service.js"]
+    )
     process = serve(*command)
     stacks = gained(recorder, lambda: process.communicate("late 0.3\n"), "--comm=service.js")
-    assert weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks, ";serve ") / 2, stacks
+    assert (
+        weight(stacks, r";serve \(service\.js\)_\[j\];late ") > weight(stacks, ";serve ") / 2
+    ), stacks
 
 
 @pytest.mark.slow
@@ -79,7 +97,9 @@ def test_an_unknown_jvm_is_named_once_its_hint_is_followed(recorder, serve, tmp_
     home = Path("/usr/bin/java").resolve().parents[1]
     (tmp_path / "vm").mkdir()
     vm = (home / "lib/server/libjvm.so").read_bytes()
-    (tmp_path / "vm/libjvm.so").write_bytes(vm.replace(b"\0_orig_pc_offset\0", b"\0_ORIG_pc_offset\0"))
+    (tmp_path / "vm/libjvm.so").write_bytes(
+        vm.replace(b"\0_orig_pc_offset\0", b"\0_ORIG_pc_offset\0")
+    )
     script = f'mount --bind {tmp_path}/vm/libjvm.so {home}/lib/server/libjvm.so && exec "$@"'
     java = java_service(home / "bin/java", "-XX:+PreserveFramePointer", "-Xbatch")
     process = serve("unshare", "--mount", "sh", "-c", script, "sh", *java)

@@ -39,7 +39,9 @@ def ask(recorder, *words):
     return json.loads(recorder.query(*words, "--json"))
 
 
-@pytest.mark.parametrize("build", [pytest.param("installed", marks=pytest.mark.in_guests), *BUILDS[1:]])
+@pytest.mark.parametrize(
+    "build", [pytest.param("installed", marks=pytest.mark.in_guests), *BUILDS[1:]]
+)
 def test_functions_have_their_shares(recorder, serve, build):
     process = serve(*service(build))
     warm_up(recorder, process, "serve 0.2")
@@ -66,8 +68,15 @@ def test_names_of_every_shape(recorder, serve, build):
     process = serve(*service(build))
     warm_up(recorder, process, "names 0.1")
     stacks, _ = main_work(recorder, process, "names 0.4")
-    called = {m[1] for s in stacks if (m := re.search(r";serve \(service.js\)_\[j\];([^;]*)_\[j\]", s))}
-    expected = {"<anonymous> (far.js:5001)", "größe猫 (wide é.js)", "crowded (crowded.js)", "cart.total (cart.js)"}
+    called = {
+        m[1] for s in stacks if (m := re.search(r";serve \(service.js\)_\[j\];([^;]*)_\[j\]", s))
+    }
+    expected = {
+        "<anonymous> (far.js:5001)",
+        "größe猫 (wide é.js)",
+        "crowded (crowded.js)",
+        "cart.total (cart.js)",
+    }
     assert called - {"cpuTime (service.js)", "random"} >= expected
     assert not [name for name in called if "unknown" in name]
 
@@ -95,7 +104,9 @@ def test_names_outlive_the_process(recorder, serve):
     process = serve(*service("installed"))
     warm_up(recorder, process, "serve 0.1")
     stacks = gained(recorder, lambda: process.communicate("late 0.3\n"), f"--tid={process.pid}")
-    assert weight(stacks, r";serve \(service\.js\)_\[j\];late \(late") > weight(stacks, ";serve ") / 2, stacks
+    assert (
+        weight(stacks, r";serve \(service\.js\)_\[j\];late \(late") > weight(stacks, ";serve ") / 2
+    ), stacks
 
 
 # Waits
@@ -110,7 +121,10 @@ def test_sleepers_have_their_functions(recorder, serve, build):
         recorder.settle()
         groups = ask(recorder, "stacks", f"--pid={process.pid}")["groups"]
         found = {(frame, group["reason"]) for group in groups for frame in group["stack"]}
-        return {("execSync (node:child_process)_[j]", "child"), ("parked ([worker eval])_[j]", "condition")} <= found
+        return {
+            ("execSync (node:child_process)_[j]", "child"),
+            ("parked ([worker eval])_[j]", "condition"),
+        } <= found
 
     wait_until(has_both, "the loop and the worker are found")
 
@@ -123,7 +137,11 @@ def test_exec_sync_is_a_stall_even_of_a_loop_that_was_idle(recorder, serve):
     time.sleep(0.5)
     tell(process, "exec 0.6")
     selection = f"--tid={process.pid}", "--last=1h"
-    (line,) = [s for s in ask(recorder, "stalls", "--min=0.5s", *selection)["stalls"] if s["reason"] == "child"]
+    (line,) = [
+        s
+        for s in ask(recorder, "stalls", "--min=0.5s", *selection)["stalls"]
+        if s["reason"] == "child"
+    ]
     assert "exec (service.js)_[j]" in line["stack"]
     why = ask(recorder, "why", f"--pid={process.pid}", "--last=1h")
     assert "child" in [wait["reason"] for wait in why["waits"]]
@@ -162,6 +180,10 @@ def test_hot_functions_agree_with_nodes_own_profiler(recorder, tmp_path):
     command = ["node", "--cpu-prof", "--cpu-prof-name=own", *TSC]
     process = recorder.cgroup.start(command, cwd=tmp_path, **QUIET)
     assert process.wait() == 0
-    stacks = only(recorder.folded(f"--tid={process.pid}", "--count=samples"), "^(?!.*CollectGarbage)")
-    ours = [set(re.findall(r";([^;]+) \(_tsc\.js\)", s)) for s, n in stacks.items() for _ in range(n)]
+    stacks = only(
+        recorder.folded(f"--tid={process.pid}", "--count=samples"), "^(?!.*CollectGarbage)"
+    )
+    ours = [
+        set(re.findall(r";([^;]+) \(_tsc\.js\)", s)) for s, n in stacks.items() for _ in range(n)
+    ]
     assert_agreement([sample for sample in ours if sample], cpu_profile_samples(tmp_path / "own"))

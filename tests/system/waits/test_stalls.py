@@ -86,7 +86,9 @@ def test_why_explains_the_moment_of_a_fault(drill, name):
     assert verdict.outcome == RIGHT, verdict.details()
 
 
-@each_kind(["mutex-computing", "mutex-sleeping", "flock", "sigstop", "pipe", "java-monitor", "java-gc"])
+@each_kind(
+    ["mutex-computing", "mutex-sleeping", "flock", "sigstop", "pipe", "java-monitor", "java-gc"]
+)
 @drills
 def test_threads_that_stalled_together_are_one_line(drill, name):
     verdict = verdict_on(name, drill, drill.judgement)
