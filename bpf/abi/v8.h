@@ -7,9 +7,15 @@
 struct v8_layout {
     __u16 function_shared, shared_name, shared_script, shared_flags;
     __u16 scope_variables; /* the first slot that depends on them */
-    __u16 first_function_type, last_function_type;
     __u16 shared_type, scope_type, script_type, debug_type;
     __u16 regexp_marker; /* of such a frame, or 0 */
+
+    /* What comes before compiled code. `header_type` is 0 if inlined functions cannot be found. */
+    __u16 header_type, header_bytes, header_is_code;
+    __u16 code_data; /* for deoptimising; the table of positions follows it */
+    __u16 data_literals, data_shared, data_calls; /* indexes in that */
+    __u16 wrapper_type;                           /* of what holds the function there, or 0 */
+    __u16 position_flags;                         /* how many bits */
 };
 
 /* A function's description is a word with its first line, or 0, and then its name and its file.

@@ -7,7 +7,7 @@
  *                  the registers_*() functions, and REGISTERS_ALL
  *   system calls   SYSCALL_*, __NR_* and syscall_argument()
  *   frames         RETURN_ADDRESS_BYTES, FRAME_RECORD_BYTES, STACK_ALIGNMENT, PLT_*,
- *                  and depth_outside_frame()
+ *                  depth_outside_frame() and call_before()
  *   signals        UCONTEXT_*
  *   C libraries    where glibc and musl keep thread-specific data
  *   HotSpot        a second header, with its registers, frames, prologues and epilogues

@@ -35,6 +35,14 @@ static inline int depth_outside_frame(__u32 code) {
     return (code & 0xfe) == 0xc2 ? 8 : 0; /* ret */
 }
 
+/* From the eight bytes before a return address: the callee, `unknown` if it came from a register,
+ * or 0 if they end in no call. */
+static inline __u64 call_before(__u64 before, __u64 return_address, __u64 unknown) {
+    if ((before >> 24 & 0xff) == 0xe8)
+        return return_address + (__s32)(before >> 32);
+    return (before >> 48 & 0xfdff) == 0xd0ff ? unknown : 0; /* rax or r10 */
+}
+
 /* In a ucontext, the registers start after five words: r8 to r15, then these. */
 #define UCONTEXT_REGISTERS_OFFSET 40
 #define UCONTEXT_IP_INDEX 16

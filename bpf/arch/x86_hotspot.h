@@ -92,11 +92,3 @@ INLINE bool hotspot_saves_bp_next(const __u8 *window) {
     __u32 code = code_at(window, CODE_WINDOW_BEFORE);
     return code == 0x246c8948 || code == 0x24ac8948;
 }
-
-/* From the eight bytes before a return address: the callee, `unknown` if it came from a register,
- * or 0 if they end in no call. */
-INLINE __u64 hotspot_callee(__u64 before, __u64 return_address, __u64 unknown) {
-    if ((before >> 24 & 0xff) == 0xe8)
-        return return_address + (__s32)(before >> 32);
-    return (before >> 48 & 0xfdff) == 0xd0ff ? unknown : 0; /* rax or r10 */
-}

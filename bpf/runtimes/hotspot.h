@@ -186,7 +186,7 @@ SUBPROGRAM __u64 hotspot_stub_frame_end(struct walk *walk, __u64 kind) {
                        walk->ip - hotspot->call_stub_return + CALL_STUB_BYTES < 2 * CALL_STUB_BYTES
                    ? end
                    : 0;
-    return hotspot_callee(walk_peek(walk, caller - 8, 8), caller, blob) - blob <
+    return call_before(walk_peek(walk, caller - 8, 8), caller, blob) - blob <
                    walk_peek(walk, blob + hotspot_layout_of(walk)->blob_bytes, 4)
                ? end
                : 0;

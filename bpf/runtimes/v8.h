@@ -2,11 +2,13 @@
  * holds that function, in every tier. The collector moves functions, so they are named at once. */
 #pragma once
 
-#include "bpf/runtimes/v8_text.h"
+#include "bpf/runtimes/v8_inlining.h"
 
 /* Below the frame pointer. In any other frame, the context's place holds an even number. */
 #define V8_FRAME_CONTEXT 8
 #define V8_FRAME_FUNCTION 16
+
+#define V8_INLINED_MAX 32
 
 #define V8_SCRIPT_NAME 16
 #define V8_SCRIPT_ID 64
@@ -16,10 +18,6 @@
 #define V8_SCOPE_START 3 /* unless the variables are there, and it follows the names */
 /* The names of so many variables are in a table, and take one slot. */
 #define V8_SCOPE_MANY_VARIABLES 75
-
-INLINE const struct v8_layout *v8_layout_of(struct walk *walk) {
-    return (void *)walk->generated.entry.layout;
-}
 
 /* The offset of the function's name in its scope. Two slots on is the name that the parser
  * inferred, except at a script's top level. */
@@ -40,9 +38,7 @@ SUBPROGRAM __u64 v8_scope_start(struct walk *walk, __u64 scope, __u64 name_at) {
 }
 
 /* A builtin has a name where others have their scope, and no script. */
-SUBPROGRAM int v8_describe(struct walk *walk, __u64 scope, __u64 script) {
-    if (!walk)
-        return 0;
+INLINE void v8_describe(struct walk *walk, __u64 scope, __u64 script) {
     const struct v8_layout *layout = v8_layout_of(walk);
     if (v8_type(walk, script) == layout->debug_type)
         script = v8_member(walk, script, V8_DEBUG_SCRIPT);
@@ -57,34 +53,99 @@ SUBPROGRAM int v8_describe(struct walk *walk, __u64 scope, __u64 script) {
     code_add(walk, 0);
     if (has_script)
         v8_add_string(walk, v8_member(walk, script, V8_SCRIPT_NAME));
+}
+
+/* Of what all closures of a function share. The cache needs no witness for this: it has the
+ * script's number, and the function's number in that script, which follows the flags. */
+SUBPROGRAM __u64 v8_key(struct walk *walk, __u64 shared) {
+    if (!walk)
+        return 0;
+    const struct v8_layout *layout = v8_layout_of(walk);
+    walk->unreadable = false;
+    __u64 script = v8_member(walk, shared, layout->shared_script);
+    __u64 key = v8_of(walk)->script_key =
+        hash_mix(hash_mix(walk->process, script), v8_member(walk, script, V8_SCRIPT_ID));
+    key = hash_mix(hash_mix(key, shared), v8_member(walk, shared, layout->shared_name));
+    key = hash_mix(key, walk_peek(walk, shared - 1 + layout->shared_flags + 4, 4));
+    return walk->unreadable ? 0 : key;
+}
+
+/* False if it is no function's. */
+SUBPROGRAM int v8_push_shared(struct walk *walk, __u64 shared) {
+    __u64 key = walk ? v8_key(walk, shared) : 0;
+    if (!walk || !key)
+        return false;
+    if (frames_recall(walk, key))
+        return true;
+    const struct v8_layout *layout = v8_layout_of(walk);
+    if (v8_type(walk, shared) != layout->shared_type)
+        return false;
+    v8_describe(walk, v8_member(walk, shared, layout->shared_name),
+                v8_member(walk, shared, layout->shared_script));
+    frames_push(walk, CODE_POSITION_UNKNOWN);
+    v8_of(walk)->is_incomplete |= walk->generated.is_incomplete;
+    frames_remember(walk);
+    return true;
+}
+
+/* Keep the frames that have been pushed for an address in compiled code. The witness is the word of
+ * its header that differs for each compilation. */
+SUBPROGRAM int v8_remember_frames(struct walk *walk) {
+    if (!walk)
+        return 0;
+    const struct v8_walk *v8 = v8_of(walk);
+    struct cached_frames *cached = &walk->generated.cached;
+    frames_begin(walk, v8->frame_key);
+    __u64 count = cached->count = walk->stack.depth - v8->first_frame;
+    cached->witnesses[0] = v8->header ? v8->header + V8_HEADER_CODE : 0;
+    OPAQUE(count);
+    if (!v8->is_incomplete && count <= CACHED_FRAMES && walk->stack.depth < USER_FRAMES_MAX &&
+        !bpf_probe_read_kernel(
+            cached->frames, 8 * count,
+            (const void *)(address_of(walk->stack.frames) + 8 * v8->first_frame)))
+        frames_remember(walk);
     return 0;
 }
 
-/* False if it is no function. The cache needs no witness: its key has the script's number and the
- * function's number in that script, which follows the flags. */
+/* The address in compiled code that the frame is at, or 0 if it is interpreted. A builtin without a
+ * frame usually has its return address on top of the stack. */
+SUBPROGRAM __u64 v8_compiled_address(struct walk *walk) {
+    if (!walk || !v8_layout_of(walk)->header_type)
+        return 0;
+    const struct mapping *mapping = &walk->mapping;
+    if (!mapping->has_file)
+        return walk->ip - !walk->interrupted;
+    if (!walk->interrupted || !walk_read(walk, walk->registers[REGISTER_SP]) ||
+        walk->word - mapping->start < mapping->end - mapping->start)
+        return 0;
+    __u64 address = walk->word;
+    return call_before(walk_peek(walk, address - 8, 8), address, true) ? address - 1 : 0;
+}
+
+/* Push a function and those inlined in it. False if it is none. */
 INLINE bool v8_push_function(struct walk *walk, __u64 function) {
-    if (!V8_IS_POINTER(function))
+    struct v8_walk *v8 = v8_of(walk);
+    __u64 shared = V8_IS_POINTER(function)
+                       ? v8_member(walk, function, v8_layout_of(walk)->function_shared)
+                       : 0;
+    __u64 address = shared ? v8_compiled_address(walk) : 0;
+    v8->position = v8->frame_key = 0;
+    if (address) {
+        v8->frame_key = hash_mix(v8_key(walk, shared), address);
+        if (frames_recall(walk, v8->frame_key))
+            return true;
+        v8->first_frame = walk->stack.depth;
+        v8_find_position(walk, address, shared);
+        v8->is_incomplete = walk->unreadable;
+    }
+    for (int i = 0; i < V8_INLINED_MAX && V8_POSITION_CALL(v8->position); i++)
+        if (!v8_push_shared(walk, v8_next_inlined(walk, shared)))
+            v8->is_incomplete = true;
+    if (!v8_push_shared(walk, shared))
         return false;
-    const struct v8_layout *layout = v8_layout_of(walk);
-    walk->unreadable = false;
-    __u64 shared = v8_member(walk, function, layout->function_shared);
-    __u64 scope = v8_member(walk, shared, layout->shared_name);
-    __u64 script = v8_member(walk, shared, layout->shared_script);
-    __u64 number = walk_peek(walk, shared - 1 + layout->shared_flags + 4, 4);
-    __u64 script_key =
-        hash_mix(hash_mix(walk->process, script), v8_member(walk, script, V8_SCRIPT_ID));
-    if (walk->unreadable)
-        return false;
-    if (frames_recall(walk, hash_mix(hash_mix(hash_mix(script_key, shared), scope), number)))
-        return true;
-    __u32 type = v8_type(walk, function);
-    if (type < layout->first_function_type || type > layout->last_function_type ||
-        v8_type(walk, shared) != layout->shared_type)
-        return false;
-    v8_of(walk)->script_key = script_key;
-    v8_describe(walk, scope, script);
-    frames_push(walk, CODE_POSITION_UNKNOWN);
-    frames_remember(walk);
+    if (v8->frame_key &&
+        (!walk->interrupted || walk->mapping.has_file)) /* leaves seldom come again */
+        v8_remember_frames(walk);
     return true;
 }
 

@@ -34,13 +34,17 @@ enum v8_shape {
  */
 #define V8_MARK_BYTES 8192
 #define V8_MARKS_TRIED 4
-#define V8_SOURCE_BUDGET (16 * V8_MARK_BYTES)
+#define V8_READING_BUDGET (16 * V8_MARK_BYTES)
 
 struct v8_walk {
     __u64 pending[V8_PENDING_STRINGS], pending_count; /* the earlier parts of a joined string */
     __u64 room;
     __u64 text, length, width; /* of a string's characters */
     __u64 script_key, at, end, lines;
+    /* v8_inlining.h */
+    __u64 known_map, header, calls, literals, position;
+    __u64 number, shift, has_step;
+    __u64 frame_key, first_frame, is_incomplete;
 };
 
 _Static_assert(sizeof(struct v8_walk) <= sizeof(((struct generated_walk *)0)->walker_state),
@@ -48,6 +52,10 @@ _Static_assert(sizeof(struct v8_walk) <= sizeof(((struct generated_walk *)0)->wa
 
 INLINE struct v8_walk *v8_of(struct walk *walk) {
     return (void *)walk->generated.walker_state;
+}
+
+INLINE const struct v8_layout *v8_layout_of(struct walk *walk) {
+    return (void *)walk->generated.entry.layout;
 }
 
 INLINE __u64 v8_member(struct walk *walk, __u64 object, __u64 offset) {
@@ -165,7 +173,7 @@ INLINE bool v8_count_block(struct walk *walk) {
         if (v8->at > number_recall(v8->script_key) + 1)
             number_remember(v8->script_key, v8->at);
     }
-    return v8->at < v8->end && walk->generated.spent < V8_SOURCE_BUDGET;
+    return v8->at < v8->end && walk->generated.spent < V8_READING_BUDGET;
 }
 
 static long v8_count_step(__attribute__((unused)) __u32 step, struct walk **walk) {
@@ -204,11 +212,11 @@ SUBPROGRAM __u32 v8_find_line(struct walk *walk, __u64 script, __u64 position) {
     v8->end = position * v8->width;
     v8_find_mark(walk);
     const struct memory_copy *copy = walk->from_copy ? memory_copy_get() : NULL;
-    bool has_room = walk->generated.spent < V8_SOURCE_BUDGET &&
+    bool has_room = walk->generated.spent < V8_READING_BUDGET &&
                     (!copy || copy->bytes_used < MEMORY_COPY_BYTES / 2);
     struct walk *context = walk;
     if (has_room)
-        bpf_loop(V8_SOURCE_BUDGET / sizeof(walk->copied), v8_count_step, &context, 0);
+        bpf_loop(V8_READING_BUDGET / sizeof(walk->copied), v8_count_step, &context, 0);
     if (v8->at == v8->end && !walk->unreadable)
         return v8->lines + 1 + (v8_member(walk, script, V8_SCRIPT_LINE_OFFSET) >> 32);
     walk->generated.is_incomplete = true;

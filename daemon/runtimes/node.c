@@ -13,8 +13,7 @@
 /* Those of Node 18 and 26, as 100 times the major number plus the minor. */
 #define V8_OLDEST 1002
 #define V8_NEWEST 1406
-/* Before their range was published, so many types of function followed the first. */
-#define OLD_FUNCTION_TYPES 14
+#define V8_WITH_TWO_FLAGS 1400 /* in the entries of a table of positions */
 
 /* V8 publishes its layout for debuggers, in constants whose names end in a type that changes. */
 static const char *const node_symbols[] = {
@@ -30,13 +29,19 @@ static const char *const node_symbols[] = {
     "v8dbg_class_SharedFunctionInfo__script__Tagged_HeapObject_",
     "v8dbg_class_SharedFunctionInfo__flags__int",
     "v8dbg_scopeinfo_idx_first_vars",
-    "v8dbg_type_JSFunction__JS_FUNCTION_TYPE",
-    "v8dbg_LastJSFunctionType",
     "v8dbg_type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE",
     "v8dbg_type_ScopeInfo__SCOPE_INFO_TYPE",
     "v8dbg_type_Script__SCRIPT_TYPE",
     "v8dbg_type_DebugInfo__DEBUG_INFO_TYPE",
     "v8dbg_frametype_IrregexpFrame",
+    "v8dbg_type_Code__CODE_TYPE",
+    "v8dbg_type_InstructionStream__INSTRUCTION_STREAM_TYPE",
+    "v8dbg_type_SharedFunctionInfoWrapper__SHARED_FUNCTION_INFO_WRAPPER_TYPE",
+    "v8dbg_class_InstructionStream__instruction_start__uintptr_t",
+    "v8dbg_class_Code__instruction_start__uintptr_t",
+    "v8dbg_class_Code__deoptimization_data__FixedArray",
+    "v8dbg_DeoptimizationDataLiteralArrayIndex",
+    "v8dbg_DeoptimizationDataInliningPositionsIndex",
     NULL,
 };
 
@@ -52,6 +57,22 @@ static uint16_t constant(const struct image *image, const char *part) {
     return 0;
 }
 
+/* Node 18 publishes none of the indexes, and from 22 on the data has no constant, and comes first.
+ */
+static void describe_compiled_code(const struct image *image, unsigned version,
+                                   struct v8_layout *layout) {
+    uint16_t stream_type = constant(image, "INSTRUCTION_STREAM_TYPE");
+    layout->header_is_code = !stream_type;
+    layout->header_bytes = constant(image, "instruction_start");
+    layout->header_type = !layout->header_bytes ? 0 : stream_type ?: constant(image, "CODE_TYPE");
+    layout->code_data = constant(image, "deoptimization_data") ?: stream_type ? 8 : 16;
+    layout->data_literals = constant(image, "LiteralArrayIndex") ?: 2;
+    layout->data_calls = constant(image, "InliningPositionsIndex") ?: 7;
+    layout->data_shared = layout->data_calls - 1;
+    layout->wrapper_type = constant(image, "WRAPPER_TYPE");
+    layout->position_flags = version < V8_WITH_TWO_FLAGS ? 1 : 2;
+}
+
 static void node_describe_build(struct image *image, struct runtime_build *build) {
     struct runtime_report *report = &build->report;
     unsigned major = constant(image, V8_MAJOR), minor = constant(image, V8_MINOR);
@@ -63,23 +84,21 @@ static void node_describe_build(struct image *image, struct runtime_build *build
         .shared_script = constant(image, "SharedFunctionInfo__script"),
         .shared_flags = constant(image, "SharedFunctionInfo__flags"),
         .scope_variables = constant(image, "first_vars"),
-        .first_function_type = constant(image, "JS_FUNCTION_TYPE"),
         .shared_type = constant(image, "SHARED_FUNCTION_INFO_TYPE"),
         .scope_type = constant(image, "SCOPE_INFO_TYPE"),
         .script_type = constant(image, "SCRIPT_TYPE"),
         .debug_type = constant(image, "DEBUG_INFO_TYPE"),
         .regexp_marker = 2 * constant(image, "IrregexpFrame"),
     };
-    layout.last_function_type =
-        constant(image, "LastJSFunctionType") ?: layout.first_function_type + OLD_FUNCTION_TYPES;
+    describe_compiled_code(image, 100 * major + minor, &layout);
     const char *problem = NULL;
     if (100 * major + minor < V8_OLDEST || 100 * major + minor > V8_NEWEST)
         problem = "only Node 18 to 26 are supported";
     else if (constant(image, "TaggedSize") == sizeof(uint32_t))
         problem = "it compresses its pointers";
     else if (!layout.function_shared || !layout.shared_name || !layout.shared_script ||
-             !layout.shared_flags || !layout.scope_variables || !layout.first_function_type ||
-             !layout.shared_type || !layout.scope_type || !layout.script_type)
+             !layout.shared_flags || !layout.scope_variables || !layout.shared_type ||
+             !layout.scope_type || !layout.script_type)
         problem = "it does not publish its layout";
     snprintf(report->problem, sizeof(report->problem), "%s", problem ?: "");
     report->entry.walker = problem ? WALKER_NONE : WALKER_V8;

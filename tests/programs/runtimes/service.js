@@ -42,10 +42,32 @@ function make(name, filename, prelude = "", body = "") {
   return vm.runInThisContext(source, { filename });
 }
 
+// The compiler inlines all of these, once they are hot. They take nine, three and one parts of the time.
+function most(state) {
+  for (let i = 0; i < 900; i++) state = (Math.imul(state, 69069) + i) | 0;
+  return state;
+}
+
+function some(state) {
+  for (let i = 0; i < 300; i++) state = (Math.imul(state, 69069) + i) | 0;
+  return state;
+}
+
+function middle(state) {
+  for (let i = 0; i < 100; i++) state = (Math.imul(state, 69069) + i) | 0;
+  return some(state);
+}
+
+function outer(state, rounds) {
+  for (let i = 0; i < rounds; i += 5000) state = middle(most(state));
+  return state;
+}
+
 const variables = Array.from({ length: 90 }, (_, i) => `v${i}`);
 
 const jobs = {
   serve: (seconds) => serve(seconds, heavy, light),
+  inline: (seconds) => serve(seconds, outer, Math.min),
   // Each function is made, run and collected in turn, and its garbage moves the others.
   churn(seconds) {
     for (let i = 10; i < 30; i++) {
