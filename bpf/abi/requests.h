@@ -8,9 +8,9 @@
 /* Ranges of a sleeping thread's memory. The walk adds those that it lacks, a child of the daemon
  * copies them in, and the walk starts again. */
 #define MEMORY_COPY_PAGE_BYTES 4096 /* no range is longer */
-#define MEMORY_COPY_BYTES (384 * MEMORY_COPY_PAGE_BYTES)
+#define MEMORY_COPY_BYTES (384ULL * MEMORY_COPY_PAGE_BYTES)
 #define MEMORY_COPY_RANGES 8192
-#define MEMORY_COPY_SLOTS (2 * MEMORY_COPY_RANGES)
+#define MEMORY_COPY_SLOTS (2ULL * MEMORY_COPY_RANGES)
 #define MEMORY_COPY_UNREADABLE 1ULL /* added to the address of a range that cannot be copied */
 
 struct memory_range {

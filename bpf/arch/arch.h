@@ -34,6 +34,4 @@
 #pragma once
 
 #include "bpf/arch/x86.h"
-#ifdef __bpf__
 #include "bpf/arch/x86_hotspot.h"
-#endif

@@ -1,7 +1,8 @@
 /* The code and the frames that HotSpot generates for x86-64. It also compiles for the host. */
 #pragma once
 
-#include "bpf/base/compiler.h"
+#include <linux/types.h>
+#include <stdbool.h>
 
 /* The interpreter's registers, by their DWARF numbers. While it enters a method, the one of the
  * bytecode holds the caller's stack pointer, and it may have popped the return address. */
@@ -17,8 +18,8 @@
 #define CODE_WINDOW_BEFORE 232
 #define CODE_WINDOW_BYTES 256
 
-INLINE __u32 code_at(const __u8 *window, __u64 at) {
-    OPAQUE(at);
+static inline __u32 code_at(const __u8 *window, __u64 at) {
+    __asm__("" : "+r"(at)); /* the verifier must see the check on the value that is used */
     if (at > CODE_WINDOW_BYTES - 4)
         return 0;
     return window[at] | window[at + 1] << 8 | window[at + 2] << 16 | (__u32)window[at + 3] << 24;
@@ -26,7 +27,7 @@ INLINE __u32 code_at(const __u8 *window, __u64 at) {
 
 /* The length of an instruction that can come between the pop of a frame and the return, or 0. These
  * are the safepoint polls of each version, and a native method's check for an exception. */
-INLINE __u32 hotspot_poll_length(__u32 code) {
+static inline __u32 hotspot_poll_length(__u32 code) {
     switch (code & 0xffffff) {
     case 0x028541: /* test %eax, (%r10) */
         return 3;
@@ -50,29 +51,27 @@ INLINE __u32 hotspot_poll_length(__u32 code) {
 }
 
 /* How far rsp is below the CFA if the frame has been popped; else 0. */
-SUBPROGRAM __u32 hotspot_depth_in_epilogue(const __u8 (*window)[CODE_WINDOW_BYTES]) {
-    if (!window)
-        return 0;
+static inline __u32 hotspot_depth_in_epilogue(const __u8 *window) {
     __u64 at = CODE_WINDOW_BEFORE;
-    if ((*window)[at] == 0x5d) /* pop %rbp */
+    if (window[at] == 0x5d) /* pop %rbp */
         return 16;
-    if ((*window)[at] == 0xe9 && (*window)[at - 1] == 0x5d) /* then a jump, to throw */
+    if (window[at] == 0xe9 && window[at - 1] == 0x5d) /* then a jump, to throw */
         return 8;
     for (int i = 0; i < 2; i++)
-        at += hotspot_poll_length(code_at(*window, at));
-    return (code_at(*window, at) & 0xff) == 0xc3 ? 8 : 0;
+        at += hotspot_poll_length(code_at(window, at));
+    return (code_at(window, at) & 0xff) == 0xc3 ? 8 : 0;
 }
 
-INLINE bool code_has_pushed_bp(const __u8 *window, __u64 at) {
+static inline bool code_has_pushed_bp(const __u8 *window, __u64 at) {
     __u32 before = code_at(window, at - 4);
     return before >> 24 == 0x55 || before == 0xec8b4855; /* and then mov %rsp, %rbp */
 }
 
 /* Where in the window the last change of rsp by a constant is, among so many bytes before the
  * instruction; or 0. */
-SUBPROGRAM __u32 hotspot_last_adjustment(const __u8 (*window)[CODE_WINDOW_BYTES], __u64 bytes) {
-    for (__u64 back = 4; window && back <= CODE_WINDOW_BEFORE - 4 && back <= bytes; back++) {
-        const __u8 *code = *window + CODE_WINDOW_BEFORE - back;
+static inline __u32 hotspot_last_adjustment(const __u8 *window, __u64 bytes) {
+    for (__u64 back = 4; back <= CODE_WINDOW_BEFORE - 4 && back <= bytes; back++) {
+        const __u8 *code = window + CODE_WINDOW_BEFORE - back;
         if (code[0] == 0x48 && (code[1] | 2) == 0x83 && (code[2] == 0xec || code[2] == 0xc4))
             return CODE_WINDOW_BEFORE - back;
     }
@@ -80,7 +79,7 @@ SUBPROGRAM __u32 hotspot_last_adjustment(const __u8 (*window)[CODE_WINDOW_BYTES]
 }
 
 /* What such an instruction takes from rsp; 0 if it adds. */
-INLINE __u32 hotspot_bytes_reserved(const __u8 *window, __u64 at) {
+static inline __u32 hotspot_bytes_reserved(const __u8 *window, __u64 at) {
     __u32 code = code_at(window, at);
     if (!at || (code >> 16 & 0xff) != 0xec)
         return 0;
@@ -88,7 +87,7 @@ INLINE __u32 hotspot_bytes_reserved(const __u8 *window, __u64 at) {
 }
 
 /* Whether the instruction is the one that saves rbp in a frame that was reserved at once. */
-INLINE bool hotspot_saves_bp_next(const __u8 *window) {
+static inline bool hotspot_saves_bp_next(const __u8 *window) {
     __u32 code = code_at(window, CODE_WINDOW_BEFORE);
     return code == 0x246c8948 || code == 0x24ac8948;
 }

@@ -11,7 +11,7 @@
 #define SAVED_WORDS_MAX 12
 #define ALIGNING_WORDS_MAX 2
 #define STUB_FRAME_BYTES_MAX 4096
-#define CALL_STUB_BYTES 256 /* on either side of its call */
+#define CALL_STUB_BYTES 256ULL /* on either side of its call */
 /* A method's arguments and locals lie between the stack pointer and its caller's. */
 #define LOCALS_BYTES_MAX 4096
 /* The frames of a method are looked up again after 2^32 ns: its witnesses are strong, not perfect.
@@ -126,6 +126,15 @@ INLINE int hotspot_leave_by_depth(struct walk *walk, __u64 depth) {
     return walk_by_frame_record(walk, walk->registers[REGISTER_SP] + depth);
 }
 
+/* Inline, these two would multiply the paths that the verifier follows. */
+SUBPROGRAM __u32 hotspot_epilogue_depth(struct walk *walk) {
+    return walk ? hotspot_depth_in_epilogue(walk->copied) : 0;
+}
+
+SUBPROGRAM __u32 hotspot_adjustment(struct walk *walk, __u64 bytes) {
+    return walk ? hotspot_last_adjustment(walk->copied, bytes) : 0;
+}
+
 /* The depth at an instruction that may be anywhere in a blob with a frame of so many bytes: in its
  * prologue, its epilogue, or a collector's barrier that has saved registers on top of the frame. */
 SUBPROGRAM __u64 hotspot_depth_by_code(struct walk *walk, __u64 offset, __u64 frame_bytes) {
@@ -135,12 +144,11 @@ SUBPROGRAM __u64 hotspot_depth_by_code(struct walk *walk, __u64 offset, __u64 fr
     __s64 complete = (__s16)walk_peek(walk, blob + hotspot_layout_of(walk)->blob_frame_complete, 2);
     if (!walk_copy(walk, walk->ip - CODE_WINDOW_BEFORE, CODE_WINDOW_BYTES))
         return 0;
-    __u64 depth = walk->interrupted ? hotspot_depth_in_epilogue(&walk->copied) : 0;
+    __u64 depth = walk->interrupted ? hotspot_epilogue_depth(walk) : 0;
     if (depth)
         return depth;
     bool in_prologue = (__s64)offset < complete;
-    __u64 at = hotspot_last_adjustment(&walk->copied,
-                                       in_prologue || complete < 0 ? offset : offset - complete);
+    __u64 at = hotspot_adjustment(walk, in_prologue || complete < 0 ? offset : offset - complete);
     __u64 reserved = hotspot_bytes_reserved(walk->copied, at);
     if (in_prologue && !reserved)
         return code_has_pushed_bp(walk->copied, CODE_WINDOW_BEFORE) ? FRAME_RECORD_BYTES

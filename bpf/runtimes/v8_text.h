@@ -34,7 +34,7 @@ enum v8_shape {
  */
 #define V8_MARK_BYTES 8192
 #define V8_MARKS_TRIED 4
-#define V8_READING_BUDGET (16 * V8_MARK_BYTES)
+#define V8_READING_BUDGET (16ULL * V8_MARK_BYTES)
 
 struct v8_walk {
     __u64 pending[V8_PENDING_STRINGS], pending_count; /* the earlier parts of a joined string */

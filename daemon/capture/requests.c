@@ -10,7 +10,7 @@
 #define CHECK_STRIDE 7
 
 #define BATCH_RANGES 128
-#define BATCH_BYTES (8 * MEMORY_COPY_PAGE_BYTES)
+#define BATCH_BYTES (8ULL * MEMORY_COPY_PAGE_BYTES)
 
 /* The program's result, or 0 if it could not be run. */
 static uint32_t request(int program_fd, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {

@@ -47,7 +47,7 @@ def jfr_seconds(pid):
 
 
 def jfr_cost(process, build, path):
-    """Of its own threads. What its pauses cost the program is not in, nor its start and its file."""
+    """Of its own threads. What its pauses cost the program is not in, nor its start and end."""
 
     def jcmd(*words):
         subprocess.run(

@@ -1,4 +1,4 @@
-"""The memory of a JVM whose tables have all that the indexer asks for, under one name or another."""
+"""The memory of a JVM whose tables have all that the indexer asks for, by one name or another."""
 
 import re
 import struct

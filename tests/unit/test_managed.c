@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "bpf/arch/x86_hotspot.h"
+#include "bpf/arch/arch.h"
 #include "naming/pauses.h"
 #include "naming/tries.h"
 #include "profiles.h"
@@ -217,7 +217,7 @@ TEST(test_an_epilogue_is_known_by_its_poll_in_each_version) {
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         const struct window_of_code code = code_of(cases[i].code);
-        assert_int_equal(hotspot_depth_in_epilogue(&code.bytes), cases[i].depth);
+        assert_int_equal(hotspot_depth_in_epilogue(code.bytes), cases[i].depth);
     }
 }
 
@@ -232,7 +232,7 @@ TEST(test_what_a_barrier_has_reserved_counts_until_it_is_given_back) {
     for (size_t i = 0; i < LENGTH(cases); i++) {
         const struct window_of_code code = code_of(cases[i].code);
         assert_int_equal(
-            hotspot_bytes_reserved(code.bytes, hotspot_last_adjustment(&code.bytes, 100)),
+            hotspot_bytes_reserved(code.bytes, hotspot_last_adjustment(code.bytes, 100)),
             cases[i].bytes);
     }
 }

@@ -21,7 +21,7 @@ import java.util.concurrent.locks.ReentrantLock;
  */
 public class Drill {
     static final int WORKERS = 3, CONNECTIONS = 2, LIVE_OBJECTS = 6_000_000;
-    static final long NS_PER_MS = 1_000_000, LATE_NS = 30 * NS_PER_MS;
+    static final long NS_PER_MS = 1_000_000, LATE_NS = 4 * NS_PER_MS, APART_NS = 30 * NS_PER_MS;
     static final long EPOCH_NS = System.currentTimeMillis() * NS_PER_MS - System.nanoTime();
 
     static final Object rates = new Object();
@@ -42,12 +42,11 @@ public class Drill {
         return Long.parseLong(Files.readAllLines(Paths.get("/proc/thread-self/schedstat")).get(0).split(" ")[1]);
     }
 
-    static void log(String event, String role, long start, long queued) throws IOException {
-        long length = now() - start;
+    static void log(String event, String role, long start, long end, long queued) throws IOException {
         Path self = Files.readSymbolicLink(Paths.get("/proc/thread-self"));
         String name = Thread.currentThread().getName();
         String line = event + " " + self.getName(0) + " " + self.getFileName() + " " + role + " " + name;
-        System.out.print(line + " " + start + " " + length + " " + queued + "\n");
+        System.out.print(line + " " + start + " " + (end - start) + " " + queued + "\n");
     }
 
     static void start(String name, Job job) {
@@ -84,13 +83,20 @@ public class Drill {
         pool.put(connection);
     }
 
+    /** Late requests that are close together are one stall, as in drill.c. */
     static void serve(String role, Job request) throws Exception {
-        log("ready", role, now(), 0);
-        while (true) {
-            long pause = ThreadLocalRandom.current().nextInt(4, 12), due = now() + pause * NS_PER_MS;
+        log("ready", role, now(), now(), 0);
+        for (long start = 0, end = 0, last = now(); ; last = now()) {
+            long pause = ThreadLocalRandom.current().nextInt(4, 12), due = last + pause * NS_PER_MS;
             Thread.sleep(pause);
             request.run();
-            if (now() - due >= LATE_NS) log("stall", role, due, 0);
+            if (now() - due >= LATE_NS) {
+                start = start == 0 ? due : start;
+                end = now();
+            } else if (start != 0 && now() - end > APART_NS) {
+                if (end - start >= APART_NS) log("stall", role, start, end, 0);
+                start = 0;
+            }
         }
     }
 
@@ -176,7 +182,7 @@ public class Drill {
             String[] order = line.split(" ");
             long queued = queuedNs(), start = now();
             cause(order[0], Long.parseLong(order[1]));
-            log("fault", "-", start, queuedNs() - queued);
+            log("fault", "-", start, now(), queuedNs() - queued);
         }
         System.exit(0);
     }

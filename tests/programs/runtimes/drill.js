@@ -2,19 +2,28 @@
 const { execSync } = require("node:child_process");
 const readline = require("node:readline");
 
-const LATE_MS = 30;
+const LATE_MS = 4;
+const APART_MS = 30;
 
 function now() {
   return performance.timeOrigin + performance.now();
 }
 
-function log(event, start) {
-  const times = [start, now() - start].map((ms) => BigInt(Math.round(ms * 1000)) * 1000n);
+function log(event, start, end = now()) {
+  const times = [start, end - start].map((ms) => BigInt(Math.round(ms * 1000)) * 1000n);
   console.log(`${event} ${process.pid} ${process.pid} thumbnails node ${times.join(" ")} 0`);
 }
 
+// Late requests that are close together are one stall, as in drill.c.
+let stall = null;
+
 function serve(due) {
-  if (now() - due >= LATE_MS) log("stall", due);
+  if (now() - due >= LATE_MS) {
+    stall = { start: stall?.start ?? due, end: now() };
+  } else if (stall && now() - stall.end > APART_MS) {
+    if (stall.end - stall.start >= APART_MS) log("stall", stall.start, stall.end);
+    stall = null;
+  }
   const pause = 4 + Math.random() * 8;
   setTimeout(serve, pause, now() + pause);
 }

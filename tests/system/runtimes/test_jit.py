@@ -68,7 +68,8 @@ def test_an_unknown_node_has_whole_stacks_and_says_why_it_has_no_names(
 def test_a_map_is_read_as_it_grows_and_after_exit(recorder, serve, unknown_node, contained):
     # The checkout and the copy may lie in the /tmp that is hidden.
     library = unknown_node[1].removeprefix("LD_PRELOAD=")
-    script = 'exec 3<"$0" 4<"$1" && shift && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >service.js; exec "$@"'
+    script = 'exec 3<"$0" 4<"$1" && shift && mount -t tmpfs none /tmp && cd /tmp'
+    script += ' && cat <&3 >service.js; exec "$@"'
     unshare = [
         "unshare",
         "--mount",

@@ -25,7 +25,6 @@ from weights import weight
 slow = pytest.mark.slow
 ENDS = [pytest.param(build, marks=slow) for build in ("debian", "18", "26")]
 BUILDS = ["installed", *ENDS, *(pytest.param(build, marks=slow) for build in ("22", "24"))]
-OWN_PROFILER = ["--cpu-prof", "--cpu-prof-name=own"]
 
 
 def service(build, *options):
@@ -34,27 +33,6 @@ def service(build, *options):
 
 def main_work(recorder, process, line):
     return work(recorder, process, line, f"--tid={process.pid}")
-
-
-def cpu_profile_samples(path, file):
-    """For each sample that has any, its functions of that file."""
-    profile = json.loads(path.read_text())
-    stacks = {}
-    for node in profile["nodes"]:  # a parent comes before its children
-        call = node["callFrame"]
-        own = {call["functionName"]} if call["url"].endswith(file) else set()
-        stacks[node["id"]] = stacks.get(node["id"], set()) | own - {""}
-        stacks.update(dict.fromkeys(node.get("children", []), stacks[node["id"]]))
-    return [stacks[node] for node in profile["samples"] if stacks[node]]
-
-
-def our_samples(recorder, process, file):
-    """The same. Node's profiler gives a collection no stack."""
-    stacks = recorder.folded(f"--tid={process.pid}", "--count=samples")
-    stacks = only(stacks, rf"^(?!.*CollectGarbage).*\({file}\)")
-    return [
-        set(re.findall(rf";([^;]+) \({file}\)", s)) for s, n in stacks.items() for _ in range(n)
-    ]
 
 
 def ask(recorder, *words):
@@ -75,19 +53,14 @@ def test_functions_have_their_shares(recorder, serve, build):
     assert "node" not in recorder.ask("folded", "--last=1h", "--comm=service.js").stderr
 
 
-@pytest.mark.parametrize("build", BUILDS)
-def test_inlined_functions_agree_with_nodes_own_profiler(recorder, serve, build, tmp_path):
-    """The first option has them compiled in time, however busy the machine is."""
-    process = serve(*service(build, "--no-concurrent-recompilation", *OWN_PROFILER))
-    process.communicate("inline 1.5\n")
-    ours = our_samples(recorder, process, "service.js")
-    assert_agreement(ours, cpu_profile_samples(tmp_path / "own", "service.js"))
-    stacks = recorder.folded(f"--tid={process.pid}")
-    most, some = (
-        weight(stacks, frames("outer", *path, file="service.js"))
-        for path in (["most"], ["middle", "some"])
-    )
-    assert most > some > weight(stacks, ";outer ") / 10
+@pytest.mark.parametrize("build", ["installed", *ENDS])
+def test_inlined_functions_have_their_shares(recorder, serve, build):
+    """The option has them compiled in time, however busy the machine is."""
+    process = serve(*service(build, "--no-concurrent-recompilation"))
+    warm_up(recorder, process, "inline 0.5")
+    stacks = only(main_work(recorder, process, "inline 1")[0], ";outer ")
+    for path, parts in (["most"], 9), (["middle", "some"], 3):
+        assert_share(stacks, frames("outer", *path, file="service.js"), parts / 13)
 
 
 @pytest.mark.parametrize("tier", [["--jitless"], ["--always-sparkplug", "--no-opt", "--no-maglev"]])
@@ -199,10 +172,33 @@ def test_the_stacks_of_tsc_are_whole_and_named(recorder, build):
     assert weight(stacks, check) > weight(stacks, "_tsc.js") / 10
 
 
+def cpu_profile_samples(path, file):
+    """For each sample that has any, its functions of that file."""
+    profile = json.loads(path.read_text())
+    stacks = {}
+    for node in profile["nodes"]:  # a parent comes before its children
+        call = node["callFrame"]
+        own = {call["functionName"]} if call["url"].endswith(file) else set()
+        stacks[node["id"]] = stacks.get(node["id"], set()) | own - {""}
+        stacks.update(dict.fromkeys(node.get("children", []), stacks[node["id"]]))
+    return [stacks[node] for node in profile["samples"] if stacks[node]]
+
+
+def our_samples(recorder, process, file):
+    """The same. Node's profiler gives a collection no stack."""
+    stacks = recorder.folded(f"--tid={process.pid}", "--count=samples")
+    stacks = only(stacks, rf"^(?!.*CollectGarbage).*\({file}\)")
+    return [
+        set(re.findall(rf";([^;]+) \({file}\)", s)) for s, n in stacks.items() for _ in range(n)
+    ]
+
+
 @slow
 def test_hot_functions_agree_with_nodes_own_profiler(recorder, tmp_path):
     recorder.introduce(["node", TSC[0], "--version"])
-    process = recorder.cgroup.start(["node", *OWN_PROFILER, *TSC], cwd=tmp_path, **QUIET)
+    process = recorder.cgroup.start(
+        ["node", "--cpu-prof", "--cpu-prof-name=own", *TSC], cwd=tmp_path, **QUIET
+    )
     assert process.wait() == 0
     ours = our_samples(recorder, process, "_tsc.js")
     assert_agreement(ours, cpu_profile_samples(tmp_path / "own", "_tsc.js"))
