@@ -68,14 +68,19 @@ static inline bool code_has_pushed_bp(const __u8 *window, __u64 at) {
 }
 
 /* Where in the window the last change of rsp by a constant is, among so many bytes before the
- * instruction; or 0. */
+ * instruction; or 0. The loop has no branch, each of which would cost the verifier dearly. */
 static inline __u32 hotspot_last_adjustment(const __u8 *window, __u64 bytes) {
-    for (__u64 back = 4; back <= CODE_WINDOW_BEFORE - 4 && back <= bytes; back++) {
-        const __u8 *code = window + CODE_WINDOW_BEFORE - back;
-        if (code[0] == 0x48 && (code[1] | 2) == 0x83 && (code[2] == 0xec || code[2] == 0xc4))
-            return CODE_WINDOW_BEFORE - back;
+    __u64 found = 0, code = 0;
+    for (__u64 at = 4; at < CODE_WINDOW_BEFORE - 1; at++) {
+        code = code << 8 | window[at];
+        __u64 start = (code | 0x200) & 0xffffff; /* with a constant of one byte or of four */
+        __u64 match = ((start ^ 0x4883ec) - 1) | ((start ^ 0x4883c4) - 1); /* sub or add */
+        __asm__("" : "+r"(match));
+        match = (__s64)match >> 63;
+        __asm__("" : "+r"(match));
+        found ^= (found ^ (at - 2)) & match;
     }
-    return 0;
+    return CODE_WINDOW_BEFORE - found <= bytes ? found : 0;
 }
 
 /* What such an instruction takes from rsp; 0 if it adds. */

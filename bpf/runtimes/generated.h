@@ -22,8 +22,34 @@ SUBPROGRAM int generated_find_entry(struct walk *walk) {
     return 0;
 }
 
+/* Calls may not nest deep enough for one subprogram to call all of these, and inline they would
+ * multiply the paths that the verifier follows. So one chooses, and the loop calls. */
+enum next_step {
+    NEXT_INTERPRETED = STEP_GENERATED + 1, /* it goes on from enum step_result */
+    NEXT_BLOB,
+    NEXT_V8,
+    NEXT_FRAME_POINTER,
+};
+
+/* For a frame in HotSpot's code. It takes the steps that need no names to be read. */
+INLINE int hotspot_choose_step(struct walk *walk) {
+    const struct hotspot_walk *hotspot = hotspot_of(walk);
+    walk->guessed = true;
+    if (walk->ip - hotspot->interpreter < hotspot->interpreter_bytes)
+        return NEXT_INTERPRETED;
+    if (walk->ip == hotspot->call_stub_return)
+        return walk_leave_by_frame_pointer(walk);
+    if (walk->interrupted)
+        frames_begin(walk, 0);
+    else if (frames_recall(walk, hash_mix(walk->process, walk->ip)))
+        return hotspot_leave_by_depth(walk, walk->generated.cached.value);
+    return NEXT_BLOB;
+}
+
 /* For a frame that walk_step() has left, or that is in HotSpot's code. */
-INLINE int generated_step(struct walk *walk) {
+SUBPROGRAM int generated_choose_step(struct walk *walk) {
+    if (!walk)
+        return STEP_ENDED;
     struct generated_walk *state = &walk->generated;
     if (walk->stack.depth >= USER_FRAMES_MAX)
         return walk_end(walk, WALK_TOO_DEEP);
@@ -36,18 +62,31 @@ INLINE int generated_step(struct walk *walk) {
             return walk_end(walk, WALK_UNREADABLE);
     }
     if (hotspot_owns(walk, walk->ip))
-        return hotspot_step(walk);
+        return hotspot_choose_step(walk);
     if (state->entry.walker == WALKER_V8) {
         state->state_process = 0;
-        return v8_step(walk);
+        return NEXT_V8;
     }
     if (state->entry.walker != WALKER_NONE && state->entry.is_pending && !walk->mapping.has_file)
         return walk_end(walk, WALK_TABLE_PENDING);
-    return walk_step_by_frame_pointer(walk);
+    return NEXT_FRAME_POINTER;
 }
 
 /* Record one frame and move to its caller. False when the walk has ended. */
-INLINE bool frame_step(struct walk *walk) {
-    int result = hotspot_owns(walk, walk->ip) ? STEP_GENERATED : walk_step(walk);
-    return result == STEP_GENERATED ? generated_step(walk) : result;
+INLINE int frame_step(struct walk *walk) {
+    int next = hotspot_owns(walk, walk->ip) ? STEP_GENERATED : walk_step(walk);
+    if (next == STEP_GENERATED)
+        next = generated_choose_step(walk);
+    switch (next) {
+    case NEXT_INTERPRETED:
+        return hotspot_step_interpreted(walk);
+    case NEXT_BLOB:
+        return hotspot_step_blob(walk);
+    case NEXT_V8:
+        return v8_step(walk);
+    case NEXT_FRAME_POINTER:
+        return walk_step_by_frame_pointer(walk);
+    default:
+        return next;
+    }
 }

@@ -293,18 +293,3 @@ SUBPROGRAM int hotspot_step_blob(struct walk *walk) {
         frames_remember(walk);
     return hotspot_leave_by_depth(walk, depth);
 }
-
-/* Record the frame at an address that hotspot_owns(), and move to its caller. */
-INLINE int hotspot_step(struct walk *walk) {
-    const struct hotspot_walk *hotspot = hotspot_of(walk);
-    walk->guessed = true;
-    if (walk->ip - hotspot->interpreter < hotspot->interpreter_bytes)
-        return hotspot_step_interpreted(walk);
-    if (walk->ip == hotspot->call_stub_return)
-        return walk_leave_by_frame_pointer(walk);
-    if (walk->interrupted)
-        frames_begin(walk, 0);
-    else if (frames_recall(walk, hash_mix(walk->process, walk->ip)))
-        return hotspot_leave_by_depth(walk, walk->generated.cached.value);
-    return hotspot_step_blob(walk);
-}

@@ -80,25 +80,30 @@ SUBPROGRAM int hotspot_holds_monitor(struct walk *walk, __u64 thread) {
     return holds && hotspot_is_like_thread(walk, thread);
 }
 
-static long hotspot_try_sibling(__attribute__((unused)) __u32 step, struct walk **context) {
-    struct walk *walk = *context;
+SUBPROGRAM int hotspot_try_next_sibling(struct walk *walk) {
+    if (!walk)
+        return true;
     struct hotspot_walk *hotspot = hotspot_of(walk);
     struct task_struct *task = (void *)hotspot->task, *waiter = (void *)walk->task;
     __u64 next = (__u64)BPF_CORE_READ(task, thread_node.next);
     task = (void *)(next - bpf_core_field_offset(struct task_struct, thread_node));
     hotspot->task = (__u64)task;
     if (task == waiter || !next)
-        return 1;
+        return true;
     /* The head of the list is in no task. */
     if (BPF_CORE_READ(task, signal) != BPF_CORE_READ(waiter, signal))
-        return 0;
+        return false;
     __u64 thread_pointer = BPF_CORE_READ(task, TASK_THREAD_POINTER);
     __u64 thread =
         walk_peek(walk, hotspot_key_address(walk, thread_pointer, hotspot->key_offset), 8);
     if (!hotspot_holds_monitor(walk, thread))
-        return 0;
+        return false;
     hotspot->owner = thread;
-    return 1;
+    return true;
+}
+
+static long hotspot_try_sibling(__attribute__((unused)) __u32 step, struct walk **walk) {
+    return loop_ends_if(hotspot_try_next_sibling(*walk));
 }
 
 /* The last owner that was found is tried first, since many threads wait for one. */

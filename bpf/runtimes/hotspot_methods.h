@@ -16,12 +16,13 @@ INLINE __s32 hotspot_read_signed(struct walk *walk) {
 }
 
 /* An entry is a byte with the steps of the bytecode and the line, or announces them as numbers. */
-static long hotspot_line_step(__attribute__((unused)) __u32 step, struct walk **context) {
-    struct walk *walk = *context;
+SUBPROGRAM int hotspot_read_line(struct walk *walk) {
+    if (!walk)
+        return true;
     struct hotspot_walk *hotspot = hotspot_of(walk);
     __u64 byte = walk_peek(walk, hotspot->stream++, 1);
     if (!byte)
-        return 1;
+        return true;
     hotspot->bytecode += byte == LINE_LONG_STEP ? hotspot_read_signed(walk) : (__s32)(byte >> 3);
     hotspot->line += byte == LINE_LONG_STEP ? hotspot_read_signed(walk) : (__s32)(byte & 7);
     if (hotspot->bytecode <= hotspot->wanted_bytecode &&
@@ -32,9 +33,13 @@ static long hotspot_line_step(__attribute__((unused)) __u32 step, struct walk **
     if (++walk->generated.spent >= LINE_ENTRIES_BUDGET) {
         walk->generated.is_incomplete = true;
         hotspot->best_line = 0;
-        return 1;
+        return true;
     }
-    return loop_ends_if(hotspot->bytecode == hotspot->wanted_bytecode);
+    return hotspot->bytecode == hotspot->wanted_bytecode;
+}
+
+static long hotspot_line_step(__attribute__((unused)) __u32 step, struct walk **walk) {
+    return loop_ends_if(hotspot_read_line(*walk));
 }
 
 /* Set `best_line`, or to 0. `position` is a bytecode's index or its address. The table follows the

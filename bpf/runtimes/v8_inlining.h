@@ -21,40 +21,46 @@
 
 /* Look through the next block below `at` for the header of the code. It sets `header` if it ends.
  */
-static long v8_header_step(__attribute__((unused)) __u32 step, struct walk **context) {
-    struct walk *walk = *context;
+SUBPROGRAM int v8_search_block(struct walk *walk) {
+    if (!walk)
+        return true;
     struct v8_walk *v8 = v8_of(walk);
     const struct v8_layout *layout = v8_layout_of(walk);
     __u64 block = v8->at & -sizeof(walk->copied);
     walk->generated.spent += sizeof(walk->copied);
     if (!walk_copy(walk, block, sizeof(walk->copied)))
-        return 1;
+        return true;
     for (int i = 0; i < (int)sizeof(walk->copied) / V8_CODE_ALIGNMENT && v8->at >= block; i++) {
         __u64 map = ((const __u64 *)walk->copied)[v8->at / 8 % (sizeof(walk->copied) / 8)];
         if (V8_IS_POINTER(map) && !((map ^ v8->known_map) >> V8_MAPS_SHIFT) &&
             walk_peek(walk, map - 1 + V8_MAP_TYPE, 2) == layout->header_type) {
             v8->header = v8->at;
-            return 1;
+            return true;
         }
         v8->at -= V8_CODE_ALIGNMENT;
     }
-    return 0;
+    return false;
+}
+
+static long v8_header_step(__attribute__((unused)) __u32 step, struct walk **walk) {
+    return loop_ends_if(v8_search_block(*walk));
 }
 
 /* Read one byte of the table of positions. An entry is two numbers of seven bits a byte: a step in
  * the code, above some flags, and a signed step of the position. */
-static long v8_position_step(__u32 step, struct walk **context) {
-    struct walk *walk = *context;
+SUBPROGRAM int v8_read_position_byte(struct walk *walk, __u32 step) {
+    if (!walk)
+        return true;
     struct v8_walk *v8 = v8_of(walk);
     __u64 index = step % sizeof(walk->copied);
     if (!index &&
         !walk_copy(walk, v8->text + step, min_u64(v8->length - step, sizeof(walk->copied))))
-        return 1;
+        return true;
     __u64 byte = walk->copied[index];
     v8->number |= (byte & 0x7f) << v8->shift % 64;
     v8->shift += 7;
     if (byte & 0x80)
-        return 0;
+        return false;
     __u64 number = v8->number;
     v8->number = v8->shift = 0;
     if (v8->has_step)
@@ -63,7 +69,11 @@ static long v8_position_step(__u32 step, struct walk **context) {
         v8->at += number >> v8_layout_of(walk)->position_flags % 8;
     v8->has_step = !v8->has_step;
     walk->generated.spent += 16; /* an entry takes as long as so many bytes of a source */
-    return loop_ends_if(v8->at > v8->end);
+    return v8->at > v8->end;
+}
+
+static long v8_position_step(__u32 step, struct walk **walk) {
+    return loop_ends_if(v8_read_position_byte(*walk, step));
 }
 
 /* Set `header`, and `position` to that of the instruction, or both to 0. The code must name

@@ -158,7 +158,9 @@ INLINE __u64 v8_newlines_in(__u64 word, __u64 width) {
     return (zeroes >> (bits - 1) % 64) * ones >> (64 - bits) % 64;
 }
 
-INLINE bool v8_count_block(struct walk *walk) {
+SUBPROGRAM int v8_count_block(struct walk *walk) {
+    if (!walk)
+        return false;
     struct v8_walk *v8 = v8_of(walk);
     __u64 bytes = min_u64(v8->end - v8->at, sizeof(walk->copied)), width = v8->width == 1 ? 1 : 2;
     if (bytes < sizeof(walk->copied))

@@ -81,7 +81,7 @@ INLINE __u64 kernel_stack_take(void *context, struct walk *walk) {
 }
 
 static long walk_loop_step(__attribute__((unused)) __u32 step, struct walk **walk) {
-    return loop_ends_if(!frame_step(*walk));
+    return loop_ends_if(frame_step(*walk) ^ STEP_TAKEN);
 }
 
 /* Walk the stack of walk->task from walk->saved. */

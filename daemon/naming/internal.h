@@ -46,6 +46,18 @@ static inline int64_t wall_clock_ns(const struct raw_window *raw, uint64_t monot
     return MAX(raw->window.end_ns - (raw->end_monotonic_ns - (int64_t)monotonic_ns), 0);
 }
 
+/* stacks.c */
+
+/* NULL if it was lost on its way here. */
+const struct raw_stack *raw_stack(struct naming *naming, uint64_t hash);
+uint32_t append_marker(struct naming *naming, uint32_t stack, const char *marker);
+/* False if either part was lost. */
+bool name_stack(struct naming *naming, const struct thread_stacks *stacks,
+                enum kernel_stack_use use, uint32_t *ret);
+/* Fill in a wait's waker and its stack, if they are known. */
+void name_waker(struct naming *naming, const struct thread_stacks *waker, bool is_unanswered,
+                struct sample *sample);
+
 /* threads.c: each returns a thread of the profile. */
 
 uint32_t name_thread(struct naming *naming, uint64_t hash);
