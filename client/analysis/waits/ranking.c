@@ -46,14 +46,28 @@ static wait_list group_waits(const struct profile *profile, const struct table *
     return waits;
 }
 
-static bool is_of_jit_code(const struct profile *profile, uint32_t stack) {
-    while (stack && profile->frames.items[profile->stacks.items[stack].frame].kind != FRAME_JIT)
-        stack = profile->stacks.items[stack].parent;
-    return stack;
+/* Whether a frame of JIT code has a name that starts so. */
+static bool has_jit_frame(const struct profile *profile, uint32_t stack, const char *prefix) {
+    for (; stack; stack = profile->stacks.items[stack].parent) {
+        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
+        if (frame->kind == FRAME_JIT &&
+            text_starts(text_of(profile_string(profile, frame->name)), prefix))
+            return true;
+    }
+    return false;
+}
+
+/* The waiters of a queue also wake each other when work comes in a burst, and those of a barrier
+ * always do, but from where they wait. A semaphore's permits are handed on in that way too. */
+static bool may_give_back(struct excerpts *excerpts, const struct sample *sample) {
+    return has_jit_frame(excerpts->profile, sample->stack,
+                         excerpt_is_woken_from_its_place(excerpts, sample)
+                             ? "java.util.concurrent.Semaphore."
+                             : "java.util.concurrent.");
 }
 
 /* Threads that wait for work are woken by others, who bring it. Those that wait for a pool are
- * woken by each other, as they give back what they took. Native barriers would look the same. */
+ * woken by each other, as they give back what they took. */
 static void find_pools(wait_list *waits, const struct table *positions,
                        const struct profile *profile) {
     AUTO_EXCERPTS excerpts = {.profile = profile};
@@ -67,8 +81,7 @@ static void find_pools(wait_list *waits, const struct table *positions,
         uint64_t key = excerpt_key(&excerpts, sample);
         size_t position = table_number(positions, key);
         if (position && table_find(&waiters, key + profile->threads.items[sample->waker].tid) &&
-            is_of_jit_code(profile, sample->stack) &&
-            !excerpt_is_woken_from_its_place(&excerpts, sample))
+            may_give_back(&excerpts, sample))
             VECTOR_AT(waits, position - 1)->pooled_us += sample->total;
     }
 }

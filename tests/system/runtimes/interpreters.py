@@ -9,6 +9,9 @@ from conda import conda_program
 from recorder import SAMPLE_US, wait_until
 from weights import SIGMAS, sampling_error, weight, whole_share
 
+# An older stack's weight can differ by so much between two answers.
+ROUNDING = 10
+
 
 def from_conda(package, name):
     return required(conda_program(package, name))
@@ -58,7 +61,8 @@ def work(recorder, process, line, *words):
     answers = []
     selection = words or [f"--pid={process.pid}"]
     stacks = gained(recorder, lambda: answers.append(tell(process, line)), *selection)
-    return {s: value for s, value in stacks.items() if value}, list(map(int, answers[0].split()))
+    added = {stack: value for stack, value in stacks.items() if value > ROUNDING}
+    return added, list(map(int, answers[0].split()))
 
 
 def warm_up(recorder, process, line):

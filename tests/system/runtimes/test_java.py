@@ -18,7 +18,7 @@ from interpreters import (
     work,
 )
 from managed import SOURCES, java_service, javac_command, jdk_program
-from recorder import HZ, Recorder
+from recorder import HZ, Recorder, wait_until
 from servers import QUIET
 from weights import THREAD_ROOT, weight
 
@@ -112,10 +112,10 @@ def test_a_jvm_that_is_older_than_the_daemon_in_a_container_is_named_after_its_e
     assert process.stdout.readline() and tell(process, "serve 0.5")
     with recorder:
         recorder.settle()
-        asleep = recorder.query("stacks", MAIN)
+        asleep = "java.io.BufferedReader.readLine_[j]\n    Service.main_[j]"
+        wait_until(lambda: asleep in recorder.query("stacks", MAIN), "its sleep is named")
         stacks = gained(recorder, lambda: process.communicate("serve 1\n"), "--comm=Service", MAIN)
         assert not recorder.status()["runtimes"]["perf_maps"]
-    assert "java.io.BufferedReader.readLine_[j]\n    Service.main_[j]" in asleep
     assert weight(stacks, methods("Service.serve", "Service.heavy")) > weight(stacks) / 2, stacks
 
 

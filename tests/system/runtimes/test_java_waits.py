@@ -109,9 +109,7 @@ def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, bui
         assert set(cycles) == {("credit", "debit"), ("buyer", "seller")}
         # Its first tries are too short to be recorded.
         assert all(before_ns < d["since_ns"] < found_ns + 1e9 for d in cycles.values()), cycles
-    assert not [
-        wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total_us"] > 1e6
-    ]
+    assert not [wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total"] > 1e6]
 
 
 @pytest.mark.parametrize(
