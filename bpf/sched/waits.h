@@ -113,6 +113,17 @@ SUBPROGRAM int wait_target_take(struct scratch *scratch, __u64 is_wanted, __u64 
     return 0;
 }
 
+/* A Java thread waits for a monitor in tries that time out. Only the last has the holder as its
+ * waker, and may be too short to be sampled. So the wait after a long one with a timeout is
+ * watched. */
+SUBPROGRAM __u64 wait_may_be_try(struct scratch *scratch, __u64 blocked_ns) {
+    if (!scratch)
+        return false;
+    const struct walk *walk = &scratch->walk;
+    return blocked_ns >= LONG_WAIT_NS && walk->generated.code_bytes &&
+           walk->saved.syscall == SYSCALL_FUTEX && syscall_argument(&walk->saved, 3);
+}
+
 /* Take the stacks of a wait that is to be recorded, or that a sweep has reported. */
 INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *task,
                       struct thread_state *state, const struct wait *wait, __u64 stamp) {
@@ -138,7 +149,8 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     /* A record of an answer starts no watch, so there is at most one for each sampled wait. */
     if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS) {
         state->watched_socket = target_unanswered_socket(scratch);
-        state->is_watching = state->watched_socket;
+        state->is_watching =
+            state->watched_socket | wait_may_be_try(scratch, wait->parts.blocked.length);
     }
     if (!(stamp & STAMP_CREDITED))
         cpu->waits_recorded++;

@@ -54,12 +54,13 @@ INLINE bool waking_may_matter(const struct task_struct *task, const struct threa
 /* A busy loop waits for one answer in hundreds of polls, and sampling would nearly always miss the
  * last, which alone has the backend as its waker. So after a recorded poll that other traffic
  * ended, the thread's wake-ups are watched until the awaited socket can be read. If the socket has
- * been freed, at worst some other poll is recorded: its own target says whose waker it has. */
+ * been freed, at worst some other poll is recorded: its own target says whose waker it has.
+ * A watch without a socket is for the next wake-up. */
 INLINE bool waking_is_answer(const struct thread_state *state) {
     if (!RARELY(state->is_watching))
         return false;
     struct sock *sk = (void *)state->watched_socket;
-    return BPF_CORE_READ(sk, sk_receive_queue.qlen);
+    return !sk || BPF_CORE_READ(sk, sk_receive_queue.qlen);
 }
 
 INLINE bool waker_is_taken(const struct thread_state *state) {

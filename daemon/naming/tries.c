@@ -68,6 +68,13 @@ static void keep_owner(struct profile *profile, struct sample *record, uint32_t 
     record->labels = profile_add_labels(profile, &labels);
 }
 
+static bool ends_tries(const struct tried_wait *wait, const struct profile *profile,
+                       const struct sample *record) {
+    return wait->has_timed_out && profile->threads.items[record->waker].pid &&
+           goes_on(wait, &(struct tried_wait){.place = place_of(profile, record),
+                                              .last = sample_longest(record)});
+}
+
 /* Add a record to the first `*kept`, or to its wait's record among them. */
 static void take_record(struct tried_wait *wait, struct profile *profile, struct sample record,
                         struct sample *records, size_t *kept) {
@@ -108,11 +115,12 @@ void tries_join(const struct tries *before, struct profile *profile, sample_vect
     size_t kept = 0;
     VECTOR_FOREACH(record, records) {
         uint32_t tid = sample_tid(profile, record);
-        /* A sampled wait stands for many others. */
-        if (tid && record->count <= 1 && record->total <= record->longest_us + ROUNDING_US)
-            take_record(
-                VECTOR_FOR_KEY(&now.waits, &now.positions, tid, (struct tried_wait){.tid = tid}),
-                profile, *record, records->items, &kept);
+        struct tried_wait *wait =
+            VECTOR_FOR_KEY(&now.waits, &now.positions, tid, (struct tried_wait){.tid = tid});
+        /* A sampled wait stands for many others, but it may still be the end of some tries. */
+        bool is_exact = record->count <= 1 && record->total <= record->longest_us + ROUNDING_US;
+        if (tid && (is_exact || ends_tries(wait, profile, record)))
+            take_record(wait, profile, *record, records->items, &kept);
         else
             records->items[kept++] = *record;
     }

@@ -200,15 +200,18 @@ static size_t leader_of(struct single *singles, size_t index) {
     return index;
 }
 
+static void join(struct single *singles, size_t one, size_t other) {
+    size_t a = leader_of(singles, one), b = leader_of(singles, other);
+    singles[MAX(a, b)].leader = MIN(a, b);
+}
+
 /* Join a single to the longest-lasting earlier one that has the key too, if they mostly overlap. */
 static void join_by_key(struct single *singles, size_t index, struct table *holders, uint64_t key) {
     struct table_entry *holder = table_insert(holders, key);
     size_t other = holder->number ? holder->number - 1 : index;
     struct span own = singles[index].span, its = singles[other].span;
-    if (2 * span_overlap_ns(own, its) >= MIN(span_length_ns(own), span_length_ns(its))) {
-        size_t a = leader_of(singles, index), b = leader_of(singles, other);
-        singles[MAX(a, b)].leader = MIN(a, b);
-    }
+    if (2 * span_overlap_ns(own, its) >= MIN(span_length_ns(own), span_length_ns(its)))
+        join(singles, index, other);
     if (own.end_ns >= its.end_ns)
         holder->number = index + 1;
 }
@@ -240,6 +243,23 @@ static void join_by_cause(struct single *singles, size_t count) {
                         lacked_cpu
                             ? chain->cause_key
                             : text_hash(stall->target ?: "", chain->cause_key ?: stall->key));
+    }
+}
+
+/* What else stalls in a process during its pause, such as a collector's thread for want of a CPU,
+ * is part of that pause. */
+static void join_with_pauses(struct single *singles, size_t count) {
+    AUTO_TABLE pauses = {0}; /* by pid: the one that lasts until the latest time */
+    for (size_t i = 0; i < count; i++) {
+        const struct single *single = &singles[i];
+        uint32_t pid = single->stall.threads.items->pid;
+        size_t pause = table_number(&pauses, pid);
+        if (pause && 2 * span_overlap_ns(singles[pause - 1].span, single->span) >
+                         span_length_ns(single->span))
+            join(singles, i, pause - 1);
+        if (reason_is_pause(single->reason) &&
+            (!pause || single->span.end_ns > singles[pause - 1].span.end_ns))
+            table_insert(&pauses, pid)->number = i + 1;
     }
 }
 
@@ -278,6 +298,7 @@ static void add_groups(struct stalls *stalls, struct single *singles, size_t cou
     for (size_t i = 0; i < count; i++)
         single_explain(&singles[i], &brief);
     join_by_cause(singles, count);
+    join_with_pauses(singles, count);
     AUTO_TABLE longest = {0};
     for (size_t i = 0; i < count; i++) {
         singles[i].leader = leader_of(singles, i);

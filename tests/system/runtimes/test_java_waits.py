@@ -6,10 +6,11 @@ import subprocess
 import time
 
 import pytest
-from drills import time_word
+from drill_judge import RIGHT, judge
+from drills import Stage, time_word
 from interpreters import required, tell
 from managed import java_classes, java_service, jdk_program
-from recorder import wait_until
+from recorder import Recorder, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -140,3 +141,13 @@ def test_a_pool_that_has_always_been_exhausted_is_brought_forward(recorder, serv
     shown = {(t["name"], w["reason"]) for w in waits for t in w["threads"]}
     assert ("request", "condition") in shown
     assert not {name for name, _ in shown} & {"worker", "semaphore", "waiter", "joiner"}
+
+
+@pytest.mark.alone
+@pytest.mark.unsanitized
+def test_the_holder_is_known_when_the_last_try_for_a_monitor_is_short():
+    """The tries end after about 73 and 585 ms."""
+    with Recorder() as recorder, Stage(recorder, runtimes=True) as stage:
+        truth = stage.run(seed=1, count=3, kinds=["java-monitor"], lengths_ms=(610, 610))
+        verdicts = judge(truth, ask(recorder, "stalls", *truth.range)["stalls"]).verdicts
+    assert [verdict.details() for verdict in verdicts if verdict.outcome != RIGHT] == []

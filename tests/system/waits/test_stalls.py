@@ -4,7 +4,6 @@ machine can stall any thread for want of a CPU, so no test says that there is no
 import contextlib
 import os
 import re
-import shutil
 import socket
 import subprocess
 import time
@@ -44,17 +43,35 @@ def drills(test):
     return pytest.mark.alone(pytest.mark.unsanitized(test))
 
 
-@pytest.fixture(scope="module")
-def drill():
+def run_drill(runtimes):
     """One fault of each kind. The workload has ended by the time of the questions."""
     with Recorder() as recorder:
-        with Stage(recorder, runtimes=bool(shutil.which("javac"))) as stage:
-            kinds = stage.kinds
+        with Stage(recorder, runtimes) as stage:
+            kinds = [name for name in stage.kinds if (KINDS[name].needs == "runtimes") == runtimes]
             truth = stage.run(seed=1, count=len(kinds), kinds=kinds, lengths_ms=(400, 800))
         lines = ask(recorder, "stalls", *truth.range)["stalls"]
         yield SimpleNamespace(
             recorder=recorder, kinds=kinds, truth=truth, lines=lines, judgement=judge(truth, lines)
         )
+
+
+@pytest.fixture(scope="module")
+def native_drill():
+    yield from run_drill(runtimes=False)
+
+
+@pytest.fixture(scope="module")
+def runtimes_drill():
+    yield from run_drill(runtimes=True)
+
+
+@pytest.fixture
+def drill(request):
+    """The one that has the kind of fault that the test is about."""
+    name = request.getfixturevalue("name") if "name" in request.fixturenames else "pipe"
+    return request.getfixturevalue(
+        "runtimes_drill" if KINDS[name].needs == "runtimes" else "native_drill"
+    )
 
 
 def verdict_on(name, drill, judgement):
@@ -65,7 +82,8 @@ def verdict_on(name, drill, judgement):
 
 
 def each_kind(names_wanted):
-    marks = {name: [pytest.mark.may_skip] if KINDS[name].needs else [] for name in names_wanted}
+    by_need = {"": [], "runtimes": [pytest.mark.slow]}
+    marks = {name: by_need.get(KINDS[name].needs, [pytest.mark.may_skip]) for name in names_wanted}
     return pytest.mark.parametrize("name", [pytest.param(n, marks=m) for n, m in marks.items()])
 
 
