@@ -17,6 +17,8 @@ SUBPROGRAM int generated_find_entry(struct walk *walk) {
     const struct runtime_entry *found = own ?: runtime_entry_of(walk->interpreted.build);
     if (!found || bpf_probe_read_kernel(entry, sizeof(*entry), found))
         entry->walker = WALKER_NONE;
+    /* What was read by another process's layout must not outlast it. */
+    walk->generated.key = own ? walk->process : ~walk->process;
     if (!own)
         entry->base = walk->interpreted.file_base;
     return 0;
@@ -41,7 +43,7 @@ INLINE int hotspot_choose_step(struct walk *walk) {
         return walk_leave_by_frame_pointer(walk);
     if (walk->interrupted)
         frames_begin(walk, 0);
-    else if (frames_recall(walk, hash_mix(walk->process, walk->ip)))
+    else if (frames_recall(walk, hash_mix(walk->generated.key, walk->ip)))
         return hotspot_leave_by_depth(walk, walk->generated.cached.value);
     return NEXT_BLOB;
 }
@@ -64,7 +66,7 @@ SUBPROGRAM int generated_choose_step(struct walk *walk) {
     if (hotspot_owns(walk, walk->ip))
         return hotspot_choose_step(walk);
     if (state->entry.walker == WALKER_V8) {
-        state->state_process = 0;
+        state->state_key = 0;
         return NEXT_V8;
     }
     if (state->entry.walker != WALKER_NONE && state->entry.is_pending && !walk->mapping.has_file)

@@ -46,7 +46,7 @@ INLINE int hotspot_go_to(struct walk *walk, __u64 ip, __u64 sp) {
 
 INLINE void hotspot_push_interpreted(struct walk *walk, __u64 method, __u64 position) {
     __u64 life = (ticks_ns() + (method << 24)) >> METHOD_LIFE_SHIFT;
-    if (frames_recall(walk, hash_mix(hash_mix(walk->process + life, method), position)))
+    if (frames_recall(walk, hash_mix(hash_mix(walk->generated.key + life, method), position)))
         return;
     hotspot_push_method(walk, method, position);
     frames_remember(walk);

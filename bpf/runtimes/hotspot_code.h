@@ -67,8 +67,8 @@ SUBPROGRAM int hotspot_begin(struct walk *walk) {
     struct generated_walk *state = &walk->generated;
     struct hotspot_walk *hotspot = hotspot_of(walk);
     __u64 base = state->entry.base;
-    if (state->state_process != walk->process) {
-        walk->unreadable = state->state_process = false;
+    if (state->state_key != state->key) {
+        walk->unreadable = state->state_key = false;
         hotspot->queue = walk_peek(walk, base + layout->interpreter, 8);
         hotspot->interpreter = walk_peek(walk, hotspot->queue + layout->queue_start, 8);
         hotspot->call_stub_return = walk_peek(walk, base + layout->call_stub_return, 8);
@@ -84,7 +84,7 @@ SUBPROGRAM int hotspot_begin(struct walk *walk) {
             hotspot_read_heap(walk, i, i < count ? walk_peek(walk, items + 8 * i, 8) : 0);
         if (walk->unreadable || !hotspot->end)
             return false;
-        state->state_process = walk->process;
+        state->state_key = state->key;
     }
     hotspot->interpreter_bytes = walk_peek(walk, hotspot->queue + layout->queue_bytes, 4);
     state->code_start = hotspot->start;

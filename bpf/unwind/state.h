@@ -64,7 +64,8 @@ struct generated_walk {
     __u64 spent;         /* of the walker's budget for one stack */
     struct runtime_entry entry;
     struct cached_frames cached;
-    __u64 state_process; /* the one that `walker_state` still holds for, or 0 */
+    __u64 key;       /* of the process and its entry, for all that is kept of it */
+    __u64 state_key; /* that `walker_state` still holds for, or 0 */
     __u64 walker_state[36];
 };
 

@@ -191,7 +191,7 @@ static void advance(struct recorder *recorder, bool tables_arrived) {
     /* A walk may also have stopped for want of a runtime's layout. */
     sleepers_read(recorder->sleepers,
                   tables_arrived || (!mapped_files_pending_since(recorder->files, INT64_MAX) &&
-                                     !runtimes_pending_since(recorder->runtimes, INT64_MAX)));
+                                     !runtimes_await_layout(recorder->runtimes)));
     errands_start(recorder->programs.errands);
     errands_start(recorder->containers.errands);
 

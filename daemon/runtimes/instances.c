@@ -305,6 +305,14 @@ bool runtimes_pending_since(const struct runtimes *runtimes, int64_t drained_ns)
     return false;
 }
 
+bool runtimes_await_layout(const struct runtimes *runtimes) {
+    VECTOR_FOREACH(item, &runtimes->busy)
+        if ((*item)->report.entry.is_pending &&
+            (*item)->layout_backoff.failures < LAYOUT_TRIES_AWAITED)
+            return true;
+    return false;
+}
+
 /* What is known */
 
 const struct instance *runtimes_find_instance(struct runtimes *runtimes, uint64_t process) {

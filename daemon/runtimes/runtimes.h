@@ -57,6 +57,9 @@ void runtimes_refresh(struct runtimes *runtimes, int64_t drained_ns);
 /* Whether anything is yet to be read for the counts that were drained at that time. */
 bool runtimes_pending_since(const struct runtimes *runtimes, int64_t drained_ns);
 
+/* Whether a process's layout is likely to be read soon. */
+bool runtimes_await_layout(const struct runtimes *runtimes);
+
 /* By thread_labels.process; or NULL. Borrowed until the event loop next runs. */
 const struct instance *runtimes_find_instance(struct runtimes *runtimes, uint64_t process);
 
