@@ -124,6 +124,23 @@ public class Drill {
         pool.addAll(taken);
     }
 
+    /** Under the parallel collector, the compiled form of this loop has no safepoint. */
+    static long checksum(int rounds) {
+        long state = sink;
+        for (int i = 0; i < rounds; i++) state = state * 6364136223846793005L + (state >>> 17) + i;
+        return state;
+    }
+
+    /** All other threads are held while this one keeps a thread dump from starting. */
+    static void delayDump(long ms) {
+        for (int i = 0; i < 30_000; i++) sink = checksum(1000);
+        start("dumper", () -> {
+            Thread.sleep(50);
+            Thread.getAllStackTraces();
+        });
+        sink = checksum((int) ms * 1_000_000);
+    }
+
     static void debit(Object first, Object second, CyclicBarrier both) throws Exception {
         synchronized (first) {
             both.await();
@@ -151,6 +168,9 @@ public class Drill {
                 break;
             case "Drill.exportReport":
                 exportReport(ms);
+                break;
+            case "Drill.delayDump":
+                delayDump(ms);
                 break;
             case "Drill.debit":
                 start("debit", () -> debit(one, other, both));

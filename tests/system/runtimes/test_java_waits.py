@@ -113,22 +113,40 @@ def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, bui
     assert not [wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total"] > 1e6]
 
 
+def stall_in_the_midst_of(recorder, serve, build, order, *options):
+    """The one line for the time of that order, which must have all the workers."""
+    java = required(jdk_program(build))
+    process = serve(java, *options, "-cp", java_classes(), "Drill", "catalog")
+    time.sleep(2)
+    print(order, file=process.stdin, flush=True)
+    fault = next(line for line in process.stdout if line.startswith("fault")).split()
+    time.sleep(0.3)
+    moment = time_word(int(fault[5]) + int(fault[6]) * 3 // 4)
+    lines = ask(recorder, "why", f"--pid={process.pid}", f"--at={moment}")["stalls"]
+    (line,) = [line for line in lines if line["reason"] not in ("runqueue", "throttled")]
+    assert {t["name"] for t in line["threads"]} >= {"catalog-0", "catalog-1", "catalog-2"}
+    return line
+
+
 @pytest.mark.parametrize(
     "build, collector", [("8", "Parallel"), ("debian", "Serial"), ("25", "G1")]
 )
 def test_a_collection_is_one_stall_of_the_whole_process(recorder, serve, build, collector):
-    java = required(jdk_program(build))
-    process = serve(java, f"-XX:+Use{collector}GC", "-cp", java_classes(), "Drill", "catalog")
-    time.sleep(2)
-    print("java.lang.System.gc 0", file=process.stdin, flush=True)
-    fault = next(line for line in process.stdout if line.startswith("fault")).split()
-    start_ns, length_ns = int(fault[5]), int(fault[6])
-    time.sleep(0.3)
-    moment = time_word(start_ns + length_ns // 2)
-    lines = ask(recorder, "why", f"--pid={process.pid}", f"--at={moment}")["stalls"]
-    (line,) = [line for line in lines if line["reason"] not in ("runqueue", "throttled")]
+    line = stall_in_the_midst_of(
+        recorder, serve, build, "java.lang.System.gc 0", f"-XX:+Use{collector}GC"
+    )
     assert line["reason"] == "gc" and "java.lang.System.gc_[j]" in line["stack"]
-    assert {t["name"] for t in line["threads"]} >= {"catalog-0", "catalog-1", "catalog-2"}
+
+
+@pytest.mark.parametrize("build", ["8", "debian"])
+def test_so_is_another_safepoint_which_is_not_called_a_collection(recorder, serve, build):
+    """With -Xbatch the loop is compiled in time, however busy the machine is."""
+    line = stall_in_the_midst_of(
+        recorder, serve, build, "Drill.delayDump 700", "-XX:+UseParallelGC", "-Xbatch"
+    )
+    assert (
+        line["reason"] == "safepoint" and "java.lang.Thread.getAllStackTraces_[j]" in line["stack"]
+    )
 
 
 def test_a_pool_that_has_always_been_exhausted_is_brought_forward(recorder, serve):
