@@ -36,6 +36,7 @@ struct hotspot_layout {
     __u16 thread_monitor, monitor_owner, monitor_object;
     /* These are 0 where the VM lacks them. */
     __u16 monitor_stack_lock, thread_owner_id, thread_locks_top, thread_locks;
+    __u16 pointers_are_coloured; /* in handles, by the generational ZGC */
 
     /* Of java.lang.Thread. `reference_bytes` is 0 if references cannot be followed. */
     __u16 thread_object, object_is_handle, object_blocker, object_thread;

@@ -32,6 +32,7 @@ struct runtime_entry {
     __u32 walker;     /* enum walker */
     __u32 is_pending; /* the layout has yet to be read from a process */
     __u64 base;       /* of a process: an address in the file's code, less its offset in the file */
+    __u64 lender;     /* of a build whose layout is from a process: one more than that one's uid */
     __u64 layout[20]; /* the walker's own */
 };
 

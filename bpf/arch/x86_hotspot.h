@@ -14,6 +14,15 @@
 #define HOTSPOT_FRAME_CALLER_SP 8
 #define HOTSPOT_FRAME_METHOD 24
 
+/* From the callee's address to the return address, in "movabs $callee, %r10; call *%r10". */
+#define HOTSPOT_FAR_CALLEE_BEFORE 11
+
+/* The generational ZGC sets one of bits 12 to 15 in a pointer, and puts the address above it. */
+static inline __u64 hotspot_without_colour(__u64 pointer) {
+    __u64 bit = pointer & 0xf000;
+    return bit ? pointer / (2 * bit) : 0;
+}
+
 /* A copy of code has so many bytes before an instruction, and so many in all. */
 #define CODE_WINDOW_BEFORE 232
 #define CODE_WINDOW_BYTES 256

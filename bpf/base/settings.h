@@ -19,6 +19,7 @@ const volatile struct {
     __u64 log_entries;        /* in each log of times */
     __u64 long_wait_price_ns; /* see sched/long_waits.h */
     __u64 burst_walks;        /* user stacks that one CPU may walk for waits in a second */
+    __u64 code_secret[2];     /* see runtimes/code.h */
 } settings;
 
 struct controls controls SEC(".data.controls");

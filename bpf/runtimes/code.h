@@ -4,10 +4,14 @@
 
 #include "bpf/unwind/walk.h"
 
+/* A process chooses its descriptions. If it could work out their ids, it could choose that of
+ * another process's function, and so supply its name. So the hash starts from a secret, and
+ * multiplies by another, without which a change in one word could be undone in the next. */
 INLINE void code_begin(struct walk *walk, enum walker walker) {
     struct code_event *code = &walk->interpreted.code;
     code->size = 0;
-    code->id = code->walker = walker;
+    code->walker = walker;
+    code->id = settings.code_secret[0] + walker;
 }
 
 INLINE void code_add(struct walk *walk, __u64 word) {
@@ -18,7 +22,7 @@ INLINE void code_add(struct walk *walk, __u64 word) {
         return;
     code->words[size] = word;
     code->size = size + 1;
-    code->id = hash_mix(code->id, word);
+    code->id = hash_mix(code->id, word) * (settings.code_secret[1] | 1);
 }
 
 static long code_copy_word(__attribute__((unused)) __u32 step, struct walk **context) {

@@ -23,6 +23,12 @@ INLINE struct cached_frames *frame_cache_slot(__u64 key) {
     return cache ? bpf_map_lookup_elem(cache, &(__u32){key % FRAME_CACHE_SLOTS}) : NULL;
 }
 
+/* Witnesses are strong, but not perfect. With this in its key, an entry lasts for at most 2^32 ns.
+ */
+INLINE __u64 frames_epoch(__u64 address) {
+    return (ticks_ns() + (address << 24)) >> 32;
+}
+
 /* Of the walk's entry, and of its witnesses as they are now. Other CPUs write to the slots, so this
  * also shows an entry that is torn. */
 SUBPROGRAM __u64 frames_check(struct walk *walk) {

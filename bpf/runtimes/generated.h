@@ -6,7 +6,8 @@
 #include "bpf/runtimes/runtime_files.h"
 #include "bpf/runtimes/v8.h"
 
-/* Take the process's own entry. Until the daemon has made that, the one of its build serves. */
+/* Take the process's own entry. Until the daemon has made that, the one of its build serves. A
+ * process can lie about its layout, so it lends that only to others of its user. */
 SUBPROGRAM int generated_find_entry(struct walk *walk) {
     if (!walk)
         return 0;
@@ -14,13 +15,15 @@ SUBPROGRAM int generated_find_entry(struct walk *walk) {
     const struct runtime_entry *own = runtime_entry_of(walk->process);
     if (!own && !walk->interpreted.build)
         runtime_file_recall(walk);
-    const struct runtime_entry *found = own ?: runtime_entry_of(walk->interpreted.build);
-    if (!found || bpf_probe_read_kernel(entry, sizeof(*entry), found))
-        entry->walker = WALKER_NONE;
+    runtime_entry_copy(entry, own ?: runtime_entry_of(walk->interpreted.build));
     /* What was read by another process's layout must not outlast it. */
     walk->generated.key = own ? walk->process : ~walk->process;
-    if (!own)
-        entry->base = walk->interpreted.file_base;
+    if (own)
+        return 0;
+    struct task_struct *task = (void *)walk->task;
+    entry->base = walk->interpreted.file_base;
+    if (entry->lender && entry->lender - 1 != BPF_CORE_READ(task, real_cred, euid.val))
+        entry->is_pending = true;
     return 0;
 }
 
@@ -54,6 +57,8 @@ SUBPROGRAM int generated_choose_step(struct walk *walk) {
         return STEP_ENDED;
     struct generated_walk *state = &walk->generated;
     if (walk->stack.depth >= USER_FRAMES_MAX)
+        return walk_end(walk, WALK_TOO_DEEP);
+    if (walk->peeks > PEEKS_MAX && !walk->from_copy)
         return walk_end(walk, WALK_TOO_DEEP);
     if (!state->has_begun) {
         state->has_begun = true;

@@ -11,12 +11,12 @@
 #define SAVED_WORDS_MAX 12
 #define ALIGNING_WORDS_MAX 2
 #define STUB_FRAME_BYTES_MAX 4096
+/* For a stub that has taken the frame pointer for other work, as those of SHA-2 do. */
+#define STUB_WORDS_SEARCHED 160
+#define STUB_CODE_BYTES_MAX 16384
 #define CALL_STUB_BYTES 256ULL /* on either side of its call */
 /* A method's arguments and locals lie between the stack pointer and its caller's. */
 #define LOCALS_BYTES_MAX 4096
-/* The frames of a method are looked up again after 2^32 ns: its witnesses are strong, not perfect.
- */
-#define METHOD_LIFE_SHIFT 32
 
 /* The first eight bytes of blobs' names. */
 #define NAME_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
@@ -45,8 +45,8 @@ INLINE int hotspot_go_to(struct walk *walk, __u64 ip, __u64 sp) {
 /* The interpreter */
 
 INLINE void hotspot_push_interpreted(struct walk *walk, __u64 method, __u64 position) {
-    __u64 life = (ticks_ns() + (method << 24)) >> METHOD_LIFE_SHIFT;
-    if (frames_recall(walk, hash_mix(hash_mix(walk->generated.key + life, method), position)))
+    __u64 key = walk->generated.key + frames_epoch(method);
+    if (frames_recall(walk, hash_mix(hash_mix(key, method), position)))
         return;
     hotspot_push_method(walk, method, position);
     frames_remember(walk);
@@ -200,13 +200,40 @@ SUBPROGRAM __u64 hotspot_stub_frame_end(struct walk *walk, __u64 kind) {
                : 0;
 }
 
+/* Whether a return address follows a call of the stub that is running, which began by making a
+ * frame. */
+SUBPROGRAM int hotspot_returns_from_stub(struct walk *walk, __u64 address) {
+    if (!walk)
+        return false;
+    __u64 callee = call_before(walk_peek(walk, address - 8, 8), address, NEVER);
+    if (callee == NEVER)
+        callee = walk_peek(walk, address - HOTSPOT_FAR_CALLEE_BEFORE, 8);
+    return walk->ip - callee < STUB_CODE_BYTES_MAX &&
+           depth_outside_frame(walk_peek(walk, callee, 4)) == RETURN_ADDRESS_BYTES;
+}
+
+/* As hotspot_stub_frame_end(), by a search of the stack. It gives the frame pointer back. */
+SUBPROGRAM __u64 hotspot_find_stub_frame(struct walk *walk) {
+    if (!walk || !walk->interrupted || walk_depth_outside_frame(walk))
+        return 0;
+    for (__u64 i = 1; i < STUB_WORDS_SEARCHED; i++) {
+        __u64 at = walk->registers[REGISTER_SP] + 8 * i;
+        if (hotspot_return_address_at(walk, at) && hotspot_returns_from_stub(walk, walk->word)) {
+            walk->registers[REGISTER_BP] = at + RETURN_ADDRESS_BYTES - FRAME_RECORD_BYTES;
+            return at + RETURN_ADDRESS_BYTES;
+        }
+    }
+    return 0;
+}
+
 /* Of a stub that states no size of its frame. `kind` is the start of its name. */
 SUBPROGRAM int hotspot_leave_stub(struct walk *walk, __u64 kind) {
     if (!walk)
         return false;
     __u64 sp = walk->registers[REGISTER_SP];
-    __u64 end =
-        kind == NAME_ADAPTER || kind == NAME_DISPATCH ? 0 : hotspot_stub_frame_end(walk, kind);
+    __u64 end = kind == NAME_ADAPTER || kind == NAME_DISPATCH
+                    ? 0
+                    : hotspot_stub_frame_end(walk, kind) ?: hotspot_find_stub_frame(walk);
     if (end && walk_read(walk, walk->registers[REGISTER_BP])) {
         walk->registers[REGISTER_BP] = walk->word;
         return walk_read(walk, end - 8) && hotspot_go_to(walk, walk->word, end);

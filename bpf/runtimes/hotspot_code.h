@@ -27,7 +27,7 @@ struct hotspot_walk {
     __u64 scope;  /* the offset of the next one in the blob's, or 0 */
     __u64 low, high;
     __u32 bytecode, line, wanted_bytecode, best_bytecode, best_line;
-    __u64 key_offset, thread, owner, object, task;
+    __u64 key_offset, thread, owner, object, task, failed_search;
 };
 
 _Static_assert(sizeof(struct hotspot_walk) <= sizeof(((struct generated_walk *)0)->walker_state),
@@ -79,7 +79,7 @@ SUBPROGRAM int hotspot_begin(struct walk *walk) {
             items = walk_peek(walk, array + layout->array_items, 8);
         }
         hotspot->start = NEVER;
-        hotspot->end = hotspot->key_offset = hotspot->owner = 0;
+        hotspot->end = hotspot->key_offset = hotspot->owner = hotspot->failed_search = 0;
         for (__u64 i = 0; i < HOTSPOT_HEAPS_MAX; i++)
             hotspot_read_heap(walk, i, i < count ? walk_peek(walk, items + 8 * i, 8) : 0);
         if (walk->unreadable || !hotspot->end)

@@ -4,6 +4,7 @@
 #include "bpf/runtimes/hotspot_code.h"
 
 #define THREADS_SEARCHED_MAX 2048
+#define SEARCH_PAUSE_SHIFT 28 /* of nanoseconds */
 #define LOCK_STACK_ENTRIES 8
 /* A monitor that a waiter inflated may know only that some thread has locked its object. */
 #define OWNER_ANONYMOUS 1
@@ -106,7 +107,17 @@ static long hotspot_try_sibling(__attribute__((unused)) __u32 step, struct walk 
     return loop_ends_if(hotspot_try_next_sibling(*walk));
 }
 
-/* The last owner that was found is tried first, since many threads wait for one. */
+/* A monitor has a weak handle of its object, perhaps with a tag. */
+SUBPROGRAM __u64 hotspot_monitor_object(struct walk *walk, __u64 monitor) {
+    if (!walk)
+        return 0;
+    const struct hotspot_layout *layout = hotspot_layout_of(walk);
+    __u64 object = walk_peek(walk, walk_peek(walk, monitor + layout->monitor_object, 8) & -8, 8);
+    return layout->pointers_are_coloured ? hotspot_without_colour(object) : object;
+}
+
+/* Many threads wait for one monitor. So the last owner that was found is tried first, and a search
+ * that has failed is not repeated at once. */
 SUBPROGRAM __u64 hotspot_monitor_owner(struct walk *walk, __u64 monitor) {
     if (!walk)
         return 0;
@@ -115,21 +126,24 @@ SUBPROGRAM __u64 hotspot_monitor_owner(struct walk *walk, __u64 monitor) {
     hotspot->low = walk_peek(walk, monitor + layout->monitor_owner, 8);
     if (hotspot->low == OWNER_ANONYMOUS && layout->monitor_stack_lock)
         hotspot->low = walk_peek(walk, monitor + layout->monitor_stack_lock, 8) ?: OWNER_ANONYMOUS;
-    if (hotspot->low == OWNER_ANONYMOUS) /* a weak handle, perhaps with a tag */
-        hotspot->object =
-            walk_peek(walk, walk_peek(walk, monitor + layout->monitor_object, 8) & -8, 8);
+    if (hotspot->low == OWNER_ANONYMOUS)
+        hotspot->object = hotspot_monitor_object(walk, monitor);
     if (!hotspot->low || walk_will_repeat(walk))
         return 0;
     if (hotspot_holds_monitor(walk, hotspot->low))
         return hotspot->low;
     if (hotspot_holds_monitor(walk, hotspot->owner))
         return hotspot->owner;
-    if (walk_will_repeat(walk))
+    __u64 search = hash_mix(hash_mix(monitor, hotspot->low), ticks_ns() >> SEARCH_PAUSE_SHIFT);
+    if (walk_will_repeat(walk) || search == hotspot->failed_search)
         return 0;
+    hotspot->failed_search = search;
     hotspot->owner = 0;
     hotspot->task = walk->task;
     struct walk *context = walk;
     bpf_loop(THREADS_SEARCHED_MAX, hotspot_try_sibling, &context, 0);
+    if (hotspot->owner || walk_will_repeat(walk))
+        hotspot->failed_search = 0;
     return hotspot->owner;
 }
 

@@ -29,6 +29,11 @@ INLINE const struct runtime_entry *runtime_entry_of(__u64 build_or_process) {
     return build_or_process ? bpf_map_lookup_elem(&runtime_entries, &build_or_process) : NULL;
 }
 
+INLINE void runtime_entry_copy(struct runtime_entry *into, const struct runtime_entry *found) {
+    if (!found || bpf_probe_read_kernel(into, sizeof(*into), found))
+        into->walker = WALKER_NONE;
+}
+
 INLINE struct runtime_file *runtime_file_slot(const struct walk *walk) {
     __u32 index = walk->process % RUNTIME_FILE_SLOTS;
     return bpf_map_lookup_elem(&runtime_files, &index);

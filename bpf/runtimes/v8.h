@@ -88,8 +88,8 @@ SUBPROGRAM int v8_push_shared(struct walk *walk, __u64 shared) {
     return true;
 }
 
-/* Keep the frames that have been pushed for an address in compiled code. The witness is the word of
- * its header that differs for each compilation. */
+/* Keep the frames that have been pushed for an address in compiled code. The witness is the address
+ * of its Code, which is new for each compilation. */
 SUBPROGRAM int v8_remember_frames(struct walk *walk) {
     if (!walk)
         return 0;
@@ -131,7 +131,7 @@ INLINE bool v8_push_function(struct walk *walk, __u64 function) {
     __u64 address = shared ? v8_compiled_address(walk) : 0;
     v8->position = v8->frame_key = 0;
     if (address) {
-        v8->frame_key = hash_mix(v8_key(walk, shared), address);
+        v8->frame_key = hash_mix(v8_key(walk, shared) + frames_epoch(address), address);
         if (frames_recall(walk, v8->frame_key))
             return true;
         v8->first_frame = walk->stack.depth;

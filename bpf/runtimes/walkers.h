@@ -34,12 +34,8 @@ static long walker_loop_step(__attribute__((unused)) __u32 step, struct walk **w
 }
 
 SUBPROGRAM int runtime_entry_take(struct walk *walk) {
-    if (!walk)
-        return 0;
-    struct runtime_entry *entry = &walk->interpreted.entry;
-    const struct runtime_entry *found = runtime_entry_of(walk->interpreted.build);
-    if (!found || bpf_probe_read_kernel(entry, sizeof(*entry), found))
-        entry->walker = WALKER_NONE;
+    if (walk)
+        runtime_entry_copy(&walk->interpreted.entry, runtime_entry_of(walk->interpreted.build));
     return 0;
 }
 

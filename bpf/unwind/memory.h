@@ -9,6 +9,8 @@
 /* Stacks are copied by the page, and what is scattered over a heap in pieces of this size. */
 #define MEMORY_COPY_PIECE_BYTES 128
 #define MEMORY_COPY_PROBES 16
+/* For one walk in a hook. The deepest stack, with none of its functions known, takes half of it. */
+#define PEEKS_MAX 32768
 
 DEFINE_MAP(memory_copies, BPF_MAP_TYPE_ARRAY, __u32, struct memory_copy, 1, BPF_F_MMAPABLE);
 
@@ -73,7 +75,7 @@ SUBPROGRAM __u64 walk_peek(struct walk *walk, __u64 address, __u64 bytes) {
     if (!walk || bytes > sizeof(walk->peeked))
         return 0;
     walk->peeked = 0;
-    if (address < LOWEST_ADDRESS ||
+    if (address < LOWEST_ADDRESS || (++walk->peeks > PEEKS_MAX && !walk->from_copy) ||
         !memory_read(walk, &walk->peeked, bytes, address, MEMORY_COPY_PIECE_BYTES))
         walk->unreadable = true;
     return walk->peeked;

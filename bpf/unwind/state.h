@@ -89,7 +89,7 @@ struct walk {
     __u64 word; /* what walk_read() found */
     __u64 block_address;
     __u64 block[BLOCK_BYTES / 8];
-    __u64 peeked, unreadable; /* see walk_peek() */
+    __u64 peeked, unreadable, peeks; /* see walk_peek() */
     _Alignas(8) __u8 copied[CODE_TEXT_BYTES_MAX];
 
     struct stack_event stack;

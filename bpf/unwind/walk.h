@@ -432,7 +432,7 @@ INLINE void walk_begin(struct walk *walk) {
     walk->stack.hash = 0;
     walk->stack.process = 0;
     walk->interpreted.build = 0;
-    walk->generated.has_begun = walk->generated.code_bytes = 0;
+    walk->generated.has_begun = walk->generated.code_bytes = walk->peeks = 0;
 }
 
 INLINE void walk_finish(struct walk *walk) {

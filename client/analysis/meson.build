@@ -27,6 +27,7 @@ client_sources += files(
   'waits/frame_class.c',
   'waits/history.c',
   'waits/lock_queue.c',
+  'waits/pools.c',
   'waits/ranking.c',
   'waits/requests.c',
   'waits/screen.c',

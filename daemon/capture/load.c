@@ -92,6 +92,9 @@ static int load(struct capture *capture) {
     programs->rodata->settings.long_wait_price_ns =
         LONG_WAIT_BUDGET_PARTS * NS_PER_S / options->wait_budget;
     programs->rodata->file_key_secret = options->file_key_secret;
+    if (getentropy(programs->rodata->settings.code_secret,
+                   sizeof(programs->rodata->settings.code_secret)) < 0)
+        return -errno;
     size_maps(capture);
 
     bool by_tracepoint = kernel_has_resume_tracepoint();

@@ -9,7 +9,6 @@
 #include "indexer/golang.h"
 #include "indexer/symtab.h"
 
-/* In order of trust. */
 #define V8_BUILTINS_BYTES_MIN MIB
 
 /* V8's builtins are one long run of code without unwind information. They make and pop frames for
@@ -30,6 +29,7 @@ static void read_v8_builtins(struct rows *rows, struct functions *functions) {
     rows_commit(rows);
 }
 
+/* In order of trust. */
 static void rows_gather(struct rows *rows, struct functions *functions,
                         const struct binary *debug) {
     cfi_read_eh_frame(rows, rows->binary);

@@ -233,13 +233,18 @@ static void read_thread_fields(struct reading *reading) {
     }
 }
 
-/* ZGC leaves references to old copies of objects, in which a lock may have an old owner. */
+/* ZGC and Shenandoah leave references to old copies of objects, in which a lock may have an old
+ * owner. */
 static void read_references(struct reading *reading) {
     struct hotspot_layout *layout = &reading->layout;
     read_thread_fields(reading);
     layout->thread_object = offset_of(reading, "JavaThread::_threadObj");
     layout->object_is_handle = reading->version >= 16;
-    if (flag_is_set(reading, "UseZGC") || !layout->object_blocker || !layout->object_thread)
+    bool has_zgc = flag_is_set(reading, "UseZGC");
+    layout->pointers_are_coloured =
+        has_zgc && (reading->version >= 24 || flag_is_set(reading, "ZGenerational"));
+    if (has_zgc || flag_is_set(reading, "UseShenandoahGC") || !layout->object_blocker ||
+        !layout->object_thread)
         return;
     layout->reference_bytes = flag_is_set(reading, "UseCompressedOops") ? 4 : 8;
     if (layout->reference_bytes == 8)
@@ -288,8 +293,6 @@ int hotspot_describe(int memory_fd, const struct hotspot_request *request,
     else if (reading.missing)
         snprintf(ret->problem, sizeof(ret->problem), "its tables lack %.*s",
                  (int)strcspn(reading.missing, " "), reading.missing);
-    else
-        ret->entry.walker = WALKER_HOTSPOT;
     memcpy(ret->entry.layout, &reading.layout, sizeof(reading.layout));
     return 0;
 }

@@ -25,11 +25,11 @@ struct naming {
     struct namer *namer;
     struct profile *profile;
     struct table threads, processes, user_stacks, frames, kernel_frames, modules, whole_stacks;
-    struct table reasons, targets, explained, collecting;
+    struct table reasons, targets, explained, traits;
     VECTOR(struct record_time) times; /* of one sample */
     sample_vector records;
     /* These are added last, since each depends on other records. */
-    sample_vector lock_waits, safepoint_waits;
+    sample_vector retried_waits, paused_waits;
     collection_list collections;
     uint64_t remainder_ns[PART_COUNT];
 };

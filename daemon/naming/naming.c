@@ -49,13 +49,13 @@ static struct verdict judge_wait(struct naming *naming, const struct count_key *
     return verdict;
 }
 
-static bool is_collecting(struct naming *naming, uint64_t thread, uint32_t stack) {
+static unsigned stack_traits(struct naming *naming, uint64_t thread, uint32_t stack) {
     const struct runtime *runtime = runtime_of_thread(naming, thread);
-    if (!runtime || !runtime->is_collecting)
-        return false;
-    struct table_entry *known = table_insert(&naming->collecting, stack);
-    known->number = known->number ?: 1U + runtime->is_collecting(naming->profile, stack);
-    return known->number > 1;
+    if (!runtime || !runtime->stack_traits)
+        return 0;
+    struct table_entry *known = table_insert(&naming->traits, stack);
+    known->number = known->number ?: 1U + runtime->stack_traits(naming->profile, stack);
+    return known->number - 1;
 }
 
 static void name_wait(struct naming *naming, const struct raw_sample *raw_sample,
@@ -105,15 +105,18 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
                     });
     }
     sample_split(sum, naming->times.items, naming->times.count, &naming->records);
-    bool collects = is_collecting(naming, raw_sample->key.stacks.thread, sum->stack);
+    unsigned traits = stack_traits(naming, raw_sample->key.stacks.thread, sum->stack);
     uint32_t pid = naming->profile->threads.items[sum->thread].pid;
     VECTOR_FOREACH(record, &naming->records) {
-        if (record->timed && collects)
+        if (record->timed && traits & STACK_COLLECTS)
             VECTOR_PUSH(&naming->collections, (struct collection){pid, sample_longest(record)});
-        if (record->timed && record->reason == REASON_LOCK)
-            VECTOR_PUSH(&naming->lock_waits, *record);
-        else if (record->timed && record->reason == REASON_SAFEPOINT)
-            VECTOR_PUSH(&naming->safepoint_waits, *record);
+        bool is_lock = record->reason == REASON_LOCK;
+        bool may_be_gc =
+            record->reason == REASON_SAFEPOINT || (is_lock && traits & STACK_ALLOCATES);
+        if (record->timed && is_lock && traits & STACK_RETRIES)
+            VECTOR_PUSH(&naming->retried_waits, *record);
+        else if (record->timed && may_be_gc)
+            VECTOR_PUSH(&naming->paused_waits, *record);
         else
             profile_add_sample(naming->profile, record);
     }
@@ -206,16 +209,16 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     VECTOR_FOREACH(raw_sample, &raw_window->samples)
         if (window.parts & 1U << kind_of_count[raw_sample->key.kind])
             name_sample(&naming, raw_sample, &window);
-    tries_join(tried, naming.profile, &naming.lock_waits, tries);
+    tries_join(tried, naming.profile, &naming.retried_waits, tries);
     VECTOR_FOREACH(collection, &namer->collections)
         VECTOR_PUSH(&naming.collections, *collection);
-    pauses_explain(&naming.collections, naming.profile, &naming.safepoint_waits);
+    pauses_explain(&naming.collections, naming.profile, &naming.paused_waits);
     pauses_keep_latest(&naming.collections, window.start_ns);
     VECTOR_FREE(collections);
     *collections = naming.collections;
-    VECTOR_FOREACH(record, &naming.lock_waits)
+    VECTOR_FOREACH(record, &naming.retried_waits)
         profile_add_sample(naming.profile, record);
-    VECTOR_FOREACH(record, &naming.safepoint_waits)
+    VECTOR_FOREACH(record, &naming.paused_waits)
         profile_add_sample(naming.profile, record);
     for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
         if (raw_window->lost[kind])
@@ -241,10 +244,10 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     table_clear(&naming.targets);
     VECTOR_FREE(&naming.times);
     table_clear(&naming.explained);
-    table_clear(&naming.collecting);
+    table_clear(&naming.traits);
     VECTOR_FREE(&naming.records);
-    VECTOR_FREE(&naming.lock_waits);
-    VECTOR_FREE(&naming.safepoint_waits);
+    VECTOR_FREE(&naming.retried_waits);
+    VECTOR_FREE(&naming.paused_waits);
     return naming.profile;
 }
 

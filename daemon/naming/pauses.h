@@ -1,5 +1,5 @@
-/* A thread that is held at a safepoint does not know why. It is for a garbage collection if another
- * thread of its process is recorded in one meanwhile. */
+/* A thread that is held at a safepoint, or at the heap's lock, does not know why. It is for a
+ * garbage collection if another thread of its process is recorded in one meanwhile. */
 #pragma once
 
 #include "profile/times.h"
@@ -11,7 +11,7 @@ struct collection {
 
 typedef VECTOR(struct collection) collection_list;
 
-/* Give REASON_GC to those of a window's waits at safepoints that overlap one of the collections. */
+/* Give REASON_GC to those of a window's such waits that overlap one of the collections. */
 void pauses_explain(collection_list *collections, const struct profile *profile,
                     sample_vector *records);
 /* Keep the last collection of each process, for a pause that goes on into the next window. */

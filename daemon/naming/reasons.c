@@ -106,6 +106,10 @@ static const struct rule rules[] = {
                   "Mutex::LockSlow$",                                  /* Abseil */
                   "runtime.lock2",                                     /* Go's runtime */
                   "ProcSleep", "LWLockAcquire", "ProcWaitForSignal")}, /* postgres */
+    /* Java's, also in a VM that has only a perf map or symbols. */
+    {REASON_LOCK, .word = WORD_OF_WAITER,
+     .user = LIST("ObjectMonitor::enter", "ObjectMonitor::EnterI", "ReentrantLock.lock",
+                  "ReentrantLock$Sync.lock", "ReadLock.lock", "WriteLock.lock")},
     {REASON_LOCK, .word = WORD_IN_RWLOCK, .user = LIST("pthread_rwlock_")},
     {REASON_LOCK, .user = LIST("pthread_mutex_lock", "pthread_mutex_timedlock",
                                "pthread_mutex_clocklock", "pthread_mutex_cond_lock",

@@ -9,16 +9,13 @@
  * CPU, within one of so many parts of the last try. */
 #define RETRY_NS (3 * NS_PER_MS)
 #define RETRY_PARTS 8
-/* Each window converts a wait's start to the wall clock by itself. */
-#define SAME_START_NS (5 * NS_PER_MS)
-#define ROUNDING_US 2
 /* A wait that was last seen so long before its window ended has no other try to come. */
 #define FORGOTTEN_NS (2 * NS_PER_S)
 
 struct tried_wait {
     uint32_t tid, owner_tid;
     uint64_t place;
-    int64_t start_ns;
+    int64_t start_ns, owner_read_ns;
     struct span last; /* the latest try */
     bool has_timed_out, is_unfinished;
     size_t record; /* its position among this window's, from 1; or 0 */
@@ -61,10 +58,17 @@ static int by_thread_and_time(const void *left, const void *right, void *profile
     return COMPARE(sample_tid(profile, a), sample_tid(profile, b)) ?: COMPARE(a->longest_start_ns, b->longest_start_ns) ?: COMPARE(a->longest_us, b->longest_us);
 }
 
-/* A thread that wakes between the sweep and the reading of its memory has no owner read. */
-static void keep_owner(struct profile *profile, struct sample *record, uint32_t owner_tid) {
+/* A thread that wakes between the sweep and the reading of its memory has no owner read. The last
+ * one still holds if that thread has been waiting ever since, and so cannot have let go. */
+static void keep_owner(const struct tries *tries, const struct tried_wait *wait,
+                       struct profile *profile, struct sample *record) {
     struct label_set labels = *sample_labels(profile, record);
-    labels.owner_tid = owner_tid;
+    size_t position = table_number(&tries->positions, wait->owner_tid);
+    const struct tried_wait *owner = position ? &tries->waits.items[position - 1] : NULL;
+    if (labels.owner_tid || !owner || !owner->record || !owner->is_unfinished ||
+        owner->start_ns > wait->owner_read_ns)
+        return;
+    labels.owner_tid = wait->owner_tid;
     record->labels = profile_add_labels(profile, &labels);
 }
 
@@ -83,14 +87,14 @@ static void take_record(struct tried_wait *wait, struct profile *profile, struct
                               sample_labels(profile, &record)->owner_tid,
                               place_of(profile, &record),
                               span.start_ns,
+                              span.end_ns,
                               span,
                               .is_unfinished = record.unfinished};
     bool was_tried = false;
     if (goes_on(wait, &next)) {
         was_tried = !wait->is_unfinished || wait->start_ns < wait->last.start_ns;
         next.start_ns = was_tried ? wait->start_ns : span.start_ns;
-        if (record.unfinished && was_tried && !next.owner_tid && wait->owner_tid)
-            keep_owner(profile, &record, wait->owner_tid);
+        next.owner_read_ns = next.owner_tid ? span.end_ns : wait->owner_read_ns;
         next.owner_tid = next.owner_tid ?: wait->owner_tid;
         next.record = wait->record;
         record.longest_start_ns = next.start_ns;
@@ -118,13 +122,15 @@ void tries_join(const struct tries *before, struct profile *profile, sample_vect
         struct tried_wait *wait =
             VECTOR_FOR_KEY(&now.waits, &now.positions, tid, (struct tried_wait){.tid = tid});
         /* A sampled wait stands for many others, but it may still be the end of some tries. */
-        bool is_exact = record->count <= 1 && record->total <= record->longest_us + ROUNDING_US;
-        if (tid && (is_exact || ends_tries(wait, profile, record)))
+        if (tid && (sample_is_exact(record) || ends_tries(wait, profile, record)))
             take_record(wait, profile, *record, records->items, &kept);
         else
             records->items[kept++] = *record;
     }
     records->count = kept;
+    VECTOR_FOREACH(wait, &now.waits)
+        if (wait->record && wait->is_unfinished && wait->owner_tid)
+            keep_owner(&now, wait, profile, &records->items[wait->record - 1]);
 
     tries_clear(ret);
     VECTOR_FOREACH(wait, &now.waits)

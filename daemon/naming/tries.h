@@ -1,5 +1,6 @@
-/* A thread that waits for a lock may wake by a timer, only to look and to wait again. HotSpot's do
- * so every second. Such tries are joined into one wait, also from one window to the next. */
+/* A thread that waits for one of HotSpot's monitors wakes by a timer every second, only to look and
+ * to wait again. The program sees one wait, so such tries are joined, also from one window to the
+ * next. A timeout that the program does see ends its wait. */
 #pragma once
 
 #include "base/table.h"
@@ -11,7 +12,7 @@ struct tries {
     struct table positions; /* by tid */
 };
 
-/* `records` are a window's timed waits for locks. `before` may be `ret`. */
+/* `records` are a window's timed waits in stacks that have STACK_RETRIES. `before` may be `ret`. */
 void tries_join(const struct tries *before, struct profile *profile, sample_vector *records,
                 struct tries *ret);
 void tries_clear(struct tries *tries);

@@ -226,6 +226,10 @@ static void on_progress(void *context) {
     advance(context, false);
 }
 
+static void on_walkable(void *context, pid_t pid) {
+    sleepers_repeat(((struct recorder *)context)->sleepers, pid);
+}
+
 static int on_ring(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
                    void *context) {
     sink_read_events(context);
@@ -275,7 +279,7 @@ static int start_layers(struct recorder *recorder, sd_event *event) {
     struct capture *capture = recorder->options.capture;
     struct cache *cache = recorder->options.cache;
     const struct window_clock *clock = &recorder->clock;
-    struct runtimes_options runtimes = {capture, clock, cache, on_progress, recorder};
+    struct runtimes_options runtimes = {capture, clock, cache, on_progress, on_walkable, recorder};
     struct mapped_files_options files = {
         capture, clock, cache, on_file_settled, on_update_build, builds_symbols(), recorder};
     int r;

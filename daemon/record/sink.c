@@ -68,11 +68,7 @@ static void on_function(void *context, const struct code_event *event) {
 }
 
 static void on_process(void *context, const struct process_event *event) {
-    struct recorder *recorder = context;
-    runtimes_add_instance(recorder->runtimes, event);
-    /* Until now, a walk could not tell whose its generated code was. */
-    if (event->traits & PROCESS_BUILD_STEPS)
-        sleepers_repeat(recorder->sleepers, event->pid);
+    runtimes_add_instance(((struct recorder *)context)->runtimes, event);
 }
 
 static void on_count(void *context, const struct count_key *key, const struct count_value *value,

@@ -117,12 +117,14 @@ static void instance_hold_tmp(struct instance *instance, int found_fd) {
 static void instance_set_report(struct instance *instance, const struct runtime_report *report) {
     instance->report = *report;
     instance->report.entry.base = instance->base;
-    if (walker_steps(instance->runtime->walker) && !report->entry.is_pending)
-        capture_set_runtime(instance->runtimes->options.capture, instance->process,
-                            &instance->report.entry);
+    if (!walker_steps(instance->runtime->walker) || report->entry.is_pending)
+        return;
+    const struct runtimes_options *options = &instance->runtimes->options;
+    capture_set_runtime(options->capture, instance->process, &instance->report.entry);
+    options->became_walkable(options->context, instance->identity.pid);
 }
 
-/* A process may lie about its layout. So others go by it only until theirs has been read. */
+/* Others of its build and user go by a process's layout until theirs has been read. */
 static void instance_note_layout(struct instance *instance, const struct inspected_layout *layout) {
     struct runtimes *runtimes = instance->runtimes;
     if (layout->error) {
@@ -143,7 +145,9 @@ static void instance_note_layout(struct instance *instance, const struct inspect
     struct known_build *known = &runtimes->builds.by_number[instance->build];
     if (known->build.runtime == instance->runtime) {
         known->report = layout->report;
-        capture_set_runtime(runtimes->options.capture, instance->build, &known->report.entry);
+        known->report.entry.lender = instance->identity.uid + 1ULL;
+        if (!*known->report.problem)
+            capture_set_runtime(runtimes->options.capture, instance->build, &known->report.entry);
     }
     if (instance_expects_map(instance))
         instance_request_inspection(instance, instance->started_ns);

@@ -158,5 +158,5 @@ const struct runtime java_runtime = {
     .describe_code = java_describe_code,
     .describe_jit_code = java_describe_jit_code,
     .explain_wait = java_explain_wait,
-    .is_collecting = java_is_collecting,
+    .stack_traits = java_stack_traits,
 };

@@ -4,4 +4,4 @@
 #include "runtimes/runtime.h"
 
 enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason);
-bool java_is_collecting(const struct profile *profile, uint32_t stack);
+unsigned java_stack_traits(const struct profile *profile, uint32_t stack);

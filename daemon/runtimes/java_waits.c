@@ -29,20 +29,24 @@ static const struct wait_frame vm_frames[] = {
 };
 
 /* Under any of these, a thread waits for memory that only a collection can give it. */
-static const char *const allocators[] = {
+static const char *const collection_requests[] = {
     "*Heap::collect*",
     "*Heap::try_collect*",
     "*Heap::do_collection_pause*",
-    "*Heap::mem_allocate*",
-    "*Heap::attempt_allocation*",
-    "*Policy::mem_allocate*",
-    "*::satisfy_failed_metadata_allocation*",
-    "*PageAllocator::alloc_page_*",
+    "*PageAllocator::alloc_page_stall*",
     "*Thread::handle_alloc_failure*",
     "GC*ocker::stall_until_clear*",
     "GC*ocker::jni_lock*",
     "JVM_GC",
     NULL,
+};
+
+/* These ask the VM's thread for nothing but collections. They also take the heap's lock, which is
+ * held during one, and by other threads that allocate. */
+static const char *const allocators[] = {
+    "*Heap::mem_allocate*",        "*Heap::attempt_allocation*",
+    "*Policy::mem_allocate*",      "*::satisfy_failed_metadata_allocation*",
+    "*PageAllocator::alloc_page*", NULL,
 };
 
 /* The VM's operations that stop all threads for its collectors. */
@@ -62,8 +66,6 @@ static const struct wait_frame methods[] = {
     {LOCKS "*Lock.lock*", REASON_LOCK},
     {LOCKS "*Lock.tryLock", REASON_LOCK},
     {LOCKS "StampedLock.acquire*", REASON_LOCK},
-    {"java.util.concurrent.ThreadPoolExecutor.getTask", REASON_IDLE},
-    {"java.util.concurrent.ForkJoinPool.awaitWork", REASON_IDLE},
     {"java.util.TimerThread.mainLoop", REASON_IDLE},
     {"java.lang.ref.Reference.waitForReferencePendingList", REASON_IDLE},
     {"java.lang.ref.Reference.tryHandlePending", REASON_IDLE},
@@ -71,15 +73,30 @@ static const struct wait_frame methods[] = {
     {0},
 };
 
-/* Libraries that wait by those methods for what is a lock's, or a pool's, purpose. */
+/* Pools of connections, whose waits serve as a lock's do. */
 static const struct wait_frame library_methods[] = {
     {"com.zaxxer.hikari.util.ConcurrentBag.borrow", REASON_LOCK},
     {"org.apache.tomcat.jdbc.pool.FairBlockingQueue.poll", REASON_LOCK},
     {"org.apache.*.pool2.impl.LinkedBlockingDeque.*First", REASON_LOCK},
-    {"org.apache.tomcat.util.threads.TaskQueue.*", REASON_IDLE},
-    {"org.eclipse.jetty.util.BlockingArrayQueue.*", REASON_IDLE},
     {0},
 };
+
+/* Where a worker fetches its next job, through whatever queue. Libraries copy the platform's pools
+ * into packages of their own. */
+static const char *const job_fetchers[] = {
+    "*.ThreadPoolExecutor.getTask",
+    "*.ForkJoinPool.awaitWork",
+    "*.netty.util.concurrent.*EventExecutor.takeTask",
+    "org.eclipse.jetty.util.thread.QueuedThreadPool*.idleJobPoll",
+    "org.eclipse.jetty.util.thread.*$ReservedThread.reservedWait",
+    "org.eclipse.jetty.util.thread.*$ReservedThread.waitForTask",
+    "org.eclipse.jetty.util.BlockingArrayQueue.take",
+    "org.eclipse.jetty.util.BlockingArrayQueue.poll",
+    NULL,
+};
+
+/* These run the jobs too, so a worker is idle only if they park it themselves. */
+static const char *const worker_loops[] = {"*.ForkJoinPool.runWorker", NULL};
 
 static bool name_matches(const char *name, const char *pattern) {
     return (*pattern == '*' || *pattern == *name) && fnmatch(pattern, name, 0) == 0;
@@ -101,14 +118,30 @@ static const struct frame *frame_at(const struct profile *profile, uint32_t stac
     return &profile->frames.items[profile->stacks.items[stack].frame];
 }
 
+static const char *name_at(const struct profile *profile, uint32_t stack) {
+    return profile_string(profile, frame_at(profile, stack)->name);
+}
+
 static bool is_platform(const char *method) {
     return name_is_any(method, LIST("java.*", "jdk.*", "sun.*"));
+}
+
+static bool awaits_job(const struct profile *profile, uint32_t stack) {
+    const char *callee = "";
+    for (int i = 0; stack && i < METHODS_READ; i++, stack = profile->stacks.items[stack].parent) {
+        const char *name = name_at(profile, stack);
+        if (name_is_any(name, job_fetchers) ||
+            (name_is_any(name, worker_loops) && name_matches(callee, LOCKS "LockSupport.park*")))
+            return true;
+        callee = name;
+    }
+    return false;
 }
 
 static enum reason explain_by_methods(const struct profile *profile, uint32_t stack) {
     enum reason reason = REASON_CONDITION;
     for (int i = 0; stack && i < METHODS_READ; i++, stack = profile->stacks.items[stack].parent) {
-        const char *name = profile_string(profile, frame_at(profile, stack)->name);
+        const char *name = name_at(profile, stack);
         if (!is_platform(name))
             return reason_of(name, library_methods) ?: reason;
         reason = reason_of(name, methods) ?: reason;
@@ -116,29 +149,52 @@ static enum reason explain_by_methods(const struct profile *profile, uint32_t st
     return reason;
 }
 
-enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason) {
-    if (reason != REASON_CONDITION && reason != REASON_LOCK && reason != REASON_SLEEP)
-        return reason;
-    enum reason in_vm = REASON_NONE;
-    bool is_vm_thread = false, is_working = false;
+/* What the native frames at the leaf of a stack say. */
+struct vm_call {
+    enum reason reason;
+    uint32_t method; /* the stack above them */
+    bool allocates, asks_vm_thread, enters_monitor, is_vm_thread, is_working, collects;
+};
+
+static struct vm_call vm_call_of(const struct profile *profile, uint32_t stack) {
+    struct vm_call call = {0};
     for (stack = profile_user_stack(profile, stack);
          stack && frame_at(profile, stack)->kind == FRAME_NATIVE;
          stack = profile->stacks.items[stack].parent) {
-        const char *name = profile_string(profile, frame_at(profile, stack)->name);
-        in_vm = name_is_any(name, allocators) ? REASON_GC : in_vm ?: reason_of(name, vm_frames);
-        is_vm_thread |= name_is_any(name, LIST("thread_native_entry", "java_start"));
-        is_working |= name_is_any(name, LIST("VM_*", "SafepointSynchronize::begin", "*Task::work"));
+        const char *name = name_at(profile, stack);
+        call.allocates |= name_is_any(name, allocators);
+        call.asks_vm_thread |= name_matches(name, "VMThread::execute*");
+        call.enters_monitor |= name_matches(name, "Object*::*nter*");
+        call.is_vm_thread |= name_is_any(name, LIST("thread_native_entry", "java_start"));
+        call.is_working |=
+            name_is_any(name, LIST("VM_*", "SafepointSynchronize::begin", "*Task::work"));
+        call.collects |= name_is_any(name, collections);
+        if (name_is_any(name, collection_requests) || (call.allocates && call.asks_vm_thread))
+            call.reason = REASON_GC;
+        call.reason = call.reason ?: reason_of(name, vm_frames);
     }
-    /* The VM's own threads have no methods. Nobody waits for them but through a safepoint. */
-    if (!stack)
-        return is_vm_thread && !is_working && reason != REASON_LOCK ? REASON_IDLE : reason;
-    return in_vm ?: reason == REASON_CONDITION ? explain_by_methods(profile, stack) : reason;
+    call.reason = call.reason ?: call.allocates ? REASON_LOCK : REASON_NONE;
+    call.method = stack;
+    return call;
 }
 
-bool java_is_collecting(const struct profile *profile, uint32_t stack) {
-    for (; stack && frame_at(profile, stack)->kind != FRAME_JIT;
-         stack = profile->stacks.items[stack].parent)
-        if (name_is_any(profile_string(profile, frame_at(profile, stack)->name), collections))
-            return true;
-    return false;
+enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason) {
+    if (reason != REASON_CONDITION && reason != REASON_LOCK && reason != REASON_SLEEP)
+        return reason;
+    struct vm_call call = vm_call_of(profile, stack);
+    /* The VM's own threads have no methods. Nobody waits for them but through a safepoint. */
+    if (!call.method)
+        return call.is_vm_thread && !call.is_working && reason != REASON_LOCK ? REASON_IDLE
+                                                                              : reason;
+    if (call.reason)
+        return call.reason;
+    if (awaits_job(profile, call.method))
+        return REASON_IDLE;
+    return reason == REASON_CONDITION ? explain_by_methods(profile, call.method) : reason;
+}
+
+unsigned java_stack_traits(const struct profile *profile, uint32_t stack) {
+    struct vm_call call = vm_call_of(profile, stack);
+    return (call.collects ? STACK_COLLECTS : 0) | (call.allocates ? STACK_ALLOCATES : 0) |
+           (call.enters_monitor ? STACK_RETRIES : 0);
 }

@@ -43,6 +43,13 @@ struct process_facts {
     bool perf_map_is_stale; /* much of the JIT code that ran is not in it */
 };
 
+/* What a thread's stack shows, besides the reason of its wait. */
+enum stack_trait {
+    STACK_COLLECTS = 1,  /* its process is stopped for a collection */
+    STACK_ALLOCATES = 2, /* a wait here during a collection is for that */
+    STACK_RETRIES = 4,   /* after a timeout the runtime waits again, unseen by the program */
+};
+
 /* All but the first four are optional. */
 struct runtime {
     const char *name;
@@ -71,8 +78,8 @@ struct runtime {
     const char *(*mark_call)(const char *callee);
     /* The real reason of a wait that looks like `reason`. */
     enum reason (*explain_wait)(const struct profile *profile, uint32_t stack, enum reason reason);
-    /* Whether a thread in this stack shows that its process is stopped for a collection. */
-    bool (*is_collecting)(const struct profile *profile, uint32_t stack);
+    /* A set of enum stack_trait. */
+    unsigned (*stack_traits)(const struct profile *profile, uint32_t stack);
 };
 
 extern const struct runtime python_runtime, java_runtime, node_runtime;

@@ -16,6 +16,9 @@ struct runtimes_options {
     struct cache *cache;
     /* Called from the event loop when runtimes_pending_since() may have become false. */
     void (*settled)(void *context);
+    /* The kernel has been told how to walk this process's generated code. Earlier walks had no
+     * layout, or another process's. */
+    void (*became_walkable)(void *context, pid_t pid);
     void *context;
 };
 

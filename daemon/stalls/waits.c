@@ -12,6 +12,8 @@
 #define HELD_UP_ROUNDS 3
 /* A wait that timed out goes on if the thread is back in it within this time. */
 #define RETRY_NS (3 * NS_PER_MS)
+/* A nested loop wakes for each piece of its child's output, and its short waits are sampled. */
+#define NESTED_GAP_NS (50 * NS_PER_MS)
 
 enum wait_class {
     CLASS_OBSTRUCTED, /* the thread had work, and something was in its way */
@@ -50,19 +52,22 @@ static bool has_timed_out(const struct episode *wait) {
     return !waker->pid && strcmp(profile_string(wait->profile, waker->comm), WAKER_TIMER) == 0;
 }
 
-/* A nested loop wakes for each piece of its child's output. */
+static int64_t retry_ns(const struct episode *wait) {
+    return sample_is_nested_loop(wait->profile, wait->sample) ? NESTED_GAP_NS : RETRY_NS;
+}
+
 static bool is_retry(const struct search *search, const struct episode *timed_out,
                      const struct episode *wait) {
     return (has_timed_out(timed_out) ||
             sample_is_nested_loop(timed_out->profile, timed_out->sample)) &&
-           timed_out->span.end_ns >= wait->span.start_ns - RETRY_NS &&
+           timed_out->span.end_ns >= wait->span.start_ns - retry_ns(wait) &&
            place_of(search, timed_out) == place_of(search, wait);
 }
 
 /* The thread's blocked wait before this one or, with a step of 1, after it, if that is near. */
 static const struct episode *neighbour_of(const struct recent_thread *thread,
                                           const struct episode *wait, int step) {
-    struct span near = {wait->span.start_ns - RETRY_NS, wait->span.end_ns + RETRY_NS};
+    struct span near = {wait->span.start_ns - retry_ns(wait), wait->span.end_ns + retry_ns(wait)};
     for (size_t at = wait - thread->track.items + step; at < thread->track.count; at += step) {
         const struct episode *other = &thread->track.items[at];
         if (!time_overlaps(other->span.start_ns, other->span.end_ns, near.start_ns, near.end_ns))

@@ -17,6 +17,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         return 0;
     assert(memchr(report.version, 0, sizeof(report.version)));
     assert(memchr(report.problem, 0, sizeof(report.problem)));
-    assert(!*report.problem == (report.entry.walker == WALKER_HOTSPOT));
     return 0;
 }

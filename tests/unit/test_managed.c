@@ -6,6 +6,7 @@
 #include "bpf/arch/arch.h"
 #include "naming/pauses.h"
 #include "naming/tries.h"
+#include "profile/track.h"
 #include "profiles.h"
 #include "runtimes/runtime.h"
 #include "unit.h"
@@ -70,6 +71,7 @@ TEST(test_a_functions_strings_are_joined_from_their_ends) {
 
 #define JUC "java.util.concurrent."
 #define PARKED JUC "locks.LockSupport.park_[j];jdk.internal.misc.Unsafe.park_[j];Unsafe_Park"
+#define TOMCAT "org.apache.tomcat.util.threads."
 #define WORKER JUC "ThreadPoolExecutor.runWorker_[j];"
 
 TEST(test_a_java_wait_is_known_by_what_led_to_it) {
@@ -82,9 +84,15 @@ TEST(test_a_java_wait_is_known_by_what_led_to_it) {
         {WORKER JUC "ThreadPoolExecutor.getTask_[j];" JUC "locks.ReentrantLock.lock_[j];" PARKED,
          "idle"},
         {WORKER "A.f_[j];" JUC "FutureTask.get_[j];" PARKED, "condition"},
-        {"org.apache.tomcat.util.threads.TaskQueue.take_[j];" JUC
-         "LinkedBlockingQueue.take_[j];" PARKED,
+        {TOMCAT "ThreadPoolExecutor.getTask_[j];" TOMCAT "TaskQueue.take_[j];" JUC
+                "LinkedBlockingQueue.take_[j];" PARKED,
          "idle"},
+        {TOMCAT "TaskQueue.offer_[j];" JUC "locks.ReentrantLock.lock_[j];" PARKED, "lock"},
+        {JUC "ThreadPoolExecutor.getTask_[j];a.OwnQueue.take_[j];" JUC
+             "LinkedTransferQueue.take_[j];" PARKED,
+         "idle"},
+        {JUC "ForkJoinPool.runWorker_[j];" PARKED, "idle"},
+        {JUC "ForkJoinPool.runWorker_[j];A.f_[j];" PARKED, "condition"},
         {"com.zaxxer.hikari.util.ConcurrentBag.borrow_[j];" JUC "SynchronousQueue.poll_[j];" PARKED,
          "lock"},
         {"A.f_[j];InterpreterRuntime::monitorenter;ObjectMonitor::enter;SafepointSynchronize::"
@@ -92,6 +100,9 @@ TEST(test_a_java_wait_is_known_by_what_led_to_it) {
          "safepoint"},
         {"A.f_[j];java.lang.Thread.sleep_[j];JVM_Sleep;SafepointMechanism::process", "safepoint"},
         {"A.f_[j];G1CollectedHeap::attempt_allocation_slow;VMThread::execute", "gc"},
+        {"A.f_[j];G1CollectedHeap::attempt_allocation_slow;Mutex::lock", "lock"},
+        {"A.f_[j];G1CollectedHeap::attempt_allocation_slow;SafepointMechanism::process",
+         "safepoint"},
         {"A.f_[j];MemAllocator::allocate;ZPageAllocator::alloc_page_stall", "gc"},
         {"thread_native_entry;WorkerThread::run;PosixSemaphore::wait", "idle"},
         {"thread_native_entry;VM_G1CollectFull::doit;PosixSemaphore::wait", "condition"},
@@ -164,6 +175,49 @@ TEST(test_a_wait_that_was_woken_or_is_later_or_elsewhere_is_another) {
     VECTOR_PUSH(&records, wait_of(profile, "A.g", 400, 100, WAKER_TIMER));
     tries_join(&tries, profile, &records, &tries);
     assert_int_equal(records.count, 4);
+}
+
+/* It has not ended. */
+static struct sample wait_for(struct profile *profile, uint32_t tid, uint32_t owner_tid,
+                              int64_t start_ms) {
+    int64_t end_ms = profile->spans.items->end_ns / NS_PER_MS;
+    struct sample wait = wait_of(profile, "A.f", start_ms, end_ms - start_ms, NULL);
+    wait.thread = add_thread(profile, (struct who){"java", 10, tid});
+    wait.labels = profile_add_labels(profile, &(struct label_set){.owner_tid = owner_tid});
+    return wait;
+}
+
+TEST(test_an_owner_that_was_not_read_again_holds_only_if_it_has_waited_ever_since) {
+    for (int64_t since_ms = 9000; since_ms <= 15000; since_ms += 6000) {
+        CLEANUP(tries_clear) struct tries tries = {0};
+        AUTO(profile) *first = window_at(0);
+        AUTO_VECTOR sample_vector records = {0};
+        VECTOR_PUSH(&records, wait_for(first, 11, 12, 8000));
+        tries_join(&tries, first, &records, &tries);
+
+        AUTO(profile) *second = window_at(10000);
+        records.items[0] = wait_for(second, 11, 0, 8000);
+        VECTOR_PUSH(&records, wait_for(second, 12, 11, since_ms));
+        tries_join(&tries, second, &records, &tries);
+        assert_int_equal(sample_labels(second, records.items)->owner_tid,
+                         since_ms < 10000 ? 12 : 0);
+    }
+}
+
+TEST(test_a_joined_wait_is_found_behind_the_waits_for_a_cpu_between_its_tries) {
+    AUTO(profile) *profile = window_at(0);
+    struct sample samples[9] = {wait_of(profile, "A.f", 0, 9000, "holder")};
+    AUTO_VECTOR episode_list track = {0};
+    for (size_t i = 0; i < LENGTH(samples); i++) {
+        if (i) {
+            samples[i] = wait_of(profile, "A.f", 1000 * (int64_t)i, 5, "holder");
+            samples[i].reason = REASON_RUNQUEUE;
+        }
+        track_add(&track, profile, &samples[i]);
+    }
+    track_finish(&track);
+    episode_list during = track_during(&track, (struct span){8500 * NS_PER_MS, 8600 * NS_PER_MS});
+    assert_ptr_equal(during.items->sample, samples);
 }
 
 TEST(test_a_safepoint_is_a_collection_only_while_its_own_process_collects) {
@@ -245,6 +299,9 @@ int main(void) {
         cmocka_unit_test(test_a_java_wait_is_known_by_what_led_to_it),
         cmocka_unit_test(test_tries_are_one_wait_also_across_windows),
         cmocka_unit_test(test_a_wait_that_was_woken_or_is_later_or_elsewhere_is_another),
+        cmocka_unit_test(
+            test_an_owner_that_was_not_read_again_holds_only_if_it_has_waited_ever_since),
+        cmocka_unit_test(test_a_joined_wait_is_found_behind_the_waits_for_a_cpu_between_its_tries),
         cmocka_unit_test(test_a_safepoint_is_a_collection_only_while_its_own_process_collects),
         cmocka_unit_test(test_an_epilogue_is_known_by_its_poll_in_each_version),
         cmocka_unit_test(test_what_a_barrier_has_reserved_counts_until_it_is_given_back),

@@ -169,6 +169,46 @@ TEST(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other) {
     assert_float_equal(holder->activity->share.fraction, 1, 1e-6);
 }
 
+TEST(test_waits_on_conditions_in_one_function_are_no_queue) {
+    AUTO(profile) *profile = profile_new();
+    ADD_WINDOW(profile,
+               {SHOP(41), "main;await;pthread_cond_wait", 1000, .reason = REASON_CONDITION,
+                .waker = SHOP(42), .waker_stack = "main;finish", AT_MS(0)},
+               {SHOP(42), "main;compute", 900, .reason = REASON_NONE, AT_MS(0)},
+               {SHOP(42), "main;await;pthread_cond_wait", 90, .reason = REASON_CONDITION,
+                .waker = SHOP(43), .waker_stack = "main;finish", AT_MS(900)});
+    AUTO_ASKED asked = ask(profile, LABEL_TID, "41", 0);
+    const struct chain_step *step = asked.why->waits.items->chain->steps;
+    assert_only_thread(&step->threads, 42);
+    assert_frames(&step->activity->stack.whole, "compute main");
+}
+
+#define TAKE "java.util.concurrent.ArrayBlockingQueue.take_[j];Unsafe_Park"
+
+TEST(test_threads_that_wake_each_other_wait_for_a_pool_only_in_a_queue_of_their_programs) {
+    static const struct {
+        const char *stack;
+        bool is_pool;
+    } cases[] = {
+        {"shop.Orders.list_[j];" TAKE, true},
+        {"shop.Orders.list_[j];org.apache.http.Pool.lease_[j];" TAKE, true},
+        {"java.lang.Thread.run_[j];org.apache.server.Worker.run_[j];" TAKE, false},
+        {"java.util.concurrent.FutureTask.run_[j];shop.Orders.list_[j];java.lang.Object.wait_[j]",
+         false},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        AUTO(profile) *profile = profile_new();
+        for (int window = 0; window < 2; window++)
+            ADD_WINDOW(profile,
+                       {SHOP(41), cases[i].stack, 5000, .reason = REASON_CONDITION,
+                        .waker = SHOP(42), .waker_stack = "shop.Orders.close_[j]"},
+                       {SHOP(42), cases[i].stack, 5000, .reason = REASON_CONDITION,
+                        .waker = SHOP(41), .waker_stack = "shop.Orders.close_[j]"});
+        AUTO_ASKED asked = ask(profile, 0, NULL, 0);
+        assert_int_equal(asked.why->explained, cases[i].is_pool);
+    }
+}
+
 TEST(test_a_wait_for_a_cpu_names_who_had_the_cpus) {
     AUTO(profile) *profile = profile_new();
     ADD_WINDOW(profile, {WEB, "main;serve", 6000, .reason = REASON_RUNQUEUE},
@@ -259,6 +299,9 @@ int main(void) {
         cmocka_unit_test(test_an_idle_wait_that_grew_comes_before_a_larger_steady_read),
         cmocka_unit_test(test_a_chain_follows_wakers_that_are_not_selected),
         cmocka_unit_test(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other),
+        cmocka_unit_test(test_waits_on_conditions_in_one_function_are_no_queue),
+        cmocka_unit_test(
+            test_threads_that_wake_each_other_wait_for_a_pool_only_in_a_queue_of_their_programs),
         cmocka_unit_test(test_a_wait_for_a_cpu_names_who_had_the_cpus),
         cmocka_unit_test(test_a_deadlock_is_found_from_a_thread_that_waits_behind_it),
         cmocka_unit_test(

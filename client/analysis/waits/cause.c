@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "client/analysis/waits/lock_queue.h"
+#include "client/analysis/waits/pools.h"
 #include "client/analysis/waits/requests.h"
 
 /* A lock's queue is followed through so many waiters one by one, and then in jumps. */
@@ -123,10 +124,11 @@ static bool is_whole_wait(const struct history *history, struct awaited part) {
 static uint64_t group_by_waker(struct cause *cause, struct history *history,
                                const awaited_list *waits) {
     struct grouping_wakers grouping = {.history = history, .cause = cause};
-    enum reason reason = waits->items->wait->sample->reason;
-    bool of_lock = reason == REASON_LOCK;
+    const struct sample *first = waits->items->wait->sample;
+    bool of_lock = first->reason == REASON_LOCK;
     /* The waiters for a pool hand on what they get as well, and older JVMs' at a safepoint. */
-    bool has_queue = of_lock || reason == REASON_CONDITION || reason_is_pause(reason);
+    bool has_queue =
+        of_lock || reason_is_pause(first->reason) || sample_may_await_pool(history->profile, first);
     uint64_t total_us = 0, unknown_us = 0;
     VECTOR_FOREACH(part, waits)
         total_us += part->weight_us;

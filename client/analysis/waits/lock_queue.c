@@ -32,14 +32,8 @@ static const struct episode *wakers_wait(struct history *history, struct awaited
 static const struct episode *wait_released_before(struct history *history, struct awaited part) {
     const struct sample **waits = history->lock_waits.items;
     int64_t from_ns = part.span.end_ns - MIN(RELEASE_NS, span_length_ns(part.span) / RELEASE_PARTS);
-    size_t low = 0, high = history->lock_waits.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (sample_longest(waits[middle]).end_ns < from_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low =
+        FIRST_WHERE(i, history->lock_waits.count, sample_longest(waits[i]).end_ns >= from_ns);
     for (size_t i = low; i < MIN(low + RELEASED_WITH_MAX, history->lock_waits.count); i++) {
         struct span span = sample_longest(waits[i]);
         if (span.end_ns >= part.span.end_ns || waits[i] == part.wait->sample)

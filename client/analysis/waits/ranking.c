@@ -1,4 +1,5 @@
 #include "client/analysis/waits/ranking.h"
+#include "client/analysis/waits/pools.h"
 #include "profile/defects.h"
 #include "profile/track.h"
 
@@ -44,46 +45,6 @@ static wait_list group_waits(const struct profile *profile, const struct table *
             wait->longest = sample;
     }
     return waits;
-}
-
-/* Whether a frame of JIT code has a name that starts so. */
-static bool has_jit_frame(const struct profile *profile, uint32_t stack, const char *prefix) {
-    for (; stack; stack = profile->stacks.items[stack].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
-        if (frame->kind == FRAME_JIT &&
-            text_starts(text_of(profile_string(profile, frame->name)), prefix))
-            return true;
-    }
-    return false;
-}
-
-/* The waiters of a queue also wake each other when work comes in a burst, and those of a barrier
- * always do, but from where they wait. A semaphore's permits are handed on in that way too. */
-static bool may_give_back(struct excerpts *excerpts, const struct sample *sample) {
-    return has_jit_frame(excerpts->profile, sample->stack,
-                         excerpt_is_woken_from_its_place(excerpts, sample)
-                             ? "java.util.concurrent.Semaphore."
-                             : "java.util.concurrent.");
-}
-
-/* Threads that wait for work are woken by others, who bring it. Those that wait for a pool are
- * woken by each other, as they give back what they took. */
-static void find_pools(wait_list *waits, const struct table *positions,
-                       const struct profile *profile) {
-    AUTO_EXCERPTS excerpts = {.profile = profile};
-    AUTO_TABLE waiters = {0};
-    VECTOR_FOREACH(sample, &profile->samples)
-        if (sample->reason == REASON_CONDITION && sample->waker)
-            weights_add(&waiters, excerpt_key(&excerpts, sample) + sample_tid(profile, sample), 1);
-    VECTOR_FOREACH(sample, &profile->samples) {
-        if (sample->reason != REASON_CONDITION || !sample->waker)
-            continue;
-        uint64_t key = excerpt_key(&excerpts, sample);
-        size_t position = table_number(positions, key);
-        if (position && table_find(&waiters, key + profile->threads.items[sample->waker].tid) &&
-            may_give_back(&excerpts, sample))
-            VECTOR_AT(waits, position - 1)->pooled_us += sample->total;
-    }
 }
 
 static bool has_mean(const struct estimate *estimate) {
@@ -171,7 +132,8 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
     }
 }
 
-static void score_wait(struct wait *wait, const struct answer *answer, bool with_idle) {
+static void score_wait(struct wait *wait, const struct answer *answer, uint64_t pooled_us,
+                       bool with_idle) {
     enum reason reason = wait->longest->reason;
     wait->reason = reason ?: REASON_OTHER;
     wait->ongoing = wait->longest->unfinished &&
@@ -182,7 +144,7 @@ static void score_wait(struct wait *wait, const struct answer *answer, bool with
         wait_reaches(answer->covered.start_ns, began_ns))
         steady = total;
 
-    bool has_work = wait->pooled_us > wait->breakdown.total / POOLED_PARTS ||
+    bool has_work = pooled_us > wait->breakdown.total / POOLED_PARTS ||
                     sample_is_nested_loop(answer->profile, wait->longest);
     wait->idle = reason_is_idle(reason) && (!wait->grown || reason == REASON_IDLE) && !has_work &&
                  !with_idle;
@@ -204,11 +166,11 @@ wait_list waits_rank(const struct answer *answer, const struct answer *before,
                      const struct table *deadlocked, bool with_idle) {
     AUTO_TABLE positions = {0};
     wait_list waits = group_waits(answer->profile, deadlocked, &positions);
-    find_pools(&waits, &positions, answer->profile);
+    AUTO_TABLE pooled_us = pools_find(answer->profile);
     if (before && before->recorded_ns > 0)
         compare_with_before(&waits, &positions, answer, before);
     VECTOR_FOREACH(wait, &waits)
-        score_wait(wait, answer, with_idle);
+        score_wait(wait, answer, table_number(&pooled_us, wait->key), with_idle);
     VECTOR_SORT(&waits, higher_score_first);
     return waits;
 }

@@ -17,7 +17,6 @@ struct wait {
 
     /* Whether the range before has this program, and then its weights, scaled to this range. */
     bool compared;
-    uint64_t pooled_us; /* that ended as another of its threads gave something back */
     double before_us;
     struct estimate before; /* not scaled */
     bool grown;

@@ -18,6 +18,7 @@ struct single {
     struct stall stall;
     int rank;      /* how telling it is */
     size_t leader; /* an earlier one with its cause, or itself */
+    bool is_in_pause;
 };
 
 typedef VECTOR(struct single) single_list;
@@ -216,6 +217,25 @@ static void join_by_key(struct single *singles, size_t index, struct table *hold
         holder->number = index + 1;
 }
 
+/* What else stalls in a process during its pause, such as a collector's thread for want of a CPU,
+ * is part of that pause. It must not tie the pause to other processes that have the same rival. */
+static void join_with_pauses(struct single *singles, size_t count) {
+    AUTO_TABLE pauses = {0}; /* by pid: the one that lasts until the latest time */
+    for (size_t i = 0; i < count; i++) {
+        struct single *single = &singles[i];
+        uint32_t pid = single->stall.threads.items->pid;
+        size_t pause = table_number(&pauses, pid);
+        single->is_in_pause = pause && 2 * span_overlap_ns(singles[pause - 1].span, single->span) >
+                                           span_length_ns(single->span);
+        single->leader = i;
+        if (single->is_in_pause)
+            join(singles, i, pause - 1);
+        if (reason_is_pause(single->reason) &&
+            (!pause || single->span.end_ns > singles[pause - 1].span.end_ns))
+            table_insert(&pauses, pid)->number = i + 1;
+    }
+}
+
 /* Stalls have one cause if they have a thread in common, as a victim or on their chains, or if
  * those end in the same rival or quota; failing any thread, if they are the same wait, on the same
  * target. */
@@ -224,7 +244,6 @@ static void join_by_cause(struct single *singles, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const struct stall *stall = &singles[i].stall;
         const struct chain *chain = &stall->chain;
-        singles[i].leader = i;
         join_by_key(singles, i, &holders, singles[i].tid);
         bool lacked_cpu = cpu_use_is_known(chain->cpus);
         /* Who let a stopped thread go on is not why it was stopped. */
@@ -238,28 +257,12 @@ static void join_by_cause(struct single *singles, size_t count) {
         }
         if (stall->reason == REASON_STOPPED || reason_is_pause(stall->reason))
             join_by_key(singles, i, &holders, text_hash("stopped", stall->threads.items->pid));
-        else if (stall->key && (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
+        else if (stall->key && !singles[i].is_in_pause &&
+                 (lacked_cpu || !chain->step_count || !chain->steps[0].threads.count))
             join_by_key(singles, i, &holders,
                         lacked_cpu
                             ? chain->cause_key
                             : text_hash(stall->target ?: "", chain->cause_key ?: stall->key));
-    }
-}
-
-/* What else stalls in a process during its pause, such as a collector's thread for want of a CPU,
- * is part of that pause. */
-static void join_with_pauses(struct single *singles, size_t count) {
-    AUTO_TABLE pauses = {0}; /* by pid: the one that lasts until the latest time */
-    for (size_t i = 0; i < count; i++) {
-        const struct single *single = &singles[i];
-        uint32_t pid = single->stall.threads.items->pid;
-        size_t pause = table_number(&pauses, pid);
-        if (pause && 2 * span_overlap_ns(singles[pause - 1].span, single->span) >
-                         span_length_ns(single->span))
-            join(singles, i, pause - 1);
-        if (reason_is_pause(single->reason) &&
-            (!pause || single->span.end_ns > singles[pause - 1].span.end_ns))
-            table_insert(&pauses, pid)->number = i + 1;
     }
 }
 
@@ -297,8 +300,8 @@ static void add_groups(struct stalls *stalls, struct single *singles, size_t cou
     brief.without_stacks = true;
     for (size_t i = 0; i < count; i++)
         single_explain(&singles[i], &brief);
-    join_by_cause(singles, count);
     join_with_pauses(singles, count);
+    join_by_cause(singles, count);
     AUTO_TABLE longest = {0};
     for (size_t i = 0; i < count; i++) {
         singles[i].leader = leader_of(singles, i);

@@ -3,10 +3,13 @@
 /* Rounding can leave a total so many microseconds over its wait's length. */
 #define ROUNDING_US 2
 
+bool sample_is_exact(const struct sample *sample) {
+    return sample->count <= 1 && sample->total <= sample->longest_us + ROUNDING_US;
+}
+
 bool sample_is_one_wait(const struct sample *sample) {
     return sample->longest_us &&
-           ((sample->records == 1 && !sample->unfinished) ||
-            (sample->count <= 1 && sample->total <= sample->longest_us + ROUNDING_US));
+           ((sample->records == 1 && !sample->unfinished) || sample_is_exact(sample));
 }
 
 /* Divides a whole number into shares that add up to it. */

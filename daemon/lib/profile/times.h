@@ -67,6 +67,8 @@ static inline uint64_t sample_records(const struct sample *sample) {
 
 /* Whether it has one wait, which is then its longest and needs no other time. */
 bool sample_is_one_wait(const struct sample *sample);
+/* Whether it stands for no other waits than its own. */
+bool sample_is_exact(const struct sample *sample);
 
 /* Append a timed sample for each of the records that `sum` has, and one without a time for any
  * that are missing from `times`. Their weights and counts add up to those of `sum`. */

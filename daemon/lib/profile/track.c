@@ -2,15 +2,14 @@
 
 #include "base/units.h"
 
-/* Each window converts a wait's start to the wall clock by itself, so the results differ. */
-#define SAME_START_NS (5 * NS_PER_MS)
 /* A thread does one thing at a time, but a wait for a CPU can be both queued and throttled, and
- * rounding can put a sample inside a wait. So an episode overlaps only so many after it. */
+ * rounding can put a sample inside a wait. So an episode overlaps only so many after it, unless it
+ * is a wait that was joined from tries. */
 #define OVERLAPPING_MAX 4
 
 void track_add(episode_list *track, const struct profile *profile, const struct sample *sample) {
-    VECTOR_PUSH(track,
-                (struct episode){sample_extent(profile, sample), sample->total, profile, sample});
+    VECTOR_PUSH(track, (struct episode){sample_extent(profile, sample), sample->total, profile,
+                                        .sample = sample});
 }
 
 static int earlier_first(const void *left, const void *right) {
@@ -42,37 +41,44 @@ static void episode_join(struct episode *whole, const struct episode *part) {
     }
 }
 
-void track_finish(episode_list *track) {
-    VECTOR_SORT(track, earlier_first);
-    size_t kept = 0;
-    VECTOR_FOREACH(episode, track) {
-        size_t back = 1;
-        while (back <= MIN(kept, OVERLAPPING_MAX) &&
-               !is_same_wait(&track->items[kept - back], episode))
-            back++;
-        if (back <= MIN(kept, OVERLAPPING_MAX))
-            episode_join(&track->items[kept - back], episode);
-        else
-            track->items[kept++] = *episode;
-    }
-    track->count = kept;
+/* The earlier part of the same wait, among the first `count`; or NULL. */
+static struct episode *earlier_part(episode_list *track, size_t count, size_t last_blocked,
+                                    const struct episode *episode) {
+    for (size_t back = 1; back <= MIN(count, OVERLAPPING_MAX); back++)
+        if (is_same_wait(&track->items[count - back], episode))
+            return &track->items[count - back];
+    return last_blocked < count && is_same_wait(&track->items[last_blocked], episode)
+               ? &track->items[last_blocked]
+               : NULL;
 }
 
-static size_t first_from(const episode_list *track, int64_t start_ns) {
-    size_t low = 0, high = track->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (track->items[middle].span.start_ns < start_ns)
-            low = middle + 1;
-        else
-            high = middle;
+void track_finish(episode_list *track) {
+    VECTOR_SORT(track, earlier_first);
+    size_t kept = 0, last_blocked = 0;
+    VECTOR_FOREACH(episode, track) {
+        struct episode *earlier = earlier_part(track, kept, last_blocked, episode);
+        if (earlier) {
+            episode_join(earlier, episode);
+            continue;
+        }
+        last_blocked = sample_is_blocked(episode->sample) ? kept : last_blocked;
+        track->items[kept++] = *episode;
     }
-    return low;
+    track->count = kept;
+    int64_t until_ns = INT64_MIN;
+    VECTOR_FOREACH(episode, track) {
+        if (episode->sample->reason == REASON_LOCK)
+            until_ns = MAX(until_ns, episode->span.end_ns);
+        episode->locked_out_until_ns = until_ns;
+    }
 }
 
 episode_list track_during(const episode_list *whole, struct span span) {
-    size_t first = first_from(whole, span.start_ns), end = first_from(whole, span.end_ns);
+    const struct episode *items = whole->items;
+    size_t end = FIRST_WHERE(i, whole->count, items[i].span.start_ns >= span.end_ns);
+    size_t first = FIRST_WHERE(i, whole->count, items[i].span.start_ns >= span.start_ns);
     first -= MIN(first, OVERLAPPING_MAX);
+    first = FIRST_WHERE(i, first, items[i].locked_out_until_ns > span.start_ns);
     return end > first ? (episode_list){.items = whole->items + first, .count = end - first}
                        : (episode_list){0};
 }

@@ -9,7 +9,11 @@ struct episode {
     uint64_t weight_us; /* lies evenly over the span */
     const struct profile *profile;
     const struct sample *sample; /* of its last part, which has the waker */
+    int64_t locked_out_until_ns; /* the latest end of a wait for a lock, up to this one */
 };
+
+/* Each window converts a wait's start to the wall clock by itself, so the results differ. */
+#define SAME_START_NS 5000000
 
 typedef VECTOR(struct episode) episode_list;
 

@@ -2,21 +2,30 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.math.BigInteger;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.security.MessageDigest;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
+import java.util.zip.CRC32;
+import javax.crypto.Cipher;
+import javax.crypto.spec.GCMParameterSpec;
+import javax.crypto.spec.SecretKeySpec;
 
 /**
  * Service BRIDGE_LIBRARY. Prints a line when it is ready. Each line on stdin is a job and its seconds of CPU time, and is
@@ -77,6 +86,19 @@ public class Service {
             List<Object> list = lists.computeIfAbsent("key" + i % 97, key -> new ArrayList<>());
             list.add(Arrays.copyOf(list.toArray(), 20));
         }
+    }
+
+    /** What TLS needs. The VM has assembly for these, which uses the stack and rbp as it likes. */
+    static void encrypt() throws Exception {
+        byte[] bytes = new byte[16384];
+        for (String digest : new String[] {"SHA-1", "SHA-256", "SHA-512", "MD5"})
+            bytes[0] = MessageDigest.getInstance(digest).digest(bytes)[0];
+        Cipher cipher = Cipher.getInstance("AES/GCM/NoPadding");
+        cipher.init(Cipher.ENCRYPT_MODE, new SecretKeySpec(bytes, 0, 16, "AES"), new GCMParameterSpec(128, bytes, 0, 12));
+        bytes = cipher.doFinal(bytes);
+        new CRC32().update(Base64.getDecoder().decode(Base64.getEncoder().encode(bytes)));
+        BigInteger number = new BigInteger(1, Arrays.copyOf(bytes, 128)).setBit(0);
+        sink = number.shiftRight(3).modPow(BigInteger.valueOf(65537), number).longValue();
     }
 
     /** Each class is loaded, run and unloaded in turn, so the next takes the same memory. */
@@ -143,6 +165,10 @@ public class Service {
         while (true) descend(3, () -> outer(step));
     }
 
+    static void nameThread(String name) {
+        Thread.currentThread().setName(name);
+    }
+
     static void rest() throws Exception {
         Lock lock = new ReentrantReadWriteLock().writeLock();
         Semaphore ready = new Semaphore(0);
@@ -168,6 +194,10 @@ public class Service {
             }
         });
         Executors.newFixedThreadPool(1, job -> new Thread(job, "worker")).submit(() -> sink++).get();
+        new ForkJoinPool(1).submit(() -> nameThread("stealer")).get();
+        start("impatient", () -> {
+            while (!lock.tryLock(200, TimeUnit.MILLISECONDS)) sink++;
+        });
         Thread compiled = start("compiled", Service::compiled);
         while (clock.getThreadCpuTime(compiled.getId()) < 500_000_000) Thread.sleep(10);
         isWarm = true;
@@ -190,6 +220,7 @@ public class Service {
     static void run(String job, double seconds) throws Exception {
         if (job.equals("serve")) repeat(seconds, Service::serve);
         if (job.equals("churn")) repeat(seconds, Service::churn);
+        if (job.equals("encrypt")) repeat(seconds, Service::encrypt);
         if (job.equals("reload")) reload(seconds);
         if (job.equals("rest")) rest();
         if (job.equals("exhaust")) exhaust();

@@ -95,6 +95,7 @@ const jobs = {
     return true;
   },
   exec: (seconds) => void execSync(`sleep ${seconds}`),
+  chatter: (seconds) => void execSync(`timeout ${seconds} sh -c 'while sleep 0.002; do echo; done' || true`),
   late(seconds) {
     serve(seconds, make("late", "/app/late.js"), Math.min);
     process.exit(0);

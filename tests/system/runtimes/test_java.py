@@ -77,6 +77,18 @@ def test_short_calls_stubs_and_barriers_keep_their_callers(recorder, serve, buil
     )
 
 
+@pytest.mark.parametrize("build", ["11", "debian", "25"])
+def test_the_vms_assembly_for_cryptography_keeps_its_callers(recorder, serve, build):
+    process = serve(*service(build))
+    tell(process, "encrypt 1.5")
+    recorder.settle()
+    stacks, _ = main_work(recorder, process, "encrypt 1")
+    assert_whole_and_named(stacks)
+    hashing = only(stacks, rf"^java{THREAD_ROOT};.*DigestBase.*;StubRoutines")
+    called = methods("Service.encrypt", "java.security.MessageDigest.digest")
+    assert weight(hashing, called) == weight(hashing) > 0, hashing
+
+
 @pytest.mark.parametrize("build", ["8", "debian", "25"])
 def test_a_class_that_takes_the_place_of_an_unloaded_one_has_its_own_name(recorder, serve, build):
     """Each class is run by a thread of its name."""

@@ -1,6 +1,7 @@
 """The stacks, reasons and owners of Java's waits. The drills have its stalls."""
 
 import json
+import os
 import re
 import subprocess
 import time
@@ -8,7 +9,7 @@ import time
 import pytest
 from drill_judge import RIGHT, judge
 from drills import Stage, time_word
-from interpreters import required, tell
+from interpreters import required, start, tell
 from managed import java_classes, java_service, jdk_program
 from recorder import Recorder, wait_until
 
@@ -24,6 +25,7 @@ REASONS = {
     "semaphore": "condition",
     "waiter": "condition",
     "worker": "idle",
+    "stealer": "idle",
 }
 
 
@@ -59,6 +61,10 @@ def methods_of(group):
     return [f.removesuffix("_[j]") for f in group["stack"] if f.endswith("_[j]") and "." in f]
 
 
+def owners_of(groups):
+    return {name: groups[name]["owner"]["name"] for name in REASONS if groups[name].get("owner")}
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_sleepers_have_the_stacks_that_jstack_shows_and_their_reasons(recorder, serve, build):
     process = serve(*java_service(required(jdk_program(build))))
@@ -71,8 +77,47 @@ def test_sleepers_have_the_stacks_that_jstack_shows_and_their_reasons(recorder, 
             assert methods_of(groups[name]) == expected[name], name
     assert methods_of(groups["holder"]).count("Service.descend") == 151
     assert {name: groups[name]["reason"] for name in REASONS} == REASONS
-    owners = {name: groups[name]["owner"]["name"] for name in REASONS if groups[name].get("owner")}
-    assert owners == {"monitor": "holder", "lock": "holder"}
+    assert owners_of(groups) == {"monitor": "holder", "lock": "holder"}
+
+
+@pytest.mark.parametrize(
+    "build, options, waiters",
+    [
+        ("debian", "-Xmx40g", "monitor lock"),
+        ("debian", "-Xmx20g -Xshare:off", "monitor lock"),
+        ("25", "-XX:+UseCompactObjectHeaders", "monitor lock"),
+        ("debian", "-XX:+UseShenandoahGC", "monitor"),
+        ("debian", "-XX:+UseZGC", "monitor"),
+        ("21", "-XX:+UseZGC -XX:+ZGenerational", "monitor"),
+        ("25", "-XX:+UseZGC", "monitor"),
+    ],
+)
+def test_owners_are_known_in_each_kind_of_heap(recorder, serve, build, options, waiters):
+    process = serve(*java_service(required(jdk_program(build)), *options.split()))
+    tell(process, "rest 0")
+    assert owners_of(at_rest(recorder, process)) == dict.fromkeys(waiters.split(), "holder")
+
+
+def test_sleepers_that_are_older_than_the_daemon_go_by_their_own_jvms_layout():
+    """References have another size in each, and there are more JVMs than are read at once."""
+    recorder = Recorder()
+    commands = [java_service(jdk_program("debian"), f"-Xmx{n}g") for n in (1, 40) * 3]
+    processes = [start(recorder, command) for command in commands]
+    assert all(p.stdout.readline() and tell(p, "rest 0") for p in processes)
+    with recorder:
+        owners = [owners_of(at_rest(recorder, process)) for process in processes]
+    assert owners == [{"monitor": "holder", "lock": "holder"}] * len(processes)
+
+
+def test_a_timeout_that_the_program_sees_ends_its_wait(recorder, serve):
+    """That thread tries for 200 ms at a time."""
+    process = serve(*java_service(jdk_program("debian")))
+    tell(process, "rest 0")
+    recorder.settle()
+    time.sleep(2.5)
+    words = f"--pid={process.pid}", "--thread=impatient", "--last=2s", "--reason=lock"
+    (wait,) = ask(recorder, "why", *words)["waits"]
+    assert wait["count"] >= 5, wait
 
 
 def start_drill(serve, build, *options):
@@ -147,6 +192,28 @@ def test_so_is_another_safepoint_which_is_not_called_a_collection(recorder, serv
     assert (
         line["reason"] == "safepoint" and "java.lang.Thread.getAllStackTraces_[j]" in line["stack"]
     )
+
+
+@pytest.mark.alone
+@pytest.mark.unsanitized
+def test_a_collection_does_not_speak_for_others_that_lack_the_same_cpu(recorder, serve):
+    one_cpu = "taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))
+    java = *one_cpu, jdk_program("debian"), "-XX:+UseG1GC", "-cp", java_classes(), "Drill"
+    collector, other = serve(*java, "catalog"), serve(*java, "rates")
+    time.sleep(2)
+    since = f"--since={time_word(time.time_ns())}"
+    print("java.lang.System.gc 0", file=collector.stdin, flush=True)
+    time.sleep(0.1)
+    hog = "chrt", "--fifo", "1", *one_cpu, "sh", "-c", "while :; do :; done"
+    recorder.cgroup.start(["timeout", "0.4", *hog]).wait()
+    next(line for line in collector.stdout if line.startswith("fault"))
+    time.sleep(0.3)
+    lines = [
+        (line["reason"], {thread["pid"] for thread in line["threads"]})
+        for line in ask(recorder, "stalls", since)["stalls"]
+    ]
+    assert [pids for reason, pids in lines if reason == "gc"] == [{collector.pid}], lines
+    assert any(reason == "runqueue" and other.pid in pids for reason, pids in lines), lines
 
 
 def test_a_pool_that_has_always_been_exhausted_is_brought_forward(recorder, serve):

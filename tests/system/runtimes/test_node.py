@@ -139,20 +139,22 @@ def test_sleepers_have_their_functions(recorder, serve, build):
     wait_until(has_both, "the loop and the worker are found")
 
 
-def test_exec_sync_is_a_stall_even_of_a_loop_that_was_idle(recorder, serve):
+@pytest.mark.parametrize("job", ["exec", "chatter"])
+def test_exec_sync_is_a_stall_even_of_a_loop_that_was_idle(recorder, serve, job):
+    """A child that keeps printing leaves only short waits, which are sampled."""
     process = serve(*service("installed"))
     warm_up(recorder, process, "serve 0.1")
-    tell(process, "exec 0.01")
+    tell(process, f"{job} 0.01")
     recorder.settle()
     time.sleep(0.5)
-    tell(process, "exec 0.6")
+    tell(process, f"{job} 0.6")
     selection = f"--tid={process.pid}", "--last=1h"
     (line,) = [
         s
         for s in ask(recorder, "stalls", "--min=0.5s", *selection)["stalls"]
         if s["reason"] == "child"
     ]
-    assert "exec (service.js)_[j]" in line["stack"]
+    assert f"{job} (service.js)_[j]" in line["stack"]
     why = ask(recorder, "why", f"--pid={process.pid}", "--last=1h")
     assert "child" in [wait["reason"] for wait in why["waits"]]
 
