@@ -67,6 +67,12 @@ TEST(test_a_condition_that_takes_its_mutex_again_waits_for_a_lock) {
                         "condition");
 }
 
+TEST(test_javas_locks_are_known_by_name_in_a_vm_that_is_not_walked) {
+    const char *frames = "java.util.concurrent.locks.ReentrantLock.lock@[jit];?@/lib/libj9thr.so"
+                         ";pthread_cond_wait" LIBC;
+    assert_string_equal(futex_reason(frames, HEAP_WORD, BITSET, 0), "lock");
+}
+
 TEST(test_a_mutexs_arguments_from_other_code_are_no_evidence) {
     static const char *const callers[] = {
         "?@/usr/lib/libtbb.so.12" SYSCALL,
@@ -128,6 +134,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_join_is_known_by_its_word),
         cmocka_unit_test(test_a_condition_that_takes_its_mutex_again_waits_for_a_lock),
+        cmocka_unit_test(test_javas_locks_are_known_by_name_in_a_vm_that_is_not_walked),
         cmocka_unit_test(test_a_mutexs_arguments_from_other_code_are_no_evidence),
         cmocka_unit_test(test_a_counter_that_has_grown_large_is_no_lock),
         cmocka_unit_test(test_rusts_locks_are_known_in_both_manglings),
