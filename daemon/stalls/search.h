@@ -89,7 +89,8 @@ static inline uint64_t time_besides_us(const struct search *search,
 void search_blocked(struct search *search, uint32_t tid);
 void search_held_up(struct search *search);
 
-/* Whether the thread mostly waits in a poll, and has done so more than once. */
+/* Whether the thread mostly waits in a poll, and has done so more than once. A pool's worker that
+ * does is no loop: others take its place in the poll. */
 bool thread_is_loop(const struct recent_thread *thread);
 
 /* queued.c and runs.c */

@@ -135,6 +135,8 @@ bool thread_is_loop(const struct recent_thread *thread) {
     uint64_t polls = 0, poll_us = 0, others = 0, other_us = 0;
     VECTOR_FOREACH(episode, &thread->track) {
         bool is_poll = is_loop_wait(episode);
+        if (episode->sample->reason == REASON_IDLE)
+            return false;
         if (!sample_is_blocked(episode->sample))
             continue;
         *(is_poll ? &polls : &others) += MAX(episode->sample->count, 1);

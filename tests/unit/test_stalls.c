@@ -170,6 +170,8 @@ TEST(test_steady_threads_and_idle_ones_have_no_stalls) {
          .once = {RUN(20, "main;loop;render"), WAIT(0.05, POLL, POLL)}},
         {APP, LOOP, 15000, .times = 100,
          .once = {RUN(3, "main;loop;task"), WAIT(2, CONDITION, "main;loop;park")}},
+        {APP, LOOP, 15000,
+         .once = {WAIT(20, IDLE, "main;next"), RUN(1, "main;job"), WAIT(300, SLEEP, "main;job")}},
         {APP, WORKER, 15000, .once = {WAIT(30000, CONDITION, "run;next")}},
         {APP, SATURATED_LOOP, 15000, .once = {RUN(600, MARKER_TRUNCATED ";get")}},
         {APP, SATURATED_LOOP, 15000,

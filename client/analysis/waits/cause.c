@@ -127,7 +127,7 @@ static uint64_t group_by_waker(struct cause *cause, struct history *history,
     const struct sample *first = waits->items->wait->sample;
     bool of_lock = first->reason == REASON_LOCK;
     /* The waiters for a pool hand on what they get as well, and older JVMs' at a safepoint. */
-    bool has_queue =
+    cause->has_queue =
         of_lock || reason_is_pause(first->reason) || sample_may_await_pool(history->profile, first);
     uint64_t total_us = 0, unknown_us = 0;
     VECTOR_FOREACH(part, waits)
@@ -136,7 +136,7 @@ static uint64_t group_by_waker(struct cause *cause, struct history *history,
                                   waits->count > LOCK_WAITS_MAX ? total_us / LOCK_WAITS_MAX : 0};
     VECTOR_FOREACH(each, waits) {
         struct awaited part = *each;
-        bool queued = has_queue && !doubt_about(part);
+        bool queued = cause->has_queue && !doubt_about(part);
         if (queued && !(part.weight_us = sampler_take(&sampler, part.weight_us)))
             continue;
         if (queued ? add_lock_holdings(&grouping, part) : add_holding(&grouping, part))
@@ -210,10 +210,22 @@ static double room_for_sampled(const episode_list *during, struct span span) {
     return sampled_us > MAX(left_us, 0) ? MAX(left_us, 0) / sampled_us : 1;
 }
 
+/* A thread that jumped the queue was no holder before its job began. */
+static struct span span_of_last_job(const episode_list *track, struct span span) {
+    episode_list during = track_during(track, span);
+    for (size_t i = during.count; i--;)
+        if (sample_is_between_jobs(during.items[i].profile, during.items[i].sample) &&
+            during.items[i].span.end_ns < span.end_ns)
+            return (struct span){MAX(during.items[i].span.end_ns, span.start_ns), span.end_ns};
+    return span;
+}
+
 /* Returns whether the waker has sums that may or may not be from that time. */
 static bool add_activities(struct watching *watching, const struct holding *holding) {
     const struct thread_history *thread = history_thread(watching->history, holding->tid);
     struct span span = holding->part.span;
+    if (watching->cause->has_queue && watching->cause->wakers.items->link == LINK_WAKER)
+        span = span_of_last_job(&thread->track, span);
     episode_list during = track_during(&thread->track, span);
     struct sampler sampler = {0};
     if (during.count > watching->records_max)

@@ -47,6 +47,16 @@ static bool is_in_program(const struct profile *profile, uint32_t node) {
     return false;
 }
 
+/* Jetty's workers take turns in its poll. */
+bool sample_is_between_jobs(const struct profile *profile, const struct sample *sample) {
+    if (sample->reason != REASON_IDLE && sample->reason != REASON_POLL)
+        return false;
+    uint32_t node = sample->stack;
+    while (node && frame_at(profile, node)->kind != FRAME_JIT)
+        node = profile->stacks.items[node].parent;
+    return node && (sample->reason == REASON_IDLE || !is_in_program(profile, node));
+}
+
 /* The waiters of a queue also wake each other when work comes in a burst, and those of a barrier
  * always do, but from where they wait. A semaphore's permits are handed on in that way too. */
 static bool may_give_back(struct excerpts *excerpts, const struct sample *sample) {

@@ -87,8 +87,9 @@ static struct phrase cause_phrase(const struct stall *stall) {
         phrase_add(&phrase, "%s by %s", verb,
                    waker_phrase(step->link, &step->threads, threads_pid(&alike)).text);
     } else {
-        phrase_add(&phrase, "%s%s was %s", share <= 0.5 ? "in part, " : "",
+        phrase_add(&phrase, "%s%s %s %s", share <= 0.5 ? "in part, " : "",
                    threads_phrase(&step->threads, threads_pid(&alike)).text,
+                   step->threads.count > 1 ? "were" : "was",
                    reason_verbs[step->activity->reason]);
         if (cpu_use_is_known(step->activity->cpus)) {
             phrase_add(&phrase, ": ");

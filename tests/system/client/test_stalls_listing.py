@@ -122,6 +122,30 @@ def test_a_cause_of_less_than_half_is_said_to_be_a_part(store_of):
     assert "in part, db[20] was running in scan" in lines(store_of(records))[0]
 
 
+@pytest.mark.parametrize("between_jobs", ["idle", "poll"])
+@pytest.mark.parametrize(
+    "reason, callee",
+    [
+        ("lock", "java.util.concurrent.locks.ReentrantLock.lock"),
+        ("condition", "java.util.concurrent.ArrayBlockingQueue.take"),
+    ],
+)
+@pytest.mark.parametrize(
+    "held_ms, cause",
+    [(400, "in part, holder/9000 was sleeping in Shop.query_[j]"), (100, "woken by holder/9000")],
+)
+def test_a_worker_that_jumped_the_queue_is_no_cause_while_it_had_no_job(
+    store_of, between_jobs, reason, callee, held_ms, cause
+):
+    pool = "org.eclipse.jetty.util.thread.QueuedThreadPool.run_[j]"
+    query = f"{pool};Shop.query_[j]"
+    records = stall(worker(0), f"{query};{callee}_[j]", 1000, 1000, reason, waker=HOLDER)
+    records += waiting(HOLDER, pool, 500, 1500 - held_ms, between_jobs)
+    records += waiting(HOLDER, query, 2000 - held_ms, held_ms, "sleep")
+    (line,) = lines(store_of(records), COLUMNS="200")
+    assert line.endswith(cause)
+
+
 @pytest.mark.parametrize("rival_ms, cause", [(500, "db[20] had 100%"), (20, "unrecorded")])
 def test_a_wait_for_a_cpu_is_blamed_on_a_rival_that_had_it(make_store, rival_ms, cause):
     windows = windows_of(stall(APP, "main", 1000, 500, "runqueue", rival_cpus=1))
