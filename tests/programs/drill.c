@@ -73,11 +73,23 @@ static int meter_pause_ms(struct meter *meter, int least_ms, int most_ms) {
     return least_ms + (int)random_below(&meter->random, most_ms - least_ms + 1);
 }
 
+static bool meter_has_long_stall(const struct meter *meter) {
+    return meter->stalled && meter->stall_end.ns - meter->stall_start.ns >= LOGGED_NS;
+}
+
+static void meter_end_stall(struct meter *meter) {
+    if (meter_has_long_stall(meter))
+        log_event("stall", meter->stall_start, meter->stall_end);
+    meter->stalled = false;
+}
+
 /* Ends a request that should have taken `work_ns`, after a pause that was meant to last so long. */
 static void meter_count(struct meter *meter, int64_t pause_ns, int64_t work_ns) {
     struct moment now = moment_now(), due = meter->last;
     due.ns += pause_ns;
     int64_t late_ns = now.ns - due.ns - work_ns;
+    if (pause_ns > APART_NS)
+        meter_end_stall(meter);
     if (late_ns >= LOGGED_NS || (late_ns >= LATE_NS && late_ns > pause_ns + work_ns)) {
         if (!meter->stalled)
             meter->stall_start = due;
@@ -85,12 +97,10 @@ static void meter_count(struct meter *meter, int64_t pause_ns, int64_t work_ns) 
         meter->stalled = true;
     }
     meter->last = now;
-    /* After a long pause the next request is too far off to belong to this stall. */
-    if (meter->stalled && (now.ns - meter->stall_end.ns > APART_NS || pause_ns > APART_NS)) {
-        if (meter->stall_end.ns - meter->stall_start.ns >= LOGGED_NS)
-            log_event("stall", meter->stall_start, meter->stall_end);
-        meter->stalled = false;
-    }
+    /* After a long pause the next request may be as far off, so the log does not wait for it. */
+    if (now.ns - meter->stall_end.ns > APART_NS ||
+        (pause_ns > APART_NS && meter_has_long_stall(meter)))
+        meter_end_stall(meter);
 }
 
 /* Faults. The judge knows each by its function's name. */

@@ -13,7 +13,10 @@ from drills import KINDS, LIMITED, SHORTEST_NS, Fault, Kind, Truth
 
 RIGHT, MISSED, FALSE = "right", "missed", "false"
 CPU_WAITS = ("runqueue", "throttled")
-JVM_THREADS = "VM |GC Thread|G1 |C[12] Compiler|Monitor Deflati"
+JVM_THREADS = (
+    "VM |GC Thread|G1 |C[12] Compiler|Monitor Deflati|Sweeper thread|Service Thread|"
+    "Common-Cleaner|Reference Handl|Finalizer"
+)
 
 Line = dict[str, Any]
 # An outcome, and why it is not RIGHT.
@@ -213,7 +216,8 @@ def check_line(truth: Truth, fault: Fault, line: Line) -> Finding:
     for thread in line["threads"]:
         # Neither a hog nor the batch job logs its waits for a CPU.
         unlogged = thread["pid"] == fault.cause.pid or thread["name"] == "batch"
-        # Nor do a JVM's own threads, which in a collection also wait for each other's CPUs.
+        # Nor do a runtime's own threads. In a collection, a JVM's also wait for each other's CPUs.
+        unlogged |= thread["comm"] == "node" and thread["tid"] != thread["pid"]
         of_jvm = re.match(JVM_THREADS, thread["name"]) and (on_cpu or kind.evidence == "collector")
         if thread["tid"] not in stalled and not (on_cpu and unlogged) and not of_jvm:
             return FALSE, f"{thread['name']}/{thread['tid']} did not stall"
