@@ -54,7 +54,7 @@ struct cause {
     VECTOR(struct waker) wakers; /* the one that counts, then the others from the heaviest */
     struct share share;          /* its part of the waiting time that has a waker or an owner */
     uint64_t woken_us;           /* that time */
-    bool has_queue; /* the waits are for something that threads hold in turn */
+    bool has_queue;              /* the waits are for something that threads hold in turn */
     bool handed_on; /* much of it ended when a thread ahead in the lock's queue let go */
     bool peers;     /* the first waker is mostly threads that are among the waiters */
     /* Of the first waker, from the heaviest; none if in doubt. */

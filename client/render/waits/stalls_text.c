@@ -89,8 +89,7 @@ static struct phrase cause_phrase(const struct stall *stall) {
     } else {
         phrase_add(&phrase, "%s%s %s %s", share <= 0.5 ? "in part, " : "",
                    threads_phrase(&step->threads, threads_pid(&alike)).text,
-                   step->threads.count > 1 ? "were" : "was",
-                   reason_verbs[step->activity->reason]);
+                   step->threads.count > 1 ? "were" : "was", reason_verbs[step->activity->reason]);
         if (cpu_use_is_known(step->activity->cpus)) {
             phrase_add(&phrase, ": ");
             phrase_add_cpus(&phrase, step->activity->cpus);
