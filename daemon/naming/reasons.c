@@ -249,7 +249,7 @@ static struct matching rules_matching_stack(struct table *cache, const struct pr
     struct matching matching = {0};
     for (int user_frames = 0; stack && user_frames < USER_FRAMES_READ;
          stack = profile->stacks.items[stack].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
+        const struct frame *frame = profile_leaf(profile, stack);
         bool kernel = frame->kind == FRAME_KERNEL;
         matching.by_name |= rules_matching(
             cache, profile, kernel ? EVIDENCE_KERNEL_NAME : EVIDENCE_USER_NAME, frame->name);

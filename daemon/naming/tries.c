@@ -25,7 +25,7 @@ static uint64_t place_of(const struct profile *profile, const struct sample *rec
     uint64_t hash = 0;
     for (uint32_t node = profile_user_stack(profile, record->stack); node;
          node = profile->stacks.items[node].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[node].frame];
+        const struct frame *frame = profile_leaf(profile, node);
         /* A first try may call another function of the C library than the later ones. */
         const char *name =
             frame->nameless || (!hash && strstr(profile_string(profile, frame->name), "pthread_"))

@@ -114,14 +114,6 @@ static bool name_is_any(const char *name, const char *const *patterns) {
     return *patterns;
 }
 
-static const struct frame *frame_at(const struct profile *profile, uint32_t stack) {
-    return &profile->frames.items[profile->stacks.items[stack].frame];
-}
-
-static const char *name_at(const struct profile *profile, uint32_t stack) {
-    return profile_string(profile, frame_at(profile, stack)->name);
-}
-
 static bool is_platform(const char *method) {
     return name_is_any(method, LIST("java.*", "jdk.*", "sun.*"));
 }
@@ -129,7 +121,7 @@ static bool is_platform(const char *method) {
 static bool awaits_job(const struct profile *profile, uint32_t stack) {
     const char *callee = "";
     for (int i = 0; stack && i < METHODS_READ; i++, stack = profile->stacks.items[stack].parent) {
-        const char *name = name_at(profile, stack);
+        const char *name = profile_leaf_name(profile, stack);
         if (name_is_any(name, job_fetchers) ||
             (name_is_any(name, worker_loops) && name_matches(callee, LOCKS "LockSupport.park*")))
             return true;
@@ -141,7 +133,7 @@ static bool awaits_job(const struct profile *profile, uint32_t stack) {
 static enum reason explain_by_methods(const struct profile *profile, uint32_t stack) {
     enum reason reason = REASON_CONDITION;
     for (int i = 0; stack && i < METHODS_READ; i++, stack = profile->stacks.items[stack].parent) {
-        const char *name = name_at(profile, stack);
+        const char *name = profile_leaf_name(profile, stack);
         if (!is_platform(name))
             return reason_of(name, library_methods) ?: reason;
         reason = reason_of(name, methods) ?: reason;
@@ -159,9 +151,9 @@ struct vm_call {
 static struct vm_call vm_call_of(const struct profile *profile, uint32_t stack) {
     struct vm_call call = {0};
     for (stack = profile_user_stack(profile, stack);
-         stack && frame_at(profile, stack)->kind == FRAME_NATIVE;
+         stack && profile_leaf(profile, stack)->kind == FRAME_NATIVE;
          stack = profile->stacks.items[stack].parent) {
-        const char *name = name_at(profile, stack);
+        const char *name = profile_leaf_name(profile, stack);
         call.allocates |= name_is_any(name, allocators);
         call.asks_vm_thread |= name_matches(name, "VMThread::execute*");
         call.enters_monitor |= name_matches(name, "Object*::*nter*");

@@ -189,7 +189,7 @@ static enum reason node_explain_wait(const struct profile *profile, uint32_t sta
     if (reason != REASON_POLL && reason != REASON_NETWORK)
         return reason;
     for (; stack; stack = profile->stacks.items[stack].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
+        const struct frame *frame = profile_leaf(profile, stack);
         if (frame->kind == FRAME_JIT)
             return strcmp(profile_string(profile, frame->name),
                           "spawnSync (node:internal/child_process)") == 0

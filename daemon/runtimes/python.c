@@ -213,7 +213,7 @@ static enum reason python_explain_wait(const struct profile *profile, uint32_t s
     if (reason != REASON_CONDITION)
         return reason;
     for (; stack; stack = profile->stacks.items[stack].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[stack].frame];
+        const struct frame *frame = profile_leaf(profile, stack);
         const char *name = profile_string(profile, frame->name);
         for (size_t i = 0; i < LENGTH(wait_frames) && frame->kind != FRAME_KERNEL; i++)
             if (text_starts(text_of(name), wait_frames[i].prefix))

@@ -131,16 +131,9 @@ static int earlier_first(const void *a, const void *b, void *context) {
 }
 
 static size_t first_from(const struct recent_window *window, int64_t start_ns) {
-    size_t low = 0, high = window->running.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (window->profile->samples.items[window->running.items[middle]].longest_start_ns <
-            start_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct sample *samples = window->profile->samples.items;
+    return FIRST_WHERE(i, window->running.count,
+                       samples[window->running.items[i]].longest_start_ns >= start_ns);
 }
 
 index_map recent_running_during(struct recent_window *window, struct span span) {

@@ -58,14 +58,10 @@ static void loop_clear(struct loop *loop) {
     table_clear(&loop->positions);
 }
 
-static const char *node_name(const struct profile *profile, uint32_t node) {
-    return profile_string(profile, profile->frames.items[profile->stacks.items[node].frame].name);
-}
-
 static bool is_in_poll(const struct profile *profile, uint32_t stack) {
     uint32_t user = profile_user_stack(profile, stack);
     for (; stack != user; stack = profile->stacks.items[stack].parent) {
-        const char *name = node_name(profile, stack);
+        const char *name = profile_leaf_name(profile, stack);
         if (strstr(name, "do_epoll_wait") || strstr(name, "do_sys_poll") ||
             strstr(name, "sys_select") || strstr(name, "sys_epoll_pwait") ||
             strstr(name, "sys_epoll_wait") || strstr(name, "sys_io_uring_enter"))
@@ -81,7 +77,7 @@ static void point_take_path(struct loop *loop, struct point *point) {
     uint32_t leaf = profile_user_stack(profile, point->episode->sample->stack), root = 0;
     for (uint32_t node = leaf; node; node = profile->stacks.items[node].parent, point->depth++)
         root = node;
-    bool is_rooted = root && strcmp(node_name(profile, root), MARKER_TRUNCATED) != 0;
+    bool is_rooted = root && strcmp(profile_leaf_name(profile, root), MARKER_TRUNCATED) != 0;
     point->rooted = is_rooted + (point > loop->points.items ? point[-1].rooted : 0);
     if (!is_rooted) {
         point->path = point->breaks ? 0 : point[-1].path;

@@ -170,7 +170,7 @@ static bool was_busy(const struct search *search, const struct recent_thread *th
 static bool is_own_code(const struct profile *profile, const struct sample *wait) {
     uint32_t stack = profile_user_stack(profile, wait->stack);
     for (uint32_t node = stack; node; node = profile->stacks.items[node].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[node].frame];
+        const struct frame *frame = profile_leaf(profile, node);
         const char *name = profile_string(profile, frame->name);
         if (strcmp(name, MARKER_TRUNCATED) == 0 || strcmp(name, MARKER_OMITTED) == 0 ||
             text_starts(text_of(name), "runtime.futex"))

@@ -220,15 +220,7 @@ static int open_entry(struct entry *entry) {
 }
 
 static size_t first_after(const entry_list *entries, uint64_t serial) {
-    size_t low = 0, high = entries->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (entries->items[middle]->serial <= serial)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FIRST_WHERE(i, entries->count, entries->items[i]->serial > serial);
 }
 
 /* An answer widens to the spans of a coarse file, and another part may still have their windows in

@@ -95,7 +95,7 @@ static void sample_weigh(struct weigher *weigher, const struct sample *sample) {
     bool is_own = true; /* no real call lies below */
     uint32_t callee = 0;
     for (uint32_t at = sample->stack; at; at = profile->stacks.items[at].parent) {
-        const struct frame *frame = &profile->frames.items[profile->stacks.items[at].frame];
+        const struct frame *frame = profile_leaf(profile, at);
         if (frame->name == weigher->match->name && frame->module == weigher->match->module) {
             struct code_weight *code = code_count(weigher, sample, frame, callee);
             if (code && is_own) {

@@ -49,14 +49,7 @@ static curve curve_of(const awaited_list *waits) {
 }
 
 static struct corner curve_at(const curve *corners, int64_t time_ns) {
-    size_t low = 0, high = corners->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (corners->items[middle].time_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FIRST_WHERE(i, corners->count, corners->items[i].time_ns > time_ns);
     struct corner before = low ? corners->items[low - 1] : (struct corner){.time_ns = time_ns};
     before.slope = low < corners->count ? before.slope : 0;
     before.height += before.slope * (double)(time_ns - before.time_ns);

@@ -126,7 +126,7 @@ static void add_own_frames(struct excerpt *excerpt, struct excerpts *excerpts, u
 static bool is_way_into_vm(struct excerpts *excerpts, uint32_t callee, uint32_t caller_node) {
     const struct profile *profile = excerpts->profile;
     const struct frame *frame = &profile->frames.items[callee];
-    const struct frame *caller = &profile->frames.items[profile->stacks.items[caller_node].frame];
+    const struct frame *caller = profile_leaf(profile, caller_node);
     return caller->kind == FRAME_JIT && frame_is_of_vm(profile, frame);
 }
 

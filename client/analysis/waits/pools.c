@@ -11,15 +11,11 @@ enum gate {
     GATE_SEMAPHORE,
 };
 
-static const struct frame *frame_at(const struct profile *profile, uint32_t node) {
-    return &profile->frames.items[profile->stacks.items[node].frame];
-}
-
 /* What the innermost method outside the platform's library has called. */
 static enum gate gate_of(const struct profile *profile, const struct sample *sample) {
     uint32_t node = sample->reason == REASON_CONDITION ? sample->stack : 0;
     for (; node; node = profile->stacks.items[node].parent) {
-        const struct frame *frame = frame_at(profile, node);
+        const struct frame *frame = profile_leaf(profile, node);
         if (frame->kind != FRAME_JIT)
             continue;
         struct text name = text_of(profile_string(profile, frame->name));
@@ -41,8 +37,8 @@ bool sample_may_await_pool(const struct profile *profile, const struct sample *s
 /* A library's idle workers have none of the program's methods on their stacks. */
 static bool is_in_program(const struct profile *profile, uint32_t node) {
     for (; node; node = profile->stacks.items[node].parent)
-        if (frame_at(profile, node)->kind == FRAME_JIT &&
-            frame_origin_of(profile, frame_at(profile, node)) == ORIGIN_PROGRAM)
+        if (profile_leaf(profile, node)->kind == FRAME_JIT &&
+            frame_origin_of(profile, profile_leaf(profile, node)) == ORIGIN_PROGRAM)
             return true;
     return false;
 }
@@ -52,7 +48,7 @@ bool sample_is_between_jobs(const struct profile *profile, const struct sample *
     if (sample->reason != REASON_IDLE && sample->reason != REASON_POLL)
         return false;
     uint32_t node = sample->stack;
-    while (node && frame_at(profile, node)->kind != FRAME_JIT)
+    while (node && profile_leaf(profile, node)->kind != FRAME_JIT)
         node = profile->stacks.items[node].parent;
     return node && (sample->reason == REASON_IDLE || !is_in_program(profile, node));
 }

@@ -142,9 +142,7 @@ static const struct episode *wait_of(struct history *history, const struct singl
 static bool asked_for_pause(const struct profile *profile, const struct episode *wait) {
     for (uint32_t node = wait && reason_is_pause(wait->sample->reason) ? wait->sample->stack : 0;
          node; node = profile->stacks.items[node].parent)
-        if (strcmp(profile_string(profile,
-                                  profile->frames.items[profile->stacks.items[node].frame].name),
-                   "VMThread::execute") == 0)
+        if (strcmp(profile_leaf_name(profile, node), "VMThread::execute") == 0)
             return true;
     return false;
 }

@@ -291,6 +291,15 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
     return profile->strings.items[string];
 }
 
+/* The innermost frame of a stack. */
+static inline const struct frame *profile_leaf(const struct profile *profile, uint32_t stack) {
+    return &profile->frames.items[profile->stacks.items[stack].frame];
+}
+
+static inline const char *profile_leaf_name(const struct profile *profile, uint32_t stack) {
+    return profile_string(profile, profile_leaf(profile, stack)->name);
+}
+
 static inline const struct label_set *sample_labels(const struct profile *profile,
                                                     const struct sample *sample) {
     return &profile->label_sets.items[sample->labels];
