@@ -141,52 +141,58 @@ static enum reason explain_by_methods(const struct profile *profile, uint32_t st
     return reason;
 }
 
-/* What the native frames at the leaf of a stack say. */
-struct vm_call {
-    enum reason reason;
-    uint32_t method; /* the stack above them */
-    bool allocates, asks_vm_thread, enters_monitor, is_vm_thread, is_working, collects;
-};
+/* A user stack without the native frames at its leaf. */
+static uint32_t innermost_method(const struct profile *profile, uint32_t stack) {
+    while (stack && profile_leaf(profile, stack)->kind == FRAME_NATIVE)
+        stack = profile->stacks.items[stack].parent;
+    return stack;
+}
 
-static struct vm_call vm_call_of(const struct profile *profile, uint32_t stack) {
-    struct vm_call call = {0};
-    for (stack = profile_user_stack(profile, stack);
-         stack && profile_leaf(profile, stack)->kind == FRAME_NATIVE;
-         stack = profile->stacks.items[stack].parent) {
-        const char *name = profile_leaf_name(profile, stack);
-        call.allocates |= name_is_any(name, allocators);
-        call.asks_vm_thread |= name_matches(name, "VMThread::execute*");
-        call.enters_monitor |= name_matches(name, "Object*::*nter*");
-        call.is_vm_thread |= name_is_any(name, LIST("thread_native_entry", "java_start"));
-        call.is_working |=
-            name_is_any(name, LIST("VM_*", "SafepointSynchronize::begin", "*Task::work"));
-        call.collects |= name_is_any(name, collections);
-        if (name_is_any(name, collection_requests) || (call.allocates && call.asks_vm_thread))
-            call.reason = REASON_GC;
-        call.reason = call.reason ?: reason_of(name, vm_frames);
-    }
-    call.reason = call.reason ?: call.allocates ? REASON_LOCK : REASON_NONE;
-    call.method = stack;
-    return call;
+/* Whether one of those native frames has such a name. */
+static bool is_under(const struct profile *profile, uint32_t stack, const char *const *patterns) {
+    for (uint32_t end = innermost_method(profile, stack); stack != end;
+         stack = profile->stacks.items[stack].parent)
+        if (name_is_any(profile_leaf_name(profile, stack), patterns))
+            return true;
+    return false;
+}
+
+static enum reason explain_by_vm_frames(const struct profile *profile, uint32_t stack) {
+    bool allocates = is_under(profile, stack, allocators);
+    if (is_under(profile, stack, collection_requests) ||
+        (allocates && is_under(profile, stack, LIST("VMThread::execute*"))))
+        return REASON_GC;
+    enum reason reason = REASON_NONE;
+    for (uint32_t end = innermost_method(profile, stack); stack != end && !reason;
+         stack = profile->stacks.items[stack].parent)
+        reason = reason_of(profile_leaf_name(profile, stack), vm_frames);
+    return reason ?: allocates ? REASON_LOCK : REASON_NONE;
+}
+
+/* Nobody waits for the VM's own threads but through a safepoint. */
+static bool is_resting_vm_thread(const struct profile *profile, uint32_t stack) {
+    return is_under(profile, stack, LIST("thread_native_entry", "java_start")) &&
+           !is_under(profile, stack, LIST("VM_*", "SafepointSynchronize::begin", "*Task::work"));
 }
 
 enum reason java_explain_wait(const struct profile *profile, uint32_t stack, enum reason reason) {
     if (reason != REASON_CONDITION && reason != REASON_LOCK && reason != REASON_SLEEP)
         return reason;
-    struct vm_call call = vm_call_of(profile, stack);
-    /* The VM's own threads have no methods. Nobody waits for them but through a safepoint. */
-    if (!call.method)
-        return call.is_vm_thread && !call.is_working && reason != REASON_LOCK ? REASON_IDLE
-                                                                              : reason;
-    if (call.reason)
-        return call.reason;
-    if (awaits_job(profile, call.method))
+    stack = profile_user_stack(profile, stack);
+    uint32_t method = innermost_method(profile, stack);
+    if (!method)
+        return reason != REASON_LOCK && is_resting_vm_thread(profile, stack) ? REASON_IDLE : reason;
+    enum reason in_vm = explain_by_vm_frames(profile, stack);
+    if (in_vm)
+        return in_vm;
+    if (awaits_job(profile, method))
         return REASON_IDLE;
-    return reason == REASON_CONDITION ? explain_by_methods(profile, call.method) : reason;
+    return reason == REASON_CONDITION ? explain_by_methods(profile, method) : reason;
 }
 
 unsigned java_stack_traits(const struct profile *profile, uint32_t stack) {
-    struct vm_call call = vm_call_of(profile, stack);
-    return (call.collects ? STACK_COLLECTS : 0) | (call.allocates ? STACK_ALLOCATES : 0) |
-           (call.enters_monitor ? STACK_RETRIES : 0);
+    stack = profile_user_stack(profile, stack);
+    return (is_under(profile, stack, collections) ? STACK_COLLECTS : 0) |
+           (is_under(profile, stack, allocators) ? STACK_ALLOCATES : 0) |
+           (is_under(profile, stack, LIST("Object*::*nter*")) ? STACK_RETRIES : 0);
 }

@@ -225,7 +225,6 @@ static void join_with_pauses(struct single *singles, size_t count) {
         size_t pause = table_number(&pauses, pid);
         single->is_in_pause = pause && 2 * span_overlap_ns(singles[pause - 1].span, single->span) >
                                            span_length_ns(single->span);
-        single->leader = i;
         if (single->is_in_pause)
             join(singles, i, pause - 1);
         if (reason_is_pause(single->reason) &&
@@ -296,8 +295,10 @@ static void add_groups(struct stalls *stalls, struct single *singles, size_t cou
     /* Only the one that leads a line needs its stacks, which are half of the cost. */
     struct following brief = *following;
     brief.without_stacks = true;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         single_explain(&singles[i], &brief);
+        singles[i].leader = i;
+    }
     join_with_pauses(singles, count);
     join_by_cause(singles, count);
     AUTO_TABLE longest = {0};
