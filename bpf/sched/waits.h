@@ -7,6 +7,7 @@
  * which are still those that it waited in. The only other hook is in waking.h. */
 #pragma once
 
+#include "bpf/runtimes/hotspot_locks.h"
 #include "bpf/sample/counts.h"
 #include "bpf/sched/totals.h"
 #include "bpf/sched/wait_detail.h"
@@ -113,15 +114,29 @@ SUBPROGRAM int wait_target_take(struct scratch *scratch, __u64 is_wanted, __u64 
     return 0;
 }
 
-/* A Java thread waits for a monitor in tries that time out. Only the last has the holder as its
- * waker, and may be too short to be sampled. So the wait after a long one with a timeout is
- * watched. */
+/* A Java thread waits for a monitor in tries that time out. */
+INLINE bool walk_may_be_try(const struct walk *walk) {
+    return walk->generated.code_bytes && walk->saved.syscall == SYSCALL_FUTEX &&
+           syscall_argument(&walk->saved, 3);
+}
+
+/* Only the last try has the holder as its waker, and may be too short to be sampled. So the wait
+ * after a long one with a timeout is watched. */
 SUBPROGRAM __u64 wait_may_be_try(struct scratch *scratch, __u64 blocked_ns) {
     if (!scratch)
         return false;
-    const struct walk *walk = &scratch->walk;
-    return blocked_ns >= LONG_WAIT_NS && walk->generated.code_bytes &&
-           walk->saved.syscall == SYSCALL_FUTEX && syscall_argument(&walk->saved, 3);
+    return blocked_ns >= LONG_WAIT_NS && walk_may_be_try(&scratch->walk);
+}
+
+/* The thread may have woken before the daemon could read the stack that a sweep reported. After a
+ * try for a monitor it waits on, so that has an owner too. */
+SUBPROGRAM int wait_send_reported(struct scratch *scratch, __u32 tid, __u64 switches) {
+    if (!scratch)
+        return 0;
+    bool has_owner =
+        scratch->key.stacks.user_stack >= HASH_FIRST && walk_may_be_try(&scratch->walk);
+    return sleeper_send(scratch, tid, switches, has_owner ? hotspot_lock_owner(&scratch->walk) : 0,
+                        WALK_WHOLE);
 }
 
 /* Take the stacks of a wait that is to be recorded, or that a sweep has reported. */
@@ -138,9 +153,8 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     stacks->user_stack = wait_user_stack_take(scratch, task, recorded);
     wait_target_take(scratch, wait->blocked_weight | (stamp & STAMP_REPORTED),
                      wait->parts.blocked.length, state->sleep_state);
-    /* The thread may have woken before the daemon could read that stack. */
     if (stamp & STAMP_REPORTED)
-        sleeper_send(scratch, task->pid, task_switches(task), 0, WALK_WHOLE);
+        wait_send_reported(scratch, task->pid, task_switches(task));
     if (!recorded)
         return;
 

@@ -203,6 +203,15 @@ public class Service {
         isWarm = true;
     }
 
+    /** The caller keeps a lock, for which a thread tries too briefly to be read in its sleep. */
+    static void fret() {
+        Lock lock = new ReentrantReadWriteLock().writeLock();
+        lock.lock();
+        start("restless", () -> {
+            while (!lock.tryLock(2, TimeUnit.MILLISECONDS)) sink++;
+        });
+    }
+
     /** Six requests at a time, for two connections that each takes for a while. */
     static void exhaust() {
         Semaphore connections = new Semaphore(2, true);
@@ -223,6 +232,7 @@ public class Service {
         if (job.equals("encrypt")) repeat(seconds, Service::encrypt);
         if (job.equals("reload")) reload(seconds);
         if (job.equals("rest")) rest();
+        if (job.equals("fret")) fret();
         if (job.equals("exhaust")) exhaust();
         if (job.equals("deoptimise")) Class.forName("Service$OtherStep");
     }

@@ -120,6 +120,21 @@ def test_a_timeout_that_the_program_sees_ends_its_wait(recorder, serve):
     assert wait["count"] >= 5, wait
 
 
+def test_a_waiter_that_times_out_before_it_is_read_has_its_owner(recorder, serve):
+    process = serve(*java_service(jdk_program("debian")))
+    tell(process, "fret 0")
+    recorder.settle()
+    has_owner = []
+
+    def has_seen_enough():
+        groups = ask(recorder, "stacks", f"--pid={process.pid}", "--thread=restless")["groups"]
+        has_owner.extend(bool(g.get("owner")) for g in groups if g["reason"] == "lock")
+        return len(has_owner) >= 20
+
+    wait_until(has_seen_enough, "it is seen waiting")
+    assert all(has_owner), has_owner
+
+
 def start_drill(serve, build, *options):
     process = serve(
         "sh",
