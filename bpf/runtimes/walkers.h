@@ -3,7 +3,9 @@
  * below. Other whole stacks cost a few comparisons. */
 #pragma once
 
+#include "bpf/runtimes/php.h"
 #include "bpf/runtimes/python.h"
+#include "bpf/runtimes/ruby.h"
 #include "bpf/runtimes/runtime_files.h"
 
 /* Every frame may come with a record of its entry, which takes a step as well. */
@@ -14,6 +16,10 @@ INLINE bool walker_begin(struct walk *walk) {
     switch (walk->interpreted.entry.walker) {
     case WALKER_PYTHON:
         return python_begin(walk);
+    case WALKER_PHP:
+        return php_begin(walk);
+    case WALKER_RUBY:
+        return ruby_begin(walk);
     default:
         return false;
     }
@@ -24,6 +30,10 @@ SUBPROGRAM int walker_step(struct walk *walk) {
     switch (walk ? walk->interpreted.entry.walker : WALKER_NONE) {
     case WALKER_PYTHON:
         return python_step(walk);
+    case WALKER_PHP:
+        return php_step(walk);
+    case WALKER_RUBY:
+        return ruby_step(walk);
     default:
         return false;
     }

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-static const struct runtime *const runtimes[] = {&python_runtime, &java_runtime, &node_runtime};
+static const struct runtime *const runtimes[] = {
+    &python_runtime, &java_runtime, &node_runtime, &php_runtime, &ruby_runtime, &golang_runtime,
+};
 
 void builds_clear(struct builds *builds) {
     for (uint32_t number = 1; number <= builds->last; number++)

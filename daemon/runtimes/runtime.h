@@ -82,7 +82,8 @@ struct runtime {
     unsigned (*stack_traits)(const struct profile *profile, uint32_t stack);
 };
 
-extern const struct runtime python_runtime, java_runtime, node_runtime;
+extern const struct runtime python_runtime, java_runtime, node_runtime, php_runtime, ruby_runtime,
+    golang_runtime;
 
 /* For the runtimes' own use. */
 bool word_is_any(const char *word, const char *const *list);
