@@ -16,6 +16,7 @@
 #define PID_LIMIT (1 << 22)
 
 char kernel_symbol[KERNEL_SYMBOL_BYTES] SEC(".data.symbol");
+struct descriptor_target descriptor_target SEC(".data.descriptor");
 
 /* NULL if the task has gone, and its memory holds something else. */
 INLINE struct walk *request_walk(__u64 task_address, __u64 tid) {
@@ -70,6 +71,39 @@ int BPF_PROG(lb_name_address, __u64 address) {
     static const char format[] = "%pS";
     return bpf_snprintf(kernel_symbol, sizeof(kernel_symbol), format, &address, sizeof(address)) >
            0;
+}
+
+/* Whether the task is still the main thread of that process, and is in scope. */
+SEC("raw_tp")
+int BPF_PROG(lb_is_recorded, __u64 address, __u64 tid, __u64 process) {
+    struct task_struct *task = (void *)address;
+    return (__u64)BPF_CORE_READ(task, pid) == tid && BPF_CORE_READ(task, mm) &&
+           task_process_hash(task) == process &&
+           (scope_is_host() || scope_contains((__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)));
+}
+
+INLINE bool socket_is_awaited(struct sock *sk, enum target_kind kind) {
+    if (kind == TARGET_TCP)
+        return tcp_request(sk, 0, false).state == REQUEST_OUTSTANDING;
+    return kind == TARGET_UNIX && BPF_CORE_READ(sk, sk_type) == SOCK_STREAM &&
+           unix_server_address((struct unix_sock *)sk) &&
+           unix_request(sk, 0, false).state == REQUEST_OUTSTANDING;
+}
+
+/* Fill in descriptor_target, which the caller has cleared. */
+SEC("raw_tp")
+int BPF_PROG(lb_descriptor, __u64 address, __u64 tid, __u64 fd) {
+    struct task_struct *task = (void *)address;
+    struct file *file = (__u64)BPF_CORE_READ(task, pid) == tid ? task_file(task, fd) : NULL;
+    struct target *target = &descriptor_target.target;
+    if (file && file_type(file) == S_IFSOCK) {
+        target_of_socket(target, (__u64)file_socket(file));
+        descriptor_target.is_awaited = socket_is_awaited(file_socket(file), target->kind);
+    } else if (file && BPF_CORE_READ(file, f_inode, i_sb, s_magic) == PIPEFS_MAGIC) {
+        target->kind = TARGET_PIPE;
+        target->number = BPF_CORE_READ(file, f_inode, i_ino);
+    }
+    return 0;
 }
 
 static long scan_mapping(__u32 step, struct walk **context) {

@@ -144,6 +144,13 @@ static void put_runtimes(struct json_object *object, const struct runtimes_statu
     json_add_uint(object, "failed_reads", runtimes->failed_inspections);
 }
 
+static void put_goroutines(struct json_object *object, const struct goroutines_status *goroutines) {
+    json_add_uint(object, "processes", goroutines->processes);
+    json_add_uint(object, "readings", goroutines->readings);
+    json_add_uint(object, "failed_readings", goroutines->failed_readings);
+    json_add_uint(object, "cpu_us", goroutines->cost_ns / NS_PER_US);
+}
+
 /* A profiled process chose the text, and a profile makes such names safe. */
 static char *safe_name(const char *text) {
     AUTO(profile) *names = profile_new();
@@ -293,6 +300,7 @@ struct json_object *status_to_json(const struct status_inputs *inputs) {
     put_over_share(status, &recorder->over_shares);
     put_files(json_add_object(status, "files"), recorder);
     put_runtimes(json_add_object(status, "runtimes"), &recorder->runtimes);
+    put_goroutines(json_add_object(status, "goroutines"), &recorder->goroutines);
     put_warnings(json_add_array(status, "warnings"), inputs);
     return status;
 }

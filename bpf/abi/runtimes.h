@@ -69,7 +69,8 @@ enum process_trait {
     PROCESS_HAS_BUILD = 1,
     PROCESS_HAS_JIT_CODE = 2,
     PROCESS_BUILD_STEPS = 4, /* its walker does; a process can have two runtimes */
-    PROCESS_TRAITS_ALL = 7,
+    PROCESS_BUILD_WALKS = 8, /* it has a walker */
+    PROCESS_TRAITS_ALL = 15,
 };
 
 /* A walk met a runtime or JIT code. Its hash in `seen` is `process` ^ `traits`. */
@@ -79,7 +80,9 @@ struct process_event {
     __u16 traits; /* enum process_trait */
     __u64 process;
     __u64 started;
-    __u64 base; /* as in its entry */
+    __u64 base;   /* as in its entry */
+    __u64 leader; /* the address of its main thread's task */
     __u32 pid, namespace_pid;
     __u32 uid;
+    __u32 file_id; /* of the file that holds the runtime */
 };

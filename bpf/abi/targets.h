@@ -35,6 +35,12 @@ struct target {
     };
 };
 
+/* What a descriptor of a process is, if it is a socket or a pipe. */
+struct descriptor_target {
+    struct target target;
+    __u64 is_awaited; /* a request to it is outstanding */
+};
+
 /* Only the used part of `path` is sent. */
 struct target_event {
     __u32 type;

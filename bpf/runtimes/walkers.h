@@ -54,6 +54,7 @@ SUBPROGRAM int process_announce(struct walk *walk) {
         return 0;
     __u16 traits = (walk->interpreted.build ? PROCESS_HAS_BUILD : 0) |
                    (walk->stack.process ? PROCESS_HAS_JIT_CODE : 0) |
+                   (walk->interpreted.entry.walker ? PROCESS_BUILD_WALKS : 0) |
                    (walker_steps(walk->interpreted.entry.walker) ? PROCESS_BUILD_STEPS : 0);
     __u64 *slot = seen_slot(walk->process ^ traits);
     if (!slot || *slot == (walk->process ^ traits))
@@ -69,6 +70,8 @@ SUBPROGRAM int process_announce(struct walk *walk) {
     event.process = walk->process;
     event.started = BPF_CORE_READ(leader, start_time);
     event.base = walk->interpreted.file_base;
+    event.leader = (__u64)leader;
+    event.file_id = walk->interpreted.file_id;
     event.pid = BPF_CORE_READ(task, tgid);
     event.namespace_pid = BPF_CORE_READ(innermost, nr);
     event.uid = BPF_CORE_READ(task, real_cred, euid.val);

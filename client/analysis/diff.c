@@ -8,6 +8,9 @@
 /* A function is named as a spread change if this share of the change in its total is not in callees
  * that changed too. */
 #define SPREAD_SHARE_MIN 0.5
+/* A crowd of goroutines is estimated from a part of it, and one that stays is found by reading
+ * after reading. So a smaller change than this share is noise, however many there are. */
+#define GOROUTINES_CHANGE_MIN 0.25
 
 /* Text may count microseconds or cycles, where one sample weighs a whole period. That period then
  * divides every count, and is no round number, since profilers avoid round frequencies. */
@@ -24,7 +27,13 @@ static double text_quantum(const struct profile *profile) {
                : 1;
 }
 
+static bool is_of_goroutines(const struct answer *answer) {
+    return answer->timed && answer->query.parts == 1U << KIND_GOROUTINES;
+}
+
 static double answer_quantum(const struct answer *answer) {
+    if (is_of_goroutines(answer))
+        return (double)NS_PER_S / NS_PER_US;
     double threshold_us = 1, weight = 0, squares = 0;
     VECTOR_FOREACH(window, &answer->profile->windows)
         threshold_us = MAX(threshold_us, (double)window->threshold_us);
@@ -90,7 +99,9 @@ bool comparison_is_noise(const struct comparison *comparison, const uint64_t wei
      * below exp(-z * z / 2). */
     double z_squared = 2 * log((double)MAX(trials, 1) / FALSE_ALARM_CHANCE);
     double difference = rates[AFTER] - rates[BEFORE];
-    return difference * difference <= z_squared * variance;
+    return difference * difference <= z_squared * variance ||
+           (is_of_goroutines(comparison->sides[AFTER].answer) &&
+            fabs(difference) < GOROUTINES_CHANGE_MIN * pooled);
 }
 
 static double rate_change(const struct change *change) {
@@ -235,8 +246,10 @@ static changes compare_stacks(const struct comparison *comparison) {
     for (int side = 0; side < SIDES; side++)
         add_stacks(&list, &known, comparison->sides[side].functions, side);
     size_t trials = list.count;
+    /* Goroutines that have come to be parked for longer are in the same function as before. */
+    bool with_all = is_of_goroutines(comparison->sides[AFTER].answer);
     VECTOR_RETAIN(change, &list,
-                  !(change->weights[BEFORE] && change->weights[AFTER]) &&
+                  (with_all || !(change->weights[BEFORE] && change->weights[AFTER])) &&
                       !comparison_is_noise(comparison, change->weights, trials));
     rate_and_sort(comparison, &list, trials);
     return list;

@@ -97,11 +97,24 @@ const char *function_module(const struct function *function) {
     return slash ? slash + 1 : function->module;
 }
 
+/* What Go parks in, which says as little as the C library does for a thread. */
+static bool is_parking(const struct function *function) {
+    static const char *const packages[] = {"runtime.", "internal/", "sync.", "time.Sleep"};
+    for (size_t i = 0; i < LENGTH(packages); i++)
+        if (text_starts(text_of(function->name), packages[i]))
+            return true;
+    return false;
+}
+
 uint32_t functions_self_stack(const struct functions *functions, const struct sample *sample) {
     const struct stack *stacks = functions->profile->stacks.items;
-    for (uint32_t at = sample->stack; at && sample->kind == KIND_OFFCPU; at = stacks[at].parent)
-        if (!functions->list.items[functions->of_frame[stacks[at].frame]].is_system)
+    for (uint32_t at = sample->stack; at && PARTS_OF_WAITS & 1U << sample->kind;
+         at = stacks[at].parent) {
+        const struct function *function =
+            &functions->list.items[functions->of_frame[stacks[at].frame]];
+        if (!function->is_system && !(sample->kind == KIND_GOROUTINES && is_parking(function)))
             return at;
+    }
     return sample->reason ? 0 : sample->stack;
 }
 

@@ -208,7 +208,7 @@ static int finish_kind(struct query *query) {
     if (of_waits && !query->kind_given && !query->any_kind)
         query->parts = 1U << KIND_OFFCPU;
     if ((query->filters.reasons || query->filters.lists[LABEL_TARGET].count) && query->kind_given &&
-        !(query->parts & 1U << KIND_OFFCPU))
+        !(query->parts & PARTS_OF_WAITS))
         return log_refusal(-EINVAL, "--%s selects waits: use --kind offcpu, not %s",
                            query->filters.reasons ? "reason" : "target",
                            kind_of_parts(query->parts)->name);

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "client/analysis/waits/holder.h"
 #include "client/commands/command.h"
 #include "client/render/describe.h"
 #include "client/render/time_text.h"
@@ -17,6 +18,19 @@ static void describe_dump(const struct thread_dump *dump, size_t all_threads, bo
     else
         log_info("%zu thread%s %s %s", count, count == 1 ? "" : "s",
                  stored ? "waiting at the store's end," : "at", time_text(dump->time_ns).text);
+}
+
+/* A store has only sums for the idle ones, so its last window is averaged. */
+static void add_goroutines(struct thread_dump *dump, struct dataset *dataset,
+                           const struct query *asked, bool stored) {
+    struct query query = QUERY_WITH(asked, .parts = 1U << KIND_GOROUTINES);
+    struct query unfiltered = QUERY_WITH(&query, .drop_filters = FILTERS_ALL);
+    struct span last = {stored ? dump->time_ns - NS_PER_S / 10 : dataset->held.start_ns,
+                        dump->time_ns};
+    AUTO_COVERAGE coverage = {0};
+    AUTO(profile) *everyone = dataset_read(dataset, &unfiltered, last, HOLDER_DETAIL, &coverage);
+    AUTO(profile) *selected = query_select(&query, everyone, SPAN_ALL_TIME, DETAIL_ALL);
+    dump->goroutines = goroutine_groups_of(everyone, selected, coverage.recorded_ns, &dump->arena);
 }
 
 static int stacks_run(const struct query *asked) {
@@ -40,6 +54,7 @@ static int stacks_run(const struct query *asked) {
 
     AUTO(profile) *selected = query_select(&query, everyone, SPAN_ALL_TIME, DETAIL_ALL);
     AUTO(thread_dump) *dump = thread_dump_new(everyone, selected, time_ns, recording_since_ns);
+    add_goroutines(dump, dataset, &query, stored);
     (query.json ? thread_dump_print_json : thread_dump_print)(dump);
     describe_dump(dump, everyone->samples.count, stored);
     return 0;

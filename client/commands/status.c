@@ -91,7 +91,7 @@ static int read_directory(const struct query *query, struct json_object **ret) {
     if (query->source.dirs.count > 1)
         return log_refusal(ERROR_USAGE, "status takes one --dir");
     AUTO(answer) *stored = NULL;
-    int error = load_stored(query, PARTS_REGULAR, INT64_MAX, &stored);
+    int error = load_stored(query, PARTS_OF_KINDS | PART_COUNTERS, INT64_MAX, &stored);
     if (error < 0)
         return error;
 

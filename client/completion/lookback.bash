@@ -4,7 +4,7 @@
 # _lookback_values OPTION COMMAND
 _lookback_values() {
     case $1 in
-    --kind) echo cpu offcpu wall faults ;;
+    --kind) echo cpu offcpu wall faults goroutines ;;
     --by) echo pid comm thread user unit container pod parent script module reason syscall target ;;
     --reason)
         echo lock disk network pipe fault memory gc safepoint stopped runqueue \

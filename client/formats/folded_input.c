@@ -359,7 +359,7 @@ static void samples_add(struct parser *parser, enum kind kind) {
             .stack = has_processes ? entry->stack : stack_with_first(parser, entry),
             .waker = entry->waker,
             .waker_stack = entry->waker_stack,
-            .kind = entry->reason       ? KIND_OFFCPU
+            .kind = entry->reason       ? (part_has_waits(kind) ? kind : KIND_OFFCPU)
                     : parser->has_waits ? KIND_CPU
                                         : kind,
             .reason = entry->reason,

@@ -27,7 +27,8 @@ int answer_open(const struct query *query, unsigned detail, struct answer **ret)
     struct query opened =
         QUERY_WITH(query, .more_parts = (answer->counts_waits ? PART_COUNTERS : 0) |
                                         (detail & DETAIL_WITH_STALLS ? PART_STALLS : 0) |
-                                        (detail & DETAIL_WITH_EVENTS ? PART_EVENTS : 0));
+                                        (detail & DETAIL_WITH_EVENTS ? PART_EVENTS : 0) |
+                                        (query->parts & 1U << KIND_OFFCPU ? PARTS_OF_WAITS : 0));
     int error = dataset_open(&opened, answer->detail, &answer->dataset);
     if (error < 0)
         return error;
@@ -68,6 +69,20 @@ void answer_read(struct answer *answer, const struct stack_hooks *hooks) {
         bound_wait_counts(answer);
 }
 
+struct answer *answer_of_goroutines(const struct answer *answer, unsigned detail) {
+    struct answer *parked = NEW(struct answer);
+    *parked = (struct answer){
+        .query = QUERY_WITH(&answer->query, .parts = 1U << KIND_GOROUTINES),
+        .timed = answer->timed,
+        .asked = answer->asked,
+        .detail = detail,
+        .dataset = answer->dataset,
+        .borrows_dataset = true,
+    };
+    answer_read(parked, NULL);
+    return parked;
+}
+
 int answer_load(const struct query *query, unsigned detail, struct answer **ret) {
     int error = answer_open(query, detail, ret);
     if (error == 0)
@@ -79,7 +94,8 @@ void answer_free(struct answer *answer) {
     if (!answer)
         return;
     answer_clear(answer);
-    dataset_free(answer->dataset);
+    if (!answer->borrows_dataset)
+        dataset_free(answer->dataset);
     free(answer);
 }
 

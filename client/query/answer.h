@@ -19,6 +19,7 @@ struct answer {
     unsigned detail;
     bool counts_waits;
     struct dataset *dataset; /* for further reads of the same data */
+    bool borrows_dataset;
 };
 
 /* Add this to the detail for a view that shows counts of waits. They are then bounded by the
@@ -35,6 +36,9 @@ int answer_load(const struct query *query, unsigned detail, struct answer **ret)
 /* Its two steps, for a view that has hooks for the stacks. Another read replaces the first. */
 int answer_open(const struct query *query, unsigned detail, struct answer **ret);
 void answer_read(struct answer *answer, const struct stack_hooks *hooks);
+/* The same selection of the goroutines, for an answer that has the waits of threads. It borrows
+ * that one's dataset. */
+struct answer *answer_of_goroutines(const struct answer *answer, unsigned detail);
 /* In place of a read, find the coverage and the spans. A store's samples are not read. */
 void answer_outline(struct answer *answer);
 void answer_free(struct answer *answer);

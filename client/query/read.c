@@ -20,7 +20,7 @@ struct job {
 static bool totals_suffice(const struct planned_file *planned, const struct selection *selection,
                            bool all_selected) {
     unsigned summed = DETAIL_THREADS | DETAIL_TIMES;
-    if (planned->part == KIND_OFFCPU)
+    if (part_has_waits(planned->part))
         summed |= DETAIL_WAKERS | DETAIL_TARGETS;
     if (planned->stored->file->directory.spans.count > 1)
         summed |= DETAIL_SPANS;

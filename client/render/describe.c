@@ -117,6 +117,8 @@ static void describe_range(const struct answer *answer, const struct defect_weig
     if (threshold_us && answer->query.parts & 1U << KIND_OFFCPU)
         phrase_add(&line, "; waits under %s sampled",
                    duration_text((int64_t)threshold_us * NS_PER_US).text);
+    if (answer->query.parts == 1U << KIND_GOROUTINES)
+        phrase_add(&line, "; estimated from readings about a second apart");
     log_info("%s, %s", answer_kind(answer)->name, line.text);
 }
 
@@ -225,6 +227,21 @@ static void describe_hints(const struct profile *profile) {
     }
 }
 
+/* `why` has both kinds of time without being asked, and shows goroutines itself. */
+static void describe_goroutines(const struct answer *answer) {
+    unsigned parts = answer->query.parts;
+    if (!answer->timed || !(parts & 1U << KIND_OFFCPU) ||
+        (parts & 1U << KIND_CPU && !answer->query.kind_given))
+        return;
+    AUTO(answer) *parked = answer_of_goroutines(answer, 0);
+    AUTO_TABLE weights = {0};
+    VECTOR_FOREACH(sample, &parked->profile->samples)
+        weights_add(&weights, parked->profile->threads.items[sample->thread].comm, sample->total);
+    if (weights.count)
+        log_info("the goroutines of %s wait on no thread: --kind goroutines shows them",
+                 heaviest_names(parked->profile, &weights, MODULES_NAMED).text);
+}
+
 static void describe(const struct answer *answer, bool advises) {
     struct defect_weights defects = defects_weigh(answer->profile);
     fflush(stdout);
@@ -240,6 +257,7 @@ static void describe(const struct answer *answer, bool advises) {
     if (advises) {
         describe_nameless(answer, &defects);
         describe_hints(answer->profile);
+        describe_goroutines(answer);
     }
     table_clear(&defects.modules);
 }

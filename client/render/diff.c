@@ -17,6 +17,11 @@ static char *stack_text(const struct comparison *comparison, const struct change
     uint32_t at = to_self ? functions_self_stack(functions, sample) : sample->stack;
 
     char *text = xstrdup(functions->list.items[functions->of_reason[sample->reason]].name);
+    if (at != sample->stack &&
+        strcmp(profile_leaf_name(functions->profile, sample->stack), MARKER_PARKED) == 0) {
+        AUTO_FREE char *reason = text;
+        text = xasprintf("%s%s%s", MARKER_PARKED, separator, reason);
+    }
     for (size_t shown = 0; at && shown <= most; at = stacks[at].parent, shown++) {
         const struct function *function =
             &functions->list.items[functions->of_frame[stacks[at].frame]];
@@ -154,7 +159,8 @@ void diff_print(const struct comparison *comparison) {
         print_table(comparison, &comparison->spread);
     }
     if (comparison->stacks.count) {
-        fputs("\nStacks that appeared or vanished:\n", stdout);
+        bool of_goroutines = comparison->stacks.items->sample->kind == KIND_GOROUTINES;
+        printf("\nStacks that %s:\n", of_goroutines ? "changed" : "appeared or vanished");
         print_table(comparison, &comparison->stacks);
     }
     describe_limit(comparison->changed.count, comparison->changed_count, "changes");

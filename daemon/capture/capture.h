@@ -108,15 +108,23 @@ void capture_scan_files(struct capture *capture, const struct task_handle *task)
  * the next call. */
 const char *capture_name_address(struct capture *capture, uint64_t address);
 
-/* The descriptors that a child needs for the two functions below. */
+/* Whether a main thread is still that of the process with this hash, and is in scope. */
+bool capture_process_is_recorded(struct capture *capture, const struct task_handle *task,
+                                 uint64_t process);
+
+/* The descriptors that a child needs for the three functions below. */
 struct capture_fds {
-    int file_key, walk_sleeper, memory_copy;
+    int file_key, descriptor, walk_sleeper, memory_copy;
 };
 
 struct capture_fds capture_fds(const struct capture *capture);
 
 /* The key of the file that the caller has mapped at an address, or 0. */
 uint64_t capture_file_key(int file_key_fd, const void *address);
+
+/* For one caller at a time. */
+struct descriptor_target capture_describe_descriptor(struct capture *capture,
+                                                     const struct task_handle *task, uint32_t fd);
 
 struct sleeper {
     struct task_handle task;

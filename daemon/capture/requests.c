@@ -49,9 +49,24 @@ const char *capture_name_address(struct capture *capture, uint64_t address) {
     return capture->programs->data_symbol->kernel_symbol;
 }
 
+bool capture_process_is_recorded(struct capture *capture, const struct task_handle *task,
+                                 uint64_t process) {
+    return request(bpf_program__fd(capture->programs->progs.lb_is_recorded), task->address,
+                   task->tid, process, 0);
+}
+
+struct descriptor_target capture_describe_descriptor(struct capture *capture,
+                                                     const struct task_handle *task, uint32_t fd) {
+    struct descriptor_target *found = &capture->programs->data_descriptor->descriptor_target;
+    memset(found, 0, sizeof(*found));
+    request(capture_fds(capture).descriptor, task->address, task->tid, fd, 0);
+    return *found;
+}
+
 struct capture_fds capture_fds(const struct capture *capture) {
     return (struct capture_fds){
         .file_key = bpf_program__fd(capture->programs->progs.lb_file_key),
+        .descriptor = bpf_program__fd(capture->programs->progs.lb_descriptor),
         .walk_sleeper = bpf_program__fd(capture->programs->progs.lb_walk_sleeper),
         .memory_copy = bpf_map__fd(capture->programs->maps.memory_copies),
     };

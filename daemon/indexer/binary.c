@@ -154,6 +154,22 @@ struct cursor binary_bytes_in(const struct binary *binary, struct range range) {
     return cursor_take(&bytes, range.end - range.start);
 }
 
+uint64_t binary_pointer_at(const struct binary *binary, uint64_t address) {
+    struct cursor bytes = binary_bytes_at(binary, address);
+    uint64_t value = cursor_u64(&bytes);
+    /* Go's own linker calls the section so. */
+    struct section section = binary_section(binary, ".rela");
+    struct cursor relocations =
+        section.handle ? section.bytes : binary_section(binary, ".rela.dyn").bytes;
+    while (!value && cursor_left(&relocations)) {
+        uint64_t place = cursor_u64(&relocations), info = cursor_u64(&relocations);
+        uint64_t addend = cursor_u64(&relocations);
+        if (place == address && ELF64_R_TYPE(info) == ARCH_RELOCATION_RELATIVE)
+            value = addend;
+    }
+    return value;
+}
+
 const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t address) {
     VECTOR_FOREACH(segment, &binary->segments)
         if (segment->p_flags & PF_X && address - segment->p_vaddr < segment->p_memsz)

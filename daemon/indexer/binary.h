@@ -65,5 +65,7 @@ bool binary_program_header(const struct binary *binary, uint32_t type, GElf_Phdr
 struct cursor binary_bytes_at(const struct binary *binary, uint64_t address);
 /* The bytes of a range of addresses, which has overrun unless one segment holds them all. */
 struct cursor binary_bytes_in(const struct binary *binary, struct range range);
+/* Some linkers leave a position-independent file's pointers to its relocations. */
+uint64_t binary_pointer_at(const struct binary *binary, uint64_t address);
 /* The executable segment that holds the address, or NULL. */
 const GElf_Phdr *binary_code_segment(const struct binary *binary, uint64_t address);

@@ -7,6 +7,7 @@
 #include "indexer/debug_files.h"
 #include "indexer/gaps.h"
 #include "indexer/golang.h"
+#include "indexer/golang_layout.h"
 #include "indexer/symtab.h"
 
 #define V8_BUILTINS_BYTES_MIN MIB
@@ -29,8 +30,8 @@ static void read_v8_builtins(struct rows *rows, struct functions *functions) {
     rows_commit(rows);
 }
 
-/* In order of trust. */
-static void rows_gather(struct rows *rows, struct functions *functions,
+/* In order of trust. Returns whether it is a Go program. */
+static bool rows_gather(struct rows *rows, struct functions *functions,
                         const struct binary *debug) {
     cfi_read_eh_frame(rows, rows->binary);
     rows_drop(rows, arch_region_omits_frame);
@@ -41,6 +42,7 @@ static void rows_gather(struct rows *rows, struct functions *functions,
         cfi_read_debug_frame(rows, debug ?: rows->binary);
     read_v8_builtins(rows, functions);
     arch_derive_rows(rows, functions);
+    return is_go;
 }
 
 static uint32_t segments_write(const struct binary *binary, struct buffer *output) {
@@ -64,27 +66,35 @@ static uint32_t variables_write(const struct binary *binary, const struct binary
     return functions_write(&variables, &(struct rows){0}, output, names);
 }
 
+static struct index_symbol symbol_of(struct range range, struct cursor bytes,
+                                     struct buffer *names) {
+    struct index_symbol record = {range.start, range.end - range.start, .bytes = names->size};
+    record.byte_count = MIN(MIN(record.size, cursor_left(&bytes)), SYMBOL_BYTES_MAX);
+    buffer_append(names, bytes.at, record.byte_count);
+    buffer_uint(names, 0, 1);
+    return record;
+}
+
+/* `go` is NULL unless it is a Go program. */
 static uint32_t symbols_write(const struct binary *binary, const struct binary *debug,
-                              const char *const *wanted, struct buffer *output,
-                              struct buffer *names) {
+                              const struct golang_description *go, const char *const *wanted,
+                              struct buffer *output, struct buffer *names) {
     uint32_t count = 0;
     for (bool has_leader = false; wanted[count]; count++) {
         bool depends = *wanted[count] == SYMBOL_DEPENDS;
         const char *name = wanted[count] + depends;
         struct index_symbol record = {0};
         struct range found;
-        bool has = (!depends || has_leader) && (symtab_find(binary, name, &found) ||
-                                                (debug && symtab_find(debug, name, &found)));
+        bool is_go = strcmp(name, GOLANG_SYMBOL) == 0;
+        bool has =
+            !is_go && (!depends || has_leader) &&
+            (symtab_find(binary, name, &found) || (debug && symtab_find(debug, name, &found)));
         has_leader = depends ? has_leader : has;
-        if (has) {
-            struct cursor bytes = binary_bytes_at(binary, found.start);
-            record.address = found.start;
-            record.size = found.end - found.start;
-            record.bytes = names->size;
-            record.byte_count = MIN(MIN(record.size, cursor_left(&bytes)), SYMBOL_BYTES_MAX);
-            buffer_append(names, bytes.at, record.byte_count);
-            buffer_uint(names, 0, 1);
-        }
+        if (has)
+            record = symbol_of(found, binary_bytes_at(binary, found.start), names);
+        else if (is_go && go)
+            record =
+                symbol_of((struct range){1, 1 + sizeof(*go)}, cursor_over(go, sizeof(*go)), names);
         buffer_append(output, &record, sizeof(record));
     }
     return count;
@@ -100,7 +110,10 @@ void index_build(const struct binary *binary, const struct binary *debug, const 
     symtab_read_stubs(&functions, binary);
 
     AUTO(rows) *rows = rows_new(binary);
-    rows_gather(rows, &functions, debug);
+    bool is_go = rows_gather(rows, &functions, debug);
+    struct golang_description go = {0};
+    if (is_go)
+        go = golang_describe(binary, &functions);
 
     struct index_header header = {
         .version = INDEX_VERSION,
@@ -112,7 +125,7 @@ void index_build(const struct binary *binary, const struct binary *debug, const 
     header.segment_count = segments_write(binary, output);
     header.function_count = functions_write(&functions, rows, output, &names);
     header.variable_count = variables_write(binary, debug ?: embedded, output, &names);
-    header.symbol_count = symbols_write(binary, debug, wanted, output, &names);
+    header.symbol_count = symbols_write(binary, debug, is_go ? &go : NULL, wanted, output, &names);
     header.layout = rows_write(rows, output);
     header.names_size = names.size;
     buffer_append(output, names.bytes, names.size);

@@ -81,20 +81,6 @@ static const char *string_at(struct cursor cursor, uint64_t offset) {
     return cursor_string(&cursor);
 }
 
-/* Some linkers leave a position-independent file's pointers to its relocations. */
-static uint64_t pointer_at(const struct binary *binary, uint64_t address) {
-    struct cursor bytes = binary_bytes_at(binary, address);
-    uint64_t value = cursor_u64(&bytes);
-    struct cursor relocations = binary_section(binary, ".rela.dyn").bytes;
-    while (!value && cursor_left(&relocations)) {
-        uint64_t place = cursor_u64(&relocations), info = cursor_u64(&relocations);
-        uint64_t addend = cursor_u64(&relocations);
-        if (place == address && ELF64_R_TYPE(info) == ARCH_RELOCATION_RELATIVE)
-            value = addend;
-    }
-    return value;
-}
-
 static bool table_read(struct go_table *table, uint64_t address) {
     struct cursor all = binary_bytes_at(table->binary, address), header = all;
     cursor_bytes(&header, sizeof(table->version->header));
@@ -111,8 +97,9 @@ static bool table_read(struct go_table *table, uint64_t address) {
 
     /* From Go 1.26 on, only moduledata has the text's address. */
     struct section module = binary_section(table->binary, ".go.module");
-    table->text = pointer_at(table->binary, module.handle ? module.address + MODULE_TEXT_OFFSET
-                                                          : address + HEADER_TEXT_OFFSET);
+    table->text =
+        binary_pointer_at(table->binary, module.handle ? module.address + MODULE_TEXT_OFFSET
+                                                       : address + HEADER_TEXT_OFFSET);
     return binary_code_segment(table->binary, table->text);
 }
 

@@ -10,6 +10,7 @@ indexer_reader_sources = files(
   'functions.c',
   'gaps.c',
   'golang.c',
+  'golang_layout.c',
   'hotspot.c',
   'locations.c',
   'perf_map_reader.c',

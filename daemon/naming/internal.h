@@ -25,7 +25,7 @@ struct naming {
     struct namer *namer;
     struct profile *profile;
     struct table threads, processes, user_stacks, frames, kernel_frames, modules, whole_stacks;
-    struct table reasons, targets, explained, traits;
+    struct table reasons, targets, explained, traits, goroutine_verdicts;
     VECTOR(struct record_time) times; /* of one sample */
     sample_vector records;
     /* These are added last, since each depends on other records. */
@@ -63,6 +63,10 @@ void name_waker(struct naming *naming, const struct thread_stacks *waker, bool i
 uint32_t name_thread(struct naming *naming, uint64_t hash);
 uint32_t name_no_thread(struct naming *naming, const char *comm);
 uint32_t name_sender(struct naming *naming, const struct sent_signal *signal);
+
+/* goroutines.c */
+
+void name_goroutines(struct naming *naming, const struct raw_goroutines *raw);
 
 /* targets.c */
 

@@ -226,6 +226,9 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     VECTOR_FOREACH(counters, &raw_window->counters)
         if (window.parts & PART_COUNTERS)
             name_counters(&naming, counters);
+    VECTOR_FOREACH(parked, &raw_window->goroutines)
+        if (window.parts & 1U << KIND_GOROUTINES)
+            name_goroutines(&naming, parked);
     if (naming.targets.count)
         targets_limit(naming.profile);
     VECTOR_FOREACH(event, &raw_window->events)
@@ -245,6 +248,7 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     VECTOR_FREE(&naming.times);
     table_clear(&naming.explained);
     table_clear(&naming.traits);
+    table_clear(&naming.goroutine_verdicts);
     VECTOR_FREE(&naming.records);
     VECTOR_FREE(&naming.retried_waits);
     VECTOR_FREE(&naming.paused_waits);

@@ -15,6 +15,7 @@ void raw_window_free(struct raw_window *raw) {
     VECTOR_FREE(&raw->times);
     VECTOR_FREE(&raw->counters);
     VECTOR_FREE(&raw->events);
+    VECTOR_FREE(&raw->goroutines);
     VECTOR_FREE(&raw->briefs);
     table_clear(&raw->brief_numbers);
     table_clear(&raw->event_notes);
@@ -41,6 +42,8 @@ struct raw_window *raw_window_copy(const struct raw_window *raw) {
         *raw_window_counters(copy, counters->thread) = *counters;
     VECTOR_FOREACH(event, &raw->events)
         VECTOR_PUSH(&copy->events, *event);
+    VECTOR_FOREACH(parked, &raw->goroutines)
+        VECTOR_PUSH(&copy->goroutines, *parked);
     VECTOR_FOREACH(brief, &raw->briefs)
         VECTOR_PUSH(&copy->briefs, *brief);
     table_add_all(&copy->brief_numbers, &raw->brief_numbers);

@@ -43,6 +43,15 @@ struct brief_process {
     uint64_t count;
 };
 
+/* Goroutines that were parked in one place, for a stretch of time. */
+struct raw_goroutines {
+    struct thread_stacks stacks;
+    uint64_t target; /* as in a count's key */
+    uint64_t count;  /* an estimate */
+    int64_t start_ns, end_ns;
+    int64_t parked_ns; /* for how long they had been, at least, when they were last seen */
+};
+
 struct raw_window {
     struct window window; /* except `lost` and `stack_ends`, which naming fills in */
     int64_t end_monotonic_ns;
@@ -54,6 +63,7 @@ struct raw_window {
     VECTOR(struct count_time) times;
     VECTOR(struct raw_counters) counters;
     VECTOR(struct raw_event) events;
+    VECTOR(struct raw_goroutines) goroutines;
     VECTOR(struct brief_process) briefs;
     struct table sample_numbers, counter_numbers; /* hash → index plus 1 */
     struct table brief_numbers;                   /* likewise, by pid */

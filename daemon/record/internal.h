@@ -6,6 +6,7 @@
 #include "processes/prefetch.h"
 #include "processes/sleepers.h"
 #include "record/events.h"
+#include "record/goroutines.h"
 #include "record/host.h"
 #include "record/recorder.h"
 #include "record/threads.h"
@@ -20,6 +21,7 @@ struct recorder {
     struct prefetch prefetch;
     struct sleepers *sleepers;
     struct runtimes *runtimes;
+    struct goroutines *goroutines;
     struct known_programs programs;
     struct containers containers;
     struct dictionary dictionary;

@@ -30,7 +30,7 @@ static struct raw_window *raw_window_new(const struct recorder *recorder, uint64
     raw->window.frequency_hz = recorder->options.frequency_hz;
     raw->window.parts = raw->window.recorded_parts =
         PARTS_REGULAR & ~(recorder->options.faults ? 0 : 1U << KIND_FAULTS);
-    raw->window.parts |= PART_EVENTS; /* until it proves to have none */
+    raw->window.parts |= PART_EVENTS | 1U << KIND_GOROUTINES; /* until it proves to have none */
     raw_window_note_wait_level(raw, 0);
     return raw;
 }
@@ -86,6 +86,7 @@ static void close_window(struct recorder *recorder, struct instant end) {
     catch_up(recorder, end);
     struct raw_window *raw = recorder->open;
     events_end_window(&recorder->events, raw);
+    goroutines_credit(recorder->goroutines, raw, 0, end.monotonic_ns);
     VECTOR_PUSH(&recorder->closed, raw);
     recorder->clock.open++;
     open_window(recorder, raw->window.run_id, raw->window.end_ns, raw->end_monotonic_ns);
@@ -275,6 +276,10 @@ static uint32_t on_update_build(void *context, uint32_t old_build, struct image 
     return runtimes_update_build(((struct recorder *)context)->runtimes, old_build, image);
 }
 
+static void on_goroutine_stack(void *context, struct thread_stacks *stacks) {
+    shorten_to_share(context, stacks, STACK_OF_SLEEPER);
+}
+
 static int start_layers(struct recorder *recorder, sd_event *event) {
     struct capture *capture = recorder->options.capture;
     struct cache *cache = recorder->options.cache;
@@ -282,8 +287,11 @@ static int start_layers(struct recorder *recorder, sd_event *event) {
     struct runtimes_options runtimes = {capture, clock, cache, on_progress, on_walkable, recorder};
     struct mapped_files_options files = {
         capture, clock, cache, on_file_settled, on_update_build, builds_symbols(), recorder};
+    struct goroutines_options goroutines = {capture, &recorder->dictionary, &recorder->open,
+                                            on_goroutine_stack, recorder};
     int r;
     if ((r = runtimes_new(event, &runtimes, &recorder->runtimes)) < 0 ||
+        (r = goroutines_new(event, &goroutines, &recorder->goroutines)) < 0 ||
         (r = mapped_files_new(event, &files, &recorder->files)) < 0)
         return r;
     recorder->sleepers = sleepers_new(event, capture, clock, on_progress, recorder);
@@ -349,6 +357,7 @@ void recorder_free(struct recorder *recorder) {
     containers_clear(&recorder->containers);
     events_clear(&recorder->events);
     sleepers_free(recorder->sleepers);
+    goroutines_free(recorder->goroutines);
     prefetch_clear(&recorder->prefetch);
     mapped_files_free(recorder->files);
     runtimes_free(recorder->runtimes);
@@ -370,6 +379,7 @@ struct recorder_status recorder_status(const struct recorder *recorder) {
     status.readers_abandoned = sleepers_abandoned(recorder->sleepers);
     status.scan_requests = recorder->prefetch.requests;
     status.over_shares = shares_exceeded(recorder->shares);
+    status.goroutines = goroutines_status(recorder->goroutines);
     status.runtimes = runtimes_status(recorder->runtimes);
     return status;
 }

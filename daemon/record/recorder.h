@@ -4,6 +4,7 @@
 
 #include "processes/mapped_files.h"
 #include "profile/profile.h"
+#include "record/goroutines.h"
 #include "record/interruptions.h"
 #include "record/shares.h"
 #include "record/snapshot.h"
@@ -53,6 +54,7 @@ struct recorder_status {
     uint64_t scan_requests;
     struct mapped_files_status files;
     struct runtimes_status runtimes;
+    struct goroutines_status goroutines;
     struct over_shares over_shares;
     struct interruptions interruptions;
 };

@@ -68,7 +68,11 @@ static void on_function(void *context, const struct code_event *event) {
 }
 
 static void on_process(void *context, const struct process_event *event) {
-    runtimes_add_instance(((struct recorder *)context)->runtimes, event);
+    struct recorder *recorder = context;
+    runtimes_add_instance(recorder->runtimes, event);
+    const struct builds *builds = runtimes_builds(recorder->runtimes);
+    if (builds_runtime(builds, event->build))
+        goroutines_add_process(recorder->goroutines, event, &builds->by_number[event->build].build);
 }
 
 static void on_count(void *context, const struct count_key *key, const struct count_value *value,
@@ -152,6 +156,7 @@ static void on_swept(void *context, const struct sweep_row *swept) {
     threads_note_swept(&recorder->threads, swept, recorder->open);
     dictionary_note_counted(&recorder->dictionary, swept->totals.thread);
     sink_note_program(recorder, swept);
+    goroutines_note_swept(recorder->goroutines, swept);
     events_note_living(&recorder->events, swept, true, recorder->open);
     if (swept->waited_ns)
         sink_add_wait(recorder, swept, recorder->open);

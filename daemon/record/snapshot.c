@@ -55,16 +55,17 @@ static struct raw_window *snapshot_open_window(struct recorder *recorder, unsign
     VECTOR_FOREACH(swept, &recorder->reported)
         events_note_living(&recorder->events, swept, false, raw);
     events_end_window(&recorder->events, raw);
+    goroutines_credit(recorder->goroutines, raw, 0, now_ns);
     struct host_totals host = recorder->host;
     host_count(&host, &raw->window);
     return raw;
 }
 
-static struct raw_window *snapshot_threads(struct recorder *recorder) {
+static struct raw_window *snapshot_threads(struct recorder *recorder, int64_t now_ns) {
     sweep(recorder, SWEEP_REPORT_ALL);
     struct raw_window *raw = NEW(struct raw_window);
     raw->window = recorder->open->window;
-    raw->window.parts &= PARTS_REGULAR;
+    raw->window.parts &= ~PARTS_SPARSE;
     raw->window.has_times = false;
     VECTOR_FOREACH(swept, &recorder->reported) {
         struct raw_sample sample = sink_sample_of_swept(recorder, swept);
@@ -72,6 +73,7 @@ static struct raw_window *snapshot_threads(struct recorder *recorder) {
         sample.value.events = EVENT_UNIT;
         raw_window_add(raw, &sample, NULL);
     }
+    goroutines_credit(recorder->goroutines, raw, recorder->open_since_ns, now_ns);
     return raw;
 }
 
@@ -79,7 +81,7 @@ struct raw_window *snapshot_take(struct recorder *recorder, enum snapshot snapsh
                                  int64_t now_ns) {
     sink_drain(recorder);
     struct raw_window *raw = snapshot == SNAPSHOT_THREADS
-                                 ? snapshot_threads(recorder)
+                                 ? snapshot_threads(recorder, now_ns)
                                  : snapshot_open_window(recorder, parts, now_ns);
     VECTOR_FREE(&recorder->reported);
     return raw;

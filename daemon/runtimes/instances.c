@@ -249,6 +249,12 @@ void instances_dispatch(void *context) {
     runtimes->options.settled(runtimes->options.context);
 }
 
+/* Of two runtimes in a process, the one that generates code needs to be known, and else the one
+ * that has a walker. */
+static int runtime_rank(const struct runtime *runtime) {
+    return (runtime->walker != WALKER_NONE) + walker_steps(runtime->walker);
+}
+
 void runtimes_add_instance(struct runtimes *runtimes, const struct process_event *event) {
     struct instance *instance = table_pointer(&runtimes->instances, event->process);
     if (!instance && runtimes->instances.count == RUNTIME_PROCESSES_MAX)
@@ -272,9 +278,8 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
     bool wanted_map = instance_wants_map(instance);
     instance->has_jit_code |= !!(event->traits & PROCESS_HAS_JIT_CODE);
     const struct runtime *runtime = builds_runtime(&runtimes->builds, event->build);
-    /* Of two runtimes in a process, the one that generates code needs to be known. */
-    if (runtime && (!instance->runtime ||
-                    walker_steps(runtime->walker) > walker_steps(instance->runtime->walker))) {
+    if (runtime &&
+        (!instance->runtime || runtime_rank(runtime) > runtime_rank(instance->runtime))) {
         struct known_build *known = &runtimes->builds.by_number[event->build];
         known->processes++;
         instance->runtime = runtime;
@@ -285,7 +290,9 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
     } else if (instance_wants_map(instance) == wanted_map) {
         return;
     }
-    instance_request_inspection(instance, instance->started_ns);
+    if (instance_wants_map(instance) || instance->report.entry.is_pending ||
+        (instance->runtime && instance->runtime->script))
+        instance_request_inspection(instance, instance->started_ns);
 }
 
 void runtimes_refresh(struct runtimes *runtimes, int64_t drained_ns) {

@@ -173,7 +173,7 @@ static bool is_own_code(const struct profile *profile, const struct sample *wait
         const struct frame *frame = profile_leaf(profile, node);
         const char *name = profile_string(profile, frame->name);
         if (strcmp(name, MARKER_TRUNCATED) == 0 || strcmp(name, MARKER_OMITTED) == 0 ||
-            text_starts(text_of(name), "runtime.futex"))
+            text_starts(text_of(name), "runtime.futex") || strcmp(name, "runtime.netpoll") == 0)
             return false;
     }
     return stack;
@@ -297,7 +297,8 @@ static void find_held_up(struct search *search, const struct table *stalled, siz
     TABLE_FOREACH(entry, &search->recent->threads) {
         const struct recent_thread *thread = entry->pointer;
         VECTOR_FOREACH(wait, &thread->track) {
-            if (!table_find(stalled, episode_awaited_tid(wait)) || !is_unjudged(search, wait))
+            if (!table_find(stalled, episode_awaited_tid(wait)) || !is_unjudged(search, wait) ||
+                (wait->sample->reason == REASON_IDLE && !is_own_code(wait->profile, wait->sample)))
                 continue;
             struct span span = span_with_tries(search, thread, wait);
             if (is_long(span) && was_busy(search, thread, span) &&

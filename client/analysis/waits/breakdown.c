@@ -37,9 +37,11 @@ thread_list breakdown_threads(const struct breakdown *breakdown, const struct pr
     thread_list threads = {0};
     AUTO_FREE struct table_entry *sorted = weights_sorted(&breakdown->threads);
     AUTO_TABLE listed = {0}; /* a thread that was renamed has an entry for each name */
-    for (size_t i = 0; i < breakdown->threads.count; i++)
-        if (!table_insert(&listed, profile->threads.items[sorted[i].key].tid)->number++)
+    for (size_t i = 0; i < breakdown->threads.count; i++) {
+        const struct thread *thread = &profile->threads.items[sorted[i].key];
+        if (!table_insert(&listed, (uint64_t)thread->pid << 32 | thread->tid)->number++)
             VECTOR_PUSH(&threads, named_thread_of(arena, profile, sorted[i].key));
+    }
     arena_adopt(arena, threads.items);
     return threads;
 }

@@ -23,6 +23,16 @@ struct named_thread {
 };
 typedef VECTOR(struct named_thread) thread_list;
 
+static inline bool thread_is_of_goroutines(const struct named_thread *thread) {
+    return !thread->tid && strcmp(thread->name, GOROUTINES_THREAD) == 0;
+}
+
+/* Some goroutines, as readings found them. All zeroes for threads. */
+struct parked {
+    double goroutines;  /* at a time, on average */
+    uint32_t longest_s; /* one had been parked for so long, or longer */
+};
+
 struct named_frame {
     const char *text; /* as in folded text */
     enum frame_kind kind;
@@ -41,7 +51,7 @@ struct named_thread named_thread_of(struct arena *arena, const struct profile *p
                                     uint32_t thread);
 frame_list frame_list_of(struct arena *arena, const struct profile *profile, uint32_t stack);
 
-/* Each tid once, from the heaviest. */
+/* Each thread once, from the heaviest. */
 thread_list breakdown_threads(const struct breakdown *breakdown, const struct profile *profile,
                               struct arena *arena);
 

@@ -12,6 +12,7 @@ enum link {
     LINK_TIMER,
     LINK_INTERRUPT,
     LINK_OUTSIDE,
+    LINK_LIKELY_HOLDER, /* see holder.h */
     LINK_COUNT,
 };
 
@@ -23,6 +24,7 @@ enum doubt {
     DOUBT_NO_TIMES,    /* the data is coarse, or of a release that kept none */
     DOUBT_FEW_RECORDS, /* the records account for too little of the time */
     DOUBT_LONG_CHAIN,
+    DOUBT_NO_HOLDER, /* of a lock that goroutines wait for */
     DOUBT_COUNT,
 };
 

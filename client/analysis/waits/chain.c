@@ -1,5 +1,7 @@
 #include "client/analysis/waits/chain.h"
 
+#include "client/analysis/waits/holder.h"
+
 /* A history keeps every record of every thread apart, which is costly. So of a long range it has
  * only this much, up to a little past the end of the longest wait. */
 #define HISTORY_NS (10 * NS_PER_MINUTE)
@@ -133,6 +135,31 @@ struct chain chain_follow(const struct following *following, const awaited_list 
     return chain;
 }
 
+void chain_follow_poller(const struct following *following, uint32_t pid, const char *target,
+                         struct chain *chain) {
+    struct history *history = following->history;
+    const struct profile *profile = history->profile;
+    AUTO_VECTOR awaited_list polls = {0};
+    AUTO_TABLE tids = {0};
+    VECTOR_FOREACH(thread, &profile->threads) {
+        if (thread->pid != pid || table_insert(&tids, thread->tid)->number++)
+            continue;
+        VECTOR_FOREACH(episode, &history_thread(history, thread->tid)->track) {
+            const struct sample *sample = episode->sample;
+            if (episode->weight_us && sample_is_of_go_poller(profile, sample) &&
+                strcmp(profile_string(profile, sample_labels(profile, sample)->target), target) ==
+                    0)
+                VECTOR_PUSH(&polls, awaited_whole(episode));
+        }
+    }
+    struct chain further = *chain;
+    if (polls.count)
+        follow(following, &polls, &further);
+    /* Only a thread on this host adds anything to the target. */
+    if (further.step_count > chain->step_count && further.steps[chain->step_count].threads.count)
+        *chain = further;
+}
+
 /* The waits of a range */
 
 static void add_with_key(awaited_list *found, struct history *history, const episode_list *episodes,
@@ -174,6 +201,23 @@ static bool chain_has_wait(const struct chain *chain, uint64_t key) {
     return false;
 }
 
+static struct chain chain_of_goroutines(const struct following *following, const struct wait *wait,
+                                        const struct answer *answer) {
+    struct chain chain = {.followed = following->history->range, .cause_key = wait->key};
+    uint32_t pid = wait->profile->threads.items[wait->longest->thread].pid;
+    target_list targets = targets_rank(&wait->by_target, wait->profile, following->arena);
+    const char *target = wait->reason == REASON_NETWORK ? targets_main(&targets) : NULL;
+    if (wait->reason == REASON_LOCK) {
+        AUTO(profile) *profile = holder_read(answer, pid, chain.followed);
+        chain = holder_infer(profile, pid, wait->key, following->arena);
+        chain.followed = following->history->range;
+        target = holder_peer(&chain);
+    }
+    if (target)
+        chain_follow_poller(following, pid, target, &chain);
+    return chain;
+}
+
 struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,
                             const struct table *deadlocked, struct arena *arena) {
     /* In order of time, so that waits can share a history, and only one is in memory. */
@@ -193,9 +237,13 @@ struct chain *chains_follow(const struct wait *waits, size_t count, const struct
             history = history_of(
                 dataset_read(answer->dataset, &everyone, range, HISTORY_DETAIL, NULL), range);
         }
+        struct following following = {&history, deadlocked, .arena = arena};
+        if (wait_is_of_goroutines(*wait)) {
+            chains[*wait - waits] = chain_of_goroutines(&following, *wait, answer);
+            continue;
+        }
         AUTO_VECTOR awaited_list found = find_in_history(&history, *wait, answer->profile);
-        chains[*wait - waits] =
-            chain_follow(&(struct following){&history, deadlocked, .arena = arena}, &found);
+        chains[*wait - waits] = chain_follow(&following, &found);
     }
     for (size_t i = 0; i < count; i++)
         for (size_t earlier = i; earlier--;)

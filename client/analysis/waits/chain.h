@@ -60,6 +60,12 @@ struct following {
 /* `waits` are of the history, and have one key. */
 struct chain chain_follow(const struct following *following, const awaited_list *waits);
 
+/* Nothing records who wakes a goroutine. But while a process has nothing else to do, one of its
+ * threads polls for the answers that its goroutines await. Add to a chain of goroutines, which wait
+ * for the network on that target or whose holder does, the steps from those polls. */
+void chain_follow_poller(const struct following *following, uint32_t pid, const char *target,
+                         struct chain *chain);
+
 /* An array with a chain for each of the first `count` waits, which are the answer's. It reads all
  * threads from the answer's dataset. */
 struct chain *chains_follow(const struct wait *waits, size_t count, const struct answer *answer,

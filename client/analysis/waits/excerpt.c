@@ -183,6 +183,14 @@ bool sample_needs_kernel_frame(const struct profile *profile, const struct sampl
     }
 }
 
+bool sample_is_of_go_poller(const struct profile *profile, const struct sample *sample) {
+    uint32_t node =
+        sample->kind != KIND_GOROUTINES && sample->reason == REASON_NETWORK ? sample->stack : 0;
+    while (node && strcmp(profile_leaf_name(profile, node), "runtime.netpoll") != 0)
+        node = profile->stacks.items[node].parent;
+    return node;
+}
+
 static uint64_t hash_string(const struct profile *profile, uint32_t string, uint64_t seed) {
     return text_hash(profile_string(profile, string), seed) ?: 1;
 }
@@ -226,7 +234,7 @@ uint64_t excerpt_key(struct excerpts *excerpts, const struct sample *sample) {
     uint64_t of_stack =
         stack_key(excerpts, sample_is_blocked(sample) ? sample->stack : 0, with_kernel);
     uint32_t lock = sample_lock(profile, sample);
-    return combine_keys(program_key(profile, sample->thread),
+    return combine_keys(program_key(profile, sample->thread) + (sample->kind == KIND_GOROUTINES),
                         (lock ? hash_string(profile, lock, of_stack) : of_stack) + sample->reason);
 }
 

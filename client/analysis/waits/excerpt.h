@@ -36,6 +36,10 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
 /* Whether the kernel's frames add anything to the sample's reason and library call. */
 bool sample_needs_kernel_frame(const struct profile *profile, const struct sample *sample);
 
+/* Whether it is a thread of Go's scheduler, which has no goroutine to run and polls for them all.
+ */
+bool sample_is_of_go_poller(const struct profile *profile, const struct sample *sample);
+
 /* Equal, in any profile with DETAIL_SERVICES, for threads of one process name, script and unit. */
 uint64_t program_key(const struct profile *profile, uint32_t thread);
 

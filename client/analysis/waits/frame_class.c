@@ -27,8 +27,10 @@ static const char *const generic_functions[] = {
     "std::*", "<std::*", "core::*", "<core::*", "<alloc::*", "__gthread_*", "__rust_*",
     "parking_lot*", "<parking_lot*", "lock_api::*", "<lock_api::*", "absl::*", "AbslInternal*",
     /* Go and Java. */
+    "runtime.chan*", "runtime.select*", "runtime.semacquire*", "runtime.netpollblock", "runtime.block",
+    "sync.*", "internal/sync.*", "internal/poll.*", "time.Sleep", "\\[parked *",
     "runtime.futex*", "runtime.mstart*", "runtime.mcall*", "runtime.goexit*", "runtime.main",
-    "*syscall.*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
+    "*syscall.*", "internal/runtime/syscall*", "java.util.concurrent.*", "jdk.internal.*", "java.lang.Thread.*",
     "java.lang.Object.wait*", "sun.nio.*",
     /* V8. */
     "Builtins*",
@@ -117,8 +119,9 @@ static bool is_vm_stub(const struct profile *profile, const struct frame *frame)
 }
 
 bool frame_is_nameless_or_glue(const struct profile *profile, const struct frame *frame) {
-    return frame->nameless || (frame->kind == FRAME_JIT &&
-                               matches_any(profile_string(profile, frame->name), glue_functions));
+    const char *name = profile_string(profile, frame->name);
+    return frame->nameless || strcmp(name, MARKER_PARKED) == 0 ||
+           (frame->kind == FRAME_JIT && matches_any(name, glue_functions));
 }
 
 bool frame_is_of_vm(const struct profile *profile, const struct frame *frame) {

@@ -17,6 +17,8 @@
 /* A wait is for a pool if one of so many parts of it ended as something was given back. A waiter
  * often wakes the next, which accounts for the rest. */
 #define POOLED_PARTS 5
+/* What fewer readings have found of goroutines may be chance. */
+#define READINGS_MIN 3
 
 static struct table process_totals(const struct profile *profile) {
     struct table totals = {0};
@@ -32,17 +34,22 @@ static wait_list group_waits(const struct profile *profile, const struct table *
     wait_list waits = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
         uint32_t tid = sample_tid(profile, sample);
-        if (sample->kind != KIND_OFFCPU || !sample->total ||
+        if (!part_has_waits(sample->kind) || !sample->total ||
             (sample_labels(profile, sample)->owner_tid && table_find(deadlocked, tid)))
             continue;
         uint64_t key = excerpt_key(&excerpts, sample);
         struct wait *wait =
-            VECTOR_FOR_KEY(&waits, positions, key, (struct wait){.key = key, .longest = sample});
+            VECTOR_FOR_KEY(&waits, positions, key, (struct wait){key, profile, .longest = sample});
         breakdown_add(&wait->breakdown, sample->thread, sample->stack, sample->total);
         weights_add(&wait->by_target, sample_labels(profile, sample)->target, sample->total);
         estimate_add(&wait->estimate, sample, sample->total);
-        if (sample->longest_us > wait->longest->longest_us)
+        const struct label_set *labels = sample_labels(profile, sample);
+        wait->working_us += labels->work ? sample->total : 0;
+        wait->long_us += labels->parked_s ? sample->total : 0;
+        if ((COMPARE(labels->parked_s, wait->parked.longest_s)
+                 ?: COMPARE(sample->longest_us, wait->longest->longest_us)) > 0)
             wait->longest = sample;
+        wait->parked.longest_s = MAX(wait->parked.longest_s, labels->parked_s);
     }
     return waits;
 }
@@ -59,6 +66,10 @@ static double mean_us(const struct estimate *estimate) {
 static bool wait_has_slowed(const struct wait *wait) {
     return has_mean(&wait->estimate) && has_mean(&wait->before) &&
            mean_us(&wait->estimate) >= SLOWDOWN_FACTOR * mean_us(&wait->before);
+}
+
+static bool has_grown(double now_us, double before_us, double least_growth_us) {
+    return now_us - before_us >= least_growth_us && now_us >= GROWTH_FACTOR * before_us;
 }
 
 static uint64_t reason_key(const struct profile *profile, const struct sample *sample) {
@@ -109,6 +120,8 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
         if (position) {
             struct wait *wait = VECTOR_AT(waits, position - 1);
             wait->before_us += scale * (double)sample->total;
+            if (sample_labels(before->profile, sample)->parked_s)
+                wait->long_before_us += scale * (double)sample->total;
             estimate_add(&wait->before, sample, sample->total);
         }
     }
@@ -123,13 +136,26 @@ static void compare_with_before(wait_list *waits, const struct table *positions,
         wait->compared = process_before_us > 0;
         if (!wait->compared)
             continue;
+        if (wait_is_of_goroutines(wait)) {
+            wait->grown =
+                has_grown((double)wait->breakdown.total, wait->before_us, least_growth_us);
+            wait->slowed = has_grown((double)wait->long_us, wait->long_before_us, least_growth_us);
+            continue;
+        }
         /* A process with more threads waits more with nothing wrong, so the wait's share of the
          * process's time must have grown too. */
         double more_threads = MAX(1, (double)table_number(&totals, process) / process_before_us);
         double now_us = (double)wait->breakdown.total, expected_us = wait->before_us * more_threads;
-        wait->grown = now_us - expected_us >= least_growth_us &&
-                      (now_us >= GROWTH_FACTOR * expected_us || wait_has_slowed(wait));
+        wait->grown = has_grown(now_us, expected_us, least_growth_us) ||
+                      (now_us - expected_us >= least_growth_us && wait_has_slowed(wait));
     }
+}
+
+/* How much of a wait's time does not count, if so much of it is as it was. */
+static double steady_discount(const struct wait *wait, double steady_us) {
+    if (wait->reason == REASON_NETWORK || wait->reason == REASON_PIPE)
+        return (1 - STEADY_READ_WEIGHT) * steady_us;
+    return reason_is_idle(wait->reason) ? steady_us : 0;
 }
 
 static void score_wait(struct wait *wait, const struct answer *answer, uint64_t pooled_us,
@@ -149,12 +175,27 @@ static void score_wait(struct wait *wait, const struct answer *answer, uint64_t 
     wait->idle = reason_is_idle(reason) && (!wait->grown || reason == REASON_IDLE) && !has_work &&
                  !with_idle;
     wait->score = total;
-    if (with_idle || wait->idle || has_work)
-        return;
-    if (reason_is_idle(reason))
-        wait->score -= steady;
-    else if (reason == REASON_NETWORK || reason == REASON_PIPE)
-        wait->score -= (1 - STEADY_READ_WEIGHT) * steady;
+    if (!with_idle && !wait->idle && !has_work)
+        wait->score -= steady_discount(wait, steady);
+}
+
+/* Goroutines are cheap, so any number can come to wait for work. Only those that have some count.
+ */
+static void score_goroutines(struct wait *wait, const struct answer *answer, bool with_idle) {
+    double total = (double)wait->breakdown.total, long_us = (double)wait->long_us;
+    wait->reason = wait->longest->reason;
+    wait->parked.goroutines = total * NS_PER_US / (double)MAX(answer->recorded_ns, 1);
+    wait->idle = reason_is_idle(wait->reason) && !with_idle &&
+                 (2 * wait->working_us < wait->breakdown.total || !(wait->grown || wait->slowed));
+    /* A fixed number of callers cannot wait more in all, so long waits are compared apart. */
+    double steady = MIN(long_us, wait->long_before_us) +
+                    MIN(total - long_us, wait->before_us - wait->long_before_us);
+    if (!wait->compared && wait->parked.longest_s * NS_PER_S > answer->recorded_ns)
+        steady = total;
+    wait->score = total;
+    if (!with_idle && !wait->idle)
+        wait->score =
+            wait->estimate.records < READINGS_MIN ? 0 : total - steady_discount(wait, steady);
 }
 
 static int higher_score_first(const void *left, const void *right) {
@@ -170,9 +211,19 @@ wait_list waits_rank(const struct answer *answer, const struct answer *before,
     if (before && before->recorded_ns > 0)
         compare_with_before(&waits, &positions, answer, before);
     VECTOR_FOREACH(wait, &waits)
-        score_wait(wait, answer, table_number(&pooled_us, wait->key), with_idle);
+        if (wait_is_of_goroutines(wait))
+            score_goroutines(wait, answer, with_idle);
+        else
+            score_wait(wait, answer, table_number(&pooled_us, wait->key), with_idle);
     VECTOR_SORT(&waits, higher_score_first);
     return waits;
+}
+
+void waits_merge(wait_list *waits, wait_list *others) {
+    VECTOR_FOREACH(wait, others)
+        VECTOR_PUSH(waits, *wait);
+    VECTOR_FREE(others);
+    VECTOR_SORT(waits, higher_score_first);
 }
 
 void waits_clear(wait_list *waits) {

@@ -25,12 +25,17 @@ static void waiting_clear(struct waiting *waiting) {
 }
 
 static void waiting_add(struct waiting *waiting, const struct wait *wait,
-                        const struct profile *profile, const struct table *active) {
+                        const struct table *active) {
     waiting->reason = wait->reason;
     waiting->score += wait->score;
     waiting->longest_us = MAX(waiting->longest_us, wait->longest->longest_us);
+    /* How much time goroutines are active for is not known. */
+    if (wait_is_of_goroutines(wait)) {
+        waiting->active_us = UINT64_MAX;
+        return;
+    }
     TABLE_FOREACH(thread, &wait->breakdown.threads) {
-        uint32_t tid = profile->threads.items[thread->key].tid;
+        uint32_t tid = wait->profile->threads.items[thread->key].tid;
         if (!table_insert(&waiting->tids, tid)->number++)
             waiting->active_us += table_number(active, tid);
     }
@@ -45,8 +50,9 @@ static bool stands_out(const struct waiting *waiting, double large_us) {
     return large || slows;
 }
 
-static uint64_t kin_key(const struct wait *wait, const struct profile *profile) {
-    return text_hash(sample_comm(profile, wait->longest), wait->reason);
+static uint64_t kin_key(const struct wait *wait) {
+    return text_hash(sample_comm(wait->profile, wait->longest),
+                     wait->longest->kind * REASON_COUNT + wait->reason);
 }
 
 /* Both the kept waits and the others stay in their order. */
@@ -63,26 +69,25 @@ static size_t move_to_front(wait_list *waits, const bool *kept, size_t count) {
 }
 
 size_t screen_select(wait_list *waits, const struct answer *answer, const struct table *active) {
-    const struct profile *profile = answer->profile;
     /* A lock that is taken in a hundred places is a hundred small waits, which count together. */
     AUTO_VECTOR VECTOR(struct waiting) kin = {0};
     AUTO_TABLE positions = {0};
     size_t count = 0;
     for (; count < waits->count && !waits->items[count].idle; count++) {
         const struct wait *wait = &waits->items[count];
-        waiting_add(VECTOR_FOR_KEY(&kin, &positions, kin_key(wait, profile), (struct waiting){0}),
-                    wait, profile, active);
+        waiting_add(VECTOR_FOR_KEY(&kin, &positions, kin_key(wait), (struct waiting){0}), wait,
+                    active);
     }
 
     double large_us = RANGE_SHARE * (double)answer->recorded_ns / NS_PER_US, least_us = 0;
     AUTO_FREE bool *kept = xcalloc(count + 1, sizeof(*kept));
     for (size_t i = 0, found = 0; i < count && found < CANDIDATES_MAX; i++) {
         const struct wait *wait = &waits->items[i];
-        if (wait->score < least_us)
+        if (wait->score < least_us || !wait->score)
             break;
         CLEANUP(waiting_clear) struct waiting alone = {0};
-        waiting_add(&alone, wait, profile, active);
-        size_t position = table_number(&positions, kin_key(wait, profile));
+        waiting_add(&alone, wait, active);
+        size_t position = table_number(&positions, kin_key(wait));
         kept[i] =
             stands_out(&alone, large_us) || stands_out(VECTOR_AT(&kin, position - 1), large_us);
         if (kept[i] && !found++)

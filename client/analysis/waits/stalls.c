@@ -1,5 +1,7 @@
 #include "client/analysis/waits/stalls.h"
 
+#include "client/analysis/waits/parked_stalls.h"
+
 /* A run's length is known to one sample. */
 #define RUN_ERROR_NS (11 * NS_PER_MS)
 /* Stalls that are so near each other are explained from one read. */
@@ -75,7 +77,8 @@ static void join_parts(single_list *singles) {
     singles->count = kept;
 }
 
-static single_list singles_read(const struct answer *answer) {
+/* `parked` are the stalls of goroutines. */
+static single_list singles_read(const struct answer *answer, const struct stalls *parked) {
     struct span range = answer->asked, wide = dataset_sparse_range(range);
     AUTO_SELECTION roles = {0};
     AUTO_FREE char *numbers = xasprintf("%d,%d", ROLE_STALL, ROLE_HELD_UP);
@@ -83,13 +86,14 @@ static single_list singles_read(const struct answer *answer) {
     struct query query =
         QUERY_WITH(&answer->query, .parts = PART_STALLS, .filters = &roles,
                    .drop_debuginfo = !(query_filters(&answer->query) & FILTERS_FRAME));
-    AUTO(profile) *profile = dataset_read(answer->dataset, &query, wide,
-                                          DETAIL_SPANS | DETAIL_TIMES | DETAIL_THREADS, NULL);
+    AUTO(profile) *profile =
+        dataset_read(answer->dataset, &query, wide,
+                     DETAIL_SPANS | DETAIL_TIMES | DETAIL_THREADS | DETAIL_TARGETS, NULL);
     int64_t known_until_ns = MIN(wide.end_ns, answer->dataset->held.end_ns);
 
     single_list singles = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
-        if (!sample_time_is_sane(sample))
+        if (!sample_time_is_sane(sample) || parked_stalls_have_poll(parked, profile, sample))
             continue;
         struct span span = sample_longest(sample);
         VECTOR_PUSH(&singles,
@@ -356,9 +360,9 @@ static int longer_stall_first(const void *left, const void *right) {
 
 struct stalls stalls_find(const struct answer *answer, struct stall_request request,
                           struct arena *arena) {
-    struct stalls stalls = {0};
+    struct stalls stalls = parked_stalls_find(answer, request, arena);
     const struct table *deadlocked = request.deadlocked ?: &(struct table){0};
-    AUTO_VECTOR single_list singles = singles_read(answer);
+    AUTO_VECTOR single_list singles = singles_read(answer, &stalls);
     VECTOR_RETAIN(each, &singles,
                   each->reason != REASON_LOCK || !table_find(deadlocked, each->tid));
     AUTO_VECTOR cluster_list clusters = clusters_of(&singles, request.min_ns);

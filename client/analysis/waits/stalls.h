@@ -18,6 +18,7 @@ struct stall {
     struct typical_stack stack;
     const char *target; /* or NULL */
     struct chain chain;
+    struct parked parked; /* if it is one of goroutines */
 };
 
 struct stalls {
@@ -32,6 +33,6 @@ struct stall_request {
 };
 
 /* The stalls that the answer's query selects and that overlap its range, each whole. Its dataset
- * has the stalls part. The result is in the arena. */
+ * has the stalls part and the goroutines. The result is in the arena. */
 struct stalls stalls_find(const struct answer *answer, struct stall_request request,
                           struct arena *arena);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/analysis/waits/deadlocks.h"
+#include "client/analysis/waits/goroutine_dump.h"
 #include "client/analysis/waits/targets.h"
 
 struct thread_wait {
@@ -31,7 +32,8 @@ struct thread_dump {
     size_t thread_count;
     deadlock_list deadlocks;
     VECTOR(struct thread_group)
-    groups; /* the deadlocked first, the idle last, else the largest first */
+    groups;                      /* the deadlocked first, the idle last, else the largest first */
+    goroutine_groups goroutines; /* for the caller to add */
 };
 
 /* `everyone` has a sample for each thread at `time_ns`, and `selected` has those to show.

@@ -9,7 +9,7 @@ struct table active_times(const struct profile *whole, const wait_list *waits,
         if (!reason_is_idle(sample->reason))
             weights_add(&active, sample_tid(whole, sample), sample->total);
     VECTOR_FOREACH(wait, waits)
-        if (reason_is_idle(wait->reason) && !wait->idle)
+        if (reason_is_idle(wait->reason) && !wait->idle && !wait_is_of_goroutines(wait))
             TABLE_FOREACH(thread, &wait->breakdown.threads)
                 weights_add(&active, selected->threads.items[thread->key].tid, thread->number);
     return active;

@@ -63,7 +63,7 @@ static struct other_waits sum_others(struct why *why, const struct profile *prof
     AUTO_BREAKDOWN sum = {0};
     size_t count = 0;
     for (size_t i = why->explained; i < why->waits.count; i++) {
-        if (why->waits.items[i].idle != idle)
+        if (why->waits.items[i].idle != idle || why->waits.items[i].profile != profile)
             continue;
         count++;
         TABLE_FOREACH(thread, &why->waits.items[i].breakdown.threads)
@@ -88,6 +88,22 @@ static struct table peers_of(const struct why *why, const struct profile *profil
     return pids;
 }
 
+static void add_goroutines(struct why *why, const struct answer *answer,
+                           const struct answer *before, bool with_idle) {
+    why->goroutines = answer_of_goroutines(answer, answer->detail);
+    AUTO(answer) *earlier =
+        before && why->goroutines->total ? answer_of_goroutines(before, before->detail) : NULL;
+    wait_list waits = waits_rank(why->goroutines, earlier, &(struct table){0}, with_idle);
+    /* The goroutines say better who waits for the network, and whether anyone does. */
+    AUTO_TABLE programs = {0};
+    VECTOR_FOREACH(wait, &waits)
+        weights_add(&programs, program_key(wait->profile, wait->longest->thread), !with_idle);
+    VECTOR_FOREACH(wait, &why->waits)
+        wait->idle |= programs.count && sample_is_of_go_poller(wait->profile, wait->longest) &&
+                      table_find(&programs, program_key(wait->profile, wait->longest->thread));
+    waits_merge(&why->waits, &waits);
+}
+
 struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit) {
     struct why *why = NEW(struct why);
     AUTO_TABLE deadlocked = {0};
@@ -96,6 +112,7 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
     why->stalls = stalls_find(answer, stalls_to_explain(answer, limit, &deadlocked), &why->arena);
     why->compared = before && before->total;
     why->waits = waits_rank(answer, before, &deadlocked, with_idle);
+    add_goroutines(why, answer, before, with_idle);
     AUTO_TABLE active = divide_time(why, answer);
 
     bool automatic = limit == WHY_LIMIT_AUTOMATIC && !with_idle;
@@ -104,18 +121,22 @@ struct why *why_new(const struct answer *answer, const struct answer *before, ui
     struct chain *chains = chains_follow(why->waits.items, count, answer, &deadlocked, &why->arena);
     why->explained = automatic ? screen_fold(&why->waits, chains, count) : count;
     AUTO_EXCERPTS excerpts = {.profile = answer->profile};
+    AUTO_EXCERPTS of_goroutines = {.profile = why->goroutines->profile};
     for (size_t i = 0; i < why->explained; i++) {
         struct wait *wait = &why->waits.items[i];
-        wait->threads = breakdown_threads(&wait->breakdown, answer->profile, &why->arena);
-        wait->targets = targets_rank(&wait->by_target, answer->profile, &why->arena);
-        wait->stack =
-            breakdown_shared_stack(&wait->breakdown, &excerpts, wait->longest, &why->arena);
+        wait->threads = breakdown_threads(&wait->breakdown, wait->profile, &why->arena);
+        wait->targets = targets_rank(&wait->by_target, wait->profile, &why->arena);
+        wait->stack = breakdown_shared_stack(
+            &wait->breakdown, wait_is_of_goroutines(wait) ? &of_goroutines : &excerpts,
+            wait->longest, &why->arena);
         wait->chain = &chains[i];
     }
     AUTO_TABLE peers = peers_of(why, answer->profile);
     why->events = events_worth_mention(answer, &peers, &why->arena);
     why->smaller = sum_others(why, answer->profile, false);
     why->idle = sum_others(why, answer->profile, true);
+    why->smaller_goroutines = sum_others(why, why->goroutines->profile, false);
+    why->idle_goroutines = sum_others(why, why->goroutines->profile, true);
     return why;
 }
 
@@ -124,5 +145,6 @@ void why_free(struct why *why) {
         return;
     arena_clear(&why->arena);
     waits_clear(&why->waits);
+    answer_free(why->goroutines);
     free(why);
 }

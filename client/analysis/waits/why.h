@@ -30,11 +30,13 @@ struct why {
     bool compared;        /* with the range before */
     wait_list waits;
     size_t explained;                 /* so many of the first have threads, a stack and a chain */
-    struct other_waits smaller, idle; /* the rest */
+    struct other_waits smaller, idle; /* the rest, of threads */
+    struct answer *goroutines;        /* has the samples of their waits */
+    struct other_waits smaller_goroutines, idle_goroutines;
 };
 
-/* `answer` has WHY_DETAIL and both kinds of time, and is borrowed. Threads that
- * are not selected are read from its dataset. `before` is the same selection of the range before,
+/* `answer` has WHY_DETAIL and both kinds of time, and is borrowed. Goroutines, and threads that
+ * are not selected, are read from its dataset. `before` is the same selection of the range before,
  * or NULL. At most `limit` waits are explained; 0 is no limit. */
 struct why *why_new(const struct answer *answer, const struct answer *before, uint64_t limit);
 void why_free(struct why *why);

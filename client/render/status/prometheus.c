@@ -108,23 +108,23 @@ static void print_metric(const struct metric *metric, struct json_object *status
     print_value(metric, value);
 }
 
-/* Times are one metric with a label for the kind, which comes first. Each other kind has its own.
- */
+/* The times of threads add up, and are one metric with a label for the kind, which comes first.
+ * Each other kind has its own. */
 static void print_weights(const struct metric *family, bool times, struct json_object *status) {
     KIND_FOREACH(id) {
         const struct kind_info *kind = kind_info(id);
-        if (times != !kind->unit)
+        if (times != !!(kind->parts & PARTS_WALL))
             continue;
         const char *outcome = strcmp(family->name, "lost") != 0 ? "recorded"
                               : times                           ? "without its stack"
                                                                 : "without their stack";
         AUTO_FREE char *path = xasprintf("%s/%s", family->path, kind_status_key(id).text);
-        AUTO_FREE char *name =
-            xasprintf("%s_%s_total", family->name, times ? "seconds" : kind->name);
+        AUTO_FREE char *name = xasprintf("%s%s%s%s_total", family->name, times ? "" : "_",
+                                         times ? "" : kind->name, kind->unit ? "" : "_seconds");
         AUTO_FREE char *help = xasprintf("%s %s.", times ? "Thread time" : kind->title, outcome);
         AUTO_FREE char *label = times ? xasprintf("kind=\"%s\"", kind->name) : NULL;
         print_metric(
-            &(struct metric){path, name, times ? 1e6 : 1, times && id ? NULL : help, label},
+            &(struct metric){path, name, kind->unit ? 1 : 1e6, times && id ? NULL : help, label},
             status);
     }
 }

@@ -154,6 +154,8 @@ static void print_weights(struct json_object *status) {
     KIND_FOREACH(kind) {
         AUTO_FREE char *path = xasprintf("/%s", kind_status_key(kind).text);
         int64_t weight = integer_at(recorded, path);
+        if (!weight && !(PARTS_REGULAR & 1U << kind))
+            continue;
         fputs(kind ? ", " : "", stdout);
         if (kind_info(kind)->unit)
             printf("%" PRId64, weight);

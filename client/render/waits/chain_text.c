@@ -33,6 +33,8 @@ static const char *const doubt_sentences[DOUBT_COUNT] = {
     [DOUBT_NO_TIMES] = "the data has only sums, which do not show what happened meanwhile",
     [DOUBT_FEW_RECORDS] = "too little was recorded to say what happened meanwhile",
     [DOUBT_LONG_CHAIN] = "the chain goes on: ask about that thread",
+    [DOUBT_NO_HOLDER] =
+        "the holder is not known: Go records none, and none was seen in that function",
 };
 
 static void put_cpu_share(const char **separator, const char *name, double cpus, double count) {
@@ -124,6 +126,15 @@ static void print_other_wakers(const struct chain_step *step, const thread_list 
     }
 }
 
+static void print_likely_holder(const struct chain_step *step, int indent) {
+    line_begin(indent, indent + 4);
+    line_put(STYLE_PLAIN, "└ likely held by the goroutine that is past the lock in");
+    line_put_frames(&step->stack.excerpt);
+    line_put(STYLE_DIM, " (inferred)");
+    line_end();
+    print_activity(step->activity, indent + 2);
+}
+
 static void print_step(const struct chain_step *step, enum reason awaited,
                        const thread_list *waiters, int indent) {
     bool owner = step->link == LINK_OWNER, timer = step->link == LINK_TIMER;
@@ -179,7 +190,10 @@ void print_chain(const struct chain *chain, enum reason reason, const thread_lis
          * a wait for the disk. */
         if (shown && !step->threads.count && (reason == REASON_SLEEP || reason == REASON_DISK))
             break;
-        print_step(step, reason, waiting[shown], INDENT + 2 * (int)shown);
+        if (step->link == LINK_LIKELY_HOLDER)
+            print_likely_holder(step, INDENT + 2 * (int)shown);
+        else
+            print_step(step, reason, waiting[shown], INDENT + 2 * (int)shown);
         waiting[shown + 1] = &step->threads;
         reason = step->activity ? step->activity->reason : REASON_NONE;
     }

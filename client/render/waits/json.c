@@ -89,10 +89,10 @@ static void add_share(struct json_object *object, const struct share *share) {
     json_add_bool(object, "few_samples", estimate_has_few_samples(&share->whole));
 }
 
-static const char *const link_names[LINK_COUNT] = {"waker", "owner", "timer", "interrupt",
-                                                   "outside"};
-static const char *const doubt_names[DOUBT_COUNT] = {NULL,       "no_waker",    "short_waits",
-                                                     "no_times", "few_records", "long_chain"};
+static const char *const link_names[LINK_COUNT] = {"waker",     "owner",   "timer",
+                                                   "interrupt", "outside", "likely_holder"};
+static const char *const doubt_names[DOUBT_COUNT] = {
+    NULL, "no_waker", "short_waits", "no_times", "few_records", "long_chain", "no_holder"};
 
 static void add_step(struct json_object *object, const struct chain_step *step) {
     json_add_string(object, "link", link_names[step->link]);
@@ -130,6 +130,14 @@ static void add_chain(struct json_object *object, const struct chain *chain) {
     json_add_string(object, "doubt", doubt_names[chain->doubt]);
 }
 
+static void add_parked(struct json_object *object, struct parked parked) {
+    object = json_add(object, "goroutines", parked.goroutines ? json_object_new_object() : NULL);
+    if (!object)
+        return;
+    json_add_real(object, "count", parked.goroutines);
+    json_add_uint(object, "longest_s", parked.longest_s);
+}
+
 static void add_stalls(struct json_object *root, const struct stalls *stalls) {
     struct json_object *array = json_add_array(root, "stalls");
     VECTOR_FOREACH(stall, &stalls->list) {
@@ -138,6 +146,7 @@ static void add_stalls(struct json_object *root, const struct stalls *stalls) {
         json_add_int(object, "duration_us", span_length_ns(stall->span) / NS_PER_US);
         json_add_bool(object, "ongoing", stall->ongoing);
         add_threads(object, &stall->threads);
+        add_parked(object, stall->parked);
         json_add_string(object, "reason", stall->reason ? reason_names[stall->reason] : NULL);
         json_add_string(object, "target", stall->target);
         add_stack(object, &stall->stack);
@@ -156,12 +165,18 @@ static void add_wait(struct json_object *object, const struct wait *wait) {
     json_add_string(object, "reason", reason_names[wait->reason]);
     json_add_uint(object, "total", wait->breakdown.total);
     add_targets(object, &wait->targets);
-    json_add_wait_count(object, &wait->estimate);
-    json_add_uint(object, "longest_us", wait->longest->longest_us);
-    json_add_time(object, "longest_start", wait->longest->longest_start_ns);
+    add_parked(object, wait->parked);
+    /* Readings do not show how many waits there were. */
+    bool was_read = wait_is_of_goroutines(wait);
+    int64_t parked_ns = wait->parked.longest_s * NS_PER_S;
+    json_add_wait_count(object,
+                        was_read ? &(struct estimate){.count_variance = 1} : &wait->estimate);
+    json_add_uint(object, "longest_us",
+                  was_read ? (uint64_t)parked_ns / NS_PER_US : wait->longest->longest_us);
+    json_add_time(object, "longest_start", MAX(wait->longest->longest_start_ns - parked_ns, 0));
     json_add_bool(object, "longest_ongoing", wait->ongoing);
     json_add(object, "before", wait->compared ? json_object_new_int64(wait_before_us(wait)) : NULL);
-    json_add_bool(object, "grown", wait->grown);
+    json_add_bool(object, "grown", wait->grown || wait->slowed);
     add_threads(object, &wait->threads);
     add_stack(object, &wait->stack);
 
@@ -203,6 +218,10 @@ void why_print_json(const struct why *why, const struct answer *answer) {
         add_wait(json_add_object(waits, NULL), &why->waits.items[i]);
     add_others(json_add_object(root, "more"), &why->smaller);
     add_others(json_add_object(root, "idle"), &why->idle);
+    struct json_object *goroutines = json_add_object(root, "goroutines");
+    json_add_uint(goroutines, "total", why->goroutines->total);
+    add_others(json_add_object(goroutines, "more"), &why->smaller_goroutines);
+    add_others(json_add_object(goroutines, "idle"), &why->idle_goroutines);
     json_print(root);
 }
 
@@ -232,6 +251,17 @@ static void add_group(struct json_object *object, const struct thread_group *gro
         json_add(object, "owner", NULL);
 }
 
+static void add_goroutine_group(struct json_object *object, const struct goroutine_group *group) {
+    add_thread(object, "process", &group->process);
+    json_add_real(object, "count", group->parked.goroutines);
+    json_add_string(object, "reason", reason_names[group->reason]);
+    json_add_uint(object, "shortest_s", group->shortest_s);
+    json_add_uint(object, "longest_s", group->parked.longest_s);
+    add_targets(object, &group->targets);
+    add_frames(object, "stack", &group->stack);
+    add_chain(object, &group->chain);
+}
+
 void thread_dump_print_json(const struct thread_dump *dump) {
     AUTO_JSON *root = json_object_new_object();
     json_add_time(root, "time", dump->time_ns);
@@ -240,5 +270,8 @@ void thread_dump_print_json(const struct thread_dump *dump) {
     struct json_object *groups = json_add_array(root, "groups");
     VECTOR_FOREACH(group, &dump->groups)
         add_group(json_add_object(groups, NULL), group);
+    struct json_object *goroutines = json_add_array(root, "goroutines");
+    VECTOR_FOREACH(group, &dump->goroutines)
+        add_goroutine_group(json_add_object(goroutines, NULL), group);
     json_print(root);
 }

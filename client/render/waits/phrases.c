@@ -1,8 +1,10 @@
 #include "client/render/waits/phrases.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "client/render/answer.h"
+#include "client/render/tables.h"
 #include "client/render/time_text.h"
 
 #define PIDS_NAMED 3
@@ -92,9 +94,13 @@ struct phrase processes_phrase(const thread_list *threads) {
 
 struct phrase threads_phrase(const thread_list *threads, uint32_t known_pid) {
     struct summary summary = summary_of(threads);
+    struct phrase phrase = {0};
+    if (threads->count && thread_is_of_goroutines(threads->items)) {
+        phrase_add(&phrase, "goroutines of %s", processes_phrase(threads).text);
+        return phrase;
+    }
     if (threads->count == 1)
         return thread_phrase(threads->items, known_pid);
-    struct phrase phrase = {0};
     if (threads->count > summary.processes) {
         phrase_add(&phrase, "%zu threads", threads->count);
         const char *name = threads->items->name;
@@ -112,6 +118,27 @@ struct phrase threads_phrase(const thread_list *threads, uint32_t known_pid) {
             phrase_add(&phrase, "%s%u", i ? ", " : " [", summary.pids[i]);
         phrase_add(&phrase, "%s]", summary.processes > PIDS_NAMED ? ", …" : "");
     }
+    return phrase;
+}
+
+struct phrase waiters_phrase(const thread_list *threads, struct parked parked, uint32_t known_pid) {
+    if (!parked.goroutines)
+        return threads_phrase(threads, known_pid);
+    struct phrase phrase = {0};
+    if (parked.goroutines < 0.95)
+        phrase_add(&phrase, "about %.1g goroutines", parked.goroutines);
+    else
+        phrase_add(&phrase, "about %s goroutine%s", count_text(round(parked.goroutines)).text,
+                   round(parked.goroutines) == 1 ? "" : "s");
+    if (!known_pid || threads_pid(threads) != known_pid)
+        phrase_add(&phrase, " of %s", processes_phrase(threads).text);
+    return phrase;
+}
+
+struct phrase parked_phrase(uint32_t seconds) {
+    struct phrase phrase = {0};
+    phrase_add(&phrase, seconds ? "%s+" : "under %s",
+               duration_text(MAX(seconds, 1) * NS_PER_S).text);
     return phrase;
 }
 

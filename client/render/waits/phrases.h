@@ -12,6 +12,11 @@ struct phrase thread_phrase(const struct named_thread *thread, uint32_t known_pi
 /* Of one or more: "8 threads (worker) of shop[1234]", "3 postgres processes [7, 8, 9]". */
 struct phrase threads_phrase(const thread_list *threads, uint32_t known_pid);
 
+/* "about 15 goroutines of shop[1234]"; for threads, their threads_phrase(). */
+struct phrase waiters_phrase(const thread_list *threads, struct parked parked, uint32_t known_pid);
+/* "under 1s", "3s+": the least that is known of a goroutine's wait. */
+struct phrase parked_phrase(uint32_t seconds);
+
 /* Only their process or processes: "shop[1234]", "40 cc1 processes". */
 struct phrase processes_phrase(const thread_list *threads);
 

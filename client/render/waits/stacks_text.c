@@ -33,6 +33,15 @@ static void print_heading(const struct thread_group *group) {
     line_end();
 }
 
+static void print_stack(const frame_list *stack) {
+    VECTOR_FOREACH(frame, stack) {
+        AUTO_FREE char *name = text_fit(frame->text, TERMINAL_UNLIMITED);
+        style_printf(frame->kind == FRAME_KERNEL ? STYLE_DIM : STYLE_PLAIN, "    %s", name);
+        line_end();
+    }
+    line_end();
+}
+
 static void print_group(const struct thread_group *group) {
     print_heading(group);
     size_t count = group->threads.count;
@@ -44,16 +53,36 @@ static void print_group(const struct thread_group *group) {
             line_put(STYLE_DIM, " and %zu more", count - TIDS_NAMED);
         line_end();
     }
-    VECTOR_FOREACH(frame, &group->stack) {
-        AUTO_FREE char *name = text_fit(frame->text, TERMINAL_UNLIMITED);
-        style_printf(frame->kind == FRAME_KERNEL ? STYLE_DIM : STYLE_PLAIN, "    %s", name);
-        line_end();
-    }
+    print_stack(&group->stack);
+}
+
+static void print_goroutines(const struct goroutine_group *group) {
+    struct named_thread process = group->process;
+    thread_list threads = {.items = &process, .count = 1};
+    line_begin(0, 2);
+    line_put(STYLE_BOLD, "%s:", waiters_phrase(&threads, group->parked, 0).text);
+    line_put(STYLE_PLAIN, " %s for %s", reason_names[group->reason],
+             parked_phrase(group->shortest_s).text);
+    if (group->parked.longest_s > group->shortest_s)
+        line_put(STYLE_PLAIN, " to %s", parked_phrase(group->parked.longest_s).text);
+    line_put_targets(", ", &group->targets);
+    const struct named_frame *holder =
+        group->chain.step_count ? frames_first_own(&group->chain.steps->activity->stack.excerpt)
+                                : NULL;
+    if (holder)
+        line_put(STYLE_YELLOW, ", likely held by the one in %s", holder->text);
     line_end();
+    print_stack(&group->stack);
 }
 
 void thread_dump_print(const struct thread_dump *dump) {
     print_deadlocks(&dump->deadlocks);
+    VECTOR_FOREACH(group, &dump->goroutines)
+        if (group->has_work)
+            print_goroutines(group);
     VECTOR_FOREACH(group, &dump->groups)
         print_group(group);
+    VECTOR_FOREACH(group, &dump->goroutines)
+        if (!group->has_work)
+            print_goroutines(group);
 }

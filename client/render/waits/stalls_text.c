@@ -14,7 +14,7 @@ static struct unit_text stall_length_text(const struct stall *stall) {
 
 /* Only an event loop's sleep is a stall. */
 static bool is_own_doing(const struct stall *stall) {
-    return !stall->reason || stall->reason == REASON_SLEEP;
+    return !stall->reason || (stall->reason == REASON_SLEEP && !stall->parked.goroutines);
 }
 
 static thread_list threads_alike(const struct stall *stall) {
@@ -77,6 +77,8 @@ static struct phrase cause_phrase(const struct stall *stall) {
         phrase_add(&phrase, "it did not return to its poll");
     } else if (cpu_use_is_known(chain->cpus)) {
         phrase_add_cpus(&phrase, chain->cpus);
+    } else if (!step && stall->parked.goroutines && stall->target) {
+        phrase_add(&phrase, "%s was slow", stall->target);
     } else if (!step) {
         bool unwoken = stall->ongoing && chain->doubt == DOUBT_NO_WAKER;
         phrase_add(&phrase, unwoken ? "nothing has woken it yet" : "not known");
@@ -87,9 +89,15 @@ static struct phrase cause_phrase(const struct stall *stall) {
         phrase_add(&phrase, "%s by %s", verb,
                    waker_phrase(step->link, &step->threads, threads_pid(&alike)).text);
     } else {
-        phrase_add(&phrase, "%s%s %s %s", share <= 0.5 ? "in part, " : "",
-                   threads_phrase(&step->threads, threads_pid(&alike)).text,
-                   step->threads.count > 1 ? "were" : "was", reason_verbs[step->activity->reason]);
+        if (step != chain->steps && chain->steps->link == LINK_LIKELY_HOLDER)
+            phrase_add(&phrase, "likely, ");
+        if (step->link == LINK_LIKELY_HOLDER)
+            phrase_add(&phrase, "its likely holder was");
+        else
+            phrase_add(&phrase, "%s%s %s", share <= 0.5 ? "in part, " : "",
+                       threads_phrase(&step->threads, threads_pid(&alike)).text,
+                       step->threads.count > 1 ? "were" : "was");
+        phrase_add(&phrase, " %s", reason_verbs[step->activity->reason]);
         if (cpu_use_is_known(step->activity->cpus)) {
             phrase_add(&phrase, ": ");
             phrase_add_cpus(&phrase, step->activity->cpus);
@@ -111,7 +119,7 @@ void stalls_print(const struct stalls *stalls) {
                                 {.title = "CAUSE", .min_width = 16});
     VECTOR_FOREACH(stall, &stalls->list) {
         thread_list alike = threads_alike(stall);
-        struct phrase who = threads_phrase(&alike, 0), what = {0};
+        struct phrase who = waiters_phrase(&alike, stall->parked, 0), what = {0};
         if (stall->threads.count > stall->alike)
             phrase_add(&who, " +%zu", stall->threads.count - stall->alike);
         phrase_add(&what, "%s", stall_word(stall));
@@ -137,7 +145,9 @@ void stall_print(const struct stall *stall, const char *title, size_t same_as) {
         line_put(STYLE_MAGENTA, " on %s", stall->target);
     line_put(STYLE_PLAIN, stall->ongoing ? " so far, since %s" : " at %s",
              time_exact_text(stall->span.start_ns).text);
-    line_put(STYLE_PLAIN, ": %s", threads_phrase(&alike, 0).text);
+    line_put(STYLE_PLAIN, ": %s", waiters_phrase(&alike, stall->parked, 0).text);
+    if (stall->parked.goroutines)
+        line_put(STYLE_PLAIN, ", longest %s", parked_phrase(stall->parked.longest_s).text);
     if (is_own_doing(stall))
         line_put(STYLE_PLAIN, ", without returning to its poll");
     if (same_as)

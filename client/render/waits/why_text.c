@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "client/render/events.h"
 #include "client/render/tables.h"
@@ -68,17 +69,30 @@ static void put_growth(const struct wait *wait) {
                  microseconds_text(wait_before_us(wait)).text);
 }
 
+static void put_waits(const struct wait *wait) {
+    put_count(&wait->estimate);
+    line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
+             wait->ongoing ? "so far, since" : "at",
+             time_exact_text(wait->longest->longest_start_ns).text);
+}
+
+static void put_parked(const struct wait *wait) {
+    line_put(STYLE_PLAIN, " on average, longest %s", parked_phrase(wait->parked.longest_s).text);
+    if (wait->slowed && wait->before_us)
+        line_put(STYLE_YELLOW, " (%.0f%% parked 1s+, up from %.0f%%)",
+                 percent_of(wait->long_us, wait->breakdown.total),
+                 percent_of_real(wait->long_before_us, wait->before_us));
+}
+
 static void print_wait(const struct wait *wait, size_t number, struct span covered) {
     line_begin(0, INDENT);
     line_put(STYLE_BOLD, "%zu. %s %s", number, reason_names[wait->reason],
              microseconds_text(wait->breakdown.total).text);
     put_growth(wait);
     bool has_targets = line_put_targets(": ", &wait->targets);
-    line_put(STYLE_PLAIN, "%s %s", has_targets ? ";" : ":", threads_phrase(&wait->threads, 0).text);
-    put_count(&wait->estimate);
-    line_put(STYLE_PLAIN, ", longest %s %s %s", microseconds_text(wait->longest->longest_us).text,
-             wait->ongoing ? "so far, since" : "at",
-             time_exact_text(wait->longest->longest_start_ns).text);
+    line_put(STYLE_PLAIN, "%s %s", has_targets ? ";" : ":",
+             waiters_phrase(&wait->threads, wait->parked, 0).text);
+    (wait_is_of_goroutines(wait) ? put_parked : put_waits)(wait);
     line_end();
     print_place(&wait->stack);
     if (wait->chain->cause_of) {
@@ -106,7 +120,7 @@ static void print_folded(const struct wait *wait, const struct wait *entry) {
     put_growth(wait);
     line_put_targets(" ", &wait->targets);
     line_put(STYLE_PLAIN, ", %s",
-             threads_phrase(&wait->threads, threads_pid(&entry->threads)).text);
+             waiters_phrase(&wait->threads, wait->parked, threads_pid(&entry->threads)).text);
     const struct named_frame *own = frames_first_own(&wait->stack.excerpt);
     if (own) {
         line_put(STYLE_PLAIN, " in");
@@ -147,6 +161,22 @@ static void print_others(const struct why *why) {
     }
 }
 
+static void print_other_goroutines(const struct why *why) {
+    const struct other_waits *idle = &why->idle_goroutines, *smaller = &why->smaller_goroutines;
+    if (!idle->count && !smaller->count)
+        return;
+    double length_us = (double)why->goroutines->recorded_ns / NS_PER_US;
+    line_begin(0, INDENT);
+    line_put(STYLE_DIM, "Other goroutines: about %s idle",
+             count_text(round((double)idle->total / length_us)).text);
+    if (smaller->count)
+        line_put(STYLE_DIM, ", and %s in %zu smaller wait%s",
+                 microseconds_text(smaller->total).text, smaller->count,
+                 smaller->count == 1 ? "" : "s");
+    line_put(STYLE_DIM, " (report --kind goroutines shows them)");
+    line_end();
+}
+
 /* The number of the entry that is this stall's wait and has its cause, or 0. */
 static size_t entry_of_stall(const struct why *why, const struct stall *stall) {
     for (size_t i = 0, number = 0; i < why->explained; i++) {
@@ -183,4 +213,5 @@ void why_print(const struct why *why, const struct answer *answer) {
     if (!why->explained && !why->deadlocks.count)
         puts(stalls->list.count ? "No other wait stands out." : "No wait stands out.");
     print_others(why);
+    print_other_goroutines(why);
 }

@@ -1,7 +1,7 @@
 // The call tree and its weights, in typed arrays: a profile can have millions of nodes.
 
-/** The id of the kind that waits are. */
-const OFF_CPU = 1;
+/** The kinds that are waits, of threads and of goroutines, as a set of parts. */
+const WAITS = (1 << 1) | (1 << 6);
 
 /** Where each field is in one of `FlameData.samples`. */
 export const Sample = { NODE: 0, COLUMN: 1, CATEGORY: 2, WEIGHT: 3, SIZE: 4 };
@@ -17,12 +17,12 @@ export const Sample = { NODE: 0, COLUMN: 1, CATEGORY: 2, WEIGHT: 3, SIZE: 4 };
 
 /** @param {number} category */
 export function isWait(category) {
-    return category >> 1 === OFF_CPU;
+    return (WAITS & (1 << (category >> 1))) !== 0;
 }
 
 /** @param {Kind} kind */
 export function hasWaits(kind) {
-    return (kind.parts & (1 << OFF_CPU)) !== 0;
+    return (kind.parts & WAITS) !== 0;
 }
 
 /**

@@ -11,6 +11,7 @@
  *   rows.h          A call pushes its return address, and a frame pointer is saved just below it.
  *   golang.c        The same of Go's frames; the size of an instruction in its table's header; and
  *                   the names of its entry points.
+ *   processes/goroutine_reader.c   Where Go keeps a return address and a first argument.
  *   binary.c        Files are 64-bit and little-endian.
  *   sandbox.c       The system calls that the C library makes.
  *
@@ -41,6 +42,10 @@ void arch_read_sigreturns(struct rows *rows);
 
 /* Mark the entry point as a root, and derive rows from the instructions that still have none. */
 void arch_derive_rows(struct rows *rows, const struct functions *functions);
+
+/* The addresses of the first constants and variables that some code refers to; returns how many. */
+size_t arch_data_references(const struct binary *binary, struct range code, uint64_t *addresses,
+                            size_t most);
 
 /* For a Go function whose frame first becomes `depth` bytes at `address`: the end of the
  * instruction that saves the frame pointer just below the return address, or 0 if there is none. */

@@ -7,7 +7,7 @@
 #include "bpf/abi/unwind_table.h"
 #include "index/residency.h"
 
-#define INDEX_VERSION 8
+#define INDEX_VERSION 9
 #define INDEX_BYTES_MAX (512U << 20)
 #define BUILD_ID_TEXT_SIZE 136 /* 64 bytes in hexadecimal, and a NUL */
 #define FUNCTION_NAME_MAX 1024

@@ -111,7 +111,7 @@ void estimate_add(struct estimate *estimate, const struct sample *sample, uint64
     estimate->total += weight;
     double part = (double)weight / (double)MAX(sample->total, 1);
     estimate->total_variance += part * part * sample_total_variance(sample);
-    if (wait)
+    if (wait && sample->kind != KIND_GOROUTINES)
         estimate->measured += sample->count_variance ? MIN(sample->longest_us, weight) : weight;
 }
 

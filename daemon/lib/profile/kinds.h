@@ -28,7 +28,12 @@
          .title = "Page faults", .phrase = "page faults", .button = "Faults",                      \
          .tooltip = "Page faults", .rate = "faults a second", .short_rate = "faults/s",            \
          .pprof_type = "faults", .pyroscope_name = "page_faults")                                  \
-    /* The next kind's id is 6. */
+    KIND(GOROUTINES, 6, .name = "goroutines", .folder = "profiles/goroutines",                     \
+         .color = COLOR_COOL, .title = "Parked goroutines, estimated",                             \
+         .phrase = "in parked goroutines", .button = "Goroutines",                                 \
+         .tooltip = "Parked goroutines, estimated", .rate = "goroutines parked",                   \
+         .short_rate = "goroutines", .pprof_type = "parked", .pyroscope_name = "parked")           \
+    /* The next kind's id is 7. */
 // clang-format on
 
 #define PART_OF_COUNTERS 3
@@ -78,9 +83,11 @@ enum {
     /* Only some windows have these. Their records keep their times, and are never cut. */
     PARTS_SPARSE = PART_STALLS | PART_EVENTS,
     PARTS_WALL = 1U << KIND_CPU | 1U << KIND_OFFCPU,
+    PARTS_OF_WAITS = 1U << KIND_OFFCPU | 1U << KIND_GOROUTINES,
     PARTS_OF_KINDS = 0 KINDS(KINDS_BIT, KINDS_SKIP),
-    PARTS_REGULAR = PARTS_OF_KINDS | PART_COUNTERS, /* of every window */
-    PARTS_ALL = PARTS_REGULAR | PARTS_SPARSE,
+    /* Those of every window. Goroutines are only in those of a host that runs Go. */
+    PARTS_REGULAR = (PARTS_OF_KINDS | PART_COUNTERS) & ~(1U << KIND_GOROUTINES),
+    PARTS_ALL = PARTS_OF_KINDS | PART_COUNTERS | PARTS_SPARSE,
     PART_COUNT = 3 KINDS(KINDS_ONE, KINDS_SKIP),
     KIND_ROWS = 0 KINDS(KINDS_ONE, KINDS_ONE),
 };
@@ -96,7 +103,7 @@ extern const struct kind_info kinds[KIND_ROWS];
 // NOLINTEND(bugprone-macro-parentheses)
 
 static inline bool part_has_waits(unsigned part) {
-    return part == KIND_OFFCPU || part == PART_OF_STALLS;
+    return (PARTS_OF_WAITS | PART_STALLS) & 1U << part;
 }
 
 /* The row that shows a set of parts: the sum that it includes, or else its first kind. */

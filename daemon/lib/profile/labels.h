@@ -87,7 +87,10 @@ enum detail {
     LABEL(EVENT, event, 20, PLAIN, .is_number = true)                                              \
     LABEL(SIGNAL, signal, 21, PLAIN, .is_number = true)                                            \
     LABEL(STATUS, status, 22, PLAIN, .is_number = true)                                            \
-    /* The next column of a sample is 23. */
+    /* Of goroutines: each had been parked for so many seconds or more; and their enum goroutine_work. */    \
+    LABEL(PARKED_S, parked_s, 23, PLAIN, .is_number = true)                                        \
+    LABEL(WORK, work, 24, PLAIN, .is_number = true)                                                \
+    /* The next column of a sample is 25. */
 // clang-format on
 
 #define SYSCALL_NONE (-1)
@@ -99,6 +102,13 @@ enum stall_role {
     ROLE_HELD_UP,
     /* A thread's time on the CPUs for which another was waiting, who is given as its waker. */
     ROLE_RIVAL,
+};
+
+/* What a parked goroutine is in the middle of. */
+enum goroutine_work {
+    WORK_NONE,
+    WORK_UNKNOWN, /* something, since its reason is not an idle one */
+    WORK_REQUEST, /* it is in a server's handler */
 };
 
 /* An event is a timed sample. It lasts for as long as its process had lived, and its waker is who

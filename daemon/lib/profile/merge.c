@@ -329,7 +329,7 @@ static inline __attribute__((always_inline)) bool map_sample(struct merge *merge
         add_pending(merge, sample);
     if (!*kept)
         sample->stack = map_defects(merge, sample->stack);
-    else if (selection->hooks && sample->kind != KIND_OFFCPU)
+    else if (selection->hooks && !part_has_waits(sample->kind))
         sample->stack = map_leaf(merge, sample->stack);
     else
         sample->stack = map_stack(merge, sample->stack);

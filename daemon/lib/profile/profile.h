@@ -61,6 +61,10 @@ enum stack_end {
 #define MARKER_LOST "[lost]"
 /* Frames, or threads, that were merged because their process was over its share. */
 #define MARKER_OMITTED "[omitted]"
+/* The leaf of goroutines that have work in hand, and have not run for a second or more. */
+#define MARKER_PARKED "[parked 1s+]"
+/* The name of the thread, with tid 0, that stands for a process's goroutines. */
+#define GOROUTINES_THREAD "[goroutines]"
 /* The process names, with pid 0, of wakers that are no thread in the recording. */
 #define WAKER_TIMER "[timer]"
 #define WAKER_INTERRUPT "[interrupt]"

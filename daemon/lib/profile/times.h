@@ -53,6 +53,14 @@ static inline bool wait_reaches(int64_t seen_ns, int64_t end_ns) {
     return seen_ns >= end_ns - 50000000;
 }
 
+/* A value for the label `parked_s`. It is rounded down to two binary digits, so that there are few:
+ * 0, 1, 2, 3, 4, 6, 8, 12, … */
+static inline uint32_t parked_seconds(int64_t parked_ns) {
+    uint32_t seconds = parked_ns / 1000000000;
+    int dropped = seconds < 4 ? 0 : 30 - __builtin_clz(seconds);
+    return seconds >> dropped << dropped;
+}
+
 /* Make it a sample that can be summed with others. */
 static inline void sample_drop_time(struct sample *sample) {
     if (sample->timed && !sample->longest_us)

@@ -52,9 +52,10 @@ struct fields {
     unsigned opcode;
     uint8_t rex;
     bool short_operand, short_address;
-    uint8_t reg;  /* ModRM's register, or an extension of the opcode in its low three bits */
-    uint8_t rm;   /* the other operand, if it is a register */
-    uint8_t base; /* if it is memory at a register plus `displacement` and no more */
+    uint8_t reg;      /* ModRM's register, or an extension of the opcode in its low three bits */
+    uint8_t rm;       /* the other operand, if it is a register */
+    uint8_t base;     /* if it is memory at a register plus `displacement` and no more */
+    bool is_relative; /* it is memory at `displacement` past the instruction */
     int64_t displacement, immediate;
 };
 
@@ -106,6 +107,7 @@ static void modrm_read(struct cursor *code, struct fields *fields) {
         return;
     }
     bool indexed = false;
+    fields->is_relative = mode == 0 && base == 5;
     if (base == 4) {
         uint8_t sib = cursor_u8(code);
         base = sib & 7;
@@ -277,6 +279,7 @@ bool x86_decode(struct cursor code, struct x86_instruction *ret) {
         .base = fields.base,
         .indirect = fields.opcode == 0xff,
         .amount = fields.immediate,
+        .data = fields.is_relative ? (int32_t)fields.displacement : 0,
     };
     if (fields.opcode >> 3 == 0x50 >> 3)
         ret->source = embedded_register(&fields);

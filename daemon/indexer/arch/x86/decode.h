@@ -39,6 +39,7 @@ struct x86_instruction {
     uint8_t destination, source, base;
     bool indirect;
     int64_t amount;
+    int32_t data; /* its operand lies so far past the instruction; or 0 */
 };
 
 /* False if the bytes are no instruction that compilers or libraries use. */

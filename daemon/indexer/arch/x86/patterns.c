@@ -113,6 +113,20 @@ void arch_read_stubs(struct functions *functions, struct section section,
     }
 }
 
+size_t arch_data_references(const struct binary *binary, struct range code, uint64_t *addresses,
+                            size_t most) {
+    size_t count = 0;
+    struct x86_instruction instruction;
+    for (uint64_t address = code.start;
+         address < code.end && count < most &&
+         x86_decode(binary_bytes_at(binary, address), &instruction);) {
+        address += instruction.length;
+        if (instruction.data)
+            addresses[count++] = address + instruction.data;
+    }
+    return count;
+}
+
 /* From Go 1.21 on, that instruction is the push that made the frame. */
 uint64_t arch_go_frame_pointer_saved(const struct binary *binary, uint64_t address, int32_t depth) {
     struct x86_instruction instruction;
