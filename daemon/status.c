@@ -216,7 +216,8 @@ static void warn_of_builds(struct json_object *warnings, const struct builds *bu
     AUTO(profile) *names = profile_new();
     for (uint32_t age = 0, count = 0; age < builds->last && count < BUILD_WARNINGS_MAX; age++) {
         const struct known_build *known = build_by_age(builds, age);
-        if (!*known->report.problem || !known->processes)
+        /* Nearly every host runs some Perl, and no other build of it would do better. */
+        if (!*known->report.problem || !known->processes || known->build.runtime->remedy)
             continue;
         uint32_t path =
             profile_add_bytes(names, known->path, strnlen(known->path, WARNING_PATH_BYTES_MAX));

@@ -22,6 +22,7 @@
  *   unwind/walk.h        A call pushes its return address, with no signature in it. With a link
  *                        register, leaves and prologues have that address in a register.
  *   runtimes/            So do the walkers of HotSpot and V8, and their frames have x86-64's slots.
+ *   runtimes/php.h       PHP's compiled code leaves the stack pointer as its interpreter has it.
  *   unwind/mappings.h    The size of a page is known when compiling.
  *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the
  *                        daemon. A weaker memory model needs barriers. A task's thread_info, with

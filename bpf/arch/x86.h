@@ -81,6 +81,11 @@ static inline void registers_by_dwarf_number(const struct saved_registers *saved
     ret[12] = saved->r12, ret[13] = saved->r13, ret[14] = saved->r14, ret[15] = saved->r15;
 }
 
+/* Where PHP's interpreter, as GCC compiles it, has the opcode that it is running. */
+static inline __u64 registers_php_opcode(const struct saved_registers *saved) {
+    return saved->r15;
+}
+
 /* The first four arguments of the system call in progress. */
 static inline __u64 syscall_argument(const struct saved_registers *saved, int index) {
     return index == 0 ? saved->di : index == 1 ? saved->si : index == 2 ? saved->dx : saved->r10;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/runtimes/hotspot.h"
+#include "bpf/runtimes/php.h"
 #include "bpf/runtimes/runtime_files.h"
 #include "bpf/runtimes/v8.h"
 
@@ -74,6 +75,8 @@ SUBPROGRAM int generated_choose_step(struct walk *walk) {
         state->state_key = 0;
         return NEXT_V8;
     }
+    if (php_adopt_jit_frame(walk))
+        return STEP_TAKEN;
     if (state->entry.walker != WALKER_NONE && state->entry.is_pending && !walk->mapping.has_file)
         return walk_end(walk, WALK_TABLE_PENDING);
     return NEXT_FRAME_POINTER;

@@ -2,7 +2,8 @@
  *
  * Each time that native code calls an interpreter, the interpreter keeps some record of it on the
  * native stack. So a walker stages frames, leaf first, until it comes to that record, and places
- * them by its address: they replace the native frame that holds it. */
+ * them by its address: they replace the native frame that holds it. A walker whose interpreter
+ * keeps no such record finds that frame itself, and flushes them there. */
 #pragma once
 
 #include "bpf/runtimes/code.h"
@@ -43,6 +44,18 @@ SUBPROGRAM int interleave_is_at(struct walk *walk, __u64 address) {
     return left > 1 && size <= FRAME_BYTES_MAX && (__u32)address - *bottom < size;
 }
 
+/* Move the staged frames to the stack. False once that is full. */
+SUBPROGRAM int interleave_flush(struct walk *walk) {
+    if (!walk)
+        return false;
+    struct interpreted_walk *state = &walk->interpreted;
+    for (__u64 i = 0; i < USER_FRAMES_MAX && i < state->staged_count; i++)
+        if (!interleave_keep_staged(walk, i))
+            return false;
+    state->staged_count = 0;
+    return true;
+}
+
 /* If the native walk ended before that frame, the staged ones follow its last, after a frame that
  * stands for the native ones in between. False once the stack is full. */
 SUBPROGRAM int interleave_place(struct walk *walk, __u64 address) {
@@ -55,12 +68,8 @@ SUBPROGRAM int interleave_place(struct walk *walk, __u64 address) {
     if (state->staged_count && state->native_next >= state->native_count &&
         !walk_push(walk, FRAME_UNKNOWN))
         return walk_end(walk, WALK_TOO_DEEP);
-    for (__u64 i = 0; i < USER_FRAMES_MAX && i < state->staged_count; i++)
-        if (!interleave_keep_staged(walk, i))
-            return false;
     state->native_next += state->staged_count > 0;
-    state->staged_count = 0;
-    return true;
+    return interleave_flush(walk);
 }
 
 /* End the stack after the staged frames. Returns false, so that a step can return its result. */

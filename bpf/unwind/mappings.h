@@ -176,6 +176,7 @@ SUBPROGRAM int walk_find_mapping(struct walk *walk, __u64 address) {
 
     struct mm_struct *mm = (void *)walk->mm;
     struct file *file = vma_loaded_file(walk);
+    mapping->is_shared = VMA(walk, vm_flags) & VM_SHARED;
     if (file) {
         mapping->file_offset = VMA(walk, vm_pgoff) << PAGE_SHIFT;
         file_resolve(walk, file_key(&walk->search.copy, file), (__u64)file);

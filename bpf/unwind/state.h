@@ -18,7 +18,8 @@ struct mapping {
     __u64 file_offset;      /* of `start` */
     struct file_entry file; /* if it has one */
     __u64 file_key;
-    __u64 has_file;
+    __u32 has_file;
+    __u32 is_shared; /* with other processes, which can write to it */
 };
 
 /* The mappings that walks of one process have met. */
@@ -49,7 +50,7 @@ struct interpreted_walk {
 
     struct runtime_entry entry;
     __u64 thread_pointer;
-    __u64 walker_state[4];
+    __u64 walker_state[8];
     __u64 native_count, native_next, staged_count;
     __u64 copy_from, copy_bytes, bytes_copied;
     __u64 native[USER_FRAMES_MAX], staged[USER_FRAMES_MAX];

@@ -18,6 +18,7 @@
 #define SKIPPED_FILES_NAMED 10
 #define SUGGESTIONS 3
 #define HINTS_MAX 10
+#define HINT_PERCENT_TO_MENTION 1
 #define NAMELESS_PERCENT_TO_MENTION 20
 
 static void add_percent(struct phrase *line, double percent, const char *of_what) {
@@ -89,7 +90,8 @@ static struct defect_weights defects_weigh(const struct profile *profile) {
         uint32_t defects = of_stack[sample->stack], module = defects_nameless_module(defects);
         weights.truncated += defects & DEFECT_TRUNCATED ? sample->total : 0;
         weights.omitted += defects & DEFECT_OMITTED ? sample->total : 0;
-        if (module) {
+        /* A runtime's hint says what would name its functions, which debug symbols would not. */
+        if (module && !profile->threads.items[sample->thread].hint) {
             weights.nameless += sample->total;
             weights_add(&weights.modules, profile->modules.items[module].path, sample->total);
         }
@@ -215,12 +217,18 @@ static void describe_nameless(const struct answer *answer, const struct defect_w
              answer->query.debuginfo ? "" : ", and add --debuginfo");
 }
 
-static void describe_hints(const struct profile *profile) {
+static void describe_hints(const struct answer *answer) {
+    const struct profile *profile = answer->profile;
+    AUTO_TABLE weights = {0};
     AUTO_TABLE given = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
         const struct thread *thread = &profile->threads.items[sample->thread];
+        if (!thread->hint)
+            continue;
         uint64_t key = (uint64_t)thread->script << 32 | thread->hint;
-        if (!thread->hint || given.count == HINTS_MAX || table_insert(&given, key)->number++)
+        weights_add(&weights, key, sample->total);
+        if (100 * table_number(&weights, key) < HINT_PERCENT_TO_MENTION * answer->total ||
+            given.count == HINTS_MAX || table_insert(&given, key)->number++)
             continue;
         log_info("%s%s%s: %s", profile_string(profile, thread->comm), thread->script ? " " : "",
                  profile_string(profile, thread->script), profile_string(profile, thread->hint));
@@ -256,7 +264,7 @@ static void describe(const struct answer *answer, bool advises) {
     }
     if (advises) {
         describe_nameless(answer, &defects);
-        describe_hints(answer->profile);
+        describe_hints(answer);
         describe_goroutines(answer);
     }
     table_clear(&defects.modules);

@@ -93,7 +93,21 @@ void symtab_read_variables(struct functions *variables, const struct binary *bin
     }
 }
 
+static bool string_find(const struct binary *binary, const char *start, struct range *ret) {
+    struct section constants = binary_section(binary, ".rodata");
+    size_t size = cursor_left(&constants.bytes);
+    const uint8_t *found = size ? memmem(constants.bytes.at, size, start, strlen(start)) : NULL;
+    if (!found)
+        return false;
+    size_t rest = found + strlen(start) - constants.bytes.at;
+    ret->start = constants.address + rest;
+    ret->end = ret->start + strnlen((const char *)constants.bytes.at + rest, size - rest);
+    return true;
+}
+
 bool symtab_find(const struct binary *binary, const char *name, struct range *ret) {
+    if (*name == SYMBOL_STRING)
+        return string_find(binary, name + 1, ret);
     for (size_t i = 0; i < LENGTH(table_names); i++) {
         struct symtab table = symtab_open(binary, table_names[i]);
         for (size_t number = 1; number < table.count; number++) {

@@ -10,5 +10,6 @@ void symtab_read_variables(struct functions *variables, const struct binary *bin
                            const struct binary *with_symbols);
 /* The entries of the procedure linkage tables, by the symbols that they lead to. */
 void symtab_read_stubs(struct functions *functions, const struct binary *binary);
-/* The address and size of the symbol with that name; false if the file does not define it. */
+/* The address and size of the symbol with that name; false if the file does not define it. The name
+ * may start with SYMBOL_STRING. */
 bool symtab_find(const struct binary *binary, const char *name, struct range *ret);

@@ -6,6 +6,14 @@ static const struct runtime *const runtimes[] = {
     &python_runtime, &java_runtime, &node_runtime, &php_runtime, &ruby_runtime, &golang_runtime,
 };
 
+/* NULL past the last. Those with a walker come first, for a file that holds two. */
+static const struct runtime *runtime_at(size_t index) {
+    if (index < LENGTH(runtimes))
+        return runtimes[index];
+    index -= LENGTH(runtimes);
+    return index < UNWALKED_RUNTIMES ? &unwalked_runtimes[index] : NULL;
+}
+
 void builds_clear(struct builds *builds) {
     for (uint32_t number = 1; number <= builds->last; number++)
         free(builds->by_number[number].path);
@@ -15,9 +23,9 @@ const char *const *builds_symbols(void) {
     static VECTOR(const char *) symbols;
     if (symbols.count)
         return symbols.items;
-    for (size_t i = 0; i < LENGTH(runtimes); i++)
-        for (const char *const *symbol = runtimes[i]->symbols; *symbol; symbol++)
-            VECTOR_PUSH(&symbols, symbol == runtimes[i]->symbols
+    for (size_t i = 0; runtime_at(i); i++)
+        for (const char *const *symbol = runtime_at(i)->symbols; *symbol; symbol++)
+            VECTOR_PUSH(&symbols, symbol == runtime_at(i)->symbols
                                       ? *symbol
                                       : xasprintf("%c%s", SYMBOL_DEPENDS, *symbol));
     VECTOR_PUSH(&symbols, NULL);
@@ -61,11 +69,11 @@ void builds_release(struct builds *builds, uint32_t number) {
 }
 
 uint32_t builds_recognise(struct builds *builds, struct image *image) {
-    for (size_t i = 0; i < LENGTH(runtimes); i++) {
-        if (!image_symbol(image, runtimes[i]->symbols[0]))
+    for (size_t i = 0; runtime_at(i); i++) {
+        if (!image_symbol(image, runtime_at(i)->symbols[0]))
             continue;
-        struct runtime_build build = {.runtime = runtimes[i]};
-        runtimes[i]->describe_build(image, &build);
+        struct runtime_build build = {.runtime = runtime_at(i)};
+        build.runtime->describe_build(image, &build);
         return builds_hold(builds, &build, image_path(image));
     }
     return 0;

@@ -285,6 +285,7 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
         instance->runtime = runtime;
         instance->build = event->build;
         instance->base = event->base;
+        instance->has_jit_code |= runtime->may_have_perf_map;
         instance_set_report(instance, &known->build.report);
         instance->backoff = (struct backoff){0};
     } else if (instance_wants_map(instance) == wanted_map) {
@@ -355,6 +356,7 @@ char *instance_hint(const struct instance *instance) {
         return NULL;
     return runtime->hint(&(struct process_facts){
         .pid = instance->identity.pid,
+        .runtime = runtime,
         .report = &instance->report,
         .has_perf_map = instance->map.bytes,
         .perf_map_is_stale = instance->unnamed_samples >= STALE_SAMPLES &&

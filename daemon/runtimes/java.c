@@ -15,11 +15,9 @@
 static const char *const java_symbols[] = {"gHotSpotVMStructs", "gHotSpotVMTypes", NULL};
 
 static void java_describe_build(struct image *image, struct runtime_build *build) {
-    uint64_t text_offset = image_unwind_layout(image).text_offset;
-    uint64_t shift = image_function_at(image, text_offset).address - text_offset;
     for (size_t i = 0; i < LENGTH(build->tables); i++) {
         const struct index_symbol *symbol = image_symbol(image, java_symbols[i]);
-        build->tables[i] = symbol ? symbol->address - shift : 0;
+        build->tables[i] = symbol ? offset_from_base(image, symbol) : 0;
     }
     build->report.entry = (struct runtime_entry){.walker = WALKER_HOTSPOT, .is_pending = true};
 }

@@ -24,3 +24,17 @@ bool word_is_any(const char *word, const char *const *list) {
             return true;
     return false;
 }
+
+uint64_t offset_from_base(struct image *image, const struct index_symbol *symbol) {
+    uint64_t text_offset = image_unwind_layout(image).text_offset;
+    return symbol->address - (image_function_at(image, text_offset).address - text_offset);
+}
+
+void version_read(struct cursor text, struct runtime_report *report) {
+    for (size_t i = 0; i < sizeof(report->version) - 1; i++) {
+        char character = (char)cursor_u8(&text);
+        if (!character || !strchr("0123456789.", character))
+            return;
+        report->version[i] = character;
+    }
+}

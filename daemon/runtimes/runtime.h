@@ -1,6 +1,6 @@
 /* A language runtime: how to recognise its file, and what its frames, waits and command line mean.
- * Each is one file in this folder and a row in builds.c. What it is given comes from a profiled
- * process, and is hostile. */
+ * Each is one file in this folder and a row in builds.c, or a row in unwalked.c. What it is given
+ * comes from a profiled process, and is hostile. */
 #pragma once
 
 #include "base/text.h"
@@ -38,6 +38,7 @@ uint32_t source_function_line(const struct source_function *code, uint32_t posit
 /* What a hint is based on. */
 struct process_facts {
     pid_t pid;
+    const struct runtime *runtime;
     const struct runtime_report *report;
     bool has_perf_map;
     bool perf_map_is_stale; /* much of the JIT code that ran is not in it */
@@ -50,10 +51,11 @@ enum stack_trait {
     STACK_RETRIES = 4,   /* after a timeout the runtime waits again, unseen by the program */
 };
 
-/* All but the first four are optional. */
+/* It needs a name, symbols and describe_build(). The rest is optional. */
 struct runtime {
     const char *name;
     enum walker walker;
+    bool may_have_perf_map; /* from its start, so one is looked for before any JIT code is met */
     /* The ELF symbols to index. A file that defines the first one holds this runtime. */
     const char *const *symbols;
     /* Fill in the rest of the build, which starts as all zeroes. */
@@ -65,8 +67,10 @@ struct runtime {
 
     /* From a command line, ended by NULL: the script or main class, borrowed; or NULL. */
     const char *(*script)(char *const *arguments);
-    /* For a report with a problem: what to tell the user, for the caller to free. */
+    /* For a report with a problem: what to tell the user, for the caller to free; or NULL. */
     char *(*hint)(const struct process_facts *facts);
+    /* For a runtime of which no build is walked: what would name its functions. */
+    const char *remedy;
 
     /* Read what its walker sent. */
     void (*describe_code)(const __u64 *words, size_t count, struct source_function *ret);
@@ -85,5 +89,12 @@ struct runtime {
 extern const struct runtime python_runtime, java_runtime, node_runtime, php_runtime, ruby_runtime,
     golang_runtime;
 
+#define UNWALKED_RUNTIMES 4
+extern const struct runtime unwalked_runtimes[UNWALKED_RUNTIMES];
+
 /* For the runtimes' own use. */
 bool word_is_any(const char *word, const char *const *list);
+/* Where a process has a symbol, from its base. For code, that is the offset in the file. */
+uint64_t offset_from_base(struct image *image, const struct index_symbol *symbol);
+/* Set a report's version to the digits and dots that a text starts with. */
+void version_read(struct cursor text, struct runtime_report *report);

@@ -31,3 +31,5 @@ def write_seeds(folder: Path, build: Path) -> None:
     (folder / "method").write_bytes(bytes(8) + b"".join(part(text, 1) for text in method))
     path = part(b"cart.js", 1) + part("file:///猫/".encode("utf-16-le"), 2)
     (folder / "function").write_bytes(first_line + name + bytes(8) + path)
+    closure = [b"class@anonymous\0/srv/cart.php:3$0", b"{closure:total():12}", b"/srv/cart.php"]
+    (folder / "closure").write_bytes(first_line + b"".join(part(text, 1) for text in closure))

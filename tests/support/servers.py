@@ -1,4 +1,4 @@
-"""Debian's postgres, redis and nginx on loopback, each with the tool that loads it."""
+"""Debian's postgres, redis, nginx and php-fpm on loopback, and the tools that load them."""
 
 import shutil
 import socket
@@ -106,3 +106,24 @@ class Nginx(Server):
 
     def load(self) -> Sequence[Word]:
         return ["wrk", "-t1", "-c32", "-d24h", f"http://127.0.0.1:{self.port}/"]
+
+
+class PhpFpm(Server):
+    """One worker, with Debian's php.ini, and so with opcache."""
+
+    comm = "php-fpm"
+
+    def prepare(self) -> Sequence[Word]:
+        (self.folder / "fpm.conf").write_text(
+            f"error_log = {self.folder}/log\n"
+            f"[www]\nlisten = 127.0.0.1:{self.port}\npm = static\npm.max_children = 1\n"
+        )
+        program = max(Path("/usr/sbin").glob("php-fpm*"))
+        return [program, "--nodaemonize", "--fpm-config", self.folder / "fpm.conf"]
+
+    def site(self, script: Path) -> str:
+        """For Nginx, to have it serve this script."""
+        return (
+            f"location / {{ fastcgi_pass 127.0.0.1:{self.port}; include /etc/nginx/fastcgi_params; "
+            f"fastcgi_param SCRIPT_FILENAME {shutil.copy(script, self.folder)}; }}"
+        )

@@ -132,6 +132,34 @@ TEST(test_defects_are_markers_anywhere_and_a_nameless_innermost_user_frame) {
     assert_int_equal(defects[whole], 0);
 }
 
+static uint32_t call(struct profile *profile, uint32_t stack, const char *path,
+                     struct frame frame) {
+    struct module module = {.path = profile_add_string(profile, path)};
+    frame.module = profile_add_module(profile, &module);
+    frame.name = profile_add_string(profile, "f");
+    return profile_add_stack(profile, stack, profile_add_frame(profile, &frame));
+}
+
+TEST(test_php_and_what_its_builtins_call_need_no_names) {
+    AUTO(profile) *profile = profile_new();
+    struct frame nameless = {.nameless = true}, builtin = {.kind = FRAME_INTERPRETED};
+    struct frame source = {.kind = FRAME_INTERPRETED,
+                           .file = profile_add_string(profile, "/a.php")};
+    uint32_t starting = call(profile, 0, "/php", nameless);
+    uint32_t script = call(profile, starting, "/a.php", source);
+    uint32_t in_builtin = call(profile, script, "[jit]", builtin);
+    uint32_t excused[] = {starting, call(profile, script, "/php", nameless),
+                          call(profile, in_builtin, "/library", nameless)};
+    uint32_t callback = call(profile, in_builtin, "/a.php", source);
+    uint32_t in_library = call(profile, callback, "/library", nameless);
+
+    AUTO_FREE uint32_t *defects = profile_stack_defects(profile);
+    for (size_t i = 0; i < LENGTH(excused); i++)
+        assert_int_equal(defects[excused[i]], 0);
+    assert_int_equal(defects_nameless_module(defects[in_library]),
+                     profile_leaf(profile, in_library)->module);
+}
+
 TEST(test_sums_over_shards_or_over_one_profile_are_the_weights_of_the_merged_tree) {
     AUTO(reader) *reader = reader_of_directory(*state);
     AUTO(profile) *everything = reader_read(reader, &SELECTION_ALL, NULL);
@@ -266,6 +294,7 @@ TEST(test_top_reads_again_if_the_counters_alone_chose_other_rows) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_defects_are_markers_anywhere_and_a_nameless_innermost_user_frame),
+        cmocka_unit_test(test_php_and_what_its_builtins_call_need_no_names),
         cmocka_unit_test(
             test_sums_over_shards_or_over_one_profile_are_the_weights_of_the_merged_tree),
         cmocka_unit_test(test_sums_start_over_without_a_damaged_file),

@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "profile/defects.h"
+
 // clang-format off
 static const char *const generic_kernel_functions[] = {
     "*schedule*", "*_cond_resched*", "entry_SYSCALL*", "do_syscall_64", "x64_sys_call", "asm_*",
@@ -53,7 +55,7 @@ static const char *const telling_functions[] = {
 /* Of modules and of source files. These come first: Python's packages lie in its own folder. */
 static const char *const library_paths[] = {
     "*.so", "*.so.*", "*.node", "*/site-packages/*", "*/dist-packages/*", "*/node_modules/*",
-    "*/.cargo/registry/*", "*/pkg/mod/*", NULL,
+    "*/.cargo/registry/*", "*/pkg/mod/*", "*/vendor/*.php", "/usr/share/php/*", NULL,
 };
 
 static const char *const runtime_paths[] = {
@@ -156,7 +158,8 @@ enum frame_origin frame_origin_of(const struct profile *profile, const struct fr
     if (matches_any(module, library_paths) || matches_any(file, library_paths) ||
         (!has_source && matches_any(name, library_functions)))
         return ORIGIN_LIBRARY;
-    if (matches_any(file, runtime_paths) || (!has_source && matches_any(name, runtime_functions)))
+    if (frame_is_builtin(frame) || matches_any(file, runtime_paths) ||
+        (!has_source && matches_any(name, runtime_functions)))
         return ORIGIN_RUNTIME;
 
     /* The script that pip writes to start an installed program is not that program. */

@@ -36,6 +36,8 @@ struct index_function {
 /* One for each symbol that the job asked for, in that order. A name that starts with this is looked
  * for only if the last one without it was found, since each search reads all symbols. */
 #define SYMBOL_DEPENDS '+'
+/* A name that then has this is the start of a string constant, and finds the rest of that. */
+#define SYMBOL_STRING '"'
 
 struct index_symbol {
     uint64_t address; /* 0 if the file does not define it */

@@ -9,7 +9,13 @@ enum {
     DEFECT_BITS = 2,
 };
 
-/* If the stack's innermost user frame is in a file that has no name for it, that module; else 0. */
+/* A function of an interpreter that has no source, such as PHP's usort(). */
+static inline bool frame_is_builtin(const struct frame *frame) {
+    return frame->kind == FRAME_INTERPRETED && !frame->file && !frame->nameless;
+}
+
+/* If the stack's innermost user frame is in a file that has no name for it, that module; else 0.
+ * Also 0 for PHP's own files, and for what a builtin calls. */
 static inline uint32_t defects_nameless_module(uint32_t defects) {
     return defects >> DEFECT_BITS;
 }

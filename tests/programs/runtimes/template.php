@@ -1,0 +1,4 @@
+<?php
+// service.php includes this.
+
+Shop\spin($rounds);
