@@ -113,9 +113,10 @@ An *--until* that is earlier in the day than *--since* is on the next day, as in
 
 ## Kind
 
-*--kind* *cpu*|*offcpu*|*wall*|*faults*
-	Time on a CPU (the default); time off it, blocked or runnable; both; or page
-	faults. *--reason*, *--target*, *--no-idle*, *--wakers* and *--by* *reason*,
+*--kind* *cpu*|*offcpu*|*wall*|*faults*|*goroutines*
+	Time on a CPU (the default); time off it, blocked or runnable; both; page
+	faults; or an estimate of the time for which goroutines were parked, which is on no
+	thread. *--reason*, *--target*, *--no-idle*, *--wakers* and *--by* *reason*,
 	*target* or *syscall* make *offcpu* the default.
 
 ## Threads
@@ -417,8 +418,8 @@ undoes the zoom and then the search. The page has these keys too:
 
 [[ Arrows, *Enter*, *Backspace*
 :< Move among frames, rows or times; zoom in; zoom out
-|  *1*, *2*, *3*, *4*
-:  On CPU, off CPU, wall, faults
+|  *1* to *5*
+:  On CPU, off CPU, wall, faults, goroutines
 |  *p*, *w*
 :  Choose a process; hide or show idle waits
 |  *[*, *]*, *{*, *}*
@@ -433,7 +434,7 @@ undoes the zoom and then the search. The page has these keys too:
 What grew and what shrank, per second recorded, from the largest growth to the
 largest fall. A change that is spread too thinly over callees to show in any of them
 follows, under the innermost function whose total shows it. Last come the stacks that
-only one side has.
+only one side has or, with *--kind goroutines*, all that changed by a quarter or more.
 
 The selection applies to both sides, and with *--by* groups are compared in place of
 functions. Text has no duration, so if either side is text, shares of the total are
@@ -469,7 +470,8 @@ once in a thousand times, or less.
 Single stalls, in order of time. A stall is a wait, or an unbroken run of an event
 loop, that was long for its thread; _waits.md_ in the documentation has the rules.
 Each stall that overlaps the range is listed whole. The selection chooses the stalled
-threads; their causes may be in any process.
+threads; their causes may be in any process. Goroutines stall too, by the rules in
+_goroutines.md_.
 
 [[ *START*
 :< When it began. *why --at* takes this time
@@ -519,6 +521,10 @@ wakers follow, if they have 5% of the time. A waker has its unit, unless that is
 waiters' too. In a queue for a lock, each waiter's time goes to the threads that held the
 lock during it, whoever woke the waiter in the end.
 
+The waits of goroutines are ranked with those of threads, but are in no total of theirs.
+Each has the number that were parked on average, and a lower bound on the longest wait,
+in place of a count. The holder of their mutex is inferred.
+
 Time waiting for a CPU has the processes that had the CPUs then. Throttled time has the
 cgroup, and those of its processes that used the quota. "Usually" marks a share under
 95%, "often" one of at most half, and "perhaps" one that rests on few samples. Of a
@@ -536,6 +542,8 @@ Where the evidence is thin, the chain ends and says why. JSON has this as *doubt
 :  The records account for too little of the time
 |  *long_chain*
 :  The chain goes on after three steps
+|  *no_holder*
+:  Goroutines wait for a lock, and none was seen that is likely to hold it
 
 Programs differ by process name, script and unit. The telling frames are the call
 that blocked, the innermost and the outermost function of the libraries, and then the
@@ -569,6 +577,9 @@ Where each selected thread is now: its state, its reason, for how long, on what,
 whole stack, from the innermost frame. No thread is stopped or traced. Equal stacks are
 grouped, and idle ones come last. A thread that is running has the stack of its last
 sample.
+
+Parked goroutines are shown as the daemon last read them, about a second ago at most.
+Those with work come before the threads, and the idle ones after.
 
 A wait for a glibc mutex names the owner, by its tid on the host, and a cycle of
 owners is reported as a deadlock. With *--dir* it shows the threads that were waiting
@@ -686,6 +697,8 @@ stack is there once.
 :  The stack did not reach its root
 |  *[omitted]*
 :  Frames left out, as for a process that is over its share of new stacks
+|  *[parked 1s+]*
+:  Goroutines with work in hand, which had been parked for a second or more
 |  *[lost]*
 :  Weight whose stack could not be kept
 |  *[wait:*_REASON_*]*
@@ -771,7 +784,7 @@ It goes on, by command:
 *stalls*
 	*stalls* have *start*, *start_ns*, *duration_us*, *ongoing*, *threads* (the one that
 	leads the line first), *reason* (null for a run), *target* (null if it is not known),
-	and *frames*, *stack*, *chain*, *cpus* and *doubt* as in *why*. *more* is the least
+	and *frames*, *stack*, *chain*, *cpus*, *doubt* and *goroutines* as in *why*. *more* is the least
 	number that *--limit* left out, and *total* the sum of the durations.
 
 *why*
@@ -791,7 +804,13 @@ It goes on, by command:
 	true if their *share* rests on too few. A wait or an activity has *targets*, each
 	with *target* and *share*, and as *target* the one with over half of the time, or null.
 
-	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt* or *outside*),
+	A wait's *goroutines* is null for threads. Otherwise it has their mean *count*, and
+	*longest_s*, a lower bound. The wait's *threads* are then one for each process, with
+	the *tid* 0, and its own *count* is 0. The totals above leave goroutines out: the
+	answer's *goroutines* has their *total*, *more* and *idle*.
+
+	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt*, *outside* or
+	*likely_holder*),
 	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads
 	are the waiters), *deadlocked*, *threads*, *frames*, *stack* and *activity*, with
 	*reason* (null for running), *share*, *frames* and *stack*. *activity* is null if it
@@ -808,7 +827,9 @@ It goes on, by command:
 	In place of the common fields, *time* and *thread_count*. *deadlocks* are as in *why*.
 	*groups* have *state*, *reason*, *target* and *targets* as in *why*, *syscall*, *deadlocked*, *stack*, *owner_tid*, *owner*
 	and *threads*, these with *target*, *duration_us* and *at_least*, which is true if the wait
-	began before the daemon.
+	began before the daemon. *goroutines* are groups too, with *process*, an estimated *count*,
+	*reason*, *shortest_s* and *longest_s* (both lower bounds), *target*, *targets*, *stack*,
+	*chain* and *doubt*.
 
 # LIMITS
 

@@ -12,7 +12,7 @@ lookbackd - record where every thread spends its time, running or waiting
 
 *lookbackd* samples every CPU, the waits of every thread and page faults, unwinds
 their stacks in the kernel, and keeps the counts on disk for *lookback*(1) to query.
-Profiled programs need no frame pointers, flags or restart.
+It also reads the parked goroutines of Go programs. Profiled programs need no frame pointers, flags or restart.
 
 It runs in the foreground and logs to standard error. SIGTERM or SIGINT writes the
 open window and ends it. It needs x86-64 and Linux 6.1.36 or later with BTF, and
@@ -216,7 +216,7 @@ Started as root, it also keeps the capabilities to write and hand over any file.
 _/etc/lookback.conf_
 	Settings. May be absent.
 
-_/var/lib/lookback/profiles/_{cpu,offcpu,faults}_/_\*.folded.zst
+_/var/lib/lookback/profiles/_{cpu,offcpu,faults,goroutines}_/_\*.folded.zst
 	The history. *zstdcat* of any file prints folded stacks.
 
 _/run/lookback/socket_

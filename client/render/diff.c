@@ -6,6 +6,7 @@
 
 #define BAR_WIDTH 10
 #define STACK_FRAMES_SHOWN 4
+#define GOROUTINE_FRAMES_SHOWN 2 /* they are followed by how long they were parked */
 
 /* The last `most` frames of a change's stack, root first, and a wait's reason. With `to_self`, a
  * wait's stack ends at the function that made it. */
@@ -27,7 +28,10 @@ static char *stack_text(const struct comparison *comparison, const struct change
             &functions->list.items[functions->of_frame[stacks[at].frame]];
         AUTO_FREE char *rest = text;
         AUTO_FREE char *name =
-            shown < most ? folded_frame(function->name, function->kind) : xstrdup("…");
+            shown < most
+                ? folded_frame(to_self ? name_without_path(function->name) : function->name,
+                               function->kind)
+                : xstrdup("…");
         text = xasprintf("%s%s%s", name, *rest ? separator : "", rest);
     }
     return text;
@@ -88,7 +92,11 @@ static void print_table(const struct comparison *comparison, const changes *list
             grid_add(grid, STYLE_DIM, "%s", function_module(change->function));
             grid_add(grid, function_style(change->function), "%s", change->function->name);
         } else if (change->sample) {
-            AUTO_FREE char *stack = stack_text(comparison, change, STACK_FRAMES_SHOWN, " > ", true);
+            AUTO_FREE char *stack =
+                stack_text(comparison, change,
+                           change->sample->kind == KIND_GOROUTINES ? GOROUTINE_FRAMES_SHOWN
+                                                                   : STACK_FRAMES_SHOWN,
+                           " > ", true);
             grid_add(grid, STYLE_PLAIN, "%s", stack);
         }
     }

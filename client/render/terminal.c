@@ -66,3 +66,10 @@ struct bar_text bar_text(double share, int width) {
         at = stpcpy(at, eighths[MIN(left, 8)]);
     return out;
 }
+
+const char *name_without_path(const char *name) {
+    size_t path = strcspn(name, " ([<"), host = strcspn(name, "/");
+    if (host >= path || !memchr(name, '.', host))
+        return name;
+    return (const char *)memrchr(name, '/', path) + 1;
+}

@@ -41,3 +41,7 @@ struct bar_text {
     char text[3 * BAR_WIDTH_MAX + 1];
 };
 struct bar_text bar_text(double share, int width);
+
+/* Go names a function by its package's whole path. Where that begins with a host, as in
+ * "example.com/shop/cart.Total", this is the part from the package's own name on. */
+const char *name_without_path(const char *name);

@@ -157,10 +157,7 @@ struct cursor binary_bytes_in(const struct binary *binary, struct range range) {
 uint64_t binary_pointer_at(const struct binary *binary, uint64_t address) {
     struct cursor bytes = binary_bytes_at(binary, address);
     uint64_t value = cursor_u64(&bytes);
-    /* Go's own linker calls the section so. */
-    struct section section = binary_section(binary, ".rela");
-    struct cursor relocations =
-        section.handle ? section.bytes : binary_section(binary, ".rela.dyn").bytes;
+    struct cursor relocations = binary_section(binary, ".rela.dyn").bytes;
     while (!value && cursor_left(&relocations)) {
         uint64_t place = cursor_u64(&relocations), info = cursor_u64(&relocations);
         uint64_t addend = cursor_u64(&relocations);

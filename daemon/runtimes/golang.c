@@ -36,9 +36,9 @@ static void golang_describe_build(struct image *image, struct runtime_build *bui
 }
 
 static char *golang_hint(const struct process_facts *facts) {
-    return xasprintf("the parked goroutines of Go %s are not shown: %s; Go's own goroutine profile "
-                     "has them",
-                     facts->report->version, facts->report->problem);
+    return xasprintf(
+        "the parked goroutines of Go %s are not shown: %s. Go's own goroutine profile has them",
+        facts->report->version, facts->report->problem);
 }
 
 /* Frames */

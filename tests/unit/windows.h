@@ -20,7 +20,7 @@ static inline struct profile *nth_window(uint64_t run_id, uint64_t sequence) {
 struct profile *timed_window(uint64_t run_id, uint64_t sequence);
 
 static inline unsigned timed_window_parts(uint64_t sequence) {
-    return sequence % 7 == 3 ? PARTS_ALL : PARTS_REGULAR;
+    return sequence % 7 == 3 ? PARTS_REGULAR | PARTS_SPARSE : PARTS_REGULAR;
 }
 
 /* A selection, and the same in a form that a ledger can apply. */

@@ -4,6 +4,7 @@ import pytest
 from compilers import COMPILERS, daemon_build
 from managed import java_classes
 from paths import ROOT
+from quotes import quotes_program
 from vm.guest import PYTEST, guest_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.figures, pytest.mark.timeout(2100)]
@@ -30,6 +31,7 @@ def test_capture_on_a_whole_host(kernel, capfd):
     for compiler in COMPILERS:
         daemon_build(compiler)
     java_classes()
+    quotes_program("debian")
     capfd.readouterr()  # The build's log is not among the figures.
     # Importing every test module would take an emulator a minute.
     files = f"$(grep -rlw --include='test_*.py' in_guests {PLACES[kernel]} | sort)"

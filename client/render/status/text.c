@@ -214,8 +214,14 @@ static void print_runtimes(struct json_object *runtimes) {
         return;
     print_label(STYLE_BOLD, "runtimes");
     struct json_object *builds = json_at(runtimes, "/builds");
+    AUTO_TABLE listed = {0};
     for (size_t i = 0; i < array_length(builds); i++) {
         struct json_object *build = json_object_array_get_idx(builds, i);
+        const char *name = json_object_get_string(json_at(build, "/name")) ?: "";
+        const char *version = json_object_get_string(json_at(build, "/version")) ?: "";
+        /* Each Go program is a build of its own. */
+        if (table_insert(&listed, text_hash(version, text_hash(name, 0)))->number++)
+            continue;
         fputs(i ? ", " : "", stdout);
         print_string(json_at(build, "/name"));
         fputs(json_at(build, "/version") ? " " : "", stdout);

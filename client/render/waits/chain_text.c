@@ -120,7 +120,7 @@ static void print_other_wakers(const struct chain_step *step, const thread_list 
         const struct named_frame *own = frames_first_own(&other->stack.excerpt);
         if (own && other->threads.count) {
             line_put(STYLE_PLAIN, " from");
-            line_put(STYLE_CYAN, " %s", own->text);
+            line_put(STYLE_CYAN, " %s", name_without_path(own->text));
         }
         line_end();
     }

@@ -179,7 +179,7 @@ void line_put_frames(const frame_list *frames) {
     const struct named_frame *own = frames_first_own(frames);
     int count = 0;
     VECTOR_FOREACH(frame, frames) {
-        AUTO_FREE char *name = text_fit(frame->text, FRAME_WIDTH_MAX);
+        AUTO_FREE char *name = text_fit(name_without_path(frame->text), FRAME_WIDTH_MAX);
         AUTO_FREE char *text =
             xasprintf("%s%s%s", count ? " ← " : " ", name, frame->gap_after ? " ← …" : "");
         if (count++ >= FRAMES_ALWAYS && frame > own && !line_has_room(text))

@@ -70,7 +70,7 @@ static void print_goroutines(const struct goroutine_group *group) {
         group->chain.step_count ? frames_first_own(&group->chain.steps->activity->stack.excerpt)
                                 : NULL;
     if (holder)
-        line_put(STYLE_YELLOW, ", likely held by the one in %s", holder->text);
+        line_put(STYLE_YELLOW, ", likely held by the one in %s", name_without_path(holder->text));
     line_end();
     print_stack(&group->stack);
 }

@@ -32,9 +32,10 @@ static void phrase_add_place(struct phrase *phrase, const struct typical_stack *
                              enum reason reason) {
     const struct named_frame *frame = frames_first_own(&stack->excerpt) ?: stack->excerpt.items;
     if (frame)
-        phrase_add(phrase, " in %s", frame->text);
+        phrase_add(phrase, " in %s", name_without_path(frame->text));
     if (frame && !reason && frame + 1 < stack->excerpt.items + stack->excerpt.count)
-        phrase_add(phrase, " ← %s%s", frame->gap_after ? "… ← " : "", frame[1].text);
+        phrase_add(phrase, " ← %s%s", frame->gap_after ? "… ← " : "",
+                   name_without_path(frame[1].text));
 }
 
 /* Another user of the CPUs is named too if it had so much of the first one's time. */

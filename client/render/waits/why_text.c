@@ -124,7 +124,7 @@ static void print_folded(const struct wait *wait, const struct wait *entry) {
     const struct named_frame *own = frames_first_own(&wait->stack.excerpt);
     if (own) {
         line_put(STYLE_PLAIN, " in");
-        line_put(STYLE_CYAN, " %s", own->text);
+        line_put(STYLE_CYAN, " %s", name_without_path(own->text));
     }
     line_end();
 }

@@ -29,7 +29,7 @@
          .tooltip = "Page faults", .rate = "faults a second", .short_rate = "faults/s",            \
          .pprof_type = "faults", .pyroscope_name = "page_faults")                                  \
     KIND(GOROUTINES, 6, .name = "goroutines", .folder = "profiles/goroutines",                     \
-         .color = COLOR_COOL, .title = "Parked goroutines, estimated",                             \
+         .color = COLOR_COOL, .title = "Estimated time of parked goroutines",                      \
          .phrase = "in parked goroutines", .button = "Goroutines",                                 \
          .tooltip = "Parked goroutines, estimated", .rate = "goroutines parked",                   \
          .short_rate = "goroutines", .pprof_type = "parked", .pyroscope_name = "parked")           \

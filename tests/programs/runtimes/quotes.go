@@ -28,9 +28,19 @@ func fetchRates(client *http.Client, url string) {
 }
 
 //go:noinline
+func computeRates() {
+	for began := time.Now(); time.Since(began) < 200*time.Millisecond; {
+	}
+}
+
+//go:noinline
 func quote(url string) {
 	rates.Lock()
-	fetchRates(http.DefaultClient, url)
+	if url == "" {
+		computeRates()
+	} else {
+		fetchRates(http.DefaultClient, url)
+	}
 	rates.Unlock()
 }
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import os
 import re
 import shutil
 import signal
@@ -18,6 +19,7 @@ from quotes import Quotes, quotes_program
 from recorder import Recorder, wait_until
 from servers import QUIET, free_port
 from weights import weight
+from witness import children
 
 LATER = [pytest.mark.slow, pytest.mark.unsanitized]
 BUILDS = [
@@ -125,7 +127,7 @@ def test_reasons_targets_and_counts_are_those_of_the_program(recorder, build):
 
 
 class Load:
-    """Callers that each ask for one quote after another."""
+    """Callers that each ask for one quote after another. Without an upstream, it is computed."""
 
     def __init__(self, server, upstream):
         self.upstream = upstream
@@ -135,8 +137,8 @@ class Load:
 
     def call(self, server):
         with contextlib.closing(server.connect()) as connection:
-            while upstream := self.upstream:
-                connection.request("GET", f"/quote?from=http://{upstream.removeprefix('tcp:')}/")
+            while (upstream := self.upstream) is not None:
+                connection.request("GET", f"/quote?from={upstream.replace('tcp:', 'http://')}")
                 connection.getresponse().read()
 
     def close(self):
@@ -248,8 +250,21 @@ def test_every_view_takes_the_kind(incident, tmp_path):
     assert "goroutines parked" in recorder.ask("timeline", *words, "--no-idle").stdout
     recorder.query("flame", *words, "-o", tmp_path / "parked.svg")
     picture = (tmp_path / "parked.svg").read_text()
-    assert "Parked goroutines, estimated" in picture and "main.idle" in picture
+    assert "Estimated time of parked goroutines" in picture and "main.idle" in picture
     assert "main.idle" in json.dumps(ask(recorder, "stacks", selection[0])["goroutines"])
+
+
+@pytest.mark.slow
+def test_a_holder_that_is_on_a_thread_is_found_there(recorder):
+    with serving(recorder) as server, contextlib.closing(Load(server, "")):
+        pid = f"--pid={server.process.pid}"
+        await_groups(recorder, pid, lambda found: within(found, "main.quote"), "they wait")
+        began = time.time()
+        time.sleep(5)
+        first = ask(recorder, "why", pid, f"--since=@{began:.3f}")["waits"][0]
+    (holder,) = first["chain"]
+    assert holder["link"] == "likely_holder" and holder["activity"]["reason"] in (None, "runqueue")
+    assert "main.computeRates" in holder["activity"]["stack"], holder
 
 
 @pytest.mark.slow
@@ -290,6 +305,24 @@ def test_a_process_whose_threads_have_not_run_is_not_read_again():
 
         server.process.kill()
         await_groups(recorder, pid, lambda groups: not groups, "it is forgotten")
+
+
+@pytest.mark.slow
+def test_a_reader_that_hangs_is_replaced_and_leaves_nothing_stale():
+    with Recorder() as recorder, serving(recorder) as server:
+        pid = f"--pid={server.process.pid}"
+        server.start("rally")
+        await_groups(recorder, pid, bool, "it has been read")
+        recorder.settle()
+        # The daemon's other children are brief.
+        earlier = set(children(recorder.pid))
+        await_readings(recorder, 2)
+        (reader,) = earlier.intersection(children(recorder.pid))
+        os.kill(reader, signal.SIGSTOP)
+        await_groups(recorder, pid, lambda groups: not groups, "its last reading is dropped")
+        assert recorder.poll()["goroutines"]["failed_readings"] == 1
+        await_groups(recorder, pid, bool, "it is read again")
+        assert reader not in children(recorder.pid)
 
 
 @pytest.mark.slow
