@@ -82,12 +82,16 @@ int BPF_PROG(lb_is_recorded, __u64 address, __u64 tid, __u64 process) {
            (scope_is_host() || scope_contains((__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)));
 }
 
-INLINE bool socket_is_awaited(struct sock *sk, enum target_kind kind) {
+INLINE __u64 socket_flags(struct sock *sk, enum target_kind kind) {
+    enum request_state state = REQUEST_NONE;
     if (kind == TARGET_TCP)
-        return tcp_request(sk, 0, false).state == REQUEST_OUTSTANDING;
-    return kind == TARGET_UNIX && BPF_CORE_READ(sk, sk_type) == SOCK_STREAM &&
-           unix_server_address((struct unix_sock *)sk) &&
-           unix_request(sk, 0, false).state == REQUEST_OUTSTANDING;
+        state = tcp_request(sk, 0, false).state;
+    else if (kind == TARGET_UNIX && BPF_CORE_READ(sk, sk_type) == SOCK_STREAM &&
+             unix_server_address((struct unix_sock *)sk))
+        state = unix_request(sk, 0, false).state;
+    return state == REQUEST_OUTSTANDING ? TARGET_AWAITED
+           : state != REQUEST_NONE      ? TARGET_UNANSWERED
+                                        : 0;
 }
 
 /* Fill in descriptor_target, which the caller has cleared. */
@@ -98,7 +102,7 @@ int BPF_PROG(lb_descriptor, __u64 address, __u64 tid, __u64 fd) {
     struct target *target = &descriptor_target.target;
     if (file && file_type(file) == S_IFSOCK) {
         target_of_socket(target, (__u64)file_socket(file));
-        descriptor_target.is_awaited = socket_is_awaited(file_socket(file), target->kind);
+        descriptor_target.flags = socket_flags(file_socket(file), target->kind);
     } else if (file && BPF_CORE_READ(file, f_inode, i_sb, s_magic) == PIPEFS_MAGIC) {
         target->kind = TARGET_PIPE;
         target->number = BPF_CORE_READ(file, f_inode, i_ino);

@@ -38,7 +38,9 @@ struct target {
 /* What a descriptor of a process is, if it is a socket or a pipe. */
 struct descriptor_target {
     struct target target;
-    __u64 is_awaited; /* a request to it is outstanding */
+    /* TARGET_AWAITED if a request to it is outstanding. TARGET_UNANSWERED if one may be: it is old,
+     * or a Unix socket's server has read it. */
+    __u64 flags;
 };
 
 /* Only the used part of `path` is sent. */

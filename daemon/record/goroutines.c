@@ -106,7 +106,7 @@ static uint64_t add_target(struct dictionary *dictionary, const struct descripto
     struct target_event event = {.target = found->target};
     event.hash = TARGET_HASH(XXH3_64bits(&event.target, sizeof(event.target))) ?: 1;
     dictionary_add_target(dictionary, &event, "");
-    return event.hash | (found->is_awaited ? TARGET_AWAITED : 0);
+    return event.hash | found->flags;
 }
 
 static void take_reading(struct goroutines *goroutines, struct followed *followed,

@@ -112,14 +112,16 @@ static bool is_writing(const struct profile *profile, uint32_t stack) {
                          "internal/poll.splicePump", "net.(*netFD).connect"));
 }
 
-/* A read goes by the rule for event loops, but for that of a request's body. */
+/* A read goes by the rule for event loops. But a handler is known to have work, so less will do. */
 static enum reason poller_reason(const struct profile *profile, uint32_t stack,
-                                 enum target_kind target, bool is_awaited) {
+                                 struct goroutine_socket socket) {
     if (is_writing(profile, stack))
-        return target == TARGET_PIPE ? REASON_PIPE : REASON_NETWORK;
-    bool reads_request =
-        target == TARGET_TCP_IN && has(profile, stack, LIST("net/http.(*body).Read"));
-    return is_awaited || reads_request ? REASON_NETWORK : REASON_POLL;
+        return socket.kind == TARGET_PIPE ? REASON_PIPE : REASON_NETWORK;
+    bool is_awaited =
+        socket.flags & TARGET_AWAITED ||
+        (socket.flags & TARGET_UNANSWERED && serves_request(profile, stack)) ||
+        (socket.kind == TARGET_TCP_IN && has(profile, stack, LIST("net/http.(*body).Read")));
+    return is_awaited ? REASON_NETWORK : REASON_POLL;
 }
 
 /* Libraries wait for the network, and for their pools, on channels. */
@@ -141,11 +143,11 @@ static enum reason channel_reason(const struct profile *profile, uint32_t stack)
 }
 
 static enum reason goroutine_reason(const struct profile *profile, uint32_t stack,
-                                    enum target_kind target, bool is_awaited) {
+                                    struct goroutine_socket socket) {
     if (is_runtimes_own(profile, stack) || is_helper(profile, stack))
         return REASON_IDLE;
     if (has_near(profile, stack, NEAR, LIST("internal/poll.runtime_pollWait")))
-        return poller_reason(profile, stack, target, is_awaited);
+        return poller_reason(profile, stack, socket);
     /* Goroutines that share a descriptor queue for it, also to accept. */
     if (has_near(profile, stack, NEAR, LIST("internal/poll.runtime_Semacquire")))
         return is_writing(profile, stack) ? REASON_LOCK : REASON_POLL;
@@ -161,11 +163,24 @@ static enum reason goroutine_reason(const struct profile *profile, uint32_t stac
 }
 
 struct goroutine_verdict goroutine_judge(const struct profile *profile, uint32_t stack,
-                                         enum target_kind target, bool is_awaited) {
-    enum reason reason = goroutine_reason(profile, stack, target, is_awaited);
+                                         struct goroutine_socket socket) {
+    enum reason reason = goroutine_reason(profile, stack, socket);
     if (reason != REASON_POLL && reason != REASON_IDLE && serves_request(profile, stack))
         return (struct goroutine_verdict){reason, WORK_REQUEST};
     return (struct goroutine_verdict){reason, reason_is_idle(reason) ? WORK_NONE : WORK_UNKNOWN};
+}
+
+/* A handler that has waited on a channel for so long serves a stream. Any other goroutine that has
+ * waited for an answer for so long makes a long poll, as Docker does for each container's end. */
+#define STREAM_S 64
+#define LONG_POLL_S 128
+
+struct goroutine_verdict goroutine_age(struct goroutine_verdict verdict, uint32_t parked_s) {
+    if (reason_is_idle(verdict.reason) && parked_s >= STREAM_S)
+        verdict.work = WORK_NONE;
+    if (verdict.reason == REASON_NETWORK && verdict.work != WORK_REQUEST && parked_s >= LONG_POLL_S)
+        verdict = (struct goroutine_verdict){REASON_POLL, WORK_NONE};
+    return verdict;
 }
 
 const struct runtime golang_runtime = {

@@ -165,7 +165,7 @@ TEST(test_a_stack_and_its_socket_tell_the_reason_and_the_work) {
         enum reason reason;
         enum goroutine_work work;
         enum target_kind target;
-        bool is_awaited;
+        uint64_t flags;
     } cases[] = {
         {WORKER "runtime.selectgo", REASON_CONDITION, .work = WORK_NONE},
         {HANDLER "runtime.selectgo", REASON_CONDITION, .work = WORK_REQUEST},
@@ -182,20 +182,36 @@ TEST(test_a_stack_and_its_socket_tell_the_reason_and_the_work) {
         {HANDLER READ, REASON_POLL, WORK_NONE, .target = TARGET_TCP_IN}, /* a WebSocket */
         {HANDLER "net/http.(*body).Read;" READ, REASON_NETWORK, WORK_REQUEST,
          .target = TARGET_TCP_IN},
-        {WORKER READ, REASON_NETWORK, WORK_UNKNOWN, TARGET_TCP, true},
+        {WORKER READ, REASON_POLL, WORK_NONE, TARGET_TCP, TARGET_UNANSWERED},
+        {HANDLER READ, REASON_NETWORK, WORK_REQUEST, TARGET_TCP, TARGET_UNANSWERED},
+        {WORKER READ, REASON_NETWORK, WORK_UNKNOWN, TARGET_TCP, TARGET_AWAITED},
         {"runtime.goexit;net/http.(*http2ClientConn).readLoop;" READ, REASON_IDLE, WORK_NONE,
-         TARGET_TCP, true},
+         TARGET_TCP, TARGET_AWAITED},
         {WORKER "google.golang.org/grpc.invoke;grpc.wait;runtime.selectgo", REASON_NETWORK,
          .work = WORK_UNKNOWN},
         {"runtime.goexit;runtime.gcBgMarkWorker", REASON_IDLE, .work = WORK_NONE},
     };
     AUTO(profile) *profile = profile_new();
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        struct goroutine_verdict verdict = goroutine_judge(
-            profile, add_stack(profile, cases[i].stack), cases[i].target, cases[i].is_awaited);
+        struct goroutine_verdict verdict =
+            goroutine_judge(profile, add_stack(profile, cases[i].stack),
+                            (struct goroutine_socket){cases[i].target, cases[i].flags});
         if (verdict.reason != cases[i].reason || verdict.work != cases[i].work)
             fail_msg("%s: %s, %d", cases[i].stack, reason_names[verdict.reason], verdict.work);
     }
+}
+
+TEST(test_only_locks_and_the_calls_of_handlers_never_become_idle) {
+    const struct goroutine_verdict call = {REASON_NETWORK, WORK_UNKNOWN};
+    assert_int_equal(goroutine_age(call, 96).reason, REASON_NETWORK);
+    assert_int_equal(goroutine_age(call, 128).reason, REASON_POLL);
+    const struct goroutine_verdict stream = {REASON_CONDITION, WORK_REQUEST};
+    assert_int_equal(goroutine_age(stream, 48).work, WORK_REQUEST);
+    assert_int_equal(goroutine_age(stream, 64).work, WORK_NONE);
+    const struct goroutine_verdict stuck[] = {{REASON_NETWORK, WORK_REQUEST},
+                                              {REASON_LOCK, WORK_UNKNOWN}};
+    for (size_t i = 0; i < LENGTH(stuck); i++)
+        assert_int_equal(goroutine_age(stuck[i], 86400).work, stuck[i].work);
 }
 
 int main(void) {
@@ -206,6 +222,7 @@ int main(void) {
         cmocka_unit_test(test_stacks_that_loop_or_lead_nowhere_are_cut),
         cmocka_unit_test(test_a_list_that_is_absurd_or_unreadable_gives_no_goroutines),
         cmocka_unit_test(test_a_stack_and_its_socket_tell_the_reason_and_the_work),
+        cmocka_unit_test(test_only_locks_and_the_calls_of_handlers_never_become_idle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -121,7 +121,7 @@ def test_reasons_targets_and_counts_are_those_of_the_program(recorder, build):
     del ours[None], theirs[None]
     assert ours == theirs
 
-    # The one other goroutine in that function has not come to the lock, and the holder is elsewhere.
+    # The one other goroutine in that function is before the lock, and the holder is elsewhere.
     (waiters,) = [group for group in groups if group["reason"] == "lock"]
     assert (waiters["chain"], waiters["doubt"]) == ([], "no_holder")
 
