@@ -23,6 +23,9 @@ enum frame_tag {
 
 /* In a user stack, stands for frames that were left out. */
 #define FRAME_OMITTED (~0ULL)
+/* Comes before the library's frames in a thread that waits for Ruby's global lock. */
+#define FRAME_GVL (~1ULL)
+#define MARKER_GVL "[GVL]"
 
 static inline __u64 frame_pack(enum frame_tag tag, __u64 rest) {
     return (__u64)tag << FRAME_TAG_SHIFT | rest;

@@ -9,7 +9,8 @@
  *   frames         RETURN_ADDRESS_BYTES, FRAME_RECORD_BYTES, STACK_ALIGNMENT, PLT_*,
  *                  depth_outside_frame() and call_before()
  *   signals        UCONTEXT_*
- *   C libraries    where glibc and musl keep thread-specific data
+ *   C libraries    where glibc and musl keep thread-specific and thread-local data
+ *   Ruby           the buffers of __builtin_setjmp() and of glibc's setjmp()
  *   HotSpot        a second header, with its registers, frames, prologues and epilogues
  *   the kernel     PAGE_SHIFT, KERNEL_TEXT_START, struct call_instruction and its two functions;
  *                  struct thread_struct, TASK_THREAD_POINTER and SWITCH_FRAME*
@@ -22,6 +23,8 @@
  *   unwind/walk.h        A call pushes its return address, with no signature in it. With a link
  *                        register, leaves and prologues have that address in a register.
  *   runtimes/            So do the walkers of HotSpot and V8, and their frames have x86-64's slots.
+ *                        Those of Python and Ruby take pthread_self() to be the thread pointer, and
+ *                        Ruby's a pthread_mutex_t to have 40 bytes.
  *   runtimes/php.h       PHP's compiled code leaves the stack pointer as its interpreter has it.
  *   unwind/mappings.h    The size of a page is known when compiling.
  *   sched/, sample/      Stores become visible in order, between the hooks, the sweep and the

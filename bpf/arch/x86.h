@@ -54,6 +54,26 @@ static inline __u64 call_before(__u64 before, __u64 return_address, __u64 unknow
 #define THREAD_KEYS_INLINE 32
 #define GLIBC_THREAD_VALUE_OFFSET(key) (0x318 + 16 * (key))
 #define MUSL_THREAD_VALUES_OFFSET 0x80
+/* Where both keep the address of the vector that has each module's block of thread-local data. */
+#define THREAD_MODULES_OFFSET 8
+
+/* The buffer of __builtin_setjmp(). Code that is ready for a shadow stack has that one's pointer
+ * in the place of the stack pointer, and the stack pointer in the next word. */
+#define BUILTIN_JUMP_BYTES 40
+#define BUILTIN_JUMP_BP 0
+#define BUILTIN_JUMP_IP 8
+#define BUILTIN_JUMP_SP 16
+
+/* That of glibc's setjmp(), which scrambles these with a word at the thread pointer. */
+#define GLIBC_JUMP_BYTES 200
+#define GLIBC_JUMP_BP 8
+#define GLIBC_JUMP_IP 56
+#define GLIBC_JUMP_SP 48
+#define GLIBC_POINTER_GUARD_OFFSET 0x30
+
+static inline __u64 glibc_unscramble(__u64 word, __u64 guard) {
+    return (word >> 17 | word << 47) ^ guard;
+}
 
 static inline bool registers_are_of_user_mode(const volatile struct saved_registers *saved) {
     return saved->cs & 3;

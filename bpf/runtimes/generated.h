@@ -4,6 +4,7 @@
 
 #include "bpf/runtimes/hotspot.h"
 #include "bpf/runtimes/php.h"
+#include "bpf/runtimes/ruby.h"
 #include "bpf/runtimes/runtime_files.h"
 #include "bpf/runtimes/v8.h"
 
@@ -34,6 +35,7 @@ enum next_step {
     NEXT_INTERPRETED = STEP_GENERATED + 1, /* it goes on from enum step_result */
     NEXT_BLOB,
     NEXT_V8,
+    NEXT_YJIT,
     NEXT_FRAME_POINTER,
 };
 
@@ -71,6 +73,8 @@ SUBPROGRAM int generated_choose_step(struct walk *walk) {
     }
     if (hotspot_owns(walk, walk->ip))
         return hotspot_choose_step(walk);
+    if (state->entry.walker == WALKER_RUBY && !walk->mapping.has_file)
+        return NEXT_YJIT;
     if (state->entry.walker == WALKER_V8) {
         state->state_key = 0;
         return NEXT_V8;
@@ -94,6 +98,8 @@ INLINE int frame_step(struct walk *walk) {
         return hotspot_step_blob(walk);
     case NEXT_V8:
         return v8_step(walk);
+    case NEXT_YJIT:
+        return ruby_step_compiled(walk);
     case NEXT_FRAME_POINTER:
         return walk_step_by_frame_pointer(walk);
     default:

@@ -50,7 +50,7 @@ struct interpreted_walk {
 
     struct runtime_entry entry;
     __u64 thread_pointer;
-    __u64 walker_state[8];
+    __u64 walker_state[10];
     __u64 native_count, native_next, staged_count;
     __u64 copy_from, copy_bytes, bytes_copied;
     __u64 native[USER_FRAMES_MAX], staged[USER_FRAMES_MAX];

@@ -91,6 +91,8 @@ static uint32_t name_user_frame(struct naming *naming, uint64_t process_hash, ui
         struct frame frame;
         if (raw == FRAME_OMITTED)
             frame = marker_frame(naming, MARKER_OMITTED);
+        else if (raw == FRAME_GVL)
+            frame = marker_frame(naming, MARKER_GVL);
         else if (tag == TAG_NATIVE)
             frame = name_native_frame(naming, raw);
         else if (tag == TAG_JIT)

@@ -27,3 +27,10 @@ char *description_take_text(struct cursor *words) {
     buffer_uint(&text, 0, 1);
     return xstrdup((const char *)text.bytes);
 }
+
+char *description_take_utf8(struct cursor *words) {
+    unsigned width;
+    struct cursor bytes = description_take_bytes(words, &width);
+    int size = (int)cursor_left(&bytes);
+    return xasprintf("%.*s", size, size ? (const char *)bytes.at : "");
+}

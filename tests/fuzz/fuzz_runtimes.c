@@ -45,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     read_with(&java_runtime, &input);
     read_with(&node_runtime, &input);
     read_with(&php_runtime, &input);
+    read_with(&ruby_runtime, &input);
     read_script_and_title(&input);
     return 0;
 }

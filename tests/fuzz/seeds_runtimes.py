@@ -33,3 +33,5 @@ def write_seeds(folder: Path, build: Path) -> None:
     (folder / "function").write_bytes(first_line + name + bytes(8) + path)
     closure = [b"class@anonymous\0/srv/cart.php:3$0", b"{closure:total():12}", b"/srv/cart.php"]
     (folder / "closure").write_bytes(first_line + b"".join(part(text, 1) for text in closure))
+    block = ["block (2 levels) in größe".encode(), b"/srv/cart.rb", b"Shop::Cart"]
+    (folder / "block").write_bytes(first_line + b"".join(part(text, 1) for text in block))

@@ -29,6 +29,7 @@ unit_tests += {'long_waits': [daemon_base]}
 unit_tests += {'managed': [naming, profiles]}
 unit_tests += {'period': [daemon_base]}
 unit_tests += {'perf_map': [indexer_readers]}
+unit_tests += {'ruby': [runtimes, profiles]}
 unit_tests += {'runtimes': [runtimes]}
 unit_tests += {'profile': [windows]}
 unit_tests += {'store': [windows]}

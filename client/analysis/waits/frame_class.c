@@ -39,6 +39,8 @@ static const char *const generic_functions[] = {
     /* Python. */
     "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
     "\\[GIL\\]",
+    /* Ruby. */
+    "\\[GVL\\]",
     /* postgres. */
     "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
     NULL,
@@ -54,13 +56,14 @@ static const char *const telling_functions[] = {
 
 /* Of modules and of source files. These come first: Python's packages lie in its own folder. */
 static const char *const library_paths[] = {
+    "*/gems/*", "*/vendor_ruby/*",
     "*.so", "*.so.*", "*.node", "*/site-packages/*", "*/dist-packages/*", "*/node_modules/*",
     "*/.cargo/registry/*", "*/pkg/mod/*", "*/vendor/*.php", "/usr/share/php/*", NULL,
 };
 
 static const char *const runtime_paths[] = {
     "*/lib/python3*/*.py", "*/lib64/python3*/*.py", "*/[Pp]ython-3*/Lib/*.py", "<frozen *", "node:*",
-    "/rustc/*", "/usr/include/*", NULL,
+    "*/ruby/[0-9]*.rb", "<internal:*", "/rustc/*", "/usr/include/*", NULL,
 };
 
 /* Java's paths tell no more than its names, and Go and Rust link their libraries into the executable. */
@@ -162,8 +165,10 @@ enum frame_origin frame_origin_of(const struct profile *profile, const struct fr
         (!has_source && matches_any(name, runtime_functions)))
         return ORIGIN_RUNTIME;
 
-    /* The script that pip writes to start an installed program is not that program. */
-    bool launcher = text_starts(text_of(name), "<module> ") && strstr(file, "/bin/");
+    /* The script that pip or gem writes to start an installed program is not that program. */
+    bool launcher =
+        (text_starts(text_of(name), "<module> ") || text_starts(text_of(name), "<main> ")) &&
+        strstr(file, "/bin/");
     return is_stub(profile, frame) || launcher || (frame->nameless && !*module) ? ORIGIN_RUNTIME
                                                                                 : ORIGIN_PROGRAM;
 }
