@@ -18,7 +18,7 @@
 
 #define RUBY_TAG_RESULT 8
 #define RUBY_TAG_JUMP 16
-#define RUBY_TAGS_MAX 1024
+#define RUBY_TAGS_MAX 1024      /* in one pass over a stack */
 #define RUBY_TAG_DEPTH_MAX 4096 /* in its native frame */
 #define RUBY_FILE_BYTES_MAX (1ULL << 28)
 
@@ -32,7 +32,7 @@ struct ruby_walk {
     __u64 symbols;    /* see ruby_id_string(); 0 if they were not found */
     __u64 guard;      /* of glibc's jump buffers; 0 if the tags have the compiler's */
     __u64 cursor;     /* of a search */
-    __u32 frames_left;
+    __u32 frames_left, tags_left;
     __u32 loop_ip, root_tag; /* their low halves */
     __u32 loops;
     /* How many more frames are marked than there are loops. Those that are unpaired come first. */
@@ -118,6 +118,7 @@ SUBPROGRAM int ruby_begin_tags(struct walk *walk) {
         return 0;
     struct ruby_walk *ruby = ruby_of(walk);
     ruby->tag = ruby->context ? ruby_word(walk, ruby->context + RUBY_CONTEXT_TAG) : 0;
+    ruby->tags_left = RUBY_TAGS_MAX;
     ruby->guard = ruby_word(walk, walk->interpreted.thread_pointer + GLIBC_POINTER_GUARD_OFFSET);
     if (!ruby->tag ||
         ruby->tag - ruby_saved(walk, ruby->tag, 0, GLIBC_JUMP_SP) > RUBY_TAG_DEPTH_MAX)
@@ -132,7 +133,7 @@ INLINE __u64 ruby_take_tag(struct walk *walk) {
     struct ruby_walk *ruby = ruby_of(walk);
     __u64 tag = ruby->tag, ip = ruby_saved(walk, tag, BUILTIN_JUMP_IP, GLIBC_JUMP_IP);
     ruby->tag = 0;
-    if (ip - walk->interpreted.file_base >= RUBY_FILE_BYTES_MAX)
+    if (ip - walk->interpreted.file_base >= RUBY_FILE_BYTES_MAX || !ruby->tags_left--)
         return 0;
     __u64 previous = ruby_stack_word(
         walk, tag + RUBY_TAG_JUMP + (ruby->guard ? GLIBC_JUMP_BYTES : BUILTIN_JUMP_BYTES));
@@ -178,6 +179,7 @@ SUBPROGRAM int ruby_count_loops(struct walk *walk, __u64 code) {
     ruby->loop_ip = ruby->root_tag = ruby->loops = 0;
     bpf_loop(first ? RUBY_TAGS_MAX : 0, ruby_count_loop, &context, 0);
     ruby->tag = first;
+    ruby->tags_left = RUBY_TAGS_MAX;
     return 0;
 }
 

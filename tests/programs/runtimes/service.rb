@@ -91,6 +91,21 @@ def remade(seconds)
   end
 end
 
+# Spin while the main script's frame has a bad pointer to its environment, and then as long without.
+# In Debian 12's Ruby, an exported variable points at the context, and a frame has eight words.
+def damaged(seconds)
+  require "fiddle"
+  word = ->(address) { Fiddle::Pointer.new(address)[0, 8].unpack1("Q") }
+  context = word.(Fiddle::Handle::DEFAULT["ruby_current_ec"])
+  outermost = word.(context) + 8 * word.(context + 8) - 64
+  slot = Fiddle::Pointer.new(outermost - 64 + 32)
+  sound = slot[0, 8]
+  slot[0, 8] = [0xdead0000].pack("Q")
+  spin(seconds)
+  slot[0, 8] = sound
+  spin(seconds)
+end
+
 MUTEX = Mutex.new
 MONITOR = Monitor.new
 QUEUE = Queue.new

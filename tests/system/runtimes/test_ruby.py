@@ -135,6 +135,13 @@ def test_deep_recursion_keeps_the_leaf_and_is_marked(recorder, ruby):
     assert weight(stacks, kept) == weight(stacks, ";Object#spin ") > 0, stacks
 
 
+def test_a_damaged_frame_costs_only_its_own_name(recorder, ruby):
+    stacks, _ = main_work(recorder, ruby(DEBIAN), "damaged 0.15")
+    callees = frames("Object#damaged", "Object#spin")
+    assert weight(stacks, rf";\[unknown\]_\[j\];{callees}"), stacks
+    assert weight(stacks, f"{frames('<main>')};{callees}"), stacks
+
+
 def test_a_process_may_be_older_than_the_daemon():
     with contextlib.closing(Recorder(frequency=HZ)) as recorder:
         process = start(recorder, ["/usr/bin/ruby", SERVICE])
