@@ -216,14 +216,16 @@ static void warn_of_builds(struct json_object *warnings, const struct builds *bu
     AUTO(profile) *names = profile_new();
     for (uint32_t age = 0, count = 0; age < builds->last && count < BUILD_WARNINGS_MAX; age++) {
         const struct known_build *known = build_by_age(builds, age);
+        const struct runtime *runtime = known->build.runtime;
         /* Nearly every host runs some Perl, and no other build of it would do better. */
-        if (!*known->report.problem || !known->processes || known->build.runtime->remedy)
+        if (!*known->report.problem || !known->processes || runtime->remedy)
             continue;
         uint32_t path =
             profile_add_bytes(names, known->path, strnlen(known->path, WARNING_PATH_BYTES_MAX));
         warn(warnings,
-             xasprintf("%s %s (%s) shows only native frames: %s", known->build.runtime->name,
-                       known->report.version, profile_string(names, path), known->report.problem));
+             xasprintf("%s %s (%s) shows %s: %s", runtime->name, known->report.version,
+                       profile_string(names, path), runtime->without_layout ?: "only native frames",
+                       known->report.problem));
         count++;
     }
     if (builds->refused)

@@ -34,7 +34,7 @@ struct ruby_walk {
     __u64 cursor;     /* of a search */
     __u32 frames_left, tags_left;
     __u32 loop_ip, root_tag; /* their low halves */
-    __u32 loops;
+    __u32 loops, tags_before_loop;
     /* How many more frames are marked than there are loops. Those that are unpaired come first. */
     __s32 surplus;
     bool awaits_lock;
@@ -148,7 +148,7 @@ INLINE __u32 ruby_distance(__u32 one, __u32 other) {
 /* A loop sets its tag's result to nil, where other functions leave what was on the stack. And it is
  * the only caller of the interpreter proper, so compilers put it next to that. The loops are those
  * of the tags with nil that resume nearest to ruby->cursor, an address in the interpreter. */
-static long ruby_count_loop(__attribute__((unused)) __u32 step, struct walk **context) {
+static long ruby_count_loop(__u32 step, struct walk **context) {
     struct walk *walk = *context;
     struct ruby_walk *ruby = ruby_of(walk);
     __u64 tag = ruby->tag, result = ruby_stack_word(walk, tag + RUBY_TAG_RESULT);
@@ -162,9 +162,15 @@ static long ruby_count_loop(__attribute__((unused)) __u32 step, struct walk **co
          ruby_distance(ip, ruby->cursor) < ruby_distance(ruby->loop_ip, ruby->cursor))) {
         ruby->loop_ip = ip;
         ruby->loops = 0;
+        ruby->tags_before_loop = step;
     }
     ruby->loops += ip == ruby->loop_ip;
     return 0;
+}
+
+INLINE void ruby_rewind_tags(struct ruby_walk *ruby, __u64 tag) {
+    ruby->tag = tag;
+    ruby->tags_left = RUBY_TAGS_MAX;
 }
 
 /* Set loop_ip, loops and root_tag. `code` is that of any frame, or 0: an instruction is the address
@@ -176,10 +182,12 @@ SUBPROGRAM int ruby_count_loops(struct walk *walk, __u64 code) {
     struct walk *context = walk;
     __u64 first = ruby->tag, body = ruby_word(walk, code + RUBY_CODE_BODY);
     ruby->cursor = ruby_word(walk, ruby_word(walk, body + RUBY_BODY_INSTRUCTIONS));
-    ruby->loop_ip = ruby->root_tag = ruby->loops = 0;
+    ruby->loop_ip = ruby->root_tag = ruby->loops = ruby->tags_before_loop = 0;
     bpf_loop(first ? RUBY_TAGS_MAX : 0, ruby_count_loop, &context, 0);
-    ruby->tag = first;
-    ruby->tags_left = RUBY_TAGS_MAX;
+    ruby_rewind_tags(ruby, first);
+    /* A loop that is just starting, or has caught something, has another result. */
+    bpf_loop(ruby->tags_before_loop, ruby_count_loop, &context, 0);
+    ruby_rewind_tags(ruby, first);
     return 0;
 }
 

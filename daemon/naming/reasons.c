@@ -124,7 +124,11 @@ static const struct rule rules[] = {
     /* A poll for the answer to a request is not an idle one. */
     {REASON_NETWORK, .syscalls = POLL,
      .user = LIST("PQgetResult", "secure_write", "SyncRepWaitForLSN", "getaddrinfo",
-                  "gethostbyname", "curl_easy_perform")},
+                  "gethostbyname", "curl_easy_perform", "mysql_real_")},
+    /* PHP reads, writes and connects a blocking socket by polling it first. */
+    {REASON_NETWORK, .syscalls = POLL,
+     .user = LIST("_php_stream_read", "_php_stream_fill_read_buffer", "_php_stream_write",
+                  "php_network_connect_socket", "php_stream_xport_crypto_enable")},
     {REASON_CHILD, .syscalls = FUTEX,
      .user = LIST("pthread_join", "pthread_clockjoin", "pthread_timedjoin")},
 

@@ -189,5 +189,6 @@ const struct runtime golang_runtime = {
     .symbols = LIST(GOLANG_SYMBOL),
     .describe_build = golang_describe_build,
     .hint = golang_hint,
+    .without_layout = "no parked goroutines",
     .explain_wait = golang_explain_wait,
 };

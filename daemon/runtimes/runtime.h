@@ -69,6 +69,8 @@ struct runtime {
     const char *(*script)(char *const *arguments);
     /* For a report with a problem: what to tell the user, for the caller to free; or NULL. */
     char *(*hint)(const struct process_facts *facts);
+    /* What a build with a problem shows, if that is not "only native frames". */
+    const char *without_layout;
     /* For a runtime of which no build is walked: what would name its functions. */
     const char *remedy;
 

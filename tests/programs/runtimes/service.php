@@ -162,6 +162,14 @@ function doze(): array
     return recurse(80, fn() => array_map(fn() => [print("\n"), fgets(STDIN)], [0]));
 }
 
+// As with MySQL, the server greets first, so the socket's counts do not show who owes an answer.
+function consult(float $port): array
+{
+    $server = stream_socket_client("tcp://127.0.0.1:$port");
+    fwrite($server, fgets($server));
+    return [strlen(fgets($server))];
+}
+
 $unnamed = new class {
     public function run(int $rounds): int
     {
@@ -189,6 +197,7 @@ $jobs = [
     "cycle" => fn($seconds) => damage($seconds, null),
     "wild" => fn($seconds) => damage($seconds, 0x7000),
     "doze" => doze(...),
+    "consult" => consult(...),
 ];
 
 echo function_exists("opcache_get_status") && (opcache_get_status()["jit"]["on"] ?? false)

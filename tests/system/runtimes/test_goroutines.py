@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import socket
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from interpreters import required, start
@@ -236,10 +238,11 @@ def test_the_totals_of_threads_do_not_have_goroutines(incident):
         answer = recorder.ask("report", f"--kind={kind}", "--json", *selection)
         assert json.loads(answer.stdout)["total"] <= most_us
         assert "--kind goroutines" in answer.stderr
-    parked = recorder.folded(
-        "--kind=goroutines", "--since", *selection[1].split("=")[1:], selection[2]
-    )
-    assert weight(parked, r";main\.idle;") == pytest.approx(2000 * length_us, rel=0.05)
+    # Idle goroutines are spread over their window, so the one in which they came is left out.
+    since = 10 * math.ceil((times[1] + 3) / 10)
+    parked = recorder.folded("--kind=goroutines", *between(since, times[2]))
+    idle_us = 2000 * 1e6 * (times[2] - since)
+    assert weight(parked, r";main\.idle;") == pytest.approx(idle_us, rel=0.05)
 
 
 @pytest.mark.slow
@@ -382,3 +385,15 @@ def test_prometheus_shows_its_silent_target_and_none_of_its_idle_goroutines(reco
     (wait,) = [each for each in waits if each["reason"] not in ("runqueue", "disk", "fault")]
     assert (wait["reason"], wait["target"]) == ("network", f"tcp:{peer}")
     assert any("targetScraper" in frame for frame in wait["frames"]), wait
+
+
+def test_a_version_that_is_too_old_says_what_is_missing(recorder, tmp_path):
+    old = Path(shutil.copy(required(quotes_program("debian")), tmp_path / "old"))
+    old.write_bytes(old.read_bytes().replace(b"go1.19.", b"go1.18."))
+    server = Quotes(recorder.cgroup, [old])
+    selection = "--kind=offcpu", f"--pid={server.process.pid}"
+    hint = r"the parked goroutines of Go 1\.18\.\d+ are not shown: only 1\.19 and later"
+    wait_until(lambda: re.search(hint, recorder.ask("report", *selection).stderr), "it is said")
+    assert f"({old}) shows no parked goroutines" in recorder.query("status")
+    assert not groups_of(recorder, selection[1])
+    server.process.kill()

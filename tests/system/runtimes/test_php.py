@@ -4,8 +4,10 @@ import contextlib
 import json
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -210,6 +212,23 @@ def test_a_sleeper_that_is_older_than_the_daemon(mode):
 
         wait_until(waited, "the wait shows while it lasts")
         assert "fgets" in recorder.query("stacks", f"--pid={process.pid}")
+
+
+def test_a_read_from_a_server_that_speaks_first_waits_for_the_network(recorder, serve):
+    process = started(recorder, serve)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        print("consult", port, file=process.stdin, flush=True)
+        with server.accept()[0] as connection:
+            for _ in ("greeting", "answer"):
+                time.sleep(0.2)
+                connection.sendall(b"hello\n")
+                connection.recv(64)
+    process.stdout.readline()
+    waits = recorder.folded("--kind=offcpu", f"--pid={process.pid}", f"--target=*:{port}")
+    reading = shop("consult") + builtin("fgets")
+    assert weight(waits, reading + r".*\[wait:network\]$") > 200_000, waits
+    assert not weight(waits, r"\[wait:poll\]$"), waits
 
 
 @pytest.mark.parametrize(
