@@ -29,7 +29,7 @@ struct naming {
     VECTOR(struct record_time) times; /* of one sample */
     sample_vector records;
     /* These are added last, since each depends on other records. */
-    sample_vector retried_waits, paused_waits;
+    sample_vector retried_waits, paused_waits, global_lock_waits;
     collection_list collections;
     uint64_t remainder_ns[PART_COUNT];
 };

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "naming/global_lock.h"
 #include "naming/internal.h"
 #include "profile/processor.h"
 
@@ -115,6 +116,8 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
             record->reason == REASON_SAFEPOINT || (is_lock && traits & STACK_ALLOCATES);
         if (record->timed && is_lock && traits & STACK_RETRIES)
             VECTOR_PUSH(&naming->retried_waits, *record);
+        else if (record->timed && is_lock && traits & STACK_AWAITS_GLOBAL_LOCK)
+            VECTOR_PUSH(&naming->global_lock_waits, *record);
         else if (record->timed && may_be_gc)
             VECTOR_PUSH(&naming->paused_waits, *record);
         else
@@ -216,6 +219,9 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     pauses_keep_latest(&naming.collections, window.start_ns);
     VECTOR_FREE(collections);
     *collections = naming.collections;
+    global_lock_infer_holders(naming.profile, &naming.global_lock_waits);
+    VECTOR_FOREACH(record, &naming.global_lock_waits)
+        profile_add_sample(naming.profile, record);
     VECTOR_FOREACH(record, &naming.retried_waits)
         profile_add_sample(naming.profile, record);
     VECTOR_FOREACH(record, &naming.paused_waits)
@@ -251,6 +257,7 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     table_clear(&naming.goroutine_verdicts);
     VECTOR_FREE(&naming.records);
     VECTOR_FREE(&naming.retried_waits);
+    VECTOR_FREE(&naming.global_lock_waits);
     VECTOR_FREE(&naming.paused_waits);
     return naming.profile;
 }

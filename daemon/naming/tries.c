@@ -40,9 +40,7 @@ static uint64_t place_of(const struct profile *profile, const struct sample *rec
 /* Wakers can be missed, which should not end a long series of timeouts. */
 static bool has_timed_out(const struct profile *profile, const struct sample *record,
                           bool was_tried) {
-    const struct thread *waker = &profile->threads.items[record->waker];
-    const char *comm = profile_string(profile, waker->comm);
-    return !waker->pid && (strcmp(comm, WAKER_TIMER) == 0 || (was_tried && !record->waker));
+    return sample_has_timed_out(profile, record) || (was_tried && !record->waker);
 }
 
 static bool goes_on(const struct tried_wait *wait, const struct tried_wait *next) {

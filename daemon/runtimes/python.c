@@ -224,6 +224,10 @@ static enum reason python_explain_wait(const struct profile *profile, uint32_t s
     return reason;
 }
 
+static unsigned python_stack_traits(const struct profile *profile, uint32_t stack) {
+    return global_lock_trait(profile, stack, MARKER_GIL);
+}
+
 /* The command line */
 
 static const char *python_script(char *const *arguments) {
@@ -254,5 +258,6 @@ const struct runtime python_runtime = {
     .hint = python_hint,
     .describe_code = python_describe_code,
     .mark_call = python_mark_call,
+    .stack_traits = python_stack_traits,
     .explain_wait = python_explain_wait,
 };

@@ -102,6 +102,8 @@ static char *ruby_hint(const struct process_facts *facts) {
 
 /* Functions */
 
+#define TEMPLATE_HASH_DIGITS_MIN 10
+
 /* An anonymous class is named after its address, which would keep runs from being compared. */
 static bool is_constant_path(const char *name) {
     for (const unsigned char *at = (const unsigned char *)name; *at; at++)
@@ -114,6 +116,23 @@ static bool is_constant_path(const char *name) {
 static bool is_method_label(const char *method) {
     size_t length = strlen(method);
     return length && (method[length - 1] != '>' || !method[strspn(method, "<=>")]);
+}
+
+/* Rails compiles a template to a method such as "_app_views_index_html_erb___2019995581_39460",
+ * with a hash and an id that differ in every process. */
+static void drop_template_numbers(char *label) {
+    static const char digits[] = "0123456789";
+    const char *method = strrchr(label, ' ');
+    if (*(method ? method + 1 : label) != '_')
+        return;
+    for (char *at = label; (at = strstr(at, "__")); at++) {
+        const char *hash = at + strspn(at, "_"), *id = hash + strspn(hash, digits);
+        if (id - hash >= TEMPLATE_HASH_DIGITS_MIN && *id == '_' &&
+            !id[1 + strspn(id + 1, digits)]) {
+            *at = '\0';
+            return;
+        }
+    }
 }
 
 /* As in Ruby 3.4's backtraces: "Cart#total", "Cart.build", "block (2 levels) in Cart#total". */
@@ -131,6 +150,7 @@ static void ruby_describe_code(const __u64 *words, size_t count, struct source_f
     AUTO_FREE char *label = description_take_utf8(&cursor);
     AUTO_FREE char *file = description_take_utf8(&cursor);
     AUTO_FREE char *class = description_take_utf8(&cursor);
+    drop_template_numbers(label);
     AUTO_FREE char *name = qualify(label, class, head & RUBY_SINGLETON_METHOD);
     if (!*file) {
         *ret = (struct source_function){.name = MOVE(name)};
@@ -212,6 +232,10 @@ static enum reason ruby_explain_wait(const struct profile *profile, uint32_t sta
     return is_condition ? REASON_CONDITION : reason;
 }
 
+static unsigned ruby_stack_traits(const struct profile *profile, uint32_t stack) {
+    return global_lock_trait(profile, stack, MARKER_GVL);
+}
+
 const struct runtime ruby_runtime = {
     .name = "ruby",
     .walker = WALKER_RUBY,
@@ -221,4 +245,5 @@ const struct runtime ruby_runtime = {
     .hint = ruby_hint,
     .describe_code = ruby_describe_code,
     .explain_wait = ruby_explain_wait,
+    .stack_traits = ruby_stack_traits,
 };

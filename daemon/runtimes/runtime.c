@@ -38,3 +38,11 @@ void version_read(struct cursor text, struct runtime_report *report) {
         report->version[i] = character;
     }
 }
+
+unsigned global_lock_trait(const struct profile *profile, uint32_t stack, const char *marker) {
+    for (; stack && profile_leaf(profile, stack)->kind != FRAME_INTERPRETED;
+         stack = profile->stacks.items[stack].parent)
+        if (strcmp(profile_leaf_name(profile, stack), marker) == 0)
+            return STACK_AWAITS_GLOBAL_LOCK;
+    return 0;
+}

@@ -49,6 +49,7 @@ enum stack_trait {
     STACK_COLLECTS = 1,  /* its process is stopped for a collection */
     STACK_ALLOCATES = 2, /* a wait here during a collection is for that */
     STACK_RETRIES = 4,   /* after a timeout the runtime waits again, unseen by the program */
+    STACK_AWAITS_GLOBAL_LOCK = 8,
 };
 
 /* It needs a name, symbols and describe_build(). The rest is optional. */
@@ -96,6 +97,8 @@ extern const struct runtime unwalked_runtimes[UNWALKED_RUNTIMES];
 
 /* For the runtimes' own use. */
 bool word_is_any(const char *word, const char *const *list);
+/* STACK_AWAITS_GLOBAL_LOCK if the innermost interpreted frame has called that marker; or 0. */
+unsigned global_lock_trait(const struct profile *profile, uint32_t stack, const char *marker);
 /* Where a process has a symbol, from its base. For code, that is the offset in the file. */
 uint64_t offset_from_base(struct image *image, const struct index_symbol *symbol);
 /* Set a report's version to the digits and dots that a text starts with. */

@@ -47,18 +47,13 @@ static uint64_t place_of(const struct search *search, const struct episode *epis
     return recent_stack_keys(search->recent, episode->profile)[stack] + episode->sample->reason;
 }
 
-static bool has_timed_out(const struct episode *wait) {
-    const struct thread *waker = &wait->profile->threads.items[wait->sample->waker];
-    return !waker->pid && strcmp(profile_string(wait->profile, waker->comm), WAKER_TIMER) == 0;
-}
-
 static int64_t retry_ns(const struct episode *wait) {
     return sample_is_nested_loop(wait->profile, wait->sample) ? NESTED_GAP_NS : RETRY_NS;
 }
 
 static bool is_retry(const struct search *search, const struct episode *timed_out,
                      const struct episode *wait) {
-    return (has_timed_out(timed_out) ||
+    return (sample_has_timed_out(timed_out->profile, timed_out->sample) ||
             sample_is_nested_loop(timed_out->profile, timed_out->sample)) &&
            timed_out->span.end_ns >= wait->span.start_ns - retry_ns(wait) &&
            place_of(search, timed_out) == place_of(search, wait);

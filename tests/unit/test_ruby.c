@@ -31,6 +31,9 @@ TEST(test_a_method_has_its_class_unless_that_is_anonymous) {
         {"total", "a.rb", "#<Class:0x00007f3a40003000>::Cart", "total (a.rb)"},
         {"total", "a.rb", "some variable", "total (a.rb)"},
         {"total", "a.rb", "", "total (a.rb)"},
+        {"_views__form_erb__2597036600743467974_39480", "f.erb", "", "_views__form_erb (f.erb)"},
+        {"block in _index_erb___201999558186506_394", "i.erb", "", "block in _index_erb (i.erb)"},
+        {"_cache__1_2", "a.rb", "", "_cache__1_2 (a.rb)"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         CLEANUP(source_function_clear)

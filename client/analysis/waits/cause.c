@@ -62,17 +62,25 @@ static bool add_holding(struct grouping_wakers *grouping, struct awaited part) {
     struct history *history = grouping->history;
     const struct sample *sample = part.wait->sample;
     uint32_t tid = episode_awaited_tid(part.wait);
-    uint32_t thread = sample->waker ?: tid ? history_thread(history, tid)->thread : 0;
+    uint32_t owner = tid && sample_labels(history->profile, sample)->owner_tid == tid
+                         ? history_thread(history, tid)->thread
+                         : 0;
+    bool is_inferred = owner && sample_has_timed_out(history->profile, sample);
+    uint32_t thread = is_inferred ? owner : sample->waker ?: owner;
     if (!thread)
         return false;
     if (!part.weight_us)
         return true;
-    uint64_t key = sample->waker ? excerpt_waker_key(&history->excerpts, sample) : tid;
-    struct waker fresh = {.link =
-                              sample->waker ? waker_link(history->profile, thread) : LINK_OWNER};
+    /* The threads of a program that have a global lock in turn count as one. */
+    uint64_t key = is_inferred     ? program_key(history->profile, thread)
+                   : sample->waker ? excerpt_waker_key(&history->excerpts, sample)
+                                   : tid;
+    struct waker fresh = {.link = is_inferred     ? LINK_RUNNER
+                                  : sample->waker ? waker_link(history->profile, thread)
+                                                  : LINK_OWNER};
     struct waker *waker =
         VECTOR_FOR_KEY(&grouping->cause->wakers, &grouping->positions, key, fresh);
-    breakdown_add(&waker->breakdown, thread, sample->waker_stack, part.weight_us);
+    breakdown_add(&waker->breakdown, thread, is_inferred ? 0 : sample->waker_stack, part.weight_us);
     VECTOR_PUSH(&waker->holdings, (struct holding){tid, part});
     grouping->cause->woken_us += part.weight_us;
     return true;

@@ -5,10 +5,11 @@
 #include "client/analysis/waits/history.h"
 #include "profile/estimates.h"
 
-/* What ended a wait. The first two are recorded threads. */
+/* What ended a wait. The first three are recorded threads. */
 enum link {
     LINK_WAKER,
-    LINK_OWNER, /* of a mutex, for a wait that has not ended */
+    LINK_RUNNER, /* the likely holder of a global lock, for a wait that timed out */
+    LINK_OWNER,  /* of a mutex, for a wait that has not ended */
     LINK_TIMER,
     LINK_INTERRUPT,
     LINK_OUTSIDE,

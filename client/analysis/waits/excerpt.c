@@ -153,16 +153,23 @@ struct excerpt excerpt_of(struct excerpts *excerpts, uint32_t stack, bool with_k
     if (outermost && !(node && is_way_into_vm(excerpts, outermost, node)))
         excerpt.frames[excerpt.count++] = node ? outermost : innermost;
 
+    unsigned call_count = excerpt.count;
     uint32_t own = first_own_node(excerpts, node);
     if (own) {
         add_library_frames(&excerpt, excerpts, node, own);
         excerpt.own_count = excerpt.count + 1;
         add_own_frames(&excerpt, excerpts, own);
-        return excerpt;
+    } else {
+        if (node) /* a marker, such as [truncated] */
+            excerpt_add(&excerpt, excerpts, node);
+        excerpt.identifying_count = excerpt.count;
     }
-    if (node) /* a marker, such as [truncated] */
-        excerpt_add(&excerpt, excerpts, node);
-    excerpt.identifying_count = excerpt.count;
+    /* A thread can lose a global lock anywhere, so the function that it is in is not to blame. */
+    if (outermost &&
+        frame_is_global_lock(excerpts->profile, &excerpts->profile->frames.items[outermost])) {
+        excerpt.identifying_count = excerpt.own_count = call_count;
+        excerpt.collapsed_caller = 0;
+    }
     return excerpt;
 }
 

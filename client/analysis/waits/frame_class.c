@@ -38,9 +38,6 @@ static const char *const generic_functions[] = {
     "Builtins*",
     /* Python. */
     "* (threading.py)", "* (queue.py)", "* (selectors.py)", "* (socket.py)", "* (ssl.py)",
-    "\\[GIL\\]",
-    /* Ruby. */
-    "\\[GVL\\]",
     /* postgres. */
     "WaitEventSetWait*", "WaitLatch*", "SetLatch", "PGSemaphore*",
     NULL,
@@ -129,6 +126,11 @@ bool frame_is_nameless_or_glue(const struct profile *profile, const struct frame
            (frame->kind == FRAME_JIT && matches_any(name, glue_functions));
 }
 
+bool frame_is_global_lock(const struct profile *profile, const struct frame *frame) {
+    const char *name = profile_string(profile, frame->name);
+    return strcmp(name, "[GIL]") == 0 || strcmp(name, "[GVL]") == 0;
+}
+
 bool frame_is_of_vm(const struct profile *profile, const struct frame *frame) {
     const char *path = profile_string(profile, profile->modules.items[frame->module].path);
     return is_vm_stub(profile, frame) || strcmp(basename(path), "libjvm.so") == 0;
@@ -141,7 +143,7 @@ enum frame_rank frame_rank_of(const struct profile *profile, const struct frame 
         return matches_any(name, generic_kernel_functions) ? RANK_KERNEL_GENERIC : RANK_KERNEL;
     if ((matches_any(basename(path), generic_modules) && !matches_any(name, telling_functions)) ||
         matches_any(name, generic_functions) || matches_any(name, glue_functions) ||
-        is_vm_stub(profile, frame))
+        is_vm_stub(profile, frame) || frame_is_global_lock(profile, frame))
         return RANK_GENERIC;
     if (frame->kind == FRAME_MARKER)
         return RANK_MARKER;

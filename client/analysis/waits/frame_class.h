@@ -23,6 +23,8 @@ enum frame_origin {
 
 enum frame_rank frame_rank_of(const struct profile *profile, const struct frame *frame);
 enum frame_origin frame_origin_of(const struct profile *profile, const struct frame *frame);
+/* Whether it marks a wait for the lock that lets one of an interpreter's threads run. */
+bool frame_is_global_lock(const struct profile *profile, const struct frame *frame);
 /* Whether it is in HotSpot itself, or in one of its stubs. */
 bool frame_is_of_vm(const struct profile *profile, const struct frame *frame);
 /* Whether its name says nothing of what was called. */

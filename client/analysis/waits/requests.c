@@ -25,9 +25,7 @@ static bool is_for_backend(const struct episode *wait) {
 }
 
 static bool is_answered(const struct episode *wait) {
-    const struct thread *waker = &wait->profile->threads.items[wait->sample->waker];
-    return wait->sample->waker &&
-           (waker->pid || strcmp(profile_string(wait->profile, waker->comm), WAKER_TIMER) != 0);
+    return wait->sample->waker && !sample_has_timed_out(wait->profile, wait->sample);
 }
 
 static bool is_wait_for_client(const struct episode *episode) {

@@ -32,7 +32,7 @@ static void find_deadlocks(struct why *why, const struct answer *answer, struct 
     AUTO_TABLE waiters = {0};
     VECTOR_FOREACH(sample, &answer->profile->samples)
         weights_add(&waiters, sample_tid(answer->profile, sample),
-                    sample_labels(answer->profile, sample)->owner_tid != 0);
+                    sample->unfinished && sample_labels(answer->profile, sample)->owner_tid);
     AUTO(profile) *locks = NULL;
     if (waiters.count && query_filters(&answer->query)) {
         struct selection for_locks = {.reasons = 1U << REASON_LOCK};

@@ -137,7 +137,8 @@ static void print_likely_holder(const struct chain_step *step, int indent) {
 
 static void print_step(const struct chain_step *step, enum reason awaited,
                        const thread_list *waiters, int indent) {
-    bool owner = step->link == LINK_OWNER, timer = step->link == LINK_TIMER;
+    bool inferred = step->link == LINK_RUNNER;
+    bool owner = inferred || step->link == LINK_OWNER, timer = step->link == LINK_TIMER;
     /* Where a lock's queue could not be followed, its waiters may only have passed it on. */
     bool holder =
         awaited == REASON_LOCK && !owner && step->threads.count && (step->activity || !step->peers);
@@ -146,6 +147,7 @@ static void print_step(const struct chain_step *step, enum reason awaited,
     const char *hedge = few                  ? "perhaps "
                         : share <= 0.5       ? "often "
                         : share < NEARLY_ALL ? "usually "
+                        : inferred           ? "likely "
                                              : "";
 
     line_begin(indent, indent + 4);
@@ -158,6 +160,8 @@ static void print_step(const struct chain_step *step, enum reason awaited,
     else
         put_waker(step->link, &step->threads, waiters);
     put_share(&step->share, share < NEARLY_ALL);
+    if (inferred)
+        line_put(STYLE_DIM, " (inferred)");
     if (step->deadlocked)
         line_put(STYLE_RED, ", which is deadlocked");
     if (timer && awaited == REASON_LOCK)

@@ -89,8 +89,8 @@ static void add_share(struct json_object *object, const struct share *share) {
     json_add_bool(object, "few_samples", estimate_has_few_samples(&share->whole));
 }
 
-static const char *const link_names[LINK_COUNT] = {"waker",     "owner",   "timer",
-                                                   "interrupt", "outside", "likely_holder"};
+static const char *const link_names[LINK_COUNT] = {
+    "waker", "likely_holder", "owner", "timer", "interrupt", "outside", "likely_holder"};
 static const char *const doubt_names[DOUBT_COUNT] = {
     NULL, "no_waker", "short_waits", "no_times", "few_records", "long_chain", "no_holder"};
 

@@ -86,11 +86,13 @@ static struct phrase cause_phrase(const struct stall *stall) {
     } else if (!step->activity) {
         const char *verb = stall->reason == REASON_STOPPED ? "continued"
                            : step->link == LINK_OWNER      ? "held"
+                           : step->link == LINK_RUNNER     ? "likely held"
                                                            : "woken";
         phrase_add(&phrase, "%s by %s", verb,
                    waker_phrase(step->link, &step->threads, threads_pid(&alike)).text);
     } else {
-        if (step != chain->steps && chain->steps->link == LINK_LIKELY_HOLDER)
+        if (chain->steps->link == LINK_RUNNER ||
+            (step != chain->steps && chain->steps->link == LINK_LIKELY_HOLDER))
             phrase_add(&phrase, "likely, ");
         if (step->link == LINK_LIKELY_HOLDER)
             phrase_add(&phrase, "its likely holder was");

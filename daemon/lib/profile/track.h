@@ -43,7 +43,13 @@ static inline const char *sample_comm(const struct profile *profile, const struc
     return profile_string(profile, profile->threads.items[sample->thread].comm);
 }
 
-/* Who ended a wait or, if it has not ended, who owns its mutex; 0 if that is no known thread. */
+static inline bool sample_has_timed_out(const struct profile *profile,
+                                        const struct sample *sample) {
+    const struct thread *waker = &profile->threads.items[sample->waker];
+    return !waker->pid && strcmp(profile_string(profile, waker->comm), WAKER_TIMER) == 0;
+}
+
+/* Who ended a wait or, if no thread did, who has its lock; 0 if that is no known thread. */
 static inline uint32_t episode_awaited_tid(const struct episode *episode) {
     const struct profile *profile = episode->profile;
     return profile->threads.items[episode->sample->waker].tid

@@ -70,6 +70,15 @@ def workers(seconds)
   Process.wait(child)
 end
 
+# Threads that sleep and do next to nothing, each in a method of its own, beside one that spins.
+def nap_here = loop { sleep(0.005) }
+def nap_there = loop { sleep(0.005) }
+
+def hog(seconds)
+  nappers = %i[nap_here nap_there].map { |name| Thread.new { send(name) } }
+  spin(seconds).tap { nappers.each(&:kill) }
+end
+
 def recurse(depth, seconds) = depth.zero? ? spin(seconds) : recurse(depth - 1, seconds)
 def deep(seconds) = recurse(900, seconds)
 

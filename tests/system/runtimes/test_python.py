@@ -122,7 +122,7 @@ def test_threads_and_forked_workers_and_the_gil(recorder, python):
     waits = recorder.folded("--pid", pid, "--kind=offcpu", "--match", "^in_thread ")
     assert weight(waits, r";spin .*;\[GIL\];.*\[wait:lock\]$"), waits
     assert not weight(waits, r"\[wait:condition\]$"), waits
-    assert "in [GIL] ← spin" in recorder.query("why", "--last=1h", "--pid", pid, "--reason=lock")
+    assert "in [GIL]" in recorder.query("why", "--last=1h", "--pid", pid, "--reason=lock")
 
 
 def test_code_made_again_at_one_address_has_its_own_name(recorder, python):

@@ -185,7 +185,20 @@ def test_threads_and_forked_workers_and_the_global_lock(recorder, ruby, build):
     assert weight(waits, r";Object#spin .*;\[GVL\];pthread_cond_.*\[wait:lock\]$"), waits
     assert not weight(waits, r"\[wait:condition\]$"), waits
     why = recorder.query("why", "--last=1h", f"--pid={process.pid}", "--reason=lock")
-    assert "in [GVL] ← " in why, why
+    assert "in [GVL]" in why, why
+
+
+@pytest.mark.parametrize("build", builds("3.4"))
+def test_the_global_lock_is_one_wait_that_leads_to_the_thread_that_runs(recorder, ruby, build):
+    process = ruby(build)
+    tell(process, "hog 1.5")
+    waits = ask(recorder, "why", "--last=1h", f"--pid={process.pid}", "--match=#nap_")["waits"]
+    (wait,) = [wait for wait in waits if wait["reason"] == "lock"]
+    assert wait["frames"][0] == "[GVL]" and len(wait["threads"]) == 2, wait
+    step = wait["chain"][0]
+    # Before 3.3, the first in the queue is woken by its own timeout.
+    assert step["link"] in ("likely_holder", "waker") and step["share"] > 0.25, step
+    assert [thread["tid"] for thread in step["threads"]] == [process.pid], step
 
 
 @pytest.mark.parametrize("build", VERSIONS)
