@@ -103,6 +103,9 @@ int BPF_PROG(lb_descriptor, __u64 address, __u64 tid, __u64 fd) {
     if (file && file_type(file) == S_IFSOCK) {
         target_of_socket(target, (__u64)file_socket(file));
         descriptor_target.flags = socket_flags(file_socket(file), target->kind);
+        if (target->kind == TARGET_TCP || target->kind == TARGET_TCP_IN)
+            descriptor_target.received =
+                BPF_CORE_READ((struct tcp_sock *)file_socket(file), bytes_received);
     } else if (file && BPF_CORE_READ(file, f_inode, i_sb, s_magic) == PIPEFS_MAGIC) {
         target->kind = TARGET_PIPE;
         target->number = BPF_CORE_READ(file, f_inode, i_ino);

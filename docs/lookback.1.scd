@@ -544,6 +544,8 @@ Where the evidence is thin, the chain ends and says why. JSON has this as *doubt
 :  The chain goes on after three steps
 |  *no_holder*
 :  Goroutines wait for a lock, and none was seen that is likely to hold it
+|  *goroutine*
+:  The waker was a goroutine that had been parked, so its thread shows nothing
 
 Programs differ by process name, script and unit. The telling frames are the call
 that blocked, the innermost and the outermost function of the libraries, and then the
@@ -810,7 +812,7 @@ It goes on, by command:
 	answer's *goroutines* has their *total*, *more* and *idle*.
 
 	A step of a *chain* has *link* (*waker*, *owner*, *timer*, *interrupt*, *outside* or
-	*likely_holder*),
+	*likely_holder*, which is inferred, for a mutex of Go or a global lock),
 	*share*, *handed_on* (the waiters then woke each other), *peers* (the threads
 	are the waiters), *deadlocked*, *threads*, *frames*, *stack* and *activity*, with
 	*reason* (null for running), *share*, *frames* and *stack*. *activity* is null if it

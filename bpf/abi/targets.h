@@ -41,6 +41,7 @@ struct descriptor_target {
     /* TARGET_AWAITED if a request to it is outstanding. TARGET_UNANSWERED if one may be: it is old,
      * or a Unix socket's server has read it. */
     __u64 flags;
+    __u64 received; /* bytes, by a TCP socket */
 };
 
 /* Only the used part of `path` is sent. */

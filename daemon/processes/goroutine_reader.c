@@ -127,7 +127,7 @@ static uint32_t fd_of_client(const struct go_process *process, uint64_t receiver
 struct g {
     uint64_t address;
     uint8_t bytes[GOLANG_G_BYTES_MAX];
-    uint64_t identity; /* a hash of the members that change whenever it runs */
+    uint64_t identity; /* a hash of the members that say which it is, and where */
     uint64_t sp;
     uint32_t stack_size;
     bool is_cut; /* the copy of its stack is */
@@ -139,9 +139,8 @@ static uint32_t g_status(const struct golang_layout *layout, const struct g *g) 
 }
 
 static uint64_t g_identity(const struct golang_layout *layout, const struct g *g) {
-    const uint64_t words[] = {g_status(layout, g), g->bytes[layout->g.switches],
-                              word_at(g->bytes, layout->g.goid), word_at(g->bytes, layout->g.sp),
-                              word_at(g->bytes, layout->g.pc)};
+    const uint64_t words[] = {g_status(layout, g), word_at(g->bytes, layout->g.goid),
+                              word_at(g->bytes, layout->g.sp), word_at(g->bytes, layout->g.pc)};
     return XXH3_64bits(words, sizeof(words));
 }
 
@@ -194,6 +193,13 @@ static uint32_t walk_stack(const struct go_process *process, const struct g *g,
     return fd;
 }
 
+static bool is_in_poller(const struct golang_layout *layout, const struct goroutine *goroutine) {
+    for (size_t i = 0; i < MIN(goroutine->depth, WAITING_FRAMES); i++)
+        if (code_has(layout->poll_wait, goroutine->frames[i]))
+            return true;
+    return false;
+}
+
 static void read_batch(struct capture *capture, const struct go_process *process,
                        const uint64_t *addresses, struct goroutine *goroutines, size_t count) {
     static uint8_t stacks[BATCH * STACK_BYTES_MAX];
@@ -210,6 +216,7 @@ static void read_batch(struct capture *capture, const struct go_process *process
         struct goroutine *goroutine = &goroutines[g - gs];
         g->sp = word_at(g->bytes, layout->g.sp);
         goroutine->fingerprint = g->identity = g_identity(layout, g);
+        goroutine->switches = g->bytes[layout->g.switches];
         goroutine->state = g_is_parked(process, g)              ? GOROUTINE_PARKED
                            : g_status(layout, g) == STATUS_DEAD ? GOROUTINE_DEAD
                                                                 : GOROUTINE_ACTIVE;
@@ -228,17 +235,20 @@ static void read_batch(struct capture *capture, const struct go_process *process
         struct goroutine *goroutine = &goroutines[g - gs];
         if (goroutine->state != GOROUTINE_PARKED)
             continue;
-        /* The count of switches has eight bits, and so comes round again. What is on the stack,
-         * such as the time at which a wait for a mutex began, does not. */
-        goroutine->fingerprint = XXH3_64bits_withSeed(g->stack, g->stack_size, g->identity);
         uint32_t fd = walk_stack(process, g, goroutine);
         goroutine->target = fd == NO_FD ? (struct descriptor_target){0}
                                         : capture_describe_descriptor(capture, &process->task, fd);
+        /* Most stacks have something that is new each time, such as the start of a wait for a
+         * mutex. A loop around a read has only its socket's count. */
+        uint64_t received = is_in_poller(layout, goroutine) ? goroutine->target.received : 0;
+        goroutine->fingerprint =
+            XXH3_64bits_withSeed(g->stack, g->stack_size, g->identity + received);
         copy_add(&copy, g->bytes, g->address, sizeof(g->bytes));
     }
     copy_run(&copy, pid);
     for (size_t i = 0; i < count; i++)
-        if (g_identity(layout, &gs[i]) != gs[i].identity)
+        if (g_identity(layout, &gs[i]) != gs[i].identity ||
+            gs[i].bytes[layout->g.switches] != goroutines[i].switches)
             goroutines[i].state = GOROUTINE_ACTIVE;
 }
 

@@ -23,8 +23,10 @@ struct goroutine {
         GOROUTINE_PARKED,
         GOROUTINE_DEAD,
     } state;
-    /* The same in a later reading only if it has not run since. */
+    /* If either differs in a later reading, it has run since. A loop can leave the first as it was,
+     * and the runtime's count comes round again. */
     uint32_t fingerprint;
+    uint8_t switches;
 
     /* Only if it is parked: */
     uint16_t depth;

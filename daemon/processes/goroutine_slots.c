@@ -12,6 +12,9 @@
 #define RARE_MAX 16
 #define WATCHED_MAX 4096
 #define WARM_READINGS 60
+/* One in 256 readings finds a busy loop unchanged, if only its count of switches shows that it ran.
+ */
+#define LOOP_READINGS 3
 #define NEIGHBOURS 24 /* on each side */
 #define TICK_NS (NS_PER_S / 100)
 
@@ -61,17 +64,23 @@ static uint32_t weight_of(const struct goroutine_slots *slots,
 /* Returns since when it has not run. */
 static int64_t remember(struct slot *slot, const struct goroutine *goroutine, uint16_t place,
                         int64_t now_ns) {
-    uint32_t fingerprint = goroutine->fingerprint ?: 1, now = (now_ns + TICK_NS - 1) / TICK_NS;
+    uint32_t fingerprint = goroutine->fingerprint ?: 1;
+    int64_t now = (now_ns + TICK_NS - 1) / TICK_NS;
     /* Each goroutine runs before it first parks, however idle it then is. */
     bool has_place = goroutine->state != GOROUTINE_ACTIVE;
     slot->warmth = has_place && slot->place && slot->place != (place ?: 1)
                        ? WARM_READINGS
                        : slot->warmth - (slot->warmth > 0);
     slot->place = has_place ? place ?: 1 : slot->place;
-    if (slot->fingerprint != fingerprint)
+    if (slot->fingerprint != fingerprint || slot->switches != goroutine->switches) {
         slot->since = now;
+        slot->doubts = slot->fingerprint == fingerprint ? LOOP_READINGS : 0;
+    } else if (slot->doubts) {
+        slot->doubts--;
+    }
     slot->fingerprint = fingerprint;
-    return MIN(((int64_t)now - (uint32_t)(now - slot->since)) * TICK_NS, now_ns);
+    slot->switches = goroutine->switches;
+    return slot->doubts ? now_ns : MIN((now - (uint32_t)(now - slot->since)) * TICK_NS, now_ns);
 }
 
 typedef VECTOR(uint32_t) slot_list;

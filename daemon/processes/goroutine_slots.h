@@ -13,7 +13,9 @@ struct slot {
     uint32_t fingerprint; /* 0 if it has never been read */
     uint32_t since;       /* the first reading with that, in hundredths of a second */
     uint16_t place;       /* a hash of where it was last parked or dead; or 0 */
-    uint16_t warmth;      /* it is watched for so many more readings */
+    uint8_t switches;
+    uint8_t warmth : 6; /* it is watched for so many more readings */
+    uint8_t doubts : 2; /* so many more must find it unchanged before `since` counts */
 };
 
 /* All zeroes is a process that has not been read. */

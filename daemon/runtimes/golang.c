@@ -80,12 +80,20 @@ static enum reason golang_explain_wait(const struct profile *profile, uint32_t s
 /* The frames from the function that parks to its caller's caller. */
 #define NEAR 3
 
+/* A handler that copies from a bare connection has taken over its own, as for a WebSocket. */
+static bool relays_stream(const struct profile *profile, uint32_t stack) {
+    return has(profile, stack, LIST("io.copyBuffer")) &&
+           has(profile, stack, LIST("internal/poll.(*FD).Read", "internal/poll.spliceDrain")) &&
+           !has(profile, stack, LIST("net/http.(*body).Read"));
+}
+
 static bool serves_request(const struct profile *profile, uint32_t stack) {
     return has(profile, stack,
                LIST("net/http.serverHandler.ServeHTTP", "net/http.HandlerFunc.ServeHTTP",
                     "net/http.(*http2serverConn).runHandler",
                     "golang.org/x/net/http2.(*serverConn).runHandler",
-                    "google.golang.org/grpc.(*Server).processUnaryRPC"));
+                    "google.golang.org/grpc.(*Server).processUnaryRPC")) &&
+           !relays_stream(profile, stack);
 }
 
 /* These belong to a connection or a pool, and look the same whether it is in use or not. */

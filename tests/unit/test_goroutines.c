@@ -91,6 +91,35 @@ TEST(test_a_goroutine_is_parked_since_the_first_reading_that_found_it_there) {
                          reading.goroutines[i].slot == 37 ? 1010 : 1000);
 }
 
+/* For how many seconds the only goroutine is known to have been parked. */
+static int64_t parked_s_at(struct goroutine_slots *slots, int64_t second, uint32_t fingerprint,
+                           uint8_t switches) {
+    goroutine_slots_choose(slots, &reading);
+    reading.slots = reading.count = 1;
+    reading.goroutines[0] =
+        (struct goroutine){0, GOROUTINE_PARKED, fingerprint, .switches = switches};
+    goroutine_slots_update(slots, &reading, second * NS_PER_S, 1, estimates);
+    return second - estimates[0].since_ns / NS_PER_S;
+}
+
+TEST(test_a_loop_whose_count_comes_round_is_not_taken_to_be_stuck) {
+    CLEANUP(goroutine_slots_clear) struct goroutine_slots slots = {0};
+    const uint8_t switches[] = {1, 90, 90, 7, 7, 7, 7, 7};
+    const int64_t parked_s[] = {0, 0, 0, 0, 0, 0, 3, 4};
+    for (size_t i = 0; i < LENGTH(switches); i++)
+        assert_int_equal(parked_s_at(&slots, 100 + (int64_t)i, 5, switches[i]), parked_s[i]);
+    assert_int_equal(parked_s_at(&slots, 200, 6, 8), 0);
+    assert_int_equal(parked_s_at(&slots, 201, 6, 8), 1);
+}
+
+TEST(test_lengths_are_right_after_any_uptime) {
+    CLEANUP(goroutine_slots_clear) struct goroutine_slots slots = {0};
+    int64_t wraps_s = (1LL << 32) / 100;
+    assert_int_equal(parked_s_at(&slots, wraps_s - 2, 5, 0), 0);
+    assert_int_equal(parked_s_at(&slots, wraps_s + 3, 5, 0), 5);
+    assert_int_equal(parked_s_at(&slots, wraps_s + 4, 6, 0), 0);
+}
+
 /* Reading */
 
 struct fake_g {
@@ -184,6 +213,7 @@ TEST(test_a_stack_and_its_socket_tell_the_reason_and_the_work) {
          .target = TARGET_TCP_IN},
         {WORKER READ, REASON_POLL, WORK_NONE, TARGET_TCP, TARGET_UNANSWERED},
         {HANDLER READ, REASON_NETWORK, WORK_REQUEST, TARGET_TCP, TARGET_UNANSWERED},
+        {HANDLER "io.copyBuffer;" READ, REASON_NETWORK, WORK_UNKNOWN, TARGET_TCP, TARGET_AWAITED},
         {WORKER READ, REASON_NETWORK, WORK_UNKNOWN, TARGET_TCP, TARGET_AWAITED},
         {"runtime.goexit;net/http.(*http2ClientConn).readLoop;" READ, REASON_IDLE, WORK_NONE,
          TARGET_TCP, TARGET_AWAITED},
@@ -219,6 +249,8 @@ int main(void) {
         cmocka_unit_test(test_a_few_busy_goroutines_are_read_every_time_beside_a_crowd),
         cmocka_unit_test(test_goroutines_that_get_stuck_in_a_crowd_are_counted_without_bias),
         cmocka_unit_test(test_a_goroutine_is_parked_since_the_first_reading_that_found_it_there),
+        cmocka_unit_test(test_a_loop_whose_count_comes_round_is_not_taken_to_be_stuck),
+        cmocka_unit_test(test_lengths_are_right_after_any_uptime),
         cmocka_unit_test(test_stacks_that_loop_or_lead_nowhere_are_cut),
         cmocka_unit_test(test_a_list_that_is_absurd_or_unreadable_gives_no_goroutines),
         cmocka_unit_test(test_a_stack_and_its_socket_tell_the_reason_and_the_work),

@@ -367,6 +367,13 @@ struct cause cause_find(struct history *history, const awaited_list *waits) {
     /* What a thread did until it let another go on is not why that one was stopped. */
     if (waker->link <= LINK_OWNER && waits->items->wait->sample->reason != REASON_STOPPED)
         find_activities(&cause, history);
+    /* A thread of Go's that was idle had nothing to do with the goroutine that it then ran. */
+    if (cause.activities.count &&
+        sample_is_of_idle_go_thread(history->profile,
+                                    cause.activities.items->parts.items->wait->sample)) {
+        activities_clear(&cause);
+        cause.doubt = DOUBT_GOROUTINE;
+    }
     return cause;
 }
 

@@ -26,6 +26,7 @@ enum doubt {
     DOUBT_FEW_RECORDS, /* the records account for too little of the time */
     DOUBT_LONG_CHAIN,
     DOUBT_NO_HOLDER, /* of a lock that goroutines wait for */
+    DOUBT_GOROUTINE, /* the waker was one, and was parked meanwhile */
     DOUBT_COUNT,
 };
 

@@ -190,12 +190,20 @@ bool sample_needs_kernel_frame(const struct profile *profile, const struct sampl
     }
 }
 
-bool sample_is_of_go_poller(const struct profile *profile, const struct sample *sample) {
-    uint32_t node =
-        sample->kind != KIND_GOROUTINES && sample->reason == REASON_NETWORK ? sample->stack : 0;
-    while (node && strcmp(profile_leaf_name(profile, node), "runtime.netpoll") != 0)
+static bool thread_waits_in(const struct profile *profile, const struct sample *sample,
+                            enum reason reason, const char *function) {
+    uint32_t node = sample->kind != KIND_GOROUTINES && sample->reason == reason ? sample->stack : 0;
+    while (node && strcmp(profile_leaf_name(profile, node), function) != 0)
         node = profile->stacks.items[node].parent;
     return node;
+}
+
+bool sample_is_of_go_poller(const struct profile *profile, const struct sample *sample) {
+    return thread_waits_in(profile, sample, REASON_NETWORK, "runtime.netpoll");
+}
+
+bool sample_is_of_idle_go_thread(const struct profile *profile, const struct sample *sample) {
+    return thread_waits_in(profile, sample, REASON_IDLE, "runtime.schedule");
 }
 
 static uint64_t hash_string(const struct profile *profile, uint32_t string, uint64_t seed) {

@@ -40,6 +40,9 @@ bool sample_needs_kernel_frame(const struct profile *profile, const struct sampl
  */
 bool sample_is_of_go_poller(const struct profile *profile, const struct sample *sample);
 
+/* The same, if it awaits no answer either. */
+bool sample_is_of_idle_go_thread(const struct profile *profile, const struct sample *sample);
+
 /* Equal, in any profile with DETAIL_SERVICES, for threads of one process name, script and unit. */
 uint64_t program_key(const struct profile *profile, uint32_t thread);
 

@@ -5,7 +5,18 @@
 #define HELD_SHARE_MIN 0.5
 #define HELD_SHARE_MAX 1.4
 
+/* Readings are a second apart or more, so a wait may have begun so much before it was seen. */
+#define UNSEEN_NS (3 * NS_PER_S)
+
 typedef VECTOR(struct span) span_list;
+
+/* The goroutines that wait for one lock. */
+struct waiters {
+    uint32_t pid;
+    const struct frame *call;
+    span_list spans;
+    int64_t earliest_ns; /* none of them can have been waiting before */
+};
 
 struct profile *holder_read(const struct answer *answer, uint32_t pid, struct span range) {
     AUTO_SELECTION process = {0};
@@ -96,19 +107,33 @@ static int nearer_first(const void *left, const void *right) {
     return COMPARE(a->address, b->address) ?: COMPARE(a->key, b->key);
 }
 
-static candidate_list candidates_find(struct excerpts *excerpts, uint32_t pid, uint64_t waiters_key,
-                                      const struct frame *call, const span_list *waiting) {
+/* When its wait can have begun. A length is rounded down, by up to a third. */
+static struct span parked_since(const struct profile *profile, const struct sample *sample) {
+    int64_t parked_ns = sample_labels(profile, sample)->parked_s * NS_PER_S;
+    struct span seen = sample_extent(profile, sample);
+    return (struct span){seen.start_ns - parked_ns - parked_ns / 2 - UNSEEN_NS,
+                         seen.end_ns - parked_ns};
+}
+
+/* One that was idle there long before anybody waited is in another branch of the function. */
+static bool is_bystander(const struct profile *profile, const struct sample *sample,
+                         const struct waiters *waiters) {
+    return reason_is_idle(sample->reason) &&
+           parked_since(profile, sample).end_ns < waiters->earliest_ns;
+}
+
+static candidate_list candidates_find(struct excerpts *excerpts, const struct waiters *waiters) {
     const struct profile *profile = excerpts->profile;
     candidate_list candidates = {0};
     AUTO_TABLE positions = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
-        uint64_t address = profile->threads.items[sample->thread].pid == pid
-                               ? address_past(profile, sample->stack, call)
+        uint64_t address = profile->threads.items[sample->thread].pid == waiters->pid
+                               ? address_past(profile, sample->stack, waiters->call)
                                : 0;
-        uint64_t weight_us = address ? weight_during(profile, sample, waiting) : 0;
-        uint64_t key = weight_us ? excerpt_key(excerpts, sample) : waiters_key;
-        if (key == waiters_key)
+        uint64_t weight_us = address ? weight_during(profile, sample, &waiters->spans) : 0;
+        if (!weight_us || is_bystander(profile, sample, waiters))
             continue;
+        uint64_t key = excerpt_key(excerpts, sample);
         struct candidate *candidate = VECTOR_FOR_KEY(
             &candidates, &positions, key, (struct candidate){key, address, .sample = sample});
         candidate->address = MIN(candidate->address, address);
@@ -127,36 +152,43 @@ static const struct candidate *likeliest(const candidate_list *candidates, doubl
     VECTOR_FOREACH(candidate, candidates) {
         held_us += (double)candidate->breakdown.total;
         if (held_us > HELD_SHARE_MAX * waiting_us)
-            break;
+            return best && best->address < candidate->address ? best : NULL;
         if (!best && (double)candidate->breakdown.total >= HELD_SHARE_MIN * waiting_us)
             best = candidate;
     }
     return best;
 }
 
+/* A later call to Lock in the same function can be for the same mutex. */
+static bool may_await_same_lock(const struct profile *profile, const struct sample *sample,
+                                const struct frame *call) {
+    return sample->reason == REASON_LOCK &&
+           profile_leaf(profile, locker_of(profile, sample->stack))->name == call->name;
+}
+
 struct chain holder_infer(const struct profile *profile, uint32_t pid, uint64_t key,
                           struct arena *arena) {
     struct chain chain = {.doubt = DOUBT_NO_HOLDER, .cause_key = key};
     AUTO_EXCERPTS excerpts = {.profile = profile};
-    AUTO_VECTOR span_list waiting = {0};
+    struct waiters waiters = {pid, .earliest_ns = INT64_MAX};
     AUTO_TABLE lockers = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
         if (sample->kind != KIND_GOROUTINES || profile->threads.items[sample->thread].pid != pid ||
             excerpt_key(&excerpts, sample) != key)
             continue;
-        VECTOR_PUSH(&waiting, sample_extent(profile, sample));
+        VECTOR_PUSH(&waiters.spans, sample_extent(profile, sample));
+        waiters.earliest_ns = MIN(waiters.earliest_ns, parked_since(profile, sample).start_ns);
         weights_add(&lockers, locker_of(profile, sample->stack), sample->total);
     }
     uint32_t locker = lockers.count ? weights_heaviest(&lockers) : 0;
-    double waiting_us = (double)spans_unite(&waiting) / NS_PER_US;
-    if (!locker || !waiting_us)
-        return chain;
-
+    double waiting_us = (double)spans_unite(&waiters.spans) / NS_PER_US;
+    waiters.call = profile_leaf(profile, locker);
     CLEANUP(candidates_clear)
     candidate_list candidates =
-        candidates_find(&excerpts, pid, key, profile_leaf(profile, locker), &waiting);
+        locker && waiting_us ? candidates_find(&excerpts, &waiters) : (candidate_list){0};
+    VECTOR_FREE(&waiters.spans);
     const struct candidate *holder = likeliest(&candidates, waiting_us);
-    if (!holder)
+    if (!holder || may_await_same_lock(profile, holder->sample, waiters.call))
         return chain;
     struct chain_activity activity = {
         .key = holder->key,

@@ -196,6 +196,9 @@ static void score_goroutines(struct wait *wait, const struct answer *answer, boo
     if (!with_idle && !wait->idle)
         wait->score =
             wait->estimate.records < READINGS_MIN ? 0 : total - steady_discount(wait, steady);
+    /* A handler that waits on a channel may also be one that serves a stream of events. */
+    if (!with_idle && !wait->idle && reason_is_idle(wait->reason))
+        wait->score *= STEADY_READ_WEIGHT;
 }
 
 static int higher_score_first(const void *left, const void *right) {

@@ -33,8 +33,8 @@ static const char *const doubt_sentences[DOUBT_COUNT] = {
     [DOUBT_NO_TIMES] = "the data has only sums, which do not show what happened meanwhile",
     [DOUBT_FEW_RECORDS] = "too little was recorded to say what happened meanwhile",
     [DOUBT_LONG_CHAIN] = "the chain goes on: ask about that thread",
-    [DOUBT_NO_HOLDER] =
-        "the holder is not known: Go records none, and none was seen in that function",
+    [DOUBT_NO_HOLDER] = "the holder is not known: Go records none, and no one goroutine stood out",
+    [DOUBT_GOROUTINE] = "that goroutine was parked meanwhile: ask about its process",
 };
 
 static void put_cpu_share(const char **separator, const char *name, double cpus, double count) {

@@ -91,8 +91,9 @@ static void add_share(struct json_object *object, const struct share *share) {
 
 static const char *const link_names[LINK_COUNT] = {
     "waker", "likely_holder", "owner", "timer", "interrupt", "outside", "likely_holder"};
-static const char *const doubt_names[DOUBT_COUNT] = {
-    NULL, "no_waker", "short_waits", "no_times", "few_records", "long_chain", "no_holder"};
+static const char *const doubt_names[DOUBT_COUNT] = {NULL,        "no_waker",    "short_waits",
+                                                     "no_times",  "few_records", "long_chain",
+                                                     "no_holder", "goroutine"};
 
 static void add_step(struct json_object *object, const struct chain_step *step) {
     json_add_string(object, "link", link_names[step->link]);

@@ -83,6 +83,10 @@ static struct phrase cause_phrase(const struct stall *stall) {
     } else if (!step) {
         bool unwoken = stall->ongoing && chain->doubt == DOUBT_NO_WAKER;
         phrase_add(&phrase, unwoken ? "nothing has woken it yet" : "not known");
+    } else if (chain->doubt == DOUBT_GOROUTINE) {
+        const struct chain_step *last = &chain->steps[chain->step_count - 1];
+        phrase_add(&phrase, "a goroutine of %s was parked: ask about that process",
+                   processes_phrase(&last->threads).text);
     } else if (!step->activity) {
         const char *verb = stall->reason == REASON_STOPPED ? "continued"
                            : step->link == LINK_OWNER      ? "held"

@@ -78,7 +78,9 @@ static void put_waits(const struct wait *wait) {
 
 static void put_parked(const struct wait *wait) {
     line_put(STYLE_PLAIN, " on average, longest %s", parked_phrase(wait->parked.longest_s).text);
-    if (wait->slowed && wait->before_us)
+    if (wait->slowed && wait->before_us &&
+        percent_of(wait->long_us, wait->breakdown.total) >
+            percent_of_real(wait->long_before_us, wait->before_us) + 1)
         line_put(STYLE_YELLOW, " (%.0f%% parked 1s+, up from %.0f%%)",
                  percent_of(wait->long_us, wait->breakdown.total),
                  percent_of_real(wait->long_before_us, wait->before_us));

@@ -15,8 +15,8 @@ import (
 )
 
 var (
-	rates, ledger sync.Mutex
-	never         = make(chan int)
+	rates, ledger, debit, credit sync.Mutex
+	never                        = make(chan int)
 )
 
 //go:noinline
@@ -53,6 +53,27 @@ func post(early bool) {
 	}
 	ledger.Lock()
 	ledger.Unlock()
+}
+
+// One that watches is further on in this function than the lock, which it never takes.
+//
+//go:noinline
+func route(posts bool) {
+	if posts {
+		ledger.Lock()
+		ledger.Unlock()
+		return
+	}
+	<-never
+}
+
+// Two that go opposite ways are deadlocked, and each is past the first lock.
+//
+//go:noinline
+func transfer(from, to *sync.Mutex) {
+	from.Lock()
+	time.Sleep(time.Second)
+	to.Lock()
 }
 
 //go:noinline
@@ -130,6 +151,10 @@ func start(_ http.ResponseWriter, request *http.Request) {
 		"audit":     audit,
 		"post":      func() { post(false) },
 		"early":     func() { post(true) },
+		"route":     func() { route(true) },
+		"watch":     func() { route(false) },
+		"pay":       func() { transfer(&debit, &credit) },
+		"refund":    func() { transfer(&credit, &debit) },
 		"query":     func() { query(address) },
 		"subscribe": func() { subscribe(address) },
 		"rally": func() {
@@ -149,6 +174,7 @@ func main() {
 		panic(err)
 	}
 	http.HandleFunc("/quote", func(_ http.ResponseWriter, r *http.Request) { quote(r.FormValue("from")) })
+	http.HandleFunc("/slow", func(http.ResponseWriter, *http.Request) { time.Sleep(200 * time.Millisecond) })
 	http.HandleFunc("/start", start)
 	http.HandleFunc("/secure", func(w http.ResponseWriter, r *http.Request) { callSecurely(r.FormValue("http") == "2", w) })
 	fmt.Println(listener.Addr())

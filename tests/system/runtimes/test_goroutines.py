@@ -30,6 +30,13 @@ BUILDS = [
     pytest.param(("1.26", "pie"), id="1.26-pie", marks=LATER),
 ]
 CALLERS = 16
+SLOW_CALLS = """
+import http.client, sys
+connection = http.client.HTTPConnection(sys.argv[1])
+for _ in range(8):
+    connection.request("GET", "/slow")
+    connection.getresponse().read()
+"""
 
 
 def ask(recorder, *words):
@@ -240,7 +247,7 @@ def test_the_totals_of_threads_do_not_have_goroutines(incident):
         assert "--kind goroutines" in answer.stderr
     # Idle goroutines are spread over their window, so the one in which they came is left out.
     since = 10 * math.ceil((times[1] + 3) / 10)
-    parked = recorder.folded("--kind=goroutines", *between(since, times[2]))
+    parked = recorder.folded("--kind=goroutines", "--since", f"@{since}", selection[2])
     idle_us = 2000 * 1e6 * (times[2] - since)
     assert weight(parked, r";main\.idle;") == pytest.approx(idle_us, rel=0.05)
 
@@ -268,6 +275,41 @@ def test_a_holder_that_is_on_a_thread_is_found_there(recorder):
     (holder,) = first["chain"]
     assert holder["link"] == "likely_holder" and holder["activity"]["reason"] in (None, "runqueue")
     assert "main.computeRates" in holder["activity"]["stack"], holder
+
+
+@pytest.mark.slow
+def test_one_that_only_seems_to_be_past_the_lock_is_no_holder(recorder):
+    with serving(recorder) as server:
+        pid = f"--pid={server.process.pid}"
+
+        def await_parked(reason, seconds):
+            def have_lasted(groups):
+                found = within(groups, "main.route")
+                return any(g["reason"] == reason and g["shortest_s"] >= seconds for g in found)
+
+            return await_groups(recorder, pid, have_lasted, "they have been parked")
+
+        for what in ("audit", "watch", "pay", "refund"):
+            server.start(what)
+        await_parked("condition", 16)
+        server.start("pay", 4)
+        server.start("route", 4)
+        groups = await_parked("lock", 2) + ask(recorder, "why", pid, "--last=2s")["waits"]
+    locks = [group for group in groups if group["reason"] == "lock"]
+    assert within(locks, "main.route") and within(locks, "main.transfer"), locks
+    assert {group["doubt"] for group in locks} == {"no_holder"}, locks
+
+
+def test_a_chain_ends_at_a_goroutine_that_was_parked(recorder):
+    with serving(recorder) as server:
+        recorder.introduce([sys.executable, "-c", "import http.client"])
+        await_groups(recorder, f"--pid={server.process.pid}", bool, "its file is known")
+        client = recorder.cgroup.start([sys.executable, "-c", SLOW_CALLS, server.address])
+        assert client.wait() == 0
+        waits = ask(recorder, "why", f"--pid={client.pid}", "--reason=network")["waits"]
+    (step,) = waits[0]["chain"]
+    assert step["threads"][0]["pid"] == server.process.pid and not step["activity"], step
+    assert waits[0]["doubt"] == "goroutine"
 
 
 @pytest.mark.slow
