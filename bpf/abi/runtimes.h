@@ -20,7 +20,7 @@ enum walker {
     WALKER_NONE, /* the unwinder finds all frames, as it does in JIT code */
     WALKER_PYTHON,
     WALKER_PHP,
-    WALKER_RUBY,
+    WALKER_RUBY,    /* from here on, they have a cache of frames */
     WALKER_HOTSPOT, /* from here on, they step through generated code */
     WALKER_V8,
 };

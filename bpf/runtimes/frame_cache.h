@@ -112,6 +112,32 @@ SUBPROGRAM int frames_remember(struct walk *walk) {
     return 0;
 }
 
+/* An interpreter's frame has no witnesses: its key is made of all that identifies it, with
+ * code_begin() and code_add(). Returns the frame, or 0 and the key for frame_remember(). */
+SUBPROGRAM __u64 frame_recall(struct walk *walk) {
+    if (!walk)
+        return 0;
+    __u64 id = hash_mix(walk->interpreted.code.id, walk->process);
+    __u64 key = walk->generated.cached.key = hash_finish(id + frames_epoch(id >> 56));
+    const volatile struct cached_frames *slot = frame_cache_slot(key);
+    if (!slot || slot->key != key)
+        return 0;
+    __u64 frame = slot->frames[0];
+    return slot->check == hash_mix(key, frame) && frame_is_described(frame) ? frame : 0;
+}
+
+/* Returns the frame. */
+SUBPROGRAM __u64 frame_remember(struct walk *walk, __u64 frame) {
+    struct cached_frames *slot =
+        walk && !walk->unreadable ? frame_cache_slot(walk->generated.cached.key) : NULL;
+    if (slot) {
+        slot->key = walk->generated.cached.key;
+        slot->frames[0] = frame;
+        slot->check = hash_mix(walk->generated.cached.key, frame);
+    }
+    return frame;
+}
+
 /* An entry can also hold just a number. Returns NEVER if there is none. */
 SUBPROGRAM __u64 number_recall(__u64 key) {
     const volatile struct cached_frames *slot = frame_cache_slot(key);

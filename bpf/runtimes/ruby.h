@@ -4,6 +4,7 @@
  * began is marked. The marked frames are paired with the loops on the native stack in order. */
 #pragma once
 
+#include "bpf/runtimes/frame_cache.h"
 #include "bpf/runtimes/interleave.h"
 #include "bpf/runtimes/ruby_threads.h"
 #include "bpf/runtimes/runtime_files.h"
@@ -184,17 +185,44 @@ INLINE __u64 ruby_describe_finish(struct walk *walk, __u64 label, __u64 path, __
     return has_label && !walk->unreadable ? code_finish(walk) : 0;
 }
 
+/* Add copied words to the key of a frame. */
+INLINE void ruby_identify(struct walk *walk, __u64 start, __u64 end) {
+    for (__u64 offset = start; offset < end; offset += 8)
+        code_add(walk, ruby_copied(walk, offset));
+}
+
+/* Naming a frame takes twenty reads, and Rails's stacks have a hundred frames. So they are
+ * remembered, by the code's place in its source and the start of its label. */
+SUBPROGRAM __u64 ruby_recall_code(struct walk *walk, __u64 code, __u64 pc) {
+    if (!walk)
+        return 0;
+    code_begin(walk, WALKER_RUBY);
+    code_add(walk, pc);
+    code_add(walk, ruby_copied(walk, RUBY_ENVIRONMENT_METHOD));
+    walk_copy(walk, ruby_word(walk, code + RUBY_CODE_BODY) + RUBY_BODY_PATH,
+              RUBY_BODY_LOCATION_BYTES);
+    ruby_identify(walk, 0, RUBY_BODY_LOCATION_BYTES);
+    ruby_object(walk, ruby_copied(walk, RUBY_BODY_LABEL - RUBY_BODY_PATH));
+    ruby_identify(walk, RUBY_STRING_LENGTH, RUBY_OBJECT_BYTES);
+    return frame_recall(walk);
+}
+
 /* These two start with the frame's environment copied, and return a frame of our own. */
 
 SUBPROGRAM __u64 ruby_describe_c_method(struct walk *walk) {
     if (!walk || !ruby_find_method(walk))
         return code_frame(0, 0);
+    code_begin(walk, WALKER_RUBY);
+    ruby_identify(walk, RUBY_METHOD_DEFINITION, RUBY_OBJECT_BYTES);
+    __u64 known = frame_recall(walk);
+    if (known)
+        return known;
     __u64 definition = ruby_copied(walk, RUBY_METHOD_DEFINITION);
     __u64 class = ruby_class_name(walk, ruby_copied(walk, RUBY_METHOD_OWNER));
     __u64 id = ruby_word(walk, definition + RUBY_DEFINITION_ID);
     __u64 name = ruby_id_string(walk, ruby_of(walk)->symbols, id);
     ruby_describe_begin(walk, 0, class);
-    return code_frame(ruby_describe_finish(walk, name, 0, class), 0);
+    return frame_remember(walk, code_frame(ruby_describe_finish(walk, name, 0, class), 0));
 }
 
 SUBPROGRAM __u64 ruby_describe_code(struct walk *walk, __u64 code, __u64 pc) {
@@ -208,7 +236,8 @@ SUBPROGRAM __u64 ruby_describe_code(struct walk *walk, __u64 code, __u64 pc) {
     __u64 label = ruby_copied(walk, RUBY_BODY_LABEL), path = ruby_copied(walk, RUBY_BODY_PATH);
     ruby_describe_begin(walk, ruby_first_line(walk), class);
     __u64 position = ruby_position(walk, pc);
-    return code_frame(ruby_describe_finish(walk, label, path, class), position);
+    return frame_remember(walk,
+                          code_frame(ruby_describe_finish(walk, label, path, class), position));
 }
 
 INLINE bool ruby_stage(struct walk *walk, __u64 frame) {
@@ -299,11 +328,16 @@ INLINE bool ruby_step(struct walk *walk) {
     __u64 pc = walk->word, code = ruby_stack_word(walk, frame + RUBY_FRAME_CODE);
 
     walk->unreadable = false;
-    __u64 flags = ruby_environment(walk, ruby_stack_word(walk, frame + RUBY_FRAME_ENVIRONMENT));
+    __u64 environment = ruby_stack_word(walk, frame + RUBY_FRAME_ENVIRONMENT);
+    __u64 flags = ruby_environment(walk, environment);
     if (RUBY_FRAME_KIND(flags) == RUBY_C_METHOD && ruby->symbols)
         return ruby_stage(walk, ruby_describe_c_method(walk));
     if (!ruby_runs_code(flags))
         return true;
-    return ruby_stage(walk, flags ? ruby_describe_code(walk, code, pc) : code_frame(0, 0)) &&
-           (!ruby_begins_loop(flags, pc) || ruby_place(walk));
+    __u64 own = flags ? ruby_recall_code(walk, code, pc) : code_frame(0, 0);
+    if (!own) {
+        ruby_environment(walk, environment);
+        own = ruby_describe_code(walk, code, pc);
+    }
+    return ruby_stage(walk, own) && (!ruby_begins_loop(flags, pc) || ruby_place(walk));
 }

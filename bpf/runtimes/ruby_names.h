@@ -1,4 +1,4 @@
-/* Describes the function of a Ruby frame, and finds its line. All is read with each sample, since
+/* Describes the function of a Ruby frame, and finds its line. All is read with a sample, since
  * the collector frees and moves code, classes and strings. A read that fails sets walk->unreadable.
  */
 #pragma once
@@ -7,6 +7,7 @@
 #include "bpf/runtimes/code.h"
 
 /* An object's first word has its flags. */
+#define RUBY_OBJECT_BYTES 40
 #define RUBY_TYPE(flags) ((flags)&0x1f)
 #define RUBY_CLASS 2
 #define RUBY_MODULE 3
@@ -29,7 +30,8 @@
 #define RUBY_BODY_PATH 64
 #define RUBY_BODY_LABEL 80
 #define RUBY_BODY_FIRST_LINE 88
-#define RUBY_BODY_BYTES 152 /* as far as it is needed */
+#define RUBY_BODY_LOCATION_BYTES 48 /* from the path to the columns */
+#define RUBY_BODY_BYTES 152         /* as far as it is needed */
 #define RUBY_LINES_ENTRIES 0
 #define RUBY_LINES_COUNT 16
 #define RUBY_LINES_RANKS 24
@@ -72,7 +74,7 @@ INLINE __u64 ruby_copied(const struct walk *walk, __u64 offset) {
 
 /* Copy an object's first five words, which all have, and return its flags; 0 for other values. */
 INLINE __u64 ruby_object(struct walk *walk, __u64 value) {
-    if (value % 8 || value < RUBY_LOWEST_OBJECT || !walk_copy(walk, value, 40))
+    if (value % 8 || value < RUBY_LOWEST_OBJECT || !walk_copy(walk, value, RUBY_OBJECT_BYTES))
         return 0;
     return ruby_copied(walk, 0);
 }

@@ -41,7 +41,7 @@ static int frame_cache_create(struct capture *capture) {
 }
 
 int capture_set_runtime(struct capture *capture, uint64_t key, const struct runtime_entry *entry) {
-    if (walker_steps(entry->walker) && !capture->has_frame_cache)
+    if (entry->walker >= WALKER_RUBY && !capture->has_frame_cache)
         capture->has_frame_cache = frame_cache_create(capture) >= 0;
     return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.runtime_entries), &key, entry,
                                BPF_ANY);

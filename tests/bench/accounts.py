@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Iterator
 
 from recorder import Cgroup, Recorder
+from weights import weight
 
 BPF_STATS_RUN_TIME = 0
 
@@ -93,6 +94,13 @@ class AccountedRecorder(Recorder):
         seconds = {p["name"]: p.get("run_time_ns", 0) / 1e9 for p in hooks}
         seconds["daemon"] = cgroup_cpu_seconds(self.own_cgroup)
         return Spent(seconds, {p["name"]: p.get("run_cnt", 0) for p in hooks}, time.monotonic())
+
+    def sample_cost(self, seconds: float) -> float:
+        """All that the daemon and its programs do meanwhile, for each on-CPU sample."""
+        before, start = weight(self.folded("--count=samples")), self.spent()
+        time.sleep(seconds)
+        spent = self.spent() - start
+        return spent.total / (weight(self.folded("--count=samples")) - before)
 
     def map_bytes(self) -> int:
         return sum(field(text, "memlock") for text in descriptors(self.pid, "map").values())

@@ -22,14 +22,6 @@ while True:
 """
 
 
-def our_cost(recorder):
-    """All that the daemon and its programs do in a window: waits, naming and storing too."""
-    before, start = weight(recorder.folded("--count=samples")), recorder.spent()
-    time.sleep(WINDOW_S)
-    spent = recorder.spent() - start
-    return spent.total / (weight(recorder.folded("--count=samples")) - before)
-
-
 def spy_cost(command, output):
     """Less a short run, which leaves its start out. What its pauses cost the program is not in."""
 
@@ -55,7 +47,7 @@ def main():
         time.sleep(WINDOW_S)
         since = f"@{time.time() + WINDOW_S:.0f}"
         record = [spy, "record", f"--rate={HZ}", f"--pid={process.pid}"]
-        contenders = {"lookbackd": lambda: our_cost(recorder)}
+        contenders = {"lookbackd": lambda: recorder.sample_cost(WINDOW_S)}
         for words in SPY_OPTIONS:
             contenders[" ".join(["py-spy", *words])] = lambda words=words: spy_cost(
                 [*record, *words], recorder.folder / "raw"
