@@ -148,7 +148,7 @@ INLINE bool ruby_begin(struct walk *walk) {
         return false;
     ruby_begin_tags(walk);
     ruby_count_loops(walk, ruby->cursor);
-    ruby->surplus = ruby->frames_left > USER_FRAMES_MAX ? 0 : ruby->surplus - ruby->loops;
+    ruby->surplus = ruby->frames_left > USER_FRAMES_MAX ? 0 : ruby->surplus - (__s32)ruby->loops;
     ruby->awaits_lock = ruby_awaits_lock(walk);
     return true;
 }

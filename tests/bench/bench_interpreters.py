@@ -13,7 +13,8 @@ DEPTH = 100
 # Each method is of another class, and the last one fills enough memory to leave the caches cold.
 RUBY = f"""
 {DEPTH}.times do |n|
-  eval "class Layer#{{n}}; def self.call_next = Layer#{{n + 1}}.call_next; end", nil, "layer#{{n}}.rb"
+  source = "class Layer#{{n}}; def self.call_next = Layer#{{n + 1}}.call_next; end"
+  eval source, nil, "layer#{{n}}.rb"
 end
 class Layer{DEPTH}; def self.call_next = Array.new(100_000) {{ |n| n.to_s }}; end
 loop {{ Layer0.call_next }}
@@ -23,7 +24,9 @@ for ($n = 0; $n < {DEPTH}; $n++) {{
     $next = $n + 1;
     eval("class Layer$n {{ static function callNext() {{ return Layer$next::callNext(); }} }}");
 }}
-class Layer{DEPTH} {{ static function callNext() {{ return array_map("strval", range(1, 100000)); }} }}
+class Layer{DEPTH} {{
+    static function callNext() {{ return array_map("strval", range(1, 100000)); }}
+}}
 while (true) Layer0::callNext();
 """
 COMMANDS = {"Ruby": ["ruby", "-e", RUBY], "PHP": ["php", "-r", PHP]}
