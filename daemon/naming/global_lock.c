@@ -9,31 +9,42 @@
 /* Of a wait's time, the holder must have run for so much. Else it may have been one that slept. */
 #define RUNNING_SHARE_MIN 0.25
 #define RUNS_READ_MAX 256
-
-struct run {
-    uint32_t pid, tid;
-    int64_t at_ns;
-    uint64_t weight_us;
-};
-
-typedef VECTOR(struct run) run_list;
+/* Ruby's timeout is 100 ms, and Python's 5 ms. */
+#define RUNS_KEPT_NS (250 * NS_PER_MS)
 
 static int by_process_and_time(const void *left, const void *right) {
     const struct run *a = left, *b = right;
     return COMPARE(a->pid, b->pid) ?: COMPARE(a->at_ns, b->at_ns);
 }
 
-static run_list runs_beside(const struct profile *profile, const sample_vector *waits) {
+static bool is_run(const struct sample *sample) {
+    return sample->kind == KIND_CPU && sample->timed;
+}
+
+static struct run run_of(const struct profile *profile, const struct sample *sample) {
+    const struct thread *thread = &profile->threads.items[sample->thread];
+    return (struct run){thread->pid, thread->tid, sample_longest(sample).end_ns, sample->total};
+}
+
+void global_lock_keep_runs(run_list *runs, const struct profile *profile, int64_t end_ns) {
+    runs->count = 0;
+    VECTOR_FOREACH(sample, &profile->samples)
+        if (is_run(sample) && sample_longest(sample).end_ns >= end_ns - (int64_t)RUNS_KEPT_NS)
+            VECTOR_PUSH(runs, run_of(profile, sample));
+}
+
+static run_list runs_beside(const run_list *earlier, const struct profile *profile,
+                            const sample_vector *waits) {
     AUTO_TABLE pids = {0};
     VECTOR_FOREACH(wait, waits)
         table_insert(&pids, profile->threads.items[wait->thread].pid)->number = true;
     run_list runs = {0};
-    VECTOR_FOREACH(sample, &profile->samples) {
-        const struct thread *thread = &profile->threads.items[sample->thread];
-        if (sample->kind == KIND_CPU && sample->timed && table_find(&pids, thread->pid))
-            VECTOR_PUSH(&runs, (struct run){thread->pid, thread->tid, sample_longest(sample).end_ns,
-                                            sample->total});
-    }
+    VECTOR_FOREACH(run, earlier)
+        if (table_find(&pids, run->pid))
+            VECTOR_PUSH(&runs, *run);
+    VECTOR_FOREACH(sample, &profile->samples)
+        if (is_run(sample) && table_find(&pids, profile->threads.items[sample->thread].pid))
+            VECTOR_PUSH(&runs, run_of(profile, sample));
     VECTOR_SORT(&runs, by_process_and_time);
     return runs;
 }
@@ -62,10 +73,11 @@ static uint32_t holder_during(const run_list *runs, const struct thread *waiter,
     return holder != waiter->tid && (double)most_us >= least_us ? holder : 0;
 }
 
-void global_lock_infer_holders(struct profile *profile, sample_vector *waits) {
+void global_lock_infer_holders(const run_list *earlier, struct profile *profile,
+                               sample_vector *waits) {
     if (!waits->count)
         return;
-    AUTO_VECTOR run_list runs = runs_beside(profile, waits);
+    AUTO_VECTOR run_list runs = runs_beside(earlier, profile, waits);
     VECTOR_FOREACH(wait, waits) {
         if (!sample_has_timed_out(profile, wait))
             continue;

@@ -1,6 +1,7 @@
 /* What the files that name a window share. */
 #pragma once
 
+#include "naming/global_lock.h"
 #include "naming/kernel_stack.h"
 #include "naming/naming.h"
 #include "naming/pauses.h"
@@ -16,6 +17,7 @@ struct namer {
     /* What the last finished window left unfinished. */
     struct tries tries;
     collection_list collections;
+    run_list runs;
 };
 
 /* The naming of one window. The tables remember the profile's index for each raw thread, stack and

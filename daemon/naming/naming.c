@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "naming/global_lock.h"
 #include "naming/internal.h"
 #include "profile/processor.h"
 
@@ -219,7 +218,7 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     pauses_keep_latest(&naming.collections, window.start_ns);
     VECTOR_FREE(collections);
     *collections = naming.collections;
-    global_lock_infer_holders(naming.profile, &naming.global_lock_waits);
+    global_lock_infer_holders(&namer->runs, naming.profile, &naming.global_lock_waits);
     VECTOR_FOREACH(record, &naming.global_lock_waits)
         profile_add_sample(naming.profile, record);
     VECTOR_FOREACH(record, &naming.retried_waits)
@@ -263,7 +262,10 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
 }
 
 struct profile *namer_name(struct namer *namer, const struct raw_window *raw_window) {
-    return name_window(namer, raw_window, &namer->tries, &namer->tries, &namer->collections);
+    struct profile *profile =
+        name_window(namer, raw_window, &namer->tries, &namer->tries, &namer->collections);
+    global_lock_keep_runs(&namer->runs, profile, raw_window->window.end_ns);
+    return profile;
 }
 
 /* The open window's blocked waits, of the threads that now wait for a known owner. */
@@ -317,5 +319,6 @@ void namer_free(struct namer *namer) {
     users_clear(&namer->users);
     tries_clear(&namer->tries);
     VECTOR_FREE(&namer->collections);
+    VECTOR_FREE(&namer->runs);
     free(namer);
 }

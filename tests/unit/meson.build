@@ -23,6 +23,7 @@ unit_tests += {'check': [startup]}
 unit_tests += {'config': [startup]}
 unit_tests += {'demangle': [indexer_readers]}
 unit_tests += {'estimator': [daemon_base]}
+unit_tests += {'global_lock': [naming, profiles]}
 unit_tests += {'goroutines': [processes, runtimes, profiles]}
 unit_tests += {'images': [processes]}
 unit_tests += {'long_waits': [daemon_base]}

@@ -15,7 +15,7 @@ from recorder import Recorder, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized]
 
-KIND = """KIND(TOUCHES, 6, .name = "touches", .folder = "profiles/touches", .color = COLOR_GREEN,
+KIND = r"""KIND(TOUCHES, \1, .name = "touches", .folder = "profiles/touches", .color = COLOR_GREEN,
     .unit = "pages", .singular = "page", .title = "First touches", .phrase = "first touches",
     .button = "Touches", .tooltip = "First touches", .rate = "pages a second",
     .short_rate = "pages/s", .pprof_type = "touches", .pyroscope_name = "touches")"""
@@ -27,7 +27,7 @@ SAMPLE_LABEL = """LABEL(CALL, call, 100, PLAIN, .name = "call", .of_waits = true
 # A file, a pattern in it, and what takes its place. The new kind takes over the page faults, and
 # the new labels repeat the cgroup and the system call, so that the right answers are known.
 CHANGES = [
-    ("lib/profile/kinds.h", r"/\* The next kind's id.*", KIND),
+    ("lib/profile/kinds.h", r"/\* The next kind's id is (\d+).*", KIND),
     ("naming/naming.c", r"(\[COUNT_FAULTS\] =) KIND_FAULTS", r"\1 KIND_TOUCHES"),
     ("lib/profile/labels.h", r"/\* The next column of a thread.*", THREAD_LABEL),
     ("naming/threads.c", r"\.cgroup( = .*,)", r"\g<0> .rack\1"),

@@ -193,8 +193,9 @@ def test_the_global_lock_is_one_wait_that_leads_to_the_thread_that_runs(recorder
     process = ruby(build)
     tell(process, "hog 1.5")
     waits = ask(recorder, "why", "--last=1h", f"--pid={process.pid}", "--match=#nap_")["waits"]
-    (wait,) = [wait for wait in waits if wait["reason"] == "lock"]
-    assert wait["frames"][0] == "[GVL]" and len(wait["threads"]) == 2, wait
+    # Now and then, a thread also waits for the mutex that guards the lock's queue.
+    (wait,) = [wait for wait in waits if "[GVL]" in wait["frames"]]
+    assert wait is waits[0] and wait["reason"] == "lock" and len(wait["threads"]) == 2, waits
     step = wait["chain"][0]
     # Before 3.3, the first in the queue is woken by its own timeout.
     assert step["link"] in ("likely_holder", "waker") and step["share"] > 0.25, step
