@@ -104,7 +104,7 @@ def test_a_client_without_that_kind_reads_the_rest(ask, recorder):
 
 
 def test_every_view_shows_a_new_kind_in_its_unit(ask, total, tmp_path):
-    assert "faults or touches" in ask("report", "--help")
+    assert " or touches" in ask("report", "--help")
     for view in "report", "top", "timeline":
         answer = json.loads(ask(view, "--kind=touches", "--json"))
         assert (answer["kind"], answer["unit"], answer["total"]) == ("touches", "pages", total)
@@ -120,7 +120,7 @@ def test_the_page_has_a_switch_for_a_new_kind(ask, total, tmp_path):
     ask("flame", "-o", tmp_path / "page.html")
     with chromium() as driver:
         page = Page(driver, tmp_path / "page.html")
-        page.press("5")
+        page.press("6")
         assert page.text("touches") == "Touches"
         assert page.text("total") == f"{total:,} pages in all"
         assert "pages/s" in page.text("range") and page.errors() == []
