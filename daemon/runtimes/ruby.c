@@ -212,10 +212,29 @@ static bool is_idle_caller(const char *name) {
     return false;
 }
 
+/* Before 3.3, the native thread of one that has ended waits three seconds to be used again. That is
+ * the only timed wait so close to a thread's start, which tells it also where there are no names.
+ */
+static bool is_spare_thread(const struct profile *profile, uint32_t stack) {
+    unsigned own_frames = 0;
+    bool is_timed = false;
+    for (; stack; stack = profile->stacks.items[stack].parent) {
+        const struct frame *frame = profile_leaf(profile, stack);
+        if (frame->kind != FRAME_NATIVE && frame->kind != FRAME_KERNEL)
+            return false;
+        const char *path = profile_string(profile, profile->modules.items[frame->module].path);
+        own_frames += strstr(basename(path), "ruby") != NULL;
+        is_timed |= strstr(profile_string(profile, frame->name), "pthread_cond_timedwait") != NULL;
+    }
+    return is_timed && own_frames && own_frames <= 2;
+}
+
 static enum reason ruby_explain_wait(const struct profile *profile, uint32_t stack,
                                      enum reason reason) {
     if (reason != REASON_CONDITION && reason != REASON_POLL)
         return reason;
+    if (is_spare_thread(profile, stack))
+        return REASON_IDLE;
     bool is_condition = false;
     for (; stack; stack = profile->stacks.items[stack].parent) {
         const struct frame *frame = profile_leaf(profile, stack);

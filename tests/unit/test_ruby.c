@@ -69,6 +69,11 @@ TEST(test_a_wait_is_known_by_the_innermost_method) {
          REASON_CONDITION},
         {"Process.waitpid_[j];ppoll", REASON_POLL, REASON_CHILD},
         {"Kernel#sleep_[j];handle_mm_fault_[k]", REASON_FAULT, REASON_FAULT},
+        {"start@/libruby.so;wait@/libruby.so;pthread_cond_timedwait", REASON_CONDITION,
+         REASON_IDLE},
+        {"start@/libruby.so;begin@/libruby.so;acquire@/libruby.so;pthread_cond_timedwait",
+         REASON_CONDITION, REASON_CONDITION},
+        {"work@/ruby/gems/grpc.so;pthread_cond_timedwait", REASON_CONDITION, REASON_CONDITION},
         {"timer_thread_func;epoll_wait", REASON_POLL, REASON_POLL},
     };
     AUTO(profile) *profile = profile_new();

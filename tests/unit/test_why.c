@@ -169,6 +169,18 @@ TEST(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other) {
     assert_float_equal(holder->activity->share.fraction, 1, 1e-6);
 }
 
+TEST(test_a_queue_whose_first_waker_was_missed_names_no_holder) {
+    AUTO(profile) *profile = profile_new();
+    ADD_WINDOW(profile,
+               {SHOP(41), "main;pay;pthread_mutex_lock", 1002, .reason = REASON_LOCK,
+                .waker = SHOP(42), .waker_stack = "main;pay;pthread_mutex_unlock", AT_MS(0)},
+               {SHOP(42), "main;pay;pthread_mutex_lock", 1000, .reason = REASON_LOCK, AT_MS(0)});
+    AUTO_ASKED asked = ask(profile, LABEL_TID, "41", 0);
+    const struct chain *chain = asked.why->waits.items->chain;
+    assert_int_equal(chain->step_count, 0);
+    assert_int_equal(chain->doubt, DOUBT_NO_WAKER);
+}
+
 TEST(test_waits_on_conditions_in_one_function_are_no_queue) {
     AUTO(profile) *profile = profile_new();
     ADD_WINDOW(profile,
@@ -299,6 +311,7 @@ int main(void) {
         cmocka_unit_test(test_an_idle_wait_that_grew_comes_before_a_larger_steady_read),
         cmocka_unit_test(test_a_chain_follows_wakers_that_are_not_selected),
         cmocka_unit_test(test_a_convoy_names_its_holder_and_not_the_waiters_that_wake_each_other),
+        cmocka_unit_test(test_a_queue_whose_first_waker_was_missed_names_no_holder),
         cmocka_unit_test(test_waits_on_conditions_in_one_function_are_no_queue),
         cmocka_unit_test(
             test_threads_that_wake_each_other_wait_for_a_pool_only_in_a_queue_of_their_programs),

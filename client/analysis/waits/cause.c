@@ -26,7 +26,7 @@ struct grouping_wakers {
     struct history *history;
     struct cause *cause;
     struct table positions;
-    uint64_t handed_on_us;
+    uint64_t handed_on_us, unknown_us;
 };
 
 /* Systematic sampling by weight. All zeroes keeps every weight. */
@@ -57,6 +57,20 @@ static enum link waker_link(const struct profile *profile, uint32_t waker) {
     return strcmp(comm, WAKER_INTERRUPT) == 0 ? LINK_INTERRUPT : LINK_OUTSIDE;
 }
 
+static enum doubt doubt_about(struct awaited part) {
+    if (!part.wait->sample->timed)
+        return DOUBT_NO_TIMES;
+    bool is_short = part.wait->sample->longest_us < FOLLOWED_WAIT_MIN_NS / NS_PER_US &&
+                    span_length_ns(part.span) < FOLLOWED_WAIT_MIN_NS;
+    return is_short ? DOUBT_SHORT_WAITS : DOUBT_NONE;
+}
+
+/* In old data, the start of a wait can be apart from the sum that has its end and its waker. */
+static bool is_whole_wait(const struct history *history, struct awaited part) {
+    return !doubt_about(part) && (!part.wait->sample->unfinished ||
+                                  wait_reaches(part.wait->span.end_ns, history->range.end_ns));
+}
+
 /* Put a part of a wait down to whoever ended that wait. False if nobody is known. */
 static bool add_holding(struct grouping_wakers *grouping, struct awaited part) {
     struct history *history = grouping->history;
@@ -67,8 +81,10 @@ static bool add_holding(struct grouping_wakers *grouping, struct awaited part) {
                          : 0;
     bool is_inferred = owner && sample_has_timed_out(history->profile, sample);
     uint32_t thread = is_inferred ? owner : sample->waker ?: owner;
-    if (!thread)
+    if (!thread) {
+        grouping->unknown_us += is_whole_wait(history, part) ? part.weight_us : 0;
         return false;
+    }
     if (!part.weight_us)
         return true;
     /* The threads of a program that have a global lock in turn count as one. */
@@ -107,25 +123,11 @@ static bool add_lock_holdings(struct grouping_wakers *grouping, struct awaited p
     return add_holding(grouping, part) || known;
 }
 
-static enum doubt doubt_about(struct awaited part) {
-    if (!part.wait->sample->timed)
-        return DOUBT_NO_TIMES;
-    bool is_short = part.wait->sample->longest_us < FOLLOWED_WAIT_MIN_NS / NS_PER_US &&
-                    span_length_ns(part.span) < FOLLOWED_WAIT_MIN_NS;
-    return is_short ? DOUBT_SHORT_WAITS : DOUBT_NONE;
-}
-
 /* A timeout says nothing of who has a lock. */
 static int weightier_first(const void *left, const void *right, void *of_lock) {
     const struct waker *a = left, *b = right;
     return (*(bool *)of_lock ? COMPARE(a->link == LINK_TIMER, b->link == LINK_TIMER) : 0)
                ?: COMPARE(b->breakdown.total, a->breakdown.total);
-}
-
-/* In old data, the start of a wait can be apart from the sum that has its end and its waker. */
-static bool is_whole_wait(const struct history *history, struct awaited part) {
-    return !doubt_about(part) && (!part.wait->sample->unfinished ||
-                                  wait_reaches(part.wait->span.end_ns, history->range.end_ns));
 }
 
 /* Returns the time of the whole waits that have neither a waker nor an owner. */
@@ -137,7 +139,7 @@ static uint64_t group_by_waker(struct cause *cause, struct history *history,
     /* The waiters for a pool hand on what they get as well, and older JVMs' at a safepoint. */
     cause->has_queue =
         of_lock || reason_is_pause(first->reason) || sample_may_await_pool(history->profile, first);
-    uint64_t total_us = 0, unknown_us = 0;
+    uint64_t total_us = 0;
     VECTOR_FOREACH(part, waits)
         total_us += part->weight_us;
     struct sampler sampler = {.interval =
@@ -149,15 +151,13 @@ static uint64_t group_by_waker(struct cause *cause, struct history *history,
             continue;
         if (queued ? add_lock_holdings(&grouping, part) : add_holding(&grouping, part))
             estimate_add(&cause->share.whole, part.wait->sample, each->weight_us);
-        else if (is_whole_wait(history, part))
-            unknown_us += part.weight_us;
     }
     table_clear(&grouping.positions);
     cause->handed_on = grouping.handed_on_us > cause->woken_us / 10;
     if (cause->wakers.count)
         qsort_r(cause->wakers.items, cause->wakers.count, sizeof(*cause->wakers.items),
                 weightier_first, &of_lock);
-    return unknown_us;
+    return grouping.unknown_us;
 }
 
 static bool is_among_the_waiters(const struct waker *waker, const awaited_list *waits) {

@@ -202,6 +202,19 @@ def test_the_global_lock_is_one_wait_that_leads_to_the_thread_that_runs(recorder
     assert [thread["tid"] for thread in step["threads"]] == [process.pid], step
 
 
+@pytest.mark.parametrize("build", builds("3.2"))
+def test_a_thread_that_is_kept_for_reuse_is_idle(recorder, ruby, build):
+    process = ruby(build)
+    tell(process, "hog 0.3")
+
+    def idle():
+        stacks = recorder.folded("--kind=offcpu", f"--pid={process.pid}")
+        assert not weight(stacks, r"_\[j\].*\[wait:idle\]$"), stacks
+        return weight(stacks, r"pthread_cond_timedwait.*\[wait:idle\]$")
+
+    wait_until(idle, "the ended threads are seen to wait")
+
+
 @pytest.mark.parametrize("build", VERSIONS)
 def test_waits_have_their_reasons_while_they_last_and_once_they_end(recorder, ruby, build):
     process = ruby(build)
