@@ -165,7 +165,9 @@ def jfr_samples(recording):
 
 
 def test_hot_methods_agree_with_the_flight_recorder(recorder, serve, tmp_path):
-    """It samples only threads that run Java's code, and leaves out generated classes."""
+    """It samples only threads that run Java's code, and has other names for lambdas' classes. It
+    misses the time in those classes themselves, which perf finds: they are all prologue and
+    epilogue."""
     options = f"filename={tmp_path}/own.jfr,jdk.ExecutionSample#period=1ms"
     process = serve(
         *service("debian", f"-XX:StartFlightRecording={options}", "-Xlog:jfr+startup=off")
@@ -177,6 +179,7 @@ def test_hot_methods_agree_with_the_flight_recorder(recorder, serve, tmp_path):
         r"\.[^;]*_\[j\](;[^;]*_\[k\])*$",
     )
     ours = [re.findall(r"([^;]+)_\[j\]", s)[::-1] for s, n in stacks.items() for _ in range(n)]
+    ours = [sample for sample in ours if "$$Lambda" not in sample[0]]
     theirs = list(jfr_samples(tmp_path / "own.jfr"))
     for job in "Service.churn", "Service.serve":
         pair = [
