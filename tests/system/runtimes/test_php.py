@@ -119,8 +119,9 @@ def test_functions_have_their_shares(recorder, serve, version, mode):
     sorts = shop("rank") + builtin("usort") + NATIVE + shop("compare", "spin")
     for path, own in zip([shop("Cart::total", "spin"), shop("light", "spin"), sorts], spent):
         assert_share(stacks, f"{shop('serve')};{path}", own / sum(spent))
-    said = recorder.ask("report", "--last=1h", f"--pid={process.pid}").stderr
-    assert "debug symbols" not in said and "native frames" not in said
+    # Starting takes an emulator long, in libraries whose debug symbols would help.
+    said = recorder.ask("report", "--last=1h", f"--pid={process.pid}", "--match=serve").stderr
+    assert not re.search("debug symbols|native frames|nothing matches", said), said
 
 
 @pytest.mark.parametrize(
