@@ -45,12 +45,16 @@ static const char *const interrupt_entries[] = {
 
 static const char *const softirq_loops[] = {"handle_softirqs", "__do_softirq", NULL};
 
+/* The loops of kernel threads that run for no task: a busy kernel leaves its softirqs to one, and
+ * others can be set to handle interrupts and packets. */
+static const char *const taskless_loops[] = {"do_idle", "run_ksoftirqd", "irq_thread",
+                                             "napi_threaded_poll*", NULL};
+
 static const char *const timer_frames[] = {"hrtimer_wakeup", "__hrtimer_run_queues",
                                            "call_timer_fn", "process_timeout", NULL};
 
 /* Where packets sent over loopback or a veth are received. */
 #define LOCAL_DELIVERY "process_backlog"
-#define IDLE_LOOP "do_idle"
 
 bool kernel_name_is(const char *name, const char *pattern) {
     for (; *pattern && *pattern != '*'; pattern++, name++)
@@ -89,7 +93,7 @@ static void find_waker_context(struct kernel_stack *stack) {
         local_packet = local_packet || kernel_name_is(name, LOCAL_DELIVERY);
         bool entry = name_is_any(name, interrupt_entries);
         bool softirq = !local_packet && name_is_any(name, softirq_loops);
-        if (entry || softirq || kernel_name_is(name, IDLE_LOOP)) {
+        if (entry || softirq || name_is_any(name, taskless_loops)) {
             depth = interrupted && !entry ? depth : i + 1;
             interrupted = true;
         }

@@ -113,6 +113,22 @@ TEST(test_a_loopback_packet_wakes_for_its_sender) {
                 "try_to_wake_up process_backlog __do_softirq tcp_sendmsg", WAKER_IS_TASK);
 }
 
+TEST(test_a_kernel_thread_that_delivers_a_packet_did_not_send_it) {
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "process_backlog", "__do_softirq", "run_ksoftirqd", "kthread"),
+                "try_to_wake_up process_backlog __do_softirq run_ksoftirqd", WAKER_IS_INTERRUPT);
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "process_backlog", "napi_threaded_poll_loop", "kthread"),
+                "try_to_wake_up process_backlog napi_threaded_poll_loop", WAKER_IS_INTERRUPT);
+    assert_read(KERNEL_STACK_WAKER, NAMES(WAKING, "virtnet_poll", "napi_threaded_poll", "kthread"),
+                "try_to_wake_up virtnet_poll napi_threaded_poll", WAKER_IS_INTERRUPT);
+    assert_read(KERNEL_STACK_WAKER,
+                NAMES(WAKING, "process_backlog", "handle_softirqs", "irq_forced_thread_fn",
+                      "irq_thread", "kthread"),
+                "try_to_wake_up process_backlog handle_softirqs irq_forced_thread_fn irq_thread",
+                WAKER_IS_INTERRUPT);
+}
+
 static uint64_t run_ns_of(struct raw_window *raw, uint64_t thread) {
     return raw_window_counters(raw, thread)->values[THREAD_USER_US];
 }
@@ -178,6 +194,7 @@ int main(void) {
         cmocka_unit_test(test_an_interrupt_wakes_without_the_task_that_it_stopped),
         cmocka_unit_test(test_so_does_an_interrupt_under_fred),
         cmocka_unit_test(test_a_loopback_packet_wakes_for_its_sender),
+        cmocka_unit_test(test_a_kernel_thread_that_delivers_a_packet_did_not_send_it),
         cmocka_unit_test(test_a_thread_that_exits_during_a_sweep_is_counted_once),
         cmocka_unit_test(
             test_a_process_that_dies_in_the_window_after_its_end_is_brief_there_and_in_one_burst),
