@@ -3,6 +3,7 @@
  * spinners share a CPU, and the migrant is moved to another during each of its sleeps. */
 #include <sched.h>
 #include <stdbool.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "workload.h"
@@ -78,6 +79,9 @@ int main(int argc, char **argv) {
     const struct life *end = lives + sizeof(lives) / sizeof(*lives);
     if (sched_getaffinity(0, sizeof(allowed), &allowed) || pipe(to_migrant))
         abort();
+    /* With slack, the sampling timer of another test's daemon ends one nap in twenty. It has the
+     * same period as ours, so if it is just ahead, all of those wake-ups are sampled. */
+    prctl(PR_SET_TIMERSLACK, 1);
     end_ns = clock_read_ns(CLOCK_MONOTONIC) + argument(argc, argv, 1) * NS_PER_MS;
     for (struct life *life = lives; life < end; life++) {
         life->born_ns = clock_read_ns(CLOCK_MONOTONIC);
