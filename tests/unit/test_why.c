@@ -279,6 +279,20 @@ TEST(test_a_deadlock_is_found_from_a_thread_that_waits_behind_it) {
     assert_int_equal(other.why->deadlocks.count, 0);
 }
 
+TEST(test_a_deadlock_has_its_threads_waits_for_locks_meanwhile_and_no_earlier_ones) {
+    AUTO(profile) *profile = profile_new();
+    ADD_WINDOW(profile, {SHOP(41), "main;audit;" LOCK, 1000, .reason = REASON_LOCK, AT_MS(500)},
+               {SHOP(41), "main;credit;" LOCK, 2000, .reason = REASON_LOCK, AT_MS(4000)},
+               {SHOP(41), "main;credit;" LOCK, 7000, .reason = REASON_LOCK, .owner_tid = 42,
+                .unfinished = true},
+               {SHOP(42), "main;debit;" LOCK, 7000, .reason = REASON_LOCK, .owner_tid = 41,
+                .unfinished = true});
+    AUTO_ASKED asked = ask(profile, LABEL_TID, "41", 0);
+    assert_int_equal(asked.why->deadlocks.count, 1);
+    assert_int_equal(asked.why->waits.count, 1);
+    assert_int_equal(asked.why->waits.items->breakdown.total, 1000000);
+}
+
 TEST(test_stacks_groups_equal_threads_with_the_deadlocked_first_and_the_idle_last) {
     AUTO(profile) *profile = deadlock_profile();
     int64_t end_ns = PROFILE_START_NS + PROFILE_WINDOW_NS;
@@ -317,6 +331,8 @@ int main(void) {
             test_threads_that_wake_each_other_wait_for_a_pool_only_in_a_queue_of_their_programs),
         cmocka_unit_test(test_a_wait_for_a_cpu_names_who_had_the_cpus),
         cmocka_unit_test(test_a_deadlock_is_found_from_a_thread_that_waits_behind_it),
+        cmocka_unit_test(
+            test_a_deadlock_has_its_threads_waits_for_locks_meanwhile_and_no_earlier_ones),
         cmocka_unit_test(
             test_stacks_groups_equal_threads_with_the_deadlocked_first_and_the_idle_last),
     };

@@ -77,9 +77,10 @@ deadlock_list deadlocks_find(const struct profile *profile, int64_t end_ns,
         if (span.end_ns <= span.start_ns)
             continue;
         struct deadlock deadlock = {span, .ongoing = wait_reaches(span.end_ns, end_ns)};
+        struct span *kept_span = arena_copy(arena, &span, sizeof(span));
         do {
             add_member(&deadlock, &graph, wait, arena);
-            weights_add(members, sample_tid(profile, wait), 1);
+            table_insert(members, sample_tid(profile, wait))->pointer = kept_span;
         } while ((wait = graph_next(&graph, wait)) != first);
         arena_adopt(arena, deadlock.threads.items);
         arena_adopt(arena, deadlock.stacks.items);

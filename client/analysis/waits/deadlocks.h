@@ -12,7 +12,8 @@ struct deadlock {
 typedef VECTOR(struct deadlock) deadlock_list;
 
 /* The deadlocks in `profile` that a thread of `wanted` is in, or is waiting behind. Their threads
- * are added to `members`. Both tables are sets of tids. `end_ns` is when the profile ends. */
+ * are added to `members`, each with a pointer to its deadlock's span. Both tables are by tid.
+ * `end_ns` is when the profile ends. */
 deadlock_list deadlocks_find(const struct profile *profile, int64_t end_ns,
                              const struct table *wanted, struct table *members,
                              struct arena *arena);

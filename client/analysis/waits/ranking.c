@@ -27,15 +27,24 @@ static struct table process_totals(const struct profile *profile) {
     return totals;
 }
 
+/* A window in which the owner was not read has its part of the wait too. */
+static bool is_in_deadlock(const struct profile *profile, const struct sample *sample,
+                           const struct table *deadlocked) {
+    const struct span *deadlock = table_pointer(deadlocked, sample_tid(profile, sample));
+    struct span wait = sample_longest(sample);
+    return deadlock && sample->reason == REASON_LOCK &&
+           (sample_labels(profile, sample)->owner_tid ||
+            (wait.start_ns < deadlock->end_ns && deadlock->start_ns < wait.end_ns));
+}
+
 /* `positions` count from 1, by key. */
 static wait_list group_waits(const struct profile *profile, const struct table *deadlocked,
                              struct table *positions) {
     AUTO_EXCERPTS excerpts = {.profile = profile};
     wait_list waits = {0};
     VECTOR_FOREACH(sample, &profile->samples) {
-        uint32_t tid = sample_tid(profile, sample);
         if (!part_has_waits(sample->kind) || !sample->total ||
-            (sample_labels(profile, sample)->owner_tid && table_find(deadlocked, tid)))
+            is_in_deadlock(profile, sample, deadlocked))
             continue;
         uint64_t key = excerpt_key(&excerpts, sample);
         struct wait *wait =
