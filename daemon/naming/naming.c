@@ -58,10 +58,18 @@ static unsigned stack_traits(struct naming *naming, uint64_t thread, uint32_t st
     return known->number - 1;
 }
 
+static void expect_owner(struct naming *naming, const struct raw_sample *raw_sample) {
+    const struct runtime *runtime = runtime_of_thread(naming, raw_sample->key.stacks.thread);
+    if (runtime && runtime->has_lock_owners)
+        sleepers_expect_owner(naming->namer->options.sleepers, raw_sample->sleep);
+}
+
 static void name_wait(struct naming *naming, const struct raw_sample *raw_sample,
                       struct sample *sample) {
     struct verdict verdict = judge_wait(naming, &raw_sample->key, sample->stack);
     sample->reason = verdict.reason;
+    if (raw_sample->sleep && sample->reason == REASON_LOCK)
+        expect_owner(naming, raw_sample);
     struct label_set labels = {
         .syscall = add_string(naming, syscall_name(PROCESSOR_OWN, raw_sample->key.wait.syscall)),
         .syscall_number = raw_sample->key.wait.syscall,

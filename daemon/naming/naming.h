@@ -6,6 +6,7 @@
 #include "naming/dictionary.h"
 #include "naming/raw_window.h"
 #include "processes/mapped_files.h"
+#include "processes/sleepers.h"
 #include "runtimes/programs.h"
 #include "runtimes/runtimes.h"
 
@@ -17,6 +18,7 @@ struct namer_options {
     struct capture *capture;
     struct dictionary *dictionary;
     struct mapped_files *files;
+    struct sleepers *sleepers;
     struct runtimes *runtimes;
     struct known_programs *programs;
     struct containers *containers;

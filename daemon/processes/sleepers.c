@@ -24,6 +24,7 @@ struct sleep {
     uint8_t attempts;
     bool queued;
     bool lacked_table;
+    bool may_have_owner;
 };
 
 struct sleepers {
@@ -89,7 +90,7 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row) {
     bool may_improve = sleep->lacked_table && sleep->wanted_in != sleepers->clock->open;
     sleep->wanted_in = sleepers->clock->open;
     /* While this thread sleeps on, a mutex can change hands, and a request become too old. */
-    bool may_change = row->wait.flags & WAIT_MUTEX || sleep->result.owner_tid ||
+    bool may_change = row->wait.flags & WAIT_MUTEX || sleep->may_have_owner ||
                       sleep->result.target & TARGET_AWAITED;
     if (sleep->result.user_stack == HASH_SKIPPED || may_change || may_improve)
         enqueue(sleepers, id);
@@ -105,12 +106,19 @@ void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *even
         return;
     struct sleep *sleep = entry->pointer;
     sleep->result = (struct sleep_result){event->user_stack, event->target, owner_tid};
+    sleep->may_have_owner |= owner_tid != 0;
     sleep->wanted_in = sleepers->clock->open;
     sleep->lacked_table = event->end == WALK_TABLE_PENDING || event->end == WALK_NO_TABLE;
     if (event->end == WALK_TABLE_PENDING && sleep->attempts < ATTEMPTS_MAX) {
         sleep->attempts++;
         VECTOR_PUSH(&sleepers->stalled, id);
     }
+}
+
+void sleepers_expect_owner(struct sleepers *sleepers, uint64_t id) {
+    struct sleep *sleep = table_pointer(&sleepers->by_id, id);
+    if (sleep)
+        sleep->may_have_owner = true;
 }
 
 void sleepers_repeat(struct sleepers *sleepers, uint32_t pid) {

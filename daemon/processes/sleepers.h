@@ -34,6 +34,9 @@ void sleepers_want(struct sleepers *sleepers, const struct sweep_row *row);
 void sleepers_answer(struct sleepers *sleepers, const struct sleeper_event *event,
                      uint32_t owner_tid);
 
+/* Read a sleep again at each sweep: it is for a lock, which may have been between two owners. */
+void sleepers_expect_owner(struct sleepers *sleepers, uint64_t id);
+
 /* Have a process's stacks walked again, as if they had met a file without its table. */
 void sleepers_repeat(struct sleepers *sleepers, uint32_t pid);
 

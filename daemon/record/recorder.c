@@ -300,8 +300,8 @@ static int start_layers(struct recorder *recorder, sd_event *event) {
     containers_start(&recorder->containers, event, clock, on_progress, recorder);
     recorder->events = (struct events){&recorder->dictionary, .threads = &recorder->threads};
     recorder->namer = namer_new(&(struct namer_options){
-        capture, &recorder->dictionary, recorder->files, recorder->runtimes, &recorder->programs,
-        &recorder->containers, recorder->options.targets});
+        capture, &recorder->dictionary, recorder->files, recorder->sleepers, recorder->runtimes,
+        &recorder->programs, &recorder->containers, recorder->options.targets});
     return prefetch_start(&recorder->prefetch, event, capture);
 }
 

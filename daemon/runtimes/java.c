@@ -148,6 +148,7 @@ static const char *java_script(char *const *arguments) {
 const struct runtime java_runtime = {
     .name = "java",
     .walker = WALKER_HOTSPOT,
+    .has_lock_owners = true,
     .symbols = java_symbols,
     .describe_build = java_describe_build,
     .describe_process = java_describe_process,

@@ -57,6 +57,7 @@ struct runtime {
     const char *name;
     enum walker walker;
     bool may_have_perf_map; /* from its start, so one is looked for before any JIT code is met */
+    bool has_lock_owners;   /* its walker reads them */
     /* The ELF symbols to index. A file that defines the first one holds this runtime. */
     const char *const *symbols;
     /* Fill in the rest of the build, which starts as all zeroes. */
