@@ -27,7 +27,7 @@ struct hotspot_walk {
     __u64 scope;  /* the offset of the next one in the blob's, or 0 */
     __u64 low, high;
     __u32 bytecode, line, wanted_bytecode, best_bytecode, best_line;
-    __u64 key_offset, thread, owner, object, task, failed_search;
+    __u64 key_offset, thread, owner, monitor, object, task, failed_search;
 };
 
 _Static_assert(sizeof(struct hotspot_walk) <= sizeof(((struct generated_walk *)0)->walker_state),

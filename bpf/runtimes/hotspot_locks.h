@@ -8,6 +8,8 @@
 #define LOCK_STACK_ENTRIES 8
 /* A monitor that a waiter inflated may know only that some thread has locked its object. */
 #define OWNER_ANONYMOUS 1
+/* The first word of an object that has a monitor is that monitor's address plus this. */
+#define HEADER_MONITOR_TAG 2
 /* A synchronizer's first field is its owner. Where that lies depends on the size of a header. */
 #define HEADER_BYTES_MIN 8
 #define HEADER_BYTES_MAX 16
@@ -57,6 +59,12 @@ INLINE bool hotspot_is_like_thread(struct walk *walk, __u64 other) {
 /* Monitors. Their owner, in `low`, is a JavaThread, an address on its stack or its id; or else that
  * thread has the monitor's `object` on its stack of locks. */
 
+/* A collector that moves the object corrects the two references to it at different times. */
+SUBPROGRAM int hotspot_is_monitors_object(struct walk *walk, __u64 object) {
+    return walk && (object == hotspot_of(walk)->object ||
+                    walk_peek(walk, object, 8) == hotspot_of(walk)->monitor + HEADER_MONITOR_TAG);
+}
+
 SUBPROGRAM int hotspot_holds_monitor(struct walk *walk, __u64 thread) {
     if (!walk || !thread)
         return false;
@@ -73,7 +81,8 @@ SUBPROGRAM int hotspot_holds_monitor(struct walk *walk, __u64 thread) {
     } else if (layout->thread_locks) {
         __u64 top = walk_peek(walk, thread + layout->thread_locks_top, 4);
         for (__u64 i = 0; i < LOCK_STACK_ENTRIES && layout->thread_locks + 8 * i < top; i++)
-            if (walk_peek(walk, thread + layout->thread_locks + 8 * i, 8) == hotspot->object) {
+            if (hotspot_is_monitors_object(
+                    walk, walk_peek(walk, thread + layout->thread_locks + 8 * i, 8))) {
                 holds = true;
                 break;
             }
@@ -123,6 +132,7 @@ SUBPROGRAM __u64 hotspot_monitor_owner(struct walk *walk, __u64 monitor) {
         return 0;
     const struct hotspot_layout *layout = hotspot_layout_of(walk);
     struct hotspot_walk *hotspot = hotspot_of(walk);
+    hotspot->monitor = monitor;
     hotspot->low = walk_peek(walk, monitor + layout->monitor_owner, 8);
     if (hotspot->low == OWNER_ANONYMOUS && layout->monitor_stack_lock)
         hotspot->low = walk_peek(walk, monitor + layout->monitor_stack_lock, 8) ?: OWNER_ANONYMOUS;
@@ -182,6 +192,15 @@ SUBPROGRAM __u64 hotspot_synchronizer_owner(struct walk *walk) {
             return thread;
     }
     return 0;
+}
+
+/* After a walk through Java's frames: whether the thread waits for a monitor that is held. */
+SUBPROGRAM int hotspot_awaits_held_monitor(struct walk *walk) {
+    if (!walk || !hotspot_find_thread(walk))
+        return false;
+    const struct hotspot_layout *layout = hotspot_layout_of(walk);
+    __u64 monitor = walk_peek(walk, hotspot_of(walk)->thread + layout->thread_monitor, 8);
+    return monitor && walk_peek(walk, monitor + layout->monitor_owner, 8);
 }
 
 /* After a walk through Java's frames: the holder's tid in its own pid namespace, or 0. */

@@ -69,6 +69,14 @@ INLINE void sweep_stamp(struct task_struct *task, struct thread thread, __u64 st
         waits_count_as_lost(task, state, lost_ns);
 }
 
+/* To its program, a thread's tries for a monitor are one wait, so a sweep must find it in progress
+ * also as one try gives way to the next. That ends once the thread has lacked a CPU for long. */
+INLINE bool sweep_finds_retrying(const struct thread_state *state, struct moment now) {
+    __u64 woken = state->timeline.woken;
+    return state->is_watching && state->is_retrying &&
+           (!woken || time_since(woken, now.time + now.offset) < LONG_WAIT_NS);
+}
+
 /* Claim the wait up to now by compare-and-swap, and put it in the row, unless the stamp has
  * changed. A wait shorter than the threshold is left to be sampled when it ends, which spares
  * reading the stacks of threads that are about to run.
@@ -91,7 +99,10 @@ INLINE void sweep_claim(struct task_struct *task, struct thread thread, __u64 st
     enum sweep_mode mode = controls.sweep_mode;
     bool limited = mode == SWEEP_CREDIT && !is_asleep && state->limited;
     __u64 shortest = limited ? QUOTA_PERIOD_MAX_NS : WAIT_THRESHOLD_NS;
-    if (!length || (length < shortest && !part.credited && mode != SWEEP_REPORT_ALL))
+    if (part.credited || mode == SWEEP_REPORT_ALL ||
+        (is_asleep && sweep_finds_retrying(state, now)))
+        shortest = 1;
+    if (length < shortest)
         return;
     __u64 claimed = stamp;
     if (mode == SWEEP_CREDIT) {
@@ -126,6 +137,8 @@ INLINE void sweep_wait(struct scratch *scratch, struct task_struct *task, struct
     __u32 task_state = task->__state;
     /* A thread can be preempted after it has set its state for a sleep. */
     bool preempted = followed && (__u32)task->nvcsw == before->sleeps;
+    if (followed && !preempted && state->timeline.woken && sweep_finds_retrying(state, now))
+        task_state = state->sleep_state;
     if (task_state == TASK_RUNNING || task_state == TASK_WAKING || preempted) {
         row->kind = task_is_throttled(&state->throttling, task) ? COUNT_THROTTLED : COUNT_RUNQUEUE;
     } else {

@@ -23,7 +23,8 @@ struct thread_state {
     struct estimator estimator;
     struct timeline timeline;
     struct thread_run run;
-    bool has_waker; /* `waker` is of the wake-up that the timeline has timed */
+    bool has_waker;   /* `waker` is of the wake-up that the timeline has timed */
+    bool is_retrying; /* while `is_watching`: the wait is the next try for a monitor */
     __u32 swept_switches;
     struct throttling throttling;
 

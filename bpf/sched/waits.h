@@ -122,10 +122,16 @@ INLINE bool walk_may_be_try(const struct walk *walk) {
 
 /* Only the last try has the holder as its waker, and may be too short to be sampled. So the wait
  * after a long one with a timeout is watched. */
-SUBPROGRAM __u64 wait_may_be_try(struct scratch *scratch, __u64 blocked_ns) {
-    if (!scratch)
-        return false;
-    return blocked_ns >= LONG_WAIT_NS && walk_may_be_try(&scratch->walk);
+SUBPROGRAM int wait_watch_next(struct scratch *scratch, struct thread_state *state,
+                               __u64 blocked_ns) {
+    if (!scratch || !state)
+        return 0;
+    bool may_be_try = blocked_ns >= LONG_WAIT_NS && walk_may_be_try(&scratch->walk);
+    state->watched_socket = target_unanswered_socket(scratch);
+    state->is_watching = state->watched_socket || may_be_try;
+    state->is_retrying = may_be_try && scratch->key.stacks.user_stack >= HASH_FIRST &&
+                         hotspot_awaits_held_monitor(&scratch->walk);
+    return 0;
 }
 
 /* The thread may have woken before the daemon could read the stack that a sweep reported. After a
@@ -161,11 +167,8 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
     stacks->kernel_stack = kernel_stack_take(context, &scratch->walk);
     wait_record_parts(scratch, task, state, wait);
     /* A record of an answer starts no watch, so there is at most one for each sampled wait. */
-    if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS) {
-        state->watched_socket = target_unanswered_socket(scratch);
-        state->is_watching =
-            state->watched_socket | wait_may_be_try(scratch, wait->parts.blocked.length);
-    }
+    if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS || wait->parts.blocked.credited)
+        wait_watch_next(scratch, state, wait->parts.blocked.length);
     if (!(stamp & STAMP_CREDITED))
         cpu->waits_recorded++;
     thread_find_quota(state, task);

@@ -67,7 +67,7 @@ struct generated_walk {
     struct cached_frames cached;
     __u64 key;       /* of the process and its entry, for all that is kept of it */
     __u64 state_key; /* that `walker_state` still holds for, or 0 */
-    __u64 walker_state[36];
+    __u64 walker_state[37];
 };
 
 struct walk {

@@ -35,6 +35,8 @@ public class Service {
     static final ThreadMXBean clock = ManagementFactory.getThreadMXBean();
     static final String classes = System.getProperty("java.class.path");
     static final Object monitor = new Object();
+    static final ReentrantReadWriteLock table = new ReentrantReadWriteLock();
+    static final BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
     static volatile long sink;
     static volatile boolean isWarm;
     static long heavyNs, lightNs;
@@ -212,6 +214,35 @@ public class Service {
         });
     }
 
+    /** Two writers queue behind the caller, which is a reader and so no owner. */
+    static void share() throws Exception {
+        table.readLock().lock();
+        for (String name : new String[] {"first", "second"}) {
+            Thread writer = start(name, () -> {
+                table.writeLock().lock();
+                Thread.sleep(Long.MAX_VALUE);
+            });
+            while (!table.hasQueuedThread(writer)) Thread.sleep(1);
+        }
+    }
+
+    /** The caller keeps a new object's monitor while collections move it, and goes on running. */
+    static void move(double seconds) throws Exception {
+        Object moved = new Object();
+        synchronized (moved) {
+            Thread waiter = start("follower", () -> {
+                synchronized (moved) {
+                    sink++;
+                }
+            });
+            while (waiter.getState() != Thread.State.BLOCKED) Thread.sleep(1);
+            do {
+                repeat(seconds, Service::churn);
+                System.out.println("0 0");
+            } while (input.readLine() != null);
+        }
+    }
+
     /** Six requests at a time, for two connections that each takes for a while. */
     static void exhaust() {
         Semaphore connections = new Semaphore(2, true);
@@ -233,13 +264,15 @@ public class Service {
         if (job.equals("reload")) reload(seconds);
         if (job.equals("rest")) rest();
         if (job.equals("fret")) fret();
+        if (job.equals("share")) share();
+        if (job.equals("unshare")) table.readLock().unlock();
+        if (job.equals("move")) move(seconds);
         if (job.equals("exhaust")) exhaust();
         if (job.equals("deoptimise")) Class.forName("Service$OtherStep");
     }
 
     public static void main(String[] arguments) throws Exception {
         System.load(arguments[0]);
-        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         System.out.println("ready");
         for (String line; (line = input.readLine()) != null; ) {
             heavyNs = lightNs = 0;

@@ -3,8 +3,11 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from drill_judge import RIGHT, judge
@@ -98,6 +101,37 @@ def test_owners_are_known_in_each_kind_of_heap(recorder, serve, build, options, 
     assert owners_of(at_rest(recorder, process)) == dict.fromkeys(waiters.split(), "holder")
 
 
+def owner_for(recorder, process, name):
+    """The name of the owner that `stacks` shows, once that thread waits for a lock."""
+    groups = []
+
+    def is_waiting():
+        groups[:] = ask(recorder, "stacks", f"--pid={process.pid}", f"--thread={name}")["groups"]
+        return groups and groups[0]["reason"] == "lock"
+
+    wait_until(is_waiting, "it waits")
+    return (groups[0].get("owner") or {}).get("name")
+
+
+def test_a_lock_that_had_no_owner_when_its_waiter_was_first_read_gets_one(recorder, serve):
+    process = serve(*java_service(jdk_program("debian")))
+    tell(process, "share 0")
+    assert owner_for(recorder, process, "second") is None
+    tell(process, "unshare 0")
+    wait_until(lambda: owner_for(recorder, process, "second") == "first", "the writer owns it")
+
+
+@pytest.mark.parametrize("collector", ["Shenandoah", "G1"])
+def test_a_monitor_keeps_its_owner_while_its_object_is_moved(recorder, serve, collector):
+    options = f"-XX:+Use{collector}GC", "-Xmx300m"
+    process = serve(*java_service(required(jdk_program("25")), *options))
+    owners = []
+    for _ in range(6):
+        tell(process, "move 0.1")
+        owners.append(owner_for(recorder, process, "follower"))
+    assert owners == ["java"] * len(owners)
+
+
 def test_sleepers_that_are_older_than_the_daemon_go_by_their_own_jvms_layout():
     """References have another size in each, and there are more JVMs than are read at once."""
     recorder = Recorder()
@@ -171,6 +205,36 @@ def test_a_cycle_of_monitors_is_one_deadlock_from_its_start(recorder, serve, bui
         # Its first tries are too short to be recorded.
         assert all(before_ns < d["since_ns"] < found_ns + 1e9 for d in cycles.values()), cycles
     assert not [wait for wait in why["waits"] if wait["reason"] == "lock" and wait["total"] > 1e6]
+
+
+def sleeps_of(pid, tid):
+    status = Path(f"/proc/{pid}/task/{tid}/status").read_text()
+    return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.MULTILINE)[1])
+
+
+def test_a_deadlock_goes_on_as_one_try_gives_way_to_the_next(recorder, serve):
+    """The daemon is held with a query before it, until a try has just begun."""
+    process = start_drill(serve, "debian")
+    recorder.settle()
+    words = f"--pid={process.pid}", f"--since={time_word(time.time_ns())}"
+    tell(process, "Drill.debit 0")
+    wait_until(lambda: ask(recorder, "stacks", words[0])["deadlocks"], "it is found")
+    tids = [
+        thread["tid"] for thread in ask(recorder, "stacks", words[0])["deadlocks"][0]["threads"]
+    ]
+    time.sleep(1)
+    for _ in range(3):
+        os.kill(recorder.pid, signal.SIGSTOP)
+        with ThreadPoolExecutor() as pool:
+            why = pool.submit(ask, recorder, "why", *words)
+            try:
+                time.sleep(0.2)
+                for tid, before in [(tid, sleeps_of(process.pid, tid)) for tid in tids]:
+                    while sleeps_of(process.pid, tid) == before:
+                        time.sleep(0.001)
+            finally:
+                os.kill(recorder.pid, signal.SIGCONT)
+        assert [deadlock["ongoing"] for deadlock in why.result()["deadlocks"]] == [True]
 
 
 def stall_in_the_midst_of(recorder, serve, build, order, *options):
