@@ -20,7 +20,7 @@
 /* After a layout could not be read. A runtime that is starting soon has it. */
 #define LAYOUT_BACKOFF_FIRST_NS (10 * NS_PER_MS)
 #define LAYOUT_TRIES_AWAITED 6
-#define LAYOUT_TRIES_PATIENT 12 /* some 40 s, after which its code is walked as any JIT's */
+#define LAYOUT_PATIENCE_NS (30 * NS_PER_S) /* after which its code is walked as any JIT's */
 
 /* A private /tmp, which would vanish with its process, is held open until the process has ended and
  * its map has been read once more. Each takes two descriptors. */
@@ -40,6 +40,7 @@ struct instance {
     const struct runtime *runtime; /* of that */
     struct runtime_report report;
     struct backoff layout_backoff;
+    int64_t layout_failed_ns; /* when it first could not be read; or 0 */
     struct command command;
     bool command_is_read, has_jit_code;
 
@@ -130,7 +131,9 @@ static void instance_note_layout(struct instance *instance, const struct inspect
     if (layout->error) {
         backoff_fail(&instance->layout_backoff, LAYOUT_BACKOFF_FIRST_NS, BACKOFF_MAX_NS);
         instance_request_inspection(instance, instance->started_ns);
-        if (instance->layout_backoff.failures == LAYOUT_TRIES_PATIENT) {
+        int64_t now = clock_ns(CLOCK_MONOTONIC);
+        instance->layout_failed_ns = instance->layout_failed_ns ?: now;
+        if (!*instance->report.problem && now >= instance->layout_failed_ns + LAYOUT_PATIENCE_NS) {
             snprintf(instance->report.problem, sizeof(instance->report.problem),
                      "its tables could not be read: %s",
                      layout->error == -EAGAIN ? "they show no running VM"
@@ -296,9 +299,18 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
         instance_request_inspection(instance, instance->started_ns);
 }
 
+/* A runtime that is slow to start may have become ready since the last try. */
+static void instance_await_another_try(struct instance *instance) {
+    if (*instance->report.problem || instance->layout_backoff.failures < LAYOUT_TRIES_AWAITED)
+        return;
+    instance->layout_backoff = (struct backoff){.failures = LAYOUT_TRIES_AWAITED - 1};
+    timer_arm(&instance->runtimes->timer, 0);
+}
+
 void runtimes_refresh(struct runtimes *runtimes, int64_t drained_ns) {
     TABLE_FOREACH(entry, &runtimes->instances) {
         struct instance *instance = entry->pointer;
+        instance_await_another_try(instance);
         if (instance_wants_map(instance) && instance->backoff.until_ns <= drained_ns &&
             !instance->expiry.retired)
             instance_request_inspection(instance, drained_ns);

@@ -55,7 +55,7 @@ void runtimes_add_instance(struct runtimes *runtimes, const struct process_event
 /* Count on-CPU samples of a stack, which show whether the process's perf map is out of date. */
 void runtimes_note_samples(struct runtimes *runtimes, uint64_t process, const uint64_t *frames,
                            size_t depth, uint64_t samples);
-/* Have the perf maps read again, to name the counts that were drained at that time. */
+/* Have the perf maps and missing layouts read again, for what was drained at that time. */
 void runtimes_refresh(struct runtimes *runtimes, int64_t drained_ns);
 /* Whether anything is yet to be read for the counts that were drained at that time. */
 bool runtimes_pending_since(const struct runtimes *runtimes, int64_t drained_ns);

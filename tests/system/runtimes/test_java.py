@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 
 import pytest
 from interpreters import (
@@ -116,6 +117,22 @@ def test_page_faults_have_their_methods(recorder, serve):
     warm_up(recorder, process, "serve 0.1")
     stacks, _ = work(recorder, process, "churn 0.7", f"--pid={process.pid}", MAIN, "--kind=faults")
     assert weight(stacks, methods("Service.churn")) > weight(stacks) / 2, stacks
+
+
+def test_a_jvm_that_was_slow_to_start_has_its_methods_in_the_first_answer(tmp_path):
+    """By then the daemon tries to read its layout only every few seconds."""
+    pause = tmp_path / "pause"
+    options = "-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup"
+    command = java_service(jdk_program("debian"), *options, f"-XX:PauseAtStartupFile={pause}")
+    with Recorder() as recorder:
+        process = start(recorder, command)
+        wait_until(pause.exists, "it pauses")
+        recorder.settle()
+        time.sleep(2.7)
+        pause.unlink()
+        process.stdout.readline()
+        recorder.settle()
+        assert "java.lang.ref." in recorder.query("stacks", f"--pid={process.pid}")
 
 
 def test_a_jvm_that_is_older_than_the_daemon_in_a_container_is_named_after_its_exit():

@@ -121,7 +121,7 @@ def test_a_lock_that_had_no_owner_when_its_waiter_was_first_read_gets_one(record
     wait_until(lambda: owner_for(recorder, process, "second") == "first", "the writer owns it")
 
 
-@pytest.mark.parametrize("collector", ["Shenandoah", "G1"])
+@pytest.mark.parametrize("collector", ["Z", "Shenandoah", "G1"])
 def test_a_monitor_keeps_its_owner_while_its_object_is_moved(recorder, serve, collector):
     options = f"-XX:+Use{collector}GC", "-Xmx300m"
     process = serve(*java_service(required(jdk_program("25")), *options))
