@@ -60,9 +60,9 @@ INLINE bool hotspot_is_like_thread(struct walk *walk, __u64 other) {
  * thread has the monitor's `object` on its stack of locks. */
 
 /* A collector that moves the object corrects the two references to it at different times. */
-SUBPROGRAM int hotspot_is_monitors_object(struct walk *walk, __u64 object) {
-    return walk && (object == hotspot_of(walk)->object ||
-                    walk_peek(walk, object, 8) == hotspot_of(walk)->monitor + HEADER_MONITOR_TAG);
+INLINE bool hotspot_is_monitors_object(struct walk *walk, __u64 object) {
+    return object == hotspot_of(walk)->object ||
+           walk_peek(walk, object, 8) == hotspot_of(walk)->monitor + HEADER_MONITOR_TAG;
 }
 
 SUBPROGRAM int hotspot_holds_monitor(struct walk *walk, __u64 thread) {

@@ -43,21 +43,23 @@ INLINE __u64 wait_weigh(struct cpu_state *cpu, struct thread_state *state,
                            controls.thread_quota);
 }
 
-INLINE void wait_record(struct scratch *scratch, enum count_kind kind, const struct wait_part *part,
-                        __u64 weight) {
-    if (!weight)
-        return;
-    __u64 length = part->length ?: 1;
+/* Inline, these branches would multiply the paths that the verifier follows. */
+SUBPROGRAM int wait_record(struct scratch *scratch, enum count_kind kind, __u64 began, __u64 length,
+                           __u64 weight) {
+    if (!scratch || !weight)
+        return 0;
+    length = length ?: 1;
     scratch->key.kind = kind;
     scratch->value.total = weight;
     scratch->value.events = weight > length ? weight * EVENT_UNIT / length : EVENT_UNIT;
     scratch->value.events_variance = events_variance(scratch->value.events);
     scratch->value.longest_ns = length;
-    scratch->value.longest_start = part->began;
-    scratch->time.start = part->began;
+    scratch->value.longest_start = began;
+    scratch->time.start = began;
     scratch->time.length = length;
     scratch->time.weight = weight;
     count_add(scratch);
+    return 0;
 }
 
 /* A wait that has ended, and the weights with which its parts are to be recorded. */
@@ -77,7 +79,8 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
         key->waker = state->waker;
     wait_describe_sleep(task, state->sleep_state, &key->wait);
     wait_describe_call(task, &scratch->walk.saved, &key->wait);
-    wait_record(scratch, COUNT_BLOCKED, &wait->parts.blocked, wait->blocked_weight);
+    wait_record(scratch, COUNT_BLOCKED, wait->parts.blocked.began, wait->parts.blocked.length,
+                wait->blocked_weight);
     if (!wait->runnable_weight)
         return;
 
@@ -85,10 +88,12 @@ INLINE void wait_record_parts(struct scratch *scratch, struct task_struct *task,
     key->target = 0;
     key->wait.state = 'R';
     key->wait.flags = 0;
+    const struct wait_part *runnable = &wait->parts.runnable;
     __u64 throttled = throttling_end(&state->throttling, task, wait->slept);
-    throttled = throttled_part(wait->runnable_weight, throttled, wait->parts.runnable.length);
-    wait_record(scratch, COUNT_THROTTLED, &wait->parts.runnable, throttled);
-    wait_record(scratch, COUNT_RUNQUEUE, &wait->parts.runnable, wait->runnable_weight - throttled);
+    throttled = throttled_part(wait->runnable_weight, throttled, runnable->length);
+    wait_record(scratch, COUNT_THROTTLED, runnable->began, runnable->length, throttled);
+    wait_record(scratch, COUNT_RUNQUEUE, runnable->began, runnable->length,
+                wait->runnable_weight - throttled);
 }
 
 /* The user stack is in scratch->key, and the target in scratch->target. */
@@ -121,10 +126,11 @@ INLINE bool walk_may_be_try(const struct walk *walk) {
 }
 
 /* Only the last try has the holder as its waker, and may be too short to be sampled. So the wait
- * after a long one with a timeout is watched. */
+ * after a long one with a timeout is watched. A record of an answer starts no watch, so there is at
+ * most one for each sampled wait. */
 SUBPROGRAM int wait_watch_next(struct scratch *scratch, struct thread_state *state,
-                               __u64 blocked_ns) {
-    if (!scratch || !state)
+                               __u64 blocked_ns, __u64 weight, __u64 credited) {
+    if (!scratch || !state || (weight <= WAKER_ONLY_WEIGHT_NS && !credited))
         return 0;
     bool may_be_try = blocked_ns >= LONG_WAIT_NS && walk_may_be_try(&scratch->walk);
     state->watched_socket = target_unanswered_socket(scratch);
@@ -166,9 +172,8 @@ INLINE void wait_take(void *context, struct cpu_state *cpu, struct task_struct *
 
     stacks->kernel_stack = kernel_stack_take(context, &scratch->walk);
     wait_record_parts(scratch, task, state, wait);
-    /* A record of an answer starts no watch, so there is at most one for each sampled wait. */
-    if (wait->blocked_weight > WAKER_ONLY_WEIGHT_NS || wait->parts.blocked.credited)
-        wait_watch_next(scratch, state, wait->parts.blocked.length);
+    wait_watch_next(scratch, state, wait->parts.blocked.length, wait->blocked_weight,
+                    wait->parts.blocked.credited);
     if (!(stamp & STAMP_CREDITED))
         cpu->waits_recorded++;
     thread_find_quota(state, task);
