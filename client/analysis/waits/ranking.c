@@ -34,7 +34,7 @@ static bool is_in_deadlock(const struct profile *profile, const struct sample *s
     struct span wait = sample_longest(sample);
     return deadlock && sample->reason == REASON_LOCK &&
            (sample_labels(profile, sample)->owner_tid ||
-            (wait.start_ns < deadlock->end_ns && deadlock->start_ns < wait.end_ns));
+            time_overlaps(wait.start_ns, wait.end_ns, deadlock->start_ns, deadlock->end_ns));
 }
 
 /* `positions` count from 1, by key. */
