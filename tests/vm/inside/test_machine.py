@@ -29,6 +29,13 @@ held, end = [], time.monotonic() + 25
 while time.monotonic() < end:
     held.append(b"x" * (1 << 20)) if free_kib() > 4096 else time.sleep(0.1)
 while True: held.append(b"x" * (1 << 20))"""
+# Now and then the kernel picks a second victim before the first has freed its memory. Without this
+# one, that would be pytest.
+NEXT_VICTIM = """import signal
+open("/proc/self/oom_score_adj", "w").write("900")
+held = b"x" * (32 << 20)
+print(flush=True)
+signal.pause()"""
 HASH = """import socket, time
 algorithm = socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)
 algorithm.bind(("hash", "wp512"))
@@ -196,12 +203,15 @@ def test_a_bpf_program_that_loads_later_is_named(recorder):
 def test_recording_goes_on_while_memory_is_short(recorder):
     Path(f"/proc/{recorder.pid}/oom_score_adj").write_text("-1000")
     scanned, killed = vmstat("pgscan_kswapd"), vmstat("oom_kill")
+    spare = recorder.cgroup.start([sys.executable, "-c", NEXT_VICTIM], stdout=subprocess.PIPE)
+    spare.stdout.readline()
     churn = recorder.cgroup.start(["sh", "-c", CHURN], stdout=subprocess.DEVNULL)
     hog = recorder.cgroup.start([sys.executable, "-c", HOG])
     began = time.monotonic()
     hog.wait()
     elapsed = time.monotonic() - began
     churn.kill()
+    spare.kill()
     assert vmstat("pgscan_kswapd") > scanned and vmstat("oom_kill") > killed
 
     assert weight_s(recorder.folded("--comm", "kswapd0"), r";balance_pgdat_\[k\]") > 0
