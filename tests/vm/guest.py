@@ -54,7 +54,8 @@ class Outcome:
 
     def check(self) -> str:
         """The output of a command that must have succeeded."""
-        assert self.status == 0 and not self.problem, f"{self.output}\n{self.problem or ''}"
+        details = self.problem or f"its console ends:\n{self.console[-1000:]}"
+        assert self.status == 0 and not self.problem, f"{self.output}\n{details}"
         return self.output
 
 
