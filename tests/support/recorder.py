@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Sequence, TypeVar
 
 from paths import LOOKBACK, LOOKBACKD
 from system_debug import hide_system_debug_files
@@ -23,6 +23,7 @@ from system_debug import hide_system_debug_files
 hide_system_debug_files()
 
 Word = str | Path
+Found = TypeVar("Found")
 
 EMULATED = bool(os.environ.get("LOOKBACK_GUEST"))
 # Only against hangs. An emulator runs the same code about 30 times as slowly.
@@ -32,14 +33,16 @@ HZ = 99 if EMULATED else 997
 SAMPLE_US = 1e6 / HZ
 
 
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    """Pauses for as long as the last try took, to leave the CPU to what is awaited."""
+def wait_until(condition: Callable[[], Found], what: str) -> Found:
+    """The first value that is true. It pauses for as long as the last try took, to leave the CPU
+    to what is awaited."""
     began = tried = time.monotonic()
-    while not condition():
+    while not (found := condition()):
         now = time.monotonic()
         assert now < began + PATIENCE_S, f"gave up waiting until {what}"
         time.sleep(min(max(now - tried, 0.05), 1))
         tried = time.monotonic()
+    return found
 
 
 def cgroup_mount() -> Path:
@@ -184,7 +187,7 @@ class Recorder:
     def await_window_end(self) -> float:
         """Returns once all up to now is stored, with the time from which on nothing is yet."""
         now_ns = time.time_ns()
-        wait_until(lambda: self.poll()["store"]["end_ns"] > now_ns, "the window has ended")
+        wait_until(lambda: int(self.poll()["store"]["end_ns"]) > now_ns, "the window has ended")
         return float(self.poll()["store"]["end_ns"] / 1e9)
 
     def folded(self, *words: Word) -> dict[str, int]:

@@ -43,7 +43,7 @@ def await_windows(recorder: Recorder, count: int = 2) -> None:
         return int(recorder.poll()["store"]["windows_written"])
 
     store = recorder.poll()["store"]
-    goal = store["windows_written"] + store["windows_queued"] + count
+    goal: int = store["windows_written"] + store["windows_queued"] + count
     wait_until(lambda: written() >= goal, f"{count} more windows are written")
 
 

@@ -103,14 +103,12 @@ def test_owners_are_known_in_each_kind_of_heap(recorder, serve, build, options, 
 
 def owner_for(recorder, process, name):
     """The name of the owner that `stacks` shows, once that thread waits for a lock."""
-    groups = []
 
-    def is_waiting():
-        groups[:] = ask(recorder, "stacks", f"--pid={process.pid}", f"--thread={name}")["groups"]
-        return groups and groups[0]["reason"] == "lock"
+    def waiting():
+        groups = ask(recorder, "stacks", f"--pid={process.pid}", f"--thread={name}")["groups"]
+        return [group for group in groups if group["reason"] == "lock"]
 
-    wait_until(is_waiting, "it waits")
-    return (groups[0].get("owner") or {}).get("name")
+    return (wait_until(waiting, "it waits")[0].get("owner") or {}).get("name")
 
 
 def test_a_lock_that_had_no_owner_when_its_waiter_was_first_read_gets_one(recorder, serve):
@@ -218,10 +216,8 @@ def test_a_deadlock_goes_on_as_one_try_gives_way_to_the_next(recorder, serve):
     recorder.settle()
     words = f"--pid={process.pid}", f"--since={time_word(time.time_ns())}"
     tell(process, "Drill.debit 0")
-    wait_until(lambda: ask(recorder, "stacks", words[0])["deadlocks"], "it is found")
-    tids = [
-        thread["tid"] for thread in ask(recorder, "stacks", words[0])["deadlocks"][0]["threads"]
-    ]
+    (deadlock,) = wait_until(lambda: ask(recorder, "stacks", words[0])["deadlocks"], "it is found")
+    tids = [thread["tid"] for thread in deadlock["threads"]]
     time.sleep(1)
     for _ in range(3):
         os.kill(recorder.pid, signal.SIGSTOP)
