@@ -177,8 +177,7 @@ int BPF_PROG(lb_walk_sleeper, struct task_struct *task, __u64 tid, void *registe
     struct memory_copy *copy = memory_copy_get();
     struct walk *walk = request_walk((__u64)task, tid);
     struct scratch *scratch = scratch_get(SCRATCH_REQUEST);
-    if (!copy || !walk || !scratch ||
-        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved), registers) ||
+    if (!copy || !walk || !scratch || registers_read(task, registers, &walk->saved) ||
         task_has_run(task, switches))
         return 0;
 

@@ -255,6 +255,19 @@ struct thread_info {
     __u32 cpu;
 };
 
+struct restart_block {
+    union {
+        struct {
+            __u32 *uaddr;
+            __u32 val, bitset;
+        } futex;
+        struct {
+            void *ufds;
+            __u32 nfds;
+        } poll;
+    };
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -264,6 +277,7 @@ struct task_struct {
     int nr_cpus_allowed, static_prio;
     unsigned int policy;
     void *stack;
+    struct restart_block restart_block;
     int pid, tgid;
     unsigned int in_execve : 1;
     unsigned int in_iowait : 1;

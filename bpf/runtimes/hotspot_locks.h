@@ -205,8 +205,7 @@ SUBPROGRAM int hotspot_awaits_held_monitor(struct walk *walk) {
 
 /* After a walk through Java's frames: the holder's tid in its own pid namespace, or 0. */
 SUBPROGRAM __u32 hotspot_lock_owner(struct walk *walk) {
-    if (!walk || !walk->generated.code_bytes ||
-        (walk->saved.syscall != SYSCALL_FUTEX && walk->saved.syscall != __NR_restart_syscall) ||
+    if (!walk || !walk->generated.code_bytes || walk->saved.syscall != SYSCALL_FUTEX ||
         !hotspot_find_thread(walk))
         return 0;
     const struct hotspot_layout *layout = hotspot_layout_of(walk);

@@ -2,6 +2,7 @@
  * that it has not seen. */
 #pragma once
 
+#include "bpf/base/restart.h"
 #include "bpf/runtimes/generated.h"
 #include "bpf/runtimes/walkers.h"
 #include "bpf/sample/scratch.h"
@@ -98,7 +99,7 @@ INLINE void walk_run(struct walk *walk) {
  * thread, during exec and exit, and in the workers that the kernel runs inside a process, such as
  * io_uring's, which have no ip. */
 INLINE bool task_read_registers(struct task_struct *task, struct saved_registers *ret) {
-    bpf_probe_read_kernel(ret, sizeof(*ret), (void *)bpf_task_pt_regs(task));
+    registers_read(task, (void *)bpf_task_pt_regs(task), ret);
     return ret->ip && task->mm && !(task->flags & (PF_KTHREAD | PF_EXITING)) &&
            !READ_FIELD(task, in_execve);
 }

@@ -1,7 +1,7 @@
 /* What a waiting thread's state and registers say of its wait. */
 #pragma once
 
-#include "bpf/base/kernel.h"
+#include "bpf/base/restart.h"
 #include "bpf/targets/futex.h"
 
 /* `state` is the task's while it slept. */
@@ -29,7 +29,7 @@ INLINE void wait_describe_call(struct task_struct *task, const struct saved_regi
 /* Of the wait from which the task has just resumed. */
 INLINE bool wait_may_be_poll(struct task_struct *task) {
     struct saved_registers saved;
-    bpf_probe_read_kernel(&saved, sizeof(saved), (void *)bpf_task_pt_regs(task));
+    registers_read(task, (void *)bpf_task_pt_regs(task), &saved);
     switch (saved.syscall) {
     // clang-format off
     case __NR_poll: case __NR_ppoll: case __NR_select: case __NR_pselect6: case __NR_io_uring_enter:

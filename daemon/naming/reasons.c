@@ -35,7 +35,7 @@ struct rule {
     const char *const *files;  /* starts of the name of the innermost file that is not glibc */
 };
 
-#define FUTEX CALLS(SYS_futex, SYS_futex_waitv, SYS_restart_syscall)
+#define FUTEX CALLS(SYS_futex, SYS_futex_waitv)
 #define POLL                                                                              \
     CALLS(SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait, \
           SYS_epoll_pwait2, SYS_io_uring_enter, SYS_io_getevents, SYS_io_pgetevents)

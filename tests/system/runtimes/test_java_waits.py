@@ -81,6 +81,7 @@ def test_sleepers_have_the_stacks_that_jstack_shows_and_their_reasons(recorder, 
     assert methods_of(groups["holder"]).count("Service.descend") == 151
     assert {name: groups[name]["reason"] for name in REASONS} == REASONS
     assert owners_of(groups) == {"monitor": "holder", "lock": "holder"}
+    assert groups["monitor"]["syscall"] == "futex"
 
 
 @pytest.mark.parametrize(
