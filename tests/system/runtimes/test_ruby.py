@@ -194,8 +194,7 @@ def test_the_global_lock_is_one_wait_that_leads_to_the_thread_that_runs(recorder
     tell(process, "hog 1.5")
     waits = ask(recorder, "why", "--last=1h", f"--pid={process.pid}", "--match=#nap_")["waits"]
     # Now and then, a thread also waits for a CPU, or for the mutex that guards the lock's queue.
-    waits = [wait for wait in waits if wait["reason"] != "runqueue"]
-    (wait,) = [wait for wait in waits if "[GVL]" in wait["frames"]]
+    (wait,) = [wait for wait in waits if "[GVL]" in wait["frames"] and wait["reason"] != "runqueue"]
     assert wait is waits[0] and wait["reason"] == "lock" and len(wait["threads"]) == 2, waits
     step = wait["chain"][0]
     # Before 3.3, the first in the queue is woken by its own timeout.
