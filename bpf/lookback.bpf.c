@@ -4,6 +4,7 @@
  * (sched/waits.h). Either way the stack is unwound here (unwind/walk.h), from tables that the
  * daemon loads for each file, and only a count is left for the daemon to drain. Programs are named
  * lb_*, by which the daemon knows its own frames. */
+#include "bpf/probes.h"
 #include "bpf/sample/timer.h"
 #include "bpf/sched/lifetime.h"
 #include "bpf/sched/sweep.h"
@@ -48,6 +49,8 @@ int lb_sample(struct perf_context *context) {
     timer_report_stop(context, !task->pid);
     if (task->pid ? !task_in_scope(task) : !scope_is_host() || sampled_idle_loop(context, task))
         return 0;
+    if (settings.probes.has_uprobes)
+        overhead_note_sample();
     struct scratch *scratch = scratch_get(SCRATCH_SAMPLE);
     if (!scratch)
         return 0;
@@ -108,6 +111,12 @@ int lb_resume_probe(void *registers) {
 /* Also for a task out of scope, since it can be moved into the cgroup at any time. */
 SEC("tp_btf/task_newtask")
 int BPF_PROG(lb_fork, struct task_struct *task) {
+    if (task->pid == task->tgid) {
+        if (settings.probes.follows_pids)
+            scope_follow(task->tgid, task_in_scope(bpf_get_current_task_btf()));
+        if (settings.probes.has_uprobes && task_in_scope(task))
+            new_code_send(task, false);
+    }
     struct thread_state *state = thread_state_create(task);
     if (!state)
         return 0;
@@ -143,8 +152,12 @@ int BPF_PROG(lb_signal, int number, struct kernel_siginfo *info, struct task_str
 
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(lb_exec, struct task_struct *task, int old_pid, struct linux_binprm *program) {
+    if (settings.probes.launcher_pid &&
+        (__u32)task->real_parent->tgid == settings.probes.launcher_pid)
+        scope_follow(task->tgid, true);
     if (!task_in_scope(task))
         return 0;
+    new_code_send(task, true);
     prefetch_program(task);
     exec_send(task, program);
     return 0;

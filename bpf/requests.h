@@ -13,7 +13,6 @@
 /* glibc's pthread_mutex_t, as 32-bit words: lock, count, owner, users, kind. */
 #define MUTEX_OWNER_OFFSET 8
 #define MUTEX_USERS_MAX 65536
-#define PID_LIMIT (1 << 22)
 
 char kernel_symbol[KERNEL_SYMBOL_BYTES] SEC(".data.symbol");
 struct descriptor_target descriptor_target SEC(".data.descriptor");
@@ -78,8 +77,7 @@ SEC("raw_tp")
 int BPF_PROG(lb_is_recorded, __u64 address, __u64 tid, __u64 process) {
     struct task_struct *task = (void *)address;
     return (__u64)BPF_CORE_READ(task, pid) == tid && BPF_CORE_READ(task, mm) &&
-           task_process_hash(task) == process &&
-           (scope_is_host() || scope_contains((__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)));
+           task_process_hash(task) == process && address_in_scope(task);
 }
 
 INLINE __u64 socket_flags(struct sock *sk, enum target_kind kind) {

@@ -62,14 +62,14 @@ static int run_command(const struct command *command, int argc, char **argv) {
             VECTOR_PUSH(&tables, group->options);
     VECTOR_PUSH(&tables, NULL);
 
-    int first = options_parse(tables.items, command->name, argc, argv);
+    int first = options_parse(tables.items, command->name, command->operands_target, argc, argv);
     if (first < 0)
         return ERROR_USAGE;
     if (wants_help) {
         print_help(command);
         return 0;
     }
-    int end = first + (command->operand != NULL);
+    int end = command->operands_target ? argc : first + (command->operand != NULL);
     if (argc < end)
         return log_refusal(ERROR_USAGE, "%s needs a %s (see \"lookback %s --help\")", command->name,
                            command->operand, command->name);
@@ -77,7 +77,9 @@ static int run_command(const struct command *command, int argc, char **argv) {
         return log_refusal(ERROR_USAGE, "unexpected argument \"%s\" (see \"lookback %s --help\")",
                            argv[end], command->name);
 
-    if (command->operand)
+    if (command->operands_target)
+        *command->operands_target = argv + first;
+    else if (command->operand)
         *command->operand_target = argv[first];
     const struct query *query = query_from_options();
     return query ? command->run(query) : ERROR_USAGE;
@@ -140,5 +142,5 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     if (result == ERROR_UNAVAILABLE)
         return EXIT_UNAVAILABLE;
-    return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return result < 0 ? EXIT_FAILURE : result;
 }

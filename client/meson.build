@@ -10,6 +10,7 @@ subdir('query')
 subdir('analysis')
 subdir('render')
 subdir('push')
+subdir('record')
 subdir('cli')
 subdir('commands')
 client_dependencies += [formats, reader, times]

@@ -260,6 +260,8 @@ static void check_state_dir(struct check *check) {
 
 static void check_socket(struct check *check) {
     const char *path = check->config->socket;
+    if (!path)
+        return;
     size_t length_max = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     AUTO_FREE char *copy = xstrdup(path);
     uint64_t free_bytes;

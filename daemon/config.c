@@ -245,7 +245,7 @@ static int flags_parse(int argc, char **argv, struct flags *flags) {
         values[i] = (struct option_spec){
             settings[i].name, 0, settings[i].placeholder, value_keep, &flags->values[i], NULL};
     int first =
-        options_parse((const struct option_spec *[]){plain, values, NULL}, NULL, argc, argv);
+        options_parse((const struct option_spec *[]){plain, values, NULL}, NULL, false, argc, argv);
     if (flags->help)
         help_print();
     else if (flags->version)
@@ -256,19 +256,21 @@ static int flags_parse(int argc, char **argv, struct flags *flags) {
     return flags->help || flags->version ? 1 : MIN(first, 0);
 }
 
+void config_set_defaults(struct config *config) {
+    config->max_size_bytes = MAX(GIB, 64 * MIB * sysconf(_SC_NPROCESSORS_ONLN));
+    for (size_t i = 0; i < LENGTH(settings); i++)
+        if (settings[i].initial)
+            setting_apply(&settings[i], settings[i].initial, "default ", config);
+}
+
 int config_parse(int argc, char **argv, struct config *ret) {
     struct flags flags = {0};
     int result = flags_parse(argc, argv, &flags);
     if (result)
         return result;
 
-    AUTO_CONFIG config = {
-        .check = flags.check,
-        .max_size_bytes = MAX(GIB, 64 * MIB * sysconf(_SC_NPROCESSORS_ONLN)),
-    };
-    for (size_t i = 0; i < LENGTH(settings); i++)
-        if (settings[i].initial)
-            setting_apply(&settings[i], settings[i].initial, "default ", &config);
+    AUTO_CONFIG config = {.check = flags.check};
+    config_set_defaults(&config);
     result = file_apply(flags.file, &config);
     for (size_t i = 0; i < LENGTH(settings) && !result; i++)
         if (flags.values[i])

@@ -9,7 +9,7 @@
 struct config {
     char *file; /* the INI file that was read, or NULL */
     char *state_dir;
-    char *socket;
+    char *socket; /* NULL in a private daemon */
     char *cgroup; /* NULL for the whole host */
     uint64_t frequency_hz;
     int64_t window_ns;
@@ -26,6 +26,9 @@ struct config {
 /* Returns 0 with `ret` filled; 1 after answering --help or --version, when the caller exits with 0;
  * or -errno after logging the flag or line at fault, when the caller exits with EXIT_USAGE. */
 int config_parse(int argc, char **argv, struct config *ret);
+
+/* For a config that is all zeroes. */
+void config_set_defaults(struct config *config);
 
 /* The result borrows from `config`. */
 struct capture_options config_capture_options(const struct config *config);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/event.h"
 #include "base/log.h"
 #include "check.h"
 #include "privileges.h"
@@ -95,15 +96,8 @@ static int start_loop(struct daemon *daemon) {
     int r = sd_event_new(&daemon->event);
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
-
-    static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
-    for (size_t i = 0; r >= 0 && i < LENGTH(stop_signals); i++) {
-        sigset_t set;
-        sigemptyset(&set);
-        sigaddset(&set, stop_signals[i]);
-        sigprocmask(SIG_BLOCK, &set, NULL);
-        r = sd_event_add_signal(daemon->event, NULL, stop_signals[i], on_signal, daemon);
-    }
+    if (r >= 0)
+        r = event_add_stop_signals(daemon->event, on_signal, daemon);
     return r < 0 ? log_errno(r, "cannot make the event loop") : 0;
 }
 
@@ -142,7 +136,7 @@ static int start_recorder(struct daemon *daemon) {
     struct recorder_options options = {
         .capture = daemon->capture,
         .frequency_hz = config->frequency_hz,
-        .faults = config->faults,
+        .parts = PARTS_OF_SERVICE & ~(config->faults ? 0 : 1U << KIND_FAULTS),
         .targets = config->targets,
         .window_ns = config->window_ns,
         .cache = daemon->cache,
@@ -161,7 +155,7 @@ static int run(const struct config *config) {
     /* Capabilities are each thread's own, so they are dropped before any other is started. */
     int r;
     if ((r = check_host(config)) < 0 || (r = start_loop(&daemon)) < 0 ||
-        (r = start_capture(&daemon)) < 0 || (r = privileges_drop()) < 0 ||
+        (r = start_capture(&daemon)) < 0 || (r = privileges_drop(false)) < 0 ||
         (r = start_store_and_server(&daemon)) < 0 || (r = start_recorder(&daemon)) < 0)
         return r;
     r = sd_event_loop(daemon.event);

@@ -5,7 +5,7 @@ daemon_base = declare_dependency(dependencies: base, include_directories: '.')
 subdir('indexer')
 
 # Each folder names its `sources` and `dependencies`, and becomes a library of its own name.
-foreach folder : ['capture', 'processes', 'runtimes', 'naming', 'stalls', 'record', 'store', 'server']
+foreach folder : ['capture', 'processes', 'probes', 'runtimes', 'naming', 'stalls', 'record', 'store', 'server']
   subdir(folder)
   library = static_library(folder, sources, dependencies: dependencies)
   set_variable(folder, declare_dependency(link_with: library, dependencies: dependencies))
@@ -28,3 +28,5 @@ lookbackd = executable(
   install: true,
   install_dir: get_option('sbindir'),
 )
+
+subdir('private')

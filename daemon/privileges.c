@@ -58,7 +58,7 @@ static void keep_if_held(cap_t kept, int capability) {
     }
 }
 
-int privileges_drop(void) {
+int privileges_drop(bool attaches_uprobes) {
     CLEANUP(capabilities_cleanup) cap_t kept = cap_init();
     if (!kept)
         return log_errno(-errno, "cannot drop capabilities");
@@ -66,6 +66,8 @@ int privileges_drop(void) {
     const struct privilege *needed = privileges_needed(&count);
     for (size_t i = 0; i < count; i++)
         keep_if_held(kept, needed[i].capability);
+    if (attaches_uprobes)
+        keep_if_held(kept, CAP_SYS_ADMIN);
     for (size_t i = 0; i < LENGTH(root_file_capabilities) && geteuid() == 0; i++)
         keep_if_held(kept, root_file_capabilities[i]);
 

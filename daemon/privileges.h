@@ -18,8 +18,9 @@ const struct privilege *privileges_needed(size_t *ret_count);
 bool privilege_held(int capability);
 
 /* Keep only privileges_needed(), for good, and let no program that this process runs inherit any.
- * Capabilities belong to threads: call this before starting one. Logs its errors. */
-int privileges_drop(void);
+ * Capabilities belong to threads: call this before starting one. Logs its errors. Some kernels
+ * demand CAP_SYS_ADMIN for a uprobe. */
+int privileges_drop(bool attaches_uprobes);
 
 /* The number in /proc/sys/NAME, or `absent`. */
 long sysctl_number(const char *name, long absent);

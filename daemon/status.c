@@ -290,7 +290,7 @@ struct json_object *status_to_json(const struct status_inputs *inputs) {
     put_cost(json_add_object(status, "cost"), inputs, uptime_ns);
     struct json_object *recorded = json_add_object(status, "recorded"),
                        *lost = json_add_object(status, "lost");
-    KIND_FOREACH(kind) {
+    SERVICE_KIND_FOREACH(kind) {
         json_add_uint(recorded, kind_status_key(kind).text, recorder->recorded[kind]);
         json_add_uint(lost, kind_status_key(kind).text, recorder->lost[kind]);
     }

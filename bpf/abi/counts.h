@@ -4,13 +4,20 @@
 
 #include <linux/types.h>
 
+#define PROBES_MAX 8 /* tracepoints, kprobes and uprobes in one recording */
+
 enum count_kind {
     COUNT_CPU,
     COUNT_BLOCKED,
     COUNT_RUNQUEUE,
     COUNT_THROTTLED,
     COUNT_FAULTS,
-    COUNT_KINDS,
+    COUNT_ALLOC,
+    COUNT_LEAK, /* only in the daemon, with the block's age in seconds as its target */
+    COUNT_BRK,
+    COUNT_MMAP,
+    COUNT_CALLS, /* plus the probe's number */
+    COUNT_KINDS = COUNT_CALLS + PROBES_MAX,
 };
 
 enum wait_flag {
@@ -53,7 +60,7 @@ static inline __u64 events_variance(__u64 events) {
 }
 
 struct count_value {
-    __u64 total; /* nanoseconds, or faults */
+    __u64 total; /* nanoseconds, faults, bytes or calls */
     __u64 events;
     __u64 events_variance; /* in the same unit: n(n - 1) for each wait that stands for n */
     __u64 longest_ns;

@@ -1,5 +1,5 @@
-/* The records of the event ring. Each starts with its type. Others are in runtimes.h, targets.h
- * and lifetime.h. */
+/* The records of the event ring. Each starts with its type. Others are in runtimes.h, targets.h,
+ * lifetime.h and probes.h. */
 #pragma once
 
 #include "bpf/abi/stacks.h"
@@ -24,6 +24,7 @@ enum event_type {
     EVENT_TARGET,
     EVENT_EXEC,
     EVENT_END,
+    EVENT_NEW_CODE,
     EVENT_TIMER_STOPPED,
     EVENT_DRAIN_NEEDED, /* only a type: the count map is half full */
 };

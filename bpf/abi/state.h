@@ -33,7 +33,8 @@ struct cpu_state {
     __u32 running_switches;
     __u64 exiting, exiting_number; /* see sched/totals.h */
 
-    __u64 writers; /* programs that are updating a count map */
+    __u64 writers;     /* programs that are updating a count map */
+    __u64 is_left_out; /* of the recording */
     __u64 keys_added;
     __u64 waits_recorded;
     __u64 burst_since, burst_walks; /* user stacks walked for waits in the current second */

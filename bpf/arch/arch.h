@@ -6,6 +6,7 @@
  *   registers      struct saved_registers (the kernel's pt_regs, with `ip`, `sp` and `syscall`),
  *                  the registers_*() functions, and REGISTERS_ALL
  *   system calls   SYSCALL_*, __NR_* and syscall_argument()
+ *   functions      function_argument() and function_result()
  *   frames         RETURN_ADDRESS_BYTES, FRAME_RECORD_BYTES, STACK_ALIGNMENT, PLT_*,
  *                  depth_outside_frame() and call_before()
  *   signals        UCONTEXT_*
@@ -22,6 +23,8 @@
  *   abi/stacks.h         Every kernel address has its top two bits set.
  *   unwind/walk.h        A call pushes its return address, with no signature in it. With a link
  *                        register, leaves and prologues have that address in a register.
+ *   unwind/uprobes.h     So does a probed function, whose return probes/allocations.h tells by the
+ *                        stack pointer. Its caller is on top of the stack.
  *   runtimes/            So do the walkers of HotSpot and V8, and their frames have x86-64's slots.
  *                        Those of Python and Ruby take pthread_self() to be the thread pointer, and
  *                        Ruby's a pthread_mutex_t to have 40 bytes.

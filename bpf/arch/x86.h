@@ -111,6 +111,16 @@ static inline __u64 syscall_argument(const struct saved_registers *saved, int in
     return index == 0 ? saved->di : index == 1 ? saved->si : index == 2 ? saved->dx : saved->r10;
 }
 
+/* The first three arguments of a function, at its first instruction. */
+static inline __u64 function_argument(const volatile struct saved_registers *saved, int index) {
+    return index == 0 ? saved->di : index == 1 ? saved->si : saved->dx;
+}
+
+/* Once it has returned. */
+static inline __u64 function_result(const volatile struct saved_registers *saved) {
+    return saved->ax;
+}
+
 /* The kernel */
 
 #define PAGE_SHIFT 12

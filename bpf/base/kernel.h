@@ -18,6 +18,7 @@
 
 #define TASK_RUNNING 0
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_IS_TRACED 0x8
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_PARKED 0x40
 #define TASK_DEAD 0x80
@@ -29,6 +30,7 @@
 
 /* include/linux/mm.h. Of shared mappings, only those of a file open for writing are VM_SHARED. */
 #define VM_EXEC 0x4
+#define VM_ACCESS 0x7 /* these two are also the PROT_* of mmap() */
 #define VM_SHARED 0x8
 #define VM_MAYSHARE 0x80
 #define VM_HUGETLB 0x400000
@@ -154,14 +156,37 @@ struct percpu_counter {
     __s64 count;
 };
 
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr; /* of the instruction that is being stepped, and of its copy */
+    struct return_instance *return_instances;
+};
+
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
 struct mm_struct {
     struct seqcount mm_lock_seq;
     struct maple_tree mm_mt;
     unsigned long start_code, end_code, start_data;
-    unsigned long arg_start, arg_end;
+    unsigned long brk, arg_start, arg_end;
     struct percpu_counter rss_stat[4];
     struct file *exe_file;
     mm_context_t context;
+    struct uprobes_state uprobes_state;
 };
 
 struct kernfs_node {
@@ -272,7 +297,7 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
     int exit_state;
-    unsigned int flags;
+    unsigned int flags, ptrace;
     int on_cpu;
     int nr_cpus_allowed, static_prio;
     unsigned int policy;
@@ -286,7 +311,7 @@ struct task_struct {
     struct sched_info sched_info;
     struct task_group *sched_task_group;
     struct mm_struct *mm;
-    struct task_struct *real_parent, *group_leader;
+    struct task_struct *real_parent, *parent, *group_leader;
     struct pid *thread_pid;
     __u64 utime, stime;
     unsigned long nvcsw, nivcsw, min_flt, maj_flt;
@@ -301,7 +326,9 @@ struct task_struct {
     struct signal_struct *signal;
     struct list_head thread_node;
     struct sighand_struct *sighand;
+    sigset_t blocked;
     struct css_set *cgroups;
+    struct uprobe_task *utask;
     int *clear_child_tid;
     struct thread_struct thread;
 };
@@ -359,6 +386,10 @@ INLINE __u64 address_of(const void *pointer) {
 INLINE struct upid *pid_innermost(struct pid *pid) {
     return (void *)((__u64)pid + bpf_core_field_offset(struct pid, numbers) +
                     (__u64)BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid));
+}
+
+INLINE bool syscall_has_failed(__u64 result) {
+    return result >= (__u64)-4095;
 }
 
 INLINE __u64 task_switches(const struct task_struct *task) {

@@ -1,4 +1,5 @@
-/* Decides which tasks are recorded: all, or those at or below one path in the cgroup tree.
+/* Decides which tasks are recorded: all, those at or below one path in the cgroup tree, or some
+ * processes and those that they start.
  *
  * The cgroup is known by its names, not by its id: a service's is made anew at each restart, and is
  * then in scope from its first instruction, without the daemon's help. */
@@ -48,13 +49,33 @@ SUBPROGRAM int scope_contains(__u64 address) {
     return false;
 }
 
+/* A bit for each pid. A process keeps its bit until the pid is used again. */
+DEFINE_MAP(followed, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1, 0);
+
+SUBPROGRAM int scope_follows(__u32 pid) {
+    __u32 index = pid / 64;
+    const __u64 *word = bpf_map_lookup_elem(&followed, &index);
+    return word && *word >> pid % 64 & 1;
+}
+
+INLINE void scope_follow(__u32 pid, bool follows) {
+    __u32 index = pid / 64;
+    __u64 *word = bpf_map_lookup_elem(&followed, &index);
+    if (word && follows)
+        __sync_fetch_and_or(word, 1ULL << pid % 64);
+    else if (word)
+        __sync_fetch_and_and(word, ~(1ULL << pid % 64));
+}
+
 INLINE bool scope_is_host(void) {
-    return !settings.scope.mount_id;
+    return !settings.scope.mount_id && !settings.probes.follows_pids;
 }
 
 INLINE bool task_in_scope(struct task_struct *task) {
     if (scope_is_host())
         return true;
+    if (settings.probes.follows_pids)
+        return scope_follows(task->tgid);
     struct cgroup *cgroup = task->cgroups->dfl_cgrp;
     __u64 id = cgroup->kn->id;
     __u32 index = id * 0x9e3779b97f4a7c15ULL >> (64 - SCOPE_CACHE_BITS);
@@ -65,4 +86,11 @@ INLINE bool task_in_scope(struct task_struct *task) {
     if (cached >> 1 != id)
         *slot = cached = id << 1 | (scope_contains(address_of(cgroup)) & 1);
     return cached & 1;
+}
+
+/* The same for a task that is known only by its address. */
+INLINE bool address_in_scope(struct task_struct *task) {
+    if (settings.probes.follows_pids)
+        return scope_follows(BPF_CORE_READ(task, tgid));
+    return scope_is_host() || scope_contains((__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp));
 }

@@ -1,6 +1,7 @@
 /* What the daemon sets before and while the programs run, and how a map is declared. */
 #pragma once
 
+#include "bpf/abi/probes.h"
 #include "bpf/abi/scope.h"
 #include "bpf/abi/state.h"
 #include "bpf/base/kernel.h"
@@ -9,6 +10,8 @@
 
 const volatile struct {
     struct scope_path scope;
+    struct probe_settings probes;
+    __u64 scratch_shares; /* of SCRATCH_SLOTS, for each CPU: probes take a second one */
     __u64 sample_period_ns;
     __u64 kernel_stack_bytes; /* the most that a helper gives: kernel.perf_event_max_stack */
     __u64 seen_mask;

@@ -1,5 +1,5 @@
 /* Chooses the unwinder for each frame. Code that a runtime has generated is left to that runtime's
- * walker, and without one to the frame pointer. Native stacks cost two comparisons a frame. */
+ * walker, and without one to the frame pointer. Native stacks cost three comparisons a frame. */
 #pragma once
 
 #include "bpf/runtimes/hotspot.h"
@@ -7,6 +7,7 @@
 #include "bpf/runtimes/ruby.h"
 #include "bpf/runtimes/runtime_files.h"
 #include "bpf/runtimes/v8.h"
+#include "bpf/unwind/uprobes.h"
 
 /* Take the process's own entry. Until the daemon has made that, the one of its build serves. A
  * process can lie about its layout, so it lends that only to others of its user. */
@@ -88,6 +89,8 @@ SUBPROGRAM int generated_choose_step(struct walk *walk) {
 
 /* Record one frame and move to its caller. False when the walk has ended. */
 INLINE int frame_step(struct walk *walk) {
+    if (RARELY(walk_may_be_at_trampoline(walk)))
+        walk_undo_uretprobe(walk);
     int next = hotspot_owns(walk, walk->ip) ? STEP_GENERATED : walk_step(walk);
     if (next == STEP_GENERATED)
         next = generated_choose_step(walk);

@@ -55,7 +55,7 @@ INLINE bool count_merge(struct cpu_state *cpu, void *map, const struct count_key
     value->total += added->total;
     value->events += added->events;
     value->events_variance += added->events_variance;
-    value->records++;
+    value->records += added->records;
     if (logged) {
         logged->previous = value->last_time;
         value->last_time = added->last_time;
@@ -67,28 +67,33 @@ INLINE bool count_merge(struct cpu_state *cpu, void *map, const struct count_key
     return true;
 }
 
-/* Add scratch->value under scratch->key, at scratch->time. The maps are double-buffered: the daemon
- * switches them, waits until it has seen no writer on each CPU, and then has the old map to itself.
- */
-SUBPROGRAM int count_add(struct scratch *scratch) {
-    struct cpu_state *cpu = this_cpu();
-    if (!scratch || !cpu)
-        return 0;
-    /* Linux 6.1 does not let a map read its key or value from a subprogram's argument. */
-    struct count_key key = scratch->key;
-    struct count_value value = scratch->value;
-    value.records = 1;
+/* The maps are double-buffered: the daemon switches them, waits until it has seen no writer on each
+ * CPU, and then has the old map to itself. Linux 6.1 does not let a map read its key or value from
+ * a subprogram's argument, so both are on the caller's stack. */
+INLINE void count_store(struct cpu_state *cpu, const struct count_key *key,
+                        struct count_value *value, const struct count_time *time) {
     __sync_fetch_and_add(&cpu->writers, 1);
     bool odd = *(volatile __u32 *)&controls.count_map;
-    struct count_time *logged = time_log_next(odd, &value.last_time);
+    struct count_time *logged = value->records ? time_log_next(odd, &value->last_time) : NULL;
     if (logged)
-        *logged = scratch->time;
-    bool kept = odd ? count_merge(cpu, &counts_odd, &key, &value, logged)
-                    : count_merge(cpu, &counts_even, &key, &value, logged);
+        *logged = *time;
+    bool kept = odd ? count_merge(cpu, &counts_odd, key, value, logged)
+                    : count_merge(cpu, &counts_even, key, value, logged);
     if (!kept) {
-        count_lost(cpu, scratch->key.kind, scratch->value.total);
+        count_lost(cpu, key->kind, value->total);
         count_loss(LOSS_COUNTS_FULL);
     }
     __sync_fetch_and_add(&cpu->writers, -1);
+}
+
+/* Add scratch->value under scratch->key, at scratch->time. */
+SUBPROGRAM int count_add(struct scratch *scratch) {
+    struct cpu_state *cpu = this_cpu();
+    if (!scratch || !cpu || cpu->is_left_out)
+        return 0;
+    struct count_key key = scratch->key;
+    struct count_value value = scratch->value;
+    value.records = 1;
+    count_store(cpu, &key, &value, &scratch->time);
     return 0;
 }

@@ -1,5 +1,5 @@
 /* Decides which of a stream of items to record, and with what weight: stratified sampling by size.
- * The items are a thread's waits, or a CPU's page faults.
+ * The items are a thread's waits, a CPU's page faults, or allocations.
  *
  * An item as large as the threshold is recorded exactly. Smaller ones are laid end to end, and that
  * line is cut into strata of one threshold. Each stratum has one point, at random, and an item
@@ -74,19 +74,19 @@ INLINE void estimator_review(struct estimator *estimator, __u64 now, __u64 quota
 }
 
 INLINE __u64 estimator_threshold(const struct estimator *estimator, struct thresholds thresholds) {
-    return (__u64)thresholds.lowest << (estimator->level & 15);
+    return (__u64)thresholds.lowest << (estimator->level & 31);
 }
 
 /* The scaled length of an item below the threshold. */
 INLINE __s32 estimator_distance(const struct estimator *estimator, struct thresholds thresholds,
                                 __u64 size) {
-    return (__s32)(size << ((thresholds.level_max - estimator->level) & 15));
+    return (__s32)(size << ((thresholds.level_max - estimator->level) & 31));
 }
 
 /* The least size with which the next item would be recorded. */
 INLINE __u64 estimator_least_recorded(const struct estimator *estimator,
                                       struct thresholds thresholds) {
-    __u32 shift = (thresholds.level_max - estimator->level) & 15;
+    __u32 shift = (thresholds.level_max - estimator->level) & 31;
     __u64 to_point = (((__u32)estimator->until_point - 1) >> shift) + 1;
     __u64 threshold = estimator_threshold(estimator, thresholds);
     return to_point < threshold ? to_point : threshold;

@@ -14,7 +14,7 @@ enum scratch_slot {
     SCRATCH_RESUME,
     SCRATCH_SWEEP,
     SCRATCH_REQUEST,
-    SCRATCH_SLOTS,
+    SCRATCH_SLOTS, /* those of probes follow: see probes/counting.h */
 };
 
 struct scratch {
@@ -22,6 +22,7 @@ struct scratch {
     struct count_value value;
     struct count_time time;
     struct sweep_row row;
+    __u64 is_claimed;  /* by a probe */
     __u64 task;        /* that `thread` is of */
     __u64 cgroup_node; /* the next component of thread.cgroup */
     struct thread_event thread;
@@ -45,7 +46,8 @@ struct {
 } scratch_blocks SEC(".maps");
 
 INLINE struct scratch *scratch_get(__u32 slot) {
-    __u32 index = this_cpu_index(), block_index = index / SCRATCH_BLOCK_CPUS;
+    __u32 index = this_cpu_index() * settings.scratch_shares,
+          block_index = index / SCRATCH_BLOCK_CPUS;
     void *block = bpf_map_lookup_elem(&scratch_blocks, &block_index);
     slot += index % SCRATCH_BLOCK_CPUS * SCRATCH_SLOTS;
     return block ? bpf_map_lookup_elem(block, &slot) : NULL;

@@ -91,6 +91,7 @@ INLINE void walk_run(struct walk *walk) {
     walk->rule_cache = rule_cache_start();
     rule_cache_warm(walk->rule_cache);
     walk_begin(walk);
+    walk_leave_uprobe(walk);
     bpf_loop(2 * USER_FRAMES_MAX, walk_loop_step, &context, 0);
     runtimes_walk(walk);
 }

@@ -6,7 +6,9 @@
 
 /* `state` is the task's while it slept. */
 INLINE void wait_describe_sleep(struct task_struct *task, __u32 state, struct wait_detail *wait) {
-    if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
+    if (settings.probes.launcher_pid && state & TASK_IS_TRACED)
+        wait->state = STATE_HELD;
+    else if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
         wait->state = 'T';
     else if (state & (TASK_NOLOAD | TASK_PARKED))
         wait->state = 'I';

@@ -106,7 +106,84 @@ static bool is_parking(const struct function *function) {
     return false;
 }
 
+static bool starts_with_any(const char *text, const char *const *starts) {
+    while (*starts && strncmp(text, *starts, strlen(*starts)) != 0)
+        starts++;
+    return *starts;
+}
+
+/* Those of an allocator that is linked in, and their usual wrappers, such as xmalloc(). */
+static bool has_allocators_name(const char *name) {
+    static const char *const prefixes[] = {"libc_", "rjem_", "je_", "tc_", "g_", "x", "z", "try"};
+    static const char *const names[] = {"malloc",
+                                        "malloc0",
+                                        "malloc_usable",
+                                        "mallocx",
+                                        "calloc",
+                                        "calloc_usable",
+                                        "realloc",
+                                        "realloc_usable",
+                                        "reallocarray",
+                                        "rallocx",
+                                        "memalign",
+                                        "posix_memalign",
+                                        "aligned_alloc",
+                                        "valloc",
+                                        "strdup",
+                                        "strndup",
+                                        "new",
+                                        "newarray",
+                                        "int_malloc",
+                                        "sysmalloc",
+                                        "default_morecore",
+                                        "sbrk",
+                                        "brk",
+                                        "mmap",
+                                        "mmap64",
+                                        "mremap",
+                                        "mprotect"};
+    struct text rest = text_of(name + strspn(name, "_"));
+    for (size_t i = 0; i < LENGTH(prefixes); i++)
+        text_strip_start(&rest, prefixes[i]);
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (text_is(rest, names[i]))
+            return true;
+    return false;
+}
+
+/* An allocator, and the containers of C++ and Rust. */
+static bool is_allocating(const struct function *function) {
+    static const char *const modules[] = {"libjemalloc", "libtcmalloc", "libstdc++", "libc++",
+                                          NULL};
+    static const char *const starts[] = {"operator new", "std::",   "__gnu_cxx::",   "alloc::",
+                                         "<alloc::",     "core::",  "<T as alloc::", "__rust_",
+                                         "__rdl_",       "__rustc", "tcmalloc::",    NULL};
+    return function->is_system || starts_with_any(function_module(function), modules) ||
+           starts_with_any(function->name, starts) || has_allocators_name(function->name);
+}
+
+/* An interpreter allocates for the code that it runs. An extension allocates for itself. */
+static uint32_t allocating_stack(const struct functions *functions, uint32_t stack) {
+    static const char *const interpreters[] = {"python", "libpython", "ruby", "libruby",
+                                               "php",    "libphp",    NULL};
+    const struct stack *stacks = functions->profile->stacks.items;
+    uint32_t in_interpreter = 0;
+    for (uint32_t at = stack; at; at = stacks[at].parent) {
+        const struct function *function =
+            &functions->list.items[functions->of_frame[stacks[at].frame]];
+        if (function->kind == FRAME_INTERPRETED)
+            return at;
+        if (starts_with_any(function_module(function), interpreters))
+            in_interpreter = in_interpreter ?: at;
+        else if (!is_allocating(function))
+            return at;
+    }
+    return in_interpreter ?: stack;
+}
+
 uint32_t functions_self_stack(const struct functions *functions, const struct sample *sample) {
+    if (PARTS_OF_BYTES & 1U << sample->kind)
+        return allocating_stack(functions, sample->stack);
     const struct stack *stacks = functions->profile->stacks.items;
     for (uint32_t at = sample->stack; at && PARTS_OF_WAITS & 1U << sample->kind;
          at = stacks[at].parent) {

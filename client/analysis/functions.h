@@ -37,7 +37,7 @@ bool function_is_called(const char *name, enum frame_kind kind, const char *word
 
 /* The function that a sample's weight counts as self for: its leaf; for a wait, whose leaf is
  * always the scheduler, the innermost function outside the kernel and the C library, if there is
- * one. */
+ * one; for memory, likewise outside the allocator and what only passes a request on to it. */
 uint32_t functions_self(const struct functions *functions, const struct sample *sample);
 /* The sample's stack up to that function; 0 for a wait that has no such function. */
 uint32_t functions_self_stack(const struct functions *functions, const struct sample *sample);

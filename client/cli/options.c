@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "client/cli/times.h"
 #include "client/render/time_text.h"
+#include "format/recorded.h"
 #include "protocol/client.h"
 
 #define DEFAULT_LAST_NS (5 * NS_PER_MINUTE)
@@ -13,6 +14,7 @@ static const char *since_text, *until_text, *at_text;
 
 static const char *parse_kind(const char *text, void *target) {
     parsed.kind_given = true;
+    parsed.filters.probe = strchr(text, ':') ? text : NULL;
     return kind_parse(text, target);
 }
 
@@ -114,12 +116,15 @@ const struct option_group *shared_option_groups(void) {
                                      parse_filter, (void *)label,        label->option.help};
     by_help = grouping_names("", LABEL_COUNT, " or ");
 
-    const char *names[KIND_ROWS];
+    const char *names[KIND_ROWS + 1];
+    size_t count = 0;
     KIND_ROW_FOREACH(kind)
-        names[kind - kinds] = kind == kinds               ? "cpu (default)"
-                              : kind->parts == PARTS_WALL ? "wall (both)"
-                                                          : kind->name;
-    kind_help = words_join("", names, KIND_ROWS, " or ");
+        if (kind->parts & PARTS_OF_SERVICE)
+            names[count++] = kind == kinds               ? "cpu (default)"
+                             : kind->parts == PARTS_WALL ? "wall (both)"
+                                                         : kind->name;
+    names[count++] = "one that record wrote";
+    kind_help = words_join("", names, count, " or ");
     return groups;
 }
 
@@ -128,6 +133,12 @@ static int finish_source(struct data_source *source) {
         return log_refusal(-EINVAL, "choose one of --socket, --dir and --input");
     if (source->event && !source->inputs.count)
         return log_refusal(-EINVAL, "--event needs --input, with perf script text");
+    VECTOR_FOREACH(directory, &source->dirs) {
+        string_list names = recorded_kinds_read(*directory);
+        VECTOR_FOREACH(name, &names)
+            VECTOR_PUSH(&parsed.recorded, *name);
+        VECTOR_FREE(&names);
+    }
     const char *from_environment = getenv("LOOKBACK_SOCKET") ?: "";
     if (!source->socket)
         source->socket = *from_environment ? from_environment : PROTOCOL_DEFAULT_SOCKET;
@@ -184,6 +195,7 @@ static int finish_range(struct range *range, const struct data_source *source) {
         return log_refusal(-EINVAL, "--last and --since both set the start: give one of them");
     range->undated = time_lacks_date(since_text ?: until_text ?: "") &&
                      (!until_text || time_lacks_date(until_text));
+    range->is_whole = parsed.recorded.count && !range->last_ns && !since_text;
     range->last_ns = range->last_ns ?: DEFAULT_LAST_NS;
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     if (parse_time("since", since_text, now_ns, 0, &range->since_ns) < 0 ||
@@ -197,6 +209,40 @@ static int finish_range(struct range *range, const struct data_source *source) {
     return until_text ? 0 : refuse_future("since", span.start_ns, now_ns, source);
 }
 
+/* In a store of `record` without cpu, the first kind is the default; and of its probes the first.
+ */
+static void choose_recorded_kind(struct query *query) {
+    unsigned of_labels = 0;
+    for (size_t i = 0; i < query->by.count; i++)
+        of_labels |= label_table[query->by.labels[i]].of_kind;
+    if (!query->kind_given && of_labels)
+        query->parts = kind_of_parts(of_labels)->parts;
+    if (query->parts == 1U << KIND_CALLS)
+        return;
+    if (!query->kind_given && query->parts == 1U << KIND_CPU &&
+        !(query_source_parts(query) & query->parts))
+        query->parts = kind_named(*query->recorded.items)->parts;
+    VECTOR_FOREACH(name, &query->recorded)
+        if (!query->filters.probe && strchr(*name, ':'))
+            query->filters.probe = *name;
+}
+
+static int check_recorded_kind(const struct query *query) {
+    const char *name = query_kind_name(query);
+    bool is_unreadable = query->source.dirs.count && access(*query->source.dirs.items, X_OK) < 0;
+    if (!query->kind_given || query->source.inputs.count || is_unreadable ||
+        (strchr(name, ':') ? recorded_kinds_have(&query->recorded, name)
+                           : !(query->parts & ~query_source_parts(query))))
+        return 0;
+    if (!query->recorded.count)
+        return log_refusal(
+            -EINVAL, "only \"lookback record -e %s\" records that: read its folder with --dir",
+            query->parts == 1U << KIND_LEAK ? "alloc" : name);
+    return log_refusal(
+        -EINVAL, "this recording has no %s; %s", name,
+        words_join("it has ", query->recorded.items, query->recorded.count, " and ").text);
+}
+
 /* Options that only concern waits choose that kind, where the user chose none. */
 static int finish_kind(struct query *query) {
     bool of_waits = query->filters.reasons || query->filters.no_idle;
@@ -207,12 +253,12 @@ static int finish_kind(struct query *query) {
     query->any_kind = !query->kind_given && query->source.inputs.count;
     if (of_waits && !query->kind_given && !query->any_kind)
         query->parts = 1U << KIND_OFFCPU;
+    choose_recorded_kind(query);
     if ((query->filters.reasons || query->filters.lists[LABEL_TARGET].count) && query->kind_given &&
         !(query->parts & PARTS_OF_WAITS))
         return log_refusal(-EINVAL, "--%s selects waits: use --kind offcpu, not %s",
-                           query->filters.reasons ? "reason" : "target",
-                           kind_of_parts(query->parts)->name);
-    return 0;
+                           query->filters.reasons ? "reason" : "target", query_kind_name(query));
+    return check_recorded_kind(query);
 }
 
 const struct query *query_from_options(void) {

@@ -16,6 +16,7 @@
     X(why)          \
     X(stacks)       \
     X(events)       \
+    X(record)       \
     X(folded)       \
     X(save)         \
     X(export)       \
@@ -25,13 +26,16 @@
 struct command {
     const char *name;
     const char *operand; /* the name of its one operand, such as "FUNCTION"; NULL if it has none */
-    const char **operand_target;       /* where the operand is stored */
+    const char **operand_target; /* where the operand is stored */
+    /* Or any number of them, ended by NULL. The first one then ends the options. */
+    char ***operands_target;
     const char *summary;               /* one line, for the list of commands */
     const char *details;               /* whole lines for --help: more about it, and examples */
     unsigned shared;                   /* enum shared_options */
     const struct option_spec *options; /* its own, with targets in its file; may be NULL */
     /* Returns 0, or a -errno that has been logged. The program then exits with 2 for ERROR_USAGE,
-     * 3 for ERROR_UNAVAILABLE and 1 for any other. It checks that stdout was written. */
+     * 3 for ERROR_UNAVAILABLE and 1 for any other. It checks that stdout was written. A
+     * positive result is the exit status itself. */
     int (*run)(const struct query *query);
 };
 

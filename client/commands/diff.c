@@ -82,7 +82,9 @@ static int draw(const struct comparison *comparison) {
         before->timed ? span_full_text(before->covered).text : against);
     struct flame_options drawing = {
         .subtitle = subtitle,
-        .kinds = after->timed || after->query.kind_given ? after->query.parts : PARTS_OF_KINDS,
+        .kinds = after->timed || after->query.kind_given ? after->query.parts
+                                                         : PARTS_OF_KINDS & PARTS_OF_SERVICE,
+        .probe = after->query.filters.probe,
         .by = after->query.by,
         .counts = !after->timed,
         .reverse = reverse,

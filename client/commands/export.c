@@ -49,7 +49,7 @@ static void pprof_export(const struct answer *answer, FILE *out) {
 /* A file's name need not be UTF-8, so the title is made safe as names are, and kept with them. */
 static const char *title_make(const struct answer *answer) {
     AUTO_FREE char *title =
-        answer->covered.end_ns ? xasprintf("%s, %s to %s", answer_kind(answer)->name,
+        answer->covered.end_ns ? xasprintf("%s, %s to %s", query_kind_name(&answer->query),
                                            time_iso_text(answer->covered.start_ns).text,
                                            time_iso_text(answer->covered.end_ns).text)
         : answer->timed        ? xstrdup("nothing recorded")

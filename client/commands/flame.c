@@ -133,6 +133,8 @@ static int flame_run(const struct query *query) {
     options.subtitle = subtitle;
     options.covered = answer->covered;
     options.kinds = kinds_shown(answer, query);
+    options.offered = query_source_parts(query);
+    options.probe = query->filters.probe;
     options.by = query->by;
     options.counts = !answer->timed;
     options.no_idle = query->filters.no_idle;

@@ -6,6 +6,7 @@ client_sources += files(
   'flame.c',
   'folded.c',
   'push.c',
+  'record.c',
   'report.c',
   'save.c',
   'stacks.c',

@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "client/commands/command.h"
 #include "client/render/describe.h"
+#include "format/recorded.h"
 
 static const char *output;
 
@@ -23,6 +24,8 @@ static int save_run(const struct query *asked) {
                         &coverage);
     if (error == -EBUSY)
         return log_refusal(error, "a daemon is using %s: save to another folder", output);
+    if (!error && query.recorded.count)
+        error = recorded_kinds_add(output, &query.recorded);
     if (error < 0)
         return log_errno(error, "cannot save to %s", output);
     describe_skipped_files(&coverage);

@@ -38,7 +38,7 @@ static int stacks_run(const struct query *asked) {
     bool stored = query.source.dirs.count;
     int64_t recording_since_ns = 0;
     AUTO(dataset) *dataset = NULL;
-    int error = stored ? dataset_open(&query, DETAIL, &dataset)
+    int error = stored ? query_require_waits(asked) ?: dataset_open(&query, DETAIL, &dataset)
                        : dataset_open_threads(&query, &recording_since_ns, &dataset);
     if (error < 0)
         return error;

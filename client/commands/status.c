@@ -66,10 +66,13 @@ static void add_size(struct json_object *store, const char *directory) {
     json_add_uint(store, "files", files);
 }
 
-static void add_weights(struct json_object *status, const struct profile *profile) {
+static void add_weights(struct json_object *status, const struct answer *stored) {
+    const struct profile *profile = stored->profile;
     struct json_object *recorded = json_add_object(status, "recorded");
     struct json_object *lost = json_add_object(status, "lost");
     KIND_FOREACH(kind) {
+        if (!(query_source_parts(&stored->query) & 1U << kind))
+            continue;
         uint64_t all = 0, without_stack = 0;
         VECTOR_FOREACH(sample, &profile->samples)
             all += sample->kind == kind ? sample->total : 0;
@@ -106,7 +109,7 @@ static int read_directory(const struct query *query, struct json_object **ret) {
     add_size(store, query->source.dirs.items[0]);
     json_add_uint(store, "bad_files", stored->coverage.skipped.count);
     add_gaps(store, stored);
-    add_weights(status, stored->profile);
+    add_weights(status, stored);
     return 0;
 }
 

@@ -26,8 +26,11 @@ static int why_run(const struct query *asked) {
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
-    int error = answer_load(
-        &query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS | DETAIL_WITH_EVENTS, &answer);
+    int error = query_require_waits(asked)
+                    ?: answer_load(&query,
+                                   WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS |
+                                       DETAIL_WITH_EVENTS,
+                                   &answer);
     if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 

@@ -57,6 +57,10 @@ bool answer_cuts_samples(const struct answer *answer);
 /* Whether its weights are microseconds, and not faults or the counts of an --input. */
 bool answer_is_time(const struct answer *answer);
 
+static inline bool answer_is_bytes(const struct answer *answer) {
+    return answer->timed && kind_is_of_bytes(answer_kind(answer));
+}
+
 /* Never for --input, which does not say how many samples its counts rest on. */
 static inline bool answer_has_few_samples(const struct answer *answer,
                                           const struct estimate *estimate) {

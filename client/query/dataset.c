@@ -70,8 +70,11 @@ static int open_directories(struct dataset *dataset, const struct query *query) 
         if (error < 0)
             return log_errno(error, "cannot read %s", *directory);
     }
+    dataset->recorded = query->recorded;
     dataset->held = reader_extent(dataset->reader);
     dataset->asked = range_resolve(&query->range, dataset->held.end_ns ?: clock_ns(CLOCK_REALTIME));
+    if (query->range.is_whole && dataset->held.end_ns)
+        dataset->asked.start_ns = MIN(dataset->held.start_ns, dataset->asked.end_ns - 1);
     if (query->range.undated && dataset->asked.start_ns >= dataset->held.end_ns) {
         dataset->asked = on_last_day(dataset->asked, dataset->held);
         if (!query->range.until_ns)

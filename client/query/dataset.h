@@ -10,7 +10,8 @@ struct dataset {
     struct reader *reader;
     struct profile *profile; /* all of every --input */
     struct span asked;       /* the query's range, resolved; zeroes for --input */
-    struct span held; /* all that the source has; zeroes if that is nothing, or for --input */
+    struct span held;     /* all that the source has; zeroes if that is nothing, or for --input */
+    string_list recorded; /* the query's, borrowed */
 };
 
 /* Where the stalls and events of a range are stored. One may have begun before it, and be noticed

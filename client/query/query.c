@@ -1,5 +1,7 @@
 #include "client/query/query.h"
 
+#include "base/log.h"
+
 static enum filter_group group_of(enum label label) {
     return label < THREAD_LABEL_COUNT ? FILTERS_THREAD : FILTERS_SAMPLE;
 }
@@ -11,6 +13,21 @@ unsigned query_filters(const struct query *query) {
     for (size_t i = 0; i < LENGTH(filters->lists); i++)
         groups |= filters->lists[i].count ? group_of(i) : 0;
     return groups | (filters->matches.count || filters->excludes.count ? FILTERS_FRAME : 0);
+}
+
+unsigned query_source_parts(const struct query *query) {
+    unsigned parts = 0;
+    VECTOR_FOREACH(name, &query->recorded)
+        parts |= kind_named(*name)->parts;
+    return (parts & PARTS_OF_WAITS ? parts | PARTS_OF_WAITS : parts)
+               ?: PARTS_OF_KINDS & PARTS_OF_SERVICE;
+}
+
+int query_require_waits(const struct query *query) {
+    if (query_source_parts(query) & 1U << KIND_OFFCPU)
+        return 0;
+    return log_refusal(ERROR_USAGE,
+                       "this recording has no waits: record without -e, or add -e offcpu");
 }
 
 static void filters_drop(struct selection *filters, unsigned groups) {

@@ -23,9 +23,10 @@ struct data_source {
  * 0, it is `last_ns` before the end. */
 struct range {
     int64_t since_ns, until_ns, last_ns;
-    bool given;   /* by the user, and not the default */
-    bool at;      /* given by --at, as one moment */
-    bool undated; /* given as times of day, which in an older --dir mean its last day */
+    bool given;    /* by the user, and not the default */
+    bool at;       /* given by --at, as one moment */
+    bool is_whole; /* without a start, it begins where its --dir does */
+    bool undated;  /* given as times of day, which in an older --dir mean its last day */
 };
 
 struct query {
@@ -33,6 +34,7 @@ struct query {
     struct range range;
     unsigned parts; /* 1 << kind for each kind, and PART_COUNTERS */
     bool kind_given;
+    string_list recorded; /* the kinds of a --dir that `record` wrote; else empty */
     bool any_kind; /* --input without --kind: the default kind must not hide what the text has */
     struct selection filters; /* only its filters count; derived queries borrow them */
     struct grouping by;
@@ -45,6 +47,12 @@ struct query {
     bool cuts_samples, of_memory;
 };
 
+/* As --kind takes it. */
+static inline const char *query_kind_name(const struct query *query) {
+    bool of_probe = query->parts == 1U << KIND_CALLS && query->filters.probe;
+    return of_probe ? query->filters.probe : kind_of_parts(query->parts)->name;
+}
+
 enum filter_group {
     FILTERS_THREAD = 1 << 0, /* --pid, --comm, --unit and the like */
     FILTERS_SAMPLE = 1 << 1, /* --reason, and any filter on a label of samples */
@@ -53,6 +61,13 @@ enum filter_group {
     FILTERS_STACK = FILTERS_SAMPLE | FILTERS_IDLE | FILTERS_FRAME,
     FILTERS_ALL = FILTERS_THREAD | FILTERS_STACK,
 };
+
+/* The parts of the kinds that its source can have. */
+unsigned query_source_parts(const struct query *query);
+
+/* For a view that explains waits: 0, or a logged error if its source is a recording without them.
+ */
+int query_require_waits(const struct query *query);
 
 /* The groups, of enum filter_group, in which the query has a filter. */
 unsigned query_filters(const struct query *query);

@@ -11,6 +11,8 @@ struct unit_text microseconds_text(uint64_t us) {
 struct unit_text answer_weight_text(const struct answer *answer, uint64_t weight) {
     if (answer_is_time(answer))
         return microseconds_text(weight);
+    if (answer_is_bytes(answer))
+        return size_text(weight);
     struct unit_text out;
     snprintf(out.text, sizeof(out.text), "%" PRIu64, weight);
     return out;
@@ -67,7 +69,8 @@ void json_add_label(struct json_object *object, enum label label, const char *te
 struct json_object *answer_json(const struct answer *answer) {
     struct json_object *root = json_object_new_object();
     json_add_string(root, "kind",
-                    answer->timed || answer->query.kind_given ? answer_kind(answer)->name : NULL);
+                    answer->timed || answer->query.kind_given ? query_kind_name(&answer->query)
+                                                              : NULL);
     json_add_string(root, "unit",
                     answer_is_time(answer) ? "us"
                     : answer->timed        ? answer_kind(answer)->unit

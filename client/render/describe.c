@@ -10,8 +10,10 @@
 #include "client/render/time_text.h"
 #include "format/file.h"
 #include "profile/defects.h"
+#include "profile/times.h"
 
 #define GAPS_NAMED 3
+#define AGES_NAMED 3
 #define PROCESSES_NAMED 6
 #define VALUES_NAMED 12
 #define MODULES_NAMED 3
@@ -58,7 +60,11 @@ void describe_coverage(const char *prefix, const struct coverage *coverage) {
 }
 
 void describe_empty_range(const struct dataset *dataset) {
-    if (dataset->held.end_ns)
+    const string_list *recorded = &dataset->recorded;
+    if (recorded->count && span_overlap_ns(dataset->asked, dataset->held))
+        log_info("this recording has nothing for that; %s",
+                 words_join("it has ", recorded->items, recorded->count, " and ").text);
+    else if (dataset->held.end_ns)
         log_info("nothing was recorded from %s; the store holds %s", span_text(dataset->asked).text,
                  span_text(dataset->held).text);
     else
@@ -99,6 +105,18 @@ static struct defect_weights defects_weigh(const struct profile *profile) {
     return weights;
 }
 
+/* Memory that was allocated just before the end may simply be in use. */
+static void add_ages(struct phrase *line, const struct answer *answer) {
+    AUTO_TABLE weights = {0};
+    VECTOR_FOREACH(sample, &answer->profile->samples)
+        weights_add(&weights, sample_labels(answer->profile, sample)->age, sample->total);
+    AUTO_FREE struct table_entry *sorted = weights_sorted(&weights);
+    for (size_t i = 0; i < MIN(weights.count, AGES_NAMED); i++)
+        phrase_add(line, "%s%s for %.0f%%",
+                   i ? ", " : "; age at the end: ", profile_string(answer->profile, sorted[i].key),
+                   percent_of(sorted[i].number, answer->total));
+}
+
 static void describe_range(const struct answer *answer, const struct defect_weights *defects) {
     uint64_t lost = 0, threshold_us = 0;
     VECTOR_FOREACH(window, &answer->profile->windows) {
@@ -121,7 +139,9 @@ static void describe_range(const struct answer *answer, const struct defect_weig
                    duration_text((int64_t)threshold_us * NS_PER_US).text);
     if (answer->query.parts == 1U << KIND_GOROUTINES)
         phrase_add(&line, "; estimated from readings about a second apart");
-    log_info("%s, %s", answer_kind(answer)->name, line.text);
+    if (answer->query.parts == 1U << KIND_LEAK)
+        add_ages(&line, answer);
+    log_info("%s, %s", query_kind_name(&answer->query), line.text);
 }
 
 /* `weights` are by string. */

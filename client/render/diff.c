@@ -46,6 +46,8 @@ static struct unit_text rate_text(const struct comparison *comparison, double ra
     else if (answer_is_time(comparison->sides[AFTER].answer))
         snprintf(out.text, sizeof(out.text), "%.20s/s",
                  duration_text(llround(rate) * NS_PER_US).text);
+    else if (answer_is_bytes(comparison->sides[AFTER].answer))
+        snprintf(out.text, sizeof(out.text), "%.20s/s", size_text(llround(rate)).text);
     else
         snprintf(out.text, sizeof(out.text), "%.20s/s", count_text(rate).text);
     return out;

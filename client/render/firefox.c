@@ -256,7 +256,8 @@ static void samples_print(const struct document *document) {
     if (document->shows_cpu)
         COLUMN(out, "threadCPUDelta", count, "%" PRIu64,
                points[i].sample ? points[i].sample->total : 0);
-    fprintf(out, "\"weightType\":\"samples\",\"length\":%zu},\n", count);
+    fprintf(out, "\"weightType\":\"%s\",\"length\":%zu},\n",
+            answer_is_bytes(document->answer) ? "bytes" : "samples", count);
 }
 
 /* The innermost frames outside the kernel, if it has any. */

@@ -9,6 +9,7 @@ client_sources += files(
   'grid.c',
   'json.c',
   'pprof.c',
+  'record.c',
   'report.c',
   'resident.c',
   'speedscope.c',

@@ -225,9 +225,11 @@ static void columns_choose(struct encoder *encoder) {
         if (kind->pprof_count_type && !options->few_series)
             VECTOR_PUSH(&encoder->columns,
                         (struct column){kind->pprof_count_type, "count", kind->parts, 0});
-        VECTOR_PUSH(&encoder->columns,
-                    (struct column){kind->pprof_type, kind->unit ? "count" : "nanoseconds",
-                                    kind->parts, kind->unit ? 1 : NS_PER_US});
+        VECTOR_PUSH(&encoder->columns, (struct column){kind->pprof_type,
+                                                       kind_is_of_bytes(kind) ? "bytes"
+                                                       : kind->unit           ? "count"
+                                                                              : "nanoseconds",
+                                                       kind->parts, kind->unit ? 1 : NS_PER_US});
     }
     if (!encoder->columns.count)
         VECTOR_PUSH(&encoder->columns, (struct column){"samples", "count", PARTS_OF_KINDS, 1});

@@ -87,7 +87,10 @@ static void profile_print(const struct document *document, const char *name, con
         total += slice->weight;
     }
     fprintf(out, "],\n\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 "}",
-            answer_is_time(document->answer) ? "microseconds" : "none", total);
+            answer_is_time(document->answer)    ? "microseconds"
+            : answer_is_bytes(document->answer) ? "bytes"
+                                                : "none",
+            total);
 }
 
 static void sum_print(const struct document *document, const char *name) {

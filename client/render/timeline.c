@@ -35,6 +35,8 @@ size_t chart_columns(void) {
 static struct unit_text rate_text(const struct chart *chart, double rate) {
     if (chart->series->is_of_memory)
         return bytes_text((uint64_t)rate);
+    if (answer_is_bytes(chart->answer))
+        return rate < KIB ? count_text(rate) : bytes_text((uint64_t)rate);
     return count_text(answer_is_time(chart->answer) ? rate / 1e6 : rate);
 }
 

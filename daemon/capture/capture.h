@@ -10,6 +10,7 @@
 #include "bpf/abi/siphash.h"
 #include "bpf/abi/state.h"
 #include "bpf/abi/targets.h"
+#include "capture/probes.h"
 
 struct capture_options {
     const char *cgroup; /* a cgroup v2 directory, or NULL for the whole host */
@@ -20,6 +21,7 @@ struct capture_options {
     unsigned count_entries; /* 0: from the number of CPUs */
     uint64_t table_bytes;   /* the most for unwind tables; 0: from the host's memory */
     struct siphash_key file_key_secret;
+    const struct probe_options *probes; /* NULL in the service; outlives the capture */
 };
 
 /* Whatever a callback is given is borrowed for the call. */
@@ -42,6 +44,7 @@ struct capture_sink {
     void (*target)(void *context, const struct target_event *event, const char *path);
     void (*exec)(void *context, const struct exec_event *event);
     void (*end)(void *context, const struct end_event *event);
+    void (*new_code)(void *context, const struct new_code_event *event);
 };
 
 struct capture;

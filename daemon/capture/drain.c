@@ -76,6 +76,9 @@ static int on_event(void *context, void *bytes, size_t size) {
     case EVENT_END:
         sink->end(sink->context, bytes);
         break;
+    case EVENT_NEW_CODE:
+        sink->new_code(sink->context, bytes);
+        break;
     case EVENT_TIMER_STOPPED:
         sampler_restart(capture, ((const struct timer_stopped_event *)bytes)->cpu);
         break;
@@ -124,8 +127,8 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
     ring_buffer__consume(capture->ring);
 }
 
-/* Returns whether it is the odd map that the programs no longer use. A writer cannot be preempted,
- * so the wait is for one map update at most. */
+/* Returns whether it is the odd map that the programs no longer use. The wait is for one map update
+ * at most. Only a uprobe's can be preempted. */
 static bool switch_count_maps(struct capture *capture) {
     bool was_odd = __atomic_fetch_xor(&controls_of(capture)->count_map, 1, __ATOMIC_SEQ_CST);
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
 #include "bpf/abi/requests.h"
@@ -38,6 +39,8 @@ struct capture {
     } scratch_blocks;
     struct mapped cpus, seen, time_logs, memory_copy;
     bool has_frame_cache;
+    uint32_t session_attach_type; /* of uprobes; 0 if the kernel has no sessions */
+    descriptor_list probe_links;
 
     struct ring_buffer *ring;
     const struct capture_sink *sink; /* while the ring is read */
@@ -65,6 +68,15 @@ void scratch_size_map(struct capture *capture);
 int scratch_provide(struct capture *capture);
 uint64_t scratch_bytes(const struct capture *capture);
 
+/* All zeroes for one that is not loaded. */
+static inline struct bpf_prog_info program_info(const struct bpf_program *program) {
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+    if (bpf_program__autoload(program))
+        bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
+    return info;
+}
+
 static inline unsigned online_cpus(void) {
     return MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
@@ -75,6 +87,14 @@ void samplers_close(struct capture *capture);
 
 /* Start a timer that the kernel has throttled. */
 void sampler_restart(struct capture *capture, unsigned cpu);
+
+/* The steps for the options' probes, if there are any. The first is for before the programs are
+ * loaded, and the others log why they fail. */
+void probes_prepare(struct capture *capture, const struct btf *kernel);
+int probes_set_scope(struct capture *capture);
+int probes_attach(struct capture *capture);
+/* That they can add on one CPU. */
+unsigned probes_records_per_second(const struct capture *capture);
 
 /* True if the programs read this kernel's mappings as the kernel does. */
 bool mapping_walk_agrees(struct capture *capture);

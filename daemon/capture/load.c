@@ -1,10 +1,9 @@
 /* Sizes, loads and attaches the programs. */
-#include <bpf/btf.h>
 #include <errno.h>
 #include <malloc.h>
 #include <string.h>
-#include <sys/resource.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "capture/internal.h"
@@ -35,6 +34,7 @@ static void size_maps(struct capture *capture) {
 
     /* Room for what a few seconds can bring if no two records are alike. */
     uint64_t records = cpus * (options->frequency_hz + 4ULL * options->wait_budget + 100);
+    records += cpus * probes_records_per_second(capture) / 3; /* which drain it sooner */
     uint32_t room = MAX(3 * records, 8192), entries = options->count_entries ?: room;
     bpf_map__set_max_entries(programs->maps.counts_even, entries);
     bpf_map__set_max_entries(programs->maps.counts_odd, entries);
@@ -59,12 +59,17 @@ static void size_maps(struct capture *capture) {
     programs->rodata->settings.ring_wake_bytes = ring_bytes / 8;
 }
 
-static bool kernel_has_resume_tracepoint(void) {
-    struct btf *btf = btf__load_vmlinux_btf();
-    bool found =
-        btf && btf__find_by_name_kind(btf, "btf_trace_" RESUME_TRACEPOINT, BTF_KIND_TYPEDEF) > 0;
-    btf__free(btf);
-    return found;
+static void choose_programs(struct capture *capture) {
+    struct programs *programs = capture->programs;
+    struct btf *kernel = btf__load_vmlinux_btf();
+    bool by_tracepoint = kernel && btf__find_by_name_kind(kernel, "btf_trace_" RESUME_TRACEPOINT,
+                                                          BTF_KIND_TYPEDEF) > 0;
+    capture->resume_hook = by_tracepoint ? "tracepoint" : "kprobe";
+    bpf_program__set_autoload(programs->progs.lb_resume, by_tracepoint);
+    bpf_program__set_autoload(programs->progs.lb_resume_probe, !by_tracepoint);
+    bpf_program__set_autoload(programs->progs.lb_fault, capture->options.faults);
+    probes_prepare(capture, kernel);
+    btf__free(kernel);
 }
 
 /* libbpf_log_explain() says why it fails. */
@@ -96,13 +101,7 @@ static int load(struct capture *capture) {
                    sizeof(programs->rodata->settings.code_secret)) < 0)
         return -errno;
     size_maps(capture);
-
-    bool by_tracepoint = kernel_has_resume_tracepoint();
-    capture->resume_hook = by_tracepoint ? "tracepoint" : "kprobe";
-    bpf_program__set_autoload(programs->progs.lb_resume, by_tracepoint);
-    bpf_program__set_autoload(programs->progs.lb_resume_probe, !by_tracepoint);
-    bpf_program__set_autoload(programs->progs.lb_fault, options->faults);
-
+    choose_programs(capture);
     return programs__load(programs);
 }
 
@@ -153,6 +152,8 @@ static int attach(struct capture *capture) {
         {programs->progs.lb_exit, &programs->links.lb_exit},
         {programs->progs.lb_fork, &programs->links.lb_fork},
         {programs->progs.lb_exec, &programs->links.lb_exec},
+        {programs->progs.lb_call_exit, &programs->links.lb_call_exit},
+        {programs->progs.lb_call_enter, &programs->links.lb_call_enter},
         {programs->progs.lb_sweep, &programs->links.lb_sweep},
     };
     for (size_t i = 0; i < LENGTH(hooks); i++) {
@@ -166,18 +167,11 @@ static int attach(struct capture *capture) {
                              probe ? RESUME_FUNCTION " with a kprobe"
                                    : bpf_program__section_name(program));
     }
-    return samplers_update(capture);
-}
-
-/* Each CPU takes two descriptors. The usual soft limit of 1024 is only for the sake of select(). */
-static void descriptor_limit_raise(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return probes_attach(capture) ?: samplers_update(capture);
 }
 
 static int capture_new(const struct capture_options *options, struct capture **ret) {
-    descriptor_limit_raise();
+    descriptor_limit_raise(); /* each CPU takes two */
     int cpus = libbpf_num_possible_cpus();
     if (cpus < 0)
         return cpus;
@@ -215,7 +209,7 @@ int capture_start(const struct capture_options *options, struct capture **ret) {
         return log_refusal(r, "%s (" CAPTURE_LOAD_REMEDY ")", cause);
     }
     if ((r = map_arrays(capture)) < 0 || (r = scratch_provide(capture)) < 0 ||
-        (r = drain_open(capture)) < 0)
+        (r = drain_open(capture)) < 0 || (r = probes_set_scope(capture)) < 0)
         return r;
 
     if (getenv("LOOKBACK_DISTRUST_MAPPINGS") || !mapping_walk_agrees(capture)) {
@@ -235,6 +229,9 @@ void capture_free(struct capture *capture) {
     if (!capture)
         return;
     samplers_close(capture);
+    VECTOR_FOREACH(link, &capture->probe_links)
+        close(*link);
+    VECTOR_FREE(&capture->probe_links);
     ring_buffer__free(capture->ring);
     mapped_close(&capture->cpus);
     mapped_close(&capture->seen);
@@ -269,13 +266,9 @@ struct capture_status capture_status(const struct capture *capture) {
 
     struct bpf_program *program;
     bpf_object__for_each_program(program, capture->programs->obj) {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
-        if (bpf_program__autoload(program) &&
-            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0) {
-            status.recursion_misses += info.recursion_misses;
-            status.run_ns += info.run_time_ns;
-        }
+        struct bpf_prog_info info = program_info(program);
+        status.recursion_misses += info.recursion_misses;
+        status.run_ns += info.run_time_ns;
     }
     struct bpf_map *map;
     bpf_object__for_each_map(map, capture->programs->obj) {

@@ -20,7 +20,7 @@ static int event_attach(const struct capture *capture, const struct bpf_program 
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
         .disabled = true,
         /* Only a recording of the whole host includes the interrupts of an idle CPU. */
-        .exclude_idle = capture->cgroup != NULL,
+        .exclude_idle = capture->cgroup || capture->programs->rodata->settings.probes.follows_pids,
     };
     AUTO_CLOSE int fd =
         (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -38,10 +38,19 @@ static void sampler_close(struct sampler *sampler) {
     *sampler = (struct sampler){0};
 }
 
+/* Uprobes need samples for the measure of their cost. Where none are needed, an event that never
+ * fires still shows whether the CPU is online. */
+static uint64_t clock_event(const struct capture *capture, unsigned cpu) {
+    const struct probe_options *probes = capture->options.probes;
+    bool is_wanted = !probes || probes->samples_cpu || probe_options_have_uprobes(probes);
+    return is_wanted && !cpu_state_of(capture, cpu)->is_left_out ? PERF_COUNT_SW_CPU_CLOCK
+                                                                 : PERF_COUNT_SW_DUMMY;
+}
+
 static int sampler_open(struct capture *capture, unsigned cpu) {
     const struct programs *programs = capture->programs;
     AUTO_CLOSE int clock_fd =
-        event_attach(capture, programs->progs.lb_sample, cpu, PERF_COUNT_SW_CPU_CLOCK,
+        event_attach(capture, programs->progs.lb_sample, cpu, clock_event(capture, cpu),
                      programs->rodata->settings.sample_period_ns);
     if (clock_fd < 0)
         return clock_fd;

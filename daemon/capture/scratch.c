@@ -6,10 +6,19 @@
 /* So many CPUs can come online between two calls, and find their memory ready. */
 #define SPARE_CPUS 4
 
+static unsigned scratch_shares(const struct capture *capture) {
+    return capture->options.probes ? 2 : 1;
+}
+
+static unsigned blocks_for(const struct capture *capture, unsigned cpus) {
+    return howmany(cpus * scratch_shares(capture), SCRATCH_BLOCK_CPUS);
+}
+
 void scratch_size_map(struct capture *capture) {
     struct bpf_map *blocks = capture->programs->maps.scratch_blocks;
+    capture->programs->rodata->settings.scratch_shares = scratch_shares(capture);
     /* Twice over, for ordinals that go unused. */
-    bpf_map__set_max_entries(blocks, 2 * howmany(capture->possible_cpus, SCRATCH_BLOCK_CPUS));
+    bpf_map__set_max_entries(blocks, 2 * blocks_for(capture, capture->possible_cpus));
     const struct bpf_map *block = bpf_map__inner_map(blocks);
     capture->scratch_blocks.value_size = bpf_map__value_size(block);
     capture->scratch_blocks.entries = bpf_map__max_entries(block);
@@ -20,7 +29,7 @@ int scratch_provide(struct capture *capture) {
     /* A CPU keeps its ordinal while it is offline. */
     unsigned cpus = programs->data_ordinals->last_cpu_ordinal;
     unsigned online = online_cpus();
-    unsigned wanted = MIN(howmany(MAX(cpus, online) + SPARE_CPUS, SCRATCH_BLOCK_CPUS),
+    unsigned wanted = MIN(blocks_for(capture, MAX(cpus, online) + SPARE_CPUS),
                           bpf_map__max_entries(programs->maps.scratch_blocks));
     for (unsigned *count = &capture->scratch_blocks.count; *count < wanted; ++*count) {
         AUTO_CLOSE int block = bpf_map_create(BPF_MAP_TYPE_ARRAY, "scratch_block", sizeof(uint32_t),

@@ -10,6 +10,7 @@
 #include "indexer/compile_units.h"
 #include "indexer/containers.h"
 #include "indexer/debug_files.h"
+#include "indexer/entries.h"
 #include "indexer/golang.h"
 #include "indexer/hotspot.h"
 #include "indexer/perf_map_reader.h"
@@ -20,6 +21,14 @@ static int index_job(const struct binary *binary, const char *const *arguments,
                      struct buffer *output) {
     AUTO(binary) *debug = binary_has_section(binary, ".symtab") ? NULL : debug_file_find(binary);
     index_build(binary, debug, arguments, output);
+    return 0;
+}
+
+/* entries [SYMBOL…]: where its functions begin, or only those. */
+static int entries_job(const struct binary *binary, const char *const *arguments,
+                       struct buffer *output) {
+    AUTO(binary) *debug = binary_has_section(binary, ".symtab") ? NULL : debug_file_find(binary);
+    entries_write(binary, debug, arguments, output);
     return 0;
 }
 
@@ -96,6 +105,7 @@ static const struct job_type {
     bool is_not_elf; /* its file, so it is given no binary */
 } job_types[] = {
     {"index", index_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"entries", entries_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"identify", identify_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"lines", lines_job, .limits = {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
     {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .is_not_elf = true},

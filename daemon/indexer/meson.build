@@ -7,6 +7,7 @@ indexer_reader_sources = files(
   'compile_units.c',
   'containers.c',
   'debug_files.c',
+  'entries.c',
   'functions.c',
   'gaps.c',
   'golang.c',

@@ -68,6 +68,20 @@ void symtab_read_functions(struct functions *functions, const struct binary *bin
     }
 }
 
+void symtab_list_entries(const struct binary *binary, symtab_entry_handler found, void *context) {
+    for (size_t i = 0; i < LENGTH(table_names); i++) {
+        struct symtab table = symtab_open(binary, table_names[i]);
+        for (size_t number = 1; number < table.count; number++) {
+            Elf64_Sym symbol;
+            const char *name = symtab_get(&table, number, &symbol);
+            int type = ELF64_ST_TYPE(symbol.st_info);
+            if (*name && symbol.st_shndx != SHN_UNDEF &&
+                (type == STT_FUNC || type == STT_GNU_IFUNC))
+                found(context, name, symbol.st_value, type == STT_GNU_IFUNC);
+        }
+    }
+}
+
 void symtab_read_variables(struct functions *variables, const struct binary *binary,
                            const struct binary *with_symbols) {
     GElf_Phdr read_only;

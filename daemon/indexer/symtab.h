@@ -13,3 +13,9 @@ void symtab_read_stubs(struct functions *functions, const struct binary *binary)
 /* The address and size of the symbol with that name; false if the file does not define it. The name
  * may start with SYMBOL_STRING. */
 bool symtab_find(const struct binary *binary, const char *name, struct range *ret);
+
+/* Every symbol that is typed as a function. A resolver's address is not that of the function, but
+ * of the code that chooses one for the processor. */
+typedef void (*symtab_entry_handler)(void *context, const char *name, uint64_t address,
+                                     bool is_resolver);
+void symtab_list_entries(const struct binary *binary, symtab_entry_handler found, void *context);

@@ -5,9 +5,16 @@
 #include "profile/processor.h"
 
 static const enum kind kind_of_count[COUNT_KINDS] = {
-    [COUNT_CPU] = KIND_CPU,          [COUNT_BLOCKED] = KIND_OFFCPU, [COUNT_RUNQUEUE] = KIND_OFFCPU,
-    [COUNT_THROTTLED] = KIND_OFFCPU, [COUNT_FAULTS] = KIND_FAULTS,
+    [COUNT_CPU] = KIND_CPU,         [COUNT_BLOCKED] = KIND_OFFCPU,
+    [COUNT_RUNQUEUE] = KIND_OFFCPU, [COUNT_THROTTLED] = KIND_OFFCPU,
+    [COUNT_FAULTS] = KIND_FAULTS,   [COUNT_ALLOC] = KIND_ALLOC,
+    [COUNT_LEAK] = KIND_LEAK,       [COUNT_BRK] = KIND_BRK,
+    [COUNT_MMAP] = KIND_MMAP,       [COUNT_CALLS... COUNT_KINDS - 1] = KIND_CALLS,
 };
+
+unsigned part_of_count(enum count_kind kind) {
+    return 1U << kind_of_count[kind];
+}
 
 /* Samples */
 
@@ -93,6 +100,24 @@ static void name_wait(struct naming *naming, const struct raw_sample *raw_sample
                sample);
 }
 
+/* The labels of the kinds that only `lookback record` has. */
+static uint32_t name_probed(struct naming *naming, const struct count_key *key) {
+    struct label_set labels = {0};
+    if (key->kind == COUNT_LEAK)
+        labels.age = add_string(naming, age_class_text(key->target));
+    if (key->kind >= COUNT_CALLS)
+        labels.probe =
+            add_string(naming, naming->namer->options.probes[key->kind - COUNT_CALLS].name);
+    return profile_add_labels(naming->profile, &labels);
+}
+
+/* A record of calls also stands for those after it that had no stack taken. */
+static uint64_t record_weight(const struct sample *sum, const struct count_time *time) {
+    if (sum->kind == KIND_CALLS)
+        return sum->total / MAX(sum->count, 1);
+    return kind_info(sum->kind)->unit ? time->weight : (time->weight + NS_PER_US / 2) / NS_PER_US;
+}
+
 static void add_records(struct naming *naming, const struct raw_sample *raw_sample,
                         const struct sample *sum) {
     const struct raw_window *raw = naming->raw_window;
@@ -103,9 +128,7 @@ static void add_records(struct naming *naming, const struct raw_sample *raw_samp
                     (struct record_time){
                         .start_ns = wall_clock_ns(raw, time->start),
                         .length_us = time->length / NS_PER_US,
-                        .weight = kind_info(sum->kind)->unit
-                                      ? time->weight
-                                      : (time->weight + NS_PER_US / 2) / NS_PER_US,
+                        .weight = record_weight(sum, time),
                         .cpu = time->cpu,
                         .is_confined = sum->reason && time->cpus_allowed < raw->window.cpus,
                         .is_niced = time->is_niced,
@@ -154,6 +177,12 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
     }
     if (kind == KIND_OFFCPU)
         name_wait(naming, raw_sample, &sample);
+    else if (PARTS_ON_DEMAND & 1U << kind)
+        sample.labels = name_probed(naming, &raw_sample->key);
+    if (PARTS_OF_BYTES & 1U << kind) {
+        sample.records = MIN(raw_sample->value.records, sample.count);
+        sample.count_variance = sample_even_variance(&sample);
+    }
     add_records(naming, raw_sample, &sample);
 }
 
@@ -170,6 +199,8 @@ static void name_lost_weight(struct naming *naming, enum count_kind counted,
         sample.reason = judge_wait(naming, &key, 0).reason;
         sample.labels = profile_add_labels(naming->profile,
                                            &(struct label_set){.syscall_number = SYSCALL_NONE});
+    } else if (kind == KIND_CALLS) {
+        sample.labels = name_probed(naming, &(struct count_key){.kind = counted});
     }
     window->lost[kind] += sample.total;
     profile_add_sample(naming->profile, &sample);
@@ -217,7 +248,7 @@ static struct profile *name_window(struct namer *namer, const struct raw_window 
     profile_add_span(naming.profile, &(struct span){window.start_ns, window.end_ns});
 
     VECTOR_FOREACH(raw_sample, &raw_window->samples)
-        if (window.parts & 1U << kind_of_count[raw_sample->key.kind])
+        if (window.parts & part_of_count(raw_sample->key.kind))
             name_sample(&naming, raw_sample, &window);
     tries_join(tried, naming.profile, &naming.retried_waits, tries);
     VECTOR_FOREACH(collection, &namer->collections)

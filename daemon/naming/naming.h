@@ -23,7 +23,11 @@ struct namer_options {
     struct known_programs *programs;
     struct containers *containers;
     bool names_targets;
+    const struct probe *probes; /* by their numbers */
 };
+
+/* The bit of the part that such counts are stored in. */
+unsigned part_of_count(enum count_kind kind);
 
 struct namer *namer_new(const struct namer_options *options);
 void namer_free(struct namer *namer);

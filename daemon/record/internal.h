@@ -8,6 +8,7 @@
 #include "record/events.h"
 #include "record/goroutines.h"
 #include "record/host.h"
+#include "record/leaks.h"
 #include "record/recorder.h"
 #include "record/threads.h"
 #include "stalls/stalls.h"
@@ -30,6 +31,7 @@ struct recorder {
 
     struct threads threads;
     struct events events;
+    struct leaks leaks;
     struct host_totals host;
     struct recorder_status status;
     bool drain_failed, sweep_failed; /* the last of each */
@@ -42,10 +44,15 @@ struct recorder {
     VECTOR(struct sweep_row) reported;            /* by a snapshot's sweep */
 
     int64_t started_ns;
+    uint64_t first_sequence; /* earlier windows are dropped */
     void (*stopped)(void *context);
     sd_event_source *ring;
     struct timer drain_timer, naming_timer;
 };
+
+static inline bool recorder_has_leaks(const struct recorder *recorder) {
+    return recorder->options.parts & 1U << KIND_LEAK;
+}
 
 /* sink.c */
 

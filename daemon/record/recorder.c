@@ -28,9 +28,9 @@ static struct raw_window *raw_window_new(const struct recorder *recorder, uint64
     raw->window.sequence = recorder->clock.open;
     raw->window.has_times = true;
     raw->window.frequency_hz = recorder->options.frequency_hz;
-    raw->window.parts = raw->window.recorded_parts =
-        PARTS_REGULAR & ~(recorder->options.faults ? 0 : 1U << KIND_FAULTS);
-    raw->window.parts |= PART_EVENTS | 1U << KIND_GOROUTINES; /* until it proves to have none */
+    /* Events and goroutines stay among its parts until it proves to have none. */
+    raw->window.parts = recorder->options.parts & ~(PART_STALLS | 1U << KIND_LEAK);
+    raw->window.recorded_parts = raw->window.parts & ~(PART_EVENTS | 1U << KIND_GOROUTINES);
     raw_window_note_wait_level(raw, 0);
     return raw;
 }
@@ -125,9 +125,13 @@ static void add_sleeper_stacks(struct recorder *recorder, struct raw_window *raw
         }
 }
 
-static void finish_oldest_window(struct recorder *recorder) {
-    AUTO(raw_window) *raw = recorder->closed.items[0];
-    VECTOR_REMOVE(&recorder->closed, 0, 1);
+static void hand_over_leaks(void *context, const struct raw_window *raw) {
+    struct recorder *recorder = context;
+    recorder->options.window(recorder->options.context,
+                             namer_name_snapshot(recorder->namer, raw, NULL));
+}
+
+static void hand_over(struct recorder *recorder, struct raw_window *raw) {
     add_sleeper_stacks(recorder, raw);
     VECTOR_FOREACH(sample, &raw->samples)
         if (sample->sleep)
@@ -135,10 +139,28 @@ static void finish_oldest_window(struct recorder *recorder) {
     struct profile *profile = namer_name(recorder->namer, raw);
     add_to_status(&recorder->status, profile);
     bool is_last = recorder->stopped && !recorder->closed.count;
-    stall_finder_search(recorder->stalls, profile, is_last ? WINDOW_LAST : WINDOW_NEXT);
+    if (recorder->options.parts & PART_STALLS)
+        stall_finder_search(recorder->stalls, profile, is_last ? WINDOW_LAST : WINDOW_NEXT);
     recorder->options.window(recorder->options.context, profile);
+    if (!recorder_has_leaks(recorder))
+        return;
+    leaks_note_window(&recorder->leaks, raw);
+    if (is_last)
+        leaks_collect(&recorder->leaks, recorder->options.capture, hand_over_leaks, recorder);
+    else
+        leaks_prune(&recorder->leaks, recorder->options.capture);
+}
+
+static void finish_oldest_window(struct recorder *recorder) {
+    AUTO(raw_window) *raw = recorder->closed.items[0];
+    VECTOR_REMOVE(&recorder->closed, 0, 1);
+    if (raw->window.sequence >= recorder->first_sequence)
+        hand_over(recorder, raw);
 
     recorder->clock.finished = raw->window.sequence;
+    /* A leak is named at the end, however long ago it was allocated. */
+    if (recorder_has_leaks(recorder))
+        return;
     dictionary_expire(&recorder->dictionary);
     mapped_files_expire(recorder->files);
     sleepers_expire(recorder->sleepers);
@@ -263,6 +285,20 @@ void recorder_request_snapshot(struct recorder *recorder, enum snapshot snapshot
     advance(recorder, false);
 }
 
+void recorder_begin_anew(struct recorder *recorder) {
+    close_window(recorder, instant_now());
+    recorder->first_sequence = recorder->clock.open;
+    recorder->status.records = 0;
+    arm_drain_timer(recorder);
+    advance(recorder, false);
+}
+
+bool recorder_awaits_files(struct recorder *recorder) {
+    sink_read_events(recorder);
+    struct mapped_files_status files = mapped_files_status(recorder->files);
+    return files.images.pending || files.tables_waiting;
+}
+
 void recorder_stop(struct recorder *recorder, void (*stopped)(void *context)) {
     if (recorder->stopped)
         return;
@@ -301,7 +337,8 @@ static int start_layers(struct recorder *recorder, sd_event *event) {
     recorder->events = (struct events){&recorder->dictionary, .threads = &recorder->threads};
     recorder->namer = namer_new(&(struct namer_options){
         capture, &recorder->dictionary, recorder->files, recorder->sleepers, recorder->runtimes,
-        &recorder->programs, &recorder->containers, recorder->options.targets});
+        &recorder->programs, &recorder->containers, recorder->options.targets,
+        recorder->options.probes ? recorder->options.probes->probes : NULL});
     return prefetch_start(&recorder->prefetch, event, capture);
 }
 
@@ -356,6 +393,7 @@ void recorder_free(struct recorder *recorder) {
     programs_clear(&recorder->programs);
     containers_clear(&recorder->containers);
     events_clear(&recorder->events);
+    leaks_clear(&recorder->leaks);
     sleepers_free(recorder->sleepers);
     goroutines_free(recorder->goroutines);
     prefetch_clear(&recorder->prefetch);

@@ -35,6 +35,22 @@ static void on_exec(void *context, const struct exec_event *event) {
 static void on_end(void *context, const struct end_event *event) {
     struct recorder *recorder = context;
     events_note_end(&recorder->events, event, recorder->open);
+    const struct raw_thread *thread = dictionary_thread(&recorder->dictionary, event->thread);
+    if (!thread || !recorder->options.process_ended)
+        return;
+    pid_t pid = (pid_t)thread->labels.pid;
+    if (probe_options_name_process(recorder->options.probes, pid))
+        leaks_note_end(&recorder->leaks, thread->labels.process, (int64_t)event->time);
+    else
+        leaks_release(&recorder->leaks, thread->labels.process);
+    recorder->options.process_ended(recorder->options.context, pid);
+}
+
+static void on_new_code(void *context, const struct new_code_event *event) {
+    struct recorder *recorder = context;
+    if (event->former_process)
+        leaks_release(&recorder->leaks, event->former_process);
+    recorder->options.new_code(recorder->options.context, event);
 }
 
 static void on_file(void *context, const struct file_event *event, const char *path) {
@@ -71,7 +87,7 @@ static void on_process(void *context, const struct process_event *event) {
     struct recorder *recorder = context;
     runtimes_add_instance(recorder->runtimes, event);
     const struct builds *builds = runtimes_builds(recorder->runtimes);
-    if (builds_runtime(builds, event->build))
+    if (builds_runtime(builds, event->build) && recorder->options.parts & 1U << KIND_GOROUTINES)
         goroutines_add_process(recorder->goroutines, event, &builds->by_number[event->build].build);
 }
 
@@ -79,6 +95,9 @@ static void on_count(void *context, const struct count_key *key, const struct co
                      const struct count_time *log) {
     struct recorder *recorder = context;
     struct dictionary *dictionary = &recorder->dictionary;
+    if (!(recorder->options.parts & part_of_count(key->kind)) || key->wait.state == STATE_HELD)
+        return;
+    recorder->status.records += value->records;
     const struct raw_stack *stack = dictionary_stack(dictionary, key->stacks.user_stack);
     if (stack)
         mapped_files_note_walks(recorder->files, stack->frames, stack->depth, value->records);
@@ -87,8 +106,11 @@ static void on_count(void *context, const struct count_key *key, const struct co
                               value->records);
 
     struct raw_sample sample = {.key = *key, .value = *value};
-    bool sampled = key->kind == COUNT_CPU || key->kind == COUNT_FAULTS;
-    shorten_to_share(recorder, &sample.key.stacks, sampled ? STACK_OF_SAMPLE : STACK_OF_WAIT);
+    bool is_wait = part_of_count(key->kind) & PARTS_OF_WAITS;
+    shorten_to_share(recorder, &sample.key.stacks, is_wait ? STACK_OF_WAIT : STACK_OF_SAMPLE);
+    if (key->kind == COUNT_ALLOC)
+        leaks_note_shortened(&recorder->leaks, key->stacks.user_stack,
+                             sample.key.stacks.user_stack);
     shorten_to_share(recorder, &sample.key.waker, STACK_OF_WAIT);
     dictionary_note_counted(dictionary, sample.key.stacks.thread);
     dictionary_note_counted(dictionary, sample.key.waker.thread);
@@ -151,6 +173,12 @@ void sink_note_program(struct recorder *recorder, const struct sweep_row *swept)
         programs_note_living(&recorder->programs, &thread->labels, &thread->origin);
 }
 
+static bool is_wanted_wait(const struct recorder *recorder, const struct sweep_row *swept) {
+    const struct probe_options *probes = recorder->options.probes;
+    return recorder->options.parts & 1U << KIND_OFFCPU && swept->wait.state != STATE_HELD &&
+           (!probes || probe_options_have_cpu(probes, swept->where.cpu));
+}
+
 static void on_swept(void *context, const struct sweep_row *swept) {
     struct recorder *recorder = context;
     threads_note_swept(&recorder->threads, swept, recorder->open);
@@ -158,16 +186,19 @@ static void on_swept(void *context, const struct sweep_row *swept) {
     sink_note_program(recorder, swept);
     goroutines_note_swept(recorder->goroutines, swept);
     events_note_living(&recorder->events, swept, true, recorder->open);
-    if (swept->waited_ns)
+    if (recorder->options.process_found && swept->pid == swept->totals.tid)
+        recorder->options.process_found(recorder->options.context, (pid_t)swept->pid, &swept->task);
+    if (swept->waited_ns && is_wanted_wait(recorder, swept))
         sink_add_wait(recorder, swept, recorder->open);
     else if (has_sleep(swept) && recorder->threads.sweeps == 0)
         sleepers_want(recorder->sleepers, swept);
 }
 
 struct capture_sink sink_new(struct recorder *recorder) {
-    return (struct capture_sink){recorder,    on_stack,       on_thread, on_file, on_scan,
-                                 on_sleeper,  on_thread_exit, on_count,  on_lost, on_swept,
-                                 on_function, on_process,     on_target, on_exec, on_end};
+    return (struct capture_sink){recorder,  on_stack,   on_thread,      on_file,
+                                 on_scan,   on_sleeper, on_thread_exit, on_count,
+                                 on_lost,   on_swept,   on_function,    on_process,
+                                 on_target, on_exec,    on_end,         on_new_code};
 }
 
 void sink_drain(struct recorder *recorder) {

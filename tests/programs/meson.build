@@ -8,6 +8,7 @@ workloads += ['cadence', 'edges', 'lockers']
 workloads += ['crowd', 'forker', 'mapper']
 workloads += ['drill', 'hiccups']
 workloads += ['paced', 'phases', 'service']
+workloads += ['callers', 'grower', 'leaker']
 
 workload_flags = ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls']
 workload_options = ['b_sanitize=none', 'b_ndebug=false']
@@ -22,6 +23,13 @@ foreach name : workloads
     override_options: workload_options,
   )
 endforeach
+
+executable(
+  'forms',
+  'allocations/forms.c',
+  c_args: workload_flags,
+  override_options: workload_options,
+)
 
 executable(
   'narrow',

@@ -14,7 +14,7 @@ SHORT_MEMORY_MIB = 640
 EVERYWHERE = "tests/system tests/vm/inside"
 # The newest kernel is there for its verifier and for sched_exit_tp, which the others lack.
 HOOKS_AND_WAITS = (
-    "tests/vm/inside/test_hooks.py tests/system/test_{compilers,execs,start}.py"
+    "tests/vm/inside/test_{hooks,record}.py tests/system/test_{compilers,execs,start}.py"
     " tests/system/waits/test_{edges,reasons,sampled_totals,totals,wakers}.py"
 )
 PLACES = {"6.1": EVERYWHERE, "6.12": EVERYWHERE, "newest": HOOKS_AND_WAITS}

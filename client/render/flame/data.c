@@ -79,11 +79,15 @@ static void palette_write(FILE *out) {
     fputs("},\n", out);
 }
 
-static void kinds_write(FILE *out) {
+static void kinds_write(FILE *out, const struct flame_graph *graph) {
+    const char *start = "\"kinds\":[{\"name\":";
     KIND_ROW_FOREACH(kind) {
-        string_write(out, kind == kinds ? "\"kinds\":[{\"name\":" : ",{\"name\":", kind->name);
+        if (kind->parts & ~(graph->options->offered | graph->options->kinds))
+            continue;
+        string_write(out, MOVE(start) ?: ",{\"name\":", kind->name);
         string_write(out, ",\"button\":", kind->button);
-        string_write(out, ",\"tooltip\":", kind->tooltip);
+        string_write(out, ",\"tooltip\":",
+                     (kind->parts == 1U << KIND_CALLS ? graph->probe : NULL) ?: kind->tooltip);
         string_write(out, ",\"unit\":", kind->unit ?: "");
         string_write(out, ",\"singular\":", kind->singular ?: "");
         string_write(out, ",\"rate\":", kind->short_rate);
@@ -174,7 +178,7 @@ void graph_write_data(FILE *out, const struct flame_graph *graph) {
     fprintf(out, ",\"idle\":%s,\"reverse\":%s,\"icicle\":%s},\"reversed\":%s,\"labels\":%zu,\n",
             boolean(!options->no_idle), boolean(options->reverse), boolean(options->icicle),
             boolean(graph->reversed), options->by.count);
-    kinds_write(out);
+    kinds_write(out, graph);
     palette_write(out);
     tree_write(out, graph->tree);
     if (graph->functions)

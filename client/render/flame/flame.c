@@ -19,8 +19,9 @@ static void rearrange(struct profile **folded, const uint32_t *columns, bool rev
 static struct flame_graph graph_of(struct profile *folded, const struct flame_tree *tree,
                                    const struct flame_options *options, const char *title) {
     struct flame_graph graph = {.options = options, .tree = tree};
-    title = options->title ?: title ?: scene_kind(&graph)->title;
+    title = options->title ?: title ?: (options->kinds == 1U << KIND_CALLS ? options->probe : NULL) ?: scene_kind(&graph)->title;
     graph.title = profile_string(folded, profile_add_string(folded, title));
+    graph.probe = options->probe ? profile_keep_string(folded, options->probe) : NULL;
     graph.subtitle = profile_string(folded, profile_add_string(folded, options->subtitle ?: ""));
     return graph;
 }

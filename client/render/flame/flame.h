@@ -10,6 +10,8 @@ struct flame_options {
     const char *subtitle; /* the range and the selection, or NULL */
     struct span covered;  /* the range that the page's timeline spans */
     unsigned kinds;       /* 1 << kind of what an SVG holds, or what the page starts with */
+    unsigned offered;     /* those that the page has buttons for */
+    const char *probe;    /* whose calls it has, or NULL */
     struct grouping by;
     bool counts;  /* weights are plain counts from a text file, not microseconds */
     bool reverse; /* merge stacks from their leaves */

@@ -16,8 +16,8 @@ struct flame_change {
 struct flame_graph {
     const struct flame_options *options;
     const struct flame_tree *tree;
-    const char *title, *subtitle; /* valid UTF-8 without control characters */
-    bool reversed;                /* the tree is merged from the leaves */
+    const char *probe, *title, *subtitle; /* valid UTF-8 without control characters */
+    bool reversed;                        /* the tree is merged from the leaves */
     struct columns columns;
     const struct flame_change *change; /* or NULL */
     const struct functions *functions; /* before folding, with their modules; only for a page */

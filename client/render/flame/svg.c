@@ -155,6 +155,8 @@ static void weight_write(FILE *out, const struct flame_graph *graph, double weig
     const char *per = graph->change ? "/s" : "";
     if (graph->change && graph->change->shares)
         fprintf(out, "%.2f%%", 100 * weight);
+    else if (kind_is_of_bytes(scene_kind(graph)))
+        fprintf(out, "%s%s", size_text(llround(weight)).text, per);
     else if (scene_kind(graph)->unit)
         fprintf(out, "%.0f %s%s", weight, scene_kind(graph)->unit, per);
     else if (graph->options->counts)

@@ -142,7 +142,11 @@ static void move_pages(struct live *live, int pages) {
 
 static void next_kind(struct live *live) {
     struct query *query = &live->settings.query;
-    query->parts = kinds[(kind_of_parts(query->parts) - kinds + 1) % KIND_ROWS].parts;
+    size_t row = kind_of_parts(query->parts) - kinds;
+    do
+        row = (row + 1) % KIND_ROWS;
+    while (!(kinds[row].parts & query_source_parts(query)));
+    query->parts = kinds[row].parts;
     live->settings.order = top_order_for(query);
     reload(live);
 }
@@ -275,8 +279,8 @@ static void handle_key(struct live *live, int key) {
 static void draw_title(struct live *live) {
     const struct query *query = &live->settings.query;
     const struct answer *answer = live->pane->answer;
-    AUTO_FREE char *kind = xasprintf("%s%s  ", kind_of_parts(query->parts)->name,
-                                     query->filters.no_idle ? ", no idle" : "");
+    AUTO_FREE char *kind =
+        xasprintf("%s%s  ", query_kind_name(query), query->filters.no_idle ? ", no idle" : "");
     AUTO_FREE char *range = xasprintf(
         "%s (%s%s)  ", span_text(answer->recorded_ns ? answer->covered : answer->asked).text,
         follows_the_clock(live) ? "live, " : "", duration_text(query->range.last_ns).text);

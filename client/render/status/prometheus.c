@@ -111,7 +111,7 @@ static void print_metric(const struct metric *metric, struct json_object *status
 /* The times of threads add up, and are one metric with a label for the kind, which comes first.
  * Each other kind has its own. */
 static void print_weights(const struct metric *family, bool times, struct json_object *status) {
-    KIND_FOREACH(id) {
+    SERVICE_KIND_FOREACH(id) {
         const struct kind_info *kind = kind_info(id);
         if (times != !!(kind->parts & PARTS_WALL))
             continue;

@@ -151,13 +151,17 @@ static void print_weights(struct json_object *status) {
     if (!recorded)
         return;
     print_label(STYLE_BOLD, "recorded");
+    const char *before = "";
     KIND_FOREACH(kind) {
         AUTO_FREE char *path = xasprintf("/%s", kind_status_key(kind).text);
         int64_t weight = integer_at(recorded, path);
-        if (!weight && !(PARTS_REGULAR & 1U << kind))
+        if (!weight && (kind == KIND_GOROUTINES || !json_at(recorded, path)))
             continue;
-        fputs(kind ? ", " : "", stdout);
-        if (kind_info(kind)->unit)
+        fputs(before, stdout);
+        before = ", ";
+        if (kind_is_of_bytes(kind_info(kind)))
+            fputs(size_text(weight).text, stdout);
+        else if (kind_info(kind)->unit)
             printf("%" PRId64, weight);
         else
             fputs(duration_text(MIN(weight, INT64_MAX / NS_PER_MS) * NS_PER_US).text, stdout);

@@ -1,7 +1,7 @@
 // What the SVG and the page have in common: which frames are shown, their colours and their words.
 
 import { BUNDLE, CalleeFrame, CallerFrame } from "./frames.js";
-import { element, numberText, percentText, timeText, wholeText } from "./text.js";
+import { bytesText, element, numberText, percentText, timeText, wholeText } from "./text.js";
 import { Tree } from "./tree.js";
 
 /** @import { Box, Frame } from "./frames.js" */
@@ -110,6 +110,7 @@ export class Graph {
     /** @param {number} weight */
     weightText(weight) {
         const { unit, singular } = this.filter.kind;
+        if (unit === "bytes") return bytesText(weight);
         if (unit) return `${wholeText(weight)} ${weight === 1 ? singular : unit}`;
         return this.data.unit === "microseconds" ? timeText(weight) : wholeText(weight);
     }
@@ -117,6 +118,7 @@ export class Graph {
     /** @param {number} rate a scaled weight of a differential graph */
     rateText(rate) {
         if (this.data.diff?.shares) return percentText(rate, 1);
+        if (this.filter.kind.unit === "bytes") return `${bytesText(rate)}/s`;
         return this.filter.kind.unit ? `${numberText(rate)}/s` : `${timeText(rate)}/s`;
     }
 

@@ -27,6 +27,14 @@ export function timeText(microseconds) {
     return `${numberText(microseconds / unit.size)} ${unit.name}`;
 }
 
+/** @param {number} bytes */
+export function bytesText(bytes) {
+    const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < units.length; unit++) bytes /= 1024;
+    return `${unit ? numberText(bytes) : Math.round(bytes)} ${units[unit]}`;
+}
+
 /**
  * @param {number} part
  * @param {number} whole

@@ -2,7 +2,7 @@
 
 import { freshContext, themed } from "./canvas.js";
 import { MATCH_COLOR, showTip } from "./graph.js";
-import { byId, element, numberText, timeText } from "./text.js";
+import { byId, bytesText, element, numberText, timeText } from "./text.js";
 import { Sample, isWait, wantedCategories } from "./tree.js";
 
 /** @import { Graph } from "./graph.js" */
@@ -20,6 +20,14 @@ const TICK_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 216
  */
 function unitWeight(kind) {
     return kind.unit ? 1e-3 : 1e3;
+}
+
+/**
+ * @param {number} rate
+ * @param {Kind} kind
+ */
+function rateText(rate, kind) {
+    return kind.unit === "bytes" ? `${bytesText(rate)}/s` : `${numberText(rate)} ${kind.rate}`;
 }
 
 export class Timeline {
@@ -155,8 +163,8 @@ export class Timeline {
         const recorded = columns.reduce((sum, column) => sum + column.end - column.start, 0);
         const range = { start: columns[0].start, end: columns[columns.length - 1].end };
         const { kind } = this.graph.filter;
-        const average = numberText(this.graph.root.total / recorded / unitWeight(kind));
-        return `${this.rangeText(range)} · ${timeText(recorded * 1e3)} · ${average} ${kind.rate}`;
+        const average = rateText(this.graph.root.total / recorded / unitWeight(kind), kind);
+        return `${this.rangeText(range)} · ${timeText(recorded * 1e3)} · ${average}`;
     }
 
     /** Call when anything but the brush has changed. */
@@ -188,8 +196,9 @@ export class Timeline {
         );
         const column = this.columnAt(offsetX);
         const { running, waiting, matched } = this.bars[column];
-        let text = `${numberText(running + waiting)} ${this.graph.filter.kind.rate}`;
-        if (this.graph.tree.matches) text += `, ${numberText(matched)} matched`;
+        let text = rateText(running + waiting, this.graph.filter.kind);
+        if (this.graph.tree.matches)
+            text += `, ${(this.graph.filter.kind.unit === "bytes" ? bytesText : numberText)(matched)} matched`;
         const contents = [
             element("div", { class: "name" }, this.rangeText(gap ?? this.data.columns[column])),
             element("div", {}, gap ? "Not recorded" : text),
@@ -219,7 +228,7 @@ export class Timeline {
         context.globalAlpha = 1;
         context.font = `11px ${themed("--sans")}`;
         this.drawAxis(context);
-        context.fillText(`peak ${numberText(peak)} ${filter.kind.rate}`, 0, 10);
+        context.fillText(`peak ${rateText(peak, filter.kind)}`, 0, 10);
         for (const gap of this.gaps) this.drawGap(context, gap);
         if (this.brushed()) this.drawBrush(context);
     }

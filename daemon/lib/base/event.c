@@ -55,3 +55,16 @@ static int on_worker_readable(UNUSED sd_event_source *source, UNUSED int fd, UNU
 int worker_attach(struct worker *worker, sd_event *event, sd_event_source **ret) {
     return sd_event_add_io(event, ret, worker_fd(worker), EPOLLIN, on_worker_readable, worker);
 }
+
+int event_add_stop_signals(sd_event *event, sd_event_signal_handler_t handler, void *context) {
+    static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < LENGTH(stop_signals); i++) {
+        sigset_t set;
+        sigemptyset(&set);
+        sigaddset(&set, stop_signals[i]);
+        sigprocmask(SIG_BLOCK, &set, NULL);
+        r = sd_event_add_signal(event, NULL, stop_signals[i], handler, context);
+    }
+    return r;
+}

@@ -38,6 +38,9 @@ bool timer_is_armed(const struct timer *timer);
 int event_watch_exit(sd_event *event, sd_event_source **ret, pid_t pid,
                      sd_event_io_handler_t handler, void *context);
 
+/* Call `handler` for SIGTERM, SIGINT and SIGHUP. Call this before any thread is started. */
+int event_add_stop_signals(sd_event *event, sd_event_signal_handler_t handler, void *context);
+
 /* Have the loop collect the worker's finished work. Release the source before freeing the worker.
  */
 int worker_attach(struct worker *worker, sd_event *event, sd_event_source **ret);

@@ -33,3 +33,6 @@ int io_receive_with_fd(int socket_fd, void *bytes, size_t size);
 
 /* Make the missing folders above `path`. Failures show when the caller uses the path. */
 void io_make_parents(const char *path, mode_t mode, bool ignore_umask);
+
+/* To the hard limit. The usual soft one of 1024 is only for the sake of select(). */
+void descriptor_limit_raise(void);

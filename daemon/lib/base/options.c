@@ -111,9 +111,11 @@ static int refuse_option(const struct parser *parser, const char *word, const ch
                        optopt ? letter : word, command);
 }
 
-int options_parse(const struct option_spec *const *tables, const char *command, int argc,
-                  char **argv) {
+int options_parse(const struct option_spec *const *tables, const char *command, bool in_order,
+                  int argc, char **argv) {
     CLEANUP(parser_clear) struct parser parser = {0};
+    if (in_order)
+        VECTOR_PUSH(&parser.letters, '+');
     VECTOR_PUSH(&parser.letters, ':');
     for (; *tables; tables++)
         for (const struct option_spec *spec = *tables; spec->name; spec++)

@@ -34,8 +34,8 @@ const char *option_choice(const char *text, void *target);   /* struct choice */
 
 /* Parse the arguments after argv[0] by `tables`, which end in NULL. `command` is the client's, for
  * messages; the daemon has none. Returns the position of the first operand, with the operands moved
- * to the end; or -EINVAL, logged. */
-int options_parse(const struct option_spec *const *tables, const char *command, int argc,
-                  char **argv);
+ * to the end; or -EINVAL, logged. With `in_order`, the first operand ends the options. */
+int options_parse(const struct option_spec *const *tables, const char *command, bool in_order,
+                  int argc, char **argv);
 
 void options_print_help(const struct option_spec *table);

@@ -67,14 +67,20 @@ int disk_reopen(const struct disk *disk, const char *directory) {
     return error ?: dup3(other.fd, disk->fd, O_CLOEXEC) < 0 ? -errno : 0;
 }
 
-int disk_make_folders(const struct disk *disk) {
+static int make_folders(const struct disk *disk, unsigned parts) {
     for (int part = -1; part < PART_COUNT; part++) {
+        if (part >= 0 && !(parts & 1U << part))
+            continue;
         int fd = make_folder(disk->fd, part < 0 ? "profiles" : part_folder(part), disk->group);
         if (fd < 0)
             return fd;
         close(fd);
     }
     return 0;
+}
+
+int disk_make_folders(const struct disk *disk) {
+    return make_folders(disk, PARTS_OF_SERVICE);
 }
 
 static unsigned summary_part(const struct summary *summary) {
@@ -126,7 +132,7 @@ int new_file_create(const struct disk *disk, const struct summary *summary, stru
     const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
     file.fd = openat(disk->fd, file.hidden, flags, 0600);
     if (file.fd < 0 && errno == ENOENT) {
-        int error = disk_make_folders(disk);
+        int error = make_folders(disk, PARTS_OF_SERVICE | summary->parts);
         if (error < 0)
             return error;
         file.fd = openat(disk->fd, file.hidden, flags, 0600);

@@ -15,25 +15,27 @@
 #define PROGRAM_NAME "lookback-indexer"
 #define QUERIES_MAX 64
 
-const char *job_program(void) {
-    static const char *const folders[] = {"../libexec/lookback", "../daemon/indexer",
-                                          "../../daemon/indexer"};
-    static char path[PATH_MAX];
-    if (*path)
-        return path;
-
+void helper_find(const char *name, const char *build_folder, char path[PATH_MAX]) {
+    const char *const folders[][2] = {
+        {"..", "libexec/lookback"}, {"..", build_folder}, {"../..", build_folder}};
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     struct stat ours, found;
     if (self && stat(self, &ours) == 0) {
         const char *folder = dirname(self);
         for (size_t i = 0; i < LENGTH(folders); i++) {
-            snprintf(path, sizeof(path), "%s/%s/" PROGRAM_NAME, folder, folders[i]);
+            snprintf(path, PATH_MAX, "%s/%s/%s/%s", folder, folders[i][0], folders[i][1], name);
             /* It starts with our privileges, so it must have the same owner as this program. */
             if (lstat(path, &found) == 0 && found.st_uid == ours.st_uid)
-                return path;
+                return;
         }
     }
-    snprintf(path, sizeof(path), LOOKBACK_LIBEXECDIR "/" PROGRAM_NAME);
+    snprintf(path, PATH_MAX, LOOKBACK_LIBEXECDIR "/%s", name);
+}
+
+const char *job_program(void) {
+    static char path[PATH_MAX];
+    if (!*path)
+        helper_find(PROGRAM_NAME, "daemon/indexer", path);
     return path;
 }
 

@@ -30,6 +30,9 @@ struct identity {
     uint8_t has_code;                  /* a debug file has none */
 };
 
+/* The answer of the "entries" job is a record for each symbol: its offset in the file in 8 bytes;
+ * a byte that is 1 for a resolver; its name and its demangled name, each ended by a NUL. */
+
 /* The answer of the "container" job. Either may be empty. */
 struct container_names {
     char name[256];
@@ -56,7 +59,10 @@ struct job {
     void *context;
 };
 
-/* The indexer's path: in the build tree that this program runs from, or else the installed one. */
+/* The path of a program in libexec: in the build tree that this one runs from, where it is in
+ * `build_folder`, or else the installed one. */
+void helper_find(const char *name, const char *build_folder, char path[PATH_MAX]);
+/* That of the indexer. */
 const char *job_program(void);
 
 /* Blocks until the indexer ends. -ENOPKG: it cannot be started; -ENOEXEC: not a file that it

@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "base/units.h"
+#include "profile/times.h"
 
 /* A count of so many equal samples has a standard error of a third of itself. */
 #define SAMPLES_ENOUGH 9
@@ -105,7 +106,7 @@ static double sample_total_variance(const struct sample *sample) {
 void estimate_add(struct estimate *estimate, const struct sample *sample, uint64_t weight) {
     bool wait = sample->kind == KIND_OFFCPU || sample->reason;
     estimate->count += sample->count;
-    estimate->records += wait ? sample->records : sample->count;
+    estimate->records += wait ? sample->records : sample_records(sample);
     estimate->count_variance += sample->count_variance;
     estimate->count_cut += sample->count_cut;
     estimate->total += weight;
@@ -113,6 +114,8 @@ void estimate_add(struct estimate *estimate, const struct sample *sample, uint64
     estimate->total_variance += part * part * sample_total_variance(sample);
     if (wait && sample->kind != KIND_GOROUTINES)
         estimate->measured += sample->count_variance ? MIN(sample->longest_us, weight) : weight;
+    else if (PARTS_ON_DEMAND & 1U << sample->kind && !sample->count_variance)
+        estimate->measured += weight;
 }
 
 void estimate_merge(struct estimate *sum, const struct estimate *part) {

@@ -16,15 +16,22 @@ const struct kind_info *kind_of_parts(unsigned parts) {
     return found ?: kinds;
 }
 
+const struct kind_info *kind_named(const char *name) {
+    KIND_ROW_FOREACH(row)
+        if (strcmp(name, row->name) == 0)
+            return row;
+    return kind_info(KIND_CALLS);
+}
+
 const char *kind_parse(const char *text, unsigned *ret_parts) {
-    const char *names[KIND_ROWS];
-    KIND_ROW_FOREACH(row) {
-        if (strcmp(text, row->name) == 0) {
-            *ret_parts = row->parts;
-            return NULL;
-        }
-        names[row - kinds] = row->name;
+    const struct kind_info *kind = kind_named(text);
+    if (strcmp(text, kind->name) == 0 || strchr(text, ':')) {
+        *ret_parts = kind->parts;
+        return NULL;
     }
+    const char *names[KIND_ROWS];
+    KIND_ROW_FOREACH(row)
+        names[row - kinds] = row->name;
     static _Thread_local struct word_list problem;
     problem = words_join("not one of ", names, KIND_ROWS, ", ");
     return problem.text;

@@ -33,7 +33,34 @@
          .phrase = "in parked goroutines", .button = "Goroutines",                                 \
          .tooltip = "Parked goroutines, estimated", .rate = "goroutines parked",                   \
          .short_rate = "goroutines", .pprof_type = "parked", .pyroscope_name = "parked")           \
-    /* The next kind's id is 7. */
+    KIND(ALLOC, 7, .name = "alloc", .folder = "profiles/alloc", .color = COLOR_GREEN,              \
+         .unit = "bytes", .singular = "byte", .title = "Allocated memory",                         \
+         .phrase = "allocated", .button = "Allocated", .tooltip = "Allocated memory",              \
+         .rate = "bytes allocated a second", .short_rate = "bytes/s",                              \
+         .pprof_type = "alloc_space", .pprof_count_type = "alloc_objects",                         \
+         .pyroscope_name = "memory")                                                               \
+    KIND(LEAK, 8, .name = "leak", .folder = "profiles/leak", .color = COLOR_GREEN,                 \
+         .unit = "bytes", .singular = "byte", .title = "Memory held at the end",                   \
+         .phrase = "held at the end", .button = "Leaked", .tooltip = "Memory held at the end",     \
+         .rate = "bytes a second that stayed allocated", .short_rate = "bytes/s",                  \
+         .pprof_type = "inuse_space", .pprof_count_type = "inuse_objects",                         \
+         .pyroscope_name = "memory")                                                               \
+    KIND(BRK, 9, .name = "brk", .folder = "profiles/brk", .color = COLOR_GREEN,                    \
+         .unit = "bytes", .singular = "byte", .title = "Growth of the heap",                       \
+         .phrase = "of growth by brk", .button = "brk", .tooltip = "Growth of the heap",           \
+         .rate = "bytes of growth a second", .short_rate = "bytes/s",                              \
+         .pprof_type = "brk_space", .pyroscope_name = "memory")                                    \
+    KIND(MMAP, 10, .name = "mmap", .folder = "profiles/mmap", .color = COLOR_GREEN,                \
+         .unit = "bytes", .singular = "byte", .title = "Growth of mappings",                       \
+         .phrase = "of growth by mmap", .button = "mmap", .tooltip = "Growth of mappings",         \
+         .rate = "bytes of growth a second", .short_rate = "bytes/s",                              \
+         .pprof_type = "mmap_space", .pyroscope_name = "memory")                                   \
+    KIND(CALLS, 11, .name = "calls", .folder = "profiles/calls", .color = COLOR_GREEN,             \
+         .unit = "calls", .singular = "call", .title = "Calls",                                    \
+         .phrase = "calls", .button = "Calls", .tooltip = "Calls",                                 \
+         .rate = "calls a second", .short_rate = "calls/s",                                        \
+         .pprof_type = "calls", .pyroscope_name = "calls")                                         \
+    /* The next kind's id is 12. */
 // clang-format on
 
 #define PART_OF_COUNTERS 3
@@ -85,9 +112,13 @@ enum {
     PARTS_WALL = 1U << KIND_CPU | 1U << KIND_OFFCPU,
     PARTS_OF_WAITS = 1U << KIND_OFFCPU | 1U << KIND_GOROUTINES,
     PARTS_OF_KINDS = 0 KINDS(KINDS_BIT, KINDS_SKIP),
-    /* Those of every window. Goroutines are only in those of a host that runs Go. */
-    PARTS_REGULAR = (PARTS_OF_KINDS | PART_COUNTERS) & ~(1U << KIND_GOROUTINES),
+    PARTS_OF_BYTES = 1U << KIND_ALLOC | 1U << KIND_LEAK | 1U << KIND_BRK | 1U << KIND_MMAP,
     PARTS_ALL = PARTS_OF_KINDS | PART_COUNTERS | PARTS_SPARSE,
+    /* Only `lookback record` has these. */
+    PARTS_ON_DEMAND = PARTS_OF_BYTES | 1U << KIND_CALLS,
+    PARTS_OF_SERVICE = PARTS_ALL & ~PARTS_ON_DEMAND,
+    /* Those of every window of the service. Goroutines are only in those of a host that runs Go. */
+    PARTS_REGULAR = PARTS_OF_SERVICE & ~(PARTS_SPARSE | 1U << KIND_GOROUTINES),
     PART_COUNT = 3 KINDS(KINDS_ONE, KINDS_SKIP),
     KIND_ROWS = 0 KINDS(KINDS_ONE, KINDS_ONE),
 };
@@ -98,6 +129,9 @@ extern const struct kind_info kinds[KIND_ROWS];
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define KIND_FOREACH(id) \
     for (enum kind id = 0; (int)id < PART_COUNT; id += id + 1 == PART_OF_COUNTERS ? 4 : 1)
+#define SERVICE_KIND_FOREACH(id) \
+    KIND_FOREACH(id)             \
+        if (PARTS_OF_SERVICE & 1U << id)
 #define KIND_ROW_FOREACH(row) \
     for (const struct kind_info *row = kinds; row < kinds + KIND_ROWS; row++)
 // NOLINTEND(bugprone-macro-parentheses)
@@ -106,12 +140,19 @@ static inline bool part_has_waits(unsigned part) {
     return (PARTS_OF_WAITS | PART_STALLS) & 1U << part;
 }
 
+static inline bool kind_is_of_bytes(const struct kind_info *kind) {
+    return kind->parts & PARTS_OF_BYTES;
+}
+
 /* The row that shows a set of parts: the sum that it includes, or else its first kind. */
 const struct kind_info *kind_of_parts(unsigned parts);
 
 static inline const struct kind_info *kind_info(enum kind kind) {
     return kind_of_parts(1U << kind);
 }
+
+/* That of a name in a store's list of kinds. Any other than a row's is a probe's. */
+const struct kind_info *kind_named(const char *name);
 
 /* Parse the value of --kind. Returns NULL, or what is wrong, valid until the next call. */
 const char *kind_parse(const char *text, unsigned *ret_parts);

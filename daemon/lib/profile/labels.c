@@ -201,6 +201,26 @@ struct label_text label_text(const struct profile *profile, const struct sample 
                              : named(profile_string(profile, value), 0);
 }
 
+/* Ages */
+
+static const struct {
+    unsigned from_s;
+    const char *text;
+} age_classes[] = {{600, "over 10m"}, {180, "3m-10m"}, {60, "1m-3m"}, {30, "30s-1m"},
+                   {10, "10s-30s"},   {3, "3s-10s"},   {1, "1s-3s"},  {0, "under 1s"}};
+
+static size_t age_class_of(int64_t age_s) {
+    return FIRST_WHERE(i, LENGTH(age_classes) - 1, age_classes[i].from_s <= age_s);
+}
+
+unsigned age_class_s(int64_t age_ns) {
+    return age_classes[age_class_of(age_ns / NS_PER_S)].from_s;
+}
+
+const char *age_class_text(unsigned class_s) {
+    return age_classes[age_class_of(class_s)].text;
+}
+
 /* Grouping */
 
 struct word_list grouping_names(const char *before, enum label end, const char *last_separator) {

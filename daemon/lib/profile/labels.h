@@ -90,7 +90,11 @@ enum detail {
     /* Of goroutines: each had been parked for so many seconds or more; and their enum goroutine_work. */    \
     LABEL(PARKED_S, parked_s, 23, PLAIN, .is_number = true)                                        \
     LABEL(WORK, work, 24, PLAIN, .is_number = true)                                                \
-    /* The next column of a sample is 25. */
+    /* Of calls: the tracepoint or probe, as it was typed. */                                      \
+    LABEL(PROBE, probe, 25, PLAIN, .name = "probe", .of_kind = 1U << KIND_CALLS, .groups = true)   \
+    /* Of a leak: for how long it had been held at the end, as age_class_text() gives that. */     \
+    LABEL(AGE, age, 26, PLAIN, .name = "age", .of_kind = 1U << KIND_LEAK, .groups = true)          \
+    /* The next column of a sample is 27. */
 // clang-format on
 
 #define SYSCALL_NONE (-1)
@@ -121,6 +125,10 @@ enum process_event_type {
     PROCESS_BURST, /* its weight is a number of brief descendants; it lasts as long as those did */
     PROCESS_EVENT_END,
 };
+
+/* The least age, in seconds, of the class that an age is in; and that class's name: "10s-30s". */
+unsigned age_class_s(int64_t age_ns);
+const char *age_class_text(unsigned class_s);
 
 /* Stands for the targets that a process had too many of. */
 #define TARGET_OTHER "other"
@@ -170,8 +178,9 @@ struct label_info {
     const char *name; /* for options, JSON and pprof; NULL if users never see it as a label */
     unsigned detail;  /* the enum detail that keeps it; 0 if every answer does */
     bool is_number;
-    bool of_waits; /* only waits have it */
-    bool groups;   /* --by takes it */
+    bool of_waits;    /* only waits have it */
+    unsigned of_kind; /* the part that alone has it, or 0 */
+    bool groups;      /* --by takes it */
     /* The option that selects by it, if it has `help`. */
     struct {
         char letter;

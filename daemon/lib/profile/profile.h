@@ -123,8 +123,8 @@ struct sample {
     uint16_t run;             /* of an on-CPU sample: the same as in the one before, in one run */
 
     uint64_t total; /* in its kind's unit */
-    uint64_t count; /* samples taken; for waits, an estimate of how many ended */
-    /* Of waits: the variance of that estimate, and how many of the waits were recorded. */
+    uint64_t count; /* samples taken; of waits or allocations, an estimate of their number */
+    /* Of those: the variance of that estimate, and how many of them were recorded. */
     uint64_t count_variance;
     uint32_t records;
     uint32_t count_cut; /* what profile_bound_wait_counts() took off `count`; never stored */

@@ -108,6 +108,9 @@ bool selection_has_thread(const struct selection *selection, const struct profil
 
 bool selection_has_labels(const struct selection *selection, const struct profile *profile,
                           uint32_t labels) {
+    uint32_t probe = profile->label_sets.items[labels].probe;
+    if (probe && selection->probe && strcmp(profile_string(profile, probe), selection->probe) != 0)
+        return false;
     LABEL_FOREACH(value, info, &profile->label_sets.items[labels])
         if (!has_value(selection, info - label_table, *value, profile, NULL))
             return false;

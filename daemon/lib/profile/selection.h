@@ -47,6 +47,7 @@ struct selection {
     int64_t since_ns, until_ns; /* profile_merge() takes a span that overlaps this whole */
     unsigned parts;             /* 1 << kind for each kind, and PART_COUNTERS */
     unsigned detail;            /* enum detail */
+    const char *probe;          /* of the calls, only this one's; NULL for all */
     bool no_idle;
     bool of_memory; /* only the counters that have it; with `step_ns`, those are kept in steps */
     const struct stack_hooks *hooks; /* or NULL; only with DETAIL_STACKS */

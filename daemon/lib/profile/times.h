@@ -70,7 +70,7 @@ static inline void sample_drop_time(struct sample *sample) {
 
 /* How many records it sums. The part of a wait that has not ended counts as none. */
 static inline uint64_t sample_records(const struct sample *sample) {
-    return sample->reason ? sample->records : sample->count;
+    return sample->reason || sample->records ? sample->records : sample->count;
 }
 
 /* Whether it has one wait, which is then its longest and needs no other time. */

@@ -17,7 +17,7 @@ struct json_object *request_to_message(const struct request *request) {
     json_add_int(message, "until_ns", request->until_ns);
     struct json_object *parts = json_add_array(message, "parts");
     for (size_t part = 0; part < PART_COUNT; part++)
-        if (request->parts & 1U << part)
+        if (request->parts & PARTS_OF_SERVICE & 1U << part)
             json_add_string(parts, NULL, part_name(part));
     return message;
 }
@@ -50,16 +50,20 @@ static int parse_parts(struct json_object *list, unsigned *ret, char *problem) {
         return problem_set(problem, -EINVAL, "\"parts\" is %.60s, not a list of one or more names",
                            quoted(list));
     const char *names[PART_COUNT];
+    unsigned ids[PART_COUNT], count = 0;
     for (unsigned part = 0; part < PART_COUNT; part++)
-        names[part] = part_name(part);
+        if (PARTS_OF_SERVICE & 1U << part) {
+            ids[count] = part;
+            names[count++] = part_name(part);
+        }
     unsigned parts = 0;
     for (size_t i = 0; i < json_object_array_length(list); i++) {
         struct json_object *name = json_object_array_get_idx(list, i);
-        int part = find_name(name, names, PART_COUNT);
-        if (part < 0)
+        int found = find_name(name, names, count);
+        if (found < 0)
             return problem_set(problem, -EINVAL, "unknown part %.60s (%s)", quoted(name),
-                               words_join("", names, PART_COUNT, " or ").text);
-        parts |= 1U << part;
+                               words_join("", names, count, " or ").text);
+        parts |= 1U << ids[found];
     }
     *ret = parts;
     return 0;

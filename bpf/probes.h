@@ -1,0 +1,97 @@
+/* The programs that only `lookback record` loads. */
+#pragma once
+
+#include "bpf/probes/allocations.h"
+#include "bpf/probes/calls.h"
+#include "bpf/probes/growth.h"
+#include "bpf/probes/new_code.h"
+#include "bpf/probes/overhead.h"
+
+/* What the program of a uprobe session returns. */
+#define SESSION_WANTS_RETURN 0
+#define SESSION_SKIPS_RETURN 1
+/* What that of a perf event returns, so that others who trace the same event still get it. */
+#define EVENT_PASSES 1
+
+/* Before Linux 6.10 a raw tracepoint has no cookie, so each probe has a program. */
+#define TRACEPOINT_PROGRAM(number)                \
+    SEC("raw_tp")                                 \
+    int lb_tracepoint_##number(void *arguments) { \
+        call_count(arguments, number);            \
+        return 0;                                 \
+    }
+
+TRACEPOINT_PROGRAM(0)
+TRACEPOINT_PROGRAM(1)
+TRACEPOINT_PROGRAM(2)
+TRACEPOINT_PROGRAM(3)
+TRACEPOINT_PROGRAM(4)
+TRACEPOINT_PROGRAM(5)
+TRACEPOINT_PROGRAM(6)
+TRACEPOINT_PROGRAM(7)
+
+/* The events of single system calls are no raw tracepoints. Their kernel stacks say nothing. */
+SEC("tracepoint")
+int lb_syscall(void *event) {
+    call_count(NULL, bpf_get_attach_cookie(event) % PROBES_MAX);
+    return EVENT_PASSES;
+}
+
+SEC("kprobe")
+int lb_kprobe(void *registers) {
+    call_count(registers, bpf_get_attach_cookie(registers) % PROBES_MAX);
+    return 0;
+}
+
+/* The kernel also runs a process's uprobes for one that shares its memory, and some kernels run
+ * its probes on returns for any process. */
+INLINE bool uprobe_is_for_current(union uprobe_cookie cookie) {
+    return !cookie.pid || cookie.pid == bpf_get_current_pid_tgid() >> 32;
+}
+
+SEC("uprobe")
+int lb_uprobe(volatile struct saved_registers *registers) {
+    union uprobe_cookie cookie = {bpf_get_attach_cookie((void *)registers)};
+    if (uprobe_is_for_current(cookie)) {
+        overhead_note_probe(registers->ip, false);
+        call_count(NULL, cookie.number % PROBES_MAX);
+    }
+    return settings.probes.has_sessions ? SESSION_SKIPS_RETURN : 0;
+}
+
+SEC("uprobe")
+int lb_allocator(volatile struct saved_registers *registers) {
+    union uprobe_cookie cookie = {bpf_get_attach_cookie((void *)registers)};
+    bool wants_return = false;
+    if (uprobe_is_for_current(cookie) && probe_controls.is_counting) {
+        bool is_return = settings.probes.has_sessions
+                             ? registers->ip != bpf_get_func_ip((void *)registers)
+                             : cookie.is_return;
+        overhead_note_probe(registers->ip, is_return);
+        if (is_return)
+            allocation_end(registers->sp, function_result(registers));
+        else
+            wants_return = allocation_begin(registers, cookie.number);
+    }
+    if (settings.probes.has_sessions && !wants_return)
+        return SESSION_SKIPS_RETURN;
+    return SESSION_WANTS_RETURN;
+}
+
+/* These two run for each system call of the host, and for most only compare its number. */
+SEC("tp_btf/sys_enter")
+int lb_call_enter(const __u64 *arguments) {
+    if (growth_is_watched(arguments[1]))
+        growth_begin(bpf_get_current_task_btf(), (struct saved_registers *)arguments[0]);
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int lb_call_exit(const __u64 *arguments) {
+    const struct saved_registers *saved = (struct saved_registers *)arguments[0];
+    if (growth_is_watched(saved->syscall))
+        growth_end(bpf_get_current_task_btf(), saved, arguments[1]);
+    if (new_code_is_watched(saved->syscall))
+        new_code_note_call(bpf_get_current_task_btf(), saved, arguments[1]);
+    return 0;
+}

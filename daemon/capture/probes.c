@@ -1,0 +1,284 @@
+/* Loads and attaches the programs of bpf/probes.h. */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/log.h"
+#include "capture/internal.h"
+
+#define HELD_BATCH 1024
+#define PERF_PROBE_IS_RETURN 1 /* in `config` */
+
+bool probe_options_have_uprobes(const struct probe_options *options) {
+    bool found = options->allocations;
+    for (size_t i = 0; i < options->probe_count; i++)
+        found |= options->probes[i].type == PROBE_UPROBE;
+    return found;
+}
+
+bool probe_options_have_cpu(const struct probe_options *options, unsigned cpu) {
+    return !options->cpus || CPU_ISSET_S(cpu, options->cpus_size, options->cpus);
+}
+
+bool probe_options_name_process(const struct probe_options *options, pid_t pid) {
+    bool found = options->launcher;
+    for (size_t i = 0; i < options->pid_count; i++)
+        found |= options->pids[i] == pid;
+    return found;
+}
+
+static struct bpf_program *program_of_probe(const struct capture *capture, enum probe_type type,
+                                            size_t number) {
+    const struct programs *programs = capture->programs;
+    if (type != PROBE_TRACEPOINT)
+        return type == PROBE_SYSCALL  ? programs->progs.lb_syscall
+               : type == PROBE_KPROBE ? programs->progs.lb_kprobe
+                                      : programs->progs.lb_uprobe;
+    AUTO_FREE char *name = xasprintf("lb_tracepoint_%zu", number);
+    return bpf_object__find_program_by_name(programs->obj, name);
+}
+
+/* A kernel with sessions, from Linux 6.13, attaches all probes of a file at once, and spares most
+ * calls of malloc() the probe on their return. Returns their attach type, or 0. */
+static uint32_t session_attach_type(const struct btf *kernel) {
+    int id = kernel ? btf__find_by_name_kind(kernel, "bpf_attach_type", BTF_KIND_ENUM) : -ENOENT;
+    const struct btf_type *type = id > 0 ? btf__type_by_id(kernel, id) : NULL;
+    for (int i = 0; type && i < btf_vlen(type); i++)
+        if (!strcmp(btf__name_by_offset(kernel, btf_enum(type)[i].name_off),
+                    "BPF_TRACE_UPROBE_SESSION"))
+            return btf_enum(type)[i].val;
+    return 0;
+}
+
+static void size_probe_maps(struct capture *capture, const struct probe_options *options) {
+    struct programs *programs = capture->programs;
+    bpf_map__set_max_entries(programs->maps.probe_cpus, capture->possible_cpus);
+    if (programs->rodata->settings.probes.follows_pids)
+        bpf_map__set_max_entries(programs->maps.followed, FOLLOWED_WORDS);
+    if (options->probe_count)
+        bpf_map__set_max_entries(programs->maps.last_calls, LAST_CALLS);
+    if (options->allocations || options->brk || options->mmap)
+        bpf_map__set_max_entries(programs->maps.byte_samplers,
+                                 capture->possible_cpus * BYTE_SAMPLERS);
+    if (options->allocations)
+        bpf_map__set_max_entries(programs->maps.held_blocks, HELD_MAX);
+}
+
+void probes_prepare(struct capture *capture, const struct btf *kernel) {
+    static const struct probe_options none;
+    const struct probe_options *options = capture->options.probes ?: &none;
+    struct programs *programs = capture->programs;
+    for (enum probe_type type = 0; type <= PROBE_UPROBE; type++)
+        for (size_t i = 0; i < PROBES_MAX; i++)
+            bpf_program__set_autoload(program_of_probe(capture, type, i), false);
+    for (size_t i = 0; i < options->probe_count; i++)
+        bpf_program__set_autoload(program_of_probe(capture, options->probes[i].type, i), true);
+    bool has_growth = options->brk || options->mmap;
+    bpf_program__set_autoload(programs->progs.lb_allocator, options->allocations);
+    bpf_program__set_autoload(programs->progs.lb_call_enter, has_growth);
+    bpf_program__set_autoload(programs->progs.lb_call_exit,
+                              has_growth || options->allocations || options->launcher);
+    if (options == &none)
+        return;
+
+    capture->session_attach_type = session_attach_type(kernel);
+    bpf_program__set_expected_attach_type(programs->progs.lb_uprobe, capture->session_attach_type);
+    bpf_program__set_expected_attach_type(programs->progs.lb_allocator,
+                                          capture->session_attach_type);
+    programs->rodata->settings.probes = (struct probe_settings){
+        .follows_pids = options->launcher || options->pid_count,
+        .launcher_pid = options->launcher,
+        .has_uprobes = probe_options_have_uprobes(options),
+        .has_allocators = options->allocations,
+        .has_brk = options->brk,
+        .has_mmap = options->mmap,
+        .has_sessions = capture->session_attach_type != 0,
+    };
+    size_probe_maps(capture, options);
+}
+
+unsigned probes_records_per_second(const struct capture *capture) {
+    const struct probe_options *options = capture->options.probes;
+    if (!options)
+        return 0;
+    return (options->allocations || options->brk || options->mmap) * BYTES_BUDGET +
+           options->probe_count * CALLS_BUDGET;
+}
+
+int probes_set_scope(struct capture *capture) {
+    const struct probe_options *options = capture->options.probes;
+    for (unsigned cpu = 0; options && cpu < capture->possible_cpus; cpu++)
+        cpu_state_of(capture, cpu)->is_left_out = !probe_options_have_cpu(options, cpu);
+    int map = bpf_map__fd(capture->programs->maps.followed);
+    for (size_t i = 0; options && i < options->pid_count; i++) {
+        uint32_t index = options->pids[i] / 64;
+        uint64_t word;
+        int r = bpf_map_lookup_elem(map, &index, &word);
+        word |= UINT64_C(1) << options->pids[i] % 64;
+        if (r < 0 || (r = bpf_map_update_elem(map, &index, &word, BPF_ANY)) < 0)
+            return log_errno(r, "cannot follow process %d", options->pids[i]);
+    }
+    return 0;
+}
+
+/* Attaching */
+
+/* The type of the kernel's perf events for "kprobe" or "uprobe"; -EOPNOTSUPP if it has none. */
+static int perf_probe_type(const char *name) {
+    AUTO_FREE char *path = xasprintf("/sys/bus/event_source/devices/%s/type", name);
+    AUTO_FCLOSE FILE *stream = fopen(path, "re");
+    char text[16];
+    return stream && fgets(text, sizeof(text), stream) ? atoi(text) : -EOPNOTSUPP;
+}
+
+/* Returns the link, which holds the event. A probe that is made this way has no name in tracefs,
+ * and so nothing of it can outlast us. Its program runs on every CPU, whichever the event is on. */
+static int perf_attach(struct perf_event_attr attributes, pid_t pid,
+                       const struct bpf_program *program, uint64_t cookie) {
+    if ((int)attributes.type < 0)
+        return (int)attributes.type;
+    attributes.size = sizeof(attributes);
+    AUTO_CLOSE int event = (int)syscall(SYS_perf_event_open, &attributes, pid ?: -1,
+                                        pid ? -1 : sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+    if (event < 0)
+        return -errno;
+    LIBBPF_OPTS(bpf_link_create_opts, link, .perf_event.bpf_cookie = cookie);
+    return bpf_link_create(bpf_program__fd(program), event, BPF_PERF_EVENT, &link);
+}
+
+static int probe_attach(const struct capture *capture, const struct probe *probe, size_t number) {
+    const struct bpf_program *program = program_of_probe(capture, probe->type, number);
+    if (probe->type == PROBE_TRACEPOINT)
+        return bpf_raw_tracepoint_open(probe->place, bpf_program__fd(program));
+    struct perf_event_attr of_syscall = {.type = PERF_TYPE_TRACEPOINT, .config = probe->event_id};
+    struct perf_event_attr of_kprobe = {.type = perf_probe_type("kprobe"),
+                                        .kprobe_func = (uintptr_t)probe->place};
+    return perf_attach(probe->type == PROBE_SYSCALL ? of_syscall : of_kprobe, 0, program, number);
+}
+
+static int refuse_probe(const struct probe *probe, int error) {
+    if (probe->type == PROBE_KPROBE && error == -EOPNOTSUPP)
+        return log_refusal(error, "%s: this kernel has no kprobes (CONFIG_KPROBE_EVENTS)",
+                           probe->name);
+    if (probe->type == PROBE_KPROBE && (error == -EINVAL || error == -ENOENT))
+        return log_refusal(error,
+                           "%s: the kernel refuses to probe it, since it could recurse there or "
+                           "the code is gone",
+                           probe->name);
+    if (probe->type == PROBE_TRACEPOINT && error == -ENOENT)
+        return log_refusal(
+            error, "%s is a dynamic event: name its function with kprobe: or uprobe:", probe->name);
+    return log_errno(error, "cannot attach to %s", probe->name);
+}
+
+int probes_attach(struct capture *capture) {
+    const struct probe_options *options = capture->options.probes;
+    for (size_t i = 0; options && i < options->probe_count; i++) {
+        if (options->probes[i].type == PROBE_UPROBE)
+            continue;
+        int link = probe_attach(capture, &options->probes[i], i);
+        if (link < 0)
+            return refuse_probe(&options->probes[i], link);
+        VECTOR_PUSH(&capture->probe_links, link);
+    }
+    return 0;
+}
+
+/* The start of `union bpf_attr`, for a link of many uprobes. The headers of Linux 6.1 lack it. */
+struct session_attributes {
+    uint32_t program_fd, target_fd, attach_type, link_flags;
+    uint64_t path, offsets, counter_offsets, cookies;
+    uint32_t count, flags, pid, unused;
+};
+
+static int attach_session(const struct capture *capture, const struct bpf_program *program,
+                          const char *path, const struct uprobe_set *set, pid_t pid) {
+    AUTO_FREE uint64_t *offsets = xcalloc(set->sites.count, sizeof(*offsets));
+    AUTO_FREE union uprobe_cookie *cookies = xcalloc(set->sites.count, sizeof(*cookies));
+    for (size_t i = 0; i < set->sites.count; i++) {
+        offsets[i] = set->sites.items[i].offset;
+        cookies[i] = (union uprobe_cookie){.pid = pid, .number = set->sites.items[i].number};
+    }
+    struct session_attributes attributes = {
+        .program_fd = bpf_program__fd(program),
+        .attach_type = capture->session_attach_type,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)offsets,
+        .cookies = (uintptr_t)cookies,
+        .count = set->sites.count,
+        .pid = pid,
+    };
+    int link = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
+    return link < 0 ? -errno : link;
+}
+
+static int links_add(descriptor_list *links, int link) {
+    if (link >= 0)
+        VECTOR_PUSH(links, link);
+    return MIN(link, 0);
+}
+
+int capture_attach_uprobes(const struct capture *capture, const struct uprobe_set *set, pid_t pid,
+                           descriptor_list *links) {
+    const struct bpf_program *program = set->is_allocator ? capture->programs->progs.lb_allocator
+                                                          : capture->programs->progs.lb_uprobe;
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", set->fd);
+    if (capture->session_attach_type)
+        return links_add(links, attach_session(capture, program, path, set, pid));
+
+    struct perf_event_attr attributes = {.type = perf_probe_type("uprobe"),
+                                         .uprobe_path = (uintptr_t)path};
+    int r = 0;
+    VECTOR_FOREACH(site, &set->sites) {
+        /* The return first, so that no call is seen without it. */
+        for (int is_return = set->is_allocator && site->number != CALL_FREE; !r && is_return >= 0;
+             is_return--) {
+            union uprobe_cookie cookie = {
+                .pid = pid, .number = site->number, .is_return = is_return};
+            attributes.config = is_return ? PERF_PROBE_IS_RETURN : 0;
+            attributes.probe_offset = site->offset;
+            r = links_add(links, perf_attach(attributes, pid, program, cookie.word));
+        }
+    }
+    return r;
+}
+
+/* Results */
+
+struct probe_controls *capture_probe_controls(const struct capture *capture) {
+    return &capture->programs->data_probes->probe_controls;
+}
+
+uint64_t capture_missed_calls(const struct capture *capture) {
+    const struct probe_options *options = capture->options.probes;
+    uint64_t missed = 0;
+    unsigned types_seen = 0;
+    for (size_t i = 0; i < options->probe_count; i++) {
+        enum probe_type type = options->probes[i].type;
+        if (type == PROBE_TRACEPOINT || !(types_seen & 1U << type))
+            missed += program_info(program_of_probe(capture, type, i)).recursion_misses;
+        types_seen |= 1U << type;
+    }
+    return missed;
+}
+
+int capture_read_held(struct capture *capture,
+                      bool (*keep)(void *context, const struct held_key *key,
+                                   const struct held_allocation *allocation),
+                      void *context) {
+    int map = bpf_map__fd(capture->programs->maps.held_blocks);
+    AUTO_FREE struct held_key *keys = xcalloc(HELD_BATCH, sizeof(*keys));
+    AUTO_FREE struct held_allocation *values = xcalloc(HELD_BATCH, sizeof(*values));
+    for (uint32_t bucket = 0;;) {
+        uint32_t count = HELD_BATCH;
+        int r = bpf_map_lookup_batch(map, &bucket, &bucket, keys, values, &count, NULL);
+        if (r < 0 && r != -ENOENT)
+            return log_errno(r, "cannot read the allocations that are held");
+        for (uint32_t i = 0; i < count; i++)
+            if (!keep(context, &keys[i], &values[i]) && bpf_map_delete_elem(map, &keys[i]) == 0)
+                __atomic_fetch_sub(&capture_probe_controls(capture)->held, 1, __ATOMIC_RELAXED);
+        if (r == -ENOENT)
+            return 0;
+    }
+}

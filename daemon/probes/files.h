@@ -1,0 +1,32 @@
+/* The functions of a file, for uprobes. The indexer reads it, and each of these waits for that. */
+#pragma once
+
+#include "capture/probes.h"
+
+struct function_entry {
+    uint64_t offset;
+    bool is_resolver; /* it only chooses the function's code, as strlen's does */
+    const char *symbol, *demangled;
+};
+
+/* `symbols` ends in NULL, and is empty for all. Returns what job_run() does. */
+int file_visit_entries(int fd, const char *const *symbols,
+                       void (*visit)(void *context, const struct function_entry *entry),
+                       void *context);
+
+/* Unless the set has that offset. */
+void uprobe_set_add(struct uprobe_set *set, uint64_t offset, uint16_t number);
+void uprobe_set_clear(struct uprobe_set *set);
+
+/* Call `visit` with the path and the link in /proc of each file that a process has mapped as code.
+ */
+void process_visit_files(pid_t pid,
+                         void (*visit)(void *context, const char *path, const char *link),
+                         void *context);
+
+/* Open a regular file, and nothing else. Returns a descriptor or -errno. */
+int file_open_regular(const char *path);
+
+/* The same for what a user calls it: a path, or the name of a program or library, such as "libc".
+ * That of a process, or one in its root, comes first. `pid` may be 0. */
+int file_open_named(const char *name, pid_t pid);
