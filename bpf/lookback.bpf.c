@@ -110,13 +110,8 @@ int lb_resume_probe(void *registers) {
 
 /* Also for a task out of scope, since it can be moved into the cgroup at any time. */
 SEC("tp_btf/task_newtask")
-int BPF_PROG(lb_fork, struct task_struct *task) {
-    if (task->pid == task->tgid) {
-        if (settings.probes.follows_pids)
-            scope_follow(task->tgid, task_in_scope(bpf_get_current_task_btf()));
-        if (settings.probes.has_uprobes && task_in_scope(task))
-            new_code_send(task, false);
-    }
+int BPF_PROG(lb_fork, struct task_struct *task, __u64 clone_flags) {
+    new_code_note_fork(task, clone_flags);
     struct thread_state *state = thread_state_create(task);
     if (!state)
         return 0;
@@ -152,9 +147,7 @@ int BPF_PROG(lb_signal, int number, struct kernel_siginfo *info, struct task_str
 
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(lb_exec, struct task_struct *task, int old_pid, struct linux_binprm *program) {
-    if (settings.probes.launcher_pid &&
-        (__u32)task->real_parent->tgid == settings.probes.launcher_pid)
-        scope_follow(task->tgid, true);
+    command_note_exec(task);
     if (!task_in_scope(task))
         return 0;
     new_code_send(task, true);

@@ -91,7 +91,12 @@ int lb_call_exit(const __u64 *arguments) {
     const struct saved_registers *saved = (struct saved_registers *)arguments[0];
     if (growth_is_watched(saved->syscall))
         growth_end(bpf_get_current_task_btf(), saved, arguments[1]);
-    if (new_code_is_watched(saved->syscall))
-        new_code_note_call(bpf_get_current_task_btf(), saved, arguments[1]);
+    return 0;
+}
+
+/* A hook on system calls would slow them all. This one is in the tree of a process's mappings. */
+SEC("raw_tp/ma_write")
+int lb_mapping(__attribute__((unused)) void *arguments) {
+    new_code_note_mapping(bpf_get_current_task_btf());
     return 0;
 }

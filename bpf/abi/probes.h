@@ -75,6 +75,7 @@ struct probe_settings {
 /* What the programs and the daemon both have mapped. */
 struct probe_controls {
     __u32 is_counting;
+    __u32 has_command;
     __s32 held;                    /* allocations in that map */
     __u64 unheld_bytes;            /* the weight of those for which it had no room */
     __u64 samples, probed_samples; /* on-CPU samples, and those of them that were in a uprobe */

@@ -5,7 +5,7 @@
  *
  *   registers      struct saved_registers (the kernel's pt_regs, with `ip`, `sp` and `syscall`),
  *                  the registers_*() functions, and REGISTERS_ALL
- *   system calls   SYSCALL_*, __NR_* and syscall_argument()
+ *   system calls   SYSCALL_*, __NR_*, syscall_argument() and mmap_descriptor()
  *   functions      function_argument() and function_result()
  *   frames         RETURN_ADDRESS_BYTES, FRAME_RECORD_BYTES, STACK_ALIGNMENT, PLT_*,
  *                  depth_outside_frame() and call_before()

@@ -111,6 +111,11 @@ static inline __u64 syscall_argument(const struct saved_registers *saved, int in
     return index == 0 ? saved->di : index == 1 ? saved->si : index == 2 ? saved->dx : saved->r10;
 }
 
+/* The fifth, which only mmap() needs. */
+static inline __u32 mmap_descriptor(const struct saved_registers *saved) {
+    return saved->r8;
+}
+
 /* The first three arguments of a function, at its first instruction. */
 static inline __u64 function_argument(const volatile struct saved_registers *saved, int index) {
     return index == 0 ? saved->di : index == 1 ? saved->si : saved->dx;

@@ -22,11 +22,25 @@ INLINE struct held_key held_key_of(__u64 address) {
         process_hash(task->tgid, task->group_leader->start_time, task->self_exec_id), address};
 }
 
+/* Once the map is half full, a block of less than this weight is held only by chance, and then with
+ * this weight. It doubles as the rest fills, up to 4 GiB, so no leak is too large for the map. */
+INLINE __u64 held_least_weight(void) {
+    __s32 over = probe_controls.held - HELD_MAX / 2;
+    return over < 0 ? 0 : 1024ULL << min_u64((__u32)over / (HELD_MAX / 2 / 23), 22);
+}
+
 SUBPROGRAM int held_add(__u64 address, const struct held_allocation *allocation) {
     if (!allocation)
         return 0;
     struct held_key key = held_key_of(address);
     struct held_allocation copy = *allocation;
+    __u64 least = held_least_weight();
+    if (copy.weight < least) {
+        if ((bpf_get_prandom_u32() & (least - 1)) >= copy.weight)
+            return 0;
+        copy.events = least * EVENT_UNIT / copy.weight * copy.events / EVENT_UNIT;
+        copy.weight = least;
+    }
     if (bpf_map_update_elem(&held_blocks, &key, &copy, BPF_ANY))
         __sync_fetch_and_add(&probe_controls.unheld_bytes, copy.weight);
     else

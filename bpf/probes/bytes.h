@@ -12,7 +12,6 @@
     2048 /* stacks in a second, which is halved while the CPU is over its budget \
           */
 #define PLACE_QUOTA_HALVINGS ((struct thresholds){1, 8})
-#define HELD_HALVINGS 10 /* and so often as the map of held allocations fills */
 
 /* The outermost call of an allocator that a thread is in. */
 struct pending_allocation {
@@ -57,8 +56,7 @@ SUBPROGRAM __u64 bytes_weigh(__u64 sp, __u64 caller, __u64 size) {
         estimator_begin(estimator, BYTE_THRESHOLDS);
     __u64 now = ticks_ns();
     estimator_review(&cpu->bytes, now, BYTES_BUDGET);
-    __u32 halvings = cpu->bytes.level + (__u32)probe_controls.held / (HELD_MAX / HELD_HALVINGS);
-    __u64 quota = (PLACE_QUOTA >> (halvings & 31)) + 1;
+    __u64 quota = PLACE_QUOTA >> (cpu->bytes.level & 31);
     estimator_review(estimator, now, quota);
     __u64 weight = estimator_weigh(estimator, BYTE_THRESHOLDS, size, now, quota);
     if (weight)

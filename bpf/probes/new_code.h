@@ -1,14 +1,15 @@
 /* Tells the daemon of new processes and of the code that they map, which may need uprobes.
  *
  * The launcher traces a command's processes, and so can hold each at its fork and its exec until
- * the daemon is ready for it. To hold one that has mapped a library, a program sends it a signal,
- * which stops it for the launcher before it has run any of that code. */
+ * the daemon is ready for it. To hold one that maps a library, a program sends it a signal, which
+ * stops it for the launcher before it has run any of that code. */
 #pragma once
 
 #include "bpf/probes/counting.h"
+#include "bpf/targets/kernel.h"
 
 #define MMAP_ANONYMOUS 0x20
-#define PR_SET_PTRACER 0x59616d61
+#define CLONE_UNTRACED 0x800000
 
 INLINE void new_code_send(struct task_struct *task, bool is_exec) {
     if (!settings.probes.launcher_pid && !settings.probes.has_uprobes)
@@ -23,48 +24,51 @@ INLINE void new_code_send(struct task_struct *task, bool is_exec) {
     event_send(&event, sizeof(event), settings.probes.has_uprobes);
 }
 
-/* A blocked signal would come too late, and might be taken for a real one. */
-INLINE void launcher_signal(struct task_struct *task, __u32 signal) {
-    if (task->ptrace && (__u32)task->parent->tgid == settings.probes.launcher_pid &&
-        !(task->blocked.sig[0] >> (signal - 1) & 1))
-        bpf_send_signal_thread(signal);
+INLINE bool launcher_traces(struct task_struct *task) {
+    return task->ptrace && (__u32)task->parent->tgid == settings.probes.launcher_pid;
 }
 
-/* Whether the file that is mapped there has yet to be indexed. It is announced if it is new. */
-SUBPROGRAM int new_code_is_pending(__u64 address) {
-    struct scratch *scratch = probe_scratch_claim();
-    if (!scratch)
-        return false;
-    struct walk *walk = &scratch->walk;
-    walk->stack.depth = 0;
-    bool is_pending = walk_prepare(scratch, bpf_get_current_task_btf()) &&
-                      walk_find_mapping(walk, address) && walk->mapping.has_file &&
-                      walk->mapping.file.state == FILE_PENDING;
-    probe_scratch_release(scratch);
-    return is_pending;
+/* The command is in scope from here on. The launcher's later children are its own helpers. */
+INLINE void command_note_exec(struct task_struct *task) {
+    if (!settings.probes.launcher_pid || probe_controls.has_command ||
+        (__u32)task->real_parent->tgid != settings.probes.launcher_pid)
+        return;
+    probe_controls.has_command = true;
+    scope_follow(task->tgid, true);
 }
 
-INLINE bool new_code_is_watched(__u64 call) {
-    return (call == __NR_mmap || call == __NR_prctl) &&
-           (settings.probes.launcher_pid || settings.probes.has_allocators);
-}
-
-/* At the end of a system call. */
-INLINE void new_code_note_call(struct task_struct *task, const struct saved_registers *saved,
-                               __u64 result) {
-    if (registers_are_32_bit(saved) || !task_in_scope(task))
+/* In the parent, for any new task. */
+INLINE void new_code_note_fork(struct task_struct *task, __u64 clone_flags) {
+    struct task_struct *parent = bpf_get_current_task_btf();
+    if (task->pid != task->tgid)
         return;
-    /* A thread has only one tracer, and sanitizers and crash reporters announce theirs. */
-    if (saved->syscall == __NR_prctl) {
-        if ((__u32)syscall_argument(saved, 0) == PR_SET_PTRACER)
-            launcher_signal(task, SIGNAL_LET_GO);
-        return;
-    }
-    if (syscall_has_failed(result) || !(syscall_argument(saved, 2) & VM_EXEC) ||
-        syscall_argument(saved, 3) & MMAP_ANONYMOUS)
-        return;
-    if (new_code_is_pending(result) || settings.probes.has_allocators) {
+    if (settings.probes.follows_pids)
+        scope_follow(task->tgid, task_in_scope(parent));
+    /* A thread has only one tracer, and this is how a sanitizer starts its own. */
+    if (settings.probes.launcher_pid && clone_flags & CLONE_UNTRACED && launcher_traces(parent))
+        bpf_send_signal_thread(SIGNAL_LET_GO);
+    else if (settings.probes.has_uprobes && task_in_scope(task))
         new_code_send(task, false);
-        launcher_signal(task, SIGNAL_HOLD);
+}
+
+INLINE bool file_is_settled(struct file *file) {
+    struct kernel_copy copy = {0};
+    __u64 key = file_key(&copy, file);
+    const struct file_entry *entry = bpf_map_lookup_elem(&files, &key);
+    return entry && entry->state != FILE_PENDING;
+}
+
+/* While the task changes its mappings. */
+INLINE void new_code_note_mapping(struct task_struct *task) {
+    const struct saved_registers *saved = (void *)bpf_task_pt_regs(task);
+    if (saved->syscall != __NR_mmap || !(syscall_argument(saved, 2) & VM_EXEC) ||
+        syscall_argument(saved, 3) & MMAP_ANONYMOUS || !task_in_scope(task))
+        return;
+    if (settings.probes.has_allocators ||
+        !file_is_settled(task_file(task, mmap_descriptor(saved)))) {
+        new_code_send(task, false);
+        /* A blocked signal would come too late, and might be taken for a real one. */
+        if (launcher_traces(task) && !(task->blocked.sig[0] >> (SIGNAL_HOLD - 1) & 1))
+            bpf_send_signal_thread(SIGNAL_HOLD);
     }
 }

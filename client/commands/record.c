@@ -62,7 +62,7 @@ static const struct option_spec options[] = {
     {"duration", 'd', "DURATION", option_duration, &duration_ns,
      "stop after so long (default: 10s to probe running processes)"},
     {"no-ptrace", 0, NULL, option_flag, &without_ptrace,
-     "do not trace the command, as a debugger needs"},
+     "do not hold the command for its unwind tables and probes"},
     {0},
 };
 

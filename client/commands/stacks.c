@@ -34,11 +34,13 @@ static void add_goroutines(struct thread_dump *dump, struct dataset *dataset,
 }
 
 static int stacks_run(const struct query *asked) {
+    if (query_require_waits(asked) < 0)
+        return ERROR_USAGE;
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     bool stored = query.source.dirs.count;
     int64_t recording_since_ns = 0;
     AUTO(dataset) *dataset = NULL;
-    int error = stored ? query_require_waits(asked) ?: dataset_open(&query, DETAIL, &dataset)
+    int error = stored ? dataset_open(&query, DETAIL, &dataset)
                        : dataset_open_threads(&query, &recording_since_ns, &dataset);
     if (error < 0)
         return error;

@@ -17,9 +17,11 @@ static const struct option_spec options[] = {
 };
 
 static int stalls_run(const struct query *asked) {
+    if (query_require_waits(asked) < 0)
+        return ERROR_USAGE;
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
-    int error = query_require_waits(asked) ?: answer_open(&query, DETAIL_WITH_STALLS, &answer);
+    int error = answer_open(&query, DETAIL_WITH_STALLS, &answer);
     if (error < 0)
         return error;
 

@@ -23,14 +23,13 @@ static int load_before(const struct answer *answer, struct answer **ret) {
 }
 
 static int why_run(const struct query *asked) {
+    if (query_require_waits(asked) < 0)
+        return ERROR_USAGE;
     struct query query = QUERY_WITH(asked, .parts = PARTS_WALL);
     AUTO(answer) *answer = NULL;
     AUTO(answer) *before = NULL;
-    int error = query_require_waits(asked)
-                    ?: answer_load(&query,
-                                   WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS |
-                                       DETAIL_WITH_EVENTS,
-                                   &answer);
+    int error = answer_load(
+        &query, WHY_DETAIL | DETAIL_WAIT_COUNTS | DETAIL_WITH_STALLS | DETAIL_WITH_EVENTS, &answer);
     if (error < 0 || (error = load_before(answer, &before)) < 0)
         return error;
 

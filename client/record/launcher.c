@@ -1,12 +1,15 @@
 #include "client/record/launcher.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/log.h"
 #include "base/units.h"
+#include "index/job.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
@@ -63,28 +66,48 @@ static void note_end(struct launcher *launcher, int wait_status) {
     fd_cleanup(&launcher->exec_fd);
 }
 
-/* The programs' signal for a library that has just been mapped. */
-static bool is_request_to_hold(pid_t pid, int signal) {
+/* The kernel sends SIGCHLD in this way only for our BPF program, when a library has been mapped. */
+static bool is_from_kernel(pid_t pid) {
     siginfo_t info;
-    return signal == SIGCHLD && ptrace(PTRACE_GETSIGINFO, pid, 0, &info) == 0 &&
-           info.si_code == SI_KERNEL;
+    return ptrace(PTRACE_GETSIGINFO, pid, 0, &info) == 0 && info.si_code == SI_KERNEL;
 }
 
 static void resume(const struct launcher *launcher, pid_t pid, long signal) {
     ptrace(launcher->traces ? PTRACE_CONT : PTRACE_DETACH, pid, 0, signal);
 }
 
+/* A debugger could not trace its children if we did. */
+static bool runs_a_tracer(struct launcher *launcher, pid_t pid) {
+    enum {
+        PLAIN = 1,
+        TRACER
+    };
+    AUTO_FREE char *path = xasprintf("/proc/%d/exe", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return false;
+    struct table_entry *known = table_insert(&launcher->programs, file.st_ino ^ file.st_dev << 40);
+    struct job job = {(const char *[]){"imports", "ptrace", NULL}, fd, -1, .output_fd = -1};
+    known->number = known->number ?: job_run(&job) == 0 ? TRACER : PLAIN;
+    return known->number == TRACER;
+}
+
+static void hold(struct launcher *launcher, pid_t pid) {
+    if (!launcher->traces) {
+        resume(launcher, pid, 0);
+        return;
+    }
+    table_insert(&launcher->held, pid)->number = clock_ns(CLOCK_MONOTONIC);
+    launcher->hold(launcher->context, pid);
+}
+
 static void note_stop(struct launcher *launcher, pid_t pid, int event, int signal) {
     launcher->stops++;
     bool is_new = event == PTRACE_EVENT_STOP && signal == SIGTRAP;
     if (event == PTRACE_EVENT_EXEC || (is_new && launcher->holds_forks) ||
-        (!event && is_request_to_hold(pid, signal))) {
-        if (!launcher->traces) {
-            resume(launcher, pid, 0);
-            return;
-        }
-        table_insert(&launcher->held, pid)->number = clock_ns(CLOCK_MONOTONIC);
-        launcher->hold(launcher->context, pid);
+        (signal == SIGCHLD && is_from_kernel(pid))) {
+        hold(launcher, pid);
     } else if (signal == SIGTRAP && event) {
         resume(launcher, pid, 0);
     } else if (signal == SIGCHLD) {
@@ -107,9 +130,10 @@ void launcher_note(struct launcher *launcher, pid_t pid, int wait_status) {
 
 static void resume_held(struct launcher *launcher, const struct table_entry *entry) {
     pid_t pid = (pid_t)entry->key;
+    bool lets_go = !launcher->traces || runs_a_tracer(launcher, pid);
     *(pid == launcher->pid ? &launcher->began_ns : &launcher->children_held_ns) +=
         clock_ns(CLOCK_MONOTONIC) - (int64_t)entry->number;
-    resume(launcher, pid, 0);
+    ptrace(lets_go ? PTRACE_DETACH : PTRACE_CONT, pid, 0, 0);
 }
 
 void launcher_release(struct launcher *launcher, pid_t pid) {
@@ -125,4 +149,5 @@ void launcher_stop_tracing(struct launcher *launcher) {
         resume_held(launcher, entry);
     }
     table_clear(&launcher->held);
+    table_clear(&launcher->programs);
 }

@@ -2,7 +2,8 @@
  * code, until the private daemon is ready for that.
  *
  * It does so as the tracer of their main threads, because the kernel then lets them go however we
- * die. A process that gets a signal is let go for good, so that it is not slowed by the next. */
+ * die. A process that gets a signal is let go for good, so that it is not slowed by the next. So
+ * is a debugger, and one that starts a tracer for itself. */
 #pragma once
 
 #include <signal.h>
@@ -23,8 +24,9 @@ struct launcher {
     int status;                 /* as a shell has it */
     int64_t began_ns, ended_ns; /* the first is moved on by the time for which it was held */
     int64_t children_held_ns;
-    uint64_t stops;    /* each of which was a context switch */
-    struct table held; /* pid → since when */
+    uint64_t stops;        /* each of which was a context switch */
+    struct table programs; /* by file: whether it uses ptrace itself */
+    struct table held;     /* pid → since when */
 };
 
 /* Fork the command, call `forked`, and let it exec with that signal mask. Returns 0, or a logged

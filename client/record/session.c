@@ -44,6 +44,7 @@ struct session {
     int64_t began_ns;
     struct launcher launcher;
     bool ends_command;  /* since the duration is over */
+    bool gives_up;      /* at a Ctrl-C while the daemon stops, which it then does alone */
     int left_by_signal; /* after which we do not wait for the command */
     struct event_counters counters;
     struct record_summary summary;
@@ -215,6 +216,8 @@ static void on_signal(struct session *session) {
         reap(session);
         return;
     }
+    session->gives_up =
+        info.ssi_signo == SIGINT && info.ssi_code == SI_KERNEL && session->phase == PHASE_STOPPING;
     if (info.ssi_signo != SIGINT || session->phase != PHASE_RECORDING)
         session->left_by_signal = (int)info.ssi_signo;
     else if (command_runs(session) && info.ssi_code != SI_KERNEL)
@@ -281,8 +284,16 @@ static void session_clear(struct session *session) {
     recorded_kinds_clear(&session->summary.kind_names);
 }
 
+/* The daemon has detached every probe by the time that it exits. */
+static bool session_goes_on(const struct session *session) {
+    bool has_reports = !session->error && session->polled.items[POLL_DAEMON].fd >= 0;
+    return !session->gives_up &&
+           (session->daemon || has_reports || (command_runs(session) && !session->left_by_signal));
+}
+
 static int exit_status(const struct session *session) {
-    if (session->left_by_signal && (command_runs(session) || !session->began_ns))
+    if (session->left_by_signal &&
+        (command_runs(session) || !session->began_ns || session->gives_up))
         return EXIT_SIGNALLED + session->left_by_signal;
     bool we_ended_it =
         session->ends_command && session->launcher.status == EXIT_SIGNALLED + SIGTERM;
@@ -296,9 +307,7 @@ int session_run(const struct session_options *options) {
         return error;
     CLEANUP(session_clear) struct session session = {.options = *options};
     session.error = start(&session);
-    /* The daemon has detached every probe by the time that it exits. */
-    while (session.daemon || (!session.error && session.polled.items[POLL_DAEMON].fd >= 0) ||
-           (command_runs(&session) && !session.left_by_signal))
+    while (session_goes_on(&session))
         step(&session);
 
     if (!session.began_ns || session.launcher.never_ran) {

@@ -31,7 +31,11 @@ const char *record_parse_pids(const char *text, void *target) {
             return PROBLEM(errno == ESRCH ? "there is no process %s"
                                           : "%s is a thread: give the pid of its process",
                            word);
-        request->pids[request->pid_count++] = (pid_t)pid;
+        size_t at = 0;
+        while (at < request->pid_count && request->pids[at] != (pid_t)pid)
+            at++;
+        request->pids[at] = (pid_t)pid;
+        request->pid_count += at == request->pid_count;
     } while ((word = strtok_r(NULL, ", \n", &rest)));
     return NULL;
 }

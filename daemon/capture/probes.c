@@ -51,6 +51,10 @@ static uint32_t session_attach_type(const struct btf *kernel) {
     return 0;
 }
 
+static bool samples_bytes(const struct probe_options *options) {
+    return options->allocations || options->brk || options->mmap;
+}
+
 static void size_probe_maps(struct capture *capture, const struct probe_options *options) {
     struct programs *programs = capture->programs;
     bpf_map__set_max_entries(programs->maps.probe_cpus, capture->possible_cpus);
@@ -58,7 +62,7 @@ static void size_probe_maps(struct capture *capture, const struct probe_options 
         bpf_map__set_max_entries(programs->maps.followed, FOLLOWED_WORDS);
     if (options->probe_count)
         bpf_map__set_max_entries(programs->maps.last_calls, LAST_CALLS);
-    if (options->allocations || options->brk || options->mmap)
+    if (samples_bytes(options))
         bpf_map__set_max_entries(programs->maps.byte_samplers,
                                  capture->possible_cpus * BYTE_SAMPLERS);
     if (options->allocations)
@@ -77,8 +81,9 @@ void probes_prepare(struct capture *capture, const struct btf *kernel) {
     bool has_growth = options->brk || options->mmap;
     bpf_program__set_autoload(programs->progs.lb_allocator, options->allocations);
     bpf_program__set_autoload(programs->progs.lb_call_enter, has_growth);
-    bpf_program__set_autoload(programs->progs.lb_call_exit,
-                              has_growth || options->allocations || options->launcher);
+    bpf_program__set_autoload(programs->progs.lb_call_exit, has_growth);
+    bpf_program__set_autoload(programs->progs.lb_mapping,
+                              options->allocations || options->launcher);
     if (options == &none)
         return;
 
@@ -102,8 +107,7 @@ unsigned probes_records_per_second(const struct capture *capture) {
     const struct probe_options *options = capture->options.probes;
     if (!options)
         return 0;
-    return (options->allocations || options->brk || options->mmap) * BYTES_BUDGET +
-           options->probe_count * CALLS_BUDGET;
+    return (samples_bytes(options) ? BYTES_BUDGET : 0) + options->probe_count * CALLS_BUDGET;
 }
 
 int probes_set_scope(struct capture *capture) {

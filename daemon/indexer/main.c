@@ -15,6 +15,7 @@
 #include "indexer/hotspot.h"
 #include "indexer/perf_map_reader.h"
 #include "indexer/sandbox.h"
+#include "indexer/symtab.h"
 
 /* index [SYMBOL…]: the file's index, with the addresses of those symbols. */
 static int index_job(const struct binary *binary, const char *const *arguments,
@@ -30,6 +31,12 @@ static int entries_job(const struct binary *binary, const char *const *arguments
     AUTO(binary) *debug = binary_has_section(binary, ".symtab") ? NULL : debug_file_find(binary);
     entries_write(binary, debug, arguments, output);
     return 0;
+}
+
+/* imports SYMBOL: nothing; it fails unless the file takes that symbol from a library. */
+static int imports_job(const struct binary *binary, const char *const *arguments,
+                       UNUSED struct buffer *output) {
+    return *arguments && symtab_imports(binary, *arguments) ? 0 : -ENOENT;
 }
 
 /* identify: a struct identity. */
@@ -106,6 +113,7 @@ static const struct job_type {
 } job_types[] = {
     {"index", index_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"entries", entries_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
+    {"imports", imports_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 2}},
     {"identify", identify_job, .limits = {.memory_bytes = GIB, .cpu_seconds = 20}},
     {"lines", lines_job, .limits = {.memory_bytes = 8 * GIB, .cpu_seconds = 120}},
     {"perf-map", perf_map_job, {.memory_bytes = GIB / 2, .cpu_seconds = 15}, .is_not_elf = true},

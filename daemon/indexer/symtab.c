@@ -136,6 +136,15 @@ bool symtab_find(const struct binary *binary, const char *name, struct range *re
     return false;
 }
 
+bool symtab_imports(const struct binary *binary, const char *name) {
+    struct symtab table = symtab_open(binary, ".dynsym");
+    Elf64_Sym symbol;
+    for (size_t number = 1; number < table.count; number++)
+        if (strcmp(symtab_get(&table, number, &symbol), name) == 0 && symbol.st_shndx == SHN_UNDEF)
+            return true;
+    return false;
+}
+
 /* A slot that a resolver fills is named after the resolver's symbol: strlen, memcpy. */
 static void resolvers_read(const struct symtab *table, struct table *names) {
     for (size_t number = 1; number < table->count; number++) {

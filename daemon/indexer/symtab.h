@@ -19,3 +19,5 @@ bool symtab_find(const struct binary *binary, const char *name, struct range *re
 typedef void (*symtab_entry_handler)(void *context, const char *name, uint64_t address,
                                      bool is_resolver);
 void symtab_list_entries(const struct binary *binary, symtab_entry_handler found, void *context);
+
+bool symtab_imports(const struct binary *binary, const char *name);

@@ -185,7 +185,7 @@ static void warn_of_gaps(const struct daemon *daemon) {
                     "first calls are missing",
                     (size_t)processes->probed_late);
     if (unheld)
-        log_warning("too many blocks were held to follow them all: up to %s of leaks are missing",
+        log_warning("the kernel had no memory to follow some blocks: up to %s of leaks are missing",
                     size_text(unheld).text);
     uint64_t missed = capture_missed_calls(daemon->capture);
     if (missed)

@@ -17,6 +17,7 @@ PACKAGED = [
     "usr/bin/lookback",
     "usr/sbin/lookbackd",
     "usr/libexec/lookback/lookback-indexer",
+    "usr/libexec/lookback/lookback-recorder",
     "usr/lib/sysusers.d/lookback.conf",
     "usr/share/bash-completion/completions/lookback",
     "usr/share/bash-completion/completions/lookbackd",

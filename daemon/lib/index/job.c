@@ -49,7 +49,7 @@ static int job_spawn(const struct job *job, int socket_fd, pid_t *ret) {
     AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     const int inherited[] = {
         [JOB_REQUEST_FD] = job->request_fd >= 0 ? job->request_fd : null_fd,
-        [JOB_OUTPUT_FD] = job->output_fd,
+        [JOB_OUTPUT_FD] = job->output_fd >= 0 ? job->output_fd : null_fd,
         [STDERR_FILENO] = getenv("LOOKBACK_DEBUG") ? STDERR_FILENO : null_fd,
         [JOB_FILE_FD] = job->file_fd >= 0 ? job->file_fd : null_fd,
         [JOB_SOCKET_FD] = socket_fd,

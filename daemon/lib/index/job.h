@@ -51,7 +51,7 @@ struct job {
     const char *const *arguments;
     int file_fd;
     int request_fd; /* read from its start, or -1 */
-    int output_fd;  /* an empty file */
+    int output_fd;  /* an empty file, or -1 */
     /* For each debug file that the indexer wants, this is asked for candidates 0, 1, … until one
      * matches. Returns a descriptor, -ERANGE past the last, or another -errno to skip one.
      * May be NULL. */

@@ -187,6 +187,22 @@ def test_a_stock_redis_holds_what_it_was_sent(tmp_path):
     assert whole_share(leaked) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.unsanitized
+def test_more_leaked_blocks_than_the_kernel_can_hold_keep_their_total(tmp_path):
+    """Blocks of this size are all recorded. This allocator gives out only addresses."""
+    blocks, size = 600_000, 32 << 20
+    source = tmp_path / "hoard.c"
+    source.write_text(
+        "__attribute__((noipa)) long je_malloc(long size) { static long at; return at += size; }\n"
+        f"int main(void) {{ for (int i = 0; i < {blocks}; i++) je_malloc({size}); }}\n"
+    )
+    recording = Recording(tmp_path).run("-e", "alloc", compile_to(tmp_path / "hoard", source))
+    assert weight(recording.folded("--kind", "alloc")) == blocks * size
+    leaked = weight(recording.folded("--kind", "leak"))
+    assert leaked == pytest.approx(blocks * size, rel=SAMPLING_ERROR)
+
+
 def test_a_program_without_an_allocators_symbols_is_said_to_be(tmp_path):
     program = compile_to(tmp_path / "forms", FORMS / "forms.c", "-static", "-s")
     assert "has no malloc() with a symbol" in Recording(tmp_path).run("-e", "alloc", program).stderr

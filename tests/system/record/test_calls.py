@@ -71,7 +71,8 @@ def test_a_tracepoint_has_the_kernels_stack_and_needs_no_mounted_tracefs(tmp_pat
 def test_a_library_is_found_by_its_name_and_a_function_by_its_demangled_one(tmp_path):
     source = tmp_path / "shop.cc"
     source.write_text(
-        "#include <unistd.h>\nnamespace shop { __attribute__((noipa)) int total(int) { return 1; }\n"
+        "#include <unistd.h>\n"
+        "namespace shop { __attribute__((noipa)) int total(int) { return 1; }\n"
         "__attribute__((noipa)) int total(double) { return getuid(); } }\n"
         "int main() { shop::total(1); shop::total(1.0); shop::total(2.0); }\n"
     )

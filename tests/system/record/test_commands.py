@@ -1,4 +1,4 @@
-"""`record` of a command, of processes and of a unit: what it takes in, how it ends, what it says."""
+"""`record` of a command, of processes and of a unit: what it takes in, and how it ends."""
 
 import os
 import re
@@ -218,6 +218,16 @@ def test_a_sanitizer_can_still_trace_the_command(tmp_path):
     Recording(tmp_path).run(compile_to(tmp_path / "clean", source, "-fsanitize=leak"))
 
 
+def test_a_debugger_can_still_trace_its_child(tmp_path):
+    source = tmp_path / "debugger.c"
+    source.write_text(
+        "#include <sys/ptrace.h>\n#include <sys/wait.h>\n#include <unistd.h>\n"
+        "int main(void) { int status; if (!fork()) return ptrace(PTRACE_TRACEME, 0, 0, 0) < 0;\n"
+        "wait(&status); return status != 0; }\n"
+    )
+    Recording(tmp_path).run("sh", "-c", f"{compile_to(tmp_path / 'debugger', source)} && true")
+
+
 def test_without_ptrace_the_command_has_no_tracer(tmp_path):
     recording = Recording(tmp_path).run("--no-ptrace", "grep", "TracerPid", "/proc/self/status")
     assert recording.stdout.split() == ["TracerPid:", "0"]
@@ -245,8 +255,9 @@ def breakpoints(pid):
     return count
 
 
-@pytest.mark.in_guests
-@pytest.mark.parametrize("victims", ["client", "daemon", "both"])
+@pytest.mark.parametrize(
+    "victims", ["client", "daemon", pytest.param("both", marks=pytest.mark.in_guests)]
+)
 def test_killed_it_leaves_no_probe_and_the_target_runs_on(tmp_path, cgroup, victims):
     leaker = cgroup.start(LEAKER)
     wait_until(lambda: comm(leaker.pid) == "leaker", "it runs")
