@@ -53,7 +53,7 @@ SEC("uprobe")
 int lb_uprobe(volatile struct saved_registers *registers) {
     union uprobe_cookie cookie = {bpf_get_attach_cookie((void *)registers)};
     if (uprobe_is_for_current(cookie)) {
-        overhead_note_probe(registers->ip, false);
+        overhead_note_probe(registers->ip, false, cookie.jump);
         call_count(NULL, cookie.number % PROBES_MAX);
     }
     return settings.probes.has_sessions ? SESSION_SKIPS_RETURN : 0;
@@ -67,7 +67,7 @@ int lb_allocator(volatile struct saved_registers *registers) {
         bool is_return = settings.probes.has_sessions
                              ? registers->ip != bpf_get_func_ip((void *)registers)
                              : cookie.is_return;
-        overhead_note_probe(registers->ip, is_return);
+        overhead_note_probe(registers->ip, is_return, cookie.jump);
         if (is_return)
             allocation_end(registers->sp, function_result(registers));
         else

@@ -8,13 +8,15 @@ lookback - show what a host was doing, and waiting for, in any past range
 
 *lookback* _COMMAND_ [_source_] [_selection_] [_options_]
 
+*lookback record* [_options_] *-o* _DIR_ [*--* _COMMAND_...]
+
 *lookback* [_COMMAND_] *--help*
 
 *lookback* *--version*
 
 # DESCRIPTION
 
-*lookback* reads what *lookbackd*(8) has recorded. Every view takes the same
+*lookback* reads what *lookbackd*(8) or its own *record* has recorded. Every view takes the same
 sources and the same selection, so a question can be narrowed in one view and
 asked again in the next. But *events*, *stalls*, *why* and *stacks* need more than text
 holds, and take no *--input*, *--kind* or *--by*; *stacks* has no range, and *annotate* no *--by*.
@@ -35,7 +37,7 @@ matched nothing.
 
 *--dir* _DIR_
 	Read a state directory, with no daemon: _/var/lib/lookback_, a copy of it
-	from another host, or what *save* wrote. Given several times, the stores
+	from another host, or what *save* or *record* wrote. Given several times, the stores
 	merge, and a window that is in more than one counts once.
 
 *--input* _FILE_
@@ -65,7 +67,8 @@ and the zone's offset if the local time is ambiguous. The answer changes only if
 the store has: the open window goes on filling, and old windows merge into minutes.
 
 *--last* _DURATION_
-	The range's length, such as *90s*, *15min*, *1h30m* or *2d*. Default: 5m.
+	The range's length, such as *90s*, *15min*, *1h30m* or *2d*. Default: 5m, or all
+	that *record* wrote.
 
 *--since* _TIME_
 	Its start, in place of *--last*.
@@ -118,6 +121,12 @@ An *--until* that is earlier in the day than *--since* is on the next day, as in
 	faults; or an estimate of the time for which goroutines were parked, which is on no
 	thread. *--reason*, *--target*, *--no-idle*, *--wakers* and *--by* *reason*,
 	*target* or *syscall* make *offcpu* the default.
+
+*--kind* *alloc*|*leak*|*brk*|*mmap*|_PROBE_|*calls*
+	In a store of *record*: bytes allocated; those still held at the end; bytes of
+	growth; the calls of a tracepoint or probe, as it was given to *-e*; or those of
+	all. Without *cpu*, the store's first kind is the default. *--by age* makes it
+	*leak*, and *--by probe* *calls*. A kind that was not recorded is an error.
 
 ## Threads
 
@@ -186,7 +195,7 @@ of every option given. A _GLOB_ has the wildcards of the shell.
 
 *--by* _LABEL_,...
 	Group by *pid*, *thread*, *comm*, *parent*, *user*, *unit*, *container*, *pod*,
-	*script*, *module*, *reason*, *target* or *syscall*. In folded text and flame graphs
+	*script*, *module*, *reason*, *target*, *syscall*, *probe* or *age*. In folded text and flame graphs
 	the labels are leading frames. A container shows by its name, if that is known.
 
 # COMMANDS
@@ -313,7 +322,8 @@ Ranks the functions of each process name. SELF is the share of the selection
 spent in the function itself. TOTAL adds what it calls, and counts a stack once
 however often the function recurs in it. TIME is that of the column sorted by.
 Every wait ends in the scheduler, so a wait counts as the own time of the
-innermost function outside the kernel and the C library.
+innermost function outside the kernel and the C library. Bytes count likewise for
+the function that called the allocator.
 
 With *--by* it ranks the groups instead, each with its hottest function. For waits
 it adds the number that ended, and their mean and longest length. An estimate has *~*
@@ -362,7 +372,7 @@ have neither lines nor instructions.
 
 ## timeline
 
-Charts the selection over time, as CPUs busy, threads waiting or faults a second.
+Charts the selection over time, as CPUs busy, threads waiting, or faults, bytes or calls a second.
 Time that was not recorded is shaded. Below the chart, each of the five heaviest
 process names, or groups of *--by*, has a line on a scale of its own. For each peak
 a table gives its range, the group that rose most, and its hottest function then.
@@ -383,7 +393,7 @@ a table gives its range, the group that rose most, and its hottest function then
 
 Draws a flame graph as one file, which needs no server and no network. A frame
 is as wide as its share of the selection, and stands on its caller. Running is
-warm, waiting is cool, and page faults are green; with *--kind wall* a frame is
+warm, waiting is cool, and memory and counts are green; with *--kind wall* a frame is
 split between warm and cool. Hues tell user, kernel, JIT and inlined frames
 apart, and a function has the same colour in every graph. Neighbours that are too
 narrow to draw become one pale frame, which can be zoomed into.
@@ -418,8 +428,8 @@ undoes the zoom and then the search. The page has these keys too:
 
 [[ Arrows, *Enter*, *Backspace*
 :< Move among frames, rows or times; zoom in; zoom out
-|  *1* to *5*
-:  On CPU, off CPU, wall, faults, goroutines
+|  *1* to *9*
+:  The kinds, in the order of their buttons
 |  *p*, *w*
 :  Choose a process; hide or show idle waits
 |  *[*, *]*, *{*, *}*
@@ -587,6 +597,55 @@ A wait for a glibc mutex names the owner, by its tid on the host, and a cycle of
 owners is reported as a deadlock. With *--dir* it shows the threads that were waiting
 when the store ends.
 
+## record
+
+Records a command, running processes, a unit or the host into a store of its own, until
+the duration, the end of those processes or Ctrl-C. It needs root, and no daemon. It
+shows its progress on a terminal, and ends with a summary like that of *perf stat* and the
+commands that show the result. Both go to standard error. It takes no source or selection.
+_record.md_ in the documentation says what each event sees and costs.
+
+The first operand begins the command, which is recorded with all that it starts. Beside
+*-p*, *-u*, *--cgroup* or *-a*, it only sets the time.
+
+*-o*, *--output* _DIR_
+	A new or empty folder. Under *sudo*(8), it is given to the user who ran that.
+
+*-e*, *--event* _EVENT_,...
+	*cpu*, *offcpu* or *faults*, which together are the default; *alloc*, which also
+	gives the kind *leak*; *brk* or *mmap*; a tracepoint such as *sched:sched_switch*;
+	*kprobe:*_FUNCTION_; or *uprobe:*_FILE_*:*_FUNCTION_. It may be repeated, for up to 8
+	tracepoints and probes. One that could deadlock or recurse is refused.
+
+*--list* [_GLOB_]
+	List the events, or those that match; a plain word matches anywhere in a name.
+	Functions are listed for a _GLOB_ that starts with *kprobe:* or *uprobe:*_FILE_*:*.
+
+*-p*, *--pid* _PID_,...
+	Up to 1,024 processes, and those that they start.
+
+*-u*, *--unit* _UNIT_
+	A systemd unit that is running; *.service* may be left out.
+
+*--cgroup* _PATH_
+	A cgroup v2 directory, with or without its mount, and all below it.
+
+*-a*, *--all*
+	The whole host.
+
+*-C*, *--cpu* _CPU_,...
+	Only what happens on these CPUs, such as *0,2-3*. Alone, it implies *-a*.
+
+*-F*, *--frequency* _HZ_
+	CPU samples a second, up to 10000 or *max*. Default: 999, or 99 for a cgroup or the host.
+
+*-d*, *--duration* _DURATION_
+	Stop after so long, and send a command *SIGTERM*. Default: 10s with *alloc* or a
+	uprobe and no command; otherwise none.
+
+*--no-ptrace*
+	Do not hold the command until its files are indexed and its uprobes attached.
+
 ## folded
 
 Prints the selection as *FOLDED TEXT*.
@@ -688,7 +747,7 @@ postgres;_start;main;fdatasync;__x64_sys_fdatasync_[k];schedule_[k];[wait:disk] 
 ```
 
 A line is a process's name and its frames from root to leaf, then a space and a
-count: microseconds, or with *--kind faults* faults. Lines are sorted, and each
+count: microseconds, or the faults, bytes or calls of such a kind. Lines are sorted, and each
 stack is there once.
 
 [[ *\_[k]*, *\_[j]*, *\_[i]*, *\_[w]*
@@ -722,7 +781,7 @@ object starts with:
 [[ *kind*
 :< As *--kind*; null for text
 |  *unit*
-:  Of the weights: *us*, *faults*, or for text *count*
+:  Of the weights: *us*, *faults*, *bytes*, *calls*, or for text *count*
 |  *start*, *end*
 :  The range covered, in ISO 8601; also as *start_ns* and *end_ns*
 |  *recorded_s*
@@ -865,6 +924,10 @@ Input past a limit is refused, with a message that names the limit.
 |  3
 :  No daemon, or no permission
 
+*record* exits with the status of its command, if that is not 0: 128 plus the signal that
+killed it, 127 if it was not found, and 126 if it could not be run. One that *record* ended
+after the duration counts as 0.
+
 # ENVIRONMENT
 
 *LOOKBACK_SOCKET*
@@ -905,6 +968,13 @@ See which system calls a service waits in:
 
 ```
 lookback report --unit postgresql@\* --by syscall
+```
+
+Find the function that leaks in a process:
+
+```
+sudo lookback record -e alloc -p 1234 -o leaks
+lookback report --dir leaks --kind leak
 ```
 
 Keep an incident, and read it elsewhere:

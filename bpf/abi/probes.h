@@ -30,9 +30,10 @@ enum allocator_call {
 union uprobe_cookie {
     __u64 word;
     struct {
-        __u32 pid;    /* 0 for all processes */
-        __u16 number; /* an enum allocator_call, or the probe's number */
-        __u16 is_return;
+        __u32 pid : 24;   /* 0 for all processes */
+        __u32 number : 7; /* an enum allocator_call, or the probe's number */
+        __u32 is_return : 1;
+        __s32 jump; /* how far, if the probed instruction is one */
     };
 };
 

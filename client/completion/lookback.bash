@@ -4,8 +4,9 @@
 # _lookback_values OPTION COMMAND
 _lookback_values() {
     case $1 in
-    --kind) echo cpu offcpu wall faults goroutines ;;
-    --by) echo pid comm thread user unit container pod parent script module reason syscall target ;;
+    --kind) echo cpu offcpu wall faults goroutines alloc leak brk mmap calls ;;
+    -e | --event) [[ $2 != record ]] || echo cpu offcpu faults alloc brk mmap ;;
+    --by) echo pid comm thread user unit container pod parent script module reason syscall target probe age ;;
     --reason)
         echo lock disk network pipe fault memory gc safepoint stopped runqueue \
             throttled other condition poll sleep child idle

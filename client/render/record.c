@@ -14,6 +14,9 @@
 /* With fewer samples in all, or outside the probes, their share or its inverse is mostly noise. */
 #define SAMPLES_MIN 20
 #define UNPROBED_SAMPLES_MIN 5
+/* Beyond this, the cache misses that follow each trap are much of what seems to be the code's time.
+ */
+#define TIMES_EXACT_MAX 10
 
 static struct phrase slowdown_phrase(const struct record_report *report) {
     struct phrase out = {0};
@@ -21,8 +24,8 @@ static struct phrase slowdown_phrase(const struct record_report *report) {
     double times = (double)report->samples / (double)MAX(unprobed, UNPROBED_SAMPLES_MIN);
     if (report->samples >= SAMPLES_MIN)
         phrase_add(&out, "%s %.*f times as slow",
-                   unprobed < UNPROBED_SAMPLES_MIN ? "over" : "about", (times < 10) + (times < 1.1),
-                   times);
+                   unprobed < UNPROBED_SAMPLES_MIN || times >= TIMES_EXACT_MAX ? "over" : "about",
+                   (times < 10) + (times < 1.1), times);
     return out;
 }
 

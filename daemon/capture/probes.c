@@ -189,6 +189,12 @@ int probes_attach(struct capture *capture) {
     return 0;
 }
 
+static uint64_t cookie_of(const struct uprobe_site *site, pid_t pid, bool is_return) {
+    union uprobe_cookie cookie = {
+        .pid = pid, .number = site->number, .is_return = is_return, .jump = site->jump};
+    return cookie.word;
+}
+
 /* The start of `union bpf_attr`, for a link of many uprobes. The headers of Linux 6.1 lack it. */
 struct session_attributes {
     uint32_t program_fd, target_fd, attach_type, link_flags;
@@ -199,10 +205,10 @@ struct session_attributes {
 static int attach_session(const struct capture *capture, const struct bpf_program *program,
                           const char *path, const struct uprobe_set *set, pid_t pid) {
     AUTO_FREE uint64_t *offsets = xcalloc(set->sites.count, sizeof(*offsets));
-    AUTO_FREE union uprobe_cookie *cookies = xcalloc(set->sites.count, sizeof(*cookies));
+    AUTO_FREE uint64_t *cookies = xcalloc(set->sites.count, sizeof(*cookies));
     for (size_t i = 0; i < set->sites.count; i++) {
         offsets[i] = set->sites.items[i].offset;
-        cookies[i] = (union uprobe_cookie){.pid = pid, .number = set->sites.items[i].number};
+        cookies[i] = cookie_of(&set->sites.items[i], pid, false);
     }
     struct session_attributes attributes = {
         .program_fd = bpf_program__fd(program),
@@ -238,11 +244,10 @@ int capture_attach_uprobes(const struct capture *capture, const struct uprobe_se
         /* The return first, so that no call is seen without it. */
         for (int is_return = set->is_allocator && site->number != CALL_FREE; !r && is_return >= 0;
              is_return--) {
-            union uprobe_cookie cookie = {
-                .pid = pid, .number = site->number, .is_return = is_return};
             attributes.config = is_return ? PERF_PROBE_IS_RETURN : 0;
             attributes.probe_offset = site->offset;
-            r = links_add(links, perf_attach(attributes, pid, program, cookie.word));
+            r = links_add(links,
+                          perf_attach(attributes, pid, program, cookie_of(site, pid, is_return)));
         }
     }
     return r;

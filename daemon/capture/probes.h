@@ -17,7 +17,8 @@ enum probe_type {
 
 struct uprobe_site {
     uint64_t offset;
-    uint16_t number; /* as in a cookie */
+    int32_t jump; /* these two are as in a cookie */
+    uint16_t number;
 };
 
 /* Functions of one file. */

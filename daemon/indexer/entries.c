@@ -2,6 +2,7 @@
 
 #include "index/demangle.h"
 #include "index/job.h"
+#include "indexer/arch/arch.h"
 #include "indexer/debug_files.h"
 #include "indexer/golang.h"
 #include "indexer/symtab.h"
@@ -21,8 +22,9 @@ static void entry_add(void *context, const char *name, uint64_t address, bool is
     if (!segment || (*listing->wanted && !*wanted) ||
         strnlen(name, FUNCTION_NAME_MAX) == FUNCTION_NAME_MAX)
         return;
-    buffer_uint(listing->output, address - segment->p_vaddr + segment->p_offset, 8);
-    buffer_uint(listing->output, is_resolver, 1);
+    struct entry_record record = {address - segment->p_vaddr + segment->p_offset, is_resolver,
+                                  arch_probe_place(binary_bytes_at(listing->binary, address))};
+    buffer_append(listing->output, &record, sizeof(record));
     buffer_append(listing->output, name, strlen(name) + 1);
     demangle(name, "", listing->output);
 }

@@ -26,6 +26,7 @@ indexer_reader_sources = files(
   'arch/x86/frame_pointers.c',
   'arch/x86/noreturn.c',
   'arch/x86/patterns.c',
+  'arch/x86/probes.c',
 )
 indexer_reader_libraries = [
   dependency('libcap'),

@@ -54,21 +54,33 @@ struct finding {
     bool is_jemalloc, has_malloc;
 };
 
+static void add_entry(struct uprobe_set *set, const struct function_entry *entry,
+                      enum allocator_call call) {
+    static const uint8_t arguments[] = {
+        [CALL_MALLOC] = 1,  [CALL_NEW] = 1,      [CALL_CALLOC] = 2,
+        [CALL_REALLOC] = 2, [CALL_MEMALIGN] = 2, [CALL_POSIX_MEMALIGN] = 3,
+        [CALL_FREE] = 1};
+    struct probe_place place = entry->record.quick;
+    if (place.arguments < arguments[call])
+        place = (struct probe_place){0};
+    int32_t jump = place.jump ? (int32_t)((uint32_t)place.jump - place.skip) : 0;
+    uprobe_set_add(set, (struct uprobe_site){entry->record.offset + place.skip, jump, call});
+}
+
 static void take_entry(void *context, const struct function_entry *entry) {
     struct finding *finding = context;
     struct text name = text_of(entry->symbol);
-    if (entry->is_resolver)
+    if (entry->record.is_resolver)
         return;
     /* A program's own operator new calls malloc(), and may well throw, which it must not do through
      * a probe on its return. */
     if (text_starts(name, "_Z") && (finding->is_jemalloc || !text_starts(name, OPERATOR_NEW)))
-        uprobe_set_add(finding->set, entry->offset,
-                       text_starts(name, OPERATOR_NEW) ? CALL_NEW : CALL_FREE);
+        add_entry(finding->set, entry, text_starts(name, OPERATOR_NEW) ? CALL_NEW : CALL_FREE);
     for (size_t i = 0; i < LENGTH(prefixes); i++)
         text_strip_start(&name, prefixes[i]);
     for (size_t i = 0; i < LENGTH(functions); i++)
         if (text_is(name, functions[i].name)) {
-            uprobe_set_add(finding->set, entry->offset, functions[i].call);
+            add_entry(finding->set, entry, functions[i].call);
             finding->has_malloc |= functions[i].call == CALL_MALLOC;
         }
 }

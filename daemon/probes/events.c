@@ -153,10 +153,12 @@ static void entry_search_visit(void *context, const struct function_entry *entry
     if (!symbol_is_function(entry->symbol, wanted) &&
         (is_piece || !symbol_is_function(entry->demangled, wanted)))
         nearest_consider(&search->nearest, entry->demangled);
-    else if (entry->is_resolver)
+    else if (entry->record.is_resolver)
         search->is_resolver = true;
     else if (search->set->sites.count <= SITES_MAX)
-        uprobe_set_add(search->set, entry->offset, search->number);
+        /* Not past the first instruction, to which a loop might go back. */
+        uprobe_set_add(search->set, (struct uprobe_site){entry->record.offset,
+                                                         entry->record.quick.jump, search->number});
 }
 
 static int uprobe_find(struct probe *probe, uint16_t number, pid_t pid) {
@@ -254,7 +256,8 @@ static void list_kernel_function(void *context, const char *name) {
 }
 
 static void list_entry(void *context, const struct function_entry *entry) {
-    if (!entry->is_resolver && !strstr(entry->symbol, ".cold") && !strstr(entry->symbol, ".part."))
+    if (!entry->record.is_resolver && !strstr(entry->symbol, ".cold") &&
+        !strstr(entry->symbol, ".part."))
         list_name(context, entry->demangled);
 }
 

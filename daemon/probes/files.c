@@ -39,22 +39,23 @@ int file_visit_entries(int fd, const char *const *symbols,
     if (error || (error = io_read_all(output, INDEX_BYTES_MAX, &bytes)))
         return error;
     for (struct cursor cursor = cursor_over(bytes.bytes, bytes.size); cursor_left(&cursor);) {
-        struct function_entry entry = {.offset = cursor_u64(&cursor)};
-        entry.is_resolver = cursor_u8(&cursor);
+        struct function_entry entry;
+        const void *record = cursor_bytes(&cursor, sizeof(entry.record));
         entry.symbol = cursor_string(&cursor);
         entry.demangled = cursor_string(&cursor);
-        if (cursor.overrun)
+        if (!record || cursor.overrun)
             return -EBADMSG;
+        memcpy(&entry.record, record, sizeof(entry.record));
         visit(context, &entry);
     }
     return 0;
 }
 
-void uprobe_set_add(struct uprobe_set *set, uint64_t offset, uint16_t number) {
-    VECTOR_FOREACH(site, &set->sites)
-        if (site->offset == offset)
+void uprobe_set_add(struct uprobe_set *set, struct uprobe_site site) {
+    VECTOR_FOREACH(other, &set->sites)
+        if (other->offset == site.offset)
             return;
-    VECTOR_PUSH(&set->sites, (struct uprobe_site){offset, number});
+    VECTOR_PUSH(&set->sites, site);
 }
 
 void uprobe_set_clear(struct uprobe_set *set) {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "capture/probes.h"
+#include "index/job.h"
 
 struct function_entry {
-    uint64_t offset;
-    bool is_resolver; /* it only chooses the function's code, as strlen's does */
+    struct entry_record record;
     const char *symbol, *demangled;
 };
 
@@ -15,7 +15,7 @@ int file_visit_entries(int fd, const char *const *symbols,
                        void *context);
 
 /* Unless the set has that offset. */
-void uprobe_set_add(struct uprobe_set *set, uint64_t offset, uint16_t number);
+void uprobe_set_add(struct uprobe_set *set, struct uprobe_site site);
 void uprobe_set_clear(struct uprobe_set *set);
 
 /* Call `visit` with the path and the link in /proc of each file that a process has mapped as code.

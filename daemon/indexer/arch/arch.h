@@ -18,6 +18,7 @@
  * The BPF programs' list is in bpf/arch/arch.h. */
 #pragma once
 
+#include "index/job.h"
 #include "indexer/functions.h"
 
 #define ARCH_ELF_MACHINE EM_X86_64
@@ -52,3 +53,6 @@ size_t arch_data_references(const struct binary *binary, struct range code, uint
 uint64_t arch_go_frame_pointer_saved(const struct binary *binary, uint64_t address, int32_t depth);
 /* The end of the first instruction that moves the stack pointer in a way that Go's table omits. */
 uint64_t arch_go_stack_switched(const struct binary *binary, struct range code);
+
+/* For the code of a function. */
+struct probe_place arch_probe_place(struct cursor code);

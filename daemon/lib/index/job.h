@@ -30,8 +30,23 @@ struct identity {
     uint8_t has_code;                  /* a debug file has none */
 };
 
-/* The answer of the "entries" job is a record for each symbol: its offset in the file in 8 bytes;
- * a byte that is 1 for a resolver; its name and its demangled name, each ended by a NUL. */
+#define PROBE_ARGUMENTS 3
+
+/* Where in a function a uprobe is quicker than at its start, and still finds its caller on top of
+ * the stack. All zeroes if there is no such place. */
+struct probe_place {
+    int32_t jump;       /* to where the instruction there leads, from the start, if it is a jump */
+    uint16_t skip;      /* in bytes from the start */
+    uint16_t arguments; /* how many of the first are unchanged there */
+};
+
+/* The answer of the "entries" job is one of these for each symbol, followed by its name and its
+ * demangled name, each ended by a NUL. */
+struct entry_record {
+    uint64_t offset;      /* in the file */
+    uint64_t is_resolver; /* it only chooses the function's code, as strlen's does */
+    struct probe_place quick;
+};
 
 /* The answer of the "container" job. Either may be empty. */
 struct container_names {
