@@ -45,6 +45,14 @@ def test_the_installed_daemon_needs_nothing_from_the_checkout():
         )
 
 
+def test_the_installed_client_records_with_nothing_from_the_checkout(tmp_path):
+    output("meson", "install", "--no-rebuild", "-C", BUILD, "--destdir", tmp_path)
+    script = """cd / && mount -t tmpfs none "$0" && mount -t tmpfs -o X-mount.mkdir none "$1" &&
+        "$2" record -o "$3" sleep 0.1 && "$2" folded --dir "$3" --kind offcpu"""
+    words = [ROOT, BUILD, tmp_path / "usr/local/bin/lookback", tmp_path / "store"]
+    assert ";__libc_start_main;" in output("unshare", "--mount", "sh", "-c", script, *words)
+
+
 def bash_completions(*words):
     script = """. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _lookback "$1" "${@: -1}" "${@: -2:1}"; printf '%s\\n' "${COMPREPLY[@]}" """

@@ -79,7 +79,7 @@ def test_every_command_has_help_and_a_section_in_the_manual(pytestconfig):
         assert text == lookback("help", command).stdout
         assert f"\n## {command}" in manual
         options = re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE)
-        assert "--dir" in options
+        assert ("--dir" in options) == (command != "record")
         assert [option for option in options if f"*{option}*" not in manual] == []
 
 

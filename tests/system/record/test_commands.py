@@ -16,6 +16,7 @@ from recording import Recording
 from weights import sampling_error, weight, whole_share
 
 SAMPLE_US = 1e6 / 999
+STRATUM_US = 10_000  # of short waits, by which each threshold that a thread has had can err
 XZ = "head -c 400000 /usr/bin/python3 | xz >/dev/null"
 LEAKER = [PROGRAMS / "leaker", "0", "1000"]
 SPINNER = [PROGRAMS / "callers", "1", "10000000000"]
@@ -96,7 +97,7 @@ os._exit(0)"""
     assert weight(recording.folded()) == pytest.approx(
         cpu_s * 1e6, abs=sampling_error(cpu_s * 1e6, SAMPLE_US)
     )
-    assert weight(recording.folded("--kind", "offcpu"), r"\[wait:sleep\]") >= 0.28e6
+    assert weight(recording.folded("--kind", "offcpu"), r"\[wait:sleep\]") >= 0.3e6 - 5 * STRATUM_US
     assert weight(recording.folded("--kind", "faults"))
 
 
@@ -113,7 +114,7 @@ def test_what_it_says_to_run_next_works(tmp_path):
         assert "leaker" in (printed or (tmp_path / "flame.html").read_text())
 
 
-@pytest.mark.parametrize("hz", [49, 4000])
+@pytest.mark.parametrize("hz", [99, 4000])
 def test_the_frequency_is_that_of_the_samples(tmp_path, hz):
     recording = Recording(tmp_path).run("-F", str(hz), "sh", "-c", XZ)
     samples = weight(recording.folded("--count", "samples"))
