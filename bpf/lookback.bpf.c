@@ -150,7 +150,7 @@ int BPF_PROG(lb_exec, struct task_struct *task, int old_pid, struct linux_binprm
     command_note_exec(task);
     if (!task_in_scope(task))
         return 0;
-    new_code_send(task, true);
+    new_code_send(task, old_pid);
     prefetch_program(task);
     exec_send(task, program);
     return 0;

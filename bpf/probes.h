@@ -49,19 +49,43 @@ INLINE bool uprobe_is_for_current(union uprobe_cookie cookie) {
     return !cookie.pid || cookie.pid == bpf_get_current_pid_tgid() >> 32;
 }
 
+/* From Linux 6.13 a program has one stack for each CPU, unless it has a tail call. That of a uprobe
+ * can be preempted by itself, and needs the thread's. These maps are empty, and each serves the
+ * programs of one attach type. */
+DEFINE_MAP(no_entry_calls, BPF_MAP_TYPE_PROG_ARRAY, __u32, __u32, 1, 0);
+DEFINE_MAP(no_return_calls, BPF_MAP_TYPE_PROG_ARRAY, __u32, __u32, 1, 0);
+
+INLINE union uprobe_cookie uprobe_begin(volatile struct saved_registers *registers,
+                                        void *no_calls) {
+    bpf_tail_call((void *)registers, no_calls, 0);
+    return (union uprobe_cookie){bpf_get_attach_cookie((void *)registers)};
+}
+
+/* These two are never sessions: one of those probes the return in every process but its own, and no
+ * exception or goroutine could pass that. */
 SEC("uprobe")
 int lb_uprobe(volatile struct saved_registers *registers) {
-    union uprobe_cookie cookie = {bpf_get_attach_cookie((void *)registers)};
+    union uprobe_cookie cookie = uprobe_begin(registers, &no_entry_calls);
     if (uprobe_is_for_current(cookie)) {
         overhead_note_probe(registers->ip, false, cookie.jump);
         call_count(NULL, cookie.number % PROBES_MAX);
     }
-    return settings.probes.has_sessions ? SESSION_SKIPS_RETURN : 0;
+    return 0;
+}
+
+SEC("uprobe")
+int lb_free(volatile struct saved_registers *registers) {
+    union uprobe_cookie cookie = uprobe_begin(registers, &no_entry_calls);
+    if (uprobe_is_for_current(cookie) && probe_controls.is_counting) {
+        overhead_note_probe(registers->ip, false, cookie.jump);
+        held_remove(function_argument(registers, 0), NULL);
+    }
+    return 0;
 }
 
 SEC("uprobe")
 int lb_allocator(volatile struct saved_registers *registers) {
-    union uprobe_cookie cookie = {bpf_get_attach_cookie((void *)registers)};
+    union uprobe_cookie cookie = uprobe_begin(registers, &no_return_calls);
     bool wants_return = false;
     if (uprobe_is_for_current(cookie) && probe_controls.is_counting) {
         bool is_return = settings.probes.has_sessions
@@ -98,5 +122,13 @@ int lb_call_exit(const __u64 *arguments) {
 SEC("raw_tp/ma_write")
 int lb_mapping(__attribute__((unused)) void *arguments) {
     new_code_note_mapping(bpf_get_current_task_btf());
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int lb_moved(const __u64 *arguments) {
+    struct task_struct *task = (struct task_struct *)arguments[2];
+    if (task_in_scope(task))
+        new_code_send(task, 0);
     return 0;
 }

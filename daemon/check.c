@@ -78,6 +78,12 @@ const char *kernel_version_problem(struct kernel_version version) {
     return NULL;
 }
 
+bool kernel_version_filters_returns(struct kernel_version version) {
+    uint64_t number = VERSION(version.major, version.minor, version.patch);
+    return (number >= VERSION(6, 11, 0) && number < VERSION(6, 12, 14)) ||
+           (number >= VERSION(6, 13, 0) && number < VERSION(6, 13, 3));
+}
+
 static void check_kernel(struct check *check) {
     struct utsname names;
     uname(&names);

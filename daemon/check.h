@@ -16,3 +16,7 @@ struct kernel_version kernel_version_parse(const char *release, const char *buil
 
 /* NULL if that version is safe to record on, else why not, in words that can follow its name. */
 const char *kernel_version_problem(struct kernel_version version);
+
+/* Whether a probed function returns through a system call that a seccomp filter can refuse, which
+ * kills the process. */
+bool kernel_version_filters_returns(struct kernel_version version);

@@ -5,6 +5,7 @@
 #include <sys/capability.h>
 #include <sys/prctl.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "base/memory.h"
 
@@ -30,9 +31,7 @@ static const int root_file_capabilities[] = {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FO
 
 long sysctl_number(const char *name, long absent) {
     AUTO_FREE char *path = xasprintf("/proc/sys/%s", name);
-    AUTO_FCLOSE FILE *stream = fopen(path, "re");
-    char text[32];
-    return stream && fgets(text, sizeof(text), stream) ? strtol(text, NULL, 10) : absent;
+    return io_read_number(path, absent);
 }
 
 const struct privilege *privileges_needed(size_t *ret_count) {

@@ -53,9 +53,11 @@ struct held_allocation {
 #define HELD_MAX (1 << 19)
 #define BYTE_SAMPLERS 1024 /* for each CPU */
 #define LAST_CALLS 16384
+#define PYTHON_THREADS 4096
 /* The stacks that one CPU takes in a second: of allocations and growth, and for each probe. */
 #define BYTES_BUDGET 8192
 #define CALLS_BUDGET 4096
+#define NEW_PLACES_BUDGET 1024 /* and besides, for the first call at a place */
 
 /* A process has code that may need unwind tables or uprobes. */
 struct new_code_event {
@@ -63,6 +65,7 @@ struct new_code_event {
     __u32 pid;
     struct task_handle task;
     __u64 former_process; /* the hash that it had before an exec; else 0 */
+    __u64 has_new_leader; /* another thread did the exec, and the uprobes went with the old one */
 };
 
 /* What the daemon sets for a recording. All zeroes in the service. */
@@ -77,6 +80,7 @@ struct probe_settings {
 struct probe_controls {
     __u32 is_counting;
     __u32 has_command;
+    __u32 has_calls_without_stack;
     __s32 held;                    /* allocations in that map */
     __u64 unheld_bytes;            /* the weight of those for which it had no room */
     __u64 samples, probed_samples; /* on-CPU samples, and those of them that were in a uprobe */

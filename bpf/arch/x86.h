@@ -131,6 +131,14 @@ static inline __u64 function_result(const volatile struct saved_registers *saved
 #define PAGE_SHIFT 12
 #define KERNEL_TEXT_START 0xffffffff80000000ULL
 
+/* From Linux 6.11, the trampoline of a probed return pushes three words and makes a system call,
+ * which leaves the return address in the first. How far rsp is below the CFA at each offset that
+ * follows that call; else 0. */
+#define TRAMPOLINE_DEPTH_MAX 24
+static inline __u64 trampoline_depth_after_call(__u64 offset) {
+    return offset == 13 ? 24 : offset == 15 ? 16 : offset == 16 ? 8 : 0;
+}
+
 /* The bytes before a return address. */
 struct __attribute__((packed)) call_instruction {
     __u8 opcode;

@@ -94,3 +94,10 @@ INLINE bool address_in_scope(struct task_struct *task) {
         return scope_follows(BPF_CORE_READ(task, tgid));
     return scope_is_host() || scope_contains((__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp));
 }
+
+/* Whether a task's state is a stop for the launcher of `record`, which may since have let it go. */
+INLINE bool task_is_held(struct task_struct *task, __u32 state) {
+    return settings.probes.launcher_pid && state & TASK_IS_TRACED &&
+           (!BPF_CORE_READ(task, ptrace) ||
+            (__u32)BPF_CORE_READ(task, parent, tgid) == settings.probes.launcher_pid);
+}

@@ -82,20 +82,14 @@ SUBPROGRAM int allocation_read_arguments(struct pending_allocation *pending, __u
 SUBPROGRAM int allocation_weigh(struct pending_allocation *pending, __u64 sp) {
     if (!pending)
         return 0;
-    __u64 caller = 0;
-    bpf_probe_read_user(&caller, sizeof(caller), (void *)sp);
     pending->sampled.weight =
-        probe_counts(bpf_get_current_task_btf()) ? bytes_weigh(sp, caller, pending->size) : 0;
+        probe_counts(bpf_get_current_task_btf()) ? bytes_weigh(sp, pending->size) : 0;
     pending->sampled.stacks.thread = HASH_NONE;
     return 0;
 }
 
 /* Returns whether the call's return is wanted. */
 INLINE bool allocation_begin(const volatile struct saved_registers *registers, __u64 call) {
-    if (call == CALL_FREE) {
-        held_remove(function_argument(registers, 0), NULL);
-        return false;
-    }
     struct probe_thread *thread = probe_thread_of(bpf_get_current_task_btf());
     if (!thread)
         return false;

@@ -1,16 +1,15 @@
 /* Samples allocations and growth by their bytes, and keeps a thread's call until it returns.
  *
  * Each place that allocates has an estimator of its own, so a busy one raises only its own
- * threshold, and a slow leak beside it is still recorded exactly. A place is told without a walk,
- * by its stack pointer, its caller and its size's order of magnitude. */
+ * threshold, and a slow leak beside it is still recorded exactly. Sizes of
+ * another order of magnitude count as another place. */
 #pragma once
 
 #include "bpf/probes/counting.h"
 
 #define BYTE_THRESHOLDS ((struct thresholds){8, 22})
-#define PLACE_QUOTA                                                              \
-    2048 /* stacks in a second, which is halved while the CPU is over its budget \
-          */
+/* Stacks in a second, which is halved while the CPU is over its budget. */
+#define PLACE_QUOTA 2048
 #define PLACE_QUOTA_HALVINGS ((struct thresholds){1, 8})
 
 /* The outermost call of an allocator that a thread is in. */
@@ -28,7 +27,12 @@ struct probe_thread {
     __u64 growth; /* that its system call asks for */
 };
 
-DEFINE_MAP(byte_samplers, BPF_MAP_TYPE_ARRAY, __u32, struct estimator, 1, 0);
+struct byte_sampler {
+    struct estimator estimator;
+    __u64 place; /* that used it last */
+};
+
+DEFINE_MAP(byte_samplers, BPF_MAP_TYPE_ARRAY, __u32, struct byte_sampler, 1, 0);
 DEFINE_MAP(probe_threads, BPF_MAP_TYPE_TASK_STORAGE, int, struct probe_thread, 0,
            BPF_F_NO_PREALLOC);
 
@@ -44,12 +48,27 @@ INLINE __u64 size_magnitude(__u64 size) {
     return size;
 }
 
+INLINE struct byte_sampler *byte_sampler_at(__u32 hash) {
+    __u32 index = bpf_get_smp_processor_id() * BYTE_SAMPLERS + hash % BYTE_SAMPLERS;
+    return bpf_map_lookup_elem(&byte_samplers, &index);
+}
+
+/* A place has two to choose from, so that it seldom shares one with a busier place. */
+INLINE struct estimator *estimator_of_place(__u64 place) {
+    struct byte_sampler *one = byte_sampler_at(place), *other = byte_sampler_at(place >> 32);
+    if (!one || !other)
+        return NULL;
+    if (one->place != place &&
+        (other->place == place || other->estimator.level < one->estimator.level))
+        one = other;
+    one->place = place;
+    return &one->estimator;
+}
+
 /* The weight with which to record so many bytes, or 0. */
-SUBPROGRAM __u64 bytes_weigh(__u64 sp, __u64 caller, __u64 size) {
+SUBPROGRAM __u64 bytes_weigh(__u64 sp, __u64 size) {
     struct probe_cpu *cpu = this_probe_cpu();
-    __u64 place = hash_mix(hash_mix(hash_mix(0, sp), caller), size_magnitude(size));
-    __u32 index = bpf_get_smp_processor_id() * BYTE_SAMPLERS + place % BYTE_SAMPLERS;
-    struct estimator *estimator = bpf_map_lookup_elem(&byte_samplers, &index);
+    struct estimator *estimator = estimator_of_place(hash_mix(place_of(sp), size_magnitude(size)));
     if (!cpu || !estimator || !size)
         return 0;
     if (!estimator->until_stratum_end)

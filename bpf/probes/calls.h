@@ -2,8 +2,9 @@
  *
  * Every call is counted, so the totals of each thread are exact. Past the budget, a stack is taken
  * at random for one call in 2, 4, 8…, and the others are counted under the last stack that was
- * taken of their thread. The choice is independent for each call: in strata, the distance to the
- * next stack would depend on the place of this one in the program's cycle. */
+ * taken of their thread at the same place. The first call at a place has its own, within a second
+ * budget, and past that the thread's last. The choice is independent for each call: in strata, the
+ * distance to the next stack would depend on where this one is in the program's cycle. */
 #pragma once
 
 #include "bpf/probes/counting.h"
@@ -20,53 +21,80 @@ struct last_call {
 
 DEFINE_MAP(last_calls, BPF_MAP_TYPE_ARRAY, __u32, struct last_call, 1, 0);
 
-INLINE struct last_call *last_call_slot(struct task_struct *task, __u64 probe) {
-    __u32 index = hash_mix(hash_mix(0, task_number(task)), probe) % LAST_CALLS;
+/* `key` is a probe's number, or a hash of that and a place. */
+INLINE struct last_call *last_call_slot(struct task_struct *task, __u64 key) {
+    __u32 index = hash_mix(hash_mix(0, task_number(task)), key) % LAST_CALLS;
     return bpf_map_lookup_elem(&last_calls, &index);
 }
 
-INLINE __u64 last_call_check(struct task_struct *task, __u64 probe,
+INLINE __u64 last_call_check(struct task_struct *task, __u64 key,
                              const struct thread_stacks *stacks) {
-    __u64 hash = hash_mix(process_hash(task->pid, task->start_time, task->self_exec_id), probe);
+    __u64 hash = hash_mix(place_owner(task), key);
     hash = hash_mix(hash_mix(hash, ticks_ns() >> LAST_CALL_EPOCH_SHIFT), stacks->thread);
     return hash_mix(hash_mix(hash, stacks->user_stack), stacks->kernel_stack);
 }
 
-/* Count the call under its thread's last stack. False if it is to have a stack of its own. */
-SUBPROGRAM int call_count_cheaply(__u64 probe) {
+INLINE __u64 call_key_of_place(__u64 probe) {
+    const struct saved_registers *saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    return hash_mix(place_of(saved->sp), probe);
+}
+
+/* Count the call under the last stack of that key, if there is one. */
+SUBPROGRAM int last_call_repeat(__u64 probe, __u64 key) {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct probe_cpu *cpu = this_probe_cpu();
-    const struct last_call *slot = last_call_slot(task, probe);
-    if (!cpu || !slot)
+    const struct last_call *slot = last_call_slot(task, key);
+    if (!slot)
         return false;
+    struct last_call last = *slot;
+    if (last.check != last_call_check(task, key, &last.stacks))
+        return false;
+    probe_count(&last.stacks, COUNT_CALLS + probe, 1, 0);
+    if (!probe_controls.has_calls_without_stack)
+        probe_controls.has_calls_without_stack = true;
+    return true;
+}
+
+SUBPROGRAM int last_call_store(const struct thread_stacks *stacks, __u64 key) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct last_call *slot = last_call_slot(task, key);
+    if (stacks && slot)
+        *slot = (struct last_call){*stacks, last_call_check(task, key, stacks)};
+    return 0;
+}
+
+enum call_choice {
+    CALL_IS_COUNTED,
+    CALL_IS_SAMPLE,       /* its stack may stand for any call of its thread */
+    CALL_IS_AT_NEW_PLACE, /* only for those of that place */
+};
+
+SUBPROGRAM int call_count_cheaply(__u64 probe) {
+    struct probe_cpu *cpu = this_probe_cpu();
+    if (!cpu)
+        return CALL_IS_SAMPLE;
     struct estimator *rate = &cpu->calls[probe % PROBES_MAX];
     __u64 now = ticks_ns();
     estimator_review(rate, now, CALLS_BUDGET);
     if (!(bpf_get_prandom_u32() & (estimator_threshold(rate, CALL_THRESHOLDS) - 1))) {
         estimator_count_record(rate, CALL_THRESHOLDS, now, CALLS_BUDGET);
-        return false;
+        return CALL_IS_SAMPLE;
     }
-    struct last_call last = *slot;
-    if (last.check != last_call_check(task, probe, &last.stacks))
-        return false;
-    probe_count(&last.stacks, COUNT_CALLS + probe, 1, 0);
-    return true;
-}
-
-SUBPROGRAM int call_count_with_stack(struct scratch *scratch, __u64 probe) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct last_call *slot = last_call_slot(task, probe);
-    if (!scratch || !slot)
-        return 0;
-    probe_count(&scratch->key.stacks, COUNT_CALLS + probe, 1, EVENT_UNIT);
-    *slot =
-        (struct last_call){scratch->key.stacks, last_call_check(task, probe, &scratch->key.stacks)};
-    return 0;
+    if (last_call_repeat(probe, call_key_of_place(probe)))
+        return CALL_IS_COUNTED;
+    estimator_review(&cpu->new_places, now, NEW_PLACES_BUDGET);
+    if (cpu->new_places.records < NEW_PLACES_BUDGET) {
+        cpu->new_places.records++;
+        return CALL_IS_AT_NEW_PLACE;
+    }
+    return last_call_repeat(probe, probe) ? CALL_IS_COUNTED : CALL_IS_SAMPLE;
 }
 
 /* `context` is as for probe_stacks_take(). */
 INLINE void call_count(void *context, __u64 probe) {
-    if (!probe_counts(bpf_get_current_task_btf()) || call_count_cheaply(probe))
+    if (!probe_counts(bpf_get_current_task_btf()))
+        return;
+    int choice = call_count_cheaply(probe);
+    if (choice == CALL_IS_COUNTED)
         return;
     struct scratch *scratch = probe_scratch_claim();
     if (!scratch) {
@@ -74,6 +102,9 @@ INLINE void call_count(void *context, __u64 probe) {
         return;
     }
     probe_stacks_take(scratch, context);
-    call_count_with_stack(scratch, probe);
+    probe_count(&scratch->key.stacks, COUNT_CALLS + probe, 1, EVENT_UNIT);
+    last_call_store(&scratch->key.stacks, call_key_of_place(probe));
+    if (choice == CALL_IS_SAMPLE)
+        last_call_store(&scratch->key.stacks, probe);
     probe_scratch_release(scratch);
 }

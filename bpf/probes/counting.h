@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/base/scope.h"
+#include "bpf/probes/places.h"
 #include "bpf/sample/counts.h"
 #include "bpf/sample/estimator.h"
 #include "bpf/sample/stacks.h"
@@ -16,6 +17,7 @@
 struct probe_cpu {
     struct estimator calls[PROBES_MAX]; /* only their levels count: see calls.h */
     struct estimator bytes;             /* likewise: see bytes.h */
+    struct estimator new_places;        /* only its count of records: see calls.h */
     __u64 places[PROBED_PLACES];        /* see overhead.h */
 };
 
@@ -32,10 +34,9 @@ INLINE struct probe_cpu *this_probe_cpu(void) {
  * at its death, as by perf, and so without its last switch. */
 INLINE bool probe_counts(struct task_struct *task) {
     const struct cpu_state *cpu = cpu_of_current(task);
-    __u32 left_states = (settings.probes.launcher_pid ? TASK_IS_TRACED : 0) |
-                        (settings.probes.follows_pids ? TASK_DEAD : 0);
+    __u32 state = task->__state;
     return probe_controls.is_counting && cpu && !cpu->is_left_out && task_in_scope(task) &&
-           !(task->__state & left_states);
+           !task_is_held(task, state) && !(settings.probes.follows_pids && state & TASK_DEAD);
 }
 
 INLINE struct scratch *probe_scratch_claim(void) {
@@ -58,6 +59,7 @@ INLINE void probe_stacks_take(struct scratch *scratch, void *context) {
     stacks->thread = thread_take(scratch, task);
     stacks->kernel_stack = context ? kernel_stack_take(context, &scratch->walk) : HASH_NONE;
     stacks->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
+    place_note_walk(&scratch->walk);
 }
 
 /* Weight without `events` is no record of its own, and has no time. Weight without a thread is

@@ -7,6 +7,7 @@
 #include "bpf/probes/bytes.h"
 
 #define MMAP_FIXED 0x10
+#define GROWTH_MAPPINGS_MAX 8
 
 INLINE bool growth_is_watched(__u64 call) {
     return call == __NR_brk
@@ -19,17 +20,22 @@ INLINE __u64 whole_pages(__u64 bytes) {
     return (bytes + (1 << PAGE_SHIFT) - 1) >> PAGE_SHIFT << PAGE_SHIFT;
 }
 
-/* How many bytes from an address on cannot be used now, as far as its mapping goes. */
-SUBPROGRAM __u64 growth_unusable_bytes(__u64 address) {
+/* How many of these bytes cannot be used now. All that follow a gap are taken to be such. */
+SUBPROGRAM __u64 growth_unusable_bytes(__u64 address, __u64 bytes) {
     struct scratch *scratch = probe_scratch_claim();
     if (!scratch)
         return 0;
     struct walk *walk = &scratch->walk;
     walk->mm = address_of(bpf_get_current_task_btf()->mm);
     walk->stack.depth = 0;
-    __u64 bytes = NEVER;
-    if (vma_find(walk, address, &walk->mapping))
-        bytes = VMA(walk, vm_flags) & VM_ACCESS ? 0 : walk->mapping.end - address;
+    __u64 end = address + bytes;
+    for (int i = 0; i < GROWTH_MAPPINGS_MAX && address < end; i++) {
+        if (!vma_find(walk, address, &walk->mapping))
+            break;
+        if (VMA(walk, vm_flags) & VM_ACCESS)
+            bytes -= min_u64(walk->mapping.end, end) - address;
+        address = walk->mapping.end;
+    }
     probe_scratch_release(scratch);
     return bytes;
 }
@@ -46,7 +52,7 @@ INLINE __u64 growth_asked(struct task_struct *task, const struct saved_registers
         return 0;
     if (saved->syscall == __NR_mmap && !(syscall_argument(saved, 3) & MMAP_FIXED))
         return bytes;
-    return min_u64(bytes, growth_unusable_bytes(address));
+    return growth_unusable_bytes(address, bytes);
 }
 
 INLINE void growth_begin(struct task_struct *task, const struct saved_registers *saved) {
@@ -65,7 +71,7 @@ INLINE void growth_end(struct task_struct *task, const struct saved_registers *s
     /* brk() fails by returning the old break. */
     if (kind == COUNT_BRK ? result < syscall_argument(saved, 0) : syscall_has_failed(result))
         return;
-    __u64 weight = bytes_weigh(saved->sp, saved->ip, bytes);
+    __u64 weight = bytes_weigh(saved->sp, bytes);
     struct scratch *scratch = weight ? probe_scratch_claim() : NULL;
     if (!scratch) {
         probe_count(NULL, kind, weight, 0);

@@ -11,7 +11,8 @@
 #define MMAP_ANONYMOUS 0x20
 #define CLONE_UNTRACED 0x800000
 
-INLINE void new_code_send(struct task_struct *task, bool is_exec) {
+/* `old_tid` is 0 unless it has done an exec. */
+INLINE void new_code_send(struct task_struct *task, int old_tid) {
     if (!settings.probes.launcher_pid && !settings.probes.has_uprobes)
         return;
     struct new_code_event event;
@@ -19,7 +20,8 @@ INLINE void new_code_send(struct task_struct *task, bool is_exec) {
     event.type = EVENT_NEW_CODE;
     event.pid = task->tgid;
     event.task = (struct task_handle){address_of(task), task->pid};
-    if (is_exec)
+    event.has_new_leader = old_tid && old_tid != task->pid;
+    if (old_tid)
         event.former_process = process_hash(task->tgid, task->start_time, task->self_exec_id - 1);
     event_send(&event, sizeof(event), settings.probes.has_uprobes);
 }
@@ -48,7 +50,7 @@ INLINE void new_code_note_fork(struct task_struct *task, __u64 clone_flags) {
     if (settings.probes.launcher_pid && clone_flags & CLONE_UNTRACED && launcher_traces(parent))
         bpf_send_signal_thread(SIGNAL_LET_GO);
     else if (settings.probes.has_uprobes && task_in_scope(task))
-        new_code_send(task, false);
+        new_code_send(task, 0);
 }
 
 INLINE bool file_is_settled(struct file *file) {
@@ -66,7 +68,7 @@ INLINE void new_code_note_mapping(struct task_struct *task) {
         return;
     if (settings.probes.has_allocators ||
         !file_is_settled(task_file(task, mmap_descriptor(saved)))) {
-        new_code_send(task, false);
+        new_code_send(task, 0);
         /* A blocked signal would come too late, and might be taken for a real one. */
         if (launcher_traces(task) && !(task->blocked.sig[0] >> (SIGNAL_HOLD - 1) & 1))
             bpf_send_signal_thread(SIGNAL_HOLD);

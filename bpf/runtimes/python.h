@@ -19,6 +19,7 @@
 #define PYTHON_LINES_BUDGET (64ULL * 1024)
 
 struct python_walk {
+    __u64 frame_at; /* the member of the thread's state that leads to its frames */
     __u64 frame, cframe;
     __u64 code, code_id; /* of the last frame */
 };
@@ -57,7 +58,8 @@ SUBPROGRAM int python_try_thread(struct walk *walk, __u64 address) {
         python_word(walk, thread + layout->thread_id) != walk->interpreted.thread_pointer)
         return false;
     python->code = 0;
-    python->frame = python->cframe = python_word(walk, thread + layout->thread_frame);
+    python->frame_at = thread + layout->thread_frame;
+    python->frame = python->cframe = python_word(walk, python->frame_at);
     if (layout->has_cframe && python->cframe)
         python->frame = python_word(walk, python->cframe + layout->cframe_frame);
     return true;

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "bpf/base/restart.h"
+#include "bpf/base/scope.h"
 #include "bpf/targets/futex.h"
 
 /* `state` is the task's while it slept. */
 INLINE void wait_describe_sleep(struct task_struct *task, __u32 state, struct wait_detail *wait) {
-    if (settings.probes.launcher_pid && state & TASK_IS_TRACED)
+    if (task_is_held(task, state))
         wait->state = STATE_HELD;
     else if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
         wait->state = 'T';

@@ -42,14 +42,21 @@ SUBPROGRAM int walk_leave_uprobe(struct walk *walk) {
     if (!probed)
         return 0;
     __u64 into_copy = walk->ip - BPF_CORE_READ(probed, xol_vaddr);
-    struct return_instance *instance = BPF_CORE_READ(probed, return_instances);
-    if (into_copy < SLOT_BYTES) {
+    if (into_copy < SLOT_BYTES)
         walk->ip = BPF_CORE_READ(probed, vaddr) + into_copy;
-    } else if (instance &&
-               walk->ip - BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr) < SLOT_BYTES) {
+    __u64 offset = walk->ip - BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+    if (offset >= SLOT_BYTES)
+        return 0;
+    struct return_instance *instance = BPF_CORE_READ(probed, return_instances);
+    __u64 *sp = &walk->registers[REGISTER_SP], depth = trampoline_depth_after_call(offset);
+    __u64 caller_sp = BPF_CORE_READ(instance, stack) + RETURN_ADDRESS_BYTES;
+    if (caller_sp - *sp <= TRAMPOLINE_DEPTH_MAX) {
         walk->ip = BPF_CORE_READ(instance, orig_ret_vaddr);
-        walk->registers[REGISTER_SP] = BPF_CORE_READ(instance, stack) + RETURN_ADDRESS_BYTES;
-        walk->interrupted = false;
+        *sp = caller_sp;
+    } else if (depth && !walk->from_copy) {
+        *sp += depth;
+        bpf_probe_read_user(&walk->ip, sizeof(walk->ip), (void *)(*sp - RETURN_ADDRESS_BYTES));
     }
+    walk->interrupted = false;
     return 0;
 }

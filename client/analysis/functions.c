@@ -155,11 +155,13 @@ static bool has_allocators_name(const char *name) {
 static bool is_allocating(const struct function *function) {
     static const char *const modules[] = {"libjemalloc", "libtcmalloc", "libstdc++", "libc++",
                                           NULL};
-    static const char *const starts[] = {"operator new", "std::",   "__gnu_cxx::",   "alloc::",
-                                         "<alloc::",     "core::",  "<T as alloc::", "__rust_",
-                                         "__rdl_",       "__rustc", "tcmalloc::",    NULL};
+    static const char *const starts[] = {"operator new", "std::",       "__gnu_cxx::", "alloc::",
+                                         "core::",       "hashbrown::", "__rust_",     "__rdl_",
+                                         "__rustc",      "tcmalloc::",  NULL};
     return function->is_system || starts_with_any(function_module(function), modules) ||
-           starts_with_any(function->name, starts) || has_allocators_name(function->name);
+           starts_with_any(function->name + (*function->name == '<'), starts) ||
+           strstr(function->name, " as alloc::") || strstr(function->name, " as core::fmt::") ||
+           has_allocators_name(function->name);
 }
 
 /* An interpreter allocates for the code that it runs. An extension allocates for itself. */

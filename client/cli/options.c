@@ -11,6 +11,7 @@
 
 static struct query parsed = {.parts = 1U << KIND_CPU};
 static const char *since_text, *until_text, *at_text;
+static bool has_service_store;
 
 static const char *parse_kind(const char *text, void *target) {
     parsed.kind_given = true;
@@ -137,8 +138,13 @@ static int finish_source(struct data_source *source) {
         string_list names = recorded_kinds_read(*directory);
         VECTOR_FOREACH(name, &names)
             VECTOR_PUSH(&parsed.recorded, *name);
+        has_service_store |= !names.count;
         VECTOR_FREE(&names);
     }
+    KIND_ROW_FOREACH(kind)
+        if (has_service_store && parsed.recorded.count && kind->parts & PARTS_OF_SERVICE &&
+            !recorded_kinds_have(&parsed.recorded, kind->name))
+            VECTOR_PUSH(&parsed.recorded, xstrdup(kind->name));
     const char *from_environment = getenv("LOOKBACK_SOCKET") ?: "";
     if (!source->socket)
         source->socket = *from_environment ? from_environment : PROTOCOL_DEFAULT_SOCKET;
@@ -195,7 +201,7 @@ static int finish_range(struct range *range, const struct data_source *source) {
         return log_refusal(-EINVAL, "--last and --since both set the start: give one of them");
     range->undated = time_lacks_date(since_text ?: until_text ?: "") &&
                      (!until_text || time_lacks_date(until_text));
-    range->is_whole = parsed.recorded.count && !range->last_ns && !since_text;
+    range->is_whole = parsed.recorded.count && !has_service_store && !range->last_ns && !since_text;
     range->last_ns = range->last_ns ?: DEFAULT_LAST_NS;
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     if (parse_time("since", since_text, now_ns, 0, &range->since_ns) < 0 ||

@@ -63,8 +63,7 @@ void candidates_clear(candidates *list) {
 int candidate_open(const struct candidate *candidate) {
     if (candidate->root_fd != AT_FDCWD)
         return path_open_in_root(candidate->root_fd, candidate->path, OWNER_ANY);
-    AUTO_CLOSE int fd = open(candidate->path, O_PATH | O_CLOEXEC);
-    return fd < 0 ? -errno : path_reopen(fd, OWNER_ANY);
+    return path_open(candidate->path);
 }
 
 /* Takes over the path, which may be NULL. */

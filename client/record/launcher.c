@@ -13,13 +13,13 @@
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
-#define EXIT_SIGNALLED 128
 
 /* It runs nothing if its parent dies first. */
-static void run_child(int parent_fd, char *const *command, const sigset_t *mask) {
+static void run_child(const struct launcher *launcher, int parent_fd, char *const *command) {
     char go;
     if (read(parent_fd, &go, 1) == 1) {
-        sigprocmask(SIG_SETMASK, mask, NULL);
+        signal(SIGCHLD, launcher->ignores_children ? SIG_IGN : SIG_DFL);
+        sigprocmask(SIG_SETMASK, &launcher->mask, NULL);
         execvp(*command, command);
         int error = errno;
         send(parent_fd, &error, sizeof(error), MSG_NOSIGNAL);
@@ -27,7 +27,7 @@ static void run_child(int parent_fd, char *const *command, const sigset_t *mask)
     _exit(EXIT_NOT_FOUND);
 }
 
-int launcher_start(struct launcher *launcher, char *const *command, const sigset_t *mask,
+int launcher_start(struct launcher *launcher, char *const *command,
                    void (*forked)(void *context, pid_t pid)) {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
@@ -38,7 +38,7 @@ int launcher_start(struct launcher *launcher, char *const *command, const sigset
         return log_errno(-errno, "cannot start %s", *command);
     fd_cleanup(pid ? &theirs : &ours);
     if (!pid)
-        run_child(theirs, command, mask);
+        run_child(launcher, theirs, command);
 
     launcher->pid = pid;
     long options = PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;

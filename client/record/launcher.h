@@ -10,8 +10,12 @@
 
 #include "base/table.h"
 
+#define EXIT_SIGNALLED 128 /* plus the signal's number */
+
 /* Set the members up to `context`, and leave the rest zero. */
 struct launcher {
+    sigset_t mask; /* these two are what the command is to inherit */
+    bool ignores_children;
     bool traces;
     bool holds_forks; /* and not only new code */
     void (*hold)(void *context, pid_t pid);
@@ -29,9 +33,8 @@ struct launcher {
     struct table held;     /* pid → since when */
 };
 
-/* Fork the command, call `forked`, and let it exec with that signal mask. Returns 0, or a logged
- * error. */
-int launcher_start(struct launcher *launcher, char *const *command, const sigset_t *mask,
+/* Fork the command, call `forked`, and let it exec. Returns 0, or a logged error. */
+int launcher_start(struct launcher *launcher, char *const *command,
                    void (*forked)(void *context, pid_t pid));
 
 /* For what waitpid() says of a child or a tracee. */

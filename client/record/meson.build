@@ -1,1 +1,1 @@
-client_sources += files('counters.c', 'launcher.c', 'output.c', 'session.c', 'targets.c')
+client_sources += files('counters.c', 'launcher.c', 'session.c', 'targets.c')

@@ -13,11 +13,12 @@
 #include "client/query/query.h"
 #include "client/record/counters.h"
 #include "client/record/launcher.h"
-#include "client/record/output.h"
+#include "client/record/targets.h"
 #include "format/recorded.h"
+#include "format/recorded_folder.h"
 #include "index/job.h"
 
-#define EXIT_SIGNALLED 128
+#define SUSPEND_MS 50
 
 enum phase {
     PHASE_STARTING,
@@ -37,8 +38,8 @@ struct session {
     struct session_options options;
     enum phase phase;
     VECTOR(struct pollfd) polled;
-    sigset_t command_mask;
-    pid_t daemon; /* 0 once it has exited */
+    VECTOR(struct record_order) orders; /* not yet sent */
+    pid_t daemon;                       /* 0 once it has exited */
     int error;
     size_t living; /* of -p's processes */
     int64_t began_ns;
@@ -88,14 +89,25 @@ static int daemon_result(int wait_status) {
 
 int session_list(const struct record_request *request) {
     pid_t pid = 0;
+    signal(SIGCHLD, SIG_DFL);
     AUTO_CLOSE int fd = daemon_spawn(request, &pid);
     int status;
     return fd < 0 ? fd : waitpid(pid, &status, 0) < 0 ? -errno : daemon_result(status);
 }
 
 static void order(struct session *session, int type, pid_t pid) {
-    struct record_order packet = {type, pid};
-    send(session->polled.items[POLL_DAEMON].fd, &packet, sizeof(packet), MSG_NOSIGNAL);
+    VECTOR_PUSH(&session->orders, (struct record_order){type, pid});
+}
+
+/* We must not wait for the daemon, which may be waiting for us to read. */
+static void send_orders(struct session *session) {
+    struct pollfd *polled = &session->polled.items[POLL_DAEMON];
+    while (session->orders.count &&
+           (send(polled->fd, session->orders.items, sizeof(struct record_order),
+                 MSG_NOSIGNAL | MSG_DONTWAIT) > 0 ||
+            errno != EAGAIN))
+        VECTOR_REMOVE(&session->orders, 0, 1);
+    polled->events = session->orders.count ? POLLIN | POLLOUT : POLLIN;
 }
 
 /* The recording */
@@ -136,17 +148,14 @@ static void begin(struct session *session, const struct record_report *report) {
     session->phase = PHASE_RECORDING;
     session->began_ns = clock_ns(CLOCK_MONOTONIC);
     if (options->command) {
-        session->launcher = (struct launcher){.traces = options->traces,
-                                              .holds_forks = report->has_uprobes,
-                                              .hold = on_hold,
-                                              .context = session};
-        session->error =
-            launcher_start(&session->launcher, options->command, &session->command_mask, on_forked);
+        session->launcher.holds_forks = report->has_uprobes;
+        session->error = launcher_start(&session->launcher, options->command, on_forked);
         if (session->error)
             stop(session);
         return;
     }
     on_forked(session, 0);
+    record_mention_left_out(options->request, report->has_uprobes);
     if (report->has_uprobes && !options->duration_ns) {
         options->duration_ns = UPROBES_DURATION_NS;
         log_info("recording for %s, since each probed call is slow; -d sets another duration",
@@ -188,6 +197,8 @@ static void on_report(struct session *session) {
         if (session->ends_command && command_runs(session)) {
             log_info("the time is up: ending %s with SIGTERM", *session->options.command);
             kill(session->launcher.pid, SIGTERM);
+        } else if (command_runs(session) && !session->left_by_signal) {
+            log_info("the recording has ended; waiting for %s", *session->options.command);
         }
     }
 }
@@ -207,13 +218,27 @@ static void reap(struct session *session) {
         stop(session);
 }
 
+/* Ctrl-Z has also gone to the command, whose processes cannot act on it until we let them go. */
+static void suspend(struct session *session) {
+    for (int i = 0; i < SUSPEND_MS && command_runs(session); i++) {
+        poll(NULL, 0, 1);
+        reap(session);
+    }
+    sigset_t stop_signal;
+    sigemptyset(&stop_signal);
+    sigaddset(&stop_signal, SIGTSTP);
+    raise(SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop_signal, NULL);
+    sigprocmask(SIG_BLOCK, &stop_signal, NULL);
+}
+
 /* Ctrl-C is meant for the command too, and we wait for that once. Any other signal is only ours. */
 static void on_signal(struct session *session) {
     struct signalfd_siginfo info;
     if (read(session->polled.items[POLL_SIGNALS].fd, &info, sizeof(info)) != sizeof(info))
         return;
-    if (info.ssi_signo == SIGCHLD) {
-        reap(session);
+    if (info.ssi_signo == SIGCHLD || info.ssi_signo == SIGTSTP) {
+        (info.ssi_signo == SIGCHLD ? reap : suspend)(session);
         return;
     }
     session->gives_up =
@@ -233,8 +258,9 @@ static void step(struct session *session) {
         timeout_ms = (int)MIN(MAX(left_ns, 0) / NS_PER_MS + 1, INT_MAX);
     }
     struct pollfd *polled = session->polled.items;
+    send_orders(session);
     poll(polled, session->polled.count, timeout_ms);
-    if (polled[POLL_DAEMON].revents)
+    if (polled[POLL_DAEMON].revents & ~POLLOUT)
         on_report(session);
     if (polled[POLL_SIGNALS].revents)
         on_signal(session);
@@ -261,10 +287,15 @@ static int start(struct session *session) {
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGTSTP);
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
         sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, &session->command_mask);
+    session->launcher = (struct launcher){.ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN,
+                                          .traces = session->options.traces,
+                                          .hold = on_hold,
+                                          .context = session};
+    sigprocmask(SIG_BLOCK, &signals, &session->launcher.mask);
     poll_add(session, signalfd(-1, &signals, SFD_CLOEXEC));
     if (session->polled.items[POLL_SIGNALS].fd < 0)
         return log_errno(-errno, "cannot wait for signals");
@@ -281,6 +312,7 @@ static void session_clear(struct session *session) {
     VECTOR_FOREACH(polled, &session->polled)
         fd_cleanup(&polled->fd);
     VECTOR_FREE(&session->polled);
+    VECTOR_FREE(&session->orders);
     recorded_kinds_clear(&session->summary.kind_names);
 }
 
@@ -301,22 +333,24 @@ static int exit_status(const struct session *session) {
 }
 
 int session_run(const struct session_options *options) {
-    struct record_output output;
-    int error = record_output_open(options->request->directory, &output);
+    struct recorded_folder output;
+    int error = recorded_folder_open(options->request->directory, &output);
     if (error < 0)
-        return error;
+        return error == -ENOTEMPTY ? ERROR_USAGE : error;
+    options->request->made_directory = output.is_new;
     CLEANUP(session_clear) struct session session = {.options = *options};
     session.error = start(&session);
     while (session_goes_on(&session))
         step(&session);
 
     if (!session.began_ns || session.launcher.never_ran) {
-        record_output_discard(&output);
+        recorded_folder_discard(&output);
         return exit_status(&session);
     }
     session.summary.directory = output.path;
     session.summary.kind_names = recorded_kinds_read(output.path);
-    record_output_keep(&output);
+    if (!session.daemon) /* or else it will do that, once it has finished */
+        recorded_folder_keep(&output);
     if (session.phase == PHASE_STORED)
         record_print_summary(stderr, &session.summary);
     return exit_status(&session);

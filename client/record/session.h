@@ -5,7 +5,7 @@
 #include "protocol/record.h"
 
 struct session_options {
-    const struct record_request *request;
+    struct record_request *request;
     char *const *command; /* or NULL; it is recorded only if the request says so */
     int64_t duration_ns;  /* 0 for none */
     bool traces;          /* the command, to hold it: see launcher.h */

@@ -7,9 +7,10 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "protocol/record.h"
 
 static struct word_list problem;
 
@@ -105,4 +106,20 @@ const char *record_parse_unit(const char *text, void *target) {
     if (matches > 1)
         return "several units have that name: choose one with --cgroup";
     return matches ? NULL : "no such unit is running";
+}
+
+void record_mention_left_out(const struct record_request *request, bool has_uprobes) {
+    for (const pid_t *pid = request->pids; pid < request->pids + request->pid_count; pid++) {
+        AUTO_FREE char *children = xasprintf("/proc/%d/task/%d/children", *pid, *pid);
+        if (request->pid_count == 1 && io_read_number(children, 0))
+            log_info(
+                "the children that process %d already has are left out; -u takes in a whole unit",
+                *pid);
+        /* The kernel knows the process of a uprobe by the memory of that thread. */
+        AUTO_FREE char *sizes = xasprintf("/proc/%d/statm", *pid);
+        if (has_uprobes && !io_read_number(sizes, 1))
+            log_warning(
+                "the main thread of process %d runs no program, so only -a can probe its functions",
+                *pid);
+    }
 }

@@ -2,6 +2,8 @@
  * option, with a struct record_request as its target. */
 #pragma once
 
+#include "protocol/record.h"
+
 const char *record_parse_pids(const char *text, void *request);
 /* As in "0,2-3". */
 const char *record_parse_cpus(const char *text, void *request);
@@ -9,3 +11,6 @@ const char *record_parse_cpus(const char *text, void *request);
 const char *record_parse_unit(const char *text, void *request);
 /* A directory, or a path as /proc/PID/cgroup has it. */
 const char *record_parse_cgroup(const char *text, void *request);
+
+/* Say what a user might expect of -p's processes, and will not get. */
+void record_mention_left_out(const struct record_request *request, bool has_uprobes);

@@ -137,6 +137,11 @@ void record_print_summary(FILE *out, const struct record_summary *summary) {
     print_seconds(out, (double)report->system_us / 1e6, "system");
     print_counts(out, summary->counts);
     print_totals(out, summary);
+    if (report->has_calls_without_stack)
+        fputs(
+            "\nCalls came too fast to take each one's stack: the totals are exact, and the shares\n"
+            "of the stacks are estimates.\n",
+            out);
     if (report->has_uprobes)
         print_slowdown(out, report);
     print_next_steps(out, summary);

@@ -39,7 +39,6 @@ struct capture {
     } scratch_blocks;
     struct mapped cpus, seen, time_logs, memory_copy;
     bool has_frame_cache;
-    uint32_t session_attach_type; /* of uprobes; 0 if the kernel has no sessions */
     descriptor_list probe_links;
 
     struct ring_buffer *ring;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "base/io.h"
 #include "base/log.h"
 #include "capture/internal.h"
 
@@ -39,14 +40,12 @@ static struct bpf_program *program_of_probe(const struct capture *capture, enum 
     return bpf_object__find_program_by_name(programs->obj, name);
 }
 
-/* A kernel with sessions, from Linux 6.13, attaches all probes of a file at once, and spares most
- * calls of malloc() the probe on their return. Returns their attach type, or 0. */
-static uint32_t session_attach_type(const struct btf *kernel) {
+/* 0 if the kernel lacks it. */
+static uint32_t attach_type_named(const struct btf *kernel, const char *name) {
     int id = kernel ? btf__find_by_name_kind(kernel, "bpf_attach_type", BTF_KIND_ENUM) : -ENOENT;
     const struct btf_type *type = id > 0 ? btf__type_by_id(kernel, id) : NULL;
     for (int i = 0; type && i < btf_vlen(type); i++)
-        if (!strcmp(btf__name_by_offset(kernel, btf_enum(type)[i].name_off),
-                    "BPF_TRACE_UPROBE_SESSION"))
+        if (!strcmp(btf__name_by_offset(kernel, btf_enum(type)[i].name_off), name))
             return btf_enum(type)[i].val;
     return 0;
 }
@@ -60,6 +59,7 @@ static void size_probe_maps(struct capture *capture, const struct probe_options 
     bpf_map__set_max_entries(programs->maps.probe_cpus, capture->possible_cpus);
     if (programs->rodata->settings.probes.follows_pids)
         bpf_map__set_max_entries(programs->maps.followed, FOLLOWED_WORDS);
+    bpf_map__set_max_entries(programs->maps.python_threads, PYTHON_THREADS);
     if (options->probe_count)
         bpf_map__set_max_entries(programs->maps.last_calls, LAST_CALLS);
     if (samples_bytes(options))
@@ -80,17 +80,23 @@ void probes_prepare(struct capture *capture, const struct btf *kernel) {
         bpf_program__set_autoload(program_of_probe(capture, options->probes[i].type, i), true);
     bool has_growth = options->brk || options->mmap;
     bpf_program__set_autoload(programs->progs.lb_allocator, options->allocations);
+    bpf_program__set_autoload(programs->progs.lb_free, options->allocations);
     bpf_program__set_autoload(programs->progs.lb_call_enter, has_growth);
     bpf_program__set_autoload(programs->progs.lb_call_exit, has_growth);
     bpf_program__set_autoload(programs->progs.lb_mapping,
                               options->allocations || options->launcher);
+    bpf_program__set_autoload(programs->progs.lb_moved,
+                              capture->options.cgroup && probe_options_have_uprobes(options));
     if (options == &none)
         return;
 
-    capture->session_attach_type = session_attach_type(kernel);
-    bpf_program__set_expected_attach_type(programs->progs.lb_uprobe, capture->session_attach_type);
-    bpf_program__set_expected_attach_type(programs->progs.lb_allocator,
-                                          capture->session_attach_type);
+    /* A kernel with sessions, from Linux 6.13, attaches all probes of a file at once, and can spare
+     * a call of malloc() the probe on its return. */
+    uint32_t session = attach_type_named(kernel, "BPF_TRACE_UPROBE_SESSION");
+    uint32_t many = session ? attach_type_named(kernel, "BPF_TRACE_UPROBE_MULTI") : 0;
+    bpf_program__set_expected_attach_type(programs->progs.lb_uprobe, many);
+    bpf_program__set_expected_attach_type(programs->progs.lb_free, many);
+    bpf_program__set_expected_attach_type(programs->progs.lb_allocator, session);
     programs->rodata->settings.probes = (struct probe_settings){
         .follows_pids = options->launcher || options->pid_count,
         .launcher_pid = options->launcher,
@@ -98,7 +104,7 @@ void probes_prepare(struct capture *capture, const struct btf *kernel) {
         .has_allocators = options->allocations,
         .has_brk = options->brk,
         .has_mmap = options->mmap,
-        .has_sessions = capture->session_attach_type != 0,
+        .has_sessions = session != 0,
     };
     size_probe_maps(capture, options);
 }
@@ -107,7 +113,8 @@ unsigned probes_records_per_second(const struct capture *capture) {
     const struct probe_options *options = capture->options.probes;
     if (!options)
         return 0;
-    return (samples_bytes(options) ? BYTES_BUDGET : 0) + options->probe_count * CALLS_BUDGET;
+    return (samples_bytes(options) ? BYTES_BUDGET : 0) +
+           (options->probe_count ? options->probe_count * CALLS_BUDGET + NEW_PLACES_BUDGET : 0);
 }
 
 int probes_set_scope(struct capture *capture) {
@@ -131,9 +138,7 @@ int probes_set_scope(struct capture *capture) {
 /* The type of the kernel's perf events for "kprobe" or "uprobe"; -EOPNOTSUPP if it has none. */
 static int perf_probe_type(const char *name) {
     AUTO_FREE char *path = xasprintf("/sys/bus/event_source/devices/%s/type", name);
-    AUTO_FCLOSE FILE *stream = fopen(path, "re");
-    char text[16];
-    return stream && fgets(text, sizeof(text), stream) ? atoi(text) : -EOPNOTSUPP;
+    return (int)io_read_number(path, -EOPNOTSUPP);
 }
 
 /* Returns the link, which holds the event. A probe that is made this way has no name in tracefs,
@@ -196,27 +201,34 @@ static uint64_t cookie_of(const struct uprobe_site *site, pid_t pid, bool is_ret
 }
 
 /* The start of `union bpf_attr`, for a link of many uprobes. The headers of Linux 6.1 lack it. */
-struct session_attributes {
+struct many_attributes {
     uint32_t program_fd, target_fd, attach_type, link_flags;
     uint64_t path, offsets, counter_offsets, cookies;
     uint32_t count, flags, pid, unused;
 };
 
-static int attach_session(const struct capture *capture, const struct bpf_program *program,
-                          const char *path, const struct uprobe_set *set, pid_t pid) {
-    AUTO_FREE uint64_t *offsets = xcalloc(set->sites.count, sizeof(*offsets));
-    AUTO_FREE uint64_t *cookies = xcalloc(set->sites.count, sizeof(*cookies));
-    for (size_t i = 0; i < set->sites.count; i++) {
-        offsets[i] = set->sites.items[i].offset;
-        cookies[i] = cookie_of(&set->sites.items[i], pid, false);
+/* Sites of one file that have the same program. */
+struct site_group {
+    const struct bpf_program *program;
+    bool has_returns;
+    const char *path;
+    VECTOR(struct uprobe_site) sites;
+};
+
+static int attach_at_once(const struct site_group *group, pid_t pid) {
+    AUTO_FREE uint64_t *offsets = xcalloc(group->sites.count, sizeof(*offsets));
+    AUTO_FREE uint64_t *cookies = xcalloc(group->sites.count, sizeof(*cookies));
+    for (size_t i = 0; i < group->sites.count; i++) {
+        offsets[i] = group->sites.items[i].offset;
+        cookies[i] = cookie_of(&group->sites.items[i], pid, false);
     }
-    struct session_attributes attributes = {
-        .program_fd = bpf_program__fd(program),
-        .attach_type = capture->session_attach_type,
-        .path = (uintptr_t)path,
+    struct many_attributes attributes = {
+        .program_fd = bpf_program__fd(group->program),
+        .attach_type = bpf_program__expected_attach_type(group->program),
+        .path = (uintptr_t)group->path,
         .offsets = (uintptr_t)offsets,
         .cookies = (uintptr_t)cookies,
-        .count = set->sites.count,
+        .count = group->sites.count,
         .pid = pid,
     };
     int link = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
@@ -229,27 +241,41 @@ static int links_add(descriptor_list *links, int link) {
     return MIN(link, 0);
 }
 
-int capture_attach_uprobes(const struct capture *capture, const struct uprobe_set *set, pid_t pid,
-                           descriptor_list *links) {
-    const struct bpf_program *program = set->is_allocator ? capture->programs->progs.lb_allocator
-                                                          : capture->programs->progs.lb_uprobe;
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", set->fd);
-    if (capture->session_attach_type)
-        return links_add(links, attach_session(capture, program, path, set, pid));
+static int attach_group(const struct site_group *group, pid_t pid, descriptor_list *links) {
+    if (group->sites.count && bpf_program__expected_attach_type(group->program))
+        return links_add(links, attach_at_once(group, pid));
 
     struct perf_event_attr attributes = {.type = perf_probe_type("uprobe"),
-                                         .uprobe_path = (uintptr_t)path};
+                                         .uprobe_path = (uintptr_t)group->path};
     int r = 0;
-    VECTOR_FOREACH(site, &set->sites) {
+    VECTOR_FOREACH(site, &group->sites) {
         /* The return first, so that no call is seen without it. */
-        for (int is_return = set->is_allocator && site->number != CALL_FREE; !r && is_return >= 0;
-             is_return--) {
+        for (int is_return = group->has_returns; !r && is_return >= 0; is_return--) {
             attributes.config = is_return ? PERF_PROBE_IS_RETURN : 0;
             attributes.probe_offset = site->offset;
-            r = links_add(links,
-                          perf_attach(attributes, pid, program, cookie_of(site, pid, is_return)));
+            r = links_add(links, perf_attach(attributes, pid, group->program,
+                                             cookie_of(site, pid, is_return)));
         }
     }
+    return r;
+}
+
+int capture_attach_uprobes(const struct capture *capture, const struct uprobe_set *set, pid_t pid,
+                           descriptor_list *links) {
+    const struct programs *programs = capture->programs;
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", set->fd);
+    struct site_group entries = {
+        set->is_allocator ? programs->progs.lb_free : programs->progs.lb_uprobe, .path = path};
+    struct site_group calls = {programs->progs.lb_allocator, .has_returns = true, .path = path};
+    VECTOR_FOREACH(site, &set->sites) {
+        struct site_group *group =
+            set->is_allocator && site->number != CALL_FREE ? &calls : &entries;
+        VECTOR_PUSH(&group->sites, *site);
+    }
+    /* No block must be seen before its free can be. */
+    int r = attach_group(&entries, pid, links) ?: attach_group(&calls, pid, links);
+    VECTOR_FREE(&entries.sites);
+    VECTOR_FREE(&calls.sites);
     return r;
 }
 
@@ -269,6 +295,8 @@ uint64_t capture_missed_calls(const struct capture *capture) {
             missed += program_info(program_of_probe(capture, type, i)).recursion_misses;
         types_seen |= 1U << type;
     }
+    if (options->brk || options->mmap)
+        missed += program_info(capture->programs->progs.lb_call_exit).recursion_misses;
     return missed;
 }
 

@@ -44,6 +44,7 @@ struct probe_options {
     const cpu_set_t *cpus; /* only on these; NULL for all */
     size_t cpus_size;
     bool samples_cpu, allocations, brk, mmap;
+    bool returns_are_filtered; /* see kernel_version_filters_returns() */
     struct probe probes[PROBES_MAX];
     size_t probe_count;
 };
@@ -57,7 +58,7 @@ bool probe_options_name_process(const struct probe_options *options, pid_t pid);
 struct probe_controls *capture_probe_controls(const struct capture *capture);
 
 /* Calls for which the kernel did not run a probe's program, lest it recurse. Before Linux 6.7 it
- * counts only those of raw tracepoints. */
+ * does not count those of kprobes and of single system calls. */
 uint64_t capture_missed_calls(const struct capture *capture);
 
 typedef VECTOR(int) descriptor_list;

@@ -1,13 +1,17 @@
 /* lookback-recorder: the private daemon of `lookback record`. It joins a capture with probes, the
  * recorder and a store of its own, and has its client in place of a socket. */
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 
 #include "base/log.h"
 #include "check.h"
 #include "format/recorded.h"
+#include "format/recorded_folder.h"
 #include "private/processes.h"
 #include "privileges.h"
 #include "probes/events.h"
@@ -58,10 +62,15 @@ static void report(struct daemon *daemon, int type, pid_t pid) {
     packet->type = type;
     packet->pid = pid;
     packet->stacks = recorder_status(daemon->recorder).records;
+    packet->has_calls_without_stack = controls->has_calls_without_stack;
     packet->samples = controls->samples;
     packet->probed_samples = controls->probed_samples;
     send(STDIN_FILENO, packet, sizeof(*packet),
          MSG_NOSIGNAL | (type == REPORT_PROGRESS ? MSG_DONTWAIT : 0));
+}
+
+static bool client_is_gone(void) {
+    return poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 0) > 0;
 }
 
 static void on_progress(void *context) {
@@ -109,7 +118,7 @@ static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalf
 static void begin(struct daemon *daemon) {
     struct uprobes *uprobes = daemon->processes.uprobes;
     struct uprobes_status status = uprobes ? uprobes_status(uprobes) : (struct uprobes_status){0};
-    if (daemon->events.options.allocations && !daemon->request.of_command &&
+    if (daemon->events.options.allocations && daemon->processes.known.count &&
         !status.found_allocator)
         status.error = log_refusal(-ENOENT, "none of these processes has a malloc() with a symbol, "
                                             "so none can be probed; -e mmap shows their growth");
@@ -179,7 +188,7 @@ static void warn_of_gaps(const struct daemon *daemon) {
     const struct processes *processes = &daemon->processes;
     uint64_t unheld = capture_probe_controls(daemon->capture)->unheld_bytes;
     if (options->allocations && !uprobes_status(processes->uprobes).found_allocator)
-        log_warning("the command has no malloc() with a symbol; -e mmap shows its growth");
+        log_warning("no process had a malloc() with a symbol; -e mmap shows their growth");
     if (processes->probed_late)
         log_warning("%zu new processes ran for some milliseconds before they were probed, so their "
                     "first calls are missing",
@@ -208,6 +217,10 @@ static int finish(struct daemon *daemon) {
 
 /* Starting */
 
+static bool is_of_host(const struct record_request *request) {
+    return !request->of_command && !request->pid_count && !*request->cgroup;
+}
+
 static int choose_events(struct daemon *daemon) {
     static const char *const usual[] = {"cpu", "offcpu", "faults"};
     const struct record_request *request = &daemon->request;
@@ -223,6 +236,18 @@ static int choose_events(struct daemon *daemon) {
     for (size_t i = 0; i < (request->event_count ?: LENGTH(usual)) && !r; i++)
         r = event_choice_add(&daemon->events, request->event_count ? request->events[i] : usual[i]);
     return r == -EINVAL ? -EBADRQC : r;
+}
+
+static int check_returns(struct daemon *daemon) {
+    struct probe_options *options = &daemon->events.options;
+    struct utsname names;
+    uname(&names);
+    options->returns_are_filtered =
+        kernel_version_filters_returns(kernel_version_parse(names.release, names.version));
+    if (options->allocations && options->returns_are_filtered && is_of_host(&daemon->request))
+        return log_refusal(-EPERM,
+                           "-a takes in processes with seccomp filters, and " RETURNS_ARE_FILTERED);
+    return 0;
 }
 
 /* The service's defaults, whatever its file says. */
@@ -278,7 +303,7 @@ static int start_recorder(struct daemon *daemon) {
     struct processes *processes = &daemon->processes;
     *processes = (struct processes){
         .capture = daemon->capture,
-        .of_host = !probes->launcher && !probes->pid_count && !daemon->config.cgroup,
+        .of_host = is_of_host(&daemon->request),
         .ready = on_process_ready,
         .context = daemon,
     };
@@ -318,9 +343,10 @@ static int run(struct daemon *daemon) {
         return r == -EINVAL ? -EBADRQC : r;
     }
     int r;
-    if ((r = choose_events(daemon)) < 0 || (r = configure(daemon)) < 0 ||
-        (r = start_loop(daemon)) < 0 || (r = start_capture(daemon)) < 0 ||
-        (r = start_store(daemon)) < 0 || (r = start_recorder(daemon)) < 0)
+    if ((r = choose_events(daemon)) < 0 || (r = check_returns(daemon)) < 0 ||
+        (r = configure(daemon)) < 0 || (r = start_loop(daemon)) < 0 ||
+        (r = start_capture(daemon)) < 0 || (r = start_store(daemon)) < 0 ||
+        (r = start_recorder(daemon)) < 0)
         return r;
     return sd_event_loop(daemon->event) ?: finish(daemon);
 }
@@ -331,7 +357,12 @@ int main(void) {
         log_error("this program is run by \"lookback record\", and is of no use by itself");
         return RECORD_EXIT_USAGE;
     }
+    struct recorded_folder folder = {daemon.request.directory,
+                                     open(daemon.request.directory, O_DIRECTORY | O_CLOEXEC),
+                                     daemon.request.made_directory};
     int r = run(&daemon);
     daemon_clear(&daemon);
+    if (daemon.has_begun && client_is_gone())
+        recorded_folder_keep(&folder);
     return r == -EBADRQC ? RECORD_EXIT_USAGE : r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -39,7 +39,9 @@ void processes_note_code(struct processes *processes, const struct new_code_even
     bool is_new = !table_find(&processes->known, event->pid);
     struct known_process *process = process_of(processes, (pid_t)event->pid);
     process->task = event->task;
-    if (is_new && processes->is_probing && !processes->of_host)
+    if (event->has_new_leader && processes->is_probing)
+        uprobes_forget(processes->uprobes, (pid_t)event->pid);
+    if ((is_new || event->has_new_leader) && processes->is_probing && !processes->of_host)
         process_set_late(processes, process, true);
     probe(processes, (pid_t)event->pid);
 }
@@ -86,6 +88,8 @@ void processes_await(struct processes *processes, pid_t pid) {
         process_set_late(processes, process, false);
         capture_scan_files(processes->capture, &process->task);
     }
+    if (pid)
+        probe(processes, pid); /* that event may have been lost */
     VECTOR_PUSH(&processes->waiters, (struct waiter){pid, clock_ns(CLOCK_MONOTONIC) + WAIT_NS});
     timer_arm(&processes->timer, 0);
 }

@@ -39,6 +39,10 @@ static const struct allocator_function {
     {"tc_newarray_aligned_nothrow", CALL_NEW},
 };
 
+/* The malloc() of any other file may pass its calls on to one of these. */
+static const char *const known_files[] = {"libc.so", "libc-", "ld-musl", "libjemalloc",
+                                          "libtcmalloc"};
+
 /* That programs give to a jemalloc that they link in. */
 static const char *const prefixes[] = {"", "je_", "_rjem_"};
 
@@ -51,7 +55,7 @@ static const char *const operator_endings[] = {"", "RKSt9nothrow_t", "St11align_
 
 struct finding {
     struct uprobe_set *set;
-    bool is_jemalloc, has_malloc;
+    bool is_jemalloc, may_be_wrapper, has_malloc;
 };
 
 static void add_entry(struct uprobe_set *set, const struct function_entry *entry,
@@ -80,14 +84,11 @@ static void take_entry(void *context, const struct function_entry *entry) {
         text_strip_start(&name, prefixes[i]);
     for (size_t i = 0; i < LENGTH(functions); i++)
         if (text_is(name, functions[i].name)) {
-            add_entry(finding->set, entry, functions[i].call);
-            finding->has_malloc |= functions[i].call == CALL_MALLOC;
+            bool is_malloc = functions[i].call == CALL_MALLOC;
+            add_entry(finding->set, entry,
+                      is_malloc && finding->may_be_wrapper ? CALL_NEW : functions[i].call);
+            finding->has_malloc |= is_malloc;
         }
-}
-
-static int frees_first(const void *left, const void *right) {
-    return COMPARE(((const struct uprobe_site *)right)->number,
-                   ((const struct uprobe_site *)left)->number);
 }
 
 void allocator_find(struct uprobe_set *set, const char *path) {
@@ -100,12 +101,13 @@ void allocator_find(struct uprobe_set *set, const char *path) {
             VECTOR_PUSH(&symbols, xasprintf("%s%s", operators[i], operator_endings[j]));
     VECTOR_PUSH(&symbols, NULL);
 
-    struct finding finding = {set, text_starts(text_of(basename(path)), "libjemalloc"), false};
+    struct text name = text_of(basename(path));
+    struct finding finding = {set, text_starts(name, "libjemalloc"), .may_be_wrapper = true};
+    for (size_t i = 0; i < LENGTH(known_files); i++)
+        finding.may_be_wrapper &= !text_starts(name, known_files[i]);
     set->is_allocator = true;
     if (file_visit_entries(set->fd, symbols.items, take_entry, &finding) < 0 || !finding.has_malloc)
         VECTOR_FREE(&set->sites);
-    /* Where they are attached one by one, no block must be seen before its free can be. */
-    VECTOR_SORT(&set->sites, frees_first);
     VECTOR_FOREACH(symbol, &symbols)
         free((char *)*symbol);
 }

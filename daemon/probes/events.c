@@ -28,12 +28,16 @@ static const struct named_event {
     {"mmap", 1U << KIND_MMAP, "growth of mappings"},
 };
 
-/* Whether a symbol is the function, perhaps as a compiler has specialised it. A ".part" or ".cold"
- * is only a piece of it. */
+/* Whether a compiler has split it off a function. */
+static bool symbol_is_piece(const char *symbol) {
+    return strstr(symbol, ".cold") || strstr(symbol, ".part.");
+}
+
+/* Whether a symbol is the function, perhaps as a compiler has specialised it. */
 static bool symbol_is_function(const char *symbol, const char *function) {
     static const char *const suffixes[] = {".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@"};
     struct text rest = text_of(symbol);
-    if (!text_strip_start(&rest, function) || text_find(rest, ".part") || text_find(rest, ".cold"))
+    if (!text_strip_start(&rest, function) || symbol_is_piece(symbol))
         return false;
     bool is_suffix = !rest.length;
     for (size_t i = 0; i < LENGTH(suffixes); i++)
@@ -149,9 +153,8 @@ struct entry_search {
 static void entry_search_visit(void *context, const struct function_entry *entry) {
     struct entry_search *search = context;
     const char *wanted = search->nearest.wanted;
-    bool is_piece = strstr(entry->symbol, ".cold") || strstr(entry->symbol, ".part.");
     if (!symbol_is_function(entry->symbol, wanted) &&
-        (is_piece || !symbol_is_function(entry->demangled, wanted)))
+        (symbol_is_piece(entry->symbol) || !symbol_is_function(entry->demangled, wanted)))
         nearest_consider(&search->nearest, entry->demangled);
     else if (entry->record.is_resolver)
         search->is_resolver = true;
@@ -251,13 +254,12 @@ static void list_tracepoint(void *context, const char *name) {
 }
 
 static void list_kernel_function(void *context, const char *name) {
-    if (!kernel_function_danger(name) && !strstr(name, ".cold") && !strstr(name, ".part."))
+    if (!kernel_function_danger(name) && !symbol_is_piece(name))
         list_name(context, name);
 }
 
 static void list_entry(void *context, const struct function_entry *entry) {
-    if (!entry->record.is_resolver && !strstr(entry->symbol, ".cold") &&
-        !strstr(entry->symbol, ".part."))
+    if (!entry->record.is_resolver && !symbol_is_piece(entry->symbol))
         list_name(context, entry->demangled);
 }
 

@@ -19,7 +19,7 @@
 static int debug_file_open(UNUSED void *context, const struct debug_query *query) {
     /* Only by its build id: the other paths start from the file's own. */
     AUTO_FREE char *path = query->candidate ? NULL : debug_path(0, DEBUG_DIRECTORY, "/", query);
-    return path ? file_open_regular(path) : -ERANGE;
+    return path ? path_open(path) : -ERANGE;
 }
 
 int file_visit_entries(int fd, const char *const *symbols,
@@ -81,11 +81,6 @@ void process_visit_files(pid_t pid,
     }
 }
 
-int file_open_regular(const char *path) {
-    AUTO_CLOSE int path_fd = open(path, O_PATH | O_CLOEXEC);
-    return path_fd < 0 ? -errno : path_reopen(path_fd, OWNER_ANY);
-}
-
 struct search {
     const char *name;
     int fd;
@@ -110,7 +105,7 @@ static void search_mapped(void *context, const char *path, const char *link) {
         matches |= fnmatch(pattern, plain, 0) == 0;
     }
     if (matches && search->fd < 0)
-        search->fd = file_open_regular(link);
+        search->fd = path_open(link);
 }
 
 static void search_folders(struct search *search, const char *folders, int first_form, int forms) {
@@ -121,7 +116,7 @@ static void search_folders(struct search *search, const char *folders, int first
             AUTO_FREE char *pattern = name_form(folder, search->name, form);
             glob_t found;
             if (glob(pattern, 0, NULL, &found) == 0)
-                search->fd = file_open_regular(found.gl_pathv[0]);
+                search->fd = path_open(found.gl_pathv[0]);
             globfree(&found);
         }
     }
@@ -137,7 +132,7 @@ int file_open_named(const char *name, pid_t pid) {
         search.fd = path_open_in_root(root, name, OWNER_ANY);
     }
     if (search.fd < 0)
-        search.fd = file_open_regular(name);
+        search.fd = path_open(name);
     if (search.fd >= 0 || strchr(name, '/'))
         return search.fd;
 

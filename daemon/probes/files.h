@@ -24,9 +24,6 @@ void process_visit_files(pid_t pid,
                          void (*visit)(void *context, const char *path, const char *link),
                          void *context);
 
-/* Open a regular file, and nothing else. Returns a descriptor or -errno. */
-int file_open_regular(const char *path);
-
-/* The same for what a user calls it: a path, or the name of a program or library, such as "libc".
- * That of a process, or one in its root, comes first. `pid` may be 0. */
+/* Open a regular file by what a user calls it: a path, or the name of a program or library, such as
+ * "libc". That of a process, or one in its root, comes first. `pid` may be 0. */
 int file_open_named(const char *name, pid_t pid);

@@ -7,6 +7,10 @@
 
 #include "capture/capture.h"
 
+#define RETURNS_ARE_FILTERED                                                                   \
+    "on this kernel -e alloc could kill such a process: use -e brk,mmap, or Linux 6.12.14 or " \
+    "6.13.3 and later"
+
 struct uprobes;
 
 /* With `of_host`, each file is probed once, for all processes. */
@@ -17,9 +21,9 @@ void uprobes_free(struct uprobes *uprobes);
 
 /* Attach what a process lacks: the named probes, and those of each allocator that it has mapped. */
 void uprobes_update(struct uprobes *uprobes, pid_t pid);
-/* For one that has ended. */
+/* For one that has ended, or whose main thread has been replaced. */
 void uprobes_forget(struct uprobes *uprobes, pid_t pid);
-/* Begin to detach them all. */
+/* Begin to detach them all, for good. */
 void uprobes_detach(struct uprobes *uprobes);
 
 /* Whether an update is still to be done. */

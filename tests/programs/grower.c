@@ -47,6 +47,10 @@ FRAME void by_fixed(char *reserved) {
     check(mmap(reserved + 8 * MIB, 2 * MIB, USABLE, ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
 }
 
+FRAME void by_widening(char *reserved) {
+    check(mprotect(reserved, 12 * MIB, USABLE) == 0);
+}
+
 FRAME void replacing(char *usable) {
     check(mmap(usable, MIB, USABLE, ANONYMOUS | MAP_FIXED, -1, 0) == usable);
     check(mprotect(usable, MIB, PROT_READ) == 0);
@@ -59,8 +63,10 @@ int main(void) {
     char *reserved = reserving();
     by_mprotect(reserved);
     by_fixed(reserved);
+    by_widening(reserved);
     replacing(reserved);
     printf("by_brk %lu\nby_mmap %lu\nby_mremap %lu\nby_mprotect %lu\nby_fixed %lu\n", 10 * MIB,
            3 * MIB, 4 * MIB, 5 * MIB, 2 * MIB);
+    printf("by_widening %lu\n", 5 * MIB);
     return 0;
 }

@@ -99,3 +99,9 @@ void descriptor_limit_raise(void) {
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
+
+long io_read_number(const char *path, long absent) {
+    AUTO_FCLOSE FILE *stream = fopen(path, "re");
+    char text[32];
+    return stream && fgets(text, sizeof(text), stream) ? strtol(text, NULL, 10) : absent;
+}

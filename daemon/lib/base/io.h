@@ -9,6 +9,9 @@ int io_write_all(int fd, const void *bytes, size_t size);
 /* Append everything up to the end of the file; -EFBIG if that is more than `limit` bytes. */
 int io_read_all(int fd, size_t limit, struct buffer *buffer);
 
+/* The number in a file such as those of /sys, or `absent`. */
+long io_read_number(const char *path, long absent);
+
 #define DESCRIPTORS_PER_MESSAGE 64
 
 struct descriptors {

@@ -16,8 +16,10 @@
 #define QUERIES_MAX 64
 
 void helper_find(const char *name, const char *build_folder, char path[PATH_MAX]) {
-    const char *const folders[][2] = {
-        {"..", "libexec/lookback"}, {"..", build_folder}, {"../..", build_folder}};
+    const char *const folders[][2] = {{"..", "libexec/lookback"},
+                                      {"../..", "libexec/lookback"},
+                                      {"..", build_folder},
+                                      {"../..", build_folder}};
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     struct stat ours, found;
     if (self && stat(self, &ours) == 0) {

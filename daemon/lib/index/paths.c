@@ -22,6 +22,11 @@ int path_reopen(int path_fd, uid_t owner) {
     return fd < 0 ? -errno : fd;
 }
 
+int path_open(const char *path) {
+    AUTO_CLOSE int path_fd = open(path, O_PATH | O_CLOEXEC);
+    return path_fd < 0 ? -errno : path_reopen(path_fd, OWNER_ANY);
+}
+
 int path_open_in_root(int root_fd, const char *path, uid_t owner) {
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC,

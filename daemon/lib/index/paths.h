@@ -9,7 +9,9 @@
 /* Open for reading what an O_PATH descriptor refers to, if that is a regular file of root's or of
  * `owner`'s. Nothing else is ever opened: that could block, or have side effects on a device. */
 int path_reopen(int path_fd, uid_t owner);
-/* The same for a path, which no link or ".." can lead out of `root_fd`. */
+/* The same for a path, whoever's file it is. */
+int path_open(const char *path);
+/* The same for a path which no link or ".." can lead out of `root_fd`. */
 int path_open_in_root(int root_fd, const char *path, uid_t owner);
 
 #define DEBUG_PATH_COUNT 4

@@ -25,6 +25,7 @@ struct record_request {
     bool lists;                     /* the events that match `pattern`, and records nothing */
     char pattern[RECORD_NAME_SIZE]; /* a glob */
     char directory[PATH_MAX];
+    bool made_directory;
     char events[RECORD_EVENTS_MAX][RECORD_NAME_SIZE];
     uint32_t event_count;
     uint32_t frequency_hz;
@@ -58,7 +59,7 @@ struct record_report {
         REPORT_ENDED, /* the store is complete */
     } type;
     pid_t pid;
-    bool has_uprobes;
+    bool has_uprobes, has_calls_without_stack;
     uint64_t stacks;                  /* taken so far */
     uint64_t samples, probed_samples; /* on a CPU, and of those at a uprobe */
 

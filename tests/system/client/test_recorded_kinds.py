@@ -50,6 +50,14 @@ def test_what_was_not_recorded_is_refused_and_not_shown_as_nothing(recording, wo
     assert result.returncode == 2 and message in result.stderr and not result.stdout
 
 
+def test_beside_a_store_of_the_service_the_kinds_of_both_are_there(recording, tmp_path):
+    service = Recording(tmp_path).run("-e", "cpu", PROGRAMS / "callers", "1", "1000000")
+    (service.store / "kinds").unlink()
+    both = recording.folded("--dir", service.store)
+    assert weight(both, "^callers;") == weight(service.folded(), "^callers;") > 0
+    assert weight(recording.folded("--dir", service.store, "--kind", "leak"), ";leak;") == LEAKED
+
+
 def test_the_service_says_who_records_such_a_kind(recorder):
     result = recorder.ask("report", "--kind", "leak")
     assert result.returncode == 2 and "lookback record -e alloc" in result.stderr

@@ -59,6 +59,59 @@ def test_pythons_large_objects_have_its_frames(tmp_path):
     assert whole_share(recording.folded("--kind", "alloc")) == 1
 
 
+def test_a_slow_leak_of_python_is_not_drowned_by_churn_of_the_same_size(tmp_path):
+    """The native stacks of the two are the same."""
+    script = """import os
+kept, size = [], 2000
+def churn():
+    for i in range(1000): block = b"a" * size
+def leak(): return b"b" * size
+for i in range(200): churn(); kept.append(leak())
+print(sum(map(bytes.__sizeof__, kept)), flush=True)
+os._exit(0)"""
+    recording = Recording(tmp_path).run("-e", "alloc", "/usr/bin/python3", "-Sc", script)
+    leaked = recording.json("report", "--kind", "leak", "--match", r"^leak \(")
+    assert leaked["total"] == int(recording.stdout)
+
+
+@pytest.mark.slow
+def test_rusts_containers_leave_the_bytes_to_their_caller(tmp_path):
+    source = tmp_path / "hoard.rs"
+    source.write_text(
+        "#[no_mangle] fn hoard(i: u32) { let mut map = std::collections::HashMap::new();\n"
+        'map.insert(format!("{i:0100}"), vec![1u8; 1000]); std::mem::forget(map); }\n'
+        "fn main() { for i in 0..500 { hoard(i) } }\n"
+    )
+    program = compile_to(tmp_path / "hoard", source, "-Copt-level=0")
+    leaked = Recording(tmp_path).run("-e", "alloc", program).self_weights("leak")
+    assert leaked["hoard"] > 0.99 * sum(leaked.values()), leaked
+
+
+def test_a_malloc_that_passes_its_calls_on_counts_them_once(tmp_path):
+    source = tmp_path / "wrapper.c"
+    source.write_text(
+        "#include <stddef.h>\nvoid *__libc_malloc(size_t); volatile int calls;\n"
+        "void *malloc(size_t size) { void *block = __libc_malloc(size); calls++; return block; }\n"
+    )
+    wrapper = compile_to(tmp_path / "wrapper.so", source, "-shared", "-fPIC")
+    command = ["env", f"LD_PRELOAD={wrapper}", LEAKER, ROUNDS, "0"]
+    check_leaker(Recording(tmp_path).run("-e", "alloc", *command))
+
+
+def test_a_process_that_is_moved_into_an_empty_cgroup_is_probed(tmp_path):
+    cgroup = Cgroup()
+    with subprocess.Popen([LEAKER, "0", "1000"]) as process:
+        try:
+            recording = Recording(tmp_path).attach(
+                "-e", "alloc", "-d", "3s", "--cgroup", cgroup.path
+            )
+            (cgroup.path / "cgroup.procs").write_text(str(process.pid))
+            assert recording.wait().self_weights("leak")["leak"]
+        finally:
+            process.kill()
+    cgroup.close()
+
+
 def test_it_states_the_slowdown(leaker):
     """The leaker does little but allocate, and a trap costs many times what a call does."""
     stated = re.search(
@@ -205,7 +258,7 @@ def test_more_leaked_blocks_than_the_kernel_can_hold_keep_their_total(tmp_path):
 
 def test_a_program_without_an_allocators_symbols_is_said_to_be(tmp_path):
     program = compile_to(tmp_path / "forms", FORMS / "forms.c", "-static", "-s")
-    assert "has no malloc() with a symbol" in Recording(tmp_path).run("-e", "alloc", program).stderr
+    assert "had a malloc() with a symbol" in Recording(tmp_path).run("-e", "alloc", program).stderr
 
 
 @pytest.mark.in_guests
@@ -224,4 +277,4 @@ def test_stacks_are_whole_inside_a_probed_allocator(tmp_path):
     recording = Recording(tmp_path).run("-e", "alloc,brk,cpu", LEAKER, "3000", "0")
     grown = recording.folded("--kind", "brk")
     assert whole_share(grown) == 1 and weight(grown, ";main;(leak|churn);malloc;") == weight(grown)
-    assert whole_share(recording.folded()) > 0.95
+    assert whole_share(recording.folded()) > 0.99

@@ -2,10 +2,12 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from binaries import compile_to
 from paths import LOOKBACK, PROGRAMS
+from recorder import wait_until
 from recording import Recording
 from weights import SIGMAS, weight, whole_share
 
@@ -58,6 +60,54 @@ def test_past_the_budget_totals_are_exact_and_shares_unbiased(tmp_path):
     assert weight(recording.folded(), ";seldom;") / (3 * calls) == pytest.approx(0.25, abs=error)
     steps = recording.json("timeline", "--step", "100ms")["steps"]
     assert sum(step["total"] or 0 for step in steps) == 3 * calls
+
+
+def test_a_rare_caller_keeps_its_calls_after_a_busy_one(tmp_path):
+    script = """import os
+def busy():
+    for i in range(300000): os.getppid()
+def rare():
+    for i in range(20): os.getppid()
+busy(); rare()"""
+    recording = Recording(tmp_path).run("-e", SYSCALL, "/usr/bin/python3", "-Sc", script)
+    stacks = recording.folded()
+    assert (weight(stacks, r";busy \("), weight(stacks, r";rare \(")) == (300000, 20)
+    assert "the totals are exact" in recording.stderr
+
+
+def test_an_exception_passes_a_function_that_is_probed_in_several_processes(tmp_path):
+    source = tmp_path / "thrower.cc"
+    source.write_text(
+        'extern "C" __attribute__((noipa)) void fail() { throw 1; }\n'
+        "int main() { for (int i = 0; i < 10; i++) try { fail(); } catch (int) {} }\n"
+    )
+    program = compile_to(tmp_path / "thrower", source)
+    script = f"{program} && {program} && true"
+    recording = Recording(tmp_path).run("-e", f"uprobe:{program}:fail", "sh", "-c", script)
+    assert weight(recording.folded()) == 20
+
+
+def test_a_program_that_another_thread_execs_is_probed(tmp_path):
+    script = f"""import os, threading
+threading.Thread(target=os.execv, args=["{CALLERS}", ["callers", "1", "10000000000"]]).start()"""
+    words = ["-e", UPROBE, "-d", "3s", "/usr/bin/python3", "-Sc", script]
+    assert weight(Recording(tmp_path).run(*words).folded(), ";counted$")
+
+
+def test_a_process_without_its_main_thread_is_said_to_have_no_probes(tmp_path):
+    source = tmp_path / "headless.c"
+    source.write_text(
+        "#include <pthread.h>\n#include <unistd.h>\nvoid *run(void *none) { pause(); return none; }\n"
+        "int main(void) { pthread_t other; pthread_create(&other, 0, run, 0); pthread_exit(0); }\n"
+    )
+    with subprocess.Popen([compile_to(tmp_path / "headless", source)]) as process:
+        try:
+            status = Path(f"/proc/{process.pid}/status")
+            wait_until(lambda: "zombie" in status.read_text(), "its main thread has ended")
+            words = ["-e", "uprobe:libc:pause", "-d", "100ms", "-p", str(process.pid)]
+            assert "only -a can probe" in Recording(tmp_path).run(*words).stderr
+        finally:
+            process.kill()
 
 
 def test_a_tracepoint_has_the_kernels_stack_and_needs_no_mounted_tracefs(tmp_path):

@@ -243,6 +243,38 @@ def test_a_stopped_command_stays_so_until_it_is_continued(tmp_path):
     assert recording.wait().stdout == "continued\n"
 
 
+def test_ctrl_z_reaches_the_command_before_we_stop(tmp_path):
+    script = """import signal, sys, time
+signal.signal(signal.SIGTSTP, lambda *_: sys.exit(print("handled", flush=True)))
+print("ready", flush=True)
+time.sleep(1000)"""
+    recording = Recording(tmp_path).start("/usr/bin/python3", "-Sc", script, process_group=0)
+    wait_until(lambda: "ready" in recording.stdout, "it runs")
+    os.killpg(recording.process.pid, signal.SIGTSTP)
+    wait_until(lambda: "handled" in recording.stdout, "it has had the signal")
+    wait_until(lambda: state(recording.process.pid) == "T", "the client has stopped")
+    os.killpg(recording.process.pid, signal.SIGCONT)
+    recording.wait()
+
+
+def test_an_ignored_sigchld_is_passed_on_and_hangs_nothing(tmp_path):
+    ignoring = {"preexec_fn": lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)}
+    recording = Recording(tmp_path).run("grep", "SigIgn", "/proc/self/status", **ignoring)
+    assert int(recording.stdout.split()[1], 16) >> (signal.SIGCHLD - 1) & 1
+
+
+@pytest.mark.slow
+def test_a_thousand_processes_that_are_held_at_once_all_run(tmp_path):
+    """Their orders and answers are more than the socket holds."""
+    script = """import os
+gate, opener = os.pipe()
+for i in range(1000):
+    if not os.fork(): os.close(opener); os.read(gate, 1); os.execv("/bin/true", ["true"])
+os.close(opener)
+print(sum(os.wait()[1] == 0 for i in range(1000)))"""
+    assert Recording(tmp_path).run("/usr/bin/python3", "-Sc", script).stdout == "1000\n"
+
+
 def breakpoints(pid):
     """The bytes of a process's code that differ from its files."""
     count = 0
@@ -316,6 +348,17 @@ def test_the_store_is_all_that_it_leaves_and_belongs_to_the_user_of_sudo(tmp_pat
     assert {(path.stat().st_uid, path.stat().st_gid) for path in paths} == {(1234, 4321)}
     assert not any(path.stat().st_mode & 0o007 for path in paths)
     assert {path.suffix or path.name for path in paths if path.is_file()} == {".zst", "kinds"}
+
+
+def test_the_user_of_sudo_gets_the_store_of_a_killed_client_too(tmp_path, cgroup, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "1234")
+    monkeypatch.setenv("SUDO_GID", "4321")
+    recording = Recording(tmp_path).attach("-p", str(cgroup.start(SPINNER).pid))
+    (daemon,) = children(recording.process.pid)
+    recording.process.kill()
+    recording.wait(-signal.SIGKILL)
+    wait_until(lambda: state(daemon) == "Z", "the store is finished")
+    assert {path.stat().st_uid for path in [recording.store, *recording.store.rglob("*")]} == {1234}
 
 
 def test_a_folder_that_holds_anything_is_left_alone(tmp_path):

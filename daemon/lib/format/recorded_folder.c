@@ -1,4 +1,4 @@
-#include "client/record/output.h"
+#include "format/recorded_folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,7 +9,6 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "client/query/query.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define DEPTH_MAX 3 /* of a store: profiles/cpu/FILE */
@@ -46,20 +45,20 @@ static int folder_dispose(int folder, int depth, const struct owner *owner) {
     return count;
 }
 
-int record_output_open(const char *path, struct record_output *ret) {
+int recorded_folder_open(const char *path, struct recorded_folder *ret) {
     io_make_parents(path, 0755, false);
     bool is_new = mkdir(path, 0700) == 0;
     AUTO_CLOSE int fd = is_new || errno == EEXIST ? open(path, FOLDER_FLAGS) : -1;
     if (fd < 0)
         return log_errno(-errno, "cannot make the folder %s", path);
     if (folder_dispose(fd, 0, NULL) != 0)
-        return log_refusal(ERROR_USAGE, "%s is not empty: remove it, or choose another folder",
+        return log_refusal(-ENOTEMPTY, "%s is not empty: remove it, or choose another folder",
                            path);
-    *ret = (struct record_output){path, MOVE_FD(fd), is_new};
+    *ret = (struct recorded_folder){path, MOVE_FD(fd), is_new};
     return 0;
 }
 
-void record_output_keep(struct record_output *output) {
+void recorded_folder_keep(struct recorded_folder *output) {
     AUTO_CLOSE int fd = MOVE_FD(output->fd);
     struct owner owner;
     if (number_parse(getenv("SUDO_UID") ?: "", &owner.uid) ||
@@ -70,7 +69,7 @@ void record_output_keep(struct record_output *output) {
         log_line(LOG_WARNING, -errno, "only root can read %s", output->path);
 }
 
-void record_output_discard(struct record_output *output) {
+void recorded_folder_discard(struct recorded_folder *output) {
     folder_dispose(output->fd, DEPTH_MAX, NULL);
     fd_cleanup(&output->fd);
     if (output->is_new)
