@@ -97,7 +97,8 @@ threading.Thread(target=os.execv, args=["{CALLERS}", ["callers", "1", "100000000
 def test_a_process_without_its_main_thread_is_said_to_have_no_probes(tmp_path):
     source = tmp_path / "headless.c"
     source.write_text(
-        "#include <pthread.h>\n#include <unistd.h>\nvoid *run(void *none) { pause(); return none; }\n"
+        "#include <pthread.h>\n#include <unistd.h>\n"
+        "void *run(void *none) { pause(); return none; }\n"
         "int main(void) { pthread_t other; pthread_create(&other, 0, run, 0); pthread_exit(0); }\n"
     )
     with subprocess.Popen([compile_to(tmp_path / "headless", source)]) as process:

@@ -30,7 +30,7 @@ struct probe_place arch_probe_place(struct cursor code) {
             return place;
         if (!is_plain(code) || next.destination == X86_SP)
             break;
-        for (uint8_t kept = 0; kept < place.arguments; kept++)
+        for (uint16_t kept = 0; kept < place.arguments; kept++)
             if (next.destination == arguments[kept])
                 place.arguments = kept;
         cursor_bytes(&code, next.length);
