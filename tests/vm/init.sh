@@ -49,7 +49,9 @@ mount -t cgroup2 cgroup2 /root/sys/fs/cgroup
 mount -t tracefs tracefs /root/sys/kernel/tracing
 echo +cpu +cpuset +memory +pids >/root/sys/fs/cgroup/cgroup.subtree_control
 mkdir -p /root/usr/lib/modules
-ln -sfn "$(cat /guest/modules-path)" "/root/usr/lib/modules/$(uname -r)"
+# A host with this kernel's headers has a folder of that name.
+rm -rf "/root/usr/lib/modules/$(uname -r)"
+ln -s "$(cat /guest/modules-path)" "/root/usr/lib/modules/$(uname -r)"
 ip link set lo up
 export TMPDIR=/scratch
 exec $switch /bin/sh /guest/job.sh

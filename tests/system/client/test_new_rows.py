@@ -104,7 +104,7 @@ def test_a_client_without_that_kind_reads_the_rest(ask, recorder):
 
 
 def test_every_view_shows_a_new_kind_in_its_unit(ask, total, tmp_path):
-    assert " or touches" in ask("report", "--help")
+    assert ", touches or " in ask("report", "--help")
     for view in "report", "top", "timeline":
         answer = json.loads(ask(view, "--kind=touches", "--json"))
         assert (answer["kind"], answer["unit"], answer["total"]) == ("touches", "pages", total)
