@@ -14,8 +14,8 @@
  *   Ruby           the buffers of __builtin_setjmp() and of glibc's setjmp()
  *   HotSpot        a second header, with its registers, frames, prologues and epilogues
  *   the kernel     PAGE_SHIFT, KERNEL_TEXT_START, struct call_instruction and its two functions;
- *                  the trampoline of uprobes; struct thread_struct, TASK_THREAD_POINTER and
- * SWITCH_FRAME*
+ *                  struct thread_struct, TASK_THREAD_POINTER and SWITCH_FRAME*
+ *   uprobes        TRAMPOLINE_DEPTH_MAX and trampoline_depth_after_call()
  *
  * These assumptions are outside this folder, and a port must check each:
  *

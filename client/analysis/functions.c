@@ -106,12 +106,6 @@ static bool is_parking(const struct function *function) {
     return false;
 }
 
-static bool starts_with_any(const char *text, const char *const *starts) {
-    while (*starts && strncmp(text, *starts, strlen(*starts)) != 0)
-        starts++;
-    return *starts;
-}
-
 /* Those of an allocator that is linked in, and their usual wrappers, such as xmalloc(). */
 static bool has_allocators_name(const char *name) {
     static const char *const prefixes[] = {"libc_", "rjem_", "je_", "tc_", "g_", "x", "z", "try"};
@@ -158,8 +152,8 @@ static bool is_allocating(const struct function *function) {
     static const char *const starts[] = {"operator new", "std::",       "__gnu_cxx::", "alloc::",
                                          "core::",       "hashbrown::", "__rust_",     "__rdl_",
                                          "__rustc",      "tcmalloc::",  NULL};
-    return function->is_system || starts_with_any(function_module(function), modules) ||
-           starts_with_any(function->name + (*function->name == '<'), starts) ||
+    return function->is_system || text_starts_any(text_of(function_module(function)), modules) ||
+           text_starts_any(text_of(function->name + (*function->name == '<')), starts) ||
            strstr(function->name, " as alloc::") || strstr(function->name, " as core::fmt::") ||
            has_allocators_name(function->name);
 }
@@ -175,7 +169,7 @@ static uint32_t allocating_stack(const struct functions *functions, uint32_t sta
             &functions->list.items[functions->of_frame[stacks[at].frame]];
         if (function->kind == FRAME_INTERPRETED)
             return at;
-        if (starts_with_any(function_module(function), interpreters))
+        if (text_starts_any(text_of(function_module(function)), interpreters))
             in_interpreter = in_interpreter ?: at;
         else if (!is_allocating(function))
             return at;

@@ -43,18 +43,11 @@ static char *golang_hint(const struct process_facts *facts) {
 
 /* Frames */
 
-static bool starts_with_any(const char *name, const char *const *prefixes) {
-    for (; *prefixes; prefixes++)
-        if (text_starts(text_of(name), *prefixes))
-            return true;
-    return false;
-}
-
 /* Whether one of the innermost frames starts so. */
 static bool has_near(const struct profile *profile, uint32_t stack, unsigned frames,
                      const char *const *prefixes) {
     for (; stack && frames--; stack = profile->stacks.items[stack].parent)
-        if (starts_with_any(profile_leaf_name(profile, stack), prefixes))
+        if (text_starts_any(text_of(profile_leaf_name(profile, stack)), prefixes))
             return true;
     return false;
 }

@@ -49,6 +49,13 @@ static inline bool text_starts(struct text text, const char *prefix) {
     return text.length >= strlen(prefix) && memcmp(text.at, prefix, strlen(prefix)) == 0;
 }
 
+/* The list ends in NULL. */
+static inline bool text_starts_any(struct text text, const char *const *prefixes) {
+    while (*prefixes && !text_starts(text, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
 static inline bool text_ends(struct text text, const char *suffix) {
     size_t length = strlen(suffix);
     return text.length >= length && memcmp(text_end(text) - length, suffix, length) == 0;
