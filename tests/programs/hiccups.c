@@ -7,7 +7,9 @@
 
 #include "workload.h"
 
-#define BETWEEN_MS 300
+/* A thread is promised one exact long wait a second. More depend on an allowance, which at the
+ * least budget a busy machine's waits for a CPU can use up. */
+#define BETWEEN_MS 1100
 
 static int requests[2], replies[2];
 
