@@ -30,10 +30,24 @@ TRACEPOINT_PROGRAM(5)
 TRACEPOINT_PROGRAM(6)
 TRACEPOINT_PROGRAM(7)
 
-/* The events of single system calls are no raw tracepoints. Their kernel stacks say nothing. */
+/* In place of those, on a kernel that would preempt them. */
+SEC("tracepoint")
+int lb_event(void *event) {
+    call_count(event, bpf_get_attach_cookie(event) % PROBES_MAX);
+    return EVENT_PASSES;
+}
+
+INLINE const struct saved_registers *registers_of_current(void) {
+    return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+/* At the event of one system call, or at that of all. Their kernel stacks say nothing. */
 SEC("tracepoint")
 int lb_syscall(void *event) {
-    call_count(NULL, bpf_get_attach_cookie(event) % PROBES_MAX);
+    union syscall_cookie cookie = {bpf_get_attach_cookie(event)};
+    const struct saved_registers *saved = registers_of_current();
+    if (cookie.only < 0 || (saved->syscall == (__u32)cookie.only && !registers_are_32_bit(saved)))
+        call_count(NULL, cookie.number % PROBES_MAX);
     return EVENT_PASSES;
 }
 
@@ -103,19 +117,20 @@ int lb_allocator(volatile struct saved_registers *registers) {
 }
 
 /* These two run for each system call of the host, and for most only compare its number. */
-SEC("tp_btf/sys_enter")
-int lb_call_enter(const __u64 *arguments) {
-    if (growth_is_watched(arguments[1]))
-        growth_begin(bpf_get_current_task_btf(), (struct saved_registers *)arguments[0]);
-    return 0;
+SEC("tracepoint")
+int lb_call_enter(__attribute__((unused)) void *event) {
+    const struct saved_registers *saved = registers_of_current();
+    if (growth_is_watched(saved->syscall))
+        growth_begin(bpf_get_current_task_btf(), saved);
+    return EVENT_PASSES;
 }
 
-SEC("tp_btf/sys_exit")
-int lb_call_exit(const __u64 *arguments) {
-    const struct saved_registers *saved = (struct saved_registers *)arguments[0];
+SEC("tracepoint")
+int lb_call_exit(__attribute__((unused)) void *event) {
+    const struct saved_registers *saved = registers_of_current();
     if (growth_is_watched(saved->syscall))
-        growth_end(bpf_get_current_task_btf(), saved, arguments[1]);
-    return 0;
+        growth_end(bpf_get_current_task_btf(), saved, function_result(saved));
+    return EVENT_PASSES;
 }
 
 /* A hook on system calls would slow them all. This one is in the tree of a process's mappings. */

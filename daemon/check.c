@@ -84,6 +84,10 @@ bool kernel_version_filters_returns(struct kernel_version version) {
            (number >= VERSION(6, 13, 0) && number < VERSION(6, 13, 3));
 }
 
+bool kernel_version_preempts_tracepoints(struct kernel_version version) {
+    return version.major >= 7;
+}
+
 static void check_kernel(struct check *check) {
     struct utsname names;
     uname(&names);

@@ -20,3 +20,7 @@ const char *kernel_version_problem(struct kernel_version version);
 /* Whether a probed function returns through a system call that a seccomp filter can refuse, which
  * kills the process. */
 bool kernel_version_filters_returns(struct kernel_version version);
+
+/* Whether a raw tracepoint's program can be preempted. The kernel then skips it for every other
+ * task on that CPU, until the first runs again. A perf event's program runs to its end. */
+bool kernel_version_preempts_tracepoints(struct kernel_version version);

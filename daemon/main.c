@@ -155,7 +155,7 @@ static int run(const struct config *config) {
     /* Capabilities are each thread's own, so they are dropped before any other is started. */
     int r;
     if ((r = check_host(config)) < 0 || (r = start_loop(&daemon)) < 0 ||
-        (r = start_capture(&daemon)) < 0 || (r = privileges_drop(false)) < 0 ||
+        (r = start_capture(&daemon)) < 0 || (r = privileges_drop(0)) < 0 ||
         (r = start_store_and_server(&daemon)) < 0 || (r = start_recorder(&daemon)) < 0)
         return r;
     r = sd_event_loop(daemon.event);

@@ -57,7 +57,7 @@ static void keep_if_held(cap_t kept, int capability) {
     }
 }
 
-int privileges_drop(bool attaches_uprobes) {
+int privileges_drop(uint64_t also_kept) {
     CLEANUP(capabilities_cleanup) cap_t kept = cap_init();
     if (!kept)
         return log_errno(-errno, "cannot drop capabilities");
@@ -65,8 +65,8 @@ int privileges_drop(bool attaches_uprobes) {
     const struct privilege *needed = privileges_needed(&count);
     for (size_t i = 0; i < count; i++)
         keep_if_held(kept, needed[i].capability);
-    if (attaches_uprobes)
-        keep_if_held(kept, CAP_SYS_ADMIN);
+    for (; also_kept; also_kept &= also_kept - 1)
+        keep_if_held(kept, __builtin_ctzll(also_kept));
     for (size_t i = 0; i < LENGTH(root_file_capabilities) && geteuid() == 0; i++)
         keep_if_held(kept, root_file_capabilities[i]);
 

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct privilege {
     const char *name;
@@ -17,10 +18,10 @@ const struct privilege *privileges_needed(size_t *ret_count);
 
 bool privilege_held(int capability);
 
-/* Keep only privileges_needed(), for good, and let no program that this process runs inherit any.
- * Capabilities belong to threads: call this before starting one. Logs its errors. Some kernels
- * demand CAP_SYS_ADMIN for a uprobe. */
-int privileges_drop(bool attaches_uprobes);
+/* Keep only privileges_needed() and those with a bit in `also_kept`, for good, and let no program
+ * that this process runs inherit any. Capabilities belong to threads: call this before starting
+ * one. Logs its errors. */
+int privileges_drop(uint64_t also_kept);
 
 /* The number in /proc/sys/NAME, or `absent`. */
 long sysctl_number(const char *name, long absent);

@@ -128,7 +128,7 @@ void capture_read_events(struct capture *capture, const struct capture_sink *sin
 }
 
 /* Returns whether it is the odd map that the programs no longer use. The wait is for one map update
- * at most. Only a uprobe's can be preempted. */
+ * at most. Only some programs can be preempted in one. */
 static bool switch_count_maps(struct capture *capture) {
     bool was_odd = __atomic_fetch_xor(&controls_of(capture)->count_map, 1, __ATOMIC_SEQ_CST);
     for (unsigned cpu = 0; cpu < capture->possible_cpus; cpu++)
@@ -149,6 +149,21 @@ static void drain_lost(struct capture *capture, const struct capture_sink *sink)
     }
 }
 
+/* While a thread reads a hash map, the kernel skips the programs of kprobes and perf events on its
+ * CPU, also if that thread is preempted. So where calls are counted, it reads at a real-time
+ * priority. */
+static int counts_read(const struct capture *capture, int map, uint32_t *bucket,
+                       struct count_key *keys, struct count_value *values, uint32_t *count) {
+    const struct probe_options *probes = capture->options.probes;
+    int policy = probes && probe_options_have_events(probes) ? sched_getscheduler(0) : -1;
+    struct sched_param usual = {0}, first = {.sched_priority = 1};
+    bool is_raised = policy == SCHED_OTHER && sched_setscheduler(0, SCHED_FIFO, &first) == 0;
+    int r = bpf_map_lookup_and_delete_batch(map, bucket, bucket, keys, values, count, NULL);
+    if (is_raised)
+        sched_setscheduler(0, policy, &usual);
+    return r;
+}
+
 int capture_drain(struct capture *capture, const struct capture_sink *sink) {
     bool odd = switch_count_maps(capture);
     const struct programs *programs = capture->programs;
@@ -163,7 +178,7 @@ int capture_drain(struct capture *capture, const struct capture_sink *sink) {
     struct count_value values[BATCH_ENTRIES];
     for (uint32_t bucket = 0;;) {
         uint32_t count = BATCH_ENTRIES;
-        int r = bpf_map_lookup_and_delete_batch(map, &bucket, &bucket, keys, values, &count, NULL);
+        int r = counts_read(capture, map, &bucket, keys, values, &count);
         if (r < 0 && r != -ENOENT)
             return log_errno(r, "cannot drain the counts");
         for (uint32_t i = 0; i < count; i++)

@@ -154,8 +154,6 @@ static int attach(struct capture *capture) {
         {programs->progs.lb_exec, &programs->links.lb_exec},
         {programs->progs.lb_mapping, &programs->links.lb_mapping},
         {programs->progs.lb_moved, &programs->links.lb_moved},
-        {programs->progs.lb_call_exit, &programs->links.lb_call_exit},
-        {programs->progs.lb_call_enter, &programs->links.lb_call_enter},
         {programs->progs.lb_sweep, &programs->links.lb_sweep},
     };
     for (size_t i = 0; i < LENGTH(hooks); i++) {

@@ -18,6 +18,13 @@ bool probe_options_have_uprobes(const struct probe_options *options) {
     return found;
 }
 
+bool probe_options_have_events(const struct probe_options *options) {
+    bool found = options->brk || options->mmap;
+    for (size_t i = 0; i < options->probe_count; i++)
+        found |= options->probes[i].type != PROBE_UPROBE;
+    return found;
+}
+
 bool probe_options_have_cpu(const struct probe_options *options, unsigned cpu) {
     return !options->cpus || CPU_ISSET_S(cpu, options->cpus_size, options->cpus);
 }
@@ -33,9 +40,10 @@ static struct bpf_program *program_of_probe(const struct capture *capture, enum 
                                             size_t number) {
     const struct programs *programs = capture->programs;
     if (type != PROBE_TRACEPOINT)
-        return type == PROBE_SYSCALL  ? programs->progs.lb_syscall
-               : type == PROBE_KPROBE ? programs->progs.lb_kprobe
-                                      : programs->progs.lb_uprobe;
+        return type == PROBE_EVENT     ? programs->progs.lb_event
+               : type == PROBE_SYSCALL ? programs->progs.lb_syscall
+               : type == PROBE_KPROBE  ? programs->progs.lb_kprobe
+                                       : programs->progs.lb_uprobe;
     AUTO_FREE char *name = xasprintf("lb_tracepoint_%zu", number);
     return bpf_object__find_program_by_name(programs->obj, name);
 }
@@ -156,14 +164,24 @@ static int perf_attach(struct perf_event_attr attributes, pid_t pid,
     return bpf_link_create(bpf_program__fd(program), event, BPF_PERF_EVENT, &link);
 }
 
+/* The event stays disabled, which spares perf its counting and does not stop the program. */
+static int event_attach(uint64_t id, const struct bpf_program *program, uint64_t cookie) {
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_TRACEPOINT, .config = id, .disabled = true};
+    return perf_attach(attributes, 0, program, cookie);
+}
+
 static int probe_attach(const struct capture *capture, const struct probe *probe, size_t number) {
     const struct bpf_program *program = program_of_probe(capture, probe->type, number);
     if (probe->type == PROBE_TRACEPOINT)
         return bpf_raw_tracepoint_open(probe->place, bpf_program__fd(program));
-    struct perf_event_attr of_syscall = {.type = PERF_TYPE_TRACEPOINT, .config = probe->event_id};
+    if (probe->type != PROBE_KPROBE) {
+        union syscall_cookie cookie = {.number = number, .only = probe->only_syscall};
+        return event_attach(probe->event_id, program, cookie.word);
+    }
     struct perf_event_attr of_kprobe = {.type = perf_probe_type("kprobe"),
                                         .kprobe_func = (uintptr_t)probe->place};
-    return perf_attach(probe->type == PROBE_SYSCALL ? of_syscall : of_kprobe, 0, program, number);
+    return perf_attach(of_kprobe, 0, program, number);
 }
 
 static int refuse_probe(const struct probe *probe, int error) {
@@ -175,10 +193,27 @@ static int refuse_probe(const struct probe *probe, int error) {
                            "%s: the kernel refuses to probe it, since it could recurse there or "
                            "the code is gone",
                            probe->name);
-    if (probe->type == PROBE_TRACEPOINT && error == -ENOENT)
+    if ((probe->type == PROBE_TRACEPOINT && error == -ENOENT) ||
+        (probe->type == PROBE_EVENT && error == -EINVAL))
         return log_refusal(
             error, "%s is a dynamic event: name its function with kprobe: or uprobe:", probe->name);
     return log_errno(error, "cannot attach to %s", probe->name);
+}
+
+static int links_add(descriptor_list *links, int link) {
+    if (link >= 0)
+        VECTOR_PUSH(links, link);
+    return MIN(link, 0);
+}
+
+static int growth_attach(struct capture *capture, const struct probe_options *options) {
+    const struct programs *programs = capture->programs;
+    descriptor_list *links = &capture->probe_links;
+    int r =
+        links_add(links, event_attach(options->syscall_exit_id, programs->progs.lb_call_exit, 0))
+            ?: links_add(links,
+                         event_attach(options->syscall_enter_id, programs->progs.lb_call_enter, 0));
+    return r < 0 ? log_errno(r, "cannot attach to system calls") : 0;
 }
 
 int probes_attach(struct capture *capture) {
@@ -191,7 +226,7 @@ int probes_attach(struct capture *capture) {
             return refuse_probe(&options->probes[i], link);
         VECTOR_PUSH(&capture->probe_links, link);
     }
-    return 0;
+    return options && (options->brk || options->mmap) ? growth_attach(capture, options) : 0;
 }
 
 static uint64_t cookie_of(const struct uprobe_site *site, pid_t pid, bool is_return) {
@@ -233,12 +268,6 @@ static int attach_at_once(const struct site_group *group, pid_t pid) {
     };
     int link = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof(attributes));
     return link < 0 ? -errno : link;
-}
-
-static int links_add(descriptor_list *links, int link) {
-    if (link >= 0)
-        VECTOR_PUSH(links, link);
-    return MIN(link, 0);
 }
 
 static int attach_group(const struct site_group *group, pid_t pid, descriptor_list *links) {

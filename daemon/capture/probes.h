@@ -9,8 +9,9 @@
 struct capture;
 
 enum probe_type {
-    PROBE_TRACEPOINT,
-    PROBE_SYSCALL, /* the tracepoint of one system call */
+    PROBE_TRACEPOINT, /* as a raw one */
+    PROBE_EVENT,      /* a tracepoint, as a perf event */
+    PROBE_SYSCALL,    /* the same for one system call */
     PROBE_KPROBE,
     PROBE_UPROBE,
 };
@@ -33,7 +34,8 @@ struct probe {
     const char *name; /* as it was typed */
     enum probe_type type;
     char *place;               /* the tracepoint without its category, or the kernel's function */
-    uint64_t event_id;         /* of a system call's */
+    uint64_t event_id;         /* of a perf event */
+    int only_syscall;          /* as in a cookie */
     struct uprobe_set uprobes; /* which capture_attach_uprobes() attaches */
 };
 
@@ -44,12 +46,16 @@ struct probe_options {
     const cpu_set_t *cpus; /* only on these; NULL for all */
     size_t cpus_size;
     bool samples_cpu, allocations, brk, mmap;
-    bool returns_are_filtered; /* see kernel_version_filters_returns() */
+    bool returns_are_filtered;                  /* see kernel_version_filters_returns() */
+    bool is_preemptible;                        /* see kernel_version_preempts_tracepoints() */
+    uint64_t syscall_enter_id, syscall_exit_id; /* the events of all system calls, for growth */
     struct probe probes[PROBES_MAX];
     size_t probe_count;
 };
 
 bool probe_options_have_uprobes(const struct probe_options *options);
+/* Whether any is in the kernel. */
+bool probe_options_have_events(const struct probe_options *options);
 bool probe_options_have_cpu(const struct probe_options *options, unsigned cpu);
 /* Whether it is one of `pids`, or there is a command. */
 bool probe_options_name_process(const struct probe_options *options, pid_t pid);

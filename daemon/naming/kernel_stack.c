@@ -11,6 +11,8 @@ static const char *const hook_frames[] = {
     "__trace_sched*",
     "trace_sched*",
     "trace_call_bpf",
+    "perf_trace_*",
+    "do_perf_trace_*",
     "kprobe_*",
     "optimized_callback",
     "opt_pre_handler",

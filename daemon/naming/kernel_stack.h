@@ -7,6 +7,7 @@
 
 enum kernel_stack_use {
     KERNEL_STACK_SAMPLE,
+    KERNEL_STACK_CALL,
     KERNEL_STACK_WAIT,
     KERNEL_STACK_WAKER,
 };

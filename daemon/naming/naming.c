@@ -166,7 +166,9 @@ static void name_sample(struct naming *naming, const struct raw_sample *raw_samp
         .count = (raw_sample->value.events + EVENT_UNIT / 2) / EVENT_UNIT,
     };
 
-    enum kernel_stack_use use = kind == KIND_OFFCPU ? KERNEL_STACK_WAIT : KERNEL_STACK_SAMPLE;
+    enum kernel_stack_use use = kind == KIND_OFFCPU  ? KERNEL_STACK_WAIT
+                                : kind == KIND_CALLS ? KERNEL_STACK_CALL
+                                                     : KERNEL_STACK_SAMPLE;
     if (!name_stack(naming, &stacks, use, &sample.stack)) {
         sample.stack = append_marker(naming, 0, MARKER_LOST);
         window->lost[kind] += sample.total;

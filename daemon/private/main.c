@@ -2,6 +2,7 @@
  * recorder and a store of its own, and has its client in place of a socket. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -224,12 +225,17 @@ static bool is_of_host(const struct record_request *request) {
 static int choose_events(struct daemon *daemon) {
     static const char *const usual[] = {"cpu", "offcpu", "faults"};
     const struct record_request *request = &daemon->request;
+    struct utsname names;
+    uname(&names);
+    struct kernel_version kernel = kernel_version_parse(names.release, names.version);
     daemon->events = (struct event_choice){
         .options = {.pids = request->pids,
                     .pid_count = request->pid_count,
                     .launcher = request->of_command ? getppid() : 0,
                     .cpus = record_has_cpus(request) ? request->cpus : NULL,
-                    .cpus_size = sizeof(request->cpus)},
+                    .cpus_size = sizeof(request->cpus),
+                    .returns_are_filtered = kernel_version_filters_returns(kernel),
+                    .is_preemptible = kernel_version_preempts_tracepoints(kernel)},
         .parts = PART_COUNTERS | PART_EVENTS,
     };
     int r = 0;
@@ -238,12 +244,8 @@ static int choose_events(struct daemon *daemon) {
     return r == -EINVAL ? -EBADRQC : r;
 }
 
-static int check_returns(struct daemon *daemon) {
-    struct probe_options *options = &daemon->events.options;
-    struct utsname names;
-    uname(&names);
-    options->returns_are_filtered =
-        kernel_version_filters_returns(kernel_version_parse(names.release, names.version));
+static int check_returns(const struct daemon *daemon) {
+    const struct probe_options *options = &daemon->events.options;
     if (options->allocations && options->returns_are_filtered && is_of_host(&daemon->request))
         return log_refusal(-EPERM,
                            "-a takes in processes with seccomp filters, and " RETURNS_ARE_FILTERED);
@@ -285,8 +287,10 @@ static int start_capture(struct daemon *daemon) {
     struct capture_options options = config_capture_options(&daemon->config);
     options.file_key_secret = daemon->secret;
     options.probes = &daemon->events.options;
-    return capture_start(&options, &daemon->capture)
-               ?: privileges_drop(probe_options_have_uprobes(options.probes));
+    /* Some kernels demand the first for a uprobe. The second is for capture_drain(). */
+    uint64_t kept = (uint64_t)probe_options_have_uprobes(options.probes) << CAP_SYS_ADMIN |
+                    (uint64_t)probe_options_have_events(options.probes) << CAP_SYS_NICE;
+    return capture_start(&options, &daemon->capture) ?: privileges_drop(kept);
 }
 
 static int start_store(struct daemon *daemon) {

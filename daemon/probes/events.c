@@ -9,10 +9,13 @@
 #include "probes/files.h"
 #include "probes/kernel.h"
 #include "probes/nearest.h"
+#include "profile/processor.h"
 #include "profile/profile.h"
 
 #define KPROBE "kprobe:"
 #define UPROBE "uprobe:"
+#define SYSCALL_ENTER "raw_syscalls:sys_enter"
+#define SYSCALL_EXIT "raw_syscalls:sys_exit"
 #define SITES_MAX 64 /* functions of one name, such as the instances of a template */
 
 static const struct named_event {
@@ -66,7 +69,27 @@ static void name_search_visit(void *context, const char *name) {
         search->found = xstrdup(name);
 }
 
-static int tracepoint_find(struct probe *probe) {
+/* The event of one system call can be preempted like a raw tracepoint, and that of all cannot. */
+static int syscall_event_find(struct probe *probe, bool is_preemptible) {
+    static const char *const other_names[][2] = {{"newstat", "stat"},        {"newfstat", "fstat"},
+                                                 {"newlstat", "lstat"},      {"newuname", "uname"},
+                                                 {"sendfile64", "sendfile"}, {"umount", "umount2"}};
+    struct text call = text_of(probe->place);
+    bool is_entry = text_strip_start(&call, "sys_enter_");
+    text_strip_start(&call, "sys_exit_");
+    const char *name = call.at;
+    for (size_t i = 0; i < LENGTH(other_names); i++)
+        if (strcmp(name, other_names[i][0]) == 0)
+            name = other_names[i][1];
+    probe->type = PROBE_SYSCALL;
+    probe->only_syscall = is_preemptible ? syscall_number(name) : -1;
+    return tracepoint_id(probe->only_syscall < 0 ? probe->name
+                         : is_entry              ? SYSCALL_ENTER
+                                                 : SYSCALL_EXIT,
+                         &probe->event_id);
+}
+
+static int tracepoint_find(struct probe *probe, bool is_preemptible) {
     CLEANUP(name_search_clear) struct name_search search = {.nearest.wanted = probe->name};
     for (size_t i = 0; i < LENGTH(named_events); i++)
         nearest_consider(&search.nearest, named_events[i].name);
@@ -81,8 +104,10 @@ static int tracepoint_find(struct probe *probe) {
     if (!search.found)
         return nearest_refuse(&search.nearest, probe->name, "no such event", "");
     probe->place = xstrdup(strchr(probe->name, ':') + 1);
-    probe->type = text_starts(text_of(probe->name), "syscalls:") ? PROBE_SYSCALL : PROBE_TRACEPOINT;
-    return probe->type == PROBE_SYSCALL ? tracepoint_id(probe->name, &probe->event_id) : 0;
+    if (text_starts(text_of(probe->name), "syscalls:"))
+        return syscall_event_find(probe, is_preemptible);
+    probe->type = is_preemptible ? PROBE_EVENT : PROBE_TRACEPOINT;
+    return is_preemptible ? tracepoint_id(probe->name, &probe->event_id) : 0;
 }
 
 static int kprobe_find(struct probe *probe, const char *function) {
@@ -205,7 +230,7 @@ static int add_probe(struct event_choice *choice, const char *name) {
         return kprobe_find(probe, name + strlen(KPROBE));
     if (text_starts(text_of(name), UPROBE))
         return uprobe_find(probe, number, options->pid_count ? *options->pids : 0);
-    return tracepoint_find(probe);
+    return tracepoint_find(probe, options->is_preemptible);
 }
 
 int event_choice_add(struct event_choice *choice, const char *name) {
@@ -224,7 +249,10 @@ int event_choice_add(struct event_choice *choice, const char *name) {
     choice->options.allocations = choice->parts & 1U << KIND_ALLOC;
     choice->options.brk = choice->parts & 1U << KIND_BRK;
     choice->options.mmap = choice->parts & 1U << KIND_MMAP;
-    return 0;
+    if (!(event->parts & (1U << KIND_BRK | 1U << KIND_MMAP)))
+        return 0;
+    return tracepoint_id(SYSCALL_ENTER, &choice->options.syscall_enter_id)
+               ?: tracepoint_id(SYSCALL_EXIT, &choice->options.syscall_exit_id);
 }
 
 void event_choice_clear(struct event_choice *choice) {

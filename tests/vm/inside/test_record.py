@@ -1,6 +1,8 @@
 """`lookback record` where it needs a machine of its own: kprobes, the whole host, and perf."""
 
+import os
 import re
+import resource
 import subprocess
 
 import pytest
@@ -54,15 +56,30 @@ say("done")"""
 def test_every_sort_of_event_on_the_whole_host(tmp_path, compiler):
     events = {"kprobe:__task_pid_nr_ns": r";counted;syscall;.*;__task_pid_nr_ns_\[k\]$"}
     events[f"uprobe:{CALLERS}:counted"] = ";counted$"
-    events["syscalls:sys_enter_getppid"] = events["raw_syscalls:sys_exit"] = ";counted;syscall"
+    events["syscalls:sys_enter_getppid"] = ";counted;syscall$"
+    events["raw_syscalls:sys_exit"] = ";counted;syscall;(?!.*(traceiter|perf_trace|bpf_))"
     recording = Recording(tmp_path, client_path(compiler))
     with subprocess.Popen([CALLERS, "1", "0", "wait"], stdin=subprocess.PIPE) as indexed:
         recording.run("-a", "-e", ",".join([*events, "alloc,brk,mmap"]), CALLERS, "2", "200")
         indexed.stdin.close()
     for event, pattern in events.items():
         stacks = recording.folded("--kind", event, "--comm", "callers", "--thread", "*")
-        assert weight(stacks, pattern) == 400, stacks
+        assert weight(stacks, pattern) == 400, f"{event}: {stacks}"
     assert whole_share(recording.folded("--kind", "alloc", "--comm", "callers")) == 1
+    growth = recording.folded("--kind", "mmap", "--comm", "callers")
+    stack_bytes = resource.getrlimit(resource.RLIMIT_STACK)[0]
+    assert weight(growth, ";pthread_create;.*mprotect") == 2 * stack_bytes, growth
+
+
+def test_threads_that_preempt_each_other_lose_no_calls(tmp_path):
+    """They share a CPU with the daemon, and spend most of their time in the probes."""
+    events = ["syscalls:sys_enter_getppid", "syscalls:sys_exit_getppid", "raw_syscalls:sys_exit"]
+    events += ["kprobe:__task_pid_nr_ns"]
+    recording = Recording(tmp_path)
+    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, {0})}
+    recording.run("-e", ",".join(events), CALLERS, "6", "4000", **pinned)
+    counts = {e: weight(recording.folded("--kind", e), ";counted;syscall") for e in events}
+    assert counts == dict.fromkeys(events, 24_000), recording.stderr
 
 
 def test_a_function_that_the_kernel_guards_is_refused(tmp_path):
