@@ -24,11 +24,7 @@ INLINE void sample_record(struct perf_context *context, struct scratch *scratch,
                           struct task_struct *task, enum count_kind kind, __u64 weight, __u16 run) {
     scratch->time = (struct count_time){
         .start = bpf_ktime_get_ns(), .weight = weight, .cpu = task->thread_info.cpu, .run = run};
-    struct thread_stacks *stacks = &scratch->key.stacks;
-    stacks->thread = thread_take(scratch, task);
-    bool in_user_mode = registers_are_of_user_mode(&context->interrupted);
-    stacks->kernel_stack = in_user_mode ? HASH_NONE : kernel_stack_take(context, &scratch->walk);
-    stacks->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
+    stacks_take(scratch, task, context, !registers_are_of_user_mode(&context->interrupted));
     scratch->key.kind = kind;
     scratch->value.total = weight;
     scratch->value.events = EVENT_UNIT;

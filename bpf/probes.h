@@ -33,20 +33,18 @@ TRACEPOINT_PROGRAM(7)
 /* In place of those, on a kernel that would preempt them. */
 SEC("tracepoint")
 int lb_event(void *event) {
-    call_count(event, bpf_get_attach_cookie(event) % PROBES_MAX);
+    union event_cookie cookie = {bpf_get_attach_cookie(event)};
+    call_count(event, cookie.number % PROBES_MAX);
     return EVENT_PASSES;
-}
-
-INLINE const struct saved_registers *registers_of_current(void) {
-    return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 }
 
 /* At the event of one system call, or at that of all. Their kernel stacks say nothing. */
 SEC("tracepoint")
 int lb_syscall(void *event) {
-    union syscall_cookie cookie = {bpf_get_attach_cookie(event)};
+    union event_cookie cookie = {bpf_get_attach_cookie(event)};
     const struct saved_registers *saved = registers_of_current();
-    if (cookie.only < 0 || (saved->syscall == (__u32)cookie.only && !registers_are_32_bit(saved)))
+    if (cookie.only_syscall < 0 ||
+        (saved->syscall == (__u32)cookie.only_syscall && !registers_are_32_bit(saved)))
         call_count(NULL, cookie.number % PROBES_MAX);
     return EVENT_PASSES;
 }
@@ -129,7 +127,7 @@ SEC("tracepoint")
 int lb_call_exit(__attribute__((unused)) void *event) {
     const struct saved_registers *saved = registers_of_current();
     if (growth_is_watched(saved->syscall))
-        growth_end(bpf_get_current_task_btf(), saved, function_result(saved));
+        growth_end(bpf_get_current_task_btf(), saved);
     return EVENT_PASSES;
 }
 

@@ -37,6 +37,15 @@ union uprobe_cookie {
     };
 };
 
+/* What a tracepoint's perf event is attached with. */
+union event_cookie {
+    __u64 word;
+    struct {
+        __u32 number;       /* of the probe */
+        __s32 only_syscall; /* the one that counts, or -1 if the event has no other */
+    };
+};
+
 struct held_key {
     __u64 process;
     __u64 address;
@@ -69,14 +78,6 @@ struct new_code_event {
 };
 
 /* What the daemon sets for a recording. All zeroes in the service. */
-union syscall_cookie {
-    __u64 word;
-    struct {
-        __u32 number; /* of the probe */
-        __s32 only;   /* the system call that counts, or -1 if the event has no other */
-    };
-};
-
 struct probe_settings {
     __u32 follows_pids; /* the scope is the map `followed` */
     __u32 launcher_pid; /* its child is in scope from its exec, and it traces that one's family */

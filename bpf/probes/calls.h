@@ -35,8 +35,7 @@ INLINE __u64 last_call_check(struct task_struct *task, __u64 key,
 }
 
 INLINE __u64 call_key_of_place(__u64 probe) {
-    const struct saved_registers *saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    return hash_mix(place_of(saved->sp), probe);
+    return hash_mix(place_of(registers_of_current()->sp), probe);
 }
 
 /* Count the call under the last stack of that key, if there is one. */

@@ -9,7 +9,6 @@
 #include "bpf/sample/counts.h"
 #include "bpf/sample/estimator.h"
 #include "bpf/sample/stacks.h"
-#include "bpf/sample/threads.h"
 
 #define PROBE_SLOTS 4
 #define PROBED_PLACES 256
@@ -28,6 +27,10 @@ struct probe_controls probe_controls SEC(".data.probes");
 INLINE struct probe_cpu *this_probe_cpu(void) {
     __u32 cpu = bpf_get_smp_processor_id();
     return bpf_map_lookup_elem(&probe_cpus, &cpu);
+}
+
+INLINE const struct saved_registers *registers_of_current(void) {
+    return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 }
 
 /* What a task does as it stops for the launcher is not its own doing. One that is followed is left
@@ -54,11 +57,7 @@ INLINE void probe_scratch_release(struct scratch *scratch) {
 
 /* Fill in scratch->key.stacks for the current task. Without a context there is no kernel stack. */
 INLINE void probe_stacks_take(struct scratch *scratch, void *context) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_stacks *stacks = &scratch->key.stacks;
-    stacks->thread = thread_take(scratch, task);
-    stacks->kernel_stack = context ? kernel_stack_take(context, &scratch->walk) : HASH_NONE;
-    stacks->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
+    stacks_take(scratch, bpf_get_current_task_btf(), context, context);
     place_note_walk(&scratch->walk);
 }
 

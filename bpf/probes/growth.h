@@ -61,13 +61,13 @@ INLINE void growth_begin(struct task_struct *task, const struct saved_registers 
         thread->growth = growth_asked(task, saved);
 }
 
-INLINE void growth_end(struct task_struct *task, const struct saved_registers *saved,
-                       __u64 result) {
+INLINE void growth_end(struct task_struct *task, const struct saved_registers *saved) {
     struct probe_thread *thread = bpf_task_storage_get(&probe_threads, task, NULL, 0);
     if (!thread)
         return;
     __u64 bytes = thread->growth, kind = saved->syscall == __NR_brk ? COUNT_BRK : COUNT_MMAP;
     thread->growth = 0;
+    __u64 result = function_result(saved);
     /* brk() fails by returning the old break. */
     if (kind == COUNT_BRK ? result < syscall_argument(saved, 0) : syscall_has_failed(result))
         return;

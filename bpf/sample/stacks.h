@@ -6,6 +6,7 @@
 #include "bpf/runtimes/generated.h"
 #include "bpf/runtimes/walkers.h"
 #include "bpf/sample/scratch.h"
+#include "bpf/sample/threads.h"
 
 #define RING_SHARE 16
 #define RING_SHARE_SLOTS 256
@@ -120,4 +121,14 @@ INLINE __u64 user_stack_take(struct walk *walk) {
     walk_run(walk);
     stack_send(walk, walk->process);
     return walk->stack.hash;
+}
+
+/* Fill in scratch->key.stacks for the current task. */
+INLINE void stacks_take(struct scratch *scratch, struct task_struct *task, void *context,
+                        bool has_kernel_stack) {
+    struct thread_stacks *stacks = &scratch->key.stacks;
+    stacks->thread = thread_take(scratch, task);
+    stacks->kernel_stack =
+        has_kernel_stack ? kernel_stack_take(context, &scratch->walk) : HASH_NONE;
+    stacks->user_stack = walk_prepare(scratch, task) ? user_stack_take(&scratch->walk) : HASH_NONE;
 }

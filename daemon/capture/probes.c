@@ -11,6 +11,10 @@
 #define HELD_BATCH 1024
 #define PERF_PROBE_IS_RETURN 1 /* in `config` */
 
+static bool has_growth(const struct probe_options *options) {
+    return options->brk || options->mmap;
+}
+
 bool probe_options_have_uprobes(const struct probe_options *options) {
     bool found = options->allocations;
     for (size_t i = 0; i < options->probe_count; i++)
@@ -19,7 +23,7 @@ bool probe_options_have_uprobes(const struct probe_options *options) {
 }
 
 bool probe_options_have_events(const struct probe_options *options) {
-    bool found = options->brk || options->mmap;
+    bool found = has_growth(options);
     for (size_t i = 0; i < options->probe_count; i++)
         found |= options->probes[i].type != PROBE_UPROBE;
     return found;
@@ -59,7 +63,7 @@ static uint32_t attach_type_named(const struct btf *kernel, const char *name) {
 }
 
 static bool samples_bytes(const struct probe_options *options) {
-    return options->allocations || options->brk || options->mmap;
+    return options->allocations || has_growth(options);
 }
 
 static void size_probe_maps(struct capture *capture, const struct probe_options *options) {
@@ -86,11 +90,10 @@ void probes_prepare(struct capture *capture, const struct btf *kernel) {
             bpf_program__set_autoload(program_of_probe(capture, type, i), false);
     for (size_t i = 0; i < options->probe_count; i++)
         bpf_program__set_autoload(program_of_probe(capture, options->probes[i].type, i), true);
-    bool has_growth = options->brk || options->mmap;
     bpf_program__set_autoload(programs->progs.lb_allocator, options->allocations);
     bpf_program__set_autoload(programs->progs.lb_free, options->allocations);
-    bpf_program__set_autoload(programs->progs.lb_call_enter, has_growth);
-    bpf_program__set_autoload(programs->progs.lb_call_exit, has_growth);
+    bpf_program__set_autoload(programs->progs.lb_call_enter, has_growth(options));
+    bpf_program__set_autoload(programs->progs.lb_call_exit, has_growth(options));
     bpf_program__set_autoload(programs->progs.lb_mapping,
                               options->allocations || options->launcher);
     bpf_program__set_autoload(programs->progs.lb_moved,
@@ -176,7 +179,7 @@ static int probe_attach(const struct capture *capture, const struct probe *probe
     if (probe->type == PROBE_TRACEPOINT)
         return bpf_raw_tracepoint_open(probe->place, bpf_program__fd(program));
     if (probe->type != PROBE_KPROBE) {
-        union syscall_cookie cookie = {.number = number, .only = probe->only_syscall};
+        union event_cookie cookie = {.number = number, .only_syscall = probe->only_syscall};
         return event_attach(probe->event_id, program, cookie.word);
     }
     struct perf_event_attr of_kprobe = {.type = perf_probe_type("kprobe"),
@@ -226,7 +229,7 @@ int probes_attach(struct capture *capture) {
             return refuse_probe(&options->probes[i], link);
         VECTOR_PUSH(&capture->probe_links, link);
     }
-    return options && (options->brk || options->mmap) ? growth_attach(capture, options) : 0;
+    return options && has_growth(options) ? growth_attach(capture, options) : 0;
 }
 
 static uint64_t cookie_of(const struct uprobe_site *site, pid_t pid, bool is_return) {
@@ -324,7 +327,7 @@ uint64_t capture_missed_calls(const struct capture *capture) {
             missed += program_info(program_of_probe(capture, type, i)).recursion_misses;
         types_seen |= 1U << type;
     }
-    if (options->brk || options->mmap)
+    if (has_growth(options))
         missed += program_info(capture->programs->progs.lb_call_exit).recursion_misses;
     return missed;
 }

@@ -64,7 +64,7 @@ bool probe_options_name_process(const struct probe_options *options, pid_t pid);
 struct probe_controls *capture_probe_controls(const struct capture *capture);
 
 /* Calls for which the kernel did not run a probe's program, lest it recurse. Before Linux 6.7 it
- * does not count those of kprobes and of single system calls. */
+ * does not count those of kprobes and of perf events. */
 uint64_t capture_missed_calls(const struct capture *capture);
 
 typedef VECTOR(int) descriptor_list;

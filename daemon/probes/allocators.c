@@ -40,8 +40,8 @@ static const struct allocator_function {
 };
 
 /* The malloc() of any other file may pass its calls on to one of these. */
-static const char *const known_files[] = {"libc.so", "libc-", "ld-musl", "libjemalloc",
-                                          "libtcmalloc"};
+static const char *const known_files[] = {"libc.so",     "libc-",       "ld-musl",
+                                          "libjemalloc", "libtcmalloc", NULL};
 
 /* That programs give to a jemalloc that they link in. */
 static const char *const prefixes[] = {"", "je_", "_rjem_"};
@@ -102,9 +102,8 @@ void allocator_find(struct uprobe_set *set, const char *path) {
     VECTOR_PUSH(&symbols, NULL);
 
     struct text name = text_of(basename(path));
-    struct finding finding = {set, text_starts(name, "libjemalloc"), .may_be_wrapper = true};
-    for (size_t i = 0; i < LENGTH(known_files); i++)
-        finding.may_be_wrapper &= !text_starts(name, known_files[i]);
+    struct finding finding = {set, text_starts(name, "libjemalloc"),
+                              .may_be_wrapper = !text_starts_any(name, known_files)};
     set->is_allocator = true;
     if (file_visit_entries(set->fd, symbols.items, take_entry, &finding) < 0 || !finding.has_malloc)
         VECTOR_FREE(&set->sites);

@@ -38,14 +38,11 @@ static bool symbol_is_piece(const char *symbol) {
 
 /* Whether a symbol is the function, perhaps as a compiler has specialised it. */
 static bool symbol_is_function(const char *symbol, const char *function) {
-    static const char *const suffixes[] = {".isra.", ".constprop.", ".lto_priv.", ".llvm.", "@"};
+    static const char *const suffixes[] = {".isra.", ".constprop.", ".lto_priv.",
+                                           ".llvm.", "@",           NULL};
     struct text rest = text_of(symbol);
-    if (!text_strip_start(&rest, function) || symbol_is_piece(symbol))
-        return false;
-    bool is_suffix = !rest.length;
-    for (size_t i = 0; i < LENGTH(suffixes); i++)
-        is_suffix |= text_starts(rest, suffixes[i]);
-    return is_suffix;
+    return text_strip_start(&rest, function) && !symbol_is_piece(symbol) &&
+           (!rest.length || text_starts_any(rest, suffixes));
 }
 
 /* The kernel */
@@ -131,7 +128,7 @@ static int kprobe_find(struct probe *probe, const char *function) {
 
 /* Files */
 
-/* Open the FILE of "uprobe:FILE:REST", and visit its functions. A name of C++ has colons too, so
+/* The FILE of "uprobe:FILE:REST", opened. A name of C++ has colons too, so
  * the first one ends the file's. */
 struct named_file {
     char *prefix; /* "uprobe:FILE:" */
