@@ -149,19 +149,10 @@ static void drain_lost(struct capture *capture, const struct capture_sink *sink)
     }
 }
 
-/* While a thread reads a hash map, the kernel skips the programs of kprobes and perf events on its
- * CPU, also if that thread is preempted. So where calls are counted, it reads at a real-time
- * priority. */
 static int counts_read(const struct capture *capture, int map, uint32_t *bucket,
                        struct count_key *keys, struct count_value *values, uint32_t *count) {
-    const struct probe_options *probes = capture->options.probes;
-    int policy = probes && probe_options_have_events(probes) ? sched_getscheduler(0) : -1;
-    struct sched_param usual = {0}, first = {.sched_priority = 1};
-    bool is_raised = policy == SCHED_OTHER && sched_setscheduler(0, SCHED_FIFO, &first) == 0;
-    int r = bpf_map_lookup_and_delete_batch(map, bucket, bucket, keys, values, count, NULL);
-    if (is_raised)
-        sched_setscheduler(0, policy, &usual);
-    return r;
+    MAP_ACCESS(capture);
+    return bpf_map_lookup_and_delete_batch(map, bucket, bucket, keys, values, count, NULL);
 }
 
 int capture_drain(struct capture *capture, const struct capture_sink *sink) {

@@ -54,6 +54,14 @@ struct capture {
 int mapped_open(int map_fd, size_t offset, size_t size, struct mapped *ret);
 void mapped_close(struct mapped *mapped);
 
+/* While a thread reads or writes a map by a system call, the kernel skips the programs of kprobes
+ * and perf events on its CPU, also if that thread is preempted. So where calls are counted, this
+ * gives the thread a real-time priority until the end of the block. */
+#define MAP_ACCESS(capture) \
+    CLEANUP(map_access_end) UNUSED bool is_raised = map_access_begin(capture)
+bool map_access_begin(const struct capture *capture);
+void map_access_end(const bool *is_raised);
+
 /* Take over libbpf's messages, and forget the earlier ones. */
 void libbpf_log_begin(void);
 /* Why loading has just failed with `error`. The caller frees the sentence. */

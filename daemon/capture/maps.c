@@ -1,5 +1,6 @@
 /* Maps BPF arrays into memory, and writes the maps of files and of runtimes. */
 #include <errno.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include "capture/internal.h"
@@ -17,17 +18,30 @@ void mapped_close(struct mapped *mapped) {
         munmap(MOVE(mapped->memory), mapped->size);
 }
 
+bool map_access_begin(const struct capture *capture) {
+    const struct probe_options *probes = capture->options.probes;
+    return probes && probe_options_have_events(probes) && sched_getscheduler(0) == SCHED_OTHER &&
+           sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
+}
+
+void map_access_end(const bool *is_raised) {
+    if (*is_raised)
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+}
+
 static void files_version_raise(struct capture *capture) {
     __atomic_add_fetch(&controls_of(capture)->files_version, 1, __ATOMIC_SEQ_CST);
 }
 
 int capture_set_file(struct capture *capture, uint64_t key, const struct file_entry *entry) {
+    MAP_ACCESS(capture);
     int r = bpf_map_update_elem(bpf_map__fd(capture->programs->maps.files), &key, entry, BPF_EXIST);
     files_version_raise(capture);
     return r;
 }
 
 void capture_remove_file(struct capture *capture, uint64_t key) {
+    MAP_ACCESS(capture);
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.files), &key);
     files_version_raise(capture);
 }
@@ -43,10 +57,12 @@ static int frame_cache_create(struct capture *capture) {
 int capture_set_runtime(struct capture *capture, uint64_t key, const struct runtime_entry *entry) {
     if (entry->walker >= WALKER_RUBY && !capture->has_frame_cache)
         capture->has_frame_cache = frame_cache_create(capture) >= 0;
+    MAP_ACCESS(capture);
     return bpf_map_update_elem(bpf_map__fd(capture->programs->maps.runtime_entries), &key, entry,
                                BPF_ANY);
 }
 
 void capture_remove_runtime(struct capture *capture, uint64_t key) {
+    MAP_ACCESS(capture);
     bpf_map_delete_elem(bpf_map__fd(capture->programs->maps.runtime_entries), &key);
 }

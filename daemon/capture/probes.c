@@ -332,6 +332,20 @@ uint64_t capture_missed_calls(const struct capture *capture) {
     return missed;
 }
 
+static int held_read(const struct capture *capture, int map, uint32_t *bucket,
+                     struct held_key *keys, struct held_allocation *values, uint32_t *count) {
+    MAP_ACCESS(capture);
+    return bpf_map_lookup_batch(map, bucket, bucket, keys, values, count, NULL);
+}
+
+static void held_forget(struct capture *capture, int map, const struct held_key *keys,
+                        uint32_t count) {
+    MAP_ACCESS(capture);
+    for (uint32_t i = 0; i < count; i++)
+        if (bpf_map_delete_elem(map, &keys[i]) == 0)
+            __atomic_fetch_sub(&capture_probe_controls(capture)->held, 1, __ATOMIC_RELAXED);
+}
+
 int capture_read_held(struct capture *capture,
                       bool (*keep)(void *context, const struct held_key *key,
                                    const struct held_allocation *allocation),
@@ -341,12 +355,14 @@ int capture_read_held(struct capture *capture,
     AUTO_FREE struct held_allocation *values = xcalloc(HELD_BATCH, sizeof(*values));
     for (uint32_t bucket = 0;;) {
         uint32_t count = HELD_BATCH;
-        int r = bpf_map_lookup_batch(map, &bucket, &bucket, keys, values, &count, NULL);
+        int r = held_read(capture, map, &bucket, keys, values, &count);
         if (r < 0 && r != -ENOENT)
             return log_errno(r, "cannot read the allocations that are held");
+        uint32_t unwanted = 0;
         for (uint32_t i = 0; i < count; i++)
-            if (!keep(context, &keys[i], &values[i]) && bpf_map_delete_elem(map, &keys[i]) == 0)
-                __atomic_fetch_sub(&capture_probe_controls(capture)->held, 1, __ATOMIC_RELAXED);
+            if (!keep(context, &keys[i], &values[i]))
+                keys[unwanted++] = keys[i];
+        held_forget(capture, map, keys, unwanted);
         if (r == -ENOENT)
             return 0;
     }

@@ -18,6 +18,7 @@ PRELOADS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmallo
 # A place is sampled in strata, so each doubling of its threshold errs by one threshold at most, and
 # a threshold holds for 256 records or more.
 SAMPLING_ERROR = 0.02
+HOARDED_BYTES = 32 << 20  # blocks of this size are all recorded
 
 
 @pytest.fixture(scope="module")
@@ -240,20 +241,34 @@ def test_a_stock_redis_holds_what_it_was_sent(tmp_path):
     assert whole_share(leaked) == 1
 
 
+def hoarder(folder, steps):
+    """Its allocator gives out only addresses."""
+    source = folder / "hoard.c"
+    source.write_text(
+        "#include <sys/wait.h>\n#include <unistd.h>\n"
+        "__attribute__((noipa)) long je_malloc(long size) { static long at; return at += size; }\n"
+        f"static void hoard(int blocks) {{ while (blocks--) je_malloc({HOARDED_BYTES}); }}\n"
+        f"int main(void) {{ {steps} }}\n"
+    )
+    return compile_to(folder / "hoard", source)
+
+
 @pytest.mark.slow
 @pytest.mark.unsanitized
 def test_more_leaked_blocks_than_the_kernel_can_hold_keep_their_total(tmp_path):
-    """Blocks of this size are all recorded. This allocator gives out only addresses."""
-    blocks, size = 600_000, 32 << 20
-    source = tmp_path / "hoard.c"
-    source.write_text(
-        "__attribute__((noipa)) long je_malloc(long size) { static long at; return at += size; }\n"
-        f"int main(void) {{ for (int i = 0; i < {blocks}; i++) je_malloc({size}); }}\n"
-    )
-    recording = Recording(tmp_path).run("-e", "alloc", compile_to(tmp_path / "hoard", source))
-    assert weight(recording.folded("--kind", "alloc")) == blocks * size
+    recording = Recording(tmp_path).run("-e", "alloc", hoarder(tmp_path, "hoard(600000);"))
+    assert weight(recording.folded("--kind", "alloc")) == 600_000 * HOARDED_BYTES
     leaked = weight(recording.folded("--kind", "leak"))
-    assert leaked == pytest.approx(blocks * size, rel=SAMPLING_ERROR)
+    assert leaked == pytest.approx(600_000 * HOARDED_BYTES, rel=SAMPLING_ERROR)
+
+
+@pytest.mark.slow
+def test_clearing_out_the_blocks_that_went_with_an_exec_keeps_the_others(tmp_path):
+    """They are cleared out when a window ends, if there are many."""
+    steps = 'hoard(20000); if (!fork()) hoard(50000), execlp("true", "true", (char *)0);'
+    steps += "wait(0); sleep(12);"
+    recording = Recording(tmp_path).run("-e", "alloc", hoarder(tmp_path, steps))
+    assert weight(recording.folded("--kind", "leak")) == 20_000 * HOARDED_BYTES
 
 
 def test_a_program_without_an_allocators_symbols_is_said_to_be(tmp_path):
