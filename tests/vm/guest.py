@@ -35,6 +35,9 @@ KERNEL_FAULT = re.compile(r"BUG: (?!soft lockup)|WARNING: CPU|Oops|Kernel panic"
 # thread for each CPU, QEMU (7.2 and 10.0 alike) can keep a stale copy of that breakpoint, and the
 # guest hangs or oopses.
 ACCELERATOR = "tcg,thread=single"
+# QEMU 7.2's cmpxchg16b can leave an earlier instruction's operand in the flags. The kernel's
+# allocator uses it where the processor has it, and an interrupt just then is a double fault.
+PROCESSOR = "Nehalem,-cx16"
 
 
 @dataclass
@@ -151,7 +154,7 @@ def guest_run(
         present = cpus + offline_cpus
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
-            *("-accel", ACCELERATOR, "-cpu", "Nehalem", "-nic", "none"),
+            *("-accel", ACCELERATOR, "-cpu", PROCESSOR, "-nic", "none"),
             *("-smp", f"{present},maxcpus={max(present, possible_cpus)}", "-m", str(memory_mib)),
             *("-kernel", str(kernel.image), "-initrd", str(initrd)),
             *("-serial", f"file:{work}/console", "-serial", "stdio"),
