@@ -82,7 +82,7 @@ SUBPROGRAM int poll_consider(struct poll_search *poll, __u64 file, __u64 fd, __u
         request = socket_request(poll, &polled, sk, is_ready);
     /* The first on epoll's list is the one that woke the thread. poll() keeps no order. */
     if (is_ready && !poll->ready_count++)
-        poll->ready_peer = polled.peer;
+        poll->ready_peer = unix_request_is_only_read(sk) ? 0 : polled.peer;
     else if (is_ready && !poll->eventpoll && poll->ready_peer != polled.peer)
         poll->ready_peer = 0;
 

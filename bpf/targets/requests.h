@@ -116,3 +116,11 @@ INLINE struct request unix_request(struct sock *sk, __u32 wait_ticks, bool is_re
     bool is_read = !is_closed && BPF_CORE_READ(waiters, next) != waiters;
     return (struct request){is_read ? REQUEST_NONE : REQUEST_UNHEARD, wait_ticks + !has_data};
 }
+
+/* A server that reads a request makes room for more. That wakes a loop which also watches for room,
+ * and is no answer. The count of unread bytes starts at 1, and is 2 until the wake-up is over. */
+INLINE bool unix_request_is_only_read(struct sock *sk) {
+    return SOCKET_COMMON(sk, skc_family) == AF_UNIX && !BPF_CORE_READ(sk, sk_receive_queue.qlen) &&
+           !(BPF_CORE_READ(sk, sk_shutdown) & RCV_SHUTDOWN) &&
+           BPF_CORE_READ(sk, sk_wmem_alloc.refs.counter) <= 2;
+}

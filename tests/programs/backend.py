@@ -1,7 +1,8 @@
-"""backend.py ADDRESS MILLISECONDS: an HTTP server that takes about so long over each answer.
+"""backend.py ADDRESS MILLISECONDS [DELAY]: an HTTP server that takes about so long over an answer.
 
 ADDRESS is a loopback address or the path of a Unix socket, and a negative time is for ever. It
-prints its target, as lookback names it.
+reads a connection DELAY milliseconds after accepting it.
+It prints its target as lookback names it.
 """
 
 import os
@@ -27,15 +28,18 @@ def serve(connection: socket.socket, seconds: float) -> None:
                 return
 
 
-def accept(listener: socket.socket, seconds: float) -> None:
+def accept(listener: socket.socket, seconds: float, delay_s: float) -> None:
     while True:
         try:
-            serve(listener.accept()[0], seconds)
+            connection = listener.accept()[0]
+            if delay_s:
+                time.sleep(delay_s)
+            serve(connection, seconds)
         except ConnectionError:
             pass
 
 
-def main(address: str, milliseconds: str) -> None:
+def main(address: str, milliseconds: str, delay: str = "0") -> None:
     if os.path.isabs(address):
         listener = socket.create_server(address, family=socket.AF_UNIX)
         os.chmod(address, 0o666)
@@ -45,8 +49,9 @@ def main(address: str, milliseconds: str) -> None:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         listener = socket.create_server((address, 0), family=family)
         target = f"tcp:{f'[{address}]' if is_ipv6 else address}:{listener.getsockname()[1]}"
+    times_s = int(milliseconds) / 1000, int(delay) / 1000
     for _ in range(16):
-        threading.Thread(target=accept, args=[listener, int(milliseconds) / 1000]).start()
+        threading.Thread(target=accept, args=[listener, *times_s]).start()
     print(target, flush=True)
 
 

@@ -14,6 +14,7 @@ from paths import ROOT
 from recorder import EMULATED, Cgroup, Recorder
 from servers import QUIET, Nginx, Postgres, Redis
 from watching import ask, record_for
+from weights import weight
 
 PYTHON = sys.executable
 # An emulator takes tens of milliseconds over an answer that costs nothing.
@@ -28,9 +29,10 @@ def backends(recorder):
     """Starts one for each time, and gives their targets. They are recorded only if `local`."""
     started = []
 
-    def start(*times_ms, address="127.0.0.1", local=False):
+    def start(*times_ms, address="127.0.0.1", local=False, delay_ms=0):
         for number, ms in enumerate(times_ms):
-            command = [PYTHON, ROOT / "tests/programs/backend.py", address.format(number), str(ms)]
+            words = address.format(number), str(ms), str(delay_ms)
+            command = [PYTHON, ROOT / "tests/programs/backend.py", *words]
             run = recorder.cgroup.start if local else subprocess.Popen
             started.append(run(command, stdout=subprocess.PIPE, text=True))
         return [process.stdout.readline().strip() for process in started[-len(times_ms) :]]
@@ -154,6 +156,21 @@ def test_the_chain_goes_on_into_a_local_upstream(recorder, backends, is_unix):
     assert set(pids) <= {process.pid for process in backends.processes}, shown
     assert step["activity"] and step["activity"]["reason"] == "sleep", shown
     assert "consult_database (backend.py)_[j]" in step["activity"]["stack"]
+
+
+def test_an_upstream_that_reads_a_request_has_not_yet_answered_it(recorder, backends):
+    """On a Unix socket that wakes nginx too, since there is room to send again."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        targets = backends(SLOW_MS, address=f"{folder}/socket", local=True, delay_ms=50)
+        with proxy(recorder, targets) as nginx:
+            load = ["wrk", "-t1", "-c1", "-d24h", f"http://127.0.0.1:{nginx.port}/"]
+            client = recorder.cgroup.start(load, **QUIET)
+            selection = [of(nginx), *record_for(recorder, 3)]
+            client.kill()
+    stacks = recorder.folded("--wakers", "--reason=network", *selection)
+    assert weight(stacks, r";--;.*;_*(libc_)?send_\[w\];") > 0, stacks
+    assert weight(stacks, r";--;.*;_*(libc_)?recv_\[w\];") == 0, stacks
 
 
 def network_share(recorder, *selection):
