@@ -16,7 +16,7 @@ from paths import LOOKBACK
 from pyroscope_stand_in import Pyroscope, Refusal
 from stores import cpu, faults, lookback, thread, wait, window, write_store
 
-START = int(time.time()) - 120
+START = None  # see recent_start()
 WEB = thread("nginx", unit="nginx.service")
 DATABASE = thread("postgres", unit="docker-0123456789ab.scope", container="0123456789ab")
 SECRET = "s3cr3t-t0ken"
@@ -30,6 +30,13 @@ def numbered(index, **fields):
 def steps(*indexes):
     weights = Counter({f"nginx;main;step{index}": 10**7 for index in indexes})
     return {("process_cpu", "nginx.service"): weights}
+
+
+@pytest.fixture(autouse=True)
+def recent_start():
+    """The server refuses old windows, and a test can run long after it was collected."""
+    global START
+    START = int(time.time()) - 120
 
 
 @pytest.fixture(autouse=True)
