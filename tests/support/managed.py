@@ -5,9 +5,9 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+from archive import cached, unpacked
 from conda import conda_program
 from paths import PROGRAMS, ROOT
-from vm.kernels import APT_GET, apt_update, cached
 
 SOURCES = ROOT / "tests/programs/runtimes"
 WEB = ROOT / "client/render/web"
@@ -57,18 +57,8 @@ def javac_command(javac: Path, output: Path) -> Command | None:
 
 def debian_node() -> Command:
     """Debian's stripped build, unpacked, since it conflicts with any other that is installed."""
-
-    def unpack(folder: Path) -> None:
-        apt_update()
-        packages = [
-            f"{name}/bookworm-security" if "node-" not in name else name for name in DEBIAN_NODE
-        ]
-        subprocess.run([*APT_GET, "download", *packages], cwd=folder, check=True)
-        for package in folder.glob("*.deb"):
-            subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
-            package.unlink()
-
-    root = cached("debian-node", unpack) / "usr"
+    packages = [name if "node-" in name else f"{name}/bookworm-security" for name in DEBIAN_NODE]
+    root = unpacked("debian-node", packages)
     # It reads some of its own modules from there.
     script = 'mount --bind "$0/share" /usr/share && exec "$0/bin/node" "$@"'
     library = f"LD_LIBRARY_PATH={next(root.glob('lib/*-linux-gnu'))}"

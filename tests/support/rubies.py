@@ -1,32 +1,20 @@
 """The builds of Ruby that tests run, and puma."""
 
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 from typing import Sequence
 
+from archive import unpacked
 from conda import conda_program
 from managed import SOURCES, Command
 from recorder import Word
 from servers import Server
-from vm.kernels import APT_GET, apt_options_for, apt_update, cached
 
 TRIXIE_PACKAGES = ["ruby3.3", "libruby3.3", "libc6", "libcrypt1", "libgmp10", "zlib1g"]
 
 
 def trixie_ruby() -> Command:
     """Debian 13's build, on its own libc. It hides the VM's symbols, and uses glibc's setjmp()."""
-
-    def unpack(folder: Path) -> None:
-        apt_update()
-        with tempfile.TemporaryDirectory() as work:
-            options = apt_options_for("trixie", Path(work))
-            subprocess.run([*APT_GET, *options, "download", *TRIXIE_PACKAGES], cwd=work, check=True)
-            for package in Path(work).glob("*.deb"):
-                subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
-
-    root = cached("debian-13-ruby", unpack) / "usr"
+    root = unpacked("debian-13-ruby", TRIXIE_PACKAGES, "trixie")
     libraries = next(root.glob("lib/*-linux-gnu"))
     loader: Command = [next(libraries.glob("ld-linux*")), "--library-path", libraries]
     paths = [f"-I{folder}/ruby/3.3.0" for folder in (libraries, root / "lib")]

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from vm.kernels import apt_update, cached
+from archive import apt_update, cached
 
 SYSTEM_PACKAGES = ["systemd", "systemd-sysv", "dbus", "procps", "python3-pytest", "xz-utils"]
 

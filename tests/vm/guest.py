@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Iterable
 
+from archive import unpacked
 from paths import INDEXER, LOOKBACK, LOOKBACKD
 from vm.kernels import KERNELS, Kernel, kernel_fetch
 
@@ -35,9 +36,10 @@ KERNEL_FAULT = re.compile(r"BUG: (?!soft lockup)|WARNING: CPU|Oops|Kernel panic"
 # thread for each CPU, QEMU (7.2 and 10.0 alike) can keep a stale copy of that breakpoint, and the
 # guest hangs or oopses.
 ACCELERATOR = "tcg,thread=single"
-# QEMU 7.2's cmpxchg16b can leave an earlier instruction's operand in the flags. The kernel's
-# allocator uses it where the processor has it, and an interrupt just then is a double fault.
-PROCESSOR = "Nehalem,-cx16"
+# Debian 12's own QEMU, 7.2, can leave an earlier instruction's operand in the flags after a
+# cmpxchg16b, and an interrupt just then is a double fault. Nor can the processor go without that
+# instruction, since newer kernels then allocate nothing for BPF programs.
+EMULATOR = ("qemu-backports", ["qemu-system-x86", "qemu-system-data"], "bookworm-backports")
 
 
 @dataclass
@@ -142,7 +144,7 @@ def guest_run(
 
     With `system`, a disk image, the guest boots its systemd and sees nothing of this machine.
     """
-    kernel = kernel_fetch(version)
+    kernel, emulator = kernel_fetch(version), unpacked(*EMULATOR)
     with tempfile.TemporaryDirectory(prefix="lookback-guest-") as folder:
         work = Path(folder)
         initrd = initramfs_write(work, kernel, script_preamble(not system) + script, files)
@@ -153,8 +155,9 @@ def guest_run(
             arguments += " preempt=full"
         present = cpus + offline_cpus
         command = [
-            *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
-            *("-accel", ACCELERATOR, "-cpu", PROCESSOR, "-nic", "none"),
+            *(f"{emulator}/bin/qemu-system-x86_64", "-L", f"{emulator}/share/qemu"),
+            *("-nodefaults", "-no-reboot", "-display", "none"),
+            *("-accel", ACCELERATOR, "-cpu", "Nehalem", "-nic", "none"),
             *("-smp", f"{present},maxcpus={max(present, possible_cpus)}", "-m", str(memory_mib)),
             *("-kernel", str(kernel.image), "-initrd", str(initrd)),
             *("-serial", f"file:{work}/console", "-serial", "stdio"),

@@ -5,8 +5,6 @@ import json
 import re
 import shutil
 import socket
-import subprocess
-import tempfile
 import time
 import urllib.error
 import urllib.request
@@ -14,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from archive import unpacked
 from interpreters import (
     assert_share,
     assert_whole_and_named,
@@ -29,7 +28,6 @@ from interpreters import (
 from managed import SOURCES
 from recorder import HZ, Recorder, wait_until
 from servers import Nginx, PhpFpm, Postgres
-from vm.kernels import APT_GET, apt_options_for, cached
 from weights import weight, whole_share
 
 SERVICE = SOURCES / "service.php"
@@ -51,15 +49,7 @@ OTHER_VERSIONS = [pytest.param(version, marks=EXTRA) for version in ("8.1", "8.4
 
 def debian_13():
     """Its stripped 8.4, unpacked with the libraries that it needs."""
-
-    def unpack(folder):
-        with tempfile.TemporaryDirectory() as work:
-            download = [*APT_GET, *apt_options_for("trixie", Path(work)), "download", *DEBIAN_13]
-            subprocess.run(download, cwd=work, check=True)
-            for package in Path(work).glob("*.deb"):
-                subprocess.run(["dpkg-deb", "--extract", package, folder], check=True)
-
-    root = cached("debian-php", unpack) / "usr"
+    root = unpacked("debian-php", DEBIAN_13, "trixie")
     loader, opcache = next(root.glob("lib/*/ld-linux*")), next(root.glob("lib/php/*/opcache.so"))
     php = [loader, "--library-path", loader.parent, root / "bin/php8.4"]
     return [*php, "-n", f"-dzend_extension={opcache}"]
