@@ -23,6 +23,7 @@ FRAME void seldom(void) {
 }
 
 FRAME void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "caller"); /* its starter may come too late for that */
     for (long call = 0; call < calls; call++)
         (call % 4 ? often : seldom)();
     return unused;

@@ -56,15 +56,17 @@ def test_table_memory_grows_with_need():
 @pytest.mark.slow
 def test_table_memory_is_given_back():
     with Recorder(window="1s") as recorder:
+        # With so many files known, an idle one is forgotten in a few windows and not in an hour.
+        for n in range(520):
+            recorder.cgroup.start([copy_program("/bin/sleep", recorder.folder / str(n)), "999"])
+        wait_until(lambda: files(recorder)["indexed"] > 520, "they have their tables")
+        least = files(recorder)["table_bytes"] + 5 * MIB
         compilers = [start_compiler(recorder, f"compiler{n}", busy=False) for n in range(3)]
-        wait_until(lambda: files(recorder)["table_bytes"] > 5 * MIB, "their tables are loaded")
+        wait_until(lambda: files(recorder)["table_bytes"] > least, "their tables are loaded")
         recorder.settle()
         grown = files(recorder)["table_memory_bytes"]
         for compiler in compilers:
             compiler.kill()
-        # With so many files known, an idle one is forgotten in a few windows and not in an hour.
-        for n in range(520):
-            recorder.cgroup.start([copy_program("/bin/sleep", recorder.folder / str(n)), "999"])
         wait_until(lambda: files(recorder)["table_memory_bytes"] < grown, "memory is given back")
 
 

@@ -196,7 +196,21 @@ public class Service {
             }
         });
         Executors.newFixedThreadPool(1, job -> new Thread(job, "worker")).submit(() -> sink++).get();
-        new ForkJoinPool(1).submit(() -> nameThread("stealer")).get();
+        // A pool that is all idle lets its threads end, in Java 8 after two seconds.
+        ForkJoinPool pool = new ForkJoinPool(2);
+        Semaphore occupied = new Semaphore(0);
+        pool.submit(() -> {
+            occupied.release();
+            Thread.sleep(Long.MAX_VALUE);
+            return null;
+        });
+        occupied.acquire();
+        Semaphore named = new Semaphore(0);
+        pool.execute(() -> {
+            nameThread("stealer");
+            named.release();
+        });
+        named.acquire();
         start("impatient", () -> {
             while (!lock.tryLock(200, TimeUnit.MILLISECONDS)) sink++;
         });
