@@ -292,4 +292,9 @@ def test_stacks_are_whole_inside_a_probed_allocator(tmp_path):
     recording = Recording(tmp_path).run("-e", "alloc,brk,cpu", LEAKER, "3000", "0")
     grown = recording.folded("--kind", "brk")
     assert whole_share(grown) == 1 and weight(grown, ";main;(leak|churn);malloc;") == weight(grown)
-    assert whole_share(recording.folded()) > 0.99
+    # For a moment, as the kernel replaces that address, only its own registers have the true one.
+    replacing = r";handler_chain_\[k\](;(prepare_uretprobe|arch_uretprobe_hijack).*)?$"
+    stacks = {
+        stack: n for stack, n in recording.folded().items() if not re.search(replacing, stack)
+    }
+    assert whole_share(stacks) > 0.99
