@@ -136,6 +136,11 @@ static void resume_held(struct launcher *launcher, const struct table_entry *ent
     ptrace(lets_go ? PTRACE_DETACH : PTRACE_CONT, pid, 0, 0);
 }
 
+int64_t launcher_elapsed_ns(const struct launcher *launcher) {
+    int64_t held_since_ns = (int64_t)table_number(&launcher->held, launcher->pid);
+    return (launcher->ended_ns ?: held_since_ns ?: clock_ns(CLOCK_MONOTONIC)) - launcher->began_ns;
+}
+
 void launcher_release(struct launcher *launcher, pid_t pid) {
     const struct table_entry *entry = table_find(&launcher->held, pid);
     if (entry)

@@ -40,6 +40,9 @@ int launcher_start(struct launcher *launcher, char *const *command,
 /* For what waitpid() says of a child or a tracee. */
 void launcher_note(struct launcher *launcher, pid_t pid, int wait_status);
 
+/* For how long the command has run, without the time for which its own process was held. */
+int64_t launcher_elapsed_ns(const struct launcher *launcher);
+
 void launcher_release(struct launcher *launcher, pid_t pid);
 /* Release those that are held, and let each process go at its next stop. */
 void launcher_stop_tracing(struct launcher *launcher);

@@ -112,6 +112,11 @@ static void send_orders(struct session *session) {
 
 /* The recording */
 
+static int64_t elapsed_ns(const struct session *session) {
+    return session->options.request->of_command ? launcher_elapsed_ns(&session->launcher)
+                                                : clock_ns(CLOCK_MONOTONIC) - session->began_ns;
+}
+
 static void stop(struct session *session) {
     if (session->phase >= PHASE_STOPPING)
         return;
@@ -123,10 +128,9 @@ static void stop(struct session *session) {
 
     struct record_summary *summary = &session->summary;
     event_counters_take(&session->counters, summary->counts);
-    summary->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - session->began_ns;
+    summary->elapsed_ns = elapsed_ns(session);
     if (!session->options.request->of_command)
         return;
-    summary->elapsed_ns = (launcher->ended_ns ?: clock_ns(CLOCK_MONOTONIC)) - launcher->began_ns;
     summary->held_ns = launcher->children_held_ns;
     uint64_t *switches = &summary->counts[COUNTED_SWITCHES].value;
     if (!record_has_cpus(session->options.request))
@@ -171,9 +175,8 @@ static bool command_runs(const struct session *session) {
     return session->launcher.pid && !session->launcher.has_ended;
 }
 
-static bool is_overdue(const struct session *session, int64_t now_ns) {
-    return session->options.duration_ns &&
-           now_ns - session->began_ns >= session->options.duration_ns;
+static bool is_overdue(const struct session *session) {
+    return session->options.duration_ns && elapsed_ns(session) >= session->options.duration_ns;
 }
 
 static void on_report(struct session *session) {
@@ -187,8 +190,8 @@ static void on_report(struct session *session) {
     } else if (report.type == REPORT_RELEASE) {
         launcher_release(&session->launcher, report.pid);
     } else if (report.type == REPORT_PROGRESS && session->phase == PHASE_RECORDING) {
-        record_show_progress(&report, clock_ns(CLOCK_MONOTONIC) - session->began_ns,
-                             session->options.duration_ns, session->options.command);
+        record_show_progress(&report, elapsed_ns(session), session->options.duration_ns,
+                             session->options.command);
     } else if (report.type == REPORT_ENDED) {
         stop(session);
         session->phase = PHASE_STORED;
@@ -253,8 +256,7 @@ static void on_signal(struct session *session) {
 static void step(struct session *session) {
     int timeout_ms = -1;
     if (session->phase == PHASE_RECORDING && session->options.duration_ns) {
-        int64_t left_ns =
-            session->options.duration_ns - (clock_ns(CLOCK_MONOTONIC) - session->began_ns);
+        int64_t left_ns = session->options.duration_ns - elapsed_ns(session);
         timeout_ms = (int)MIN(MAX(left_ns, 0) / NS_PER_MS + 1, INT_MAX);
     }
     struct pollfd *polled = session->polled.items;
@@ -271,7 +273,7 @@ static void step(struct session *session) {
         }
     if (session->phase != PHASE_RECORDING)
         return;
-    session->ends_command = is_overdue(session, clock_ns(CLOCK_MONOTONIC));
+    session->ends_command = is_overdue(session);
     if (session->ends_command || (session->options.request->pid_count && !session->living))
         stop(session);
 }

@@ -205,6 +205,14 @@ def test_at_the_duration_the_command_is_ended(tmp_path):
     assert weight(recording.folded("--kind", "offcpu"), r"^sleep;.*\[wait:sleep\]")
 
 
+def test_the_duration_leaves_out_the_time_for_which_the_command_is_held(tmp_path):
+    """gcc's compiler is large, and takes longer than that to index."""
+    cc1 = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
+    os.mkfifo(source := tmp_path / "source.c")
+    recording = Recording(tmp_path).run("-d", "100ms", cc1, "-quiet", "-o", os.devnull, source)
+    assert "ending" in recording.stderr and recording.figure("elapsed") >= 0.1
+
+
 def test_an_interrupt_ends_the_recording_and_the_command(tmp_path):
     recording = Recording(tmp_path).start("-e", "alloc", *LEAKER)
     leaker = child_named(recording.process.pid, "leaker")
