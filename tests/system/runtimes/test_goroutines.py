@@ -209,7 +209,8 @@ def test_why_names_the_waiters_the_likely_holder_and_its_upstream(incident):
 def test_the_incident_is_one_stall_from_its_start(incident):
     recorder, selection, upstream, times, _ = incident
     stalls = ask(recorder, "stalls", selection[0], *between(times[0], times[2]))["stalls"]
-    (stall,) = [each for each in stalls if each["reason"] != "runqueue"]
+    stall, *others = [each for each in stalls if each["reason"] != "runqueue"]
+    assert not others, recorder.query("stalls", selection[0], *between(times[0], times[2]))
     assert stall["reason"] == "lock" and stall["goroutines"] and "main.quote" in stall["frames"]
     # A wait is first seen up to a reading after it began, and its length is rounded down.
     assert -1 <= stall["start_ns"] / 1e9 - times[1] <= 3
