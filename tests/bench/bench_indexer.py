@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from binaries import tool
+from binaries import gcc_cc1, tool
 from measure import Series, finish, seconds, size, table, target
 from paths import INDEXER, LOOKBACK, PROGRAMS
 from recorder import Recorder
@@ -66,7 +66,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
 
-    cc1 = Path(tool("gcc", "-print-prog-name=cc1").strip())
+    cc1 = gcc_cc1()
     files = {
         "libc": largest_file("sh", r"libc\."),
         "python3": Path(sys.executable).resolve(),

@@ -18,6 +18,11 @@ def tool(*words: Word, cwd: Path | None = None, stdin: str | None = None) -> str
     return subprocess.check_output(words, cwd=cwd, input=stdin, text=True)
 
 
+def gcc_cc1() -> Path:
+    """gcc's compiler proper, a large stock program."""
+    return Path(tool("gcc", "-print-prog-name=cc1").strip())
+
+
 def compile_to(output: Path, source: Word, *flags: Word, compiler: str = "") -> Path:
     """Optimized, with DWARF unless the flags say otherwise."""
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import struct
 import subprocess
 
 import pytest
+from binaries import gcc_cc1
 from recorder import Recorder, wait_until
 from weights import weight, whole_share
 from witness import copy_program
@@ -30,7 +31,7 @@ def stacks_of_next(recorder, seconds, *words):
 
 def start_compiler(recorder, name, busy):
     """A copy of gcc's cc1, whose table takes more than a chunk."""
-    cc1 = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
+    cc1 = gcc_cc1()
     command = [copy_program(cc1, recorder.folder / name), "-quiet", "-O2", "-o", os.devnull]
     if not busy:
         return recorder.cgroup.start(command, stdin=subprocess.PIPE)

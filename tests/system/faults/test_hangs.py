@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from binaries import gcc_cc1
 from fuse import Mount
 from paths import PROGRAMS
 from recorder import Recorder, wait_until
@@ -40,7 +41,7 @@ def stop_indexer_of(recorder, program):
 
 def catch_indexer(recorder):
     """Start gcc's cc1, which is large, under a new name. Returns that and its stopped indexer."""
-    cc1 = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
+    cc1 = gcc_cc1()
     for name in (f"compiler{attempt}" for attempt in range(5)):
         if pid := stop_indexer_of(recorder, copy_program(cc1, recorder.folder / name)):
             return name, pid

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from binaries import compile_to
+from binaries import compile_to, gcc_cc1
 from paths import LOOKBACK, PROGRAMS
 from recorder import HZ, Cgroup, Recorder, wait_until
 from recording import Recording
@@ -207,7 +207,7 @@ def test_at_the_duration_the_command_is_ended(tmp_path):
 
 def test_the_duration_leaves_out_the_time_for_which_the_command_is_held(tmp_path):
     """gcc's compiler is large, and takes longer than that to index."""
-    cc1 = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
+    cc1 = gcc_cc1()
     os.mkfifo(source := tmp_path / "source.c")
     recording = Recording(tmp_path).run("-d", "100ms", cc1, "-quiet", "-o", os.devnull, source)
     assert "ending" in recording.stderr and recording.figure("elapsed") >= 0.1
